@@ -1,0 +1,39 @@
+//! Small typed ids, and the unit of time.
+
+/// A time on the run's common clock, or a duration, in nanoseconds.
+pub type Nanos = i64;
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            /// The id as an index into its table.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// A rank of `MPI_COMM_WORLD`.
+    Rank;
+    /// A function, an MPI call or a state such as sleeping, in a [`CallTree`](crate::CallTree).
+    RegionId;
+    /// A call path in a [`CallTree`](crate::CallTree).
+    PathId;
+    /// An index into [`Run::communicators`](crate::Run::communicators).
+    CommId;
+    /// An index into [`Timeline::blends`](crate::Timeline::blends).
+    BlendId;
+    /// A stretch of a [`Timeline`](crate::Timeline). An MPI call is exactly one segment.
+    Segment;
+}
+
+impl Segment {
+    /// Stands for a call that the input does not hold, such as a completion that never came.
+    pub const NONE: Segment = Segment(u32::MAX);
+}

@@ -1,0 +1,21 @@
+//! [`Run`], the one model of an MPI job that every analysis reads, and the loaders that build it.
+//!
+//! A run is a set of ranks. Each thread of a rank has a [`Timeline`]: consecutive segments of time,
+//! each spent on one [`Activity`], and the communication that refers to those segments.
+
+mod communication;
+mod ids;
+mod ranks;
+mod run;
+mod timeline;
+mod tree;
+
+pub use communication::{
+    Collective, CollectiveOp, Communicator, Envelope, Epoch, EpochSide, Message, Probe, Skipped,
+    TeamEvent, TeamEventKind,
+};
+pub use ids::{BlendId, CommId, Nanos, PathId, Rank, RegionId, Segment};
+pub use ranks::describe_ranks;
+pub use run::{CallTotal, Clock, Ending, Frame, Notice, Process, Run, StopCause};
+pub use timeline::{Activity, Blend, Timeline};
+pub use tree::{CallTree, RegionKind, SourceLine};

@@ -1,0 +1,122 @@
+//! The run as a whole, and its ranks.
+
+use crate::{CallTree, CommId, Communicator, Nanos, Rank, RegionId, SourceLine, Timeline};
+
+/// One run of an MPI job, whatever it was loaded from.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    /// The size of `MPI_COMM_WORLD`.
+    pub world_size: u32,
+    /// The program's name, where the input has it.
+    pub program: Option<String>,
+    /// The MPI library's name and version, where the input has them.
+    pub mpi_library: Option<String>,
+    /// Whether the input holds every rank from start to end.
+    pub complete: bool,
+    /// All call paths.
+    pub tree: CallTree,
+    /// All communicators, windows and files.
+    pub communicators: Vec<Communicator>,
+    /// The ranks that the input holds, in ascending order. Some may be missing.
+    pub processes: Vec<Process>,
+    /// What loading found missing, repaired or doubtful.
+    pub notices: Vec<Notice>,
+}
+
+/// One rank.
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    /// Its rank in `MPI_COMM_WORLD`.
+    pub rank: Rank,
+    /// The clock that its times were read from.
+    pub clock: Clock,
+    /// Its threads, the main thread first. There is at least one.
+    pub threads: Vec<Timeline>,
+    /// Exact totals of its MPI calls, also of those that the timelines fold or leave out.
+    pub calls: Vec<CallTotal>,
+    /// For each communicator with a topology, the ranks that this one receives from.
+    pub neighbours: Vec<(CommId, Vec<Rank>)>,
+    /// How far it got.
+    pub ending: Ending,
+}
+
+/// The clock behind a rank's times. Known offsets are already applied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Clock {
+    /// Ranks with the same id share a clock, so that no offset between them may be estimated.
+    pub id: u32,
+    /// The offset to the other clocks, or its drift, was not measured and may be of any size.
+    pub unaligned: bool,
+}
+
+/// All calls of one MPI function on one rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallTotal {
+    /// The function.
+    pub function: RegionId,
+    /// How often it was called.
+    pub count: u64,
+    /// The time inside it.
+    pub time: Nanos,
+    /// The payload that its calls started.
+    pub bytes_sent: u64,
+}
+
+/// How a rank's part of the input ends.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    /// It left `MPI_Finalize`, or the input gives no reason to think otherwise.
+    #[default]
+    Finished,
+    /// It stops early.
+    Stopped {
+        /// The last time at which the rank is known to have been there.
+        time: Nanos,
+        /// Why, as far as is known.
+        cause: StopCause,
+        /// The MPI call that it was in, or else the last one that it left.
+        call: Option<RegionId>,
+        /// Whether it was inside `call`.
+        in_call: bool,
+        /// Where it was, from the root down. Empty if that is not known.
+        stack: Vec<Frame>,
+    },
+}
+
+/// Why a rank stops before the end of `MPI_Finalize`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StopCause {
+    /// It called `MPI_Abort` with this code.
+    Abort(i32),
+    /// It exited without `MPI_Finalize`.
+    Exit,
+    /// It got this fatal signal.
+    Signal(i32),
+    /// The input just ends: the rank was killed, is still running, or its file was cut.
+    Unknown,
+}
+
+/// One level of a stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// The function's name.
+    pub function: String,
+    /// The line that it was at.
+    pub source: Option<SourceLine>,
+}
+
+/// Something that is missing, repaired or doubtful, and that the user must be told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    /// A stable name for scripts, in snake case.
+    pub code: &'static str,
+    /// What happened, what it means for the result, and what to do.
+    pub message: String,
+}
+
+impl Notice {
+    /// A notice with this code and message.
+    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Notice { code, message: message.into() }
+    }
+}

@@ -1,0 +1,129 @@
+//! The call paths of a run, shared by all ranks.
+
+use rustc_hash::FxHashMap;
+
+use crate::{PathId, RegionId};
+
+/// What time in a region means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RegionKind {
+    /// The application computes.
+    Function,
+    /// An MPI call. The region's name is the C name, such as `MPI_Send`.
+    Mpi,
+    /// The OpenMP runtime holds the thread, as in a barrier.
+    OpenMp,
+    /// An OpenMP worker has no parallel region to work on.
+    IdleThread,
+    /// The kernel works for the parent path.
+    Kernel,
+    /// The thread gave up its CPU under the parent path: it slept, or waited for I/O or a lock.
+    Blocked,
+    /// The thread could have run under the parent path, but something else had its CPU.
+    Preempted,
+    /// The thread is in a GPU runtime's synchronisation call.
+    GpuWait,
+    /// Work that too few samples hit to name a function. The name gives the calls around it.
+    Unsampled,
+    /// Measurement was off, so nothing is known of this time and it may be blamed for nothing.
+    Unrecorded,
+}
+
+/// A place in the source code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceLine {
+    /// The file as the compiler was given it.
+    pub file: String,
+    /// The line, counted from 1.
+    pub line: u32,
+}
+
+#[derive(Clone, Debug)]
+struct Node {
+    parent: Option<PathId>,
+    region: RegionId,
+    source: Option<SourceLine>,
+}
+
+/// Interned regions and call paths. A parent's id is always below its children's.
+///
+/// Loaders fill the tree from several threads, so ids differ from load to load: order by name
+/// whatever a user sees.
+#[derive(Clone, Debug, Default)]
+pub struct CallTree {
+    regions: Vec<(String, RegionKind)>,
+    region_ids: FxHashMap<(String, RegionKind), RegionId>,
+    nodes: Vec<Node>,
+    node_ids: FxHashMap<(Option<PathId>, RegionId), PathId>,
+}
+
+impl CallTree {
+    /// The region with this name and kind, added if it is new.
+    pub fn region(&mut self, name: &str, kind: RegionKind) -> RegionId {
+        let key = (name.to_owned(), kind);
+        *self.region_ids.entry(key).or_insert_with_key(|key| {
+            self.regions.push(key.clone());
+            RegionId(self.regions.len() as u32 - 1)
+        })
+    }
+
+    /// The path that enters `region` from `parent`, or as a root, added if it is new.
+    pub fn child(&mut self, parent: Option<PathId>, region: RegionId) -> PathId {
+        *self.node_ids.entry((parent, region)).or_insert_with(|| {
+            self.nodes.push(Node { parent, region, source: None });
+            PathId(self.nodes.len() as u32 - 1)
+        })
+    }
+
+    /// Notes where a path is in the source: the call site of an MPI call, or a line of a function.
+    pub fn set_source(&mut self, path: PathId, source: SourceLine) {
+        self.nodes[path.index()].source = Some(source);
+    }
+
+    /// The number of paths; their ids are below it.
+    pub fn path_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The path one level up.
+    pub fn parent(&self, path: PathId) -> Option<PathId> {
+        self.nodes[path.index()].parent
+    }
+
+    /// The last region of a path.
+    pub fn region_of(&self, path: PathId) -> RegionId {
+        self.nodes[path.index()].region
+    }
+
+    /// The name of a region. It is text from the job: escape it for wherever it is shown.
+    pub fn region_name(&self, region: RegionId) -> &str {
+        &self.regions[region.index()].0
+    }
+
+    /// The name of a path's last region.
+    pub fn name(&self, path: PathId) -> &str {
+        self.region_name(self.region_of(path))
+    }
+
+    /// The kind of a path's last region.
+    pub fn kind(&self, path: PathId) -> RegionKind {
+        self.regions[self.region_of(path).index()].1
+    }
+
+    /// Where the path is in the source, if the input says.
+    pub fn source(&self, path: PathId) -> Option<&SourceLine> {
+        self.nodes[path.index()].source.as_ref()
+    }
+
+    /// The path itself, then each path above it up to the root.
+    pub fn ancestry(&self, path: PathId) -> impl Iterator<Item = PathId> {
+        std::iter::successors(Some(path), |&path| self.parent(path))
+    }
+
+    /// The names along a path, from the root down.
+    pub fn names(&self, path: PathId) -> Vec<&str> {
+        let mut names: Vec<_> = self.ancestry(path).map(|path| self.name(path)).collect();
+        names.reverse();
+        names
+    }
+}
