@@ -59,6 +59,9 @@ pub enum CollectiveOp {
     Barrier,
     /// All depend on all: the Allreduce, Allgather, Alltoall and Reduce_scatter families.
     AllToAll,
+    /// Each may depend on any, but need not on all: Alltoallv and Alltoallw. That a rank leaves
+    /// before another enters is no sign of a wrong clock.
+    AllToSome,
     /// All depend on the root: Bcast and Scatter.
     OneToAll,
     /// The root depends on all: Reduce and Gather.

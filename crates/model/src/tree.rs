@@ -9,6 +9,8 @@ use crate::{PathId, RegionId};
 pub enum RegionKind {
     /// The application computes.
     Function,
+    /// A function of the system's runtime, such as libc or libm. Findings name its caller.
+    Library,
     /// An MPI call. The region's name is the C name, such as `MPI_Send`.
     Mpi,
     /// The OpenMP runtime holds the thread, as in a barrier.
