@@ -1,0 +1,105 @@
+//! The global definitions as they stand in the file. They may refer to one another in any order.
+
+use laggard_otf2::codes::{group, paradigm};
+use laggard_otf2::{Archive, Definition, Error};
+
+use super::id_map::IdMap;
+
+pub(super) struct Location {
+    pub(super) id: u64,
+    pub(super) kind: u8,
+    pub(super) events: u64,
+    pub(super) group: u32,
+}
+
+pub(super) struct Region {
+    pub(super) id: u32,
+    pub(super) name: u32,
+    pub(super) role: u8,
+    pub(super) paradigm: u8,
+    pub(super) file: u32,
+    pub(super) line: u32,
+}
+
+pub(super) struct Group {
+    pub(super) id: u32,
+    pub(super) kind: u8,
+    pub(super) paradigm: u8,
+    pub(super) flags: u32,
+    pub(super) members: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Context {
+    pub(super) region: u32,
+    pub(super) parent: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Definitions {
+    /// Ticks a second, and the first tick.
+    pub(super) clock: Option<(u64, u64)>,
+    pub(super) strings: IdMap<String>,
+    /// The node of each location group.
+    pub(super) nodes: IdMap<u32>,
+    pub(super) locations: Vec<Location>,
+    pub(super) regions: Vec<Region>,
+    /// The main thread of each MPI rank.
+    pub(super) mpi_locations: Option<Vec<u64>>,
+    pub(super) groups: Vec<Group>,
+    /// Each communicator with its group, and the second group of an inter-communicator.
+    pub(super) comms: Vec<(u32, u32, Option<u32>)>,
+    /// Each window with its communicator.
+    pub(super) windows: Vec<(u32, u32)>,
+    /// Each open file with its communicator.
+    pub(super) files: Vec<(u32, u32)>,
+    pub(super) contexts: IdMap<Context>,
+}
+
+impl Definitions {
+    /// All that can be read, and the fault that ended the reading early.
+    pub(super) fn read(archive: &Archive) -> (Self, Option<Error>) {
+        let mut all = Self::default();
+        let fault = archive.read_definitions(|definition| all.add(definition)).err();
+        (all, fault)
+    }
+
+    pub(super) fn text(&self, string: u32) -> &str {
+        self.strings.get(string).map_or("", String::as_str)
+    }
+
+    fn add(&mut self, definition: Definition) {
+        use Definition as D;
+        match definition {
+            D::ClockProperties { ticks_per_second, global_offset, .. } => {
+                self.clock = Some((ticks_per_second, global_offset));
+            }
+            D::String { id, text } => self.strings.insert(id, text),
+            D::LocationGroup { id, node, .. } => self.nodes.insert(id, node),
+            D::Location { id, kind, events, group, .. } => {
+                self.locations.push(Location { id, kind, events, group });
+            }
+            D::Region { id, name, role, paradigm, file, line } => {
+                self.regions.push(Region { id, name, role, paradigm, file, line });
+            }
+            D::Group { id, kind, paradigm, flags, mut members, .. } => {
+                if (kind, paradigm) == (group::COMM_LOCATIONS, paradigm::MPI) {
+                    // A communicator may name this group for the world, whose members are indices.
+                    let world = (0..members.len() as u64).collect();
+                    self.mpi_locations = Some(std::mem::replace(&mut members, world));
+                }
+                self.groups.push(Group { id, kind, paradigm, flags, members });
+            }
+            D::Comm { id, group, .. } => self.comms.push((id, group, None)),
+            D::InterComm { id, group_a, group_b, .. } => {
+                self.comms.push((id, group_a, Some(group_b)));
+            }
+            D::RmaWin { id, comm, .. } => self.windows.push((id, comm)),
+            D::IoHandle { id, comm, .. } => self.files.push((id, comm)),
+            D::CallingContext { id, region, parent, .. } => {
+                self.contexts.insert(id, Context { region, parent });
+            }
+            _ => {}
+        }
+    }
+}

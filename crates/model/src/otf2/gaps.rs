@@ -1,0 +1,102 @@
+//! Keeps operations that are not in the trace from shifting the pairing of those that are.
+//!
+//! The k-th send matches the k-th receive, so after one that went unrecorded every later pair would
+//! be wrong. Where a rank may have such a gap and the counts of the two sides do differ, what that
+//! rank has after the gap is left out. The other side then shows as unmatched.
+
+use rustc_hash::FxHashMap;
+
+use super::problems::Problem;
+use super::rank::LoadedRank;
+use crate::{CommId, Communicator, Envelope, Nanos, Rank};
+
+/// From when on a rank's operations of each kind may be incomplete.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Gaps {
+    pub(super) sends: Nanos,
+    pub(super) receives: Nanos,
+    pub(super) collectives: Nanos,
+}
+
+impl Gaps {
+    pub(super) const NONE: Gaps =
+        Gaps { sends: Nanos::MAX, receives: Nanos::MAX, collectives: Nanos::MAX };
+
+    pub(super) fn in_sends(&mut self, time: Nanos) {
+        self.sends = self.sends.min(time);
+    }
+
+    pub(super) fn in_receives(&mut self, time: Nanos) {
+        self.receives = self.receives.min(time);
+    }
+
+    pub(super) fn in_collectives(&mut self, time: Nanos) {
+        self.collectives = self.collectives.min(time);
+    }
+}
+
+pub(super) fn drop_doubtful_pairs(ranks: &mut [LoadedRank], communicators: &[Communicator]) {
+    if ranks.iter().any(|rank| rank.gaps.sends.min(rank.gaps.receives) < Nanos::MAX) {
+        drop_messages(ranks);
+    }
+    if ranks.iter().any(|rank| rank.gaps.collectives < Nanos::MAX) {
+        drop_collectives(ranks, communicators);
+    }
+}
+
+fn drop_messages(ranks: &mut [LoadedRank]) {
+    let as_sent = |receiver, seen: Envelope| (seen.peer, Envelope { peer: receiver, ..seen });
+    // Sends less receives, for each sender and envelope.
+    let mut surplus: FxHashMap<(Rank, Envelope), i64> = FxHashMap::default();
+    for LoadedRank { process, .. } in ranks.iter() {
+        for thread in &process.threads {
+            for send in &thread.sends {
+                *surplus.entry((process.rank, send.envelope)).or_default() += 1;
+            }
+            for receive in &thread.receives {
+                *surplus.entry(as_sent(process.rank, receive.envelope)).or_default() -= 1;
+            }
+        }
+    }
+    for LoadedRank { process, gaps, problems, .. } in ranks {
+        let rank = process.rank;
+        for thread in &mut process.threads {
+            let (times, before) = (&thread.times, thread.sends.len() + thread.receives.len());
+            thread.sends.retain(|send| {
+                times[send.start.index()] < gaps.sends || surplus[&(rank, send.envelope)] >= 0
+            });
+            thread.receives.retain(|receive| {
+                times[receive.start.index()] < gaps.receives
+                    || surplus[&as_sent(rank, receive.envelope)] <= 0
+            });
+            let dropped = before - thread.sends.len() - thread.receives.len();
+            problems.add(Problem::Doubtful, dropped as u64);
+        }
+    }
+}
+
+fn drop_collectives(ranks: &mut [LoadedRank], communicators: &[Communicator]) {
+    let count = |rank: &LoadedRank| {
+        let mut counts: FxHashMap<CommId, u64> = FxHashMap::default();
+        for collective in rank.process.threads.iter().flat_map(|thread| &thread.collectives) {
+            *counts.entry(collective.comm).or_default() += 1;
+        }
+        counts
+    };
+    let mut most: FxHashMap<CommId, u64> = FxHashMap::default();
+    for (comm, count) in ranks.iter().flat_map(count) {
+        most.entry(comm).and_modify(|most| *most = count.max(*most)).or_insert(count);
+    }
+    for rank in ranks.iter_mut().filter(|rank| rank.gaps.collectives < Nanos::MAX) {
+        let (counts, gap) = (count(rank), rank.gaps.collectives);
+        for thread in &mut rank.process.threads {
+            let (times, before) = (&thread.times, thread.collectives.len());
+            thread.collectives.retain(|collective| {
+                times[collective.start.index()] < gap
+                    || communicators[collective.comm.index()].members.is_empty()
+                    || counts[&collective.comm] == most[&collective.comm]
+            });
+            rank.problems.add(Problem::Doubtful, (before - thread.collectives.len()) as u64);
+        }
+    }
+}

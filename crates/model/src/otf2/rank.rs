@@ -1,0 +1,186 @@
+//! Loads one rank: its threads one after another, since a worker needs its master's forks.
+
+use laggard_otf2::{Anchor, Error, Fault};
+
+use super::gaps::Gaps;
+use super::paths::Paths;
+use super::problems::{Problem, Problems};
+use super::replay::{CallTotals, Forks, LooseEnds, Replay};
+use super::tables::Tables;
+use super::{Loader, Otf2LoadError, STEPS_PER_FILE};
+use crate::{Clock, PathId, Process, Rank, RegionId};
+
+/// Segments are numbered in 32 bits.
+const MOST_SEGMENTS: u64 = 4_000_000_000;
+
+/// What a worker keeps from one rank to the next.
+pub(super) struct Scratch<'a> {
+    buffer: Vec<u8>,
+    paths: Paths<'a>,
+    totals: CallTotals,
+}
+
+impl<'a> Scratch<'a> {
+    pub(super) fn new(loader: &Loader<'a>) -> Self {
+        Scratch {
+            buffer: Vec::new(),
+            paths: Paths::new(loader.tree, loader.tables),
+            totals: CallTotals::new(loader.tables.regions.sources.len()),
+        }
+    }
+}
+
+/// A rank, with what must be compared with the other ranks. It has no threads if it is missing.
+pub(super) struct LoadedRank {
+    pub(super) process: Process,
+    pub(super) problems: Problems,
+    /// The first fault in its files.
+    pub(super) fault: Option<Box<Error>>,
+    pub(super) gaps: Gaps,
+    /// The root that its ProgramBegin record gave.
+    pub(super) program: Option<PathId>,
+    /// The functions that it called and that never had the records that they should.
+    pub(super) without_records: Vec<RegionId>,
+    has_mappings: bool,
+    clock_offsets: usize,
+    local_fault: Option<Box<Error>>,
+}
+
+impl LoadedRank {
+    fn new(rank: Rank) -> Self {
+        LoadedRank {
+            process: Process { rank, ..Process::default() },
+            problems: Problems::default(),
+            fault: None,
+            gaps: Gaps::NONE,
+            program: None,
+            without_records: Vec::new(),
+            has_mappings: false,
+            clock_offsets: 0,
+            local_fault: None,
+        }
+    }
+}
+
+/// What the threads of a rank share while they are replayed.
+pub(super) struct RankState {
+    pub(super) loaded: LoadedRank,
+    pub(super) forks: Forks,
+    pub(super) loose_ends: LooseEnds,
+}
+
+impl<'a> Loader<'a> {
+    pub(super) fn load_rank(
+        &self,
+        rank: Rank,
+        scratch: &mut Scratch<'a>,
+    ) -> Result<LoadedRank, Otf2LoadError> {
+        let loaded = LoadedRank::new(rank);
+        let mut state = RankState { loaded, forks: <_>::default(), loose_ends: <_>::default() };
+        let locations = &self.tables.ranks[rank.index()].locations;
+        state.loaded.process.threads.reserve_exact(locations.len());
+        for (index, &location) in locations.iter().enumerate() {
+            self.load_thread(location, &mut state, scratch)?;
+            if state.loaded.process.threads.is_empty() {
+                (self.advance)((locations.len() - index - 1) as u64 * STEPS_PER_FILE);
+                break;
+            }
+        }
+        let RankState { mut loaded, forks, loose_ends } = state;
+        forks.release_workers(&mut loaded.process.threads);
+        loose_ends.tie(&mut loaded);
+        (loaded.process.calls, loaded.without_records) = scratch.totals.take();
+        Ok(loaded)
+    }
+
+    fn load_thread(
+        &self,
+        location: u64,
+        state: &mut RankState,
+        Scratch { buffer, paths, totals }: &mut Scratch<'a>,
+    ) -> Result<(), Otf2LoadError> {
+        let before = state.loaded.process.threads.len();
+        let (local, local_fault) = match self.archive.local_definitions(location, buffer) {
+            Ok(local) => (local, None),
+            Err(fault) => (<_>::default(), Some(fault)),
+        };
+        let mut steps = 0;
+        let mut replay = Replay::new(self.tables, paths, totals, state);
+        let fault = match self.archive.events(location, &local, buffer) {
+            Err(fault) => Some(fault),
+            Ok(mut events) => loop {
+                let more = replay.read_chunk(&mut events);
+                self.tree.check_size()?;
+                if replay.segments() as u64 > MOST_SEGMENTS {
+                    let what = "enter and leave records on one thread";
+                    return Err(Otf2LoadError::TooLarge { what, limit: MOST_SEGMENTS });
+                }
+                if !matches!(more, Ok(true)) || replay.is_lost() {
+                    break more.err();
+                }
+                let (read, length) = events.progress();
+                let reached = (read as f64 / length as f64 * STEPS_PER_FILE as f64) as u64;
+                (self.advance)(reached - std::mem::replace(&mut steps, reached));
+            },
+        };
+        let is_cut = fault.is_some() || replay.is_lost();
+        replay.finish(is_cut, self.tree);
+        (self.advance)(STEPS_PER_FILE - steps);
+
+        let loaded = &mut state.loaded;
+        if loaded.process.threads.len() > before {
+            loaded.problems.add(Problem::Truncated, is_cut.into());
+            loaded.has_mappings |= local.has_mappings();
+            if before == 0 {
+                loaded.clock_offsets = local.clock_offsets();
+            }
+            if let Some(fault) = local_fault {
+                loaded.local_fault.get_or_insert(fault.into());
+            }
+        } else if before == 0 {
+            loaded.problems.add(Problem::MissingRank, 1);
+        } else if is_cut && !self.tables.silent.contains(&location) {
+            loaded.problems.add(Problem::MissingThread, 1);
+        } else {
+            return Ok(());
+        }
+        loaded.fault = loaded.fault.take().or(fault.map(Box::new));
+        Ok(())
+    }
+}
+
+/// Local definitions are optional, so only the other ranks show whether they should be there. A rank
+/// that lacks mapping tables which the others need would call the wrong functions, and is dropped.
+pub(super) fn distrust_without_local_definitions(ranks: &mut [LoadedRank], anchor: &Anchor) {
+    let need_mappings = ranks.iter().any(|rank| rank.has_mappings && rank.local_fault.is_none());
+    let expected = anchor.creator.starts_with("Score-P")
+        || ranks.iter().any(|rank| rank.has_mappings || rank.clock_offsets > 0);
+    for rank in ranks {
+        let Some(fault) = rank.local_fault.take() else { continue };
+        if need_mappings {
+            *rank = LoadedRank { fault: Some(fault), ..LoadedRank::new(rank.process.rank) };
+            rank.problems.add(Problem::MissingRank, 1);
+        } else if expected || !matches!(fault.fault, Fault::Missing) {
+            rank.problems.add(Problem::NoLocalDefinitions, 1);
+            rank.fault.get_or_insert(fault);
+        }
+    }
+}
+
+/// With offsets, each rank has a clock of its own that was measured. Without, the ranks of a node
+/// share one, except that EZTrace counts from a different moment in every process.
+pub(super) fn identify_clocks(ranks: &mut [LoadedRank], tables: &Tables) {
+    let measured = ranks.iter().any(|rank| rank.clock_offsets > 0);
+    let several_nodes = tables.ranks.iter().any(|rank| rank.node != tables.ranks[0].node);
+    for (rank, place) in ranks.iter_mut().zip(&tables.ranks) {
+        let own = rank.process.rank.0;
+        rank.process.clock = if measured {
+            let lost = rank.problems.any(&[Problem::NoLocalDefinitions]);
+            Clock { id: own, unaligned: lost || rank.clock_offsets == 1 }
+        } else if tables.regions.from_eztrace {
+            Clock { id: own, unaligned: true }
+        } else {
+            Clock { id: if several_nodes { place.node } else { 0 }, unaligned: several_nodes }
+        };
+    }
+}

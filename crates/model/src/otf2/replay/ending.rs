@@ -1,0 +1,57 @@
+//! The end of a thread's events.
+
+use super::Replay;
+use crate::otf2::paths::{NO_PATH, SharedTree};
+use crate::otf2::problems::Problem;
+use crate::{Ending, Segment, StopCause};
+
+impl Replay<'_, '_> {
+    /// Adds the timeline to its rank, unless the thread did nothing.
+    pub(in crate::otf2) fn finish(mut self, is_cut: bool, tree: &SharedTree) {
+        if self.segments() == 0 {
+            return;
+        }
+        let thread = self.state.loaded.process.threads.len();
+        let last = Segment(self.segments() as u32 - 1);
+        if thread == 0 {
+            self.state.loaded.process.ending = self.ending(is_cut, tree);
+            let after_init = self.init.and_then(|init| self.timeline.times.get(init.index() + 1));
+            let start = *after_init.unwrap_or(&self.timeline.times[0]);
+            self.state.forks.span = Some((start, self.finalize.unwrap_or(last)));
+        } else if self.idle == Some(last) && !is_cut {
+            self.state.forks.idle_at_end.push(thread);
+        }
+        self.abandon_frames(0);
+        for (id, request) in std::mem::take(&mut self.requests) {
+            self.left_open(id, request);
+        }
+        self.timeline.finish(self.now);
+        self.state.loaded.process.threads.push(self.timeline);
+    }
+
+    /// A whole file without `MPI_Finalize` shows an early exit only if the tracer records such calls
+    /// and was still measuring.
+    fn ending(&mut self, is_cut: bool, tree: &SharedTree) -> Ending {
+        let inside = self.current_function();
+        if self.finalize.is_some() && inside.is_none() {
+            return Ending::Finished;
+        }
+        if !is_cut && self.finalize.is_none() && !self.tables.regions.from_eztrace {
+            self.note(Problem::NoFinalize);
+        }
+        let cause = match (self.init, inside) {
+            _ if is_cut => StopCause::Unknown,
+            _ if self.is_paused || self.finalize.is_some() => return Ending::Finished,
+            (_, Some(_)) => StopCause::Unknown,
+            (Some(_), None) => StopCause::Exit,
+            (None, None) => return Ending::Finished,
+        };
+        Ending::Stopped {
+            time: self.now,
+            cause,
+            call: inside.or(self.last_call),
+            in_call: inside.is_some(),
+            stack: if self.path == NO_PATH { Vec::new() } else { tree.frames(self.path) },
+        }
+    }
+}

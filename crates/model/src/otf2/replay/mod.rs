@@ -1,0 +1,242 @@
+//! Turns one thread's events into its timeline.
+
+mod collectives;
+mod ending;
+mod loose_ends;
+mod messages;
+mod stack;
+mod teams;
+mod totals;
+
+use laggard_otf2::codes::{io_flag, measurement};
+use laggard_otf2::{Error, Event, EventReader};
+use rustc_hash::FxHashMap;
+
+use super::paths::{NO_PATH, Paths};
+use super::problems::Problem;
+use super::rank::RankState;
+use super::regions::Region;
+use super::tables::Tables;
+use crate::{Nanos, PathId, Rank, RegionId, Segment, Timeline};
+use collectives::Operation;
+use loose_ends::Request;
+use stack::Frame;
+use teams::Membership;
+
+pub(super) use loose_ends::LooseEnds;
+pub(super) use teams::Forks;
+pub(super) use totals::CallTotals;
+
+/// A thread that seems to run for longer than this, a year, has a damaged timestamp.
+const LONGEST_RUN: Nanos = 365 * 86_400 * 1_000_000_000;
+
+pub(super) struct Replay<'a, 'b> {
+    tables: &'a Tables,
+    paths: &'b mut Paths<'a>,
+    totals: &'b mut CallTotals,
+    state: &'b mut RankState,
+    rank: Rank,
+    timeline: Timeline,
+
+    /// The time of the current event. It never decreases.
+    now: Nanos,
+    /// The latest time that is plausible. It is the lowest of all before the first event, and again
+    /// once the events are lost.
+    horizon: Nanos,
+    is_lost: bool,
+
+    /// The program's path, or [`NO_PATH`].
+    root: PathId,
+    /// Where the thread is, or [`NO_PATH`].
+    path: PathId,
+    stack: Vec<Frame>,
+    /// The latest segment that a message or the like refers to.
+    last_referred: Segment,
+    /// The time in the MPI calls that have ended.
+    mpi_time: Nanos,
+    last_call: Option<RegionId>,
+    is_paused: bool,
+
+    requests: FxHashMap<u64, Request>,
+    /// The segment and the time of a collective's begin record, until its end record.
+    begun: Option<(Segment, Nanos)>,
+    /// Collective I/O in progress, by file and operation, with its index in the timeline.
+    transfers: FxHashMap<(u32, u64), usize>,
+    /// Open epochs, by window and whether they are exposures, with their index in the timeline.
+    epochs: FxHashMap<(u32, bool), usize>,
+    init: Option<Segment>,
+    finalize: Option<Segment>,
+
+    /// The teams that the thread is in, the innermost last.
+    teams: Vec<Membership>,
+    /// The segment of a fork whose team is not known yet.
+    fork: Option<Segment>,
+    /// The segment in which the thread waits for its next team.
+    idle: Option<Segment>,
+}
+
+impl<'a, 'b> Replay<'a, 'b> {
+    pub(super) fn new(
+        tables: &'a Tables,
+        paths: &'b mut Paths<'a>,
+        totals: &'b mut CallTotals,
+        state: &'b mut RankState,
+    ) -> Self {
+        let root = state.loaded.program.unwrap_or(NO_PATH);
+        Replay {
+            tables,
+            paths,
+            totals,
+            rank: state.loaded.process.rank,
+            state,
+            timeline: Timeline::default(),
+            now: Nanos::MIN,
+            horizon: Nanos::MIN,
+            is_lost: false,
+            root,
+            path: root,
+            stack: Vec::new(),
+            last_referred: Segment(0),
+            mpi_time: 0,
+            last_call: None,
+            is_paused: false,
+            requests: FxHashMap::default(),
+            begun: None,
+            transfers: FxHashMap::default(),
+            epochs: FxHashMap::default(),
+            init: None,
+            finalize: None,
+            teams: Vec::new(),
+            fork: None,
+            idle: None,
+        }
+    }
+
+    pub(super) fn segments(&self) -> usize {
+        self.timeline.activities.len()
+    }
+
+    /// Whether an absurd timestamp has ended the replay.
+    pub(super) fn is_lost(&self) -> bool {
+        self.is_lost
+    }
+
+    /// Replays the next chunk, and says whether another follows.
+    #[inline(never)]
+    pub(super) fn read_chunk(&mut self, events: &mut EventReader) -> Result<bool, Error> {
+        let timebase = self.tables.timebase;
+        events.read_chunk(
+            #[inline(always)]
+            |record| {
+                match timebase.nanos(record.time) {
+                    Some(time) if self.now <= time && time <= self.horizon => self.now = time,
+                    unusual if self.accept(unusual) => {}
+                    _ => return,
+                }
+                self.replay(record.event);
+            },
+        )
+    }
+
+    /// Deals with the first time, and with one that runs backwards or is absurd.
+    #[cold]
+    fn accept(&mut self, time: Option<Nanos>) -> bool {
+        match time.filter(|_| !self.is_lost) {
+            Some(first) if self.now == Nanos::MIN => {
+                (self.now, self.horizon) = (first, first + LONGEST_RUN);
+            }
+            Some(time) if time < self.now => self.note(Problem::Backwards),
+            _ => (self.is_lost, self.horizon) = (true, Nanos::MIN),
+        }
+        !self.is_lost
+    }
+
+    /// The events that make up most of a trace are inlined into the reader's loop.
+    #[inline(always)]
+    fn replay(&mut self, event: Event) {
+        use Event as E;
+        match event {
+            E::Enter { region } => {
+                let region = self.region(region);
+                let path = self.paths.child(self.path, region);
+                self.enter(region, path);
+            }
+            E::Leave { region } => {
+                let region = self.region(region);
+                self.leave(region);
+            }
+            E::MpiSend { receiver, comm, tag, bytes } => {
+                self.send(receiver, comm, tag, bytes, None);
+            }
+            E::MpiIsend { receiver, comm, tag, bytes, request } => {
+                self.send(receiver, comm, tag, bytes, Some(request));
+            }
+            E::MpiIsendComplete { request } => self.complete_send(request),
+            E::MpiIrecvRequest { request } => self.post_receive(request),
+            E::MpiRecv { sender, comm, tag, bytes } => {
+                self.receive(sender, comm, tag, bytes, None);
+            }
+            E::MpiIrecv { sender, comm, tag, bytes, request } => {
+                self.receive(sender, comm, tag, bytes, Some(request));
+            }
+            E::MpiRequestTest { .. } | E::Other { .. } => {}
+            E::MpiCollectiveBegin {} | E::RmaCollectiveBegin {} => self.begin_collective(),
+            E::MpiCollectiveEnd { op, comm, root, sent, received } => {
+                let comm = self.tables.communicators.comms.get(comm);
+                self.end_collective(comm, Operation { op, root, sent, received }, false);
+            }
+            E::RmaCollectiveEnd { op, window, root, sent, received, .. } => {
+                let window = self.tables.communicators.windows.get(window);
+                self.end_collective(window, Operation { op, root, sent, received }, true);
+            }
+            E::NonBlockingCollectiveRequest { request } => self.start_collective(request),
+            E::NonBlockingCollectiveComplete { op, comm, root, sent, received, request } => {
+                self.complete_collective(comm, Operation { op, root, sent, received }, request);
+            }
+            E::MpiRequestCancelled { request } => self.cancel(request),
+            E::RmaGroupSync { window, group, .. } => self.synchronise_group(window, group),
+            E::RmaPut { bytes, .. } | E::RmaAtomic { sent: bytes, .. } => {
+                self.totals.add_bytes(self.current_function(), bytes);
+            }
+            E::IoOperationBegin { handle, flags, bytes, operation, .. }
+                if flags & io_flag::COLLECTIVE != 0 =>
+            {
+                self.begin_transfer(handle, bytes, operation);
+            }
+            E::IoOperationComplete { handle, operation, .. } => {
+                self.complete_transfer(handle, operation);
+            }
+            E::ThreadFork { .. } => self.fork(),
+            E::ThreadTeamBegin { team } => self.begin_team(team),
+            E::ThreadTeamEnd { .. } | E::OmpJoin {} => self.end_team(),
+            E::OmpFork { threads } => self.fork_unnamed_team(threads),
+            E::CallingContextEnter { context } => self.enter_context(context),
+            E::CallingContextLeave { context } => self.leave_context(context),
+            E::CallingContextSample { context } => self.sample(context),
+            E::ProgramBegin { name } => self.begin_program(name),
+            E::MeasurementOnOff { mode } => self.switch_measurement(mode == measurement::OFF),
+            E::BufferFlush { stop } => {
+                let stop = self.tables.timebase.nanos(stop).unwrap_or(self.now);
+                self.state.loaded.problems.add(Problem::Flushed, (stop - self.now).max(0) as u64);
+            }
+            E::Unknown { .. } => self.note(Problem::UnknownRecords),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn region(&mut self, id: u32) -> Region {
+        match self.tables.regions.by_id.get(id) {
+            Some(&region) => region,
+            None => {
+                self.note(Problem::Undefined);
+                self.tables.regions.undefined
+            }
+        }
+    }
+
+    #[cold]
+    fn note(&mut self, problem: Problem) {
+        self.state.loaded.problems.add(problem, 1);
+    }
+}

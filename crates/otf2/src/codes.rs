@@ -1,0 +1,41 @@
+//! The values of OTF2's enumerations. They are open sets: newer writers add to them.
+
+macro_rules! codes {
+    ($($(#[$doc:meta])* $set:ident: $type:ty { $($name:ident = $value:expr),* $(,)? })*) => {$(
+        $(#[$doc])*
+        pub mod $set {
+            $(
+                #[doc = concat!("The value that OTF2 calls `", stringify!($name), "`.")]
+                pub const $name: $type = $value;
+            )*
+        }
+    )*};
+}
+
+/// A reference to nothing.
+pub const UNDEFINED: u32 = u32::MAX;
+
+codes! {
+    /// What provides a region or a group.
+    paradigm: u8 { UNKNOWN = 0, COMPILER = 2, OPENMP = 3, MPI = 4 }
+    /// What a region is for.
+    role: u8 { UNKNOWN = 0, PARALLEL = 5, BARRIER = 15, IMPLICIT_BARRIER = 16 }
+    /// What a location is.
+    location: u8 { ACCELERATOR_STREAM = 2, METRIC = 3 }
+    /// What the members of a group are.
+    group: u8 { COMM_LOCATIONS = 4, COMM_GROUP = 5, COMM_SELF = 6 }
+    /// The flags of a group.
+    group_flag: u32 { GLOBAL_MEMBERS = 1 }
+    /// The flags of an I/O operation.
+    io_flag: u32 { COLLECTIVE = 2 }
+    /// Whether events are recorded.
+    measurement: u8 { ON = 1, OFF = 2 }
+    /// The root of a collective operation, where it is not a rank.
+    root: u32 { NONE = u32::MAX, SELF = u32::MAX - 1, THIS_GROUP = u32::MAX - 2 }
+    /// Collective operations. The values above these create or destroy a handle.
+    collective: u8 {
+        BARRIER = 0, BCAST = 1, GATHER = 2, GATHERV = 3, SCATTER = 4, SCATTERV = 5, ALLGATHER = 6,
+        ALLGATHERV = 7, ALLTOALL = 8, ALLTOALLV = 9, ALLTOALLW = 10, ALLREDUCE = 11, REDUCE = 12,
+        REDUCE_SCATTER = 13, SCAN = 14, EXSCAN = 15, REDUCE_SCATTER_BLOCK = 16,
+    }
+}
