@@ -5,6 +5,7 @@
 
 mod communication;
 mod ids;
+mod memory;
 mod otf2;
 mod ranks;
 mod run;
@@ -16,6 +17,7 @@ pub use communication::{
     TeamEvent, TeamEventKind,
 };
 pub use ids::{BlendId, CommId, Nanos, PathId, Rank, RegionId, Segment};
+pub use memory::reserve_huge;
 pub use otf2::{Otf2LoadError, find_otf2_anchor, load_otf2};
 pub use ranks::describe_ranks;
 pub use run::{CallTotal, Clock, Ending, Frame, Notice, Process, Run, StopCause};

@@ -54,10 +54,11 @@ pub(crate) struct Place {
 
 impl Place {
     /// The fault of a record that begins at `at` in the chunk and cannot be read.
-    pub(crate) fn fault(self, at: usize) -> Fault {
+    #[cold]
+    pub(crate) fn fault(self, at: u32) -> Fault {
         /// No common record is longer, so one that fails nearer to the end was most likely cut.
         const LONG_RECORD: u64 = 260;
-        let offset = self.start + at as u64;
+        let offset = self.start + u64::from(at);
         match self.is_last && offset + LONG_RECORD > self.end {
             true => Fault::Cut(self.end),
             false => Fault::Damaged(offset),

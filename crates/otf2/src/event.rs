@@ -65,23 +65,32 @@ macro_rules! events {
 
         impl Event {
             /// Reads the record whose kind has just been read, and passes all of it.
+            ///
+            /// Each kind has its own call of `visit`, so that a visitor that is inlined and matches
+            /// on the event needs no second jump.
             #[inline(always)]
-            pub(crate) fn read(kind: u8, c: &mut Cursor, local: &LocalDefinitions) -> Option<Self> {
+            pub(crate) fn read(
+                kind: u8,
+                c: &mut Cursor,
+                local: &LocalDefinitions,
+                mut visit: impl FnMut(Event),
+            ) -> Option<()> {
                 match kind {
-                    $($bare_kind => Some(Event::$bare { $one: read_field!(c, local, $how) }),)*
+                    $($bare_kind => visit(Event::$bare { $one: read_field!(c, local, $how) }),)*
                     // The task records of OTF2 1.0 are bare too.
-                    28..=30 => c.u64().map(|_| Event::Other { kind }),
+                    28..=30 => visit(c.u64().map(|_| Event::Other { kind })?),
                     $($kind => {
                         let end = c.record_end()?;
                         let event = Event::$name { $($field: read_field!(c, local, $type)),* };
-                        (std::mem::replace(&mut c.at, end) <= end).then_some(event)
+                        visit((std::mem::replace(&mut c.at, end) <= end).then_some(event)?);
                     })*
                     _ => {
                         c.at = c.record_end()?;
                         let known = KNOWN_KINDS.contains(&kind);
-                        Some(if known { Event::Other { kind } } else { Event::Unknown { kind } })
+                        visit(if known { Event::Other { kind } } else { Event::Unknown { kind } });
                     }
                 }
+                Some(())
             }
         }
     };

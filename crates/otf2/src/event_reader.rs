@@ -71,8 +71,15 @@ impl<'a> EventReader<'a> {
                 kind = c.u8().ok_or_else(fault)?;
             }
             if kind > ATTRIBUTE_LIST || kind == FIRST_RECORD_KIND {
-                let event = Event::read(kind, &mut c, local).ok_or_else(fault)?;
-                visit(Record { time, event, attributes: Attributes { list: list.take(), local } });
+                let attributes = Attributes { list: list.take(), local };
+                Event::read(
+                    kind,
+                    &mut c,
+                    local,
+                    #[inline(always)]
+                    |event| visit(Record { time, event, attributes }),
+                )
+                .ok_or_else(fault)?;
                 events += 1;
                 continue;
             }

@@ -131,7 +131,7 @@ impl Correction {
     #[inline(always)]
     pub(crate) fn apply(&self, time: u64) -> u64 {
         let shifted = time.wrapping_add_signed(self.offset);
-        if self.slope == 0.0 {
+        if self.slope.to_bits() == 0 {
             return shifted;
         }
         // Adding this rounds to the nearest integer, which on plain x86-64 would be a library call.

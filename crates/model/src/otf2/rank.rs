@@ -119,6 +119,9 @@ impl<'a> Loader<'a> {
                     break more.err();
                 }
                 let (read, length) = events.progress();
+                if read == self.archive.anchor().event_chunk_size {
+                    replay.reserve((length / read) as usize);
+                }
                 let reached = (read as f64 / length as f64 * STEPS_PER_FILE as f64) as u64;
                 (self.advance)(reached - std::mem::replace(&mut steps, reached));
             },

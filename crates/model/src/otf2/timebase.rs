@@ -4,32 +4,41 @@ use crate::Nanos;
 
 /// No event may lie further from the origin: about nine years, which is more than clocks that count
 /// from their nodes' boot differ by, and leaves room to add and subtract times.
-const FURTHEST: i128 = 1 << 58;
+const FURTHEST: u128 = 1 << 58;
 
 #[derive(Clone, Copy)]
 pub(super) struct Timebase {
-    origin: u64,
-    /// Nanoseconds a tick, in fixed point. Floating point would lose the last digits of long runs.
-    scale: i64,
-    shift: u32,
+    /// The earliest tick that is accepted, a whole number of seconds before the origin.
+    earliest: u64,
+    earliest_time: Nanos,
+    /// How many ticks from there on are accepted.
+    span: u64,
+    /// Nanoseconds a tick, with 64 bits of fraction. Floating point would lose the last digits.
+    whole: u64,
+    fraction: u64,
 }
 
 impl Timebase {
     pub(super) fn new(ticks_per_second: u64, origin: u64) -> Option<Self> {
-        (0..=62).rev().find_map(|shift| {
-            let ticks = u128::from(ticks_per_second);
-            let scale = ((1_000_000_000u128 << shift) + ticks / 2).checked_div(ticks)?;
-            Some(Timebase { origin, scale: scale.try_into().ok()?, shift })
+        const SECOND: u128 = 1_000_000_000;
+        let ticks = u128::from(ticks_per_second);
+        let scale = (SECOND << 64).checked_div(ticks)?;
+        let seconds = (FURTHEST / SECOND).min((1 << 61) / ticks);
+        Some(Timebase {
+            earliest: origin.wrapping_sub((seconds * ticks) as u64),
+            earliest_time: -((seconds * SECOND) as Nanos),
+            span: (2 * seconds * ticks) as u64,
+            whole: (scale >> 64) as u64,
+            fraction: scale as u64,
         })
     }
 
     /// The time of a tick, unless it is absurd.
     #[inline(always)]
-    pub(super) fn nanos(&self, ticks: u64) -> Option<Nanos> {
-        let since = i128::from(ticks.wrapping_sub(self.origin) as i64);
-        let shift = self.shift & 63;
-        let nanos = (since * i128::from(self.scale) + i128::from((1u64 << shift) >> 1)) >> shift;
-        (-FURTHEST..FURTHEST).contains(&nanos).then_some(nanos as Nanos)
+    pub(super) fn nanos(&self, tick: u64) -> Option<Nanos> {
+        let ticks = Some(tick.wrapping_sub(self.earliest)).filter(|&ticks| ticks < self.span)?;
+        let rounded = (u128::from(ticks) * u128::from(self.fraction) + (1 << 63)) >> 64;
+        Some(self.earliest_time + (ticks * self.whole + rounded as u64) as Nanos)
     }
 }
 

@@ -6,7 +6,8 @@
 use laggard_otf2::codes::collective as code;
 
 use super::Replay;
-use super::loose_ends::{Kind, NO_COMM, Request};
+use super::loose_ends::NO_COMM;
+use super::requests::{Kind, Request};
 use crate::otf2::communicators::{Comm, WORLD};
 use crate::otf2::problems::Problem;
 use crate::otf2::regions::Role;
@@ -129,7 +130,7 @@ impl Replay<'_, '_> {
     }
 
     pub(super) fn complete_collective(&mut self, comm: u32, operation: Operation, id: u64) {
-        let index = match self.requests.remove(&id) {
+        let index = match self.requests.remove(id) {
             Some(Request { kind: Kind::Collective, index, function, .. }) => {
                 self.totals.add_bytes(function, operation.sent);
                 index as usize

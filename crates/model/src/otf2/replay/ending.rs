@@ -22,7 +22,7 @@ impl Replay<'_, '_> {
             self.state.forks.idle_at_end.push(thread);
         }
         self.abandon_frames(0);
-        for (id, request) in std::mem::take(&mut self.requests) {
+        for (id, request) in self.requests.drain() {
             self.left_open(id, request);
         }
         self.timeline.finish(self.now);

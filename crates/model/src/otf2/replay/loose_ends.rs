@@ -7,30 +7,13 @@
 use rustc_hash::FxHashMap;
 
 use super::Replay;
+use super::requests::{Kind, Request};
 use crate::otf2::problems::Problem;
 use crate::otf2::rank::LoadedRank;
-use crate::{CommId, Nanos, RegionId, Segment, Timeline};
+use crate::{CommId, Nanos, Segment, Timeline};
 
 /// Marks a message or a collective that is to be removed.
 pub(super) const NO_COMM: CommId = CommId(u32::MAX);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Send,
-    Buffered,
-    Receive,
-    Collective,
-    Cancelled,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Request {
-    pub(super) kind: Kind,
-    /// Its place in the timeline's list of that kind.
-    pub(super) index: u32,
-    pub(super) call: Segment,
-    pub(super) function: Option<RegionId>,
-}
 
 impl Request {
     pub(super) fn cancel(self, timeline: &mut Timeline) {

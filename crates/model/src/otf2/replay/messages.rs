@@ -1,7 +1,8 @@
 //! Point-to-point messages.
 
 use super::Replay;
-use super::loose_ends::{Kind, NO_COMM, Request};
+use super::loose_ends::NO_COMM;
+use super::requests::{Kind, Request};
 use super::stack::Call;
 use crate::otf2::problems::Problem;
 use crate::otf2::regions::Role;
@@ -26,7 +27,7 @@ impl Replay<'_, '_> {
         NOBODY
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(&mut self, to: u32, comm: u32, tag: u32, bytes: u64, request: Option<u64>) {
         let (call, envelope) = (self.call(), self.envelope(to, comm, tag));
         if envelope.comm != NO_COMM {
@@ -45,10 +46,10 @@ impl Replay<'_, '_> {
         self.timeline.sends.push(Message { envelope, start, completion, blocks, bytes });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn complete_send(&mut self, id: u64) {
         let call = self.call();
-        match self.requests.remove(&id) {
+        match self.requests.remove(id) {
             Some(Request { kind: kind @ (Kind::Send | Kind::Buffered), index, .. }) => {
                 let send = &mut self.timeline.sends[index as usize];
                 send.completion = call.segment;
@@ -58,7 +59,7 @@ impl Replay<'_, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn post_receive(&mut self, id: u64) {
         let call = self.call();
         self.open_request(id, Kind::Receive, self.timeline.receives.len(), call);
@@ -71,13 +72,13 @@ impl Replay<'_, '_> {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn receive(&mut self, from: u32, comm: u32, tag: u32, bytes: u64, id: Option<u64>) {
         let (call, envelope) = (self.call(), self.envelope(from, comm, tag));
         let (start, completion) = (call.segment, call.segment);
         let message = Message { envelope, start, completion, blocks: call.blocks(), bytes };
         if let Some(id) = id {
-            if let Some(Request { kind: Kind::Receive, index, .. }) = self.requests.remove(&id) {
+            if let Some(Request { kind: Kind::Receive, index, .. }) = self.requests.remove(id) {
                 let posted = &mut self.timeline.receives[index as usize];
                 *posted = Message { start: posted.start, ..message };
                 return;
@@ -89,7 +90,7 @@ impl Replay<'_, '_> {
 
     pub(super) fn cancel(&mut self, id: u64) {
         self.state.loose_ends.has_placeholders = true;
-        match self.requests.remove(&id) {
+        match self.requests.remove(id) {
             Some(request) => request.cancel(&mut self.timeline),
             None => self.started_elsewhere(id, Kind::Cancelled, 0),
         }

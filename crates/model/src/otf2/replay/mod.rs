@@ -4,6 +4,7 @@ mod collectives;
 mod ending;
 mod loose_ends;
 mod messages;
+mod requests;
 mod stack;
 mod teams;
 mod totals;
@@ -17,9 +18,9 @@ use super::problems::Problem;
 use super::rank::RankState;
 use super::regions::Region;
 use super::tables::Tables;
-use crate::{Nanos, PathId, Rank, RegionId, Segment, Timeline};
+use crate::{Nanos, PathId, Rank, RegionId, Segment, Timeline, reserve_huge};
 use collectives::Operation;
-use loose_ends::Request;
+use requests::Requests;
 use stack::Frame;
 use teams::Membership;
 
@@ -57,7 +58,7 @@ pub(super) struct Replay<'a, 'b> {
     last_call: Option<RegionId>,
     is_paused: bool,
 
-    requests: FxHashMap<u64, Request>,
+    requests: Requests,
     /// The segment and the time of a collective's begin record, until its end record.
     begun: Option<(Segment, Nanos)>,
     /// Collective I/O in progress, by file and operation, with its index in the timeline.
@@ -100,7 +101,7 @@ impl<'a, 'b> Replay<'a, 'b> {
             mpi_time: 0,
             last_call: None,
             is_paused: false,
-            requests: FxHashMap::default(),
+            requests: Requests::new(),
             begun: None,
             transfers: FxHashMap::default(),
             epochs: FxHashMap::default(),
@@ -114,6 +115,17 @@ impl<'a, 'b> Replay<'a, 'b> {
 
     pub(super) fn segments(&self) -> usize {
         self.timeline.activities.len()
+    }
+
+    /// Makes room for a file that goes on as it began and has `chunks` times what has been read.
+    pub(super) fn reserve(&mut self, chunks: usize) {
+        fn extend<T>(column: &mut Vec<T>, chunks: usize) {
+            reserve_huge(column, (column.len() + column.len() / 8).saturating_mul(chunks));
+        }
+        extend(&mut self.timeline.times, chunks);
+        extend(&mut self.timeline.activities, chunks);
+        extend(&mut self.timeline.sends, chunks);
+        extend(&mut self.timeline.receives, chunks);
     }
 
     /// Whether an absurd timestamp has ended the replay.

@@ -45,7 +45,7 @@ impl Replay<'_, '_> {
             path = self.enter_unnamed_team(region).unwrap_or(path);
         }
         let caller = std::mem::replace(&mut self.path, path);
-        let segment = self.timeline.begin(self.now, path);
+        let segment = self.begin(path);
         let mpi_balance = self.mpi_time - self.now;
         self.stack.push(Frame { region, caller, segment, has_records: false, mpi_balance });
         if region.role.is_mpi() {
@@ -83,7 +83,16 @@ impl Replay<'_, '_> {
             NO_PATH => self.paths.child(NO_PATH, self.tables.regions.outside),
             path => path,
         };
-        self.timeline.begin(self.now, path)
+        self.begin(path)
+    }
+
+    /// As [`Timeline::begin`](crate::Timeline::begin), for a time that is known not to decrease.
+    #[inline(always)]
+    fn begin(&mut self, path: PathId) -> Segment {
+        let segment = Segment(self.segments() as u32);
+        self.timeline.times.push(self.now);
+        self.timeline.activities.push(path.into());
+        segment
     }
 
     /// An MPI call is one segment, so what ran inside it (a callback, the I/O under MPI-IO) is folded
