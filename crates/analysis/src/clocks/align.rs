@@ -1,0 +1,159 @@
+//! Estimates the offset and drift of clocks that nobody measured, from what passed between them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use bytemuck::{Pod, Zeroable};
+use laggard_model::{CollectiveOp, Nanos};
+use rustc_hash::FxHashMap;
+
+use super::fit::{Line, Sample, fit};
+use super::{ALIGNED, bonds, node, received, retime, sent};
+use crate::exchange::Exchange;
+use crate::matching::{Instance, Matching, Part};
+use crate::partition::Partition;
+use crate::usage::{extent, lifetime_span};
+
+/// The run is cut into about so many periods, and the fastest message of each is kept.
+const PERIODS: Nanos = 32;
+
+/// What is added to a clock's times.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Correction {
+    clock: u64,
+    line: Line,
+}
+
+/// The fastest message from one clock to another in one period.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Fastest {
+    route: [u32; 2],
+    period: Nanos,
+    sample: Sample,
+}
+
+type Samples = FxHashMap<([u32; 2], Nanos), Sample>;
+
+/// Aligns the clocks, and returns the largest correction.
+pub(super) fn align<E: Exchange>(partition: &mut Partition<E>, matching: &Matching) -> Nanos {
+    let nodes = || partition.processes.iter().map(|process| node(process.clock));
+    let highest = partition.exchange.max(nodes().max().unwrap_or(0));
+    if !partition.exchange.any(nodes().any(|node| node != highest)) {
+        return 0;
+    }
+    let mut largest = 0;
+    // Under drift the fastest message of a period is just its first or last, so look twice.
+    for is_first in [true, false] {
+        let exchange = &partition.exchange;
+        let samples = exchange.gather(samples(partition, matching));
+        let starts = partition.processes.iter().filter_map(|process| {
+            let init = lifetime_span(process, CollectiveOp::Init).map(|call| call.end);
+            Some([node(process.clock).into(), init.or(Some(extent(process)?.start))?])
+        });
+        let starts = exchange.gather(starts.collect());
+        let corrections = exchange.all_gather(&solve(samples, &starts, is_first));
+        for process in &mut *partition.processes {
+            let clock = u64::from(node(process.clock));
+            let Ok(at) = corrections.binary_search_by_key(&clock, |c| c.clock) else { continue };
+            let (line, span) = (corrections[at].line, extent(process).unwrap_or_default());
+            largest = largest.max(line.at(span.start).abs()).max(line.at(span.end).abs());
+            retime(process, |time| time.saturating_add(line.at(time)));
+        }
+    }
+    partition.exchange.max(largest)
+}
+
+fn keep(samples: &mut Samples, route: [u32; 2], period: Nanos, sample: Sample) {
+    let fastest = samples.entry((route, period)).or_insert(sample);
+    *fastest = sample.min(*fastest);
+}
+
+fn samples<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Vec<Fastest> {
+    let exchange = &partition.exchange;
+    let longest = partition.processes.iter().filter_map(extent).map(|span| span.length()).max();
+    let period = (exchange.max(longest.unwrap_or(0)) / PERIODS).max(1);
+    let mut samples = Samples::default();
+    let mut add = |route: [u32; 2], sent: Nanos, (enter, leave): (Nanos, Nanos)| {
+        if route[0] != route[1] {
+            let sample =
+                Sample { transit: leave.saturating_sub(sent), sent, blocked: leave - enter };
+            keep(&mut samples, route, sent / period, sample);
+        }
+    };
+    let clock = |thread| node(partition.process(thread).clock);
+    let pack = |end| [sent(partition, end), clock(end.thread).into()];
+    matching.messages.forward(exchange, pack, |end, [sent, from]| {
+        if let Some(call) = received(partition, end) {
+            add([from as u32, clock(end.thread)], sent, call);
+        }
+    });
+    // Pairing every part with the first giver and the first taker links all clocks in linear time.
+    let decide = |instance: &Instance, _: &mut [()]| {
+        let mut link = |from: &Part, to: &Part| {
+            add([from.clock, to.clock], from.begin(), (to.completing, to.end))
+        };
+        let mut firsts = vec![[None; 2]; bonds::joins(instance)];
+        let parts = instance.parts;
+        bonds::visit(instance, |index, bond| {
+            for (role, join) in [bond.gives, bond.takes].into_iter().enumerate() {
+                join.map(|join| *firsts[join][role].get_or_insert(index));
+            }
+        });
+        bonds::visit(instance, |index, bond| {
+            if let Some(giver) = bond.takes.and_then(|join| firsts[join][0]) {
+                link(&parts[giver], &parts[index]);
+            }
+            if let Some(taker) = bond.gives.and_then(|join| firsts[join][1]) {
+                link(&parts[index], &parts[taker]);
+            }
+        });
+    };
+    matching.collectives.visit(partition, (), decide, |_, ()| ());
+    samples.into_iter().map(|((route, period), sample)| Fastest { route, period, sample }).collect()
+}
+
+/// The corrections that are not zero, by clock. `starts` has a clock and a start for each rank.
+fn solve(all: Vec<Fastest>, starts: &[[Nanos; 2]], is_first: bool) -> Vec<Correction> {
+    let mut samples = Samples::default();
+    all.into_iter().for_each(|one| keep(&mut samples, one.route, one.period, one.sample));
+    let mut routes = BTreeMap::<[u32; 2], Vec<Sample>>::new();
+    for (([from, to], _), sample) in samples {
+        routes.entry([to, from]).or_default();
+        routes.entry([from, to]).or_default().push(sample);
+    }
+    routes.values_mut().for_each(|samples| samples.sort_by_key(|sample| sample.sent));
+    let mut first_starts = BTreeMap::new();
+    for &[clock, start] in starts {
+        first_starts.entry(clock as u32).or_insert(start);
+    }
+
+    // Clocks join a tree one by one, each through the pair whose offset is best known.
+    let mut lines = BTreeMap::<u32, Line>::new();
+    let mut reference = None;
+    let roots = first_starts.get_key_value(&ALIGNED).into_iter().chain(&first_starts);
+    for (&root, &start) in roots {
+        // Clocks with nothing between them are taken to have left `MPI_Init` together.
+        let offset =
+            if is_first { reference.get_or_insert(start).saturating_sub(start) } else { 0 };
+        let mut offers = vec![Line::level(offset)];
+        let mut frontier = BinaryHeap::from([Reverse((0, root, 0))]);
+        while let Some(Reverse((_, clock, offer))) = frontier.pop() {
+            if lines.contains_key(&clock) {
+                continue;
+            }
+            let line = offers[offer];
+            lines.insert(clock, line);
+            for (&[_, other], outward) in routes.range([clock, 0]..=[clock, u32::MAX]) {
+                if !lines.contains_key(&other) {
+                    let (ahead, doubt) = fit(outward, &routes[&[other, clock]]);
+                    frontier.push(Reverse((doubt, other, offers.len())));
+                    offers.push(line.for_clock_ahead_by(ahead));
+                }
+            }
+        }
+    }
+    let needed = lines.into_iter().filter(|(_, line)| !line.is_zero());
+    needed.map(|(clock, line)| Correction { clock: clock.into(), line }).collect()
+}

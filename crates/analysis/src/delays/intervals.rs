@@ -1,0 +1,126 @@
+//! Finds, for both ends of each wait, the stretch since the two sides last synchronised.
+
+use laggard_model::{Nanos, Rank};
+use rustc_hash::FxHashMap;
+
+use super::Cause;
+use crate::WaitKind;
+use crate::exchange::Exchange;
+use crate::groups::{GroupId, Groups};
+use crate::partition::Partition;
+use crate::profile::Interval;
+use crate::waits::{Company, Meeting, Waits};
+
+/// Where an interval that begins at a synchronisation point starts.
+#[derive(Clone, Copy)]
+struct Start {
+    completion: Nanos,
+    from: u32,
+    first_wait: u32,
+}
+
+/// The latest synchronisation points of one thread.
+struct Latest {
+    /// The start of the thread, for a peer that it has not met.
+    origin: Start,
+    threads: Start,
+    ranks: FxHashMap<u32, Start>,
+    /// The most recent last, each group once.
+    groups: Vec<(GroupId, Start)>,
+}
+
+impl Latest {
+    #[inline]
+    fn with(&self, groups: &Groups, kind: WaitKind, peer: u32) -> Start {
+        if kind.is_among_threads() {
+            return self.threads;
+        }
+        let pair = self.ranks.get(&peer).copied().unwrap_or(self.origin);
+        let mut since = self.groups.iter().rev().take_while(|(_, start)| start.from >= pair.from);
+        since.find(|(group, _)| groups.position(*group, Rank(peer)).is_some()).map_or(pair, |g| g.1)
+    }
+
+    #[inline]
+    fn note_pair(&mut self, kind: WaitKind, peer: u32, start: Start) {
+        if !kind.is_among_threads() {
+            self.ranks.insert(peer, start);
+        }
+    }
+
+    fn note(&mut self, company: Company, start: Start) {
+        match company {
+            Company::Threads => self.threads = start,
+            Company::Ranks(group) => {
+                if let Some(at) = self.groups.iter().rposition(|known| known.0 == group) {
+                    self.groups.remove(at);
+                }
+                self.groups.push((group, start));
+            }
+        }
+    }
+}
+
+/// Splits off the leading items for which a condition holds.
+#[inline]
+fn leading<'a, T>(items: &mut &'a [T], holds: impl Fn(&T) -> bool) -> &'a [T] {
+    let (first, rest) = items.split_at(items.iter().take_while(|item| holds(item)).count());
+    *items = rest;
+    first
+}
+
+/// The interval before each wait, and the one before each cause.
+pub(super) fn find<E: Exchange>(
+    partition: &Partition<E>,
+    waits: &Waits,
+    mut meetings: &[Meeting],
+    causes: &[Cause],
+) -> (Vec<Interval>, Vec<Interval>) {
+    let groups = &partition.definitions.groups;
+    let mut before_waits = Vec::with_capacity(waits.all.len());
+    let mut before_causes = vec![Interval::default(); causes.len()];
+    let mut order: Vec<_> =
+        causes.iter().zip(0u32..).map(|(c, at)| (c.thread, c.segment, at)).collect();
+    order.sort();
+    let mut order = &order[..];
+
+    for thread in partition.threads() {
+        let mut own_causes = leading(&mut order, |cause| cause.0 == thread);
+        let mut own_meetings = leading(&mut meetings, |meeting| meeting.thread == thread);
+        let mut own_waits = &waits.all[waits.of(thread)];
+        let origin = Start { completion: 0, from: 0, first_wait: before_waits.len() as u32 };
+        let mut latest =
+            Latest { origin, threads: origin, ranks: Default::default(), groups: vec![] };
+        while !own_waits.is_empty() || !own_causes.is_empty() {
+            let to = (own_waits.first().map_or(u32::MAX, |wait| wait.segment))
+                .min(own_causes.first().map_or(u32::MAX, |cause| cause.1))
+                .min(own_meetings.first().map_or(u32::MAX, |meeting| meeting.segment));
+            let wait = leading(&mut own_waits, |wait| wait.segment == to).first();
+            let caused = leading(&mut own_causes, |cause| cause.1 == to);
+
+            // Every interval that ends in this call is measured before the call counts as a start.
+            let end_wait = before_waits.len() as u32;
+            let interval = |kind, peer| {
+                let Start { completion, from, first_wait } = latest.with(groups, kind, peer);
+                Interval { completion, from, to, first_wait, end_wait }
+            };
+            before_waits.extend(wait.map(|wait| interval(wait.kind, wait.cause_rank)));
+            for &(.., at) in caused {
+                let cause = &causes[at as usize];
+                before_causes[at as usize] = interval(cause.kind(), cause.waiter);
+            }
+
+            let first_wait = before_waits.len() as u32;
+            let start = |completion| Start { completion, from: to + 1, first_wait };
+            for cause in caused.iter().map(|cause| &causes[cause.2 as usize]) {
+                latest.note_pair(cause.kind(), cause.waiter, start(cause.completion));
+            }
+            if let Some(wait) = wait {
+                latest.note_pair(wait.kind, wait.cause_rank, start(wait.completion));
+            }
+            for meeting in leading(&mut own_meetings, |meeting| meeting.segment == to) {
+                latest.note(meeting.company, start(meeting.completion));
+            }
+        }
+    }
+    (before_waits, before_causes)
+}

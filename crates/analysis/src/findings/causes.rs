@@ -1,0 +1,147 @@
+//! Merges the costs of delays across ranks and call paths, into one cause for each function.
+
+use std::collections::BTreeMap;
+
+use laggard_model::{CallTree, PathId};
+use rustc_hash::FxHashMap;
+
+use super::blame::{Blame, Manner};
+use super::{bulk, is_startup};
+use crate::WaitKind;
+use crate::passes::Summary;
+use crate::report::Names;
+
+/// What a cause is known by: a function, or nothing for time in which ranks had no CPU.
+pub(super) type Subject<'a> = Option<&'a str>;
+
+/// All delays in one function. Times are nanoseconds.
+pub(super) struct Cause<'a> {
+    pub subject: Subject<'a>,
+    pub cost: f64,
+    pub long_term: f64,
+    /// The ranks that cause the bulk of it.
+    pub ranks: Vec<u32>,
+    /// The costliest of the function's call paths.
+    pub path: PathId,
+    /// How most of it was spent, and what share that is.
+    pub manner: (Manner, f64),
+    /// The share of the cost that other threads of the same rank suffered.
+    pub among_threads: f64,
+}
+
+/// A cause beside the rest of the run.
+pub(super) struct Context {
+    /// The mean time in the function on the cause's ranks, and on the others if there are any.
+    pub own_time: f64,
+    pub others_time: Option<f64>,
+    /// Whether the same ranks are slow throughout, so that it shows in their totals.
+    pub is_steady: bool,
+    /// The calls in which others waited for it, the costliest first, each with its share.
+    pub symptoms: Vec<(PathId, f64)>,
+}
+
+pub(super) struct Causes<'a> {
+    pub tree: &'a CallTree,
+    pub summary: &'a Summary,
+    pub names: &'a Names<'a>,
+    pub blames: Vec<Blame>,
+}
+
+/// The key with the largest sum, and that sum. In a tie, the least key.
+fn largest<K: Ord + Copy>(items: impl Iterator<Item = (K, f64)>) -> Option<(K, f64)> {
+    ranked(items).first().copied()
+}
+
+/// Each key with its sum, the largest first.
+pub(super) fn ranked<K: Ord>(items: impl Iterator<Item = (K, f64)>) -> Vec<(K, f64)> {
+    let mut sums = BTreeMap::<K, f64>::new();
+    items.for_each(|(key, value)| *sums.entry(key).or_default() += value);
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_by(|a, b| b.1.total_cmp(&a.1));
+    sums
+}
+
+impl<'a> Causes<'a> {
+    fn subject(&self, path: u32) -> Subject<'a> {
+        let Blame { owner, manner } = self.blames[path as usize];
+        (manner != Manner::Preempted).then(|| self.tree.name(owner))
+    }
+
+    /// For each path, whether it belongs to a subject.
+    fn paths_of(&self, subject: Subject) -> Vec<bool> {
+        (0..self.blames.len() as u32).map(|path| self.subject(path) == subject).collect()
+    }
+
+    /// The costliest causes, start-up aside.
+    pub fn costliest(&self, most: usize) -> Vec<Cause<'a>> {
+        let mut by_path = FxHashMap::<u32, f64>::default();
+        for cost in &self.summary.delays.costs {
+            *by_path.entry(cost.path).or_default() += cost.short_term + cost.long_term;
+        }
+        by_path.retain(|&path, _| !is_startup(self.tree, path));
+        let subjects = ranked(by_path.into_iter().map(|(path, cost)| (self.subject(path), cost)));
+        subjects
+            .into_iter()
+            .take(most)
+            .filter_map(|(subject, cost)| self.cause(subject, cost))
+            .collect()
+    }
+
+    fn cause(&self, subject: Subject<'a>, cost: f64) -> Option<Cause<'a>> {
+        let is_own = self.paths_of(subject);
+        let rows = || self.summary.delays.costs.iter().filter(|row| is_own[row.path as usize]);
+        let costs = || rows().map(|row| (row, row.short_term + row.long_term));
+        let blame = |path: u32| self.blames[path as usize];
+        let place = |path: PathId| (self.names.number(path.0), path);
+        let ((_, path), _) =
+            largest(costs().map(|(row, cost)| (place(blame(row.path).owner), cost)))?;
+        let (manner, part) = largest(costs().map(|(row, cost)| (blame(row.path).manner, cost)))?;
+        let among_threads =
+            costs().filter(|(row, _)| WaitKind::from_code(row.kind).is_among_threads());
+        Some(Cause {
+            subject,
+            cost,
+            long_term: rows().map(|row| row.long_term).sum(),
+            ranks: bulk(costs().map(|(row, cost)| (row.rank, cost))),
+            path,
+            manner: (manner, part / cost),
+            among_threads: among_threads.map(|(_, cost)| cost).sum::<f64>() / cost,
+        })
+    }
+
+    pub fn context(&self, cause: &Cause) -> Context {
+        let is_own = self.paths_of(cause.subject);
+        let Summary { usage, delays, .. } = self.summary;
+        let (mut own, mut others, mut longest) = (0.0, 0.0, 0.0);
+        for rows in usage.profile.chunk_by(|a, b| a.rank == b.rank) {
+            let time = rows
+                .iter()
+                .filter(|row| is_own[row.path as usize])
+                .map(|row| row.time as f64)
+                .sum();
+            *if cause.ranks.binary_search(&rows[0].rank).is_ok() {
+                &mut own
+            } else {
+                &mut others
+            } += time;
+            longest = f64::max(longest, time);
+        }
+        // If the same ranks are always slow, the others wait for as long as their totals fall short.
+        let shortfall = longest * usage.ranks.len() as f64 - own - others;
+        let other_ranks = usage.ranks.len() - cause.ranks.len();
+
+        let symptoms = delays.symptoms.iter().filter(|row| is_own[row.cause_path as usize]);
+        let place = |path: u32| (self.names.number(path), PathId(path));
+        let symptoms = ranked(symptoms.map(|row| (place(row.wait_path), row.time)));
+        let short_term: f64 = symptoms.iter().map(|symptom| symptom.1).sum();
+        Context {
+            own_time: own / cause.ranks.len() as f64,
+            others_time: (other_ranks > 0).then(|| others / other_ranks as f64),
+            is_steady: shortfall >= 0.5 * cause.cost,
+            symptoms: symptoms
+                .into_iter()
+                .map(|((_, path), time)| (path, time / short_term))
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! From a [`Run`] to a [`Report`]: who waited, whose delay caused it, and what to change.
+//!
+//! The ranks are split into partitions. One worker a partition runs the same passes (`passes`),
+//! and workers share nothing but the run's definitions and the plain data that they exchange
+//! (`exchange`). The result does not depend on the number of workers. `docs/method.md` gives the
+//! method.
+
+mod clocks;
+mod delays;
+mod exchange;
+mod findings;
+mod groups;
+mod matching;
+mod partition;
+mod passes;
+mod profile;
+mod report;
+mod usage;
+mod wait_kind;
+mod waits;
+mod words;
+
+use std::num::NonZeroUsize;
+
+use laggard_model::Run;
+
+pub use report::{
+    CallRow, DelayRow, Efficiency, Finding, ImbalanceRow, Path, PathRow, Report, ReportNotice,
+    RunSummary, StackFrame, StoppedRanks, WaitClasses, WaitRow,
+};
+pub use wait_kind::WaitKind;
+pub use words::{describe_seconds, describe_share};
+
+use crate::groups::Groups;
+use crate::partition::{Definitions, Partition};
+
+/// Every pair of workers has a channel, so their number is bounded.
+const MOST_WORKERS: usize = 64;
+
+/// How to analyse.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The number of threads to use. The default is one for each CPU.
+    pub workers: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options { workers: std::thread::available_parallelism().map_or(1, NonZeroUsize::get) }
+    }
+}
+
+/// Analyses a run. Where its clocks contradict its messages, the run's times are corrected.
+///
+/// `progress` is called with the steps done and the steps in all.
+pub fn analyse(run: &mut Run, options: &Options, progress: &(dyn Fn(u64, u64) + Sync)) -> Report {
+    let definitions = Definitions { tree: &run.tree, groups: Groups::new(&run.communicators) };
+    let shares = partition::split(&mut run.processes, options.workers.clamp(1, MOST_WORKERS));
+    let summary = exchange::on_threads(shares, |processes, exchange| {
+        passes::run(Partition::new(&definitions, processes, exchange), progress)
+    });
+    report::build(run, summary)
+}

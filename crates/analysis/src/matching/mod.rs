@@ -1,0 +1,137 @@
+//! Finds the other sides of every message, collective operation and epoch.
+//!
+//! A matching holds indices and no times, so it stays valid when clocks are corrected.
+
+mod channels;
+mod collectives;
+mod links;
+mod pairs;
+
+use laggard_model::{Notice, Process, Segment, Skipped, Timeline};
+
+pub(crate) use collectives::{Census, Instance, Instances, Part};
+pub(crate) use links::{End, Links, carry};
+
+use crate::exchange::Exchange;
+use crate::partition::Partition;
+use crate::words::count;
+
+/// The dependencies between the operations of a run.
+pub(crate) struct Matching {
+    /// From sends to receives.
+    pub messages: Links,
+    /// From a neighbourhood collective to the same on each rank that receives from it.
+    pub neighbours: Links,
+    /// From exposure epochs to access epochs.
+    pub epochs: Links,
+    pub collectives: Instances,
+    /// What could not be matched, in the whole run.
+    pub unmatched_messages: Unmatched,
+    pub unmatched_epochs: Unmatched,
+}
+
+/// How many operations found their other side, and how many did not.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Unmatched {
+    pub matched: u64,
+    pub sources: u64,
+    pub sinks: u64,
+    /// Pairs that were left out because they may be wrong.
+    pub doubtful: u64,
+}
+
+impl Unmatched {
+    pub fn lost(&self) -> u64 {
+        self.sources + self.sinks + self.doubtful
+    }
+
+    fn of_all(self, exchange: &impl Exchange) -> Self {
+        let [matched, sources, sinks, doubtful] =
+            [self.matched, self.sources, self.sinks, self.doubtful].map(|n| exchange.sum(n));
+        Unmatched { matched, sources, sinks, doubtful }
+    }
+}
+
+impl Matching {
+    pub fn new<E: Exchange>(partition: &Partition<E>) -> Self {
+        let (messages, unmatched_messages) = pairs::messages(partition);
+        let (epochs, unmatched_epochs) = pairs::epochs(partition);
+        Matching {
+            messages,
+            neighbours: pairs::neighbours(partition),
+            epochs,
+            collectives: Instances::new(partition),
+            unmatched_messages: unmatched_messages.of_all(&partition.exchange),
+            unmatched_epochs: unmatched_epochs.of_all(&partition.exchange),
+        }
+    }
+
+    /// Says which messages and epochs have no other side.
+    pub fn notices(&self) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        let Unmatched { matched, sources, sinks, doubtful } = self.unmatched_messages;
+        if self.unmatched_messages.lost() > 0 {
+            let parts = [
+                (sources, format!("{} with no receive", count(sources, "send"))),
+                (sinks, format!("{} with no send", count(sinks, "receive"))),
+                (
+                    doubtful,
+                    format!("{} whose pairing that puts in doubt", count(doubtful, "message")),
+                ),
+            ];
+            let parts: Vec<_> = parts.into_iter().filter(|p| p.0 > 0).map(|p| p.1).collect();
+            let message = format!(
+                "The input has {} (against {matched} matched). Any waiting for them counts as \
+                 time in MPI and has no cause, so waiting is understated.",
+                parts.join(", ")
+            );
+            notices.push(Notice::new("unmatched_messages", message));
+        }
+        if self.unmatched_epochs.lost() > 0 {
+            let message = format!(
+                "The other side is missing or in doubt for {}. Any waiting there counts as time \
+                 in MPI.",
+                count(self.unmatched_epochs.lost(), "one-sided epoch")
+            );
+            notices.push(Notice::new("unmatched_epochs", message));
+        }
+        notices
+    }
+}
+
+/// An operation of a rank, or a number of them that went unrecorded.
+enum Entry<'a, T, S> {
+    Recorded(&'a Timeline, &'a T, End),
+    Skipped(S),
+}
+
+/// The operations of one sort on all threads of a rank, in the order of their start.
+fn in_order<'a, T: 'a, S: 'a>(
+    (process, first_thread): (&'a Process, u32),
+    list: impl Fn(&'a Timeline) -> &'a [T] + Copy + 'a,
+    start: impl Fn(&T) -> Segment,
+    skipped: impl Fn(Skipped) -> Option<S>,
+) -> impl Iterator<Item = Entry<'a, T, S>> {
+    let threads = || process.threads.iter().zip(first_thread..);
+    let recorded = move |(timeline, thread): (&'a Timeline, u32)| {
+        let entry = move |(item, index)| Entry::Recorded(timeline, item, End { thread, index });
+        list(timeline).iter().zip(0..).map(entry)
+    };
+    let is_plain = threads().filter(|(timeline, _)| !list(timeline).is_empty()).count() < 2
+        && threads().all(|(timeline, _)| timeline.skipped.is_empty());
+    let mut merged = Vec::new();
+    if !is_plain {
+        for (timeline, thread) in threads() {
+            let place = |segment: Segment| (timeline.enter(segment), thread, segment);
+            let places = list(timeline).iter().map(|item| place(start(item)));
+            merged.extend(places.zip(recorded((timeline, thread))));
+            let gaps = timeline.skipped.iter();
+            merged.extend(
+                gaps.filter_map(|&(at, gap)| Some((place(at), Entry::Skipped(skipped(gap)?)))),
+            );
+        }
+        merged.sort_by_key(|entry| entry.0);
+    }
+    let plain = threads().filter(move |_| is_plain).flat_map(recorded);
+    plain.chain(merged.into_iter().map(|entry| entry.1))
+}

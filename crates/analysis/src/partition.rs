@@ -1,0 +1,135 @@
+//! The ranks that one worker owns.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use laggard_model::{CallTree, Ending, Nanos, PathId, Process, Rank, Segment, Timeline};
+
+use crate::exchange::Exchange;
+use crate::groups::Groups;
+
+/// What every worker knows of the run.
+pub(crate) struct Definitions<'a> {
+    pub tree: &'a CallTree,
+    pub groups: Groups<'a>,
+}
+
+/// A call on any rank, as it is told to other workers.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, packed(4))]
+pub(crate) struct Call {
+    pub enter: Nanos,
+    pub leave: Nanos,
+    pub rank: u32,
+    /// The thread's number in the partition that owns `rank`.
+    pub thread: u32,
+    pub segment: u32,
+}
+
+/// Consecutive ranks. Their threads are numbered from 0, rank by rank.
+pub(crate) struct Partition<'a, E> {
+    pub definitions: &'a Definitions<'a>,
+    pub processes: &'a mut [Process],
+    pub exchange: E,
+    /// For each thread, its process and its place there.
+    threads: Vec<(u32, u32)>,
+    /// The lowest rank of each worker but the first.
+    boundaries: Vec<u32>,
+    /// The ranks of all partitions that end early, in order.
+    stopped: Vec<u32>,
+}
+
+impl<'a, E: Exchange> Partition<'a, E> {
+    pub fn new(definitions: &'a Definitions, processes: &'a mut [Process], exchange: E) -> Self {
+        let threads_of = |(process, index): (&Process, u32)| {
+            (0..process.threads.len() as u32).map(move |thread| (index, thread))
+        };
+        let threads = processes.iter().zip(0..).flat_map(threads_of).collect();
+        let lowest = processes.first().map_or(u32::MAX, |process| process.rank.0);
+        let boundaries = exchange.all_gather(&[lowest]).split_off(1);
+        let stopped = processes.iter().filter(|process| process.ending != Ending::Finished);
+        let stopped = exchange.all_gather(&stopped.map(|p| p.rank.0).collect::<Vec<_>>());
+        Partition { definitions, processes, exchange, threads, boundaries, stopped }
+    }
+
+    /// The worker that owns a rank, or would if the input held it.
+    #[inline]
+    pub fn owner(&self, rank: u32) -> usize {
+        self.boundaries.partition_point(|&lowest| lowest <= rank)
+    }
+
+    pub fn is_stopped(&self, rank: u32) -> bool {
+        self.stopped.binary_search(&rank).is_ok()
+    }
+
+    pub fn threads(&self) -> Range<u32> {
+        0..self.threads.len() as u32
+    }
+
+    /// Each process with the number of its first thread.
+    pub fn processes(&self) -> impl Iterator<Item = (&Process, u32)> {
+        self.processes.iter().scan(0, |next, process| {
+            let first = std::mem::replace(next, *next + process.threads.len() as u32);
+            Some((process, first))
+        })
+    }
+
+    /// The place in `processes` of a thread's process.
+    #[inline]
+    pub fn process_index(&self, thread: u32) -> usize {
+        self.threads[thread as usize].0 as usize
+    }
+
+    #[inline]
+    pub fn process(&self, thread: u32) -> &Process {
+        &self.processes[self.process_index(thread)]
+    }
+
+    #[inline]
+    pub fn rank(&self, thread: u32) -> Rank {
+        self.process(thread).rank
+    }
+
+    #[inline]
+    pub fn timeline(&self, thread: u32) -> &Timeline {
+        &self.process(thread).threads[self.threads[thread as usize].1 as usize]
+    }
+
+    #[inline]
+    pub fn call(&self, thread: u32, segment: Segment) -> Call {
+        let timeline = self.timeline(thread);
+        let (enter, leave) = (timeline.enter(segment), timeline.leave(segment));
+        Call { enter, leave, rank: self.rank(thread).0, thread, segment: segment.0 }
+    }
+
+    /// The path of a segment; of a blend, its first.
+    #[inline]
+    pub fn path(&self, thread: u32, segment: u32) -> PathId {
+        let timeline = self.timeline(thread);
+        timeline.activities[segment as usize].path().unwrap_or_else(|blend| {
+            timeline.blends[blend.index()].shares.first().map_or(PathId(0), |share| share.0)
+        })
+    }
+}
+
+/// Splits the ranks into at most `workers` consecutive shares of about equal size.
+pub(crate) fn split(mut processes: &mut [Process], workers: usize) -> Vec<&mut [Process]> {
+    let size = |process: &Process| 1 + process.threads.iter().map(|t| t.times.len()).sum::<usize>();
+    let mut left: usize = processes.iter().map(size).sum();
+    let mut shares = Vec::new();
+    for workers_left in (2..=workers.min(processes.len())).rev() {
+        let (mut count, mut taken) = (1, size(&processes[0]));
+        while count + workers_left <= processes.len()
+            && taken + size(&processes[count]) / 2 < left / workers_left
+        {
+            taken += size(&processes[count]);
+            count += 1;
+        }
+        let (share, rest) = processes.split_at_mut(count);
+        shares.push(share);
+        processes = rest;
+        left -= taken;
+    }
+    shares.push(processes);
+    shares
+}

@@ -1,0 +1,237 @@
+//! The result of an analysis. It serialises to the document of `report --json`.
+
+mod build;
+mod paths;
+mod stopped;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub(crate) use self::build::build;
+pub(crate) use self::paths::Names;
+use crate::WaitKind;
+
+/// Function names from the root down. They are text from the job: escape them where they are shown.
+pub type Path = Arc<[Arc<str>]>;
+
+/// All that Laggard says about a run. Times are seconds, and those of a path are exclusive.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Report {
+    /// Rises when a field changes its meaning.
+    pub schema_version: u32,
+    /// The run as a whole.
+    pub run: RunSummary,
+    /// How well it used its ranks.
+    pub efficiency: Efficiency,
+    /// What is missing, repaired or doubtful.
+    pub notices: Vec<ReportNotice>,
+    /// What to change, the costliest first.
+    pub findings: Vec<Finding>,
+    /// The ranks that ended early, the most telling first.
+    pub stopped: Vec<StoppedRanks>,
+    /// Every MPI call of the input.
+    pub calls: Vec<CallRow>,
+    /// Who waited, and where.
+    pub waits: Vec<WaitRow>,
+    /// Who caused the waiting, and where.
+    pub delays: Vec<DelayRow>,
+    /// Waiting that no delay accounts for.
+    pub unexplained_seconds: f64,
+    /// The activities that set the length of the run.
+    pub critical_path: Vec<PathRow>,
+    /// The call paths that take longer on the critical path than on the average rank.
+    pub critical_imbalance: Vec<ImbalanceRow>,
+    /// Always empty: no input has threads' use of resources.
+    pub threads: [(); 0],
+    /// Always empty: no input has the MPI library's use of memory.
+    pub mpi_memory: [(); 0],
+}
+
+/// The run as a whole.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct RunSummary {
+    /// The size of `MPI_COMM_WORLD`.
+    pub ranks: u32,
+    /// From the first event to the last.
+    pub seconds: f64,
+    /// Whether the input holds every rank from start to end.
+    pub complete: bool,
+    /// The MPI library's name and version.
+    pub mpi_library: Option<String>,
+    /// The program's name.
+    pub program: Option<String>,
+}
+
+/// The main part of the run: from when all ranks have left `MPI_Init` until all have entered
+/// `MPI_Finalize`. The three efficiencies are POP's, and `None` if nothing is known of that time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Efficiency {
+    /// The product of the next two: the share of time that the average rank spends outside MPI.
+    pub parallel: Option<f64>,
+    /// The mean time outside MPI over the longest.
+    pub load_balance: Option<f64>,
+    /// The longest time outside MPI over `seconds`.
+    pub communication: Option<f64>,
+    /// The length of the main part.
+    pub seconds: f64,
+    /// The same, summed over all threads of all ranks. The fields below are parts of it.
+    pub total_seconds: f64,
+    /// Waiting for other ranks or threads.
+    pub waiting_seconds: f64,
+    /// The part of the waiting that is due to ranks leaving `MPI_Init` at different times.
+    pub startup_waiting_seconds: f64,
+    /// Time in MPI that is not waiting.
+    pub mpi_seconds: f64,
+    /// Time in which measurement was off.
+    pub unrecorded_seconds: f64,
+}
+
+/// Something that is missing, repaired or doubtful.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ReportNotice {
+    /// A stable name for scripts.
+    pub code: &'static str,
+    /// What happened, and what it means for the result.
+    pub message: String,
+}
+
+/// One thing that the user should know about the run's speed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Finding {
+    /// A stable name for scripts.
+    pub kind: &'static str,
+    /// What was found. The first sentence stands alone.
+    pub message: String,
+    /// What to try.
+    pub advice: String,
+    /// The ranks concerned, in order. For a delay, those that cause the bulk of it.
+    pub ranks: Vec<u32>,
+    /// The time lost, summed over ranks.
+    pub seconds: f64,
+    /// The function that holds the excess.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    /// Where that is, as `file:line`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// How most of a delay was spent, such as `computing` or `io`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent: Option<&'static str>,
+}
+
+/// Ranks that ended early in the same place and for the same reason.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct StoppedRanks {
+    /// The ranks, in order.
+    pub ranks: Vec<u32>,
+    /// `abort`, `exit`, `signal` or `unknown`.
+    pub cause: &'static str,
+    /// The code of the abort, or the number of the signal.
+    pub code: Option<i32>,
+    /// The MPI call that they were in, or else the last one that they left.
+    pub call: Option<String>,
+    /// Whether they were inside `call`.
+    pub in_call: bool,
+    /// How long after the start of the run the first of them stopped.
+    pub first_seconds: f64,
+    /// The same for the last.
+    pub last_seconds: f64,
+    /// Where they were, from the root down.
+    pub stack: Vec<StackFrame>,
+    /// All but the stack, in words.
+    pub message: String,
+}
+
+/// One level of a stack.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct StackFrame {
+    /// The function.
+    pub function: String,
+    /// Where it was, as `file:line`.
+    pub source: Option<String>,
+}
+
+/// All calls of one MPI function on one rank.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CallRow {
+    /// Its C name.
+    pub function: Arc<str>,
+    /// The rank.
+    pub rank: u32,
+    /// How often it was called.
+    pub count: u64,
+    /// The time inside it.
+    pub seconds: f64,
+    /// The payload that its calls started.
+    pub bytes_sent: u64,
+}
+
+/// The waiting of one kind, in one call path on one rank.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct WaitRow {
+    /// What was waited for.
+    pub kind: WaitKind,
+    /// Where.
+    pub path: Path,
+    /// Who waited.
+    pub rank: u32,
+    /// How long.
+    pub seconds: f64,
+    /// The part during which a message that the rank took later had already been sent.
+    pub wrong_order_seconds: f64,
+    /// Its classes, among waits of all kinds.
+    #[serde(flatten)]
+    pub classes: WaitClasses,
+    /// For late senders and receivers, its classes among those two kinds alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub point_to_point: Option<WaitClasses>,
+}
+
+/// Two ways to divide waiting: by its cause, and by its effect.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct WaitClasses {
+    /// Not due to the other side's own waiting.
+    pub direct_seconds: f64,
+    /// Due to the other side's own waiting.
+    pub indirect_seconds: f64,
+    /// Made others wait in turn.
+    pub propagating_seconds: f64,
+    /// Did not.
+    pub terminal_seconds: f64,
+}
+
+/// The waiting of one kind that one call path on one rank caused.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct DelayRow {
+    /// The kind of waiting that was finally suffered.
+    pub kind: WaitKind,
+    /// Where the delay was.
+    pub path: Path,
+    /// Who caused it.
+    pub rank: u32,
+    /// Waiting for this rank.
+    pub short_term_seconds: f64,
+    /// Waiting for ranks that were late because they had waited for this one.
+    pub long_term_seconds: f64,
+}
+
+/// Time in one call path on one rank.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PathRow {
+    /// The call path.
+    pub path: Path,
+    /// The rank.
+    pub rank: u32,
+    /// The time.
+    pub seconds: f64,
+}
+
+/// How much longer a call path takes on the critical path than on the average rank.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ImbalanceRow {
+    /// The call path.
+    pub path: Path,
+    /// The difference.
+    pub seconds: f64,
+}

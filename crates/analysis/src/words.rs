@@ -1,0 +1,40 @@
+//! Figures as people read them.
+
+/// A duration to three digits, in the unit that suits it: "1.25 s", "340 µs".
+pub fn describe_seconds(seconds: f64) -> String {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    match units.into_iter().find(|(unit, _)| seconds >= unit * 0.9995) {
+        Some((unit, name)) => {
+            let value = seconds / unit;
+            let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+            format!("{value:.decimals$} {name}")
+        }
+        None if seconds < 0.5e-9 => "0 s".to_owned(),
+        None => format!("{:.0} ns", seconds * 1e9),
+    }
+}
+
+/// A fraction as a percentage: "38%", "2.5%".
+pub fn describe_share(share: f64) -> String {
+    let percent = share.max(0.0) * 100.0;
+    let decimals = usize::from((0.05..9.95).contains(&percent));
+    format!("{percent:.decimals$}%")
+}
+
+/// A number with its noun: "1 send", "3 sends".
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Nanoseconds as seconds, rounded to a nanosecond.
+pub(crate) fn seconds(nanos: f64) -> f64 {
+    // Adding zero turns the negative zero of an empty sum into the ordinary one.
+    nanos.round() / 1e9 + 0.0
+}
+
+#[test]
+fn figures_have_three_digits_and_a_fitting_unit() {
+    let described = [1234.5, 0.99999, 0.0456, 3.4e-4, 7e-9, 0.0].map(describe_seconds);
+    assert_eq!(described, ["1234 s", "1.00 s", "45.6 ms", "340 µs", "7 ns", "0 s"]);
+    assert_eq!([0.381, 0.025, 0.0, 1.0].map(describe_share), ["38%", "2.5%", "0%", "100%"]);
+}

@@ -1,0 +1,166 @@
+//! The report as one screen of plain words.
+
+use std::io::{self, Write};
+
+use laggard_analysis::{
+    Efficiency, Finding, Report, StoppedRanks, describe_seconds, describe_share,
+};
+use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
+
+use crate::sanitise;
+
+const WIDTH: usize = 80;
+const MOST_FINDINGS: usize = 3;
+const MOST_NOTICES: usize = 6;
+const MOST_STOPPED: usize = 4;
+const MOST_FRAMES: usize = 6;
+/// A C++ name can be pages long. The JSON report has it whole.
+const LONGEST_WORD: usize = 120;
+const LONGEST_PARAGRAPH: usize = 900;
+
+/// Writes how efficient the run was, what it lost, why, and what to try.
+pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let mut page = Page::default();
+    page.paragraph("", &title(report));
+    if !report.stopped.is_empty() {
+        page.gap();
+        page.paragraph("", "The job did not run to its end:");
+        report.stopped.iter().take(MOST_STOPPED).for_each(|group| page.stopped(group));
+        let rest: usize = report.stopped.iter().skip(MOST_STOPPED).map(|g| g.ranks.len()).sum();
+        page.more("- ", rest, "stopped rank");
+    }
+    page.gap();
+    page.efficiency(&report.efficiency);
+
+    let mut number = 0;
+    for finding in report.findings.iter().take(MOST_FINDINGS) {
+        page.gap();
+        number += usize::from(finding.seconds > 0.0);
+        page.finding(
+            finding,
+            &if finding.seconds > 0.0 { format!("{number}. ") } else { String::new() },
+        );
+    }
+    if report.findings.len() > MOST_FINDINGS {
+        page.gap();
+        page.more("", report.findings.len() - MOST_FINDINGS, "finding");
+    }
+
+    if !report.notices.is_empty() {
+        page.gap();
+    }
+    for notice in report.notices.iter().take(MOST_NOTICES) {
+        page.paragraph("Note: ", &notice.message);
+    }
+    page.more("Note: ", report.notices.len().saturating_sub(MOST_NOTICES), "note");
+    out.write_all(page.0.as_bytes())?;
+    out.flush()
+}
+
+fn title(report: &Report) -> String {
+    let run = &report.run;
+    let program =
+        run.program.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("The job");
+    let ranks = if run.ranks == 1 { "rank" } else { "ranks" };
+    let library = run.mpi_library.as_ref().map_or(String::new(), |name| format!(" ({name})"));
+    let (length, partial) = (
+        describe_seconds(run.seconds),
+        if run.complete { "" } else { " The input is incomplete." },
+    );
+    format!("{program} ran for {length} on {} {ranks}{library}.{partial}", run.ranks)
+}
+
+fn shorten(text: &str, longest: usize) -> String {
+    match text.char_indices().nth(longest) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+#[derive(Default)]
+struct Page(String);
+
+impl Page {
+    fn gap(&mut self) {
+        self.0.push('\n');
+    }
+
+    /// All text goes through here. Lines after the first are indented as far as `label` reaches.
+    fn paragraph(&mut self, label: &str, text: &str) {
+        let words: Vec<_> = sanitise(text).split(' ').map(|w| shorten(w, LONGEST_WORD)).collect();
+        let text = shorten(&words.join(" "), LONGEST_PARAGRAPH);
+        let indent = " ".repeat(label.len());
+        let options = Options::new(WIDTH)
+            .initial_indent(label)
+            .subsequent_indent(&indent)
+            .break_words(false)
+            .word_separator(WordSeparator::AsciiSpace)
+            .word_splitter(WordSplitter::NoHyphenation)
+            .wrap_algorithm(WrapAlgorithm::FirstFit);
+        self.0 += &textwrap::fill(&text, options);
+        self.0.push('\n');
+    }
+
+    fn more(&mut self, label: &str, count: usize, noun: &str) {
+        if count > 0 {
+            let plural = if count == 1 { "" } else { "s" };
+            self.paragraph(
+                label,
+                &format!("`laggard report --json` has {count} more {noun}{plural}."),
+            );
+        }
+    }
+
+    fn efficiency(&mut self, efficiency: &Efficiency) {
+        let Efficiency {
+            parallel: Some(parallel),
+            load_balance: Some(balance),
+            communication: Some(communication),
+            ..
+        } = *efficiency
+        else {
+            return self.paragraph("", "Too little was recorded to say how efficient the run was.");
+        };
+        let [parallel, balance, communication] =
+            [parallel, balance, communication].map(describe_share);
+        let text = format!("{parallel} (load balance {balance}, communication {communication})");
+        self.paragraph("Efficiency:       ", &text);
+        let part = |seconds: f64| {
+            let share = describe_share(seconds / efficiency.total_seconds);
+            format!("{}, {share} of all ranks' time", describe_seconds(seconds))
+        };
+        let mut waiting = part(efficiency.waiting_seconds);
+        if efficiency.startup_waiting_seconds > 0.01 * efficiency.total_seconds {
+            let startup = describe_seconds(efficiency.startup_waiting_seconds);
+            waiting += &format!("; {startup} of it from an uneven start");
+        }
+        self.paragraph("Lost to waiting:  ", &waiting);
+        self.paragraph("Other MPI time:   ", &part(efficiency.mpi_seconds));
+        if efficiency.unrecorded_seconds > 0.001 * efficiency.total_seconds {
+            self.paragraph("Not recorded:     ", &part(efficiency.unrecorded_seconds));
+        }
+    }
+
+    fn finding(&mut self, finding: &Finding, label: &str) {
+        let indent = " ".repeat(label.len());
+        let (headline, detail) = match finding.message.find(". ") {
+            Some(end) => (&finding.message[..=end], Some(&finding.message[end + 2..])),
+            None => (&finding.message[..], None),
+        };
+        self.paragraph(label, headline);
+        if let Some(detail) = detail {
+            self.paragraph(&indent, detail);
+        }
+        self.paragraph(&format!("{indent}Try: "), &finding.advice);
+    }
+
+    fn stopped(&mut self, group: &StoppedRanks) {
+        self.paragraph("- ", &group.message);
+        for frame in group.stack.iter().rev().take(MOST_FRAMES) {
+            let source =
+                frame.source.as_ref().map_or(String::new(), |source| format!(" ({source})"));
+            self.paragraph("    in ", &format!("{}{source}", frame.function));
+        }
+        self.more("    ", group.stack.len().saturating_sub(MOST_FRAMES), "frame");
+    }
+}
