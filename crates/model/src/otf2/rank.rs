@@ -180,7 +180,7 @@ pub(super) fn identify_clocks(ranks: &mut [LoadedRank], tables: &Tables) {
         rank.process.clock = if measured {
             let lost = rank.problems.any(&[Problem::NoLocalDefinitions]);
             Clock { id: own, unaligned: lost || rank.clock_offsets == 1 }
-        } else if tables.regions.from_eztrace {
+        } else if tables.regions.eztrace_end.is_some() {
             Clock { id: own, unaligned: true }
         } else {
             Clock { id: if several_nodes { place.node } else { 0 }, unaligned: several_nodes }

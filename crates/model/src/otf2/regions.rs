@@ -101,7 +101,8 @@ pub(super) struct Regions {
     pub(super) outside: Region,
     pub(super) paused: Region,
     pub(super) idle: Region,
-    pub(super) from_eztrace: bool,
+    /// The region in which EZTrace ends, and by which its archives are known.
+    pub(super) eztrace_end: Option<RegionId>,
 }
 
 impl Regions {
@@ -114,7 +115,7 @@ impl Regions {
             paused: plain("(measurement off)", RegionKind::Unrecorded),
             idle: plain("(idle thread)", RegionKind::IdleThread),
             sources: Vec::new(),
-            from_eztrace: all.regions.iter().any(|r| all.text(r.name) == "EZTrace finalize"),
+            eztrace_end: None,
         };
         regions.sources.resize(regions.idle.id.index() + 1, None);
         let marks_mpi = all.regions.iter().any(|region| region.paradigm == paradigm::MPI);
@@ -126,6 +127,9 @@ impl Regions {
                 let known = !role.is_mpi() && !file.is_empty() && line > 0;
                 regions.sources.push(known.then(|| SourceLine { file: file.into(), line }));
             }
+            if name == "EZTrace finalize" {
+ regions.eztrace_end = Some(id);
+}
             regions.by_id.insert(region.id, Region { id, role });
         }
         regions

@@ -36,7 +36,7 @@ impl Replay<'_, '_> {
         if self.finalize.is_some() && inside.is_none() {
             return Ending::Finished;
         }
-        if !is_cut && self.finalize.is_none() && !self.tables.regions.from_eztrace {
+        if !is_cut && self.finalize.is_none() && self.tables.regions.eztrace_end.is_none() {
             self.note(Problem::NoFinalize);
         }
         let cause = match (self.init, inside) {

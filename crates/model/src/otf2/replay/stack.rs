@@ -138,7 +138,11 @@ impl Replay<'_, '_> {
     /// Drops the frames above the latest enter of `region`, and says whether there is one.
     #[cold]
     fn unwind_to(&mut self, region: Region) -> bool {
-        self.note(Problem::Unbalanced);
+        // EZTrace's last region overlaps the end of the thread, which does no harm.
+        let (end, top) = (self.tables.regions.eztrace_end, self.stack.last());
+        if end.is_none_or(|end| end != region.id && top.is_none_or(|top| top.region.id != end)) {
+            self.note(Problem::Unbalanced);
+        }
         let mut nearest = self.stack.iter().rev().take(LONGEST_SEARCH);
         let above = nearest.position(|frame| frame.region.id == region.id);
         above.inspect(|above| self.abandon_frames(self.stack.len() - above)).is_some()
