@@ -87,7 +87,7 @@ impl<'a> Loader<'a> {
             }
         }
         let RankState { mut loaded, forks, loose_ends } = state;
-        forks.release_workers(&mut loaded.process.threads);
+        forks.add_serial_ends(&mut loaded.process.threads);
         loose_ends.tie(&mut loaded);
         (loaded.process.calls, loaded.without_records) = scratch.totals.take();
         Ok(loaded)

@@ -128,8 +128,8 @@ impl Regions {
                 regions.sources.push(known.then(|| SourceLine { file: file.into(), line }));
             }
             if name == "EZTrace finalize" {
- regions.eztrace_end = Some(id);
-}
+                regions.eztrace_end = Some(id);
+            }
             regions.by_id.insert(region.id, Region { id, role });
         }
         regions

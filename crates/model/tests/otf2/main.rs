@@ -26,7 +26,8 @@ fn load(anchor: &Path) -> Run {
 fn report(mut run: Run) -> Report {
     let report = analyse(&mut run, &Options { workers: 2 }, &|_, _| {});
     let waiting: f64 = report.waits.iter().map(|wait| wait.seconds).sum();
-    let caused: f64 = report.delays.iter().map(|d| d.short_term_seconds + d.long_term_seconds).sum();
+    let caused: f64 =
+        report.delays.iter().map(|d| d.short_term_seconds + d.long_term_seconds).sum();
     let lost = waiting - caused - report.unexplained_seconds;
     assert!(lost.abs() <= 1e-6 * (1.0 + waiting), "{lost} s of {waiting} s are unaccounted for");
     report

@@ -70,7 +70,10 @@ fn receives_match_in_posting_order_however_many_are_open() {
     let receiver = (0..200).fold(script.rank(1), |rank, id| rank.call("MPI_Irecv", 1, &post(id)));
     let complete = |id| format!("MpiIrecv 0 0 7 8 {}", 32 * id);
     let rest: Vec<_> = (0..199).map(complete).collect();
-    receiver.call("MPI_Wait", 22, &complete(199)).call("MPI_Waitall", 23, &rest.join("; ")).finalize(50);
+    receiver
+        .call("MPI_Wait", 22, &complete(199))
+        .call("MPI_Waitall", 23, &rest.join("; "))
+        .finalize(50);
     check(&script, &["LateSender 1 main/MPI_Wait 20"], &["0 main/slow 20"], &[]);
 }
 
@@ -79,14 +82,15 @@ fn hybrid() -> Script {
     let mut script = Script::new(2);
     script.define("Group 2 5 3 0 0 1; Comm 5 2");
     let master = script.rank(0).enter("step").work("serial", 11);
-    let master = master.events("ThreadFork 2; ThreadTeamBegin 5").enter("parallel").work("loop", 21);
-    let master = master.work("barrier", 51).leave("parallel").events("ThreadTeamEnd 5; ThreadJoin");
-    master.leave("step").finalize(56);
+    let master =
+        master.events("ThreadFork 2; ThreadTeamBegin 5").enter("parallel").work("loop", 21);
+    let master = master.work("barrier", 61).leave("parallel").events("ThreadTeamEnd 5; ThreadJoin");
+    master.leave("step").finalize(66);
     let worker = script.thread(0, 1).at(11).events("ThreadTeamBegin 5").enter("parallel");
-    let worker = worker.work("loop", 21).work("extra", 51).call("MPI_Send", 51, "MpiSend 1 0 7 8");
-    worker.work("barrier", 51).leave("parallel").events("ThreadTeamEnd 5");
+    let worker = worker.work("loop", 21).work("extra", 61).call("MPI_Send", 61, "MpiSend 1 0 7 8");
+    worker.work("barrier", 61).leave("parallel").events("ThreadTeamEnd 5");
     let other = script.rank(1).enter("step").work("serial", 11).enter("parallel").work("loop", 21);
-    other.leave("parallel").call("MPI_Recv", 51, "MpiRecv 0 0 7 8").leave("step").finalize(56);
+    other.leave("parallel").call("MPI_Recv", 61, "MpiRecv 0 0 7 8").leave("step").finalize(66);
     script
 }
 
@@ -96,17 +100,18 @@ fn a_late_worker_is_blamed_under_its_masters_path_for_threads_and_ranks() {
     let worker = [
         "main/step/(idle thread) 1-11",
         "main/step/parallel/loop 11-21",
-        "main/step/parallel/extra 21-51",
-        "(idle thread) 51-56",
+        "main/step/parallel/extra 21-61",
+        "(idle thread) 61-66",
     ];
     assert_eq!(segments(&run, &run.processes[0].threads[1]), worker);
     let waits = [
         "IdleThread 0 (idle thread) 5",
         "IdleThread 0 main/step/(idle thread) 10",
-        "LateSender 1 main/step/MPI_Recv 30",
-        "WaitAtOmpBarrier 0 main/step/parallel/barrier 30",
+        "LateSender 1 main/step/MPI_Recv 40",
+        "WaitAtOmpBarrier 0 main/step/parallel/barrier 40",
     ];
-    let causes = ["0 main/step/parallel/extra 60", "0 main/step/serial 10", "0 main/tidy 5"];
+    // The worker had itself idled for a fifth of the time by which it kept rank 1 waiting.
+    let causes = ["0 main/step/parallel/extra 72", "0 main/step/serial 18", "0 main/tidy 5"];
     check(&hybrid(), &waits, &causes, &[]);
 }
 
@@ -115,8 +120,15 @@ fn teams_of_version_1_have_no_records_on_the_workers() {
     let mut script = Script::new(1);
     let master = script.rank(0).work("serial", 11).events("OmpFork 2").enter("parallel");
     master.work("loop", 41).work("barrier", 41).leave("parallel").events("OmpJoin").finalize(41);
-    script.thread(0, 1).at(11).enter("parallel").work("loop", 21).work("barrier", 41).leave("parallel");
-    let waits = ["IdleThread 0 main/(idle thread) 10", "WaitAtOmpBarrier 0 main/parallel/barrier 20"];
+    script
+        .thread(0, 1)
+        .at(11)
+        .enter("parallel")
+        .work("loop", 21)
+        .work("barrier", 41)
+        .leave("parallel");
+    let waits =
+        ["IdleThread 0 main/(idle thread) 10", "WaitAtOmpBarrier 0 main/parallel/barrier 20"];
     check(&script, &waits, &["0 main/parallel/loop 20", "0 main/serial 10"], &[]);
 }
 
@@ -193,7 +205,11 @@ fn a_non_blocking_collective_without_records_is_named_and_shifts_nothing() {
     let mut script = Script::new(2);
     for (rank, arrives) in [(0, 5), (1, 25)] {
         let thread = script.rank(rank).call("MPI_Iallreduce", 2, "MpiCollectiveBegin");
-        thread.work("MPI_Wait", 5).work("slow", arrives).call("MPI_Barrier", 26, BARRIER).finalize(30);
+        thread
+            .work("MPI_Wait", 5)
+            .work("slow", arrives)
+            .call("MPI_Barrier", 26, BARRIER)
+            .finalize(30);
     }
     let waits = ["WaitAtBarrier 0 main/MPI_Barrier 20"];
     let report = check(&script, &waits, &["1 main/slow 20"], &["calls_without_records"]);
@@ -206,7 +222,11 @@ fn collective_io_has_waits_and_causes() {
     script.define("IoHandle 3 0");
     for (rank, arrives) in [(0, 1), (1, 21)] {
         let records = "IoOperationBegin 3 2 512; IoOperationComplete 3 512";
-        script.rank(rank).work("slow", arrives).call("MPI_File_write_all", 25, records).finalize(30);
+        script
+            .rank(rank)
+            .work("slow", arrives)
+            .call("MPI_File_write_all", 25, records)
+            .finalize(30);
     }
     check(&script, &["WaitAtFileIo 0 main/MPI_File_write_all 20"], &["1 main/slow 20"], &[]);
 }
@@ -246,7 +266,12 @@ fn pairs_after_a_pause_count_if_both_sides_missed_the_same() {
     let mut script = Script::new(2);
     script.rank(0).pause(10).work("slow", 30).call("MPI_Send", 31, "MpiSend 1 0 7 8").finalize(50);
     script.rank(1).pause(10).call("MPI_Recv", 31, "MpiRecv 0 0 7 8").finalize(50);
-    check(&script, &["LateSender 1 main/MPI_Recv 20"], &["0 main/slow 20"], &["measurement_paused"]);
+    check(
+        &script,
+        &["LateSender 1 main/MPI_Recv 20"],
+        &["0 main/slow 20"],
+        &["measurement_paused"],
+    );
 }
 
 #[test]
@@ -255,7 +280,8 @@ fn pairs_after_a_pause_that_hid_one_side_are_left_out_and_not_shifted() {
     let sender = script.rank(0).pause(10);
     let sender = sender.work("slow", 30).call("MPI_Send", 31, "MpiSend 1 0 7 8");
     sender.call("MPI_Barrier", 32, BARRIER).finalize(50);
-    let receiver = script.rank(1).call("MPI_Recv", 5, "MpiRecv 0 0 7 8").call("MPI_Barrier", 6, BARRIER);
+    let receiver =
+        script.rank(1).call("MPI_Recv", 5, "MpiRecv 0 0 7 8").call("MPI_Barrier", 6, BARRIER);
     receiver.call("MPI_Recv", 31, "MpiRecv 0 0 7 8").call("MPI_Barrier", 32, BARRIER).finalize(50);
     let run = script.load();
     assert_eq!(codes(&run), ["measurement_paused", "doubtful_pairs"]);
@@ -268,9 +294,15 @@ fn pairs_after_a_pause_that_hid_one_side_are_left_out_and_not_shifted() {
 fn a_receive_that_never_completes_does_not_hand_its_message_to_the_next() {
     let mut script = Script::new(2);
     let sender = script.rank(0).call("MPI_Send", 2, "MpiSend 1 0 7 8").work("slow", 22);
-    sender.call("MPI_Send", 23, "MpiSend 1 0 7 8").call("MPI_Send", 24, "MpiSend 1 0 9 8").finalize(50);
+    sender
+        .call("MPI_Send", 23, "MpiSend 1 0 7 8")
+        .call("MPI_Send", 24, "MpiSend 1 0 9 8")
+        .finalize(50);
     let receiver = script.rank(1).call("MPI_Irecv", 1, "MpiIrecvRequest 4").work("MPI_Wait", 2);
-    receiver.call("MPI_Recv", 23, "MpiRecv 0 0 7 8").call("MPI_Recv", 24, "MpiRecv 0 0 9 8").finalize(50);
+    receiver
+        .call("MPI_Recv", 23, "MpiRecv 0 0 7 8")
+        .call("MPI_Recv", 24, "MpiRecv 0 0 9 8")
+        .finalize(50);
     let run = script.load();
     assert_eq!(codes(&run), ["requests_not_completed", "doubtful_pairs"]);
     let receives = run.processes[1].threads[0].receives.iter();

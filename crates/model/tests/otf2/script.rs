@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use laggard_model::Run;
-use tempfile::{TempDir, tempdir};
+use tempfile::TempDir;
 
 use crate::{load, traces};
 
@@ -81,7 +81,9 @@ impl Script {
     pub fn write(&self) -> (TempDir, PathBuf) {
         static PROGRAM: LazyLock<PathBuf> =
             LazyLock::new(|| traces::build_with_libotf2("crates/model/tests/otf2/write_archive.c"));
-        let folder = tempdir().unwrap();
+        let mut folder = TempDir::with_prefix("script").unwrap();
+        // These traces are also the best seeds for the fuzzer.
+        folder.disable_cleanup(std::env::var_os("KEEP_TRACES").is_some());
         let script = folder.path().join("script");
         fs::write(&script, self.lines.join("\n") + "\n").unwrap();
         let mut writer = Command::new(&*PROGRAM);

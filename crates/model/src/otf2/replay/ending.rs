@@ -15,9 +15,8 @@ impl Replay<'_, '_> {
         let last = Segment(self.segments() as u32 - 1);
         if thread == 0 {
             self.state.loaded.process.ending = self.ending(is_cut, tree);
-            let after_init = self.init.and_then(|init| self.timeline.times.get(init.index() + 1));
-            let start = *after_init.unwrap_or(&self.timeline.times[0]);
-            self.state.forks.span = Some((start, self.finalize.unwrap_or(last)));
+            let first = self.init.map_or(Segment(0), |init| Segment(init.0 + 1).min(last));
+            self.state.forks.span = Some((first, self.finalize.unwrap_or(last)));
         } else if self.idle == Some(last) && !is_cut {
             self.state.forks.idle_at_end.push(thread);
         }

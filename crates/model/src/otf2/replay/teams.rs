@@ -10,6 +10,9 @@ use crate::otf2::problems::Problem;
 use crate::otf2::regions::Region;
 use crate::{Activity, Nanos, PathId, Segment, TeamEvent, TeamEventKind, Timeline};
 
+/// The workers meet the main thread when they start, as if at a fork. Otherwise all that it did
+/// before, `MPI_Init` above all, would share the blame for their first idling.
+const FIRST_TEAM: u32 = u32::MAX - 1;
 /// The team of all workers, which the main thread releases at its end as if by a fork.
 const LAST_TEAM: u32 = u32::MAX;
 /// Before OTF2 1.2 teams had no ids. They are told apart by their size, with this bit set.
@@ -36,8 +39,9 @@ pub(super) struct Membership {
 pub(in crate::otf2) struct Forks {
     /// Each team's forks in order of time. Those of the unnamed teams are all under [`UNNAMED`].
     by_team: FxHashMap<u32, Vec<Fork>>,
-    /// The main thread's time from which its workers count as idle, and its segment until which.
-    pub(super) span: Option<(Nanos, Segment)>,
+    /// The main thread's segments from and until whose enters its workers count as idle.
+    pub(super) span: Option<(Segment, Segment)>,
+    has_first_team: bool,
     /// The workers that end in an idle segment.
     pub(super) idle_at_end: Vec<usize>,
 }
@@ -49,24 +53,24 @@ impl Forks {
         Some(forks[forks.partition_point(|fork| fork.time <= time).saturating_sub(1)])
     }
 
-    /// Lets the workers idle through the serial end of the program.
-    pub(in crate::otf2) fn release_workers(self, threads: &mut [Timeline]) {
-        let (Some((_, last)), Some(main)) = (self.span, threads.first()) else { return };
-        let (end, mut released) = (main.enter(last), false);
-        let event = |kind, segment| TeamEvent { team: LAST_TEAM, kind, segment };
+    /// Gives the main thread its part in the first team, and lets the workers idle until its end.
+    pub(in crate::otf2) fn add_serial_ends(self, threads: &mut [Timeline]) {
+        let (Some((first, last)), [main, workers @ ..]) = (self.span, threads) else { return };
+        let mut has_last_team = false;
         for worker in self.idle_at_end {
-            let worker = &mut threads[worker];
-            let idle = Segment(worker.activities.len() as u32 - 1);
-            if worker.leave(idle) < end {
-                worker.times[idle.index() + 1] = end;
-                worker.team_events.push(event(TeamEventKind::Idle, idle));
-                released = true;
+            let worker = &mut workers[worker - 1];
+            let segment = Segment(worker.activities.len() as u32 - 1);
+            if worker.leave(segment) < main.enter(last) {
+                worker.times[segment.index() + 1] = main.enter(last);
+                let kind = TeamEventKind::Idle;
+                worker.team_events.push(TeamEvent { team: LAST_TEAM, kind, segment });
+                has_last_team = true;
             }
         }
-        if released {
-            let events = &mut threads[0].team_events;
-            let place = events.partition_point(|event| event.segment <= last);
-            events.insert(place, event(TeamEventKind::Fork, last));
+        let forks = [(self.has_first_team, FIRST_TEAM, first), (has_last_team, LAST_TEAM, last)];
+        for (_, team, segment) in forks.into_iter().filter(|fork| fork.0) {
+            let place = main.team_events.partition_point(|event| event.segment <= segment);
+            main.team_events.insert(place, TeamEvent { team, kind: TeamEventKind::Fork, segment });
         }
     }
 }
@@ -83,7 +87,7 @@ impl Replay<'_, '_> {
     }
 
     pub(super) fn begin_team(&mut self, team: u32) {
-        // An undefined id must not pass for the last team.
+        // An undefined id must not pass for the first or the last team.
         let team = team & !UNNAMED;
         match self.fork.take() {
             Some(segment) => self.lead(team, team, segment),
@@ -107,8 +111,7 @@ impl Replay<'_, '_> {
             let segment = match self.idle.take() {
                 Some(idle) if idle.index() + 1 == self.segments() => idle,
                 _ => {
-                    let span = self.state.forks.span.filter(|_| self.segments() == 0);
-                    let since = span.map_or(self.now, |(start, _)| start.min(self.now));
+                    let since = self.start_worker(activity).unwrap_or(self.now);
                     self.timeline.begin(since, activity)
                 }
             };
@@ -116,6 +119,18 @@ impl Replay<'_, '_> {
             self.team_event(team, TeamEventKind::Idle, segment);
         }
         self.resume();
+    }
+
+    /// Begins the timeline of a worker that the main thread starts late, and gives the time.
+    fn start_worker(&mut self, idle: Activity) -> Option<Nanos> {
+        let (first, _) = self.state.forks.span.filter(|_| self.segments() == 0)?;
+        let start = self.state.loaded.process.threads[0].enter(first);
+        (start < self.now).then(|| {
+            let segment = self.timeline.begin(start, idle);
+            self.team_event(FIRST_TEAM, TeamEventKind::Idle, segment);
+            self.state.forks.has_first_team = true;
+            start
+        })
     }
 
     pub(super) fn end_team(&mut self) {
