@@ -3,13 +3,17 @@
 use std::any::Any;
 use std::panic::resume_unwind;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Mutex, PoisonError};
 
 use bytemuck::Pod;
+
+use crate::column;
 
 /// Collective operations among the workers. Every worker makes the same calls in the same order.
 ///
 /// All that travels is plain data, so an implementation may as well send it between machines.
-pub(crate) trait Exchange {
+/// A worker may read its partition from several threads, but makes exchanges from only one.
+pub(crate) trait Exchange: Sync {
     /// This worker's number.
     fn worker(&self) -> usize;
 
@@ -40,13 +44,18 @@ pub(crate) trait Exchange {
     fn scatter<T: Pod + Send>(&self, mut items: Vec<T>, counts: &[usize]) -> Vec<T> {
         let mut outgoing = self.lists();
         if self.worker() == 0 {
-            for (list, &count) in outgoing.iter_mut().zip(counts).rev() {
-                *list = if count == items.len() {
-                    std::mem::take(&mut items)
-                } else {
-                    items.split_off(items.len() - count)
-                };
+            // The longest share stays in the allocation, and the others are copied out.
+            let longest = (0..counts.len()).max_by_key(|&worker| counts[worker]).unwrap_or(0);
+            let mut rest = &items[..];
+            for (worker, &count) in counts.iter().enumerate() {
+                let share = rest.split_off(..count).expect("there is an item for each count");
+                if worker != longest {
+                    outgoing[worker] = column::collect(share.iter().copied());
+                }
             }
+            items.drain(..counts[..longest].iter().sum::<usize>());
+            items.truncate(counts[longest]);
+            outgoing[longest] = items;
         }
         concatenate(self.all_to_all(outgoing))
     }
@@ -90,7 +99,7 @@ type Parcel = Box<dyn Any + Send>;
 pub(crate) struct Threads {
     worker: usize,
     to: Vec<Sender<Parcel>>,
-    from: Vec<Receiver<Parcel>>,
+    from: Vec<Mutex<Receiver<Parcel>>>,
 }
 
 impl Exchange for Threads {
@@ -109,8 +118,28 @@ impl Exchange for Threads {
             to.send(Box::new(list)).expect(GONE);
         }
         let open = |parcel: Parcel| *parcel.downcast().expect("workers make the same exchanges");
-        self.from.iter().map(|from| open(from.recv().expect(GONE))).collect()
+        self.from.iter().map(|from| open(receive(from).expect(GONE))).collect()
     }
+}
+
+/// Workers in step are rarely far apart, and waking a thread takes longer than that.
+fn receive(from: &Mutex<Receiver<Parcel>>) -> Option<Parcel> {
+    const TRIES: usize = 100;
+    let from = from.lock().unwrap_or_else(PoisonError::into_inner);
+    let attempt = |_| from.try_recv().inspect_err(|_| std::thread::yield_now()).ok();
+    (0..TRIES).find_map(attempt).or_else(|| from.recv().ok())
+}
+
+/// Runs `main`, and meanwhile `side`, which makes no exchange. The passes do not load the workers
+/// evenly, as when one rank does all the waiting, and side work takes the CPUs that they leave.
+pub(crate) fn alongside<A, B: Send>(
+    main: impl FnOnce() -> A,
+    side: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    std::thread::scope(|scope| {
+        let side = scope.spawn(side);
+        (main(), side.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 /// Runs `work` on one thread for each input, and returns the first worker's result.
@@ -124,7 +153,7 @@ pub(crate) fn on_threads<I: Send, R: Send>(
         for to in 0..ends.len() {
             let (sender, receiver) = channel();
             ends[from].to.push(sender);
-            ends[to].from.push(receiver);
+            ends[to].from.push(Mutex::new(receiver));
         }
     }
     let work = &work;

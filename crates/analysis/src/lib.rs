@@ -6,6 +6,7 @@
 //! method.
 
 mod clocks;
+mod column;
 mod delays;
 mod exchange;
 mod findings;
@@ -32,7 +33,7 @@ pub use wait_kind::WaitKind;
 pub use words::{describe_seconds, describe_share};
 
 use crate::groups::Groups;
-use crate::partition::{Definitions, Partition};
+use crate::partition::{Definitions, Worker};
 
 /// Every pair of workers has a channel, so their number is bounded.
 const MOST_WORKERS: usize = 64;
@@ -57,7 +58,7 @@ pub fn analyse(run: &mut Run, options: &Options, progress: &(dyn Fn(u64, u64) + 
     let definitions = Definitions { tree: &run.tree, groups: Groups::new(&run.communicators) };
     let shares = partition::split(&mut run.processes, options.workers.clamp(1, MOST_WORKERS));
     let summary = exchange::on_threads(shares, |processes, exchange| {
-        passes::run(Partition::new(&definitions, processes, exchange), progress)
+        passes::run(&Worker::new(&definitions, processes, exchange), processes, progress)
     });
     report::build(run, summary)
 }

@@ -26,32 +26,57 @@ pub(crate) struct Call {
     pub segment: u32,
 }
 
-/// Consecutive ranks. Their threads are numbered from 0, rank by rank.
-pub(crate) struct Partition<'a, E> {
-    pub definitions: &'a Definitions<'a>,
-    pub processes: &'a mut [Process],
+/// One worker's place among the others.
+pub(crate) struct Worker<'a, E> {
+    definitions: &'a Definitions<'a>,
     pub exchange: E,
-    /// For each thread, its process and its place there.
-    threads: Vec<(u32, u32)>,
     /// The lowest rank of each worker but the first.
     boundaries: Vec<u32>,
-    /// The ranks of all partitions that end early, in order.
+    /// The ranks of all workers that end early, in order.
     stopped: Vec<u32>,
 }
 
-impl<'a, E: Exchange> Partition<'a, E> {
-    pub fn new(definitions: &'a Definitions, processes: &'a mut [Process], exchange: E) -> Self {
-        let threads_of = |(process, index): (&Process, u32)| {
-            (0..process.threads.len() as u32).map(move |thread| (index, thread))
-        };
-        let threads = processes.iter().zip(0..).flat_map(threads_of).collect();
+impl<'a, E: Exchange> Worker<'a, E> {
+    pub fn new(definitions: &'a Definitions, processes: &[Process], exchange: E) -> Self {
         let lowest = processes.first().map_or(u32::MAX, |process| process.rank.0);
         let boundaries = exchange.all_gather(&[lowest]).split_off(1);
         let stopped = processes.iter().filter(|process| process.ending != Ending::Finished);
         let stopped = exchange.all_gather(&stopped.map(|p| p.rank.0).collect::<Vec<_>>());
-        Partition { definitions, processes, exchange, threads, boundaries, stopped }
+        Worker { definitions, exchange, boundaries, stopped }
     }
 
+    /// A view of this worker's processes.
+    pub fn partition(&'a self, processes: &'a [Process]) -> Partition<'a, E> {
+        let threads_of = |(process, index): (&'a Process, u32)| {
+            process.threads.iter().map(move |timeline| Thread {
+                timeline,
+                rank: process.rank,
+                process: index,
+            })
+        };
+        let threads = processes.iter().zip(0..).flat_map(threads_of).collect();
+        let Worker { definitions, exchange, boundaries, stopped } = self;
+        Partition { definitions, processes, exchange, threads, boundaries, stopped }
+    }
+}
+
+struct Thread<'a> {
+    timeline: &'a Timeline,
+    rank: Rank,
+    process: u32,
+}
+
+/// Consecutive ranks. Their threads are numbered from 0, rank by rank.
+pub(crate) struct Partition<'a, E> {
+    pub definitions: &'a Definitions<'a>,
+    pub processes: &'a [Process],
+    pub exchange: &'a E,
+    threads: Vec<Thread<'a>>,
+    boundaries: &'a [u32],
+    stopped: &'a [u32],
+}
+
+impl<E: Exchange> Partition<'_, E> {
     /// The worker that owns a rank, or would if the input held it.
     #[inline]
     pub fn owner(&self, rank: u32) -> usize {
@@ -77,7 +102,7 @@ impl<'a, E: Exchange> Partition<'a, E> {
     /// The place in `processes` of a thread's process.
     #[inline]
     pub fn process_index(&self, thread: u32) -> usize {
-        self.threads[thread as usize].0 as usize
+        self.threads[thread as usize].process as usize
     }
 
     #[inline]
@@ -87,12 +112,12 @@ impl<'a, E: Exchange> Partition<'a, E> {
 
     #[inline]
     pub fn rank(&self, thread: u32) -> Rank {
-        self.process(thread).rank
+        self.threads[thread as usize].rank
     }
 
     #[inline]
     pub fn timeline(&self, thread: u32) -> &Timeline {
-        &self.process(thread).threads[self.threads[thread as usize].1 as usize]
+        self.threads[thread as usize].timeline
     }
 
     #[inline]

@@ -1,16 +1,17 @@
 //! What every worker does, in order.
 
-use laggard_model::Notice;
+use laggard_model::{Notice, Process};
 
 use crate::delays::{self, Delays};
-use crate::exchange::Exchange;
+use crate::exchange::{Exchange, alongside};
 use crate::matching::{Census, Matching};
-use crate::partition::Partition;
+use crate::partition::Worker;
 use crate::usage::{self, Usage};
+use crate::waits::Synchronisation;
 use crate::words::count;
 use crate::{clocks, waits};
 
-const STEPS: u64 = 7;
+const STEPS: u64 = 6;
 
 /// The results of all partitions, in no order. Only the first worker's is filled.
 pub(crate) struct Summary {
@@ -22,10 +23,12 @@ pub(crate) struct Summary {
 }
 
 pub(crate) fn run<E: Exchange>(
-    mut partition: Partition<E>,
+    worker: &Worker<E>,
+    processes: &mut [Process],
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Summary {
-    let is_first = partition.exchange.worker() == 0;
+    let exchange = &worker.exchange;
+    let is_first = exchange.worker() == 0;
     let mut done = 0;
     let mut step = || {
         done += 1;
@@ -34,20 +37,33 @@ pub(crate) fn run<E: Exchange>(
         }
     };
 
-    let matching = Matching::new(&partition);
+    let matching = Matching::new(&worker.partition(processes));
     let mut notices = matching.notices();
     step();
-    notices.extend(clocks::synchronise(&mut partition, &matching));
-    step();
-    let (waits, meetings, census) = waits::find(&partition, &matching);
+
+    // Looking for waits also shows whether the clocks can be right, which they nearly always are.
+    let offset = clocks::align(worker, processes, &matching);
+    let mut found = waits::find(&worker.partition(processes), &matching);
+    let violations = found.violations.of_all(exchange);
+    if violations.count > 0 {
+        drop(found);
+        clocks::repair(worker, processes, &matching);
+        found = waits::find(&worker.partition(processes), &matching);
+    }
+    notices.extend(clocks::notice(offset, &violations));
     let messages = matching.unmatched_messages;
     drop(matching);
     step();
-    let delays = delays::trace(&partition, &waits, meetings, &mut step);
-    let usage = usage::measure(&partition, &waits);
+
+    let partition = worker.partition(processes);
+    let Synchronisation { waits, meetings, sent, census, .. } = found;
+    let spans = usage::spans(&partition);
+    let (delays, usage) = alongside(
+        || delays::trace(&partition, &waits, meetings, sent, &mut step),
+        || usage::measure(&partition, &waits, spans),
+    );
     step();
 
-    let exchange = &partition.exchange;
     let [whole, partial, contradictory] =
         [census.whole, census.partial, census.contradictory].map(|count| exchange.sum(count));
     notices.extend(describe(Census { whole, partial, contradictory }));

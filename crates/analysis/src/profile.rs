@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use laggard_model::{Activity, Nanos, Timeline};
+use laggard_model::{Activity, CallTree, Nanos, Timeline};
 use rustc_hash::FxHashMap;
 
 use crate::exchange::Exchange;
@@ -13,57 +13,63 @@ use crate::waits::{Wait, Waits};
 const LEAST_STRIDE: usize = 64;
 
 /// Sums by a small id. Emptying it costs only as much as was added.
-#[derive(Default)]
 struct Tally {
-    sums: Vec<f64>,
+    sums: Vec<Nanos>,
     /// Every id whose sum is not zero, perhaps more than once.
     touched: Vec<u32>,
 }
 
 impl Tally {
-    #[inline]
-    fn add(&mut self, id: u32, amount: f64) {
-        let Some(sum) = self.sums.get_mut(id as usize) else { return self.add_new(id, amount) };
-        if *sum == 0.0 && amount != 0.0 {
+    #[inline(always)]
+    fn add(&mut self, id: u32, amount: Nanos) {
+        let sum = &mut self.sums[id as usize];
+        if *sum == 0 && amount != 0 {
             self.touched.push(id);
         }
         *sum += amount;
     }
 
-    #[cold]
-    fn add_new(&mut self, id: u32, amount: f64) {
-        self.sums.resize(id as usize + 1, 0.0);
+    /// As [`add`](Self::add), for ids with no known bound.
+    #[inline(never)]
+    fn add_any(&mut self, id: u32, amount: Nanos) {
+        if id as usize >= self.sums.len() {
+            self.sums.resize(id as usize + 1, 0);
+        }
         self.add(id, amount);
     }
 
-    #[inline]
-    fn drain(&mut self, mut take: impl FnMut(u32, f64)) {
-        for id in self.touched.drain(..) {
-            take(id, std::mem::take(&mut self.sums[id as usize]));
-        }
+    #[inline(always)]
+    fn drain(&mut self, mut take: impl FnMut(u32, Nanos)) {
+        let sums = &mut self.sums[..];
+        self.touched.iter().for_each(|&id| take(id, std::mem::take(&mut sums[id as usize])));
+        self.touched.clear();
     }
 }
 
 /// Time by call path. A blend is expanded once, however many segments had it.
-#[derive(Default)]
 pub(crate) struct Profile {
     paths: Tally,
     blends: Tally,
 }
 
 impl Profile {
+    pub fn new(tree: &CallTree) -> Self {
+        let tally = |count| Tally { sums: vec![0; count], touched: Vec::new() };
+        Profile { paths: tally(tree.path_count()), blends: tally(0) }
+    }
+
     /// Adds time of one thread, which must be [`settle`](Self::settle)d before the next thread's.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, activity: Activity, time: Nanos) {
         match activity.path() {
-            Ok(path) => self.paths.add(path.0, time as f64),
-            Err(blend) => self.blends.add(blend.0, time as f64),
+            Ok(path) => self.paths.add(path.0, time),
+            Err(blend) => self.blends.add_any(blend.0, time),
         }
     }
 
     #[inline]
     pub fn add_path(&mut self, path: u32, time: Nanos) {
-        self.paths.add(path, time as f64);
+        self.paths.add(path, time);
     }
 
     /// Adds whole segments, less the waits in them.
@@ -72,9 +78,27 @@ impl Profile {
         if segments.is_empty() {
             return;
         }
-        let times = timeline.times[segments.start..=segments.end].windows(2);
-        for (&activity, times) in timeline.activities[segments].iter().zip(times) {
-            self.add(activity, times[1] - times[0]);
+        let (mut enter, leaves) =
+            (timeline.times[segments.start], &timeline.times[segments.start + 1..]);
+        let (sums, touched) = (&mut self.paths.sums[..], &mut self.paths.touched);
+        // Over many segments, it is quicker to note all paths than those that occur.
+        let is_long = segments.len() >= 4 * sums.len();
+        if is_long {
+            touched.clear();
+            touched.extend(0..sums.len() as u32);
+        }
+        for (activity, &leave) in timeline.activities[segments].iter().zip(leaves) {
+            let time = leave - std::mem::replace(&mut enter, leave);
+            match activity.path() {
+                Ok(path) => {
+                    let sum = &mut sums[path.index()];
+                    if !is_long && *sum == 0 && time != 0 {
+                        touched.push(path.0);
+                    }
+                    *sum += time;
+                }
+                Err(blend) => self.blends.add_any(blend.0, time),
+            }
         }
         for wait in waits {
             self.add(timeline.activities[wait.segment as usize], -wait.time);
@@ -86,17 +110,17 @@ impl Profile {
     pub fn settle(&mut self, timeline: &Timeline) {
         self.blends.drain(|blend, time| {
             for &(path, share) in &timeline.blends[blend as usize].shares {
-                self.paths.add(path.0, time * f64::from(share));
+                self.paths.add(path.0, (time as f64 * f64::from(share) + 0.5) as Nanos);
             }
         });
     }
 
-    /// Empties the profile, handing over each path whose time rounds to a nanosecond or more.
+    /// Empties the profile, handing over each path whose time is positive.
     #[inline]
     pub fn drain(&mut self, mut take: impl FnMut(u32, Nanos)) {
         self.paths.drain(|path, time| {
-            if time >= 0.5 {
-                take(path, (time + 0.5) as Nanos);
+            if time > 0 {
+                take(path, time);
             }
         });
     }
@@ -109,7 +133,7 @@ pub(crate) struct Interval {
     pub completion: Nanos,
     pub from: u32,
     pub to: u32,
-    /// The waits in `from..to`, as indices into [`Waits::all`].
+    /// The waits in that time, as indices into [`Waits::all`].
     pub first_wait: u32,
     pub end_wait: u32,
 }
@@ -119,7 +143,7 @@ struct Checkpoints {
     stride: usize,
     paths: Vec<u32>,
     /// One row of `paths.len()` sums for each checkpoint.
-    sums: Vec<f64>,
+    sums: Vec<Nanos>,
     /// The first wait after each checkpoint.
     waits: Vec<usize>,
 }
@@ -139,7 +163,7 @@ impl<'a, E: Exchange> Profiler<'a, E> {
             partition,
             waits,
             checkpoints: FxHashMap::default(),
-            profile: Profile::default(),
+            profile: Profile::new(partition.definitions.tree),
         }
     }
 
@@ -179,7 +203,7 @@ impl Checkpoints {
         let mut paths = Vec::new();
         scratch.add_segments(timeline, 0..segments, &[]);
         scratch.settle(timeline);
-        scratch.paths.drain(|path, _| paths.push(path));
+        scratch.drain(|path, _| paths.push(path));
         // A stride that grows with the number of paths keeps the table at two bytes a segment.
         let stride = LEAST_STRIDE.max(4 * paths.len());
         let mut sums = Vec::with_capacity((segments / stride + 1) * paths.len());

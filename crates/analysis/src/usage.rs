@@ -88,11 +88,12 @@ pub(crate) fn lifetime_span(process: &Process, op: CollectiveOp) -> Option<Span>
     })
 }
 
-fn spans<E: Exchange>(partition: &Partition<E>) -> (Span, Span) {
+/// The whole run, and its window.
+pub(crate) fn spans<E: Exchange>(partition: &Partition<E>) -> (Span, Span) {
     let mut latest = [Nanos::MIN; 4];
-    for process in &*partition.processes {
+    for process in partition.processes {
         let Some(own) = extent(process) else { continue };
-        let init = lifetime_span(process, CollectiveOp::Init).map_or(Nanos::MIN, |call| call.end);
+        let init = lifetime_span(process, CollectiveOp::Init).map_or(own.start, |call| call.end);
         let finalize = lifetime_span(process, CollectiveOp::Finalize).map_or(own.end, |c| c.start);
         for (latest, time) in latest.iter_mut().zip([!own.start, own.end, init, finalize]) {
             *latest = time.max(*latest);
@@ -101,14 +102,18 @@ fn spans<E: Exchange>(partition: &Partition<E>) -> (Span, Span) {
     // The complement reverses the order, so the earliest start is found as a maximum too.
     let [start, end, init, finalize] = latest.map(|time| partition.exchange.max(time));
     let whole = Span { start: !start, end };
-    (whole, Span { start: init.max(whole.start), end: finalize })
+    (whole, Span { start: init, end: finalize })
 }
 
-pub(crate) fn measure<E: Exchange>(partition: &Partition<E>, waits: &Waits) -> Usage {
+pub(crate) fn measure<E: Exchange>(
+    partition: &Partition<E>,
+    waits: &Waits,
+    (whole, window): (Span, Span),
+) -> Usage {
     let tree = partition.definitions.tree;
-    let (whole, window) = spans(partition);
+
     let mut usage = Usage { whole, window, ranks: vec![], profile: vec![], outside: vec![] };
-    let (mut within, mut outside) = (Profile::default(), Profile::default());
+    let (mut within, mut outside) = (Profile::new(tree), Profile::new(tree));
     let mut all_outside = FxHashMap::<u32, Nanos>::default();
     for (process, first) in partition.processes() {
         let extent = extent(process).unwrap_or_default();

@@ -35,6 +35,9 @@ pub struct Message {
     /// Whether the completing call blocks for this message: not so a single `MPI_Test`, nor a
     /// buffered send.
     pub blocks: bool,
+    /// Nanoseconds, at least, from the enter of `start` until a send went out, or from the arrival
+    /// of a receive to the leave of `completion`. It sharpens the check of clocks; 0 always holds.
+    pub inset: u16,
     /// The payload.
     pub bytes: u64,
 }

@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::{CollectiveOp, Nanos};
+use laggard_model::{CollectiveOp, Nanos, Process};
 use rustc_hash::FxHashMap;
 
 use super::fit::{Line, Sample, fit};
 use super::{ALIGNED, bonds, node, received, retime, sent};
 use crate::exchange::Exchange;
 use crate::matching::{Instance, Matching, Part};
-use crate::partition::Partition;
+use crate::partition::{Partition, Worker};
 use crate::usage::{extent, lifetime_span};
 
 /// The run is cut into about so many periods, and the fastest message of each is kept.
@@ -37,24 +37,28 @@ struct Fastest {
 type Samples = FxHashMap<([u32; 2], Nanos), Sample>;
 
 /// Aligns the clocks, and returns the largest correction.
-pub(super) fn align<E: Exchange>(partition: &mut Partition<E>, matching: &Matching) -> Nanos {
-    let nodes = || partition.processes.iter().map(|process| node(process.clock));
-    let highest = partition.exchange.max(nodes().max().unwrap_or(0));
-    if !partition.exchange.any(nodes().any(|node| node != highest)) {
+pub(crate) fn align<E: Exchange>(
+    worker: &Worker<E>,
+    processes: &mut [Process],
+    matching: &Matching,
+) -> Nanos {
+    let exchange = &worker.exchange;
+    let nodes = || processes.iter().map(|process| node(process.clock));
+    let highest = exchange.max(nodes().max().unwrap_or(0));
+    if !exchange.any(nodes().any(|node| node != highest)) {
         return 0;
     }
     let mut largest = 0;
     // Under drift the fastest message of a period is just its first or last, so look twice.
     for is_first in [true, false] {
-        let exchange = &partition.exchange;
-        let samples = exchange.gather(samples(partition, matching));
-        let starts = partition.processes.iter().filter_map(|process| {
+        let samples = exchange.gather(samples(&worker.partition(processes), matching));
+        let starts = processes.iter().filter_map(|process| {
             let init = lifetime_span(process, CollectiveOp::Init).map(|call| call.end);
             Some([node(process.clock).into(), init.or(Some(extent(process)?.start))?])
         });
         let starts = exchange.gather(starts.collect());
         let corrections = exchange.all_gather(&solve(samples, &starts, is_first));
-        for process in &mut *partition.processes {
+        for process in &mut *processes {
             let clock = u64::from(node(process.clock));
             let Ok(at) = corrections.binary_search_by_key(&clock, |c| c.clock) else { continue };
             let (line, span) = (corrections[at].line, extent(process).unwrap_or_default());
@@ -62,7 +66,7 @@ pub(super) fn align<E: Exchange>(partition: &mut Partition<E>, matching: &Matchi
             retime(process, |time| time.saturating_add(line.at(time)));
         }
     }
-    partition.exchange.max(largest)
+    exchange.max(largest)
 }
 
 fn keep(samples: &mut Samples, route: [u32; 2], period: Nanos, sample: Sample) {
@@ -71,7 +75,7 @@ fn keep(samples: &mut Samples, route: [u32; 2], period: Nanos, sample: Sample) {
 }
 
 fn samples<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Vec<Fastest> {
-    let exchange = &partition.exchange;
+    let exchange = partition.exchange;
     let longest = partition.processes.iter().filter_map(extent).map(|span| span.length()).max();
     let period = (exchange.max(longest.unwrap_or(0)) / PERIODS).max(1);
     let mut samples = Samples::default();

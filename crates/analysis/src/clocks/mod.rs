@@ -5,11 +5,13 @@ mod bonds;
 mod fit;
 mod repair;
 
-use laggard_model::{Clock, Ending, Nanos, Notice, Process, Segment};
+use laggard_model::{Clock, Ending, Message, Nanos, Notice, Process, Segment};
 
+pub(crate) use self::align::align;
+pub(crate) use self::repair::repair;
 use crate::describe_seconds;
 use crate::exchange::Exchange;
-use crate::matching::{End, Instance, Matching};
+use crate::matching::{End, Instance};
 use crate::partition::Partition;
 use crate::words::{count, seconds};
 
@@ -21,27 +23,68 @@ pub(crate) fn node(clock: Clock) -> u32 {
     if clock.unaligned { clock.id.min(ALIGNED - 1) } else { ALIGNED }
 }
 
-/// Estimates unknown offsets, then repairs what still contradicts causality. Times that do not are
-/// left untouched.
-pub(crate) fn synchronise<E: Exchange>(
-    partition: &mut Partition<E>,
-    matching: &Matching,
-) -> Option<Notice> {
+/// Operations that end before what they depend on begins.
+#[derive(Default)]
+pub(crate) struct Violations {
+    pub count: u64,
+    worst: Nanos,
+    /// Room for the latest begin at each join of a collective.
+    latest: Vec<Nanos>,
+}
+
+impl Violations {
+    #[inline]
+    pub fn check(&mut self, begin: Nanos, end: Nanos) {
+        if begin > end {
+            self.count += 1;
+            self.worst = begin.saturating_sub(end).max(self.worst);
+        }
+    }
+
+    pub fn check_collective(&mut self, instance: &Instance) {
+        self.latest.clear();
+        self.latest.resize(bonds::joins(instance), Nanos::MIN);
+        bonds::visit(instance, |index, bond| {
+            if let Some(join) = bond.gives {
+                self.latest[join] = self.latest[join].max(instance.parts[index].begin());
+            }
+        });
+        bonds::visit(instance, |index, bond| {
+            if let Some(join) = bond.takes {
+                self.check(self.latest[join], instance.parts[index].end);
+            }
+        });
+    }
+
+    pub fn add(&mut self, others: &Violations) {
+        self.count += others.count;
+        self.worst = self.worst.max(others.worst);
+    }
+
+    /// Those of all workers.
+    pub fn of_all(&self, exchange: &impl Exchange) -> Self {
+        Violations {
+            count: exchange.sum(self.count),
+            worst: exchange.max(self.worst),
+            latest: vec![],
+        }
+    }
+}
+
+/// Says what was done to the clocks, given the largest estimated offset and what was repaired.
+pub(crate) fn notice(offset: Nanos, violations: &Violations) -> Option<Notice> {
     let mut sentences = Vec::new();
-    let offset = align::align(partition, matching);
     if offset > 0 {
         sentences.push(format!(
             "The ranks' clocks were up to {} apart; the offsets were estimated from messages.",
             describe_seconds(seconds(offset as f64))
         ));
     }
-    let (violations, worst) = violations(partition, matching);
-    if violations > 0 {
-        repair::repair(partition, matching);
+    if violations.count > 0 {
         sentences.push(format!(
             "{} seemed to end before the other side began, by up to {}, so times were shifted.",
-            count(violations, "operation"),
-            describe_seconds(seconds(worst as f64))
+            count(violations.count, "operation"),
+            describe_seconds(seconds(violations.worst as f64))
         ));
     }
     let caveat = "Waits as short as the clocks' error are uncertain.";
@@ -49,55 +92,21 @@ pub(crate) fn synchronise<E: Exchange>(
         .then(|| Notice::new("clock_corrected", format!("{} {caveat}", sentences.join(" "))))
 }
 
-/// How many operations end before what they depend on begins, and by how much at most.
-fn violations<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> (u64, Nanos) {
-    let (mut violations, mut worst) = (0, 0);
-    let mut check = |begin: Nanos, end: Nanos| {
-        violations += u64::from(begin > end);
-        worst = begin.saturating_sub(end).max(worst);
-    };
-    let exchange = &partition.exchange;
-    matching.messages.forward(
-        exchange,
-        |end| sent(partition, end),
-        |end, sent| {
-            if let Some((_, received)) = received(partition, end) {
-                check(sent, received);
-            }
-        },
-    );
-    let mut latest = Vec::new();
-    let decide = |instance: &Instance, _: &mut [()]| {
-        latest.clear();
-        latest.resize(bonds::joins(instance), Nanos::MIN);
-        bonds::visit(instance, |index, bond| {
-            if let Some(join) = bond.gives {
-                latest[join] = latest[join].max(instance.parts[index].begin());
-            }
-        });
-        bonds::visit(instance, |index, bond| {
-            if let Some(join) = bond.takes {
-                check(latest[join], instance.parts[index].end);
-            }
-        });
-    };
-    matching.collectives.visit(partition, (), decide, |_, ()| ());
-    (exchange.sum(violations), exchange.max(worst))
-}
-
-/// When a send started.
+/// When a send went out.
 #[inline]
 fn sent<E: Exchange>(partition: &Partition<E>, end: End) -> Nanos {
     let timeline = partition.timeline(end.thread);
-    timeline.enter(timeline.sends[end.index as usize].start)
+    let send = &timeline.sends[end.index as usize];
+    timeline.enter(send.start) + Nanos::from(send.inset)
 }
 
-/// When the call that completed a receive was entered and left.
+/// When the call that completed a receive was entered, and when the message had arrived.
 #[inline]
 fn received<E: Exchange>(partition: &Partition<E>, end: End) -> Option<(Nanos, Nanos)> {
     let timeline = partition.timeline(end.thread);
-    let call = timeline.receives[end.index as usize].completion;
-    (call != Segment::NONE).then(|| (timeline.enter(call), timeline.leave(call)))
+    let Message { completion: call, inset, .. } = timeline.receives[end.index as usize];
+    (call != Segment::NONE)
+        .then(|| (timeline.enter(call), timeline.leave(call) - Nanos::from(inset)))
 }
 
 /// Maps every time of a rank. All threads get the same map, since they share a clock.

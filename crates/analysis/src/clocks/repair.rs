@@ -7,14 +7,14 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::{Nanos, Segment};
+use laggard_model::{Nanos, Process, Segment};
 
 use super::{bonds, received, retime, sent};
 use crate::exchange::{Exchange, concatenate};
 use crate::matching::{Instance, Matching};
-use crate::partition::Partition;
+use crate::partition::{Partition, Worker};
 
-/// No message takes less, from the enter of its send to the leave of its receive.
+/// No message takes less.
 const LEAST_LATENCY: Nanos = 100;
 /// A shift fades by one part in so many of the time that passes: γ = 0.99999.
 const FADE: Nanos = 100_000;
@@ -41,15 +41,19 @@ struct Join {
     blocked: u32,
 }
 
-pub(super) fn repair<E: Exchange>(partition: &mut Partition<E>, matching: &Matching) {
-    let points = points(partition, matching);
+pub(crate) fn repair<E: Exchange>(
+    worker: &Worker<E>,
+    processes: &mut [Process],
+    matching: &Matching,
+) {
+    let points = points(&worker.partition(processes), matching);
     let lengths: Vec<usize> = points.iter().map(Vec::len).collect();
-    let exchange = &partition.exchange;
+    let exchange = &worker.exchange;
     let counts = exchange.all_gather(&[lengths.iter().sum()]);
     let points = exchange.gather(concatenate(points));
     let knots = exchange.scatter(solve(points, &exchange.gather(lengths.clone())), &counts);
     let mut rest = &knots[..];
-    for (process, length) in partition.processes.iter_mut().zip(lengths) {
+    for (process, length) in processes.iter_mut().zip(lengths) {
         let knots = rest.split_off(..length).unwrap_or_default();
         let mut next = 0;
         retime(process, |time| {
@@ -83,7 +87,7 @@ fn shift(before: Option<[Nanos; 2]>, after: Option<&[Nanos; 2]>, time: Nanos) ->
 
 /// Each rank's points in order of time. Joins are numbered through the whole run.
 fn points<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Vec<Vec<Point>> {
-    let exchange = &partition.exchange;
+    let exchange = partition.exchange;
     let mut points = vec![Vec::new(); partition.processes.len()];
     let mut add = |thread, time, join, gives: bool| {
         points[partition.process_index(thread)].push(Point { time, join, gives: gives.into() });

@@ -3,7 +3,9 @@
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{Nanos, PathId, RegionKind};
 
-use super::{Cause, Routes};
+use super::Cause;
+use super::backward::Numbers;
+use crate::column;
 use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::profile::{Interval, Profiler};
@@ -14,7 +16,7 @@ const BATCH: usize = 1 << 15;
 
 /// How many entries of delays are always kept, rather than computed twice, and how many more for
 /// each wait. Sampled profiles can have hundreds a wait, which would outweigh the run itself.
-const KEPT: usize = if cfg!(test) { 0 } else { 1 << 20 };
+const KEPT: usize = 1 << 16;
 const KEPT_A_WAIT: usize = 6;
 
 /// The path of an entry that ends a list.
@@ -31,73 +33,91 @@ pub(super) struct Entry {
     pub path: u32,
 }
 
+/// The delay behind one wait.
+pub(super) struct Delay<'a> {
+    /// An index into the causes.
+    pub cause: usize,
+    /// The wait's number, if it has one.
+    pub number: Option<u32>,
+    pub entries: &'a [Entry],
+}
+
+/// Delays that will be needed again, for as long as they take little room.
+pub(super) struct Kept {
+    entries: Option<Vec<Entry>>,
+    limit: usize,
+}
+
+impl Kept {
+    pub fn new(causes: usize) -> Self {
+        Kept { entries: Some(Vec::new()), limit: KEPT + KEPT_A_WAIT * causes }
+    }
+
+    pub fn push(&mut self, delay: &[Entry]) {
+        self.entries.take_if(|entries| entries.len() + delay.len() > self.limit);
+        if let Some(entries) = &mut self.entries {
+            column::make_room(entries, delay.len() + 1);
+            entries.extend_from_slice(delay);
+            entries.push(Entry { time: 0, path: END });
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.entries.is_none()
+    }
+
+    pub fn delays(&self) -> impl Iterator<Item = &[Entry]> {
+        self.entries.iter().flat_map(|entries| lists(entries).map(|list| list.1))
+    }
+}
+
+/// Lists one after another, each with the time of the entry that ends it.
+fn lists(entries: &[Entry]) -> impl Iterator<Item = (Nanos, &[Entry])> {
+    let lists = entries.split_inclusive(|entry| entry.path == END).filter_map(<[_]>::split_last);
+    lists.map(|(end, list)| (end.time, list))
+}
+
 /// The delays behind the waits that this partition caused.
 pub(super) struct Comparison<'a, E> {
     pub partition: &'a Partition<'a, E>,
     pub waits: &'a Waits,
-    pub routes: &'a Routes,
+    pub numbers: &'a Numbers,
     pub causes: &'a [Cause],
+    /// Where each worker's begin among the causes.
+    pub firsts: Vec<usize>,
     pub before_waits: Vec<Interval>,
-    pub before_causes: Vec<Interval>,
-    /// The delays one after another, each ended by an entry whose time is the index of the cause.
-    pub kept: Option<Vec<Entry>>,
+    pub before_causes: &'a [Interval],
 }
 
 impl<E: Exchange> Comparison<'_, E> {
-    /// The sum of each cause's delay.
-    pub fn totals(&mut self) -> Vec<Nanos> {
-        let limit = KEPT + KEPT_A_WAIT * self.causes.len();
-        let mut totals = vec![0; self.causes.len()];
-        let mut kept = Some(Vec::new());
-        self.compute(|cause, delay| {
-            totals[cause] =
-                delay.iter().fold(0, |sum: Nanos, entry| sum.saturating_add(entry.time));
-            kept.take_if(|kept| kept.len() > limit);
-            if let Some(kept) = &mut kept {
-                kept.extend_from_slice(delay);
-                kept.push(Entry { time: cause as Nanos, path: END });
-            }
-        });
-        if !self.partition.exchange.any(kept.is_none()) {
-            self.kept = kept;
-            self.before_waits = Vec::new();
-        }
-        totals
-    }
-
-    /// Hands over each cause's index with its delay, in any order.
-    pub fn for_each(&self, mut take: impl FnMut(usize, &[Entry])) {
-        let Some(kept) = &self.kept else { return self.compute(take) };
-        for list in kept.split_inclusive(|entry| entry.path == END) {
-            if let [delay @ .., end] = list {
-                take(end.time as usize, delay);
-            }
-        }
-    }
-
-    fn compute(&self, mut take: impl FnMut(usize, &[Entry])) {
+    /// Computes and hands over every delay, in the same order each time.
+    pub fn for_each(&self, mut take: impl FnMut(Delay)) {
         let Comparison { partition, waits, .. } = *self;
-        let (exchange, tree) = (&partition.exchange, partition.definitions.tree);
+        let (exchange, tree) = (partition.exchange, partition.definitions.tree);
         let is_unrecorded = |path| tree.kind(PathId(path)) == RegionKind::Unrecorded;
         let any_unrecorded = (0..tree.path_count() as u32).any(is_unrecorded);
         let mut profiler = Profiler::new(partition, waits);
-        let mut unsent = waits.all.iter().zip(&self.before_waits);
-        let mut next_cause: Vec<_> = self.routes.causes.iter().map(|list| list.iter()).collect();
+        let mut unsent = waits.all.iter().zip(&self.before_waits).enumerate();
+        let mut next_cause = self.firsts.clone();
         let mut delay = Vec::new();
+        let mut sizes = vec![0; exchange.workers()];
         while exchange.any(unsent.len() > 0) {
-            let mut outgoing = exchange.lists();
+            let mut outgoing: Vec<_> = sizes.iter().map(|&size| Vec::with_capacity(size)).collect();
             let mut entries = 0;
-            while let Some((wait, interval)) = (entries < BATCH).then(|| unsent.next()).flatten() {
+            while let Some((at, (wait, interval))) =
+                (entries < BATCH).then(|| unsent.next()).flatten()
+            {
                 let list = &mut outgoing[partition.owner(wait.cause_rank)];
                 let before = list.len();
                 profiler.measure(wait.thread, interval);
                 profiler.profile.drain(|path, time| list.push(Entry { time, path }));
-                list.push(Entry { time: 0, path: END });
+                list.push(Entry { time: self.numbers.of(at).map_or(-1, Nanos::from), path: END });
                 entries += list.len() - before;
             }
-            for (causes, lists) in next_cause.iter_mut().zip(exchange.all_to_all(outgoing)) {
-                for (list, &cause) in lists.split_inclusive(|entry| entry.path == END).zip(causes) {
-                    let (cause, waiter) = (cause as usize, &list[..list.len() - 1]);
+            sizes = outgoing.iter().map(|list| list.len() + list.len() / 8).collect();
+            for (next, entries) in next_cause.iter_mut().zip(exchange.all_to_all(outgoing)) {
+                for (number, waiter) in lists(&entries) {
+                    let cause = std::mem::replace(next, *next + 1);
                     profiler.measure(self.causes[cause].thread, &self.before_causes[cause]);
                     let profile = &mut profiler.profile;
                     // The waiter's unrecorded time, beyond the cause's, could have been anything.
@@ -114,7 +134,7 @@ impl<E: Exchange> Comparison<'_, E> {
                     if any_unrecorded {
                         discount(&mut delay, hidden, is_unrecorded);
                     }
-                    take(cause, &delay);
+                    take(Delay { cause, number: number.try_into().ok(), entries: &delay });
                 }
             }
         }

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use laggard_model::{CollectiveOp, Nanos};
 
-use super::Cause;
 use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::profile::{Interval, Profile};
@@ -46,21 +45,21 @@ pub(super) fn finish<E: Exchange>(partition: &Partition<E>, waits: &Waits) -> Op
     Some(Finish { worker: worker as usize, thread, segment, end_wait })
 }
 
-/// This partition's time on the critical path.
+/// This partition's time on the critical path, given the thread and interval of each cause on it.
 pub(super) fn profile<E: Exchange>(
     partition: &Partition<E>,
     waits: &Waits,
     finish: Option<Finish>,
-    causes: impl Iterator<Item = (Cause, Interval)>,
+    causes: impl Iterator<Item = (u32, Interval)>,
 ) -> Vec<PathTime> {
     let mut legs: Vec<_> =
-        causes.map(|(c, before)| (c.thread, c.segment, before.end_wait)).collect();
+        causes.map(|(thread, before)| (thread, before.to, before.end_wait)).collect();
     let own_finish = finish.filter(|finish| finish.worker == partition.exchange.worker());
     legs.extend(own_finish.map(|finish| (finish.thread, finish.segment, finish.end_wait)));
     legs.sort();
 
     let mut rows = Vec::new();
-    let mut profile = Profile::default();
+    let mut profile = Profile::new(partition.definitions.tree);
     for legs in legs.chunk_by(|a, b| a.0 == b.0) {
         let thread = legs[0].0;
         let timeline = partition.timeline(thread);

@@ -1,15 +1,15 @@
 //! Finds, for both ends of each wait, the stretch since the two sides last synchronised.
 
-use laggard_model::{Nanos, Rank};
+use laggard_model::{Nanos, Rank, Segment};
 use rustc_hash::FxHashMap;
 
 use super::Cause;
-use crate::WaitKind;
 use crate::exchange::Exchange;
 use crate::groups::{GroupId, Groups};
 use crate::partition::Partition;
 use crate::profile::Interval;
 use crate::waits::{Company, Meeting, Waits};
+use crate::{WaitKind, column};
 
 /// Where an interval that begins at a synchronisation point starts.
 #[derive(Clone, Copy)]
@@ -43,7 +43,10 @@ impl Latest {
     #[inline]
     fn note_pair(&mut self, kind: WaitKind, peer: u32, start: Start) {
         if !kind.is_among_threads() {
-            self.ranks.insert(peer, start);
+            match self.ranks.get_mut(&peer) {
+                Some(known) => *known = start,
+                None => drop(self.ranks.insert(peer, start)),
+            }
         }
     }
 
@@ -72,16 +75,16 @@ fn leading<'a, T>(items: &mut &'a [T], holds: impl Fn(&T) -> bool) -> &'a [T] {
 pub(super) fn find<E: Exchange>(
     partition: &Partition<E>,
     waits: &Waits,
-    mut meetings: &[Meeting],
+    meetings: Vec<Meeting>,
     causes: &[Cause],
 ) -> (Vec<Interval>, Vec<Interval>) {
     let groups = &partition.definitions.groups;
-    let mut before_waits = Vec::with_capacity(waits.all.len());
-    let mut before_causes = vec![Interval::default(); causes.len()];
-    let mut order: Vec<_> =
-        causes.iter().zip(0u32..).map(|(c, at)| (c.thread, c.segment, at)).collect();
-    order.sort();
-    let mut order = &order[..];
+    let mut before_waits = column::with_room(waits.all.len());
+    let mut before_causes = column::filled(Interval::default(), causes.len());
+    let place = |(at, cause): (usize, &Cause)| (cause.thread, cause.segment, at as u32);
+    let mut order = column::collect(causes.iter().enumerate().map(place));
+    order.sort_by_key(|&(thread, segment, _)| u64::from(thread) << 32 | u64::from(segment));
+    let (mut order, mut meetings) = (&order[..], &meetings[..]);
 
     for thread in partition.threads() {
         let mut own_causes = leading(&mut order, |cause| cause.0 == thread);
@@ -112,7 +115,14 @@ pub(super) fn find<E: Exchange>(
             let first_wait = before_waits.len() as u32;
             let start = |completion| Start { completion, from: to + 1, first_wait };
             for cause in caused.iter().map(|cause| &causes[cause.2 as usize]) {
-                latest.note_pair(cause.kind(), cause.waiter, start(cause.completion));
+                // A call that releases one peer and then waits for another, as `MPI_Sendrecv` can, has
+                // that wait in the interval. It must not be taken for the completion.
+                let start = wait.map_or(start(cause.completion), |wait| {
+                    let call = partition.call(thread, Segment(to));
+                    let completion = (cause.completion + wait.time).min(call.leave - call.enter);
+                    Start { completion, from: to + 1, first_wait: end_wait }
+                });
+                latest.note_pair(cause.kind(), cause.waiter, start);
             }
             if let Some(wait) = wait {
                 latest.note_pair(wait.kind, wait.cause_rank, start(wait.completion));

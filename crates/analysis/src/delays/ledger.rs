@@ -1,4 +1,4 @@
-//! Adds up costs and waiting by call path and rank.
+//! Adds up costs by call path and rank.
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::Nanos;
@@ -6,8 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::Cause;
 use super::compare::{Entry, UNKNOWN};
-use super::graph::scale;
 use crate::WaitKind;
+use crate::exchange::Exchange;
+use crate::partition::Partition;
+use crate::waits::Waits;
 
 /// The waiting, in nanoseconds, that one call path on one rank caused.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -15,20 +17,6 @@ use crate::WaitKind;
 pub(crate) struct Cost {
     pub short_term: f64,
     pub long_term: f64,
-    pub rank: u32,
-    pub path: u32,
-    pub kind: u32,
-}
-
-/// The waiting, in nanoseconds, in one call path on one rank.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C, packed(4))]
-pub(crate) struct Waiting {
-    pub time: f64,
-    pub wrong_order: f64,
-    /// Each as a whole, and between point-to-point waits only.
-    pub indirect: [f64; 2],
-    pub propagating: [f64; 2],
     pub rank: u32,
     pub path: u32,
     pub kind: u32,
@@ -51,67 +39,124 @@ pub(super) fn quantise(time: f64) -> f64 {
 }
 
 /// The costs of the delays on one partition.
-pub(super) struct Ledger<'a> {
-    /// The kinds of waiting that the run has, each with every cause's later waiting of that kind.
-    later: &'a [(WaitKind, Vec<f64>)],
-    /// For a rank and a path, where its sums begin.
+pub(super) struct Ledger {
+    /// The kinds of waiting that the run has.
+    pub kinds: Vec<WaitKind>,
+    /// By a kind's code, its place in `kinds`.
+    columns: [usize; WaitKind::ALL.len()],
+    /// The row of a rank and a path.
     rows: FxHashMap<(u32, u32), usize>,
-    /// Short-term and long-term cost, one pair for each kind.
+    /// By path, the last entry's rank, row and waiting call, with the cost not yet in `symptoms`.
+    /// Delays come in long runs of the same, so this saves nearly all look-ups.
+    recent: Vec<Recent>,
+    /// Short-term and long-term cost: in each row, one pair for each kind.
     sums: Vec<[f64; 2]>,
     symptoms: FxHashMap<(u32, u32), f64>,
-    factors: Vec<[f64; 2]>,
+    factors: Vec<f64>,
     unexplained: f64,
 }
 
-impl<'a> Ledger<'a> {
-    pub fn new(later: &'a [(WaitKind, Vec<f64>)]) -> Self {
-        let (rows, symptoms) = Default::default();
-        Ledger { later, rows, sums: vec![], symptoms, factors: vec![], unexplained: 0.0 }
+#[derive(Clone, Copy)]
+struct Recent {
+    rank: u32,
+    wait_path: u32,
+    row: usize,
+    cost: f64,
+}
+
+impl Ledger {
+    pub fn new<E: Exchange>(partition: &Partition<E>, waits: &Waits) -> Self {
+        let own = waits.all.iter().fold(0u32, |kinds, wait| kinds | 1 << wait.kind as u32);
+        let all = partition.exchange.all_gather(&[own]).into_iter().fold(0, |all, own| all | own);
+        let kinds: Vec<_> =
+            WaitKind::ALL.into_iter().filter(|&kind| all >> kind as u32 & 1 != 0).collect();
+        let columns = WaitKind::ALL.map(|kind| kinds.partition_point(|&known| known < kind));
+        let paths = partition.definitions.tree.path_count();
+        let recent = vec![Recent { rank: u32::MAX, wait_path: 0, row: 0, cost: 0.0 }; paths];
+        let (rows, sums, symptoms, factors) = Default::default();
+        Ledger { kinds, columns, rows, recent, sums, symptoms, factors, unexplained: 0.0 }
     }
 
-    /// Charges a delay on `rank` with its share of the wait at `index` and of all that followed.
+    fn book_symptom(&mut self, path: u32) {
+        let Recent { wait_path, cost, .. } = &mut self.recent[path as usize];
+        if *cost > 0.0 {
+            *self.symptoms.entry((path, *wait_path)).or_default() += std::mem::take(cost);
+        }
+    }
+
+    fn turn_to(&mut self, path: u32, rank: u32, wait_path: u32) {
+        self.book_symptom(path);
+        let row = *self.rows.entry((rank, path)).or_insert_with(|| {
+            self.sums.extend(self.kinds.iter().map(|_| [0.0; 2]));
+            self.sums.len() - self.kinds.len()
+        });
+        self.recent[path as usize] = Recent { rank, wait_path, row, cost: 0.0 };
+    }
+
+    /// Charges a delay on `rank` with its share of the wait that it caused, given the `whole` that
+    /// could explain the wait. Returns the charge on a nanosecond, which is at most as much again.
     #[inline]
-    pub fn charge(
+    pub fn charge_short_term(
         &mut self,
-        index: usize,
-        cause: &Cause,
         rank: u32,
+        cause: &Cause,
+        whole: Nanos,
+        delay: &[Entry],
+    ) -> f64 {
+        self.unexplained += (cause.time - whole).max(0) as f64;
+        let scale = (cause.time as f64 / whole as f64).min(1.0);
+        let column = self.columns[cause.kind as usize];
+        for &Entry { time, path } in delay {
+            let cost = quantise(time as f64 * scale);
+            if path == UNKNOWN {
+                self.unexplained += cost;
+                continue;
+            }
+            let recent = &self.recent[path as usize];
+            if (recent.rank, recent.wait_path) != (rank, cause.wait_path) {
+                self.turn_to(path, rank, cause.wait_path);
+            }
+            let recent = &mut self.recent[path as usize];
+            recent.cost += cost;
+            self.sums[recent.row + column][0] += cost;
+        }
+        scale
+    }
+
+    /// Charges the same delay with its share of the waiting, of each kind, that followed the wait.
+    #[inline]
+    pub fn charge_long_term(
+        &mut self,
+        rank: u32,
+        later: impl Iterator<Item = f64>,
         whole: Nanos,
         delay: &[Entry],
     ) {
-        self.unexplained += (cause.time - whole).max(0) as f64;
         if whole == 0 {
-            self.unexplained += quantise(self.later.iter().map(|kind| kind.1[index]).sum());
-            return;
+            return self.unexplained += quantise(later.sum());
         }
-        let scale = scale(cause.time, whole);
         self.factors.clear();
-        self.factors.extend(self.later.iter().map(|(kind, later)| {
-            [if *kind == cause.kind() { scale } else { 0.0 }, later[index] / whole as f64]
-        }));
+        self.factors.extend(later.map(|later| later / whole as f64));
         for &Entry { time, path } in delay {
             let time = time as f64;
             if path == UNKNOWN {
-                self.unexplained +=
-                    quantise(time * self.factors.as_flattened().iter().sum::<f64>());
+                self.unexplained += quantise(time * self.factors.iter().sum::<f64>());
                 continue;
             }
-            let row = *self.rows.entry((rank, path)).or_insert_with(|| {
-                self.sums.extend(self.later.iter().map(|_| [0.0; 2]));
-                self.sums.len() - self.later.len()
-            });
-            for (sum, factor) in self.sums[row..].iter_mut().zip(&self.factors) {
-                *sum = [sum[0] + quantise(time * factor[0]), sum[1] + quantise(time * factor[1])];
+            if self.recent[path as usize].rank != rank {
+                self.turn_to(path, rank, 0);
             }
-            *self.symptoms.entry((path, cause.wait_path)).or_default() += quantise(time * scale);
+            let sums = &mut self.sums[self.recent[path as usize].row..];
+            sums.iter_mut().zip(&self.factors).for_each(|(sum, by)| sum[1] += quantise(time * by));
         }
     }
 
     /// The costs, where they showed, and the waiting that nothing explains.
-    pub fn close(self) -> (Vec<Cost>, Vec<Symptom>, f64) {
+    pub fn close(mut self) -> (Vec<Cost>, Vec<Symptom>, f64) {
+        (0..self.recent.len() as u32).for_each(|path| self.book_symptom(path));
         let mut costs = Vec::new();
         for ((rank, path), row) in self.rows {
-            for (&(kind, _), &[short_term, long_term]) in self.later.iter().zip(&self.sums[row..]) {
+            for (&kind, &[short_term, long_term]) in self.kinds.iter().zip(&self.sums[row..]) {
                 if short_term + long_term > 0.0 {
                     costs.push(Cost { short_term, long_term, rank, path, kind: kind as u32 });
                 }

@@ -1,5 +1,10 @@
 //! Traces every wait back to the delays that caused it.
+//!
+//! A wait's short-term cost is settled as soon as the two profiles have been compared. Only a wait
+//! that comes before the cause of another has long-term costs too, and goes through `backward`.
 
+mod backward;
+mod classes;
 mod compare;
 mod critical_path;
 mod graph;
@@ -9,24 +14,24 @@ mod spread;
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::Nanos;
-use rustc_hash::FxHashMap;
 
-use self::compare::Comparison;
-use self::critical_path::Finish;
-use self::graph::{Graph, Node, scale};
-pub(crate) use self::ledger::{Cost, Symptom, Waiting};
-use self::ledger::{Ledger, quantise};
-use crate::WaitKind;
-use crate::exchange::{Exchange, concatenate};
-use crate::matching::carry;
+use self::backward::{Link, Numbers};
+pub(crate) use self::classes::Waiting;
+use self::classes::{Tally, add_up_waiting};
+use self::compare::{Comparison, Delay, Kept};
+use self::ledger::Ledger;
+pub(crate) use self::ledger::{Cost, Symptom};
+use self::spread::Spread;
+use crate::exchange::{Exchange, alongside, concatenate};
 use crate::partition::Partition;
 use crate::profile::Interval;
 use crate::usage::PathTime;
-use crate::waits::{Meeting, Waits};
+use crate::waits::{Meeting, SendTimes, Waits};
+use crate::{WaitKind, column};
 
 /// A wait, as the worker of the call that caused it knows it.
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
+#[repr(C, packed(4))]
 struct Cause {
     time: Nanos,
     completion: Nanos,
@@ -34,25 +39,18 @@ struct Cause {
     segment: u32,
     /// The rank that waited.
     waiter: u32,
-    /// The wait's number in the whole run.
-    wait: u32,
     wait_path: u32,
     kind: u32,
 }
 
 impl Cause {
+    #[inline]
     fn kind(&self) -> WaitKind {
         WaitKind::from_code(self.kind)
     }
 }
 
-/// The k-th of `waits[b]` on worker `a` is the k-th of `causes[a]` on worker `b`.
-struct Routes {
-    waits: Vec<Vec<u32>>,
-    causes: Vec<Vec<u32>>,
-}
-
-/// One partition's results. Times are nanoseconds.
+/// One partition's results. Times are nanoseconds, and rows with the same key add up.
 pub(crate) struct Delays {
     pub waiting: Vec<Waiting>,
     pub costs: Vec<Cost>,
@@ -61,190 +59,146 @@ pub(crate) struct Delays {
     pub critical_path: Vec<PathTime>,
 }
 
-/// What the backward pass says of each of this partition's causes.
-struct Consequences {
-    /// For each kind of waiting in the run, how much of it follows from the wait.
-    later: Vec<(WaitKind, Vec<f64>)>,
-    /// The share of the wait that propagates: to any wait, and to point-to-point waits.
-    propagating: [Vec<f64>; 2],
-    is_critical: Vec<u8>,
-    /// Waiting that could not be followed through a cycle.
-    lost: f64,
+/// A wait's hold on the waits before its cause, which are in this partition.
+struct Claim {
+    /// The share of each that answers for it.
+    scale: f64,
+    first_wait: u32,
+    end_wait: u32,
+    kind: WaitKind,
 }
 
-/// `step` is called after each of three steps.
+/// Each wait's sum, or maximum, of the claims that count. `place` numbers the waits.
+fn settle<F: Fn(f64, f64) -> f64>(
+    claims: &[Claim],
+    counts: impl Fn(WaitKind) -> bool,
+    place: impl Fn(u32) -> usize,
+    mut shares: Spread<F>,
+) -> Vec<f64> {
+    for claim in claims.iter().filter(|claim| counts(claim.kind)) {
+        shares.apply(place(claim.first_wait)..place(claim.end_wait), claim.scale);
+    }
+    shares.into_values()
+}
+
+/// `step` is called after each of two steps.
 pub(crate) fn trace<E: Exchange>(
     partition: &Partition<E>,
     waits: &Waits,
     meetings: Vec<Meeting>,
+    sent: SendTimes,
     step: &mut impl FnMut(),
 ) -> Delays {
-    let first_wait = partition.exchange.offset(waits.all.len()) as u32;
-    let (causes, routes) = tell_causes(partition, waits, first_wait);
-    let (before_waits, before_causes) = intervals::find(partition, waits, &meetings, &causes);
-    drop(meetings);
-    let (causes, routes) = (&causes[..], &routes);
-    let mut comparison =
-        Comparison { partition, waits, routes, causes, before_waits, before_causes, kept: None };
-    let mut explanations = comparison.totals();
-    let intervals = &comparison.before_causes;
-    let earlier = EarlierWaiting::new(waits);
-    for (explanation, interval) in explanations.iter_mut().zip(intervals) {
-        *explanation = explanation.saturating_add(earlier.within(interval)[0]);
-    }
-    step();
-
+    let (is_wrong_order, earlier) =
+        (sent.wrong_order(partition, waits), EarlierWaiting::new(waits));
+    let (causes, firsts) = tell_causes(partition, waits);
+    let (before_waits, before_causes) = intervals::find(partition, waits, meetings, &causes);
     let finish = critical_path::finish(partition, waits);
-    let Consequences { later, propagating, is_critical, lost } =
-        follow(partition, waits, (causes, intervals, &explanations), finish);
+    let numbers = Numbers::new(partition, waits, &before_causes, finish);
+    let (causes, before_causes, numbers) = (&causes[..], &before_causes[..], &numbers);
+    let comparison =
+        Comparison { partition, waits, numbers, causes, firsts, before_waits, before_causes };
+
+    let mut ledger = Ledger::new(partition, waits);
+    let (mut indirect, mut kept) = (Tally::default(), Kept::new(causes.len()));
+    let (mut claims, mut links) = (Vec::new(), Vec::new());
+    comparison.for_each(|Delay { cause: at, number, entries }| {
+        let (cause, interval) = (&causes[at], &before_causes[at]);
+        let Interval { first_wait, end_wait, .. } = *interval;
+        let earlier = earlier.within(interval);
+        let whole = entries.iter().fold(earlier, |sum, entry| sum.saturating_add(entry.time));
+        let scale = ledger.charge_short_term(partition.rank(cause.thread).0, cause, whole, entries);
+        if first_wait < end_wait {
+            column::push(&mut claims, Claim { scale, first_wait, end_wait, kind: cause.kind() });
+            indirect.add_indirect(cause, scale * earlier as f64);
+        }
+        if let Some(number) = number {
+            column::push(&mut links, Link { whole, cause: at as u32, number });
+            kept.push(entries);
+        }
+    });
+    // Claims come in an order that depends on the workers, and their sum must not.
+    claims.sort_by(|a, b| {
+        (a.first_wait, a.end_wait)
+            .cmp(&(b.first_wait, b.end_wait))
+            .then(a.scale.total_cmp(&b.scale))
+    });
+    let comparison = partition.exchange.any(kept.is_full()).then_some(comparison);
+    drop(earlier);
     step();
 
-    let mut ledger = Ledger::new(&later);
-    comparison.for_each(|at, delay| {
-        let rank = partition.rank(causes[at].thread).0;
-        ledger.charge(at, &causes[at], rank, explanations[at], delay);
-    });
+    let long_term = || {
+        let graph = backward::graph(partition, waits, numbers, (causes, before_causes), &links);
+        let (later, lost) =
+            backward::later_waiting(partition, &graph, numbers, &claims, &ledger.kinds);
+        let mut next = links.iter().enumerate();
+        let mut charge = |entries: &[_]| {
+            let (at, link) = next.next().expect("delays come in the order of the links");
+            let rank = partition.rank(causes[link.cause as usize].thread).0;
+            ledger.charge_long_term(rank, later.iter().map(|kind| kind[at]), link.whole, entries);
+        };
+        match comparison {
+            Some(again) => {
+                again.for_each(|delay| delay.number.into_iter().for_each(|_| charge(delay.entries)))
+            }
+            None => kept.delays().for_each(charge),
+        }
+        let is_critical = backward::critical(partition, &graph, numbers, finish);
+        let critical = links.iter().zip(is_critical).filter(|link| link.1 != 0);
+        let legs = critical.map(|(link, _)| {
+            (causes[link.cause as usize].thread, before_causes[link.cause as usize])
+        });
+        (critical_path::profile(partition, waits, finish, legs), lost)
+    };
+    let ((critical_path, lost), mut waiting) =
+        alongside(long_term, || add_up_waiting(partition, waits, &claims, &is_wrong_order));
+    waiting.extend(indirect.into_rows());
     let (costs, symptoms, unexplained) = ledger.close();
-    let all = causes.iter().copied().zip(intervals.iter().copied()).zip(is_critical);
-    let critical = all.filter(|cause| cause.1 != 0).map(|cause| cause.0);
-    let critical_path = critical_path::profile(partition, waits, finish, critical);
-
-    let waiting = add_up_waiting(partition, waits, routes, |at| {
-        let (time, scale) = (causes[at].time, scale(causes[at].time, explanations[at]));
-        let indirect = earlier.within(&intervals[at]).map(|earlier| scale * earlier as f64);
-        [indirect, [0, 1].map(|which| propagating[which][at] * time as f64)]
-    });
     step();
     Delays { waiting, costs, symptoms, unexplained: unexplained + lost, critical_path }
 }
 
-/// Tells the worker of each wait's cause about it. Returns the waits that this partition caused.
-fn tell_causes<E: Exchange>(
-    partition: &Partition<E>,
-    waits: &Waits,
-    first_wait: u32,
-) -> (Vec<Cause>, Routes) {
-    let exchange = &partition.exchange;
-    let mut routes = Routes { waits: exchange.lists(), causes: Vec::new() };
-    for (wait, at) in waits.all.iter().zip(0..) {
-        routes.waits[partition.owner(wait.cause_rank)].push(at);
-    }
-    let describe = |&at: &u32| {
-        let wait = &waits.all[at as usize];
-        Cause {
+/// Tells the worker of each wait's cause about it. Returns the waits that this partition caused,
+/// worker by worker in the order of their waits, and where each worker's begin.
+fn tell_causes<E: Exchange>(partition: &Partition<E>, waits: &Waits) -> (Vec<Cause>, Vec<usize>) {
+    let mut outgoing = partition.exchange.lists();
+    for wait in &waits.all {
+        let cause = Cause {
             time: wait.time,
             completion: wait.cause_completion,
             thread: wait.cause_thread,
             segment: wait.cause_segment,
             waiter: partition.rank(wait.thread).0,
-            wait: first_wait + at,
             wait_path: partition.path(wait.thread, wait.segment).0,
             kind: wait.kind as u32,
-        }
-    };
-    let outgoing = routes.waits.iter().map(|list| list.iter().map(describe).collect()).collect();
-    let incoming: Vec<Vec<Cause>> = exchange.all_to_all(outgoing);
-    let mut numbers = 0..;
-    routes.causes = incoming.iter().map(|l| numbers.by_ref().take(l.len()).collect()).collect();
-    (concatenate(incoming), routes)
+        };
+        column::push(&mut outgoing[partition.owner(wait.cause_rank)], cause);
+    }
+    let incoming = partition.exchange.all_to_all(outgoing);
+    let firsts =
+        incoming.iter().scan(0, |next, list| Some(std::mem::replace(next, *next + list.len())));
+    let firsts = firsts.collect();
+    (concatenate(incoming), firsts)
 }
 
-/// Running sums of a partition's waiting: of all kinds, and of the point-to-point kinds.
-struct EarlierWaiting(Vec<[Nanos; 2]>);
+/// Running sums of a partition's waiting. Over many ranks they may wrap, but a difference within
+/// one thread is still right.
+struct EarlierWaiting(Vec<Nanos>);
 
 impl EarlierWaiting {
     fn new(waits: &Waits) -> Self {
-        // Sums over many ranks may wrap, but a difference within one thread is still right.
-        let mut sums = Vec::with_capacity(waits.all.len() + 1);
-        let mut sum: [Nanos; 2] = [0; 2];
+        let mut sums = column::with_room(waits.all.len() + 1);
+        let mut sum: Nanos = 0;
         sums.push(sum);
-        for wait in &waits.all {
-            let point_to_point = if wait.kind.is_point_to_point() { wait.time } else { 0 };
-            sum = [sum[0].wrapping_add(wait.time), sum[1].wrapping_add(point_to_point)];
-            sums.push(sum);
-        }
+        sums.extend(waits.all.iter().map(|wait| {
+            sum = sum.wrapping_add(wait.time);
+            sum
+        }));
         EarlierWaiting(sums)
     }
 
     #[inline]
-    fn within(&self, interval: &Interval) -> [Nanos; 2] {
-        let [before, after] =
-            [interval.first_wait, interval.end_wait].map(|at| self.0[at as usize]);
-        [0, 1].map(|which| after[which].wrapping_sub(before[which]))
+    fn within(&self, interval: &Interval) -> Nanos {
+        self.0[interval.end_wait as usize].wrapping_sub(self.0[interval.first_wait as usize])
     }
-}
-
-/// Runs the backward pass on the first worker, and brings its results back.
-fn follow<E: Exchange>(
-    partition: &Partition<E>,
-    waits: &Waits,
-    (causes, intervals, explanations): (&[Cause], &[Interval], &[Nanos]),
-    finish: Option<Finish>,
-) -> Consequences {
-    let exchange = &partition.exchange;
-    let sizes = exchange.all_gather(&[[partition.threads().end, waits.all.len() as u32]]);
-    let firsts =
-        |worker: usize| [0, 1].map(|at| sizes[..worker].iter().map(|s| s[at]).sum::<u32>());
-    let [first_thread, first_wait] = firsts(exchange.worker());
-    let node = |((cause, interval), &explanation): ((&Cause, &Interval), &Nanos)| Node {
-        time: cause.time,
-        explanation,
-        wait: cause.wait,
-        kind: cause.kind,
-        cause_thread: first_thread + cause.thread,
-        first_wait: first_wait + interval.first_wait,
-        end_wait: first_wait + interval.end_wait,
-    };
-    let nodes = exchange.gather(causes.iter().zip(intervals).zip(explanations).map(node).collect());
-    let by_thread = partition.threads().map(|thread| waits.of(thread).len() as u32).collect();
-    let graph = Graph::new(nodes, &exchange.gather(by_thread));
-
-    let counts = exchange.all_gather(&[causes.len()]);
-    let own_kinds = waits.all.iter().fold(0u32, |kinds, wait| kinds | 1 << wait.kind as u32);
-    let kinds = exchange.all_gather(&[own_kinds]).into_iter().fold(0, |all, kinds| all | kinds);
-    let (mut later, mut lost) = (Vec::new(), 0.0);
-    for kind in WaitKind::ALL.into_iter().filter(|&kind| kinds & 1 << kind as u32 != 0) {
-        let (waiting, cut_off) = graph.later_waiting(kind);
-        later.push((kind, exchange.scatter(waiting, &counts)));
-        lost += quantise(cut_off);
-    }
-    let propagating = [|_| true, WaitKind::is_point_to_point]
-        .map(|which| exchange.scatter(graph.propagating(which), &counts));
-    let is_critical = finish.filter(|_| exchange.worker() == 0).map_or_else(Vec::new, |finish| {
-        let [first_thread, first_wait] = firsts(finish.worker);
-        graph.critical(first_thread + finish.thread, first_wait + finish.end_wait)
-    });
-    let is_critical = exchange.scatter(is_critical, &counts);
-    Consequences { later, propagating, is_critical, lost }
-}
-
-/// Adds up this partition's waits. `classify` gives the indirect and propagating time of a cause's.
-fn add_up_waiting<E: Exchange>(
-    partition: &Partition<E>,
-    waits: &Waits,
-    routes: &Routes,
-    classify: impl Fn(usize) -> [[f64; 2]; 2],
-) -> Vec<Waiting> {
-    let mut rows = FxHashMap::default();
-    let pack = |cause: u32| classify(cause as usize);
-    carry(
-        &partition.exchange,
-        &routes.causes,
-        &routes.waits,
-        pack,
-        |at, [indirect, propagating]| {
-            let wait = &waits.all[at as usize];
-            let (rank, kind) = (partition.rank(wait.thread).0, wait.kind as u32);
-            let path = partition.path(wait.thread, wait.segment).0;
-            let empty = || Waiting { rank, path, kind, ..Waiting::zeroed() };
-            let row = rows.entry((rank, path, kind)).or_insert_with(empty);
-            let add =
-                |sums: [f64; 2], more: [f64; 2]| [0, 1].map(|at| sums[at] + quantise(more[at]));
-            row.time += wait.time as f64;
-            row.wrong_order += if wait.wrong_order { wait.time as f64 } else { 0.0 };
-            row.indirect = add(row.indirect, indirect);
-            row.propagating = add(row.propagating, propagating);
-        },
-    );
-    rows.into_values().collect()
 }

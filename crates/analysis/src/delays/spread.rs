@@ -14,8 +14,16 @@ pub(super) struct Spread<F> {
 }
 
 impl<F: Fn(f64, f64) -> f64> Spread<F> {
-    pub fn new(items: usize, combine: F) -> Self {
-        Spread { levels: vec![vec![0.0; items]], combine }
+    /// Starts from these values of the items.
+    pub fn new(values: Vec<f64>, combine: F) -> Self {
+        Spread { levels: vec![values], combine }
+    }
+
+    pub fn into_values(mut self) -> Vec<f64> {
+        if self.levels.len() > 1 {
+            (0..self.levels[0].len()).for_each(|item| self.levels[0][item] = self.get(item));
+        }
+        self.levels.swap_remove(0)
     }
 
     #[inline]
@@ -46,11 +54,11 @@ impl<F: Fn(f64, f64) -> f64> Spread<F> {
 
 #[test]
 fn ranges_of_every_size_reach_exactly_their_items() {
-    let mut spread = Spread::new(5000, |a, b| a + b);
+    let mut spread = Spread::new(vec![0.0; 5000], |a, b| a + b);
     let mut plain = vec![0.0; 5000];
     for range in [0..5000, 7..7, 15..48, 16..4096, 255..4353, 4990..5000] {
         plain[range.clone()].iter_mut().for_each(|value| *value += range.end as f64);
         spread.apply(range.clone(), range.end as f64);
     }
-    assert_eq!((0..5000).map(|item| spread.get(item)).collect::<Vec<_>>(), plain);
+    assert_eq!(spread.into_values(), plain);
 }

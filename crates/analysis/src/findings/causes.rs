@@ -25,8 +25,8 @@ pub(super) struct Cause<'a> {
     pub path: PathId,
     /// How most of it was spent, and what share that is.
     pub manner: (Manner, f64),
-    /// The share of the cost that other threads of the same rank suffered.
-    pub among_threads: f64,
+    /// The kind of waiting that it mostly causes at first hand.
+    pub kind: WaitKind,
 }
 
 /// A cause beside the rest of the run.
@@ -96,8 +96,7 @@ impl<'a> Causes<'a> {
         let ((_, path), _) =
             largest(costs().map(|(row, cost)| (place(blame(row.path).owner), cost)))?;
         let (manner, part) = largest(costs().map(|(row, cost)| (blame(row.path).manner, cost)))?;
-        let among_threads =
-            costs().filter(|(row, _)| WaitKind::from_code(row.kind).is_among_threads());
+        let (kind, _) = largest(rows().map(|row| (row.kind, row.short_term)))?;
         Some(Cause {
             subject,
             cost,
@@ -105,7 +104,7 @@ impl<'a> Causes<'a> {
             ranks: bulk(costs().map(|(row, cost)| (row.rank, cost))),
             path,
             manner: (manner, part / cost),
-            among_threads: among_threads.map(|(_, cost)| cost).sum::<f64>() / cost,
+            kind: WaitKind::from_code(kind),
         })
     }
 
@@ -134,10 +133,13 @@ impl<'a> Causes<'a> {
         let place = |path: u32| (self.names.number(path), PathId(path));
         let symptoms = ranked(symptoms.map(|row| (place(row.wait_path), row.time)));
         let short_term: f64 = symptoms.iter().map(|symptom| symptom.1).sum();
+        let own_time = own / cause.ranks.len() as f64;
+        let others_time = (other_ranks > 0).then(|| others / other_ranks as f64);
+        let is_slower = others_time.is_some_and(|others| own_time > others);
         Context {
-            own_time: own / cause.ranks.len() as f64,
-            others_time: (other_ranks > 0).then(|| others / other_ranks as f64),
-            is_steady: shortfall >= 0.5 * cause.cost,
+            own_time,
+            others_time,
+            is_steady: cause.kind.is_among_threads() || is_slower && shortfall >= 0.5 * cause.cost,
             symptoms: symptoms
                 .into_iter()
                 .map(|((_, path), time)| (path, time / short_term))

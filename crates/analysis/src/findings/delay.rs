@@ -6,7 +6,7 @@ use super::blame::Manner;
 use super::causes::{Cause, Causes, Context, ranked};
 use super::{bulk, duration};
 use crate::words::seconds;
-use crate::{Finding, describe_share};
+use crate::{Finding, WaitKind, describe_share};
 
 /// A part of a cost below this share is not worth a mention.
 const NOTABLE: f64 = 0.2;
@@ -117,8 +117,11 @@ fn how(cause: &Cause) -> Option<String> {
 fn comparison(cause: &Cause, context: &Context) -> String {
     let own = duration(context.own_time);
     match context.others_time {
-        _ if cause.among_threads > 0.5 => {
-            "Those that wait are mostly the other threads of the same rank.".to_owned()
+        _ if cause.kind == WaitKind::IdleThread => {
+            "It runs on one thread while the others idle.".into()
+        }
+        _ if cause.kind == WaitKind::WaitAtOmpBarrier => {
+            "Some threads take longer over it than others.".into()
         }
         Some(0.0) => format!("It takes {own} there and no time elsewhere."),
         Some(others) if context.is_steady => {
@@ -129,16 +132,18 @@ fn comparison(cause: &Cause, context: &Context) -> String {
              different times."
         ),
         _ => format!(
-            "It takes {own} there, not much more than elsewhere, but others need its result."
+            "It takes {own} there, little or no more than elsewhere, but while others wait."
         ),
     }
 }
 
 fn advice(cause: &Cause, context: &Context) -> &'static str {
     match cause.manner.0 {
-        Manner::Computing if cause.among_threads > 0.5 => {
-            "Share this work among the threads: put it in a parallel region, or try a dynamic \
-             schedule. Otherwise use fewer threads and more ranks."
+        Manner::Computing if cause.kind == WaitKind::IdleThread => {
+            "Put this work in a parallel region, or use fewer threads and more ranks."
+        }
+        Manner::Computing if cause.kind == WaitKind::WaitAtOmpBarrier => {
+            "Share the loop's work more evenly among the threads, as with schedule(dynamic)."
         }
         Manner::Computing if context.is_steady => {
             "Spread this work more evenly over the ranks (change the decomposition, or turn on the \

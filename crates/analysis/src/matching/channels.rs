@@ -1,24 +1,34 @@
 //! Pairs the k-th source with the k-th sink of each channel, at the sink's worker.
 
+use std::hash::{Hash, Hasher};
+
 use bytemuck::{Pod, Zeroable};
 use laggard_model::Nanos;
 use rustc_hash::FxHashMap;
 
 use super::Unmatched;
-use super::links::{BATCH, End, Links, carry};
+use super::links::{BATCH, End, Links};
+use crate::column;
 use crate::exchange::Exchange;
 use crate::partition::Partition;
 
 const NONE: u32 = u32::MAX;
 
 /// Operations that match in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Channel {
     pub comm: u32,
     pub tag: u32,
     pub from: u32,
     pub to: u32,
+}
+
+impl Hash for Channel {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        bytemuck::cast::<_, [u64; 2]>(*self).into_iter().for_each(|half| hasher.write_u64(half));
+    }
 }
 
 /// One side's next operation on a channel.
@@ -57,72 +67,101 @@ struct Sinks {
     unmatched: Unmatched,
 }
 
-/// Links sources to sinks. Both come in the order of matching.
-pub(super) fn pair<E: Exchange>(
-    partition: &Partition<E>,
-    mut sources: impl Iterator<Item = (Operation, End)>,
-    sinks: impl Iterator<Item = (Operation, End)>,
-) -> (Links, Unmatched) {
-    let exchange = &partition.exchange;
-    let mut waiting = Sinks::default();
-    sinks.for_each(|(operation, end)| waiting.push(&operation, end));
+/// Links sources to sinks. Every worker adds all its sinks, then its sources, each in the order of
+/// matching, and then finishes.
+pub(super) struct Pairing<'a, E> {
+    partition: &'a Partition<'a, E>,
+    sinks: Sinks,
+    outgoing: Vec<Vec<Operation>>,
+    unsent: usize,
+    /// Until the end, a sink's index is its slot.
+    links: Links,
+}
 
-    let mut offered = exchange.lists();
-    let mut taken: Vec<Vec<u32>> = exchange.lists();
-    loop {
-        let mut outgoing = exchange.lists();
-        for (operation, end) in sources.by_ref().take(BATCH) {
-            let owner = partition.owner(operation.channel.to);
-            outgoing[owner].push(operation);
-            offered[owner].push(end);
-        }
-        if !exchange.any(outgoing.iter().any(|list| !list.is_empty())) {
-            break;
-        }
-        for (taken, operations) in taken.iter_mut().zip(exchange.all_to_all(outgoing)) {
-            taken.extend(operations.iter().map(|operation| waiting.take(operation)));
+impl<'a, E: Exchange> Pairing<'a, E> {
+    pub fn new(partition: &'a Partition<E>) -> Self {
+        let exchange = partition.exchange;
+        let links = Links { sources: exchange.lists(), sinks: exchange.lists() };
+        Pairing { partition, sinks: Sinks::default(), outgoing: exchange.lists(), unsent: 0, links }
+    }
+
+    #[inline]
+    pub fn sink(&mut self, operation: Operation, end: End) {
+        self.sinks.push(&operation, end);
+    }
+
+    #[inline]
+    pub fn source(&mut self, operation: Operation, end: End) {
+        let owner = self.partition.owner(operation.channel.to);
+        self.outgoing[owner].push(operation);
+        column::push(&mut self.links.sources[owner], end);
+        self.unsent += 1;
+        if self.unsent == BATCH {
+            self.flush();
         }
     }
-    waiting.reject_doubtful(|rank| partition.is_stopped(rank));
 
-    let sink = |slot: u32| Some(waiting.slots.get(slot as usize)?.end).filter(|e| e.thread != NONE);
-    let resolve = |slots: &Vec<u32>| slots.iter().filter_map(|&slot| sink(slot)).collect();
-    let sinks: Vec<Vec<End>> = taken.iter().map(resolve).collect();
-    if exchange.any(sinks.iter().zip(&taken).any(|(sinks, taken)| sinks.len() < taken.len())) {
-        let address =
-            |(worker, ends): (usize, Vec<End>)| ends.iter().map(|&e| (worker, e)).collect();
-        let all: Vec<Vec<_>> = offered.into_iter().enumerate().map(address).collect();
-        offered = exchange.lists();
-        let is_paired = |slot| u8::from(sink(slot).is_some());
-        carry(exchange, &taken, &all, is_paired, |(worker, end), paired| {
-            offered[worker].extend((paired != 0).then_some(end));
-        });
+    /// One round of exchange. Returns whether any worker had something to send.
+    fn flush(&mut self) -> bool {
+        let exchange = self.partition.exchange;
+        let is_busy = exchange.any(std::mem::take(&mut self.unsent) > 0);
+        let next = self.outgoing.iter().map(|list| Vec::with_capacity(list.len())).collect();
+        let incoming = exchange.all_to_all(std::mem::replace(&mut self.outgoing, next));
+        for (ends, sources) in self.links.sinks.iter_mut().zip(incoming) {
+            column::make_room(ends, sources.len());
+            ends.extend(
+                sources.iter().map(|source| End { thread: NONE, index: self.sinks.take(source) }),
+            );
+        }
+        is_busy
     }
-    let mut unmatched = waiting.unmatched;
-    unmatched.matched = sinks.iter().map(|ends| ends.len() as u64).sum();
-    (Links { sources: offered, sinks }, unmatched)
+
+    pub fn finish(mut self) -> (Links, Unmatched) {
+        while self.flush() {}
+        let Pairing { partition, mut sinks, mut links, .. } = self;
+        sinks.reject_doubtful(|rank| partition.is_stopped(rank));
+        let mut is_whole = true;
+        for end in links.sinks.iter_mut().flatten() {
+            *end = sinks.slots.get(end.index as usize).map_or(*end, |slot| slot.end);
+            is_whole &= end.thread != NONE;
+        }
+        if partition.exchange.any(!is_whole) {
+            let is_paired = |end: &End| end.thread != NONE;
+            let answers = links
+                .sinks
+                .iter()
+                .map(|ends| ends.iter().map(|e| u8::from(is_paired(e))).collect());
+            for (ends, paired) in
+                links.sources.iter_mut().zip(partition.exchange.all_to_all(answers.collect()))
+            {
+                let mut paired = paired.into_iter();
+                ends.retain(|_| paired.next() == Some(1));
+            }
+            links.sinks.iter_mut().for_each(|ends| ends.retain(is_paired));
+        }
+        let matched = links.sinks.iter().map(|ends| ends.len() as u64).sum();
+        (links, Unmatched { matched, ..sinks.unmatched })
+    }
 }
 
 impl Sinks {
+    #[inline]
     fn push(&mut self, operation: &Operation, mut end: End) {
         if operation.skipped > 0 {
             end = End { thread: NONE, index: self.skipped.len() as u32 };
             self.skipped.push(operation.skipped);
         }
         let slot = self.slots.len() as u32;
-        let queue = self.queues.entry(operation.channel).or_insert(Queue {
-            first: slot,
-            head: slot,
-            last: NONE,
-            latest_completion: Nanos::MIN,
-            doubtful: false,
-        });
-        if let Some(last) = self.slots.get_mut(queue.last as usize) {
-            last.next = slot;
+        column::push(&mut self.slots, Slot { end, next: NONE });
+        if let Some(queue) = self.queues.get_mut(&operation.channel) {
+            self.slots[std::mem::replace(&mut queue.last, slot) as usize].next = slot;
+            queue.latest_completion = queue.latest_completion.max(operation.time);
+        } else {
+            let latest_completion = operation.time;
+            let queue =
+                Queue { first: slot, head: slot, last: slot, latest_completion, doubtful: false };
+            self.queues.insert(operation.channel, queue);
         }
-        queue.last = slot;
-        queue.latest_completion = queue.latest_completion.max(operation.time);
-        self.slots.push(Slot { end, next: NONE });
     }
 
     /// The slot that a source is paired with, or `NONE`.

@@ -110,19 +110,26 @@ pub(crate) struct Instances {
     miscounted: FxHashSet<u32>,
 }
 
-pub(super) fn in_order_of_start(
-    process: (&Process, u32),
-) -> impl Iterator<Item = Entry<'_, Collective, (CommId, u64)>> {
+pub(super) fn in_order_of_start<'a>(
+    process: (&'a Process, u32),
+    take: impl FnMut(Entry<'a, Collective, (CommId, u64)>),
+) {
     let skipped = |skipped| match skipped {
         Skipped::Collectives(comm, count @ 1..) => Some((comm, count)),
         _ => None,
     };
-    in_order(process, |timeline| &timeline.collectives, |collective| collective.start, skipped)
+    in_order(
+        process,
+        |timeline| &timeline.collectives,
+        |collective| collective.start,
+        skipped,
+        take,
+    );
 }
 
 impl Instances {
     pub(super) fn new<E: Exchange>(partition: &Partition<E>) -> Self {
-        let exchange = &partition.exchange;
+        let exchange = partition.exchange;
         let own: usize = partition.threads().map(|t| partition.timeline(t).collectives.len()).sum();
         let rounds = exchange.max(own).div_ceil(BATCH).max(1);
         let mut slots = vec![Vec::new(); rounds * exchange.workers()];
@@ -130,7 +137,7 @@ impl Instances {
         let mut extremes = FxHashMap::<u32, [u64; 3]>::default();
         let mut counts = FxHashMap::<u32, u64>::default();
         for process in partition.processes() {
-            for entry in in_order_of_start(process) {
+            in_order_of_start(process, |entry| {
                 let mut advance = |comm: CommId, by: u64| {
                     let count = counts.entry(comm.0).or_default();
                     std::mem::replace(count, count.saturating_add(by)) as u32
@@ -139,20 +146,20 @@ impl Instances {
                     Entry::Recorded(_, collective, end) => (collective, end),
                     Entry::Skipped((comm, count)) => {
                         advance(comm, count);
-                        continue;
+                        return;
                     }
                 };
                 let members = partition.definitions.groups.communicator(collective.comm);
                 let (comm, number) = match collective.op {
                     CollectiveOp::Init => (LIFETIME, 0),
                     CollectiveOp::Finalize => (LIFETIME, 1),
-                    _ if members.is_none_or(|c| c.members.len() < 2) => continue,
+                    _ if members.is_none_or(|c| c.members.len() < 2) => return,
                     _ => (collective.comm.0, advance(collective.comm, 1)),
                 };
                 let slot =
                     comm.wrapping_mul(0x9E37_79B1).wrapping_add(number) as usize % slots.len();
                 slots[slot].push((end, number));
-            }
+            });
             let is_stopped = partition.is_stopped(process.0.rank.0);
             for (comm, count) in counts.drain() {
                 let fewest = if is_stopped { u64::MAX } else { count };
@@ -175,7 +182,7 @@ impl Instances {
         mut decide: impl FnMut(&Instance, &mut [T]),
         mut apply: impl FnMut(End, T),
     ) -> Census {
-        let exchange = &partition.exchange;
+        let exchange = partition.exchange;
         let mut census = Census::default();
         let (mut parts, mut answers) = (Vec::new(), Vec::new());
         for round in self.slots.chunks(exchange.workers()) {
@@ -186,7 +193,9 @@ impl Instances {
                 exchange.all_to_all(round.iter().map(describe).collect());
             let mut order = Vec::new();
             for (list, worker) in incoming.iter().zip(0u32..) {
-                let key = |(p, at): (&Part, u32)| ((p.comm, p.number), p.position, worker, at);
+                let key = |(p, at): (&Part, u32)| {
+                    (u64::from(p.comm) << 32 | u64::from(p.number), p.position, worker, at)
+                };
                 order.extend(list.iter().zip(0..).map(key));
             }
             order.sort();

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use crate::exchange::Exchange;
 
 /// How many items go to one worker in one exchange: few enough to stay in the cache.
-pub(crate) const BATCH: usize = 1 << 14;
+pub(crate) const BATCH: usize = 1 << 13;
 
 /// An operation of this partition: a thread, and an index into one of its lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,37 +26,59 @@ impl Links {
     pub fn forward<T: Pod + Send>(
         &self,
         exchange: &impl Exchange,
-        pack: impl FnMut(End) -> T,
-        unpack: impl FnMut(End, T),
+        mut pack: impl FnMut(End) -> T,
+        mut unpack: impl FnMut(End, T),
     ) {
-        carry(exchange, &self.sources, &self.sinks, pack, unpack);
+        for start in batches(exchange, &self.sources) {
+            let packed = self
+                .sources
+                .iter()
+                .map(|ends| batch(ends, start).iter().map(|&e| pack(e)).collect());
+            for (ends, items) in self.sinks.iter().zip(exchange.all_to_all(packed.collect())) {
+                batch(ends, start).iter().zip(items).for_each(|(&end, item)| unpack(end, item));
+            }
+        }
     }
 
-    /// Hands each source what `pack` makes of its sink.
-    pub fn backward<T: Pod + Send>(
+    /// As [`forward`](Self::forward), and hands each source the answer of its sink while both are
+    /// still in the cache. `state` is what the last two steps share.
+    #[inline]
+    pub fn round_trip<S, Q: Pod + Send, A: Pod + Send>(
         &self,
         exchange: &impl Exchange,
-        pack: impl FnMut(End) -> T,
-        unpack: impl FnMut(End, T),
+        state: &mut S,
+        ask: impl Fn(End) -> Q,
+        mut answer: impl FnMut(&mut S, End, Q) -> A,
+        mut hear: impl FnMut(&mut S, End, A),
     ) {
-        carry(exchange, &self.sinks, &self.sources, pack, unpack);
+        for start in batches(exchange, &self.sources) {
+            let asked = self
+                .sources
+                .iter()
+                .map(|ends| batch(ends, start).iter().map(|&e| ask(e)).collect());
+            let questions = self.sinks.iter().zip(exchange.all_to_all(asked.collect()));
+            let answers = questions.map(|(ends, questions)| {
+                let pairs = batch(ends, start).iter().zip(questions);
+                pairs.map(|(&end, question)| answer(state, end, question)).collect()
+            });
+            for (ends, answers) in self.sources.iter().zip(exchange.all_to_all(answers.collect())) {
+                batch(ends, start)
+                    .iter()
+                    .zip(answers)
+                    .for_each(|(&end, one)| hear(state, end, one));
+            }
+        }
     }
 }
 
-/// Hands the k-th of `to[a]` on worker `b` what `pack` makes of the k-th of `from[b]` on worker `a`.
-pub(crate) fn carry<A: Copy, B: Copy, T: Pod + Send>(
-    exchange: &impl Exchange,
-    from: &[Vec<A>],
-    to: &[Vec<B>],
-    mut pack: impl FnMut(A) -> T,
-    mut unpack: impl FnMut(B, T),
-) {
-    let longest = exchange.max(from.iter().map(Vec::len).max().unwrap_or(0));
-    for start in (0..longest).step_by(BATCH) {
-        let batch = |ends: &Vec<A>| ends.iter().skip(start).take(BATCH).map(|&e| pack(e)).collect();
-        let incoming = exchange.all_to_all(from.iter().map(batch).collect());
-        for (ends, items) in to.iter().zip(incoming) {
-            ends.iter().skip(start).zip(items).for_each(|(&end, item)| unpack(end, item));
-        }
-    }
+/// Where each batch starts, in lists that differ from worker to worker.
+fn batches<T, E: Exchange>(
+    exchange: &E,
+    lists: &[Vec<T>],
+) -> impl Iterator<Item = usize> + use<T, E> {
+    (0..exchange.max(lists.iter().map(Vec::len).max().unwrap_or(0))).step_by(BATCH)
+}
+
+fn batch<T>(list: &[T], start: usize) -> &[T] {
+    &list[start.min(list.len())..list.len().min(start + BATCH)]
 }

@@ -10,7 +10,7 @@ mod pairs;
 use laggard_model::{Notice, Process, Segment, Skipped, Timeline};
 
 pub(crate) use collectives::{Census, Instance, Instances, Part};
-pub(crate) use links::{End, Links, carry};
+pub(crate) use links::{End, Links};
 
 use crate::exchange::Exchange;
 use crate::partition::Partition;
@@ -61,8 +61,8 @@ impl Matching {
             neighbours: pairs::neighbours(partition),
             epochs,
             collectives: Instances::new(partition),
-            unmatched_messages: unmatched_messages.of_all(&partition.exchange),
-            unmatched_epochs: unmatched_epochs.of_all(&partition.exchange),
+            unmatched_messages: unmatched_messages.of_all(partition.exchange),
+            unmatched_epochs: unmatched_epochs.of_all(partition.exchange),
         }
     }
 
@@ -105,33 +105,29 @@ enum Entry<'a, T, S> {
     Skipped(S),
 }
 
-/// The operations of one sort on all threads of a rank, in the order of their start.
-fn in_order<'a, T: 'a, S: 'a>(
+/// Hands over the operations of one sort on all threads of a rank, in the order of their start.
+#[inline]
+fn in_order<'a, T: 'a, S>(
     (process, first_thread): (&'a Process, u32),
-    list: impl Fn(&'a Timeline) -> &'a [T] + Copy + 'a,
+    list: impl Fn(&'a Timeline) -> &'a [T],
     start: impl Fn(&T) -> Segment,
     skipped: impl Fn(Skipped) -> Option<S>,
-) -> impl Iterator<Item = Entry<'a, T, S>> {
+    mut take: impl FnMut(Entry<'a, T, S>),
+) {
     let threads = || process.threads.iter().zip(first_thread..);
-    let recorded = move |(timeline, thread): (&'a Timeline, u32)| {
-        let entry = move |(item, index)| Entry::Recorded(timeline, item, End { thread, index });
-        list(timeline).iter().zip(0..).map(entry)
-    };
-    let is_plain = threads().filter(|(timeline, _)| !list(timeline).is_empty()).count() < 2
+    let is_in_order = threads().filter(|(timeline, _)| !list(timeline).is_empty()).count() < 2
         && threads().all(|(timeline, _)| timeline.skipped.is_empty());
     let mut merged = Vec::new();
-    if !is_plain {
-        for (timeline, thread) in threads() {
-            let place = |segment: Segment| (timeline.enter(segment), thread, segment);
-            let places = list(timeline).iter().map(|item| place(start(item)));
-            merged.extend(places.zip(recorded((timeline, thread))));
-            let gaps = timeline.skipped.iter();
-            merged.extend(
-                gaps.filter_map(|&(at, gap)| Some((place(at), Entry::Skipped(skipped(gap)?)))),
-            );
+    for (timeline, thread) in threads() {
+        let place = |segment: Segment| (timeline.enter(segment), thread, segment);
+        for (item, index) in list(timeline).iter().zip(0..) {
+            let entry = Entry::Recorded(timeline, item, End { thread, index });
+            if is_in_order { take(entry) } else { merged.push((place(start(item)), entry)) }
         }
-        merged.sort_by_key(|entry| entry.0);
+        let gaps = timeline.skipped.iter();
+        merged
+            .extend(gaps.filter_map(|&(at, gap)| Some((place(at), Entry::Skipped(skipped(gap)?)))));
     }
-    let plain = threads().filter(move |_| is_plain).flat_map(recorded);
-    plain.chain(merged.into_iter().map(|entry| entry.1))
+    merged.sort_by_key(|entry| entry.0);
+    merged.into_iter().for_each(|entry| take(entry.1));
 }

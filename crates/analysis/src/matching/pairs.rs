@@ -1,11 +1,9 @@
 //! Messages, epochs and neighbourhood collectives as channels.
 
-use laggard_model::{
-    CollectiveOp, CommId, Envelope, EpochSide, Message, Nanos, Segment, Skipped, Timeline,
-};
+use laggard_model::{CollectiveOp, CommId, Envelope, EpochSide, Nanos, Segment, Skipped, Timeline};
 use rustc_hash::FxHashMap;
 
-use super::channels::{Channel, Operation, pair};
+use super::channels::{Channel, Operation, Pairing};
 use super::{End, Entry, Links, Unmatched, in_order};
 use crate::exchange::{Exchange, concatenate};
 use crate::partition::Partition;
@@ -18,68 +16,112 @@ fn completed(timeline: &Timeline, completion: Segment) -> Nanos {
 }
 
 pub(super) fn messages<E: Exchange>(partition: &Partition<E>) -> (Links, Unmatched) {
-    let side = |is_send: bool| {
-        partition.processes().flat_map(move |process| {
-            let own = process.0.rank.0;
-            let channel = move |Envelope { comm, peer, tag }| {
-                let (from, to) = if is_send { (own, peer.0) } else { (peer.0, own) };
-                Channel { comm: comm.0, tag, from, to }
-            };
-            let skipped = move |skipped| match (skipped, is_send) {
-                (Skipped::Sends(envelope, n @ 1..), true)
-                | (Skipped::Receives(envelope, n @ 1..), false) => {
-                    Some(Operation { channel: channel(envelope), time: Nanos::MIN, skipped: n })
-                }
-                _ => None,
-            };
-            let list = move |t| if is_send { sends(t) } else { &t.receives[..] };
-            in_order(process, list, |m| m.start, skipped).map(move |entry| match entry {
-                Entry::Skipped(operation) => (operation, NOWHERE),
-                Entry::Recorded(timeline, message, end) => {
-                    let time = match is_send {
-                        true => timeline.enter(message.start),
-                        false => completed(timeline, message.completion),
-                    };
-                    (Operation { channel: channel(message.envelope), time, skipped: 0 }, end)
-                }
-            })
-        })
-    };
-    pair(partition, side(true), side(false))
+    // Times are slow to look up, and only serve to clear a channel of doubt.
+    let untimed = messages_with::<E, false>(partition);
+    if !partition.exchange.any(untimed.1.doubtful > 0) {
+        return untimed;
+    }
+    drop(untimed);
+    messages_with::<E, true>(partition)
 }
 
-fn sends(timeline: &Timeline) -> &[Message] {
-    &timeline.sends
+fn messages_with<E: Exchange, const TIMES: bool>(partition: &Partition<E>) -> (Links, Unmatched) {
+    let mut pairing = Pairing::new(partition);
+    for process in partition.processes() {
+        let to = process.0.rank.0;
+        let operation = |Envelope { comm, peer, tag }, time, skipped| Operation {
+            channel: Channel { comm: comm.0, tag, from: peer.0, to },
+            time,
+            skipped,
+        };
+        let skipped = |skipped| match skipped {
+            Skipped::Receives(envelope, count @ 1..) => {
+                Some(operation(envelope, Nanos::MIN, count))
+            }
+            _ => None,
+        };
+        in_order(
+            process,
+            |t| &t.receives,
+            |m| m.start,
+            skipped,
+            |entry| match entry {
+                Entry::Skipped(operation) => pairing.sink(operation, NOWHERE),
+                Entry::Recorded(timeline, message, end) => {
+                    let time =
+                        if TIMES { completed(timeline, message.completion) } else { Nanos::MAX };
+                    pairing.sink(operation(message.envelope, time, 0), end);
+                }
+            },
+        );
+    }
+    for process in partition.processes() {
+        let from = process.0.rank.0;
+        let operation = |Envelope { comm, peer, tag }, time, skipped| Operation {
+            channel: Channel { comm: comm.0, tag, from, to: peer.0 },
+            time,
+            skipped,
+        };
+        let skipped = |skipped| match skipped {
+            Skipped::Sends(envelope, count @ 1..) => Some(operation(envelope, Nanos::MIN, count)),
+            _ => None,
+        };
+        in_order(
+            process,
+            |t| &t.sends,
+            |m| m.start,
+            skipped,
+            |entry| match entry {
+                Entry::Skipped(operation) => pairing.source(operation, NOWHERE),
+                Entry::Recorded(timeline, message, end) => {
+                    let time = if TIMES { timeline.enter(message.start) } else { Nanos::MIN };
+                    pairing.source(operation(message.envelope, time, 0), end);
+                }
+            },
+        );
+    }
+    pairing.finish()
 }
 
 pub(super) fn epochs<E: Exchange>(partition: &Partition<E>) -> (Links, Unmatched) {
-    let (mut exposures, mut accesses) = (Vec::new(), Vec::new());
-    for process in partition.processes() {
-        let own = process.0.rank.0;
-        for entry in in_order(process, |t| &t.epochs, |epoch| epoch.open, |_| None::<()>) {
-            let Entry::Recorded(timeline, epoch, end) = entry else { continue };
-            for peer in &epoch.peers {
-                let (side, from, to, time) = match epoch.side {
-                    EpochSide::Exposure => {
-                        (&mut exposures, own, peer.0, timeline.enter(epoch.open))
+    let mut pairing = Pairing::new(partition);
+    for side in [EpochSide::Access, EpochSide::Exposure] {
+        for process in partition.processes() {
+            let own = process.0.rank.0;
+            in_order(
+                process,
+                |t| &t.epochs,
+                |epoch| epoch.open,
+                |_| None::<()>,
+                |entry| {
+                    let Entry::Recorded(timeline, epoch, end) = entry else { return };
+                    let operation = |from, to, time| Operation {
+                        channel: Channel { comm: epoch.window.0, tag: 0, from, to },
+                        time,
+                        skipped: 0,
+                    };
+                    for peer in epoch.peers.iter().filter(|_| epoch.side == side) {
+                        match side {
+                            EpochSide::Access => pairing.sink(
+                                operation(peer.0, own, completed(timeline, epoch.close)),
+                                end,
+                            ),
+                            EpochSide::Exposure => pairing
+                                .source(operation(own, peer.0, timeline.enter(epoch.open)), end),
+                        }
                     }
-                    EpochSide::Access => {
-                        (&mut accesses, peer.0, own, completed(timeline, epoch.close))
-                    }
-                };
-                let channel = Channel { comm: epoch.window.0, tag: 0, from, to };
-                side.push((Operation { channel, time, skipped: 0 }, end));
-            }
+                },
+            );
         }
     }
-    pair(partition, exposures.into_iter(), accesses.into_iter())
+    pairing.finish()
 }
 
 /// Every collective on the communicator has a place in the order, since a count of skipped ones
 /// does not tell their sort. What is unmatched here is reported with the other collectives.
 pub(super) fn neighbours<E: Exchange>(partition: &Partition<E>) -> Links {
     type Channels = FxHashMap<(u32, CommId), Vec<Channel>>;
-    let exchange = &partition.exchange;
+    let exchange = partition.exchange;
     let is_used = |t: &Timeline| t.collectives.iter().any(|c| c.op == CollectiveOp::Neighbourhood);
     if !exchange.any(partition.threads().any(|thread| is_used(partition.timeline(thread)))) {
         return Links { sources: exchange.lists(), sinks: exchange.lists() };
@@ -101,25 +143,27 @@ pub(super) fn neighbours<E: Exchange>(partition: &Partition<E>) -> Links {
         outward.entry((channel.from, CommId(channel.comm))).or_default().push(channel);
     }
 
-    let side = |channels: Channels| {
-        let mut operations = Vec::new();
+    let mut pairing = Pairing::new(partition);
+    for (channels, is_inward) in [(inward, true), (outward, false)] {
         for process in partition.processes() {
-            let rank = process.0.rank.0;
-            for entry in super::collectives::in_order_of_start(process) {
+            super::collectives::in_order_of_start(process, |entry| {
                 let (comm, skipped, end) = match entry {
                     Entry::Skipped((comm, count)) => (comm, count, NOWHERE),
                     Entry::Recorded(_, collective, end) => match collective.op {
-                        CollectiveOp::Init | CollectiveOp::Finalize => continue,
+                        CollectiveOp::Init | CollectiveOp::Finalize => return,
                         op => (collective.comm, u64::from(op != CollectiveOp::Neighbourhood), end),
                     },
                 };
-                for &channel in channels.get(&(rank, comm)).into_iter().flatten() {
-                    let time = if channel.to == rank { Nanos::MAX } else { Nanos::MIN };
-                    operations.push((Operation { channel, time, skipped }, end));
+                for &channel in channels.get(&(process.0.rank.0, comm)).into_iter().flatten() {
+                    match is_inward {
+                        true => pairing.sink(Operation { channel, time: Nanos::MAX, skipped }, end),
+                        false => {
+                            pairing.source(Operation { channel, time: Nanos::MIN, skipped }, end)
+                        }
+                    }
                 }
-            }
+            });
         }
-        operations.into_iter()
-    };
-    pair(partition, side(outward), side(inward)).0
+    }
+    pairing.finish().0
 }

@@ -106,7 +106,7 @@ fn waits(mut rows: Vec<Waiting>, names: &mut Names) -> Vec<WaitRow> {
         let sum = |part: &dyn Fn(&Waiting) -> f64| rows.iter().map(part).sum::<f64>().round();
         let (kind, time) = (WaitKind::from_code(rows[0].kind), sum(&|row| row.time));
         let classes = |which: usize| {
-            let indirect = sum(&|row| { row.indirect }[which]).min(time);
+            let indirect = sum(&|row| row.indirect).min(time);
             let propagating = sum(&|row| { row.propagating }[which]).min(time);
             WaitClasses {
                 direct_seconds: seconds(time - indirect),

@@ -183,7 +183,7 @@ pub struct WaitRow {
     /// Its classes, among waits of all kinds.
     #[serde(flatten)]
     pub classes: WaitClasses,
-    /// For late senders and receivers, its classes among those two kinds alone.
+    /// For late senders and receivers, its classes when it counts as propagating only to those two kinds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub point_to_point: Option<WaitClasses>,
 }

@@ -8,6 +8,7 @@ use laggard_model::{CollectiveOp, Nanos, Segment};
 
 use super::{Company, Found};
 use crate::WaitKind;
+use crate::clocks::Violations;
 use crate::exchange::Exchange;
 use crate::groups::GroupId;
 use crate::matching::{Census, Instance, Instances, Part};
@@ -34,30 +35,42 @@ pub(super) fn find<E: Exchange>(
     instances: &Instances,
     found: &mut Found,
 ) -> Census {
-    instances.visit(partition, Outcome::zeroed(), decide, |end, Outcome { cause, met, scope }| {
-        let timeline = partition.timeline(end.thread);
-        let collective = &timeline.collectives[end.index as usize];
-        if scope == INDEPENDENT || collective.completion == Segment::NONE {
-            return;
-        }
-        let mut call = partition.call(end.thread, collective.completion);
-        if collective.start == collective.completion {
-            call.enter = (call.enter + collective.begin_after).min(call.leave);
-        }
-        call.leave = (call.leave - collective.end_before).max(call.enter);
-        if let Some(kind) = kind(collective.op).filter(|_| collective.blocks) {
-            found.offer(kind, call, cause, met);
-        }
-        if scope == WITH_ALL {
-            let (group, released) = match collective.op {
-                CollectiveOp::Init => (GroupId::WORLD, call.enter),
-                CollectiveOp::Finalize => (GroupId::WORLD, cause.enter),
-                _ => (partition.definitions.groups.group(collective.comm), cause.enter),
-            };
-            let completion = call.leave - met.max(released);
-            found.meet(end.thread, collective.completion, Company::Ranks(group), completion);
-        }
-    })
+    let mut violations = Violations::default();
+    let decide = |instance: &Instance, outcomes: &mut [Outcome]| {
+        violations.check_collective(instance);
+        decide(instance, outcomes);
+    };
+    let census = instances.visit(
+        partition,
+        Outcome::zeroed(),
+        decide,
+        |end, Outcome { cause, met, scope }| {
+            let timeline = partition.timeline(end.thread);
+            let collective = &timeline.collectives[end.index as usize];
+            if scope == INDEPENDENT || collective.completion == Segment::NONE {
+                return;
+            }
+            let mut call = partition.call(end.thread, collective.completion);
+            if collective.start == collective.completion {
+                call.enter = (call.enter + collective.begin_after).min(call.leave);
+            }
+            call.leave = (call.leave - collective.end_before).max(call.enter);
+            if let Some(kind) = kind(collective.op).filter(|_| collective.blocks) {
+                found.offer(kind, call, cause, met);
+            }
+            if scope == WITH_ALL {
+                let (group, released) = match collective.op {
+                    CollectiveOp::Init => (GroupId::WORLD, call.enter),
+                    CollectiveOp::Finalize => (GroupId::WORLD, cause.enter),
+                    _ => (partition.definitions.groups.group(collective.comm), cause.enter),
+                };
+                let completion = call.leave - met.max(released);
+                found.meet(end.thread, collective.completion, Company::Ranks(group), completion);
+            }
+        },
+    );
+    found.violations.add(&violations);
+    census
 }
 
 fn kind(op: CollectiveOp) -> Option<WaitKind> {

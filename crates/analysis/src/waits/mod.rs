@@ -3,17 +3,19 @@
 mod collective;
 mod pairwise;
 mod team;
+mod wrong_order;
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
 use laggard_model::{Nanos, Segment};
 
-use crate::WaitKind;
+pub(crate) use self::wrong_order::SendTimes;
+use crate::clocks::Violations;
 use crate::exchange::Exchange;
 use crate::groups::GroupId;
 use crate::matching::{Census, Matching};
 use crate::partition::{Call, Partition};
+use crate::{WaitKind, column};
 
 /// Time that a thread spent in one call, waiting for a call on another thread to begin.
 #[derive(Clone, Copy, Debug)]
@@ -29,14 +31,31 @@ pub(crate) struct Wait {
     pub cause_thread: u32,
     pub cause_segment: u32,
     pub kind: WaitKind,
-    pub wrong_order: bool,
 }
 
 impl Wait {
-    /// Of several in one call, the least in this order stands.
-    fn precedence(&self) -> impl Ord + use<> {
-        let cause = (self.cause_rank, self.cause_thread, self.cause_segment);
-        (Reverse(self.time), self.kind, cause, self.completion, self.cause_completion)
+    /// Orders waits by thread and time.
+    #[inline]
+    fn call(&self) -> u64 {
+        u64::from(self.thread) << 32 | u64::from(self.segment)
+    }
+
+    /// Of several waits in one call the longest stands, whichever was found first.
+    #[inline]
+    fn keep_longer(&mut self, other: &Wait) {
+        let tie = |w: &Wait| {
+            (
+                w.kind,
+                w.cause_rank,
+                w.cause_thread,
+                w.cause_segment,
+                w.completion,
+                w.cause_completion,
+            )
+        };
+        if other.time > self.time || other.time == self.time && tie(other) < tie(self) {
+            *self = *other;
+        }
     }
 }
 
@@ -77,17 +96,34 @@ impl Waits {
     }
 }
 
+/// How many calls' waits can be found again at once.
+const RECENT: usize = 1 << 17;
+
 /// What the passes have found so far, in no order.
-#[derive(Default)]
 struct Found {
     waits: Vec<Wait>,
+    /// By a hash of its call, the index of a recent wait. With it, the many candidates of one
+    /// `MPI_Waitall` seldom take room of their own.
+    recent: Vec<u32>,
     meetings: Vec<Meeting>,
+    violations: Violations,
+}
+
+/// The synchronisation of one partition.
+pub(crate) struct Synchronisation {
+    pub waits: Waits,
+    /// In the order of thread and time.
+    pub meetings: Vec<Meeting>,
+    pub sent: SendTimes,
+    pub census: Census,
+    /// If there are any, the clocks need repair and the rest is not to be used.
+    pub violations: Violations,
 }
 
 impl Found {
     /// Notes that `call` could not end before `cause` began. Completion counts from `met`, the
     /// earliest end among those that synchronise.
-    #[inline]
+    #[inline(always)]
     fn offer(&mut self, kind: WaitKind, call: Call, cause: Call, met: Nanos) {
         let released = cause.enter.min(call.leave);
         if released <= call.enter || (cause.rank, cause.thread) == (call.rank, call.thread) {
@@ -103,20 +139,20 @@ impl Found {
             cause_thread: cause.thread,
             cause_segment: cause.segment,
             kind,
-            wrong_order: false,
         };
-        match self.waits.last_mut() {
-            Some(last) if (last.thread, last.segment) == (wait.thread, wait.segment) => {
-                if wait.precedence() < last.precedence() {
-                    *last = wait;
-                }
+        let hash = call.thread.wrapping_mul(0x9E37_79B1).wrapping_add(call.segment);
+        let recent = &mut self.recent[hash as usize % RECENT];
+        match self.waits.get_mut(*recent as usize) {
+            Some(known) if known.call() == wait.call() => known.keep_longer(&wait),
+            _ => {
+                *recent = self.waits.len() as u32;
+                column::push(&mut self.waits, wait);
             }
-            _ => self.waits.push(wait),
         }
     }
 
     /// As [`offer`](Self::offer), where only these two calls synchronise.
-    #[inline]
+    #[inline(always)]
     fn offer_pair(&mut self, kind: WaitKind, call: Call, cause: Call) {
         self.offer(kind, call, cause, call.leave.min(cause.leave));
     }
@@ -127,32 +163,26 @@ impl Found {
     }
 }
 
-/// The waits, the meetings in the order of thread and time, and this worker's count of collectives.
-pub(crate) fn find<E: Exchange>(
-    partition: &Partition<E>,
-    matching: &Matching,
-) -> (Waits, Vec<Meeting>, Census) {
-    let mut found = Found::default();
+pub(crate) fn find<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Synchronisation {
+    let violations = Violations::default();
+    let mut found = Found { waits: vec![], recent: vec![0; RECENT], meetings: vec![], violations };
     let sent = pairwise::messages(partition, &matching.messages, &mut found);
     pairwise::epochs(partition, &matching.epochs, &mut found);
     pairwise::neighbours(partition, &matching.neighbours, &mut found);
     let census = collective::find(partition, &matching.collectives, &mut found);
     team::find(partition, &mut found);
 
-    let Found { waits: mut all, mut meetings } = found;
+    let Found { waits: mut all, mut meetings, violations, .. } = found;
     meetings.sort_by_key(|meeting| (meeting.thread, meeting.segment));
-    all.sort_by_key(|wait| (wait.thread, wait.segment));
+    all.sort_by_key(Wait::call);
     all.dedup_by(|next, kept| {
-        let is_same_call = (next.thread, next.segment) == (kept.thread, kept.segment);
-        if is_same_call && next.precedence() < kept.precedence() {
-            *kept = *next;
+        let is_same_call = next.call() == kept.call();
+        if is_same_call {
+            kept.keep_longer(next);
         }
         is_same_call
     });
-    all.shrink_to_fit();
     let start = |thread| all.partition_point(|wait| wait.thread < thread) as u32;
     let starts = (0..=partition.threads().end).map(start).collect();
-    let mut waits = Waits { all, starts };
-    sent.mark_wrong_order(partition, &mut waits);
-    (waits, meetings, census)
+    Synchronisation { waits: Waits { all, starts }, meetings, sent, census, violations }
 }

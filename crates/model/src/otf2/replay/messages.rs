@@ -43,7 +43,7 @@ impl Replay<'_, '_> {
             }
         };
         let start = call.segment;
-        self.timeline.sends.push(Message { envelope, start, completion, blocks, bytes });
+        self.timeline.sends.push(Message { envelope, start, completion, blocks, inset: 0, bytes });
     }
 
     #[inline(always)]
@@ -68,6 +68,7 @@ impl Replay<'_, '_> {
             start: call.segment,
             completion: Segment::NONE,
             blocks: false,
+            inset: 0,
             bytes: 0,
         });
     }
@@ -76,7 +77,8 @@ impl Replay<'_, '_> {
     pub(super) fn receive(&mut self, from: u32, comm: u32, tag: u32, bytes: u64, id: Option<u64>) {
         let (call, envelope) = (self.call(), self.envelope(from, comm, tag));
         let (start, completion) = (call.segment, call.segment);
-        let message = Message { envelope, start, completion, blocks: call.blocks(), bytes };
+        let message =
+            Message { envelope, start, completion, blocks: call.blocks(), inset: 0, bytes };
         if let Some(id) = id {
             if let Some(Request { kind: Kind::Receive, index, .. }) = self.requests.remove(id) {
                 let posted = &mut self.timeline.receives[index as usize];

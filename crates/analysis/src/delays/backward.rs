@@ -1,0 +1,136 @@
+//! Sends the waits that others depend on to the first worker's graph, and brings its answers back.
+
+use laggard_model::Nanos;
+
+use super::critical_path::Finish;
+use super::graph::{Graph, Node};
+use super::ledger::quantise;
+use super::spread::Spread;
+use super::{Cause, Claim, settle};
+use crate::exchange::Exchange;
+use crate::partition::Partition;
+use crate::profile::Interval;
+use crate::waits::Waits;
+use crate::{WaitKind, column};
+
+/// A wait that is in the graph, at the worker of its cause.
+pub(super) struct Link {
+    /// All that could explain the wait: the delay, and the cause's own waits.
+    pub whole: Nanos,
+    pub cause: u32,
+    pub number: u32,
+}
+
+/// Numbers, through the whole run, the waits that a cost or the critical path can reach.
+pub(super) struct Numbers {
+    /// For each of this partition's waits and one more, the next number from there on.
+    next: Vec<u32>,
+    first_thread: u32,
+}
+
+impl Numbers {
+    pub fn new<E: Exchange>(
+        partition: &Partition<E>,
+        waits: &Waits,
+        before_causes: &[Interval],
+        finish: Option<Finish>,
+    ) -> Self {
+        let exchange = partition.exchange;
+        // At first, each entry is the furthest end of the ranges that begin there.
+        let mut next = column::filled(0, waits.all.len() + 1);
+        let finish = finish.filter(|finish| finish.worker == exchange.worker());
+        let ranges = before_causes.iter().map(|interval| (interval.first_wait, interval.end_wait));
+        for (first, end) in ranges.chain(finish.map(|finish| (finish.end_wait, finish.end_wait))) {
+            // The critical path goes on at the last wait before a cause, in its interval or not.
+            let reach = &mut next[first.min(end.saturating_sub(1)) as usize];
+            *reach = end.max(*reach);
+        }
+        let (mut count, mut reach) = (0, 0);
+        for (entry, at) in next.iter_mut().zip(0..) {
+            reach = std::mem::replace(entry, count).max(reach);
+            count += u32::from(at < reach);
+        }
+        let first = exchange.offset(count as usize) as u32;
+        next.iter_mut().for_each(|number| *number += first);
+        Numbers { next, first_thread: exchange.offset(partition.threads().len()) as u32 }
+    }
+
+    /// The number of a wait, if it has one.
+    #[inline]
+    pub fn of(&self, wait: usize) -> Option<u32> {
+        (self.next[wait] < self.next[wait + 1]).then_some(self.next[wait])
+    }
+
+    /// How many of this partition's waits before this one have a number.
+    fn before(&self, wait: usize) -> usize {
+        (self.next[wait] - self.next[0]) as usize
+    }
+}
+
+/// The graph, which is empty but on the first worker, and how many links each worker gave it.
+pub(super) struct Gathered {
+    graph: Graph,
+    counts: Vec<usize>,
+}
+
+pub(super) fn graph<E: Exchange>(
+    partition: &Partition<E>,
+    waits: &Waits,
+    numbers: &Numbers,
+    (causes, intervals): (&[Cause], &[Interval]),
+    links: &[Link],
+) -> Gathered {
+    let exchange = partition.exchange;
+    let node = |link: &Link| {
+        let (cause, interval) = (&causes[link.cause as usize], &intervals[link.cause as usize]);
+        Node {
+            time: cause.time,
+            whole: link.whole,
+            wait: link.number,
+            cause_thread: numbers.first_thread + cause.thread,
+            first_wait: numbers.next[interval.first_wait as usize],
+            end_wait: numbers.next[interval.end_wait as usize],
+        }
+    };
+    let nodes = exchange.gather(column::collect(links.iter().map(node)));
+    let starts = partition.threads().map(|thread| numbers.next[waits.of(thread).start]).collect();
+    let counts = exchange.all_gather(&[links.len()]);
+    Gathered { graph: Graph::new(nodes, exchange.gather(starts)), counts }
+}
+
+/// For each kind, the later waiting that each link is responsible for; and what cycles lost.
+pub(super) fn later_waiting<E: Exchange>(
+    partition: &Partition<E>,
+    Gathered { graph, counts }: &Gathered,
+    numbers: &Numbers,
+    claims: &[Claim],
+    kinds: &[WaitKind],
+) -> (Vec<Vec<f64>>, f64) {
+    let exchange = partition.exchange;
+    let mut lost = 0.0;
+    let follow = |&kind: &WaitKind| {
+        let nothing = column::filled(0.0, numbers.before(numbers.next.len() - 1));
+        let place = |wait: u32| numbers.before(wait as usize);
+        let direct = settle(claims, |own| own == kind, place, Spread::new(nothing, |a, b| a + b));
+        let (later, cut_off) = graph.later_waiting(exchange.gather(direct));
+        lost += quantise(cut_off);
+        exchange.scatter(later, counts)
+    };
+    (kinds.iter().map(follow).collect(), lost)
+}
+
+/// For each link, 1 if it is on the critical path.
+pub(super) fn critical<E: Exchange>(
+    partition: &Partition<E>,
+    Gathered { graph, counts }: &Gathered,
+    numbers: &Numbers,
+    finish: Option<Finish>,
+) -> Vec<u8> {
+    let exchange = partition.exchange;
+    let own = finish.filter(|finish| finish.worker == exchange.worker());
+    let own =
+        own.map(|end| [numbers.first_thread + end.thread, numbers.next[end.end_wait as usize]]);
+    let finish = exchange.gather(Vec::from_iter(own));
+    let is_critical = finish.first().map(|&[thread, end_wait]| graph.critical(thread, end_wait));
+    exchange.scatter(is_critical.unwrap_or_default(), counts)
+}
