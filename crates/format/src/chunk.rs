@@ -1,0 +1,173 @@
+//! The framing of a rank's file: a header, then chunks that each carry their own checksum.
+
+use std::io::{self, Read};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Malformed;
+use crate::wire::codes;
+
+/// The format version that this build writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+/// The longest payload of a chunk.
+pub const MOST_PAYLOAD: usize = 64 << 20;
+
+const MAGIC: &[u8; 8] = b"LAGGARD\0";
+const CHUNK_HEADER: usize = 16;
+
+codes! {
+    /// What a chunk holds. Readers skip kinds that they do not know.
+    Kind {
+        /// A [`Process`](crate::meta::Process). It is the first chunk.
+        1 => Process,
+        /// A [`Thread`](crate::meta::Thread), before that thread's other chunks.
+        2 => Thread,
+        /// A [`Module`](crate::meta::Module).
+        3 => Module,
+        /// An [`Anchor`](crate::meta::Anchor).
+        4 => Anchor,
+        /// More of a thread's [events](crate::event).
+        5 => Events,
+        /// More of a thread's [samples](crate::sample) on the CPU.
+        6 => Samples,
+        /// More of a thread's [samples](crate::sample) while it was blocked.
+        7 => BlockedSamples,
+        /// A list of [`Total`](crate::meta::Total)s, to be added to the earlier ones.
+        8 => Totals,
+        /// A [`Note`](crate::meta::Note).
+        9 => Note,
+        /// An [`End`](crate::meta::End).
+        10 => End,
+    }
+}
+
+/// The bytes that a rank's file begins with.
+pub fn file_header() -> Vec<u8> {
+    [&MAGIC[..], &VERSION.to_le_bytes()].concat()
+}
+
+/// Appends a chunk to `out`. `thread` is 0 where the kind belongs to no thread.
+pub fn put(out: &mut Vec<u8>, kind: Kind, thread: u32, payload: &[u8]) {
+    let start = out.len();
+    for word in [kind as u32, thread, payload.len() as u32] {
+        out.extend(word.to_le_bytes());
+    }
+    let checksum = checksum(&out[start..], payload);
+    out.extend(checksum.to_le_bytes());
+    out.extend_from_slice(payload);
+}
+
+/// The payload of a chunk of metadata.
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("metadata has only strings as keys")
+}
+
+/// The metadata in a payload.
+pub fn from_json<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Malformed> {
+    serde_json::from_slice(payload).map_err(|_| Malformed)
+}
+
+fn checksum(header: &[u8], payload: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(header);
+    hasher.update(payload);
+    hasher.finalize()
+}
+
+/// Why reading cannot go on. All chunks before the error are sound.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    /// The file is something else.
+    #[error("it is not a file of a Laggard recording")]
+    Foreign,
+    /// The file comes from a later Laggard.
+    #[error("it has format version {0} and this Laggard reads up to {VERSION}; use a newer Laggard")]
+    Newer(u32),
+    /// The file ends within its header or a chunk.
+    #[error("it is cut off after byte {0}")]
+    Cut(u64),
+    /// A chunk fails its checksum.
+    #[error("it is damaged after byte {0}")]
+    Damaged(u64),
+    /// The system could not read it.
+    #[error("{0}")]
+    Io(#[from] io::Error),
+}
+
+/// One chunk.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Chunk<'a> {
+    /// What it holds.
+    pub kind: Kind,
+    /// The thread that it belongs to.
+    pub thread: u32,
+    /// Its contents.
+    pub payload: &'a [u8],
+}
+
+/// Reads a rank's file chunk by chunk.
+#[derive(Debug)]
+pub struct Reader<R> {
+    input: R,
+    offset: u64,
+    buffer: Vec<u8>,
+}
+
+impl<R: Read> Reader<R> {
+    /// Checks the file's header.
+    pub fn new(input: R) -> Result<Self, ReadError> {
+        let mut reader = Reader { input, offset: 0, buffer: Vec::new() };
+        let whole = reader.fill(MAGIC.len() + 4)?;
+        if !MAGIC.iter().zip(&reader.buffer).all(|(a, b)| a == b) {
+            return Err(ReadError::Foreign);
+        }
+        if !whole {
+            return Err(ReadError::Cut(0));
+        }
+        reader.offset = reader.buffer.len() as u64;
+        match reader.word(2) {
+            0 => Err(ReadError::Foreign),
+            1..=VERSION => Ok(reader),
+            newer => Err(ReadError::Newer(newer)),
+        }
+    }
+
+    /// The next chunk of a known kind, or `None` at the end of the file.
+    pub fn next_chunk(&mut self) -> Result<Option<Chunk<'_>>, ReadError> {
+        loop {
+            self.buffer.clear();
+            if !self.fill(CHUNK_HEADER)? {
+                return if self.buffer.is_empty() { Ok(None) } else { Err(self.cut()) };
+            }
+            let length = self.word(2) as usize;
+            if length > MOST_PAYLOAD {
+                return Err(ReadError::Damaged(self.offset));
+            }
+            if !self.fill(length)? {
+                return Err(self.cut());
+            }
+            if checksum(&self.buffer[..12], &self.buffer[CHUNK_HEADER..]) != self.word(3) {
+                return Err(ReadError::Damaged(self.offset));
+            }
+            self.offset += self.buffer.len() as u64;
+            if let Some(kind) = Kind::from_code(self.word(0).into()) {
+                let payload = &self.buffer[CHUNK_HEADER..];
+                return Ok(Some(Chunk { kind, thread: self.word(1), payload }));
+            }
+        }
+    }
+
+    fn cut(&self) -> ReadError {
+        ReadError::Cut(self.offset)
+    }
+
+    /// Appends up to `length` bytes. The buffer grows with what is there, not with what is claimed.
+    fn fill(&mut self, length: usize) -> io::Result<bool> {
+        Ok((&mut self.input).take(length as u64).read_to_end(&mut self.buffer)? == length)
+    }
+
+    fn word(&self, index: usize) -> u32 {
+        u32::from_le_bytes(self.buffer.as_chunks().0[index])
+    }
+}

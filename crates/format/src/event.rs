@@ -1,0 +1,255 @@
+//! A thread's stream of MPI calls.
+//!
+//! A call is an enter, then what its arguments say, then what its results say, then a leave. The
+//! first half is written before the library runs, so a stream that ends there shows the call that
+//! the thread is blocked in. Handles and ranks are as the application used them: the probe keeps
+//! no table of requests or communicators, and the reader resolves them.
+
+use crate::wire::{self, Context, Field, Sink, Window, codes, records};
+use crate::{Handle, Malformed, Ticks};
+
+/// `MPI_ANY_SOURCE` or `MPI_ANY_TAG`, and the root of a collective that has none.
+pub const ANY: i32 = -1;
+/// `MPI_PROC_NULL`.
+pub const NO_RANK: i32 = -2;
+/// `MPI_ROOT`.
+pub const THIS_RANK: i32 = -3;
+
+/// Room for any one [`Event`] or enter.
+pub const EVENT_ROOM: usize = 64;
+
+const FIRST_DEFINITION_TAG: u64 = 40;
+/// Tags from here on are enters, of the site whose number is the excess.
+const FIRST_ENTER_TAG: u64 = 48;
+
+codes! {
+    /// Who depends on whom in a collective operation.
+    Pattern {
+        /// `MPI_Init`.
+        0 => Init,
+        /// `MPI_Finalize`.
+        1 => Finalize,
+        /// A barrier.
+        2 => Barrier,
+        /// All on all.
+        3 => AllToAll,
+        /// All on the root.
+        4 => OneToAll,
+        /// The root on all.
+        5 => AllToOne,
+        /// Each on the lower ranks.
+        6 => Scan,
+        /// Each on its neighbours.
+        7 => Neighbourhood,
+        /// Creating or freeing a communicator or window.
+        8 => Management,
+        /// `MPI_Win_fence`.
+        9 => Fence,
+        /// Collective I/O.
+        10 => FileIo,
+    }
+}
+
+codes! {
+    /// How much the probe keeps of a thread's calls.
+    Mode {
+        /// Every call.
+        0 => Detail,
+        /// `MPI_Pcontrol(0)`: only what later calls need to be matched rightly.
+        1 => Paused,
+        /// Only [totals](crate::meta::Total).
+        2 => Totals,
+    }
+}
+
+records! {
+    /// A small record. `comm` may also be a window or a file, and ranks are relative to it.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    Event {
+        /// The innermost open call returns.
+        0 => Leave { time: Ticks },
+        /// The call sends.
+        1 => Send { comm: Handle, peer: i32, tag: i32 },
+        /// The call sends, and never waits for the receiver.
+        2 => BufferedSend { comm: Handle, peer: i32, tag: i32 },
+        /// The call posts a receive.
+        3 => Receive { comm: Handle, peer: i32, tag: i32 },
+        /// The call looks for a message.
+        4 => Probe { comm: Handle, peer: i32, tag: i32 },
+        /// The call takes part in a collective operation.
+        5 => Collective { comm: Handle, pattern: Pattern, root: i32 },
+        /// The payload of the call's send, collective or one-sided transfer.
+        6 => Sent { bytes: u64 },
+        /// The payload that the call's collective brings.
+        7 => Received { bytes: u64 },
+        /// The message that the call's receive or probe found.
+        8 => Status { peer: i32, tag: i32, bytes: u64 },
+        /// The call's operations go on under this request.
+        9 => Request { request: Handle },
+        /// The call's operation does not happen now, but at each start of this request.
+        10 => Persistent { request: Handle, partitioned: bool },
+        /// The call starts a persistent request.
+        11 => Start { request: Handle },
+        /// The call marks partitions of a send as ready.
+        12 => Ready { request: Handle },
+        /// The call completed a request. The status means something only for a receive.
+        13 => Complete { request: Handle, peer: i32, tag: i32, bytes: u64 },
+        /// The call found a request cancelled.
+        14 => Cancelled { request: Handle },
+        /// The call frees a request.
+        15 => Release { request: Handle },
+        /// The call's probe took its message out of matching, under this handle.
+        16 => Matched { message: Handle },
+        /// The call receives a message that a probe took.
+        17 => ReceiveMatched { message: Handle },
+        /// The call returned an error or was jumped out of: what its arguments say did not happen.
+        18 => Failed {},
+        /// The call is a poll that succeeded; it did not block.
+        19 => Polled {},
+        /// Stands for the call's polls that found nothing: so many at `site`, taking `ticks` in all.
+        /// The enter and leave around these records span the whole run of polls.
+        20 => Polls { site: u32, count: u64, ticks: u64 },
+        /// Nanoseconds off the CPU between the previous call and the next.
+        21 => OffCpu { blocked: u64, preempted: u64 },
+        /// The call ends the window's access epoch, or else its exposure epoch.
+        22 => CloseEpoch { window: Handle, access: bool },
+        /// From now on the thread's calls are kept like this.
+        23 => Switch { time: Ticks, mode: Mode },
+        /// So many sends went by in the pause.
+        24 => SkippedSends { comm: Handle, peer: i32, tag: i32, count: u64 },
+        /// So many receives went by in the pause.
+        25 => SkippedReceives { comm: Handle, peer: i32, tag: i32, count: u64 },
+        /// So many collectives went by in the pause.
+        26 => SkippedCollectives { comm: Handle, count: u64 },
+        /// The call made a communicator, window or file with the members and topology of `parent`.
+        27 => Duplicate { comm: Handle, parent: Handle },
+        /// The call's operations are completed by the next `SplitEnd` on this file.
+        28 => SplitBegin { file: Handle },
+        /// The call ends a split collective.
+        29 => SplitEnd { file: Handle },
+    }
+}
+
+/// World ranks at equal steps. A process outside the world is [`NO_RANK`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RankRun {
+    /// The first rank.
+    pub first: i32,
+    /// The difference from each rank to the next.
+    pub step: i32,
+    /// How many ranks there are.
+    pub count: u32,
+}
+
+impl RankRun {
+    /// Packs ranks into runs. Equal lists give equal runs.
+    pub fn pack(ranks: &[i32]) -> Vec<RankRun> {
+        let mut runs: Vec<RankRun> = Vec::new();
+        let mut previous = 0;
+        for &rank in ranks {
+            let step = rank.wrapping_sub(previous);
+            match runs.last_mut() {
+                Some(run) if run.count == 1 || run.step == step => {
+                    run.step = step;
+                    run.count += 1;
+                }
+                _ => runs.push(RankRun { first: rank, step: 0, count: 1 }),
+            }
+            previous = rank;
+        }
+        runs
+    }
+
+    /// The ranks of the run.
+    pub fn ranks(self) -> impl Iterator<Item = i32> {
+        (0..self.count).map(move |i| self.first.wrapping_add(self.step.wrapping_mul(i as i32)))
+    }
+}
+
+impl Field for RankRun {
+    fn put(&self, context: &mut Context, out: &mut impl Sink) {
+        self.first.put(context, out);
+        self.step.put(context, out);
+        self.count.put(context, out);
+    }
+    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+        let (first, step) = (i32::get(context, input)?, i32::get(context, input)?);
+        Ok(RankRun { first, step, count: u32::get(context, input)? })
+    }
+}
+
+records! {
+    /// A record of any length.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    Definition {
+        /// From now on `site` is this MPI function under these addresses, innermost first. Each is
+        /// inside its call instruction. Unless `whole`, the outer frames are missing.
+        40 => Site { site: u32, function: String, frames: Vec<u64>, whole: bool },
+        /// The call made a communicator. `remote` is empty except in an inter-communicator.
+        /// `parent` is 0 unless all members passed the same one, and `tag` is [`ANY`] if none is.
+        41 => Communicator {
+            comm: Handle, parent: Handle, tag: i32, local: Vec<RankRun>, remote: Vec<RankRun>
+        },
+        /// The ranks of a communicator that this one receives from in its topology.
+        42 => Neighbours { comm: Handle, sources: Vec<i32> },
+        /// The call opens an access epoch, or else an exposure epoch, to these world ranks.
+        43 => OpenEpoch { window: Handle, access: bool, peers: Vec<RankRun> },
+    }
+}
+
+/// Anything in a stream of calls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Record {
+    /// A call begins at this site and time. A callback of the application may nest one in another.
+    Enter(u32, Ticks),
+    /// A small record.
+    Event(Event),
+    /// A record of any length.
+    Definition(Box<Definition>),
+}
+
+/// One end of a stream: it encodes or decodes the records in order.
+#[derive(Clone, Debug, Default)]
+pub struct Codec(Context);
+
+impl Codec {
+    /// Encodes an enter and returns its length.
+    #[inline(always)]
+    pub fn put_enter(&mut self, site: u32, time: Ticks, bytes: &mut [u8; EVENT_ROOM]) -> usize {
+        let mut out = Window { bytes, length: 0 };
+        out.varint(FIRST_ENTER_TAG + u64::from(site));
+        time.put(&mut self.0, &mut out);
+        out.length
+    }
+
+    /// Encodes an event and returns its length.
+    #[inline(always)]
+    pub fn put_event(&mut self, event: Event, bytes: &mut [u8; EVENT_ROOM]) -> usize {
+        let mut out = Window { bytes, length: 0 };
+        event.put(&mut self.0, &mut out);
+        out.length
+    }
+
+    /// Encodes a definition.
+    pub fn put_definition(&mut self, definition: &Definition) -> Vec<u8> {
+        let mut out = Vec::new();
+        definition.put(&mut self.0, &mut out);
+        out
+    }
+
+    /// Decodes the record at the front of `input` and moves past it.
+    #[inline]
+    pub fn get(&mut self, input: &mut &[u8]) -> Result<Record, Malformed> {
+        let context = &mut self.0;
+        Ok(match wire::varint(input)? {
+            tag @ FIRST_ENTER_TAG.. => {
+                let site = u32::try_from(tag - FIRST_ENTER_TAG).map_err(|_| Malformed)?;
+                Record::Enter(site, Ticks::get(context, input)?)
+            }
+            tag @ FIRST_DEFINITION_TAG.. => {
+                Record::Definition(Box::new(Definition::get(tag, context, input)?))
+            }
+            tag => Record::Event(Event::get(tag, context, input)?),
+        })
+    }
+}

@@ -1,0 +1,44 @@
+//! The names of the files in a recording's folder.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Function names and source lines, saved by the first report.
+pub const NAMES_FILE: &str = "names.json";
+/// Says why a job that was to be recorded here was not.
+pub const REASON_FILE: &str = "not-recorded.txt";
+
+/// A rank's file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RankFile {
+    /// The rank.
+    pub rank: u32,
+    /// 1, or more where earlier jobs in the folder took the lower numbers for this rank.
+    pub turn: u32,
+    /// Where it is.
+    pub path: PathBuf,
+}
+
+/// The name of a rank's file.
+pub fn rank_file_name(rank: u32, turn: u32) -> String {
+    match turn {
+        1 => format!("rank-{rank}.laggard"),
+        _ => format!("rank-{rank}.{turn}.laggard"),
+    }
+}
+
+fn parse(path: PathBuf) -> Option<RankFile> {
+    let numbers = path.file_name()?.to_str()?.strip_prefix("rank-")?.strip_suffix(".laggard")?;
+    let (rank, turn) = numbers.split_once('.').unwrap_or((numbers, "1"));
+    Some(RankFile { rank: rank.parse().ok()?, turn: turn.parse().ok()?, path })
+}
+
+/// The ranks' files in a folder, ordered by rank and turn.
+pub fn rank_files(folder: &Path) -> io::Result<Vec<RankFile>> {
+    let mut files = Vec::new();
+    for entry in folder.read_dir()? {
+        files.extend(parse(entry?.path()));
+    }
+    files.sort();
+    Ok(files)
+}

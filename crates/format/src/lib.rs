@@ -1,0 +1,15 @@
+//! Laggard's recording on disk. `docs/recording-format.md` describes the bytes.
+//!
+//! A recording is a folder with one file a rank. A file is a header followed by typed, checksummed
+//! [chunks](chunk), and is only ever appended to. Chunks of [events](event) and [samples](sample)
+//! continue one stream a thread; the other chunks stand alone and hold [metadata](meta).
+
+pub mod chunk;
+pub mod event;
+pub mod folder;
+pub mod meta;
+pub mod sample;
+pub mod settings;
+mod wire;
+
+pub use wire::{Handle, Malformed, Ticks};

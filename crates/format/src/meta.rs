@@ -1,0 +1,149 @@
+//! The chunks that stand alone. They are JSON, so a field can be added without a new version.
+
+use serde::{Deserialize, Serialize};
+
+/// The process that wrote a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    /// Its rank in `MPI_COMM_WORLD`.
+    pub rank: u32,
+    /// The size of `MPI_COMM_WORLD`.
+    pub world_size: u32,
+    /// What the launcher calls the job; empty if it does not say.
+    pub job: String,
+    /// The file name of the executable.
+    pub program: String,
+    /// The host's name.
+    pub host: String,
+    /// The process id.
+    pub pid: u32,
+    /// The MPI library's name and version.
+    pub mpi_library: String,
+    /// Processes with the same text here read the same ticks at the same moment.
+    pub clock: String,
+    /// The handle of `MPI_COMM_WORLD`.
+    pub world: u64,
+    /// The handle of `MPI_COMM_SELF`.
+    pub alone: u64,
+}
+
+/// What a thread is to the job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// It initialised MPI.
+    Main,
+    /// An OpenMP runtime started it.
+    OpenMp,
+    /// Any other.
+    #[serde(other)]
+    Other,
+}
+
+/// A thread that has a stream in the file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Thread {
+    /// The kernel's id for it.
+    pub tid: u32,
+    /// What it is to the job.
+    pub role: Role,
+}
+
+/// An executable or shared library in the process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Module {
+    /// Its file.
+    pub path: String,
+    /// Its GNU build id in hexadecimal; empty if it has none.
+    pub build_id: String,
+    /// Without a build id, the file's size and time of change, to tell whether it was rebuilt.
+    pub stamp: String,
+    /// What was added to the addresses in the file.
+    pub bias: u64,
+    /// Its lowest address.
+    pub start: u64,
+    /// The end of its addresses.
+    pub end: u64,
+    /// Ticks from which on these addresses were no other module's.
+    pub since: u64,
+}
+
+impl Module {
+    /// The [`stamp`](Module::stamp) of a file.
+    pub fn stamp_of(file: &std::fs::Metadata) -> String {
+        use std::os::unix::fs::MetadataExt;
+        format!("{}-{}.{}", file.size(), file.mtime(), file.mtime_nsec())
+    }
+}
+
+/// One moment on three clocks. It also shows that the process was alive then.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Anchor {
+    /// The clock of events and samples.
+    pub ticks: u64,
+    /// Nanoseconds on a clock that nothing adjusts.
+    pub steady: i64,
+    /// Nanoseconds since 1970.
+    pub wall: i64,
+}
+
+/// Calls of one function that are in no stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Total {
+    /// The function's C name.
+    pub function: String,
+    /// How many calls.
+    pub count: u64,
+    /// The time inside them.
+    pub ticks: u64,
+    /// The payload that they started.
+    pub bytes_sent: u64,
+}
+
+/// Something that the probe could not record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    /// Only totals were asked for.
+    Summary,
+    /// The file reached its size limit.
+    SizeLimit,
+    /// The file system did not keep up.
+    SlowDisk,
+    /// The probe met a fault of its own and stopped.
+    Fault,
+    /// Stacks were not sampled.
+    NoSampling,
+    /// The program used MPI sessions.
+    Sessions,
+    /// The program spawned or connected to other processes.
+    OtherWorlds,
+    /// A note from a later Laggard.
+    #[serde(other)]
+    Unknown,
+}
+
+/// Why a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// It left `MPI_Finalize`.
+    Finalized,
+    /// It called `MPI_Abort` with this code.
+    Abort(i32),
+    /// It exited without `MPI_Finalize`.
+    Exit,
+    /// It got this fatal signal.
+    Signal(i32),
+}
+
+/// The end of a process, where the probe saw it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    /// Why.
+    pub cause: Cause,
+    /// The stack of the thread that ended it, innermost first.
+    pub frames: Vec<u64>,
+}

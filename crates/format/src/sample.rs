@@ -1,0 +1,96 @@
+//! A thread's stream of stack samples. Each holds only the frames that the one before lacks.
+
+use crate::wire::{self, Context, Field, Sink, Window, codes};
+use crate::{Malformed, Ticks};
+
+/// The most frames that a stack holds. The outer frames of a deeper one are dropped.
+pub const MOST_FRAMES: usize = 256;
+/// Room for any one sample.
+pub const SAMPLE_ROOM: usize = 4096;
+
+codes! {
+    /// What the thread was doing when it was sampled.
+    State {
+        /// Running the application's code.
+        0 => User,
+        /// Running a system call.
+        1 => Kernel,
+        /// Blocked in a sleep.
+        2 => Sleeping,
+        /// Blocked in reading, writing or syncing a file or socket.
+        3 => InputOutput,
+        /// Blocked on a lock, or waiting for another thread.
+        4 => Lock,
+        /// Blocked in some other way.
+        5 => Blocked,
+    }
+}
+
+/// One look at a thread's stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample<'a> {
+    /// When it was taken.
+    pub time: Ticks,
+    /// What the thread was doing.
+    pub state: State,
+    /// The microseconds that it stands for.
+    pub weight: u32,
+    /// Whether the stack reaches the thread's first frame.
+    pub whole: bool,
+    /// Addresses inside the running and the calling instructions, innermost first.
+    pub frames: &'a [u64],
+}
+
+/// One end of a stream. It never allocates, so a signal handler may encode.
+#[derive(Clone, Debug)]
+pub struct Codec {
+    context: Context,
+    /// The previous stack fills the end, so that outer frames keep their places.
+    frames: [u64; MOST_FRAMES],
+    depth: usize,
+}
+
+impl Default for Codec {
+    fn default() -> Self {
+        Codec { context: Context::default(), frames: [0; MOST_FRAMES], depth: 0 }
+    }
+}
+
+impl Codec {
+    /// Encodes a sample and returns its length.
+    pub fn put(&mut self, sample: Sample, bytes: &mut [u8; SAMPLE_ROOM]) -> usize {
+        let frames = &sample.frames[..sample.frames.len().min(MOST_FRAMES)];
+        let previous = self.frames.iter().rev().take(self.depth);
+        let kept = frames.iter().rev().zip(previous).take_while(|(a, b)| a == b).count();
+        let mut out = Window { bytes, length: 0 };
+        sample.time.put(&mut self.context, &mut out);
+        sample.state.put(&mut self.context, &mut out);
+        out.varint(u64::from(sample.weight) << 1 | u64::from(sample.whole));
+        out.varint(kept as u64);
+        out.varint((frames.len() - kept) as u64);
+        for (known, &frame) in self.frames.iter_mut().rev().zip(frames.iter().rev()).skip(kept) {
+            out.varint(wire::zigzag(frame.wrapping_sub(*known) as i64));
+            *known = frame;
+        }
+        self.depth = frames.len();
+        out.length
+    }
+
+    /// Decodes the sample at the front of `input` and moves past it.
+    pub fn get(&mut self, input: &mut &[u8]) -> Result<Sample<'_>, Malformed> {
+        let time = Ticks::get(&mut self.context, input)?;
+        let state = State::get(&mut self.context, input)?;
+        let weight = wire::varint(input)?;
+        let kept = u32::get(&mut self.context, input)? as usize;
+        let added = u32::get(&mut self.context, input)? as usize;
+        if kept > self.depth || kept + added > MOST_FRAMES {
+            return Err(Malformed);
+        }
+        for known in self.frames.iter_mut().rev().skip(kept).take(added) {
+            *known = known.wrapping_add_signed(wire::unzigzag(wire::varint(input)?));
+        }
+        self.depth = kept + added;
+        let frames = &self.frames[MOST_FRAMES - self.depth..];
+        Ok(Sample { time, state, weight: (weight >> 1) as u32, whole: weight & 1 == 1, frames })
+    }
+}

@@ -1,0 +1,73 @@
+//! What the command line tells the probe, through the job's environment.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+const FOLDER: &str = "LAGGARD_OUTPUT";
+const SAMPLING: &str = "LAGGARD_SAMPLING";
+const MAX_SIZE: &str = "LAGGARD_MAX_SIZE";
+const SUMMARY: &str = "LAGGARD_SUMMARY";
+
+/// How stacks are sampled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sampling {
+    /// The best way that works and cannot disturb the job.
+    #[default]
+    Auto,
+    /// With a per-thread CPU timer only.
+    Timer,
+    /// Not at all.
+    Off,
+}
+
+/// What to record, and where.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    /// The recording's folder, as an absolute path.
+    pub folder: PathBuf,
+    /// How stacks are sampled.
+    pub sampling: Sampling,
+    /// The bytes of a rank's file after which only totals are kept.
+    pub max_size: Option<u64>,
+    /// Keep only totals and samples from the start.
+    pub summary: bool,
+}
+
+impl Settings {
+    /// The environment variables that carry these settings.
+    pub fn to_environment(&self) -> Vec<(&'static str, OsString)> {
+        let sampling = match self.sampling {
+            Sampling::Auto => "auto",
+            Sampling::Timer => "timer",
+            Sampling::Off => "off",
+        };
+        vec![
+            (FOLDER, self.folder.clone().into()),
+            (SAMPLING, sampling.into()),
+            (MAX_SIZE, self.max_size.map_or("auto".into(), |size| size.to_string().into())),
+            (SUMMARY, u8::from(self.summary).to_string().into()),
+        ]
+    }
+
+    /// The settings in this process's environment, if it is to be recorded.
+    pub fn from_environment() -> Option<Settings> {
+        let text = |name| std::env::var(name).unwrap_or_default();
+        Some(Settings {
+            folder: std::env::var_os(FOLDER)?.into(),
+            sampling: match text(SAMPLING).as_str() {
+                "timer" => Sampling::Timer,
+                "off" => Sampling::Off,
+                _ => Sampling::Auto,
+            },
+            max_size: text(MAX_SIZE).parse().ok(),
+            summary: text(SUMMARY) == "1",
+        })
+    }
+
+    /// The size limit of a rank's file. By default 512 MiB, less where the job's files together
+    /// would pass 64 GiB, but no less than 4 MiB.
+    pub fn size_limit(&self, world_size: u32) -> u64 {
+        let share = (64 << 30) / u64::from(world_size.max(1));
+        self.max_size.unwrap_or(share.clamp(4 << 20, 512 << 20))
+    }
+}

@@ -1,0 +1,263 @@
+//! How single values become bytes: LEB128 integers, time differences and remembered handles.
+
+/// A reading of a rank's own clock. [`Anchor`](crate::meta::Anchor)s give its rate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticks(pub u64);
+
+/// An MPI handle as the process saw it. The library reuses handles once they are freed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Handle(pub u64);
+
+/// Bytes that passed their checksum but are no valid record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a record is malformed")]
+pub struct Malformed;
+
+const HANDLE_SLOTS: usize = 128;
+
+/// What a stream's earlier records leave behind for the later ones.
+#[derive(Clone, Debug)]
+pub struct Context {
+    time: u64,
+    handles: [u64; HANDLE_SLOTS],
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        Context { time: 0, handles: [0; HANDLE_SLOTS] }
+    }
+}
+
+/// Where encoded bytes go.
+pub trait Sink {
+    fn byte(&mut self, byte: u8);
+
+    #[inline(always)]
+    fn varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.byte(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.byte(value as u8);
+    }
+}
+
+impl Sink for Vec<u8> {
+    fn byte(&mut self, byte: u8) {
+        self.push(byte);
+    }
+}
+
+/// A sink that cannot allocate or fail. `N` is a power of two that the record is known to fit in.
+pub struct Window<'a, const N: usize> {
+    pub bytes: &'a mut [u8; N],
+    pub length: usize,
+}
+
+impl<const N: usize> Sink for Window<'_, N> {
+    #[inline(always)]
+    fn byte(&mut self, byte: u8) {
+        self.bytes[self.length % N] = byte;
+        self.length += 1;
+    }
+}
+
+#[inline]
+pub fn varint(input: &mut &[u8]) -> Result<u64, Malformed> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let &byte = input.split_off_first().ok_or(Malformed)?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(value);
+        }
+    }
+    Err(Malformed)
+}
+
+#[inline(always)]
+pub fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
+}
+
+#[inline(always)]
+pub fn unzigzag(value: u64) -> i64 {
+    (value >> 1) as i64 ^ -((value & 1) as i64)
+}
+
+/// A value that can be a field of a record.
+pub trait Field: Sized {
+    fn put(&self, context: &mut Context, out: &mut impl Sink);
+    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed>;
+}
+
+impl Field for u64 {
+    #[inline(always)]
+    fn put(&self, _: &mut Context, out: &mut impl Sink) {
+        out.varint(*self);
+    }
+    #[inline]
+    fn get(_: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+        varint(input)
+    }
+}
+
+impl Field for u32 {
+    #[inline(always)]
+    fn put(&self, _: &mut Context, out: &mut impl Sink) {
+        out.varint(u64::from(*self));
+    }
+    #[inline]
+    fn get(_: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+        varint(input)?.try_into().map_err(|_| Malformed)
+    }
+}
+
+/// Ranks and tags. Their few negative values are markers, so they are stored plus four.
+impl Field for i32 {
+    #[inline(always)]
+    fn put(&self, _: &mut Context, out: &mut impl Sink) {
+        out.varint(u64::from(self.wrapping_add(4) as u32));
+    }
+    #[inline]
+    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+        Ok((u32::get(context, input)? as i32).wrapping_sub(4))
+    }
+}
+
+impl Field for bool {
+    #[inline(always)]
+    fn put(&self, _: &mut Context, out: &mut impl Sink) {
+        out.byte(u8::from(*self));
+    }
+    fn get(_: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+        Ok(varint(input)? != 0)
+    }
+}
+
+/// The step from the stream's previous time. A time that runs backwards is held.
+impl Field for Ticks {
+    #[inline(always)]
+    fn put(&self, context: &mut Context, out: &mut impl Sink) {
+        let step = self.0.saturating_sub(context.time);
+        context.time += step;
+        out.varint(step);
+    }
+    #[inline]
+    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+        context.time = context.time.checked_add(varint(input)?).ok_or(Malformed)?;
+        Ok(Ticks(context.time))
+    }
+}
+
+/// One byte that names a slot. With its top bit set, the change to that slot's handle follows.
+impl Field for Handle {
+    #[inline(always)]
+    fn put(&self, context: &mut Context, out: &mut impl Sink) {
+        let slot = (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57) as usize;
+        let known = &mut context.handles[slot];
+        if *known == self.0 {
+            out.byte(slot as u8);
+        } else {
+            out.byte(slot as u8 | 0x80);
+            out.varint(zigzag(self.0.wrapping_sub(*known) as i64));
+            *known = self.0;
+        }
+    }
+    #[inline]
+    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+        let &byte = input.split_off_first().ok_or(Malformed)?;
+        let known = &mut context.handles[usize::from(byte & 0x7f)];
+        if byte >= 0x80 {
+            *known = known.wrapping_add_signed(unzigzag(varint(input)?));
+        }
+        Ok(Handle(*known))
+    }
+}
+
+impl<T: Field> Field for Vec<T> {
+    fn put(&self, context: &mut Context, out: &mut impl Sink) {
+        out.varint(self.len() as u64);
+        self.iter().for_each(|item| item.put(context, out));
+    }
+    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+        // Collecting results reserves nothing ahead, so a false length only runs out of input.
+        (0..varint(input)?).map(|_| T::get(context, input)).collect()
+    }
+}
+
+impl Field for String {
+    fn put(&self, _: &mut Context, out: &mut impl Sink) {
+        out.varint(self.len() as u64);
+        self.bytes().for_each(|byte| out.byte(byte));
+    }
+    fn get(_: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+        let length = usize::try_from(varint(input)?).map_err(|_| Malformed)?;
+        let bytes = input.split_off(..length).ok_or(Malformed)?;
+        String::from_utf8(bytes.to_vec()).map_err(|_| Malformed)
+    }
+}
+
+/// Declares an enum without data whose numbers are part of the format.
+macro_rules! codes {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $code:literal => $variant:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $name { $($(#[$variant_doc])* $variant = $code,)* }
+
+        impl $name {
+            pub(crate) fn from_code(code: u64) -> Option<Self> {
+                match code { $($code => Some(Self::$variant),)* _ => None }
+            }
+        }
+
+        impl $crate::wire::Field for $name {
+            #[inline(always)]
+            fn put(&self, _: &mut $crate::wire::Context, out: &mut impl $crate::wire::Sink) {
+                out.byte(*self as u8);
+            }
+            fn get(_: &mut $crate::wire::Context, input: &mut &[u8]) -> Result<Self, $crate::Malformed> {
+                Self::from_code($crate::wire::varint(input)?).ok_or($crate::Malformed)
+            }
+        }
+    };
+}
+
+/// Declares an enum of records, each stored as its tag and then its fields in order.
+macro_rules! records {
+    ($(#[$doc:meta])* $name:ident {
+        $($(#[$variant_doc:meta])* $tag:literal => $variant:ident { $($field:ident: $type:ty),* },)*
+    }) => {
+        $(#[$doc])*
+        #[allow(missing_docs, reason = "a record's comment covers its fields")]
+        pub enum $name { $($(#[$variant_doc])* $variant { $($field: $type),* },)* }
+
+        impl $name {
+            #[inline(always)]
+            fn put(&self, context: &mut $crate::wire::Context, out: &mut impl $crate::wire::Sink) {
+                match self {$(
+                    Self::$variant { $($field),* } => {
+                        out.byte($tag);
+                        $($crate::wire::Field::put($field, context, out);)*
+                    }
+                )*}
+            }
+
+            #[inline]
+            fn get(
+                tag: u64,
+                context: &mut $crate::wire::Context,
+                input: &mut &[u8],
+            ) -> Result<Self, $crate::Malformed> {
+                match tag {
+                    $($tag => Ok(Self::$variant {
+                        $($field: $crate::wire::Field::get(context, input)?),*
+                    }),)*
+                    _ => Err($crate::Malformed),
+                }
+            }
+        }
+    };
+}
+
+pub(crate) use {codes, records};

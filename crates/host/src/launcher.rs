@@ -1,0 +1,78 @@
+//! A process's place in its job, before MPI is there to ask.
+
+use crate::Machine;
+
+/// What the launcher says of this process.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Launch {
+    /// The rank that it will have.
+    pub rank: Option<u32>,
+    /// The number of ranks.
+    pub size: Option<u32>,
+    /// Text that is the same on all ranks of this launch and differs from other launches.
+    pub job: Option<String>,
+}
+
+impl Launch {
+    /// Reads this process's environment.
+    pub fn current() -> Launch {
+        Launch::read(&Machine::local(), |name| std::env::var(name).ok())
+    }
+
+    /// Slurm's variables come last, since another launcher inside an allocation inherits them.
+    /// Without a step they describe the batch script, not a rank.
+    fn read(machine: &Machine, variable: impl Fn(&str) -> Option<String>) -> Launch {
+        let step = variable("SLURM_STEP_ID");
+        let number = |names: &[&str], slurm| {
+            let text = names.iter().find_map(|name| variable(name));
+            text.or_else(|| step.as_ref().and(variable(slurm)))?.parse().ok()
+        };
+        let ranks = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"];
+        Launch {
+            rank: number(&ranks, "SLURM_PROCID"),
+            size: number(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"], "SLURM_STEP_NUM_TASKS"),
+            job: ["PMIX_NAMESPACE", "PALS_APID"]
+                .into_iter()
+                .find_map(&variable)
+                .or_else(|| variable("PMI_RANK").and_then(|_| hydra_job(machine)))
+                .or_else(|| Some(format!("{}.{}", variable("SLURM_JOB_ID")?, step.as_ref()?))),
+        }
+    }
+}
+
+/// Hydra names its job in no variable, but all of its proxies are given one port to report to.
+fn hydra_job(machine: &Machine) -> Option<String> {
+    machine.ancestors().find_map(|arguments| {
+        Some(arguments.windows(2).find(|pair| pair[0] == "--control-port")?[1].clone())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::machine::tests::machine;
+
+    fn check(variables: &str, expected: (Option<u32>, Option<u32>, Option<&str>)) {
+        let (_root, machine) = machine(&[
+            ("proc/self/status", "Name:\ta) b\nPPid:\t20\n"),
+            ("proc/20/cmdline", "sh\0wrapper\0"),
+            ("proc/20/status", "PPid:\t10\n"),
+            ("proc/10/cmdline", "hydra_pmi_proxy\0--control-port\0node1:4711\0"),
+        ]);
+        let launch = Launch::read(&machine, |name| {
+            let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
+            pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
+        });
+        assert_eq!((launch.rank, launch.size, launch.job.as_deref()), expected);
+    }
+
+    #[test]
+    fn the_innermost_launcher_counts() {
+        let batch = "SLURM_JOB_ID=9 SLURM_PROCID=1";
+        let step = format!("{batch} SLURM_STEP_ID=2 SLURM_STEP_NUM_TASKS=4");
+        check(batch, (None, None, None));
+        check(&step, (Some(1), Some(4), Some("9.2")));
+        check(&format!("{step} PMI_RANK=5 PMI_SIZE=8"), (Some(5), Some(8), Some("node1:4711")));
+        check(&format!("{step} PMIX_NAMESPACE=77 PMIX_RANK=3"), (Some(3), Some(4), Some("77")));
+    }
+}

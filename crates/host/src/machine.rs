@@ -1,0 +1,135 @@
+//! Files under `/proc` and `/sys`.
+
+use std::path::PathBuf;
+
+/// A machine, as seen by this process through the file tree under a root.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    root: PathBuf,
+}
+
+/// Where a thread that is off the CPU entered the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlockedIn {
+    /// The system call's number, or -1 in a page fault.
+    pub system_call: i64,
+    /// The thread's stack pointer.
+    pub stack_pointer: u64,
+    /// The instruction that it will go on at.
+    pub instruction: u64,
+}
+
+impl Machine {
+    /// The machine that this process runs on.
+    pub fn local() -> Machine {
+        Machine::at("/")
+    }
+
+    /// The machine whose `proc` and `sys` are under `root`.
+    pub fn at(root: impl Into<PathBuf>) -> Machine {
+        Machine { root: root.into() }
+    }
+
+    fn read(&self, path: &str) -> Option<String> {
+        let bytes = std::fs::read(self.root.join(path)).ok()?;
+        Some(String::from_utf8_lossy(&bytes).trim().to_owned())
+    }
+
+    /// The host's name.
+    pub fn name(&self) -> Option<String> {
+        self.read("proc/sys/kernel/hostname")
+    }
+
+    /// Text that is the same for all processes under one running kernel.
+    pub fn boot_id(&self) -> Option<String> {
+        self.read("proc/sys/kernel/random/boot_id")
+    }
+
+    /// How this process's time namespace shifts the kernel's clocks, as opaque text.
+    pub fn clock_shift(&self) -> Option<String> {
+        Some(self.read("proc/self/timens_offsets")?.split_whitespace().collect())
+    }
+
+    /// The kernel's major and minor version.
+    pub fn kernel_version(&self) -> Option<(u32, u32)> {
+        let release = self.read("proc/sys/kernel/osrelease")?;
+        let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    }
+
+    /// Whether the kernel itself keeps time by the cycle counter, having found it steady and equal
+    /// on all CPUs.
+    pub fn trusts_cycle_counter(&self) -> bool {
+        self.read("sys/devices/system/clocksource/clocksource0/current_clocksource")
+            .is_some_and(|source| source == "tsc")
+    }
+
+    /// The nanoseconds that a thread of this process has waited for a CPU.
+    pub fn run_queue_wait(&self, tid: u32) -> Option<u64> {
+        self.read(&format!("proc/self/task/{tid}/schedstat"))?.split(' ').nth(1)?.parse().ok()
+    }
+
+    /// Where a thread of this process is blocked; `None` if it is running.
+    pub fn blocked_in(&self, tid: u32) -> Option<BlockedIn> {
+        let line = self.read(&format!("proc/self/task/{tid}/syscall"))?;
+        let mut fields = line.split(' ');
+        let system_call = fields.next()?.parse().ok()?;
+        let mut address = || u64::from_str_radix(fields.next_back()?.strip_prefix("0x")?, 16).ok();
+        let instruction = address()?;
+        Some(BlockedIn { system_call, stack_pointer: address()?, instruction })
+    }
+
+    /// The file that is mapped at an address of this process.
+    pub fn mapped_file(&self, address: u64) -> Option<String> {
+        self.read("proc/self/maps")?.lines().find_map(|line| {
+            let (start, end) = line.split(' ').next()?.split_once('-')?;
+            let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+            let path = line.splitn(6, ' ').nth(5)?.trim_start();
+            range.contains(&address).then(|| path.trim_end_matches(" (deleted)").to_owned())
+        })
+    }
+
+    /// The arguments of this process's parent, grandparent and so on.
+    pub(crate) fn ancestors(&self) -> impl Iterator<Item = Vec<String>> {
+        // Unlike `stat`, `status` escapes the process's name, so no name can shift its fields.
+        let parent = |process: &String| {
+            let status = self.read(&format!("proc/{process}/status"))?;
+            Some(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().to_owned())
+        };
+        std::iter::successors(parent(&"self".to_owned()), parent).take(32).filter_map(|process| {
+            let line = self.read(&format!("proc/{process}/cmdline"))?;
+            Some(line.split('\0').map(str::to_owned).collect())
+        })
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    pub(crate) fn machine(files: &[(&str, &str)]) -> (tempfile::TempDir, Machine) {
+        let root = tempfile::tempdir().unwrap();
+        for (path, text) in files {
+            let path = root.path().join(path);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        let machine = Machine::at(root.path());
+        (root, machine)
+    }
+
+    #[test]
+    fn threads_are_read_and_odd_files_cost_one_figure() {
+        let (_root, machine) = machine(&[
+            ("proc/sys/kernel/osrelease", "4.18.0-553.el8_10.x86_64\n"),
+            ("proc/self/task/7/syscall", "230 0x0 0x0 0x7ffc0 0x0 0x0 0x0 0x7ffc8 0x7f15\n"),
+            ("proc/self/task/7/schedstat", "900 42 3\n"),
+            ("proc/self/task/8/syscall", "running\n"),
+            ("proc/self/task/8/schedstat", "\n"),
+        ]);
+        assert_eq!(machine.kernel_version(), Some((4, 18)));
+        let blocked = BlockedIn { system_call: 230, stack_pointer: 0x7ffc8, instruction: 0x7f15 };
+        assert_eq!((machine.blocked_in(7), machine.run_queue_wait(7)), (Some(blocked), Some(42)));
+        assert_eq!((machine.blocked_in(8), machine.run_queue_wait(8)), (None, None));
+    }
+}

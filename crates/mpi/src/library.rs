@@ -1,0 +1,160 @@
+//! Finds out which library is there, and binds the functions that Laggard itself calls.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::{Abi, Handle};
+
+/// Why a library cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The dynamic loader refused it.
+    #[error("cannot load the MPI library: {0}")]
+    Load(String),
+    /// It lacks a function of MPI 3.0.
+    #[error("the MPI library has no {0}; Laggard needs MPI 3.0 or later")]
+    Missing(&'static str),
+    /// It belongs to no known family.
+    #[error("the MPI library ({0}) is not of the Open MPI or MPICH family, nor has it the standard ABI")]
+    Unknown(String),
+    /// A call returned an error.
+    #[error("{0} failed with error code {1}")]
+    Call(&'static str, c_int),
+}
+
+macro_rules! functions {
+    ($($field:ident = $name:literal($($argument:ty),*);)*) => {
+        /// Local queries. They are bound by their profiling names, so that no tool counts them.
+        #[derive(Debug)]
+        pub(crate) struct Functions {
+            $(pub $field: unsafe extern "C" fn($($argument),*) -> c_int,)*
+        }
+
+        impl Functions {
+            /// # Safety
+            /// `address` gives the addresses of one MPI library's functions.
+            unsafe fn bind(address: &impl Fn(&CStr) -> Option<usize>) -> Result<Self, Error> {
+                Ok(Functions {$($field: {
+                    let name = CString::new(concat!("P", $name)).expect("a name has no NUL");
+                    let found = address(&name).ok_or(Error::Missing($name))?;
+                    // SAFETY: the standard gives the function this signature.
+                    unsafe {
+                        std::mem::transmute::<usize, unsafe extern "C" fn($($argument),*) -> c_int>(found)
+                    }
+                },)*})
+            }
+        }
+    };
+}
+
+type Int = *mut c_int;
+
+functions! {
+    library_version = "MPI_Get_library_version"(*mut c_char, Int);
+    error_class = "MPI_Error_class"(c_int, Int);
+    comm_rank = "MPI_Comm_rank"(Handle, Int);
+    comm_size = "MPI_Comm_size"(Handle, Int);
+    comm_remote_size = "MPI_Comm_remote_size"(Handle, Int);
+    comm_test_inter = "MPI_Comm_test_inter"(Handle, Int);
+    comm_group = "MPI_Comm_group"(Handle, *mut Handle);
+    comm_remote_group = "MPI_Comm_remote_group"(Handle, *mut Handle);
+    comm_get_parent = "MPI_Comm_get_parent"(*mut Handle);
+    group_size = "MPI_Group_size"(Handle, Int);
+    group_translate_ranks = "MPI_Group_translate_ranks"(Handle, c_int, *const c_int, Handle, Int);
+    group_free = "MPI_Group_free"(*mut Handle);
+    type_size = "MPI_Type_size_x"(Handle, *mut i64);
+    get_elements = "MPI_Get_elements_x"(*const c_void, Handle, *mut i64);
+    test_cancelled = "MPI_Test_cancelled"(*const c_void, Int);
+    topo_test = "MPI_Topo_test"(Handle, Int);
+    cartdim_get = "MPI_Cartdim_get"(Handle, Int);
+    cart_shift = "MPI_Cart_shift"(Handle, c_int, c_int, Int, Int);
+    graph_neighbors_count = "MPI_Graph_neighbors_count"(Handle, c_int, Int);
+    graph_neighbors = "MPI_Graph_neighbors"(Handle, c_int, c_int, Int);
+    dist_graph_neighbors_count = "MPI_Dist_graph_neighbors_count"(Handle, Int, Int, Int);
+    dist_graph_neighbors = "MPI_Dist_graph_neighbors"(Handle, c_int, Int, Int, c_int, Int, Int);
+}
+
+/// An MPI library in this process.
+#[derive(Debug)]
+pub struct Mpi {
+    /// Its constants and layouts.
+    pub abi: Abi,
+    /// Its name and version, such as "Open MPI v4.1.4".
+    pub version: String,
+    pub(crate) functions: Functions,
+}
+
+impl Mpi {
+    /// Recognises the library. It need not be initialised.
+    ///
+    /// # Safety
+    /// `address` gives the addresses of one library's symbols as the application sees them, and
+    /// that library stays loaded.
+    pub unsafe fn detect(address: impl Fn(&CStr) -> Option<usize>) -> Result<Mpi, Error> {
+        // SAFETY: the caller's promise.
+        let functions = unsafe { Functions::bind(&address) }?;
+        // No library's MPI_MAX_LIBRARY_VERSION_STRING is above 8192.
+        let mut text = vec![0u8; 1 << 14];
+        // SAFETY: the buffer is long enough, and the standard allows the call at any time.
+        unsafe { (functions.library_version)(text.as_mut_ptr().cast(), &mut 0) };
+        let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+        let version = headline(&text);
+
+        let is_standard = address(c"PMPI_Abi_get_version").is_some_and(|function| {
+            let mut major = 0;
+            // SAFETY: the standard gives it this signature and allows the call at any time.
+            unsafe {
+                std::mem::transmute::<usize, extern "C" fn(Int, Int) -> c_int>(function)(
+                    &mut major, &mut 0,
+                )
+            };
+            major > 0
+        });
+        let is_mpich = ["MPICH", "MVAPICH", "Intel(R) MPI"].iter().any(|name| text.contains(name));
+        let abi = if is_standard {
+            Some(Abi::STANDARD)
+        } else if is_mpich || address(c"MPIR_Dup_fn").is_some() {
+            Some(Abi::MPICH)
+        } else {
+            Abi::open_mpi(&address)
+        };
+        Ok(Mpi { abi: abi.ok_or_else(|| Error::Unknown(version.clone()))?, version, functions })
+    }
+}
+
+/// The name and version at the head of what `MPI_Get_library_version` says.
+fn headline(text: &str) -> String {
+    let head = text.split(['\n', ',']).next().unwrap_or_default();
+    let words = head.split([' ', '\t', ':']).filter(|word| !matches!(*word, "" | "Version"));
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// Loads a library into the global scope for good, as if the program had been linked to it, and
+/// gives the lookup for that scope.
+pub fn load_globally(library: &Path) -> Result<impl Fn(&CStr) -> Option<usize> + use<>, Error> {
+    let path = CString::new(library.as_os_str().as_bytes())
+        .map_err(|error| Error::Load(error.to_string()))?;
+    // SAFETY: the path is a C string, and `dlerror` gives one right after a failure.
+    unsafe {
+        if libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL).is_null() {
+            return Err(Error::Load(CStr::from_ptr(libc::dlerror()).to_string_lossy().into()));
+        }
+    }
+    Ok(|name: &CStr| {
+        // SAFETY: the name is a C string.
+        let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+        (!address.is_null()).then_some(address as usize)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::headline;
+
+    #[test]
+    fn versions_are_cut_to_name_and_number() {
+        assert_eq!(headline("Open MPI v4.1.4, package: Debian OpenMPI"), "Open MPI v4.1.4");
+        assert_eq!(headline("MPICH Version:\t4.0.2\nMPICH Release date:\tThu"), "MPICH 4.0.2");
+    }
+}
