@@ -82,7 +82,9 @@ pub enum ReadError {
     #[error("it is not a file of a Laggard recording")]
     Foreign,
     /// The file comes from a later Laggard.
-    #[error("it has format version {0} and this Laggard reads up to {VERSION}; use a newer Laggard")]
+    #[error(
+        "it has format version {0} and this Laggard reads up to {VERSION}; use a newer Laggard"
+    )]
     Newer(u32),
     /// The file ends within its header or a chunk.
     #[error("it is cut off after byte {0}")]

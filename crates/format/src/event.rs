@@ -47,6 +47,8 @@ codes! {
         9 => Fence,
         /// Collective I/O.
         10 => FileIo,
+        /// Each on any, but not always on all: counts may be 0.
+        11 => AllToSome,
     }
 }
 

@@ -16,7 +16,9 @@ pub enum Error {
     #[error("the MPI library has no {0}; Laggard needs MPI 3.0 or later")]
     Missing(&'static str),
     /// It belongs to no known family.
-    #[error("the MPI library ({0}) is not of the Open MPI or MPICH family, nor has it the standard ABI")]
+    #[error(
+        "the MPI library ({0}) is not of the Open MPI or MPICH family, nor has it the standard ABI"
+    )]
     Unknown(String),
     /// A call returned an error.
     #[error("{0} failed with error code {1}")]

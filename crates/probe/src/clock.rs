@@ -1,0 +1,96 @@
+//! The clock of events and samples.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use laggard_format::Ticks;
+use laggard_format::meta::Anchor;
+use laggard_host::Machine;
+
+/// A tick is four cycles: still finer than the counter can be read, and shorter to store.
+const CYCLE_SHIFT: u32 = 2;
+
+static USES_CYCLES: AtomicBool = AtomicBool::new(false);
+static TICKS_PER_MILLISECOND: AtomicU64 = AtomicU64::new(1_000_000);
+
+/// The present moment. It is safe in a signal handler.
+#[inline(always)]
+pub fn now() -> Ticks {
+    Ticks(if USES_CYCLES.load(Relaxed) {
+        // SAFETY: every x86-64 processor has the instruction.
+        unsafe { std::arch::x86_64::_rdtsc() >> CYCLE_SHIFT }
+    } else {
+        read(libc::CLOCK_MONOTONIC_RAW) as u64
+    })
+}
+
+/// One of the system's clocks, in nanoseconds.
+pub fn read(clock: libc::clockid_t) -> i64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writing.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec * 1_000_000_000 + time.tv_nsec
+}
+
+/// About so many ticks pass in this many microseconds.
+pub fn ticks_in(microseconds: u64) -> u64 {
+    microseconds * TICKS_PER_MILLISECOND.load(Relaxed) / 1000
+}
+
+/// This process's clock, and how it relates to others.
+pub struct Clock {
+    /// Equal for processes that read the same ticks.
+    pub identity: String,
+    /// The first anchor, from before `MPI_Init`.
+    pub first: Anchor,
+    offset: i64,
+    drift: f64,
+}
+
+impl Clock {
+    /// Chooses the source of ticks. No tick may be read before.
+    pub fn start(machine: &Machine) -> Clock {
+        let cycles = machine.trusts_cycle_counter();
+        USES_CYCLES.store(cycles, Relaxed);
+        let source = if cycles { Some("cycles".to_owned()) } else { machine.clock_shift() };
+        let kernel = machine.boot_id().or_else(|| machine.name());
+        let identity = format!("{} {}", kernel.unwrap_or_default(), source.unwrap_or_default());
+        Clock { identity, first: true_anchor(), offset: 0, drift: 0.0 }
+    }
+
+    /// Takes the rate of ticks from the time that has passed since the start.
+    ///
+    /// `LAGGARD_TEST_CLOCK=SECONDS,PPM` then gives the rank a clock of its own, whose offset and
+    /// drift are those figures times the rank.
+    pub fn calibrate(&mut self, rank: u32) {
+        let later = true_anchor();
+        let elapsed = (later.steady - self.first.steady).max(1) as f64;
+        let rate = later.ticks.saturating_sub(self.first.ticks) as f64 / elapsed;
+        TICKS_PER_MILLISECOND.store((rate * 1e6) as u64, Relaxed);
+
+        let setting = std::env::var("LAGGARD_TEST_CLOCK").unwrap_or_default();
+        let figures = setting.split_once(',').map(|(a, b)| (a.parse::<f64>(), b.parse::<f64>()));
+        if let Some((Ok(seconds), Ok(ppm))) = figures {
+            self.identity += &format!(" test {rank}");
+            self.offset = (seconds * 1e9 * f64::from(rank)) as i64;
+            self.drift = ppm * 1e-6 * f64::from(rank);
+            self.first.wall += self.offset;
+        }
+    }
+
+    /// The present moment on all three clocks.
+    pub fn anchor(&self) -> Anchor {
+        let Anchor { ticks, steady, wall } = true_anchor();
+        let gained = ((steady - self.first.steady) as f64 * self.drift) as i64;
+        Anchor { ticks, steady: steady + gained, wall: wall + self.offset + gained }
+    }
+}
+
+/// The tightest of a few tries, in case one is interrupted.
+fn true_anchor() -> Anchor {
+    let tries = std::array::from_fn::<_, 3, _>(|_| {
+        let before = now().0;
+        let (steady, wall) = (read(libc::CLOCK_MONOTONIC_RAW), read(libc::CLOCK_REALTIME));
+        (now().0.wrapping_sub(before), Anchor { ticks: before, steady, wall })
+    });
+    tries.into_iter().min_by_key(|attempt| attempt.0).expect("there are three").1
+}

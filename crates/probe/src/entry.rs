@@ -1,0 +1,276 @@
+//! The exported MPI symbols, and the way from one of them to the library's own function.
+//!
+//! Every symbol is a stub that lays the call out as a [`Frame`] and runs its function's wrapper.
+//! All arguments of the wrapped functions are integers, handles or pointers, so they can be read by
+//! position and passed on as words.
+
+use std::ffi::{CStr, c_int};
+use std::mem::transmute;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use crate::interpose::next;
+use crate::recorder;
+use crate::stack::Registers;
+
+/// Records a call and passes it on. An exception from the application's callback may cross it.
+pub type Wrapper = unsafe extern "C-unwind" fn(&mut Frame) -> c_int;
+
+/// When a function's operation happens.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// Within the call.
+    Blocking,
+    /// Until the request in the last argument completes.
+    Immediate,
+    /// At each start of the request in the last argument.
+    Persistent,
+}
+
+/// Calls that are counted but in no stream.
+pub struct Totals {
+    pub count: AtomicU64,
+    pub ticks: AtomicU64,
+    pub bytes_sent: AtomicU64,
+}
+
+/// One wrapped MPI function.
+#[repr(C)]
+pub struct Function {
+    /// First, for [`entry`] to find.
+    wrapper: Wrapper,
+    /// The next definitions of the `PMPI_` and the `MPI_` name, or 0 until they are first needed.
+    next: [AtomicUsize; 2],
+    profiling_name: &'static str,
+    pub arity: usize,
+    pub form: Form,
+    /// Counts are `MPI_Count`, not `int`.
+    pub large: bool,
+    pub totals: Totals,
+}
+
+impl Function {
+    /// `profiling_name` ends in a NUL.
+    pub const fn new(
+        profiling_name: &'static str,
+        wrapper: Wrapper,
+        arity: usize,
+        form: Form,
+        large: bool,
+    ) -> Function {
+        assert!(arity <= MOST_ARGUMENTS);
+        let [count, ticks, bytes_sent] = [const { AtomicU64::new(0) }; 3];
+        let next = [const { AtomicUsize::new(0) }; 2];
+        let totals = Totals { count, ticks, bytes_sent };
+        Function { wrapper, next, profiling_name, arity, form, large, totals }
+    }
+
+    /// Every function of the table.
+    pub fn all() -> &'static [Function] {
+        unsafe extern "C" {
+            static __start_laggard_functions: u8;
+            static __stop_laggard_functions: u8;
+        }
+        let start = (&raw const __start_laggard_functions).cast::<Function>();
+        let length = (&raw const __stop_laggard_functions).addr() - start.addr();
+        // SAFETY: the linker defines both symbols around a section that holds only `Function`s.
+        unsafe { std::slice::from_raw_parts(start, length / size_of::<Function>()) }
+    }
+
+    /// The C name, such as `MPI_Send`.
+    pub fn name(&self) -> &'static str {
+        &self.profiling_name[1..self.profiling_name.len() - 1]
+    }
+
+    /// The `PMPI_` and the `MPI_` symbol.
+    pub fn symbols(&self) -> [&'static CStr; 2] {
+        let bytes = self.profiling_name.as_bytes();
+        [bytes, &bytes[1..]].map(|name| CStr::from_bytes_with_nul(name).unwrap_or_default())
+    }
+
+    #[cold]
+    fn resolve(&self, symbol: usize) -> usize {
+        let name = self.symbols()[symbol];
+        let Some(address) = recorder::guarded(|| next::mpi_function(name)).flatten() else {
+            // Without the probe, the dynamic loader would have ended the process in the same way.
+            recorder::say(format_args!("undefined symbol {name:?}: no MPI library has it"));
+            // SAFETY: ending the process has no precondition.
+            unsafe { libc::_exit(127) }
+        };
+        self.next[symbol].store(address, Relaxed);
+        address
+    }
+}
+
+/// A call as it lies on the stack. The arguments after the sixth follow it.
+#[repr(C)]
+pub struct Frame {
+    registers: [usize; 6],
+    pub function: &'static Function,
+    /// Which of [`Function::symbols`] was called.
+    symbol: usize,
+    frame_pointer: u64,
+    return_address: u64,
+}
+
+impl Frame {
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        (self as *const Frame).expose_provenance()
+    }
+
+    #[inline(always)]
+    fn on_stack(&self, index: usize) -> *mut usize {
+        debug_assert!(index < self.function.arity);
+        (self.address() + size_of::<Frame>() + 8 * (index - 6)) as *mut usize
+    }
+
+    /// An argument's word. `index` is below the function's arity.
+    #[inline(always)]
+    pub fn word(&self, index: usize) -> usize {
+        // SAFETY: the caller of the MPI function put this argument there.
+        self.registers.get(index).copied().unwrap_or_else(|| unsafe { *self.on_stack(index) })
+    }
+
+    /// Replaces an argument. Those on the stack belong to the callee too.
+    #[inline(always)]
+    pub fn set(&mut self, index: usize, word: usize) {
+        match self.registers.get_mut(index) {
+            Some(register) => *register = word,
+            // SAFETY: as in `word`.
+            None => unsafe { *self.on_stack(index) = word },
+        }
+    }
+
+    /// The last argument's word.
+    #[inline(always)]
+    pub fn last(&self) -> usize {
+        self.word(self.function.arity - 1)
+    }
+
+    /// An `int` argument.
+    #[inline(always)]
+    pub fn int(&self, index: usize) -> c_int {
+        self.word(index) as c_int
+    }
+
+    /// A count argument, of the width that the function has.
+    #[inline(always)]
+    pub fn count(&self, index: usize) -> i64 {
+        if self.function.large { self.word(index) as i64 } else { self.int(index).into() }
+    }
+
+    /// The application's registers as they will be when the call has returned.
+    #[inline(always)]
+    pub fn caller(&self) -> Registers {
+        let stack = (self.address() + size_of::<Frame>()) as u64;
+        Registers { instruction: self.return_address, stack, frame: Some(self.frame_pointer) }
+    }
+
+    /// Makes the call to the next definition of its symbol: another tool's or the library's.
+    ///
+    /// # Safety
+    /// The arguments are the application's, or as good.
+    #[inline(always)]
+    pub unsafe fn forward(&self) -> c_int {
+        type W = usize;
+        let next = match self.function.next[self.symbol & 1].load(Relaxed) {
+            0 => self.function.resolve(self.symbol),
+            next => next,
+        };
+        let [a, b, c, d, e, f] = self.registers;
+        // SAFETY: in the C calling convention a function ignores arguments past its own.
+        unsafe {
+            match self.function.arity {
+                ..=6 => transmute::<W, extern "C-unwind" fn(W, W, W, W, W, W) -> c_int>(next)(
+                    a, b, c, d, e, f,
+                ),
+                7 => transmute::<W, extern "C-unwind" fn(W, W, W, W, W, W, W) -> c_int>(next)(
+                    a,
+                    b,
+                    c,
+                    d,
+                    e,
+                    f,
+                    self.word(6),
+                ),
+                arity => {
+                    /// Too large for registers, so it is passed as the arguments on the stack are.
+                    #[repr(C)]
+                    struct Rest([W; MOST_ARGUMENTS - 6]);
+                    let rest =
+                        std::array::from_fn(|i| if i + 6 < arity { self.word(i + 6) } else { 0 });
+                    transmute::<W, extern "C-unwind" fn(W, W, W, W, W, W, Rest) -> c_int>(next)(
+                        a,
+                        b,
+                        c,
+                        d,
+                        e,
+                        f,
+                        Rest(rest),
+                    )
+                }
+            }
+        }
+    }
+}
+
+/// The arity of `MPI_Rget_accumulate`.
+const MOST_ARGUMENTS: usize = 13;
+
+/// Builds the [`Frame`] from the argument registers, the function in r11 and the symbol in r10.
+#[unsafe(naked)]
+pub unsafe extern "C" fn entry() {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, 72",
+        ".cfi_adjust_cfa_offset 72",
+        "mov [rsp], rdi",
+        "mov [rsp + 8], rsi",
+        "mov [rsp + 16], rdx",
+        "mov [rsp + 24], rcx",
+        "mov [rsp + 32], r8",
+        "mov [rsp + 40], r9",
+        "mov [rsp + 48], r11",
+        "mov [rsp + 56], r10",
+        "mov [rsp + 64], rbp",
+        "mov rdi, rsp",
+        "call [r11]",
+        "add rsp, 72",
+        ".cfi_adjust_cfa_offset -72",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// Defines one function, and exports it as `MPI_name` and `PMPI_name`. Fortran bindings call the
+/// second, and so does a tool that was preloaded before the probe.
+macro_rules! export {
+    ([$($name:tt)*], $wrapper:expr, $arity:expr, $form:ident, $large:expr) => {
+        const _: () = {
+            use $crate::entry::{Form, Function};
+            #[unsafe(link_section = "laggard_functions")]
+            static FUNCTION: Function = Function::new(
+                concat!("PMPI_", $(stringify!($name),)* "\0"), $wrapper, $arity, Form::$form, $large,
+            );
+            $crate::entry::export!(@stub profiling, 0, "PMPI_", $($name)*);
+            $crate::entry::export!(@stub ordinary, 1, "MPI_", $($name)*);
+        };
+    };
+    (@stub $stub:ident, $symbol:literal, $prefix:literal, $($name:tt)*) => {
+        #[unsafe(naked)]
+        #[unsafe(export_name = concat!($prefix, $(stringify!($name)),*))]
+        unsafe extern "C" fn $stub() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "lea r11, [rip + {function}]",
+                concat!("mov r10d, ", $symbol),
+                "jmp {entry}",
+                ".cfi_endproc",
+                function = sym FUNCTION,
+                entry = sym $crate::entry::entry,
+            )
+        }
+    };
+}
+
+pub(crate) use export;

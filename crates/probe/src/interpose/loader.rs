@@ -1,0 +1,79 @@
+//! `dlsym`, so that a program which looks MPI up by hand is recorded too, and `dlclose`, after
+//! which addresses may mean something else.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+use super::next::{self, Next};
+use crate::entry::Function;
+use crate::modules;
+use crate::recorder::{self, guarded};
+
+/// The C library's `dlclose`.
+pub static DLCLOSE: Next<unsafe extern "C" fn(*mut c_void) -> c_int> = Next::new(c"dlclose");
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    let refresh = || recorder::mode().and_then(|_| guarded(modules::refresh));
+    // Before, so that a module which only samples have met is recorded while it is still there.
+    refresh();
+    // SAFETY: the argument is the application's.
+    let result = unsafe { DLCLOSE.get()(handle) };
+    refresh();
+    result
+}
+
+/// What [`dlsym`] does next, returned in two registers.
+#[repr(C)]
+struct Decision {
+    /// The result, or 0 to go on to `real`.
+    wrapper: usize,
+    real: usize,
+}
+
+/// The real function is jumped to, not called, since it answers by who its caller is.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlsym(scope: *mut c_void, name: *const c_char) -> *mut c_void {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, 24",
+        ".cfi_adjust_cfa_offset 24",
+        "mov [rsp], rdi",
+        "mov [rsp + 8], rsi",
+        "call {decide}",
+        "mov rdi, [rsp]",
+        "mov rsi, [rsp + 8]",
+        "add rsp, 24",
+        ".cfi_adjust_cfa_offset -24",
+        "test rax, rax",
+        "jz 2f",
+        "ret",
+        "2: jmp rdx",
+        ".cfi_endproc",
+        decide = sym decide,
+    )
+}
+
+/// Allocators and sanitizers call `dlsym` before they work, so other names are passed on untouched.
+unsafe extern "C" fn decide(scope: *mut c_void, name: *const c_char) -> Decision {
+    // SAFETY: the name is a C string, which is read no further than its first difference.
+    let starts =
+        |prefix: &[u8]| (0..).zip(prefix).all(|(i, &byte)| unsafe { *name.add(i) } as u8 == byte);
+    let is_library = scope != libc::RTLD_DEFAULT && scope != libc::RTLD_NEXT;
+    let mut wrapper = None;
+    if is_library && !name.is_null() && (starts(b"MPI_") || starts(b"PMPI_")) {
+        // SAFETY: as above.
+        wrapper = guarded(|| wrapper_for(scope, unsafe { CStr::from_ptr(name) })).flatten();
+    }
+    Decision { wrapper: wrapper.unwrap_or(0), real: next::real_dlsym() as usize }
+}
+
+/// The probe's `PMPI_` symbol, if it leads to the very function that the lookup would give. The
+/// `MPI_` symbol could lead through other tools, one of which may be the one that is asking.
+fn wrapper_for(scope: *mut c_void, name: &CStr) -> Option<usize> {
+    let function = Function::all().iter().find(|function| function.symbols().contains(&name))?;
+    let [profiling, _] = function.symbols();
+    let is_ours = next::lookup(scope, name)? == next::mpi_function(profiling)?;
+    let wrapper = next::lookup(libc::RTLD_DEFAULT, profiling)?;
+    (is_ours && next::own_addresses().contains(&(wrapper as u64))).then_some(wrapper)
+}

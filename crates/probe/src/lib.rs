@@ -1,0 +1,42 @@
+//! The library that is preloaded into every process of a job.
+//!
+//! It does nothing until `MPI_Init` returns. From then on [`wrappers`] write each call to the
+//! calling [`thread`]'s stream, [`sampling`] looks at the stacks in between, and the [`writer`]
+//! thread appends both to the rank's file. Whatever fails, the probe says so once, stops, and lets
+//! the job go on.
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
+compile_error!("the probe runs only on x86-64 Linux with glibc");
+
+mod clock;
+mod entry;
+mod interpose;
+mod modules;
+mod recorder;
+mod sampling;
+mod stack;
+mod table;
+mod thread;
+mod wrappers;
+mod writer;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn at_load() {
+        // The probe has its own copy of the standard library, so a Rust application keeps its hook.
+        std::panic::set_hook(Box::new(|panic| recorder::fault(panic)));
+        recorder::guarded(interpose::prepare);
+    }
+    at_load
+};
+
+/// Runs after the application's `atexit` handlers, which may still call `MPI_Finalize`.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = {
+    extern "C" fn at_exit() {
+        recorder::guarded(|| recorder::end(laggard_format::meta::Cause::Exit));
+    }
+    at_exit
+};

@@ -1,0 +1,234 @@
+//! The executable and shared libraries of the process, in a table that a signal handler can read.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+
+use laggard_format::chunk::{self, Kind};
+use laggard_format::meta::Module;
+use libc::Elf64_Phdr;
+
+use crate::clock;
+use crate::recorder::{EPOCH, Recorder, locked};
+
+/// The most modules that are loaded at once. Stacks end at any further ones.
+const MOST_MODULES: usize = 4096;
+
+/// A module as the dynamic loader lists it.
+pub struct Loaded<'a> {
+    /// Empty for the executable.
+    pub path: &'a CStr,
+    pub bias: u64,
+    headers: &'a [Elf64_Phdr],
+}
+
+/// Visits every loaded module. `visit` must not load or unload any, nor panic.
+pub fn each(mut visit: impl FnMut(&Loaded)) {
+    type Visit<'a> = &'a mut dyn FnMut(&Loaded);
+    unsafe extern "C" fn callback(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid description, and `visit` is the closure below.
+        unsafe {
+            let info = &*info;
+            let path = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
+            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            (*visit.cast::<Visit>())(&Loaded { path, bias: info.dlpi_addr, headers });
+        }
+        0
+    }
+    let mut visit: Visit = &mut visit;
+    // SAFETY: the closure outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut visit).cast()) };
+}
+
+/// The file name of the module that holds an address.
+pub fn name_at(address: u64) -> Option<String> {
+    let mut name = None;
+    each(|module| {
+        if module.span().contains(&address) {
+            name = Some(module.file_name());
+        }
+    });
+    name
+}
+
+impl Loaded<'_> {
+    /// The addresses of the segments of one type, with their flags.
+    pub fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<u64>, u32)> {
+        self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
+            let start = self.bias.wrapping_add(header.p_vaddr);
+            (start..start + header.p_memsz, header.p_flags)
+        })
+    }
+
+    /// From the module's lowest address to its highest.
+    pub fn span(&self) -> Range<u64> {
+        let loaded = self.segments(libc::PT_LOAD).map(|segment| segment.0);
+        loaded.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+    }
+
+    fn file_name(&self) -> String {
+        self.path.to_string_lossy().rsplit('/').next().unwrap_or_default().to_owned()
+    }
+
+    fn build_id(&self) -> Option<String> {
+        const NT_GNU_BUILD_ID: usize = 3;
+        self.segments(libc::PT_NOTE).find_map(|(range, _)| {
+            // SAFETY: notes lie in a loaded segment.
+            let mut notes = unsafe { bytes(range) };
+            while let Some(header) = notes.split_off(..12) {
+                let word = |i: usize| u32::from_ne_bytes(header.as_chunks().0[i]) as usize;
+                let name = notes.split_off(..word(0).next_multiple_of(4))?;
+                let value = notes.split_off(..word(1).next_multiple_of(4))?;
+                if word(2) == NT_GNU_BUILD_ID && name == b"GNU\0" {
+                    return Some(
+                        value[..word(1)].iter().map(|byte| format!("{byte:02x}")).collect(),
+                    );
+                }
+            }
+            None
+        })
+    }
+
+    fn describe(&self) -> Module {
+        let Range { start, end } = self.span();
+        let (path, build_id) = (self.path.to_string_lossy().into(), self.build_id());
+        let build_id = build_id.unwrap_or_default();
+        Module { path, build_id, bias: self.bias, start, end, ..Module::default() }
+    }
+
+    fn code(&self) -> Code {
+        let code = self.segments(libc::PT_LOAD).filter(|segment| segment.1 & libc::PF_X != 0);
+        let code = code.map(|segment| segment.0).reduce(|a, b| a.start..b.end).unwrap_or_default();
+        let index =
+            self.segments(libc::PT_GNU_EH_FRAME).next().map_or(0, |segment| segment.0.start);
+        let name = self.file_name();
+        let prefixes = ["libmpi", "libmca", "mca_", "libopen-", "libromio", "libhcoll"];
+        let is_mpi =
+            prefixes.iter().any(|prefix| name.starts_with(prefix)) && !name.starts_with("libmpiP");
+        Code { addresses: code, unwind_index: index, end: self.span().end, is_mpi }
+    }
+}
+
+/// # Safety
+/// The addresses that are read from the slice are mapped, and stay so.
+pub unsafe fn bytes<'a>(range: Range<u64>) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(range.start as _, (range.end - range.start) as usize) }
+}
+
+/// What unwinding needs to know of a module.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Code {
+    pub addresses: Range<u64>,
+    /// The address of `.eh_frame_hdr`, or 0.
+    pub unwind_index: u64,
+    /// The end of the whole module.
+    pub end: u64,
+    /// It is a part of an MPI library.
+    pub is_mpi: bool,
+}
+
+/// A [`Code`] that is published by the store to `code_end`, and free while that is 0.
+struct Slot {
+    code_start: AtomicU64,
+    code_end: AtomicU64,
+    unwind_index: AtomicU64,
+    end: AtomicU64,
+    is_mpi: AtomicBool,
+}
+
+static SLOTS: [Slot; MOST_MODULES] = [const {
+    let [code_start, code_end, unwind_index, end] = [const { AtomicU64::new(0) }; 4];
+    Slot { code_start, code_end, unwind_index, end, is_mpi: AtomicBool::new(false) }
+}; MOST_MODULES];
+static SLOTS_USED: AtomicUsize = AtomicUsize::new(0);
+static STALE: AtomicBool = AtomicBool::new(false);
+
+/// Changes whenever a module is unloaded, after which its addresses may mean something else.
+pub static UNLOADS: AtomicU32 = AtomicU32::new(0);
+
+/// The modules in the slots, and the ticks at which they were last compared with the loader's.
+static KNOWN: Mutex<(Vec<Option<Module>>, u64)> = Mutex::new((Vec::new(), 0));
+
+/// The module whose code holds an address. It is safe in a signal handler.
+pub fn find(address: u64) -> Option<Code> {
+    SLOTS[..SLOTS_USED.load(Acquire)].iter().find_map(|slot| {
+        let code_end = slot.code_end.load(Acquire);
+        let addresses = slot.code_start.load(Relaxed)..code_end;
+        addresses.contains(&address).then(|| Code {
+            addresses,
+            unwind_index: slot.unwind_index.load(Relaxed),
+            end: slot.end.load(Relaxed),
+            is_mpi: slot.is_mpi.load(Relaxed),
+        })
+    })
+}
+
+/// Asks for a [`refresh`] from where none can be done.
+pub fn mark_stale() {
+    STALE.store(true, Relaxed);
+}
+
+/// Whether a stack has led to code that is not in the table.
+pub fn is_stale() -> bool {
+    STALE.load(Relaxed)
+}
+
+/// Brings the table up to date, and records the modules that are new.
+pub fn refresh() {
+    let Some(recorder) = Recorder::get() else { return };
+    STALE.store(false, Relaxed);
+    // The loader's lock is taken first: a thread that holds it may be on its way here.
+    let (now, mut loaded) = (clock::now().0, Vec::new());
+    each(|module| loaded.push((module.describe(), module.code())));
+
+    let (known, compared) = &mut *locked(&KNOWN);
+    if now < *compared {
+        return;
+    }
+    for (module, slot) in known.iter_mut().zip(&SLOTS) {
+        let Some(old) = module else { continue };
+        if let Some(index) = loaded.iter().position(|(new, _)| new == old) {
+            loaded.remove(index);
+        } else {
+            slot.code_end.store(0, Release);
+            *module = None;
+            UNLOADS.fetch_add(1, Release);
+            EPOCH.fetch_add(1, Release);
+        }
+    }
+    for (module, code) in loaded {
+        let index = known.iter().position(Option::is_none).unwrap_or(known.len());
+        let Some(slot) = SLOTS.get(index) else { break };
+        slot.code_start.store(code.addresses.start, Relaxed);
+        slot.unwind_index.store(code.unwind_index, Relaxed);
+        slot.end.store(code.end, Relaxed);
+        slot.is_mpi.store(code.is_mpi, Relaxed);
+        slot.code_end.store(code.addresses.end, Release);
+        recorder.post(Kind::Module, 0, &chunk::to_json(&located(&module, *compared)));
+        known.resize(known.len().max(index + 1), None);
+        known[index] = Some(module);
+        SLOTS_USED.store(known.len(), Release);
+    }
+    *compared = now;
+}
+
+/// The module with a path that holds from any working directory.
+fn located(module: &Module, since: u64) -> Module {
+    let mut module = Module { since, ..module.clone() };
+    if !module.path.starts_with('/') {
+        module.path =
+            laggard_host::Machine::local().mapped_file(module.start).unwrap_or(module.path);
+    }
+    if module.build_id.is_empty() {
+        module.stamp =
+            std::fs::metadata(&module.path).map_or(String::new(), |f| Module::stamp_of(&f));
+    }
+    module
+}

@@ -1,0 +1,196 @@
+//! Every wrapped function, by family, with its number of arguments.
+//!
+//! Local queries such as `MPI_Comm_rank` neither wait nor move data, and are left alone.
+
+use crate::entry::export;
+use crate::wrappers::collective::{self, collective};
+use crate::wrappers::communicator::{self, Making};
+use crate::wrappers::{completion, file, lifecycle, one_sided, plain, point_to_point as p2p};
+
+/// Functions that have one form.
+macro_rules! single {
+    ($($form:ident $wrapper:expr => $($name:ident $arity:literal),+;)*) => {
+        $($(export!([$name], $wrapper, $arity, $form, false);)+)*
+    };
+}
+
+/// Functions that also have a large-count form.
+macro_rules! counted {
+    ($($form:ident $wrapper:expr => $($name:ident $arity:expr),+;)*) => {$($(
+        export!([$name], $wrapper, $arity, $form, false);
+        export!([$name _c], $wrapper, $arity, $form, true);
+    )+)*};
+}
+
+/// Collectives, in their blocking, immediate and persistent forms.
+macro_rules! collectives {
+    ($($name:ident $immediate:ident => $shape:ident;)*) => {$(
+        const _: () = {
+            use collective::Shaped;
+            const ARITY: usize = collective::$shape::SHAPE.comm + 1;
+            counted! {
+                Blocking collective::<collective::$shape> => $name ARITY;
+                Immediate collective::<collective::$shape> => $immediate ARITY + 1;
+            }
+            export!([$name _init], collective::<collective::$shape>, ARITY + 2, Persistent, false);
+            export!([$name _init_c], collective::<collective::$shape>, ARITY + 2, Persistent, true);
+        };
+    )*};
+}
+
+single! {
+    Blocking lifecycle::init => Init 2, Init_thread 4;
+    Blocking lifecycle::finalize => Finalize 0;
+    Blocking lifecycle::abort => Abort 2;
+    Blocking lifecycle::pcontrol => Pcontrol 1;
+    Blocking lifecycle::session_init => Session_init 3;
+}
+
+// Point-to-point
+counted! {
+    Blocking p2p::send::<false> => Send 6, Ssend 6, Rsend 6;
+    Immediate p2p::send::<false> => Isend 7, Issend 7, Irsend 7;
+    Persistent p2p::send::<false> => Send_init 7, Ssend_init 7, Rsend_init 7;
+    Blocking p2p::send::<true> => Bsend 6;
+    Immediate p2p::send::<true> => Ibsend 7;
+    Persistent p2p::send::<true> => Bsend_init 7;
+    Blocking p2p::receive => Recv 7;
+    Immediate p2p::receive => Irecv 7;
+    Persistent p2p::receive => Recv_init 7;
+    Blocking p2p::send_receive::<8> => Sendrecv 12;
+    Immediate p2p::send_receive::<8> => Isendrecv 12;
+    Blocking p2p::send_receive::<5> => Sendrecv_replace 9;
+    Immediate p2p::send_receive::<5> => Isendrecv_replace 9;
+    Blocking p2p::receive_matched => Mrecv 5;
+    Immediate p2p::receive_matched => Imrecv 5;
+    Blocking plain => Buffer_detach 2;
+}
+single! {
+    Persistent p2p::partitioned::<true> => Psend_init 9;
+    Persistent p2p::partitioned::<false> => Precv_init 9;
+    Blocking p2p::ready => Pready 2, Pready_range 3, Pready_list 3;
+    Blocking p2p::arrived => Parrived 3;
+    Blocking p2p::probe::<false> => Probe 4;
+    Blocking p2p::probe::<true> => Mprobe 5;
+    Blocking p2p::poll_probe::<false> => Iprobe 5;
+    Blocking p2p::poll_probe::<true> => Improbe 6;
+}
+
+// Requests
+single! {
+    Blocking completion::wait => Wait 2;
+    Blocking completion::test::<false> => Test 3;
+    Blocking completion::test::<true> => Request_get_status 3;
+    Blocking completion::many::<completion::All, false> => Waitall 3;
+    Blocking completion::many::<completion::All, true> => Testall 4, Request_get_status_all 4;
+    Blocking completion::many::<completion::Any, false> => Waitany 4;
+    Blocking completion::many::<completion::Any, true> => Testany 5, Request_get_status_any 5;
+    Blocking completion::many::<completion::Several, false> => Waitsome 5;
+    Blocking completion::many::<completion::Several, true> => Testsome 5, Request_get_status_some 5;
+    Blocking completion::start => Start 1, Startall 2;
+    Blocking completion::free => Request_free 1;
+    Blocking plain => Cancel 1;
+    Immediate plain => Grequest_start 5;
+}
+
+// Collectives
+single! {
+    Blocking collective::<collective::Barrier> => Barrier 1;
+    Immediate collective::<collective::Barrier> => Ibarrier 2;
+    Persistent collective::<collective::Barrier> => Barrier_init 3;
+}
+collectives! {
+    Bcast Ibcast => Bcast;
+    Gather Igather => Gather;
+    Gatherv Igatherv => Gatherv;
+    Scatter Iscatter => Scatter;
+    Scatterv Iscatterv => Scatterv;
+    Allgather Iallgather => Allgather;
+    Allgatherv Iallgatherv => Allgatherv;
+    Alltoall Ialltoall => Alltoall;
+    Alltoallv Ialltoallv => Alltoallv;
+    Alltoallw Ialltoallw => Alltoallw;
+    Reduce Ireduce => Reduce;
+    Allreduce Iallreduce => Allreduce;
+    Reduce_scatter Ireduce_scatter => ReduceScatter;
+    Reduce_scatter_block Ireduce_scatter_block => ReduceScatterBlock;
+    Scan Iscan => Scan;
+    Exscan Iexscan => Scan;
+    Neighbor_allgather Ineighbor_allgather => NeighbourAllgather;
+    Neighbor_allgatherv Ineighbor_allgatherv => NeighbourAllgatherv;
+    Neighbor_alltoall Ineighbor_alltoall => NeighbourAlltoall;
+    Neighbor_alltoallv Ineighbor_alltoallv => NeighbourAlltoallv;
+    Neighbor_alltoallw Ineighbor_alltoallw => NeighbourAlltoallw;
+}
+
+// Communicators
+single! {
+    Blocking communicator::duplicate::<0> => Comm_dup 2, Comm_dup_with_info 3;
+    Immediate communicator::duplicate::<0> => Comm_idup 3, Comm_idup_with_info 4;
+    Blocking communicator::make::<{ Making::FROM_PARENT }> =>
+        Comm_create 3, Comm_split 4, Comm_split_type 5, Intercomm_merge 3, Cart_create 6,
+        Cart_sub 3, Graph_create 6, Dist_graph_create 9, Dist_graph_create_adjacent 10;
+    Blocking communicator::make::<{ Making::FROM_GROUP }> => Comm_create_group 4;
+    Blocking communicator::make::<{ Making::BRIDGE }> => Intercomm_create 6;
+    Blocking communicator::from_session =>
+        Comm_create_from_group 5, Intercomm_create_from_groups 8;
+    Blocking communicator::connect::<1> => Comm_accept 5, Comm_connect 5, Comm_join 2;
+    Blocking communicator::connect::<2> => Comm_spawn 8, Comm_spawn_multiple 9;
+    Blocking plain => Comm_free 1, Comm_disconnect 1;
+}
+
+// One-sided
+counted! {
+    Blocking communicator::duplicate::<4> => Win_create 6;
+    Blocking communicator::duplicate::<3> => Win_allocate 6, Win_allocate_shared 6;
+    Blocking one_sided::put => Put 8, Accumulate 9;
+    Immediate one_sided::put => Rput 9, Raccumulate 10;
+    Blocking one_sided::get_accumulate => Get_accumulate 12;
+    Immediate one_sided::get_accumulate => Rget_accumulate 13;
+    Blocking plain => Get 8;
+    Immediate plain => Rget 9;
+}
+single! {
+    Blocking communicator::duplicate::<1> => Win_create_dynamic 3;
+    Blocking one_sided::free => Win_free 1;
+    Blocking one_sided::atomic::<2> => Fetch_and_op 7;
+    Blocking one_sided::atomic::<3> => Compare_and_swap 7;
+    Blocking one_sided::fence => Win_fence 2;
+    Blocking one_sided::open::<true> => Win_start 3;
+    Blocking one_sided::open::<false> => Win_post 3;
+    Blocking one_sided::close::<true> => Win_complete 1;
+    Blocking one_sided::close::<false> => Win_wait 1;
+    Blocking one_sided::test => Win_test 2;
+    Blocking plain =>
+        Win_lock 4, Win_unlock 2, Win_lock_all 2, Win_unlock_all 1, Win_flush 2, Win_flush_all 1,
+        Win_flush_local 2, Win_flush_local_all 1, Win_sync 1;
+}
+
+// Files
+counted! {
+    Blocking plain =>
+        File_read 5, File_read_at 6, File_read_shared 5,
+        File_write 5, File_write_at 6, File_write_shared 5;
+    Immediate plain =>
+        File_iread 5, File_iread_at 6, File_iread_shared 5,
+        File_iwrite 5, File_iwrite_at 6, File_iwrite_shared 5;
+    Blocking file::collective =>
+        File_read_all 5, File_read_at_all 6, File_read_ordered 5,
+        File_write_all 5, File_write_at_all 6, File_write_ordered 5;
+    Immediate file::collective =>
+        File_iread_all 5, File_iread_at_all 6, File_iwrite_all 5, File_iwrite_at_all 6;
+    Blocking file::begin =>
+        File_read_all_begin 4, File_read_at_all_begin 5, File_read_ordered_begin 4,
+        File_write_all_begin 4, File_write_at_all_begin 5, File_write_ordered_begin 4;
+}
+single! {
+    Blocking file::open => File_open 5;
+    Blocking file::close => File_close 1;
+    Blocking file::collective =>
+        File_set_view 6, File_set_size 2, File_preallocate 2, File_sync 1, File_set_atomicity 2,
+        File_set_info 2, File_seek_shared 3;
+    Blocking file::end =>
+        File_read_all_end 3, File_read_at_all_end 3, File_read_ordered_end 3,
+        File_write_all_end 3, File_write_at_all_end 3, File_write_ordered_end 3;
+    Blocking plain => File_delete 2;
+}

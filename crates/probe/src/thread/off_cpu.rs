@@ -1,0 +1,82 @@
+//! Measures how much of a gap between calls a thread spent off its CPU, and why.
+//!
+//! The thread's CPU clock is read after every long gap and every long call. Only short ones lie
+//! between two readings, and those cannot hide a sleep, so what is missing belongs to the long one.
+
+use laggard_format::event::{Event, Mode};
+use laggard_host::Machine;
+
+use super::Thread;
+use crate::clock;
+
+/// Less than this many nanoseconds is an interrupt, or noise.
+const LEAST: u64 = 20_000;
+
+/// A thread's counters at the last reading.
+pub struct OffCpu {
+    /// The steady clock less the thread's CPU clock.
+    missing: i64,
+    yields: i64,
+    run_queue: Option<u64>,
+}
+
+fn missing_time() -> i64 {
+    let used = clock::read(libc::CLOCK_THREAD_CPUTIME_ID);
+    clock::read(libc::CLOCK_MONOTONIC_RAW) - used
+}
+
+fn voluntary_switches() -> i64 {
+    // SAFETY: the structure is plain data that the call fills.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nvcsw
+    }
+}
+
+impl OffCpu {
+    pub fn new(machine: &Machine, tid: u32) -> OffCpu {
+        let run_queue = machine.run_queue_wait(tid);
+        OffCpu { yields: voluntary_switches(), run_queue, missing: missing_time() }
+    }
+
+    /// The nanoseconds blocked and preempted since the last reading, if they are worth a record.
+    fn read(&mut self, machine: &Machine, tid: u32) -> Option<(u64, u64)> {
+        let before = std::mem::replace(&mut self.missing, missing_time());
+        let off = u64::try_from(self.missing - before).ok().filter(|&off| off >= LEAST)?;
+        let (yields, run_queue) = (voluntary_switches(), machine.run_queue_wait(tid));
+        let has_blocked = std::mem::replace(&mut self.yields, yields) != yields;
+        let waited = std::mem::replace(&mut self.run_queue, run_queue).zip(run_queue);
+        // Without a voluntary switch it is all the doing of other threads, or of a hypervisor.
+        let preempted = match has_blocked {
+            true => waited.map_or(0, |(before, now)| now.saturating_sub(before).min(off)),
+            false => off,
+        };
+        Some((off - preempted, preempted))
+    }
+}
+
+impl Thread {
+    #[cold]
+    pub(super) fn after_long_gap(&mut self) {
+        if self.mode == Mode::Totals {
+            return;
+        }
+        let off = self.off_cpu.read(&self.recorder.machine, self.shared.tid);
+        if let (Some((blocked, preempted)), Mode::Detail, true) =
+            (off, self.mode, self.outer.is_empty())
+        {
+            self.stream.event(Event::OffCpu { blocked, preempted });
+            if self.shared.note_blocked(blocked) {
+                self.recorder.wake_writer();
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn after_long_call(&mut self) {
+        if self.mode != Mode::Totals {
+            self.off_cpu.read(&self.recorder.machine, self.shared.tid);
+        }
+    }
+}

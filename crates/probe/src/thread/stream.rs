@@ -1,0 +1,131 @@
+//! The buffer between a thread that records calls and the writer.
+
+use std::cell::UnsafeCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use laggard_format::Ticks;
+use laggard_format::chunk::{self, Kind};
+use laggard_format::event::{Codec, Definition, EVENT_ROOM, Event};
+
+use super::registry::Shared;
+use crate::recorder::Recorder;
+
+const CAPACITY: usize = 64 << 10;
+
+/// Bytes that one thread appends to, and that anyone who holds the outbox may pass on.
+pub struct Buffer {
+    bytes: UnsafeCell<[u8; CAPACITY + EVENT_ROOM]>,
+    /// The end of the whole records. The thread writes only from here on.
+    published: AtomicUsize,
+    /// The end of what is in the outbox already. It changes only while the outbox is held.
+    taken: AtomicUsize,
+}
+
+// SAFETY: others read only below `published`, and it goes back only while the outbox is held.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    pub fn new() -> Arc<Buffer> {
+        let mut buffer = Arc::<Buffer>::new_uninit();
+        let memory = Arc::get_mut(&mut buffer).expect("it was just made");
+        // SAFETY: zeroes are valid for every field. This way the bytes never pass over the stack.
+        unsafe {
+            memory.as_mut_ptr().write_bytes(0, 1);
+            buffer.assume_init()
+        }
+    }
+
+    /// Moves what is published to the outbox, and says whether there was any.
+    pub fn pass_on(&self, thread: u32, outbox: &mut Vec<u8>) -> bool {
+        let end = self.published.load(Acquire);
+        let start = self.taken.swap(end, Relaxed);
+        if end > start {
+            // SAFETY: the range is within the buffer, and is not written while the outbox is held.
+            let bytes = unsafe {
+                std::slice::from_raw_parts(self.bytes.get().cast::<u8>().add(start), end - start)
+            };
+            chunk::put(outbox, Kind::Events, thread, bytes);
+        }
+        end > start
+    }
+}
+
+/// The recording thread's end of a [`Buffer`].
+pub struct Stream {
+    buffer: Arc<Buffer>,
+    /// Where the next record goes. Between records it is at most `CAPACITY`.
+    position: usize,
+    codec: Codec,
+    recorder: &'static Recorder,
+    thread: u32,
+}
+
+impl Stream {
+    pub fn new(recorder: &'static Recorder, shared: &Shared) -> Stream {
+        let buffer = shared.calls.get_or_init(Buffer::new).clone();
+        Stream { buffer, position: 0, codec: Codec::default(), recorder, thread: shared.id }
+    }
+
+    #[inline(always)]
+    fn append(&mut self, encode: impl FnOnce(&mut Codec, &mut [u8; EVENT_ROOM]) -> usize) {
+        // SAFETY: the buffer has this room past `CAPACITY`, and no one reads past `published`.
+        let room = unsafe { &mut *self.buffer.bytes.get().cast::<u8>().add(self.position).cast() };
+        self.position += encode(&mut self.codec, room);
+        if self.position > CAPACITY {
+            self.spill(&[]);
+        }
+    }
+
+    #[inline(always)]
+    pub fn enter(&mut self, site: u32, time: Ticks) {
+        self.append(
+            #[inline(always)]
+            |codec, room| codec.put_enter(site, time, room),
+        );
+    }
+
+    #[inline(always)]
+    pub fn event(&mut self, event: Event) {
+        self.append(
+            #[inline(always)]
+            |codec, room| codec.put_event(event, room),
+        );
+    }
+
+    pub fn definition(&mut self, definition: &Definition) {
+        let bytes = self.codec.put_definition(definition);
+        if self.position + bytes.len() > CAPACITY {
+            return self.spill(&bytes);
+        }
+        // SAFETY: they fit, and no one reads past `published`.
+        unsafe {
+            let place = self.buffer.bytes.get().cast::<u8>().add(self.position);
+            place.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        self.position += bytes.len();
+    }
+
+    /// Lets the writer see all records so far.
+    #[inline(always)]
+    pub fn publish(&self) {
+        self.buffer.published.store(self.position, Release);
+    }
+
+    /// Empties the buffer into the outbox, followed by `more`.
+    #[cold]
+    fn spill(&mut self, more: &[u8]) {
+        self.publish();
+        self.position = 0;
+        self.recorder.post_with(|outbox| {
+            self.buffer.pass_on(self.thread, outbox);
+            self.buffer.taken.store(0, Relaxed);
+            self.publish();
+            if !more.is_empty() {
+                chunk::put(outbox, Kind::Events, self.thread, more);
+            }
+        });
+        self.recorder.wait_for_writer();
+    }
+}
