@@ -49,10 +49,15 @@ pub(crate) struct Chunk<'a> {
 pub(crate) struct Place {
     start: u64,
     end: u64,
-    pub(crate) is_last: bool,
+    is_last: bool,
 }
 
 impl Place {
+    /// Whether a mark at `at` is followed by no more than the byte with which every file closes.
+    pub(crate) fn is_end_of_file(self, at: u32) -> bool {
+        self.is_last && self.start + u64::from(at) + 2 >= self.end
+    }
+
     /// The fault of a record that begins at `at` in the chunk and cannot be read.
     #[cold]
     pub(crate) fn fault(self, at: u32) -> Fault {

@@ -4,8 +4,9 @@
 //! event that follows it.
 
 use crate::chunks::{Chunk, ChunkFile, END_OF_CHUNK, END_OF_FILE, FIRST_RECORD_KIND};
+use crate::cursor::Cursor;
 use crate::local::Correction;
-use crate::{Attributes, Error, Event, Fault, LocalDefinitions};
+use crate::{Attributes, Error, Event, LocalDefinitions};
 
 const TIMESTAMP: u8 = 5;
 const ATTRIBUTE_LIST: u8 = 6;
@@ -24,15 +25,23 @@ pub struct Record<'a> {
 /// Reads one location's events. See [`Archive::events`](crate::Archive::events).
 pub struct EventReader<'a> {
     file: ChunkFile<'a>,
+    decoder: Decoder<'a>,
+    finished: bool,
+}
+
+/// What carries over from one chunk to the next.
+struct Decoder<'a> {
     local: &'a LocalDefinitions,
     correction: Correction,
     time: u64,
-    finished: bool,
+    /// How many events the current chunk has had.
+    events: u64,
 }
 
 impl<'a> EventReader<'a> {
     pub(crate) fn new(file: ChunkFile<'a>, local: &'a LocalDefinitions) -> Self {
-        EventReader { file, local, correction: local.correction_at(0), time: 0, finished: false }
+        let decoder = Decoder { local, correction: local.correction_at(0), time: 0, events: 0 };
+        EventReader { file, decoder, finished: false }
     }
 
     /// How many bytes have been read, and how many the file has.
@@ -42,64 +51,63 @@ impl<'a> EventReader<'a> {
 
     /// Gives each event of the next chunk to `visit`, and says whether another chunk follows.
     /// Nothing follows an error.
-    #[inline]
     pub fn read_chunk(&mut self, visit: impl FnMut(Record)) -> Result<bool, Error> {
         if self.finished {
             return Ok(false);
         }
-        let more = self.decode(visit);
+        let more = self.file.next_chunk().and_then(|Chunk { records, events, place }| {
+            let (mark, at) = self.decoder.decode(records, visit).map_err(|at| place.fault(at))?;
+            // A stray end mark, as in a block of zeros, would otherwise drop events unnoticed.
+            let is_whole = std::mem::take(&mut self.decoder.events) >= events;
+            match mark {
+                END_OF_CHUNK if is_whole => Ok(true),
+                END_OF_FILE if is_whole || place.is_end_of_file(at) => Ok(false),
+                _ => Err(place.fault(at)),
+            }
+        });
         self.finished = !matches!(more, Ok(true));
         more.map_err(|fault| self.file.error(fault))
     }
+}
 
-    #[inline]
-    fn decode(&mut self, mut visit: impl FnMut(Record)) -> Result<bool, Fault> {
-        let Chunk { records: mut c, events: announced, place } = self.file.next_chunk()?;
-        let (local, mut time) = (self.local, self.time);
+impl Decoder<'_> {
+    /// Gives the mark that ends the records and its position, or the position of a malformed record.
+    /// It is a function of its own so that the registers hold nothing else.
+    #[inline(never)]
+    fn decode(&mut self, mut c: Cursor, mut visit: impl FnMut(Record)) -> Result<(u8, u32), u32> {
         let mut list = None;
-        let mut events = 0;
         loop {
             let start = c.at;
-            let fault = || place.fault(start);
-            let mut kind = c.u8().ok_or_else(fault)?;
+            let mut kind = c.u8().ok_or(start)?;
             if kind == TIMESTAMP {
-                let raw = c.fixed(8).ok_or_else(fault)?;
+                let raw = c.fixed(8).ok_or(start)?;
                 if raw > self.correction.until {
-                    self.correction = local.correction_at(raw);
+                    self.correction = self.local.correction_at(raw);
                 }
-                time = self.correction.apply(raw);
-                kind = c.u8().ok_or_else(fault)?;
+                self.time = self.correction.apply(raw);
+                kind = c.u8().ok_or(start)?;
             }
-            if kind > ATTRIBUTE_LIST || kind == FIRST_RECORD_KIND {
-                let attributes = Attributes { list: list.take(), local };
-                Event::read(
-                    kind,
-                    &mut c,
-                    local,
-                    #[inline(always)]
-                    |event| visit(Record { time, event, attributes }),
-                )
-                .ok_or_else(fault)?;
-                events += 1;
-                continue;
-            }
-            // A stray end mark, as in a block of zeros, would otherwise drop events unnoticed.
-            let is_whole = events >= announced;
             match kind {
+                _ if kind < FIRST_RECORD_KIND => return Ok((kind, c.at - 1)),
                 TIMESTAMP => c.at -= 1,
                 ATTRIBUTE_LIST => {
-                    let mut fields = c.record().ok_or_else(fault)?;
-                    let count = fields.u32().ok_or_else(fault)?;
+                    let mut fields = c.record().ok_or(start)?;
+                    let count = fields.u32().ok_or(start)?;
                     list = Some((fields, count));
                 }
-                END_OF_CHUNK if is_whole => {
-                    self.time = time;
-                    return Ok(true);
+                _ => {
+                    let (time, local) = (self.time, self.local);
+                    let attributes = Attributes { list: list.take(), local };
+                    self.events += 1;
+                    let read = Event::read(
+                        kind,
+                        &mut c,
+                        local,
+                        #[inline(always)]
+                        |event| visit(Record { time, event, attributes }),
+                    );
+                    read.ok_or(start)?;
                 }
-                END_OF_FILE if is_whole || (place.is_last && c.remaining() <= 1) => {
-                    return Ok(false);
-                }
-                _ => return Err(fault()),
             }
         }
     }

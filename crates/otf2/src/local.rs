@@ -91,6 +91,7 @@ impl LocalDefinitions {
             start,
             offset,
             slope: next.map_or(0.0, slope),
+            drifts: next.is_some_and(|next| next.1 != offset),
             until: next.filter(|_| index < last).map_or(u64::MAX, |&(end, _)| end),
         }
     }
@@ -122,6 +123,7 @@ pub(crate) struct Correction {
     start: u64,
     offset: i64,
     slope: f64,
+    drifts: bool,
     /// The last local time for which it holds.
     pub(crate) until: u64,
 }
@@ -131,12 +133,17 @@ impl Correction {
     #[inline(always)]
     pub(crate) fn apply(&self, time: u64) -> u64 {
         let shifted = time.wrapping_add_signed(self.offset);
-        if self.slope.to_bits() == 0 {
+        if !self.drifts {
             return shifted;
         }
+        shifted.wrapping_add_signed(self.drift(time))
+    }
+
+    #[inline(never)]
+    fn drift(&self, time: u64) -> i64 {
         // Adding this rounds to the nearest integer, which on plain x86-64 would be a library call.
         const ROUNDER: f64 = (3u64 << 51) as f64;
         let drift = self.slope * (time.wrapping_sub(self.start) as i64) as f64;
-        shifted.wrapping_add_signed(((drift + ROUNDER) - ROUNDER) as i64)
+        ((drift + ROUNDER) - ROUNDER) as i64
     }
 }

@@ -1,6 +1,7 @@
 //! Communicators, windows and files, and the translation of their ranks to the world's.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use laggard_otf2::codes::{group, group_flag, paradigm, root};
 
@@ -9,8 +10,8 @@ use super::definitions::Definitions;
 use super::id_map::IdMap;
 use crate::{CommId, Communicator, Rank};
 
-/// The most members that all communicators, windows and files may have together. A few bytes define
-/// one more of them on a group of any size, so the size of the file is no bound.
+/// The most members that all communicators, windows, files and epochs may have together. A few bytes
+/// make one more of them on a group of any size, so the size of the files is no bound.
 const MOST_MEMBERSHIPS: u64 = 1 << 28;
 
 /// Orders `MPI_Init` and `MPI_Finalize`, apart from whatever the archive calls the world.
@@ -18,7 +19,7 @@ pub(super) const WORLD: CommId = CommId(0);
 
 /// A group of MPI ranks. It is empty if every rank is alone in it.
 pub(super) struct Group {
-    pub(super) members: Vec<Rank>,
+    members: Vec<Rank>,
     sorted: Vec<Rank>,
     /// Events give world ranks instead of positions in the group.
     names_world_ranks: bool,
@@ -74,6 +75,7 @@ pub(super) struct Communicators {
     pub(super) comms: IdMap<Option<Comm>>,
     pub(super) windows: IdMap<Option<Comm>>,
     pub(super) files: IdMap<Option<Comm>>,
+    memberships: AtomicU64,
 }
 
 impl Communicators {
@@ -114,10 +116,8 @@ impl Communicators {
         }
 
         let groups = planned.iter().flat_map(|comm| comm.second.iter().chain([&comm.first]));
-        if groups.map(|group| group.members.len() as u64).sum::<u64>() > MOST_MEMBERSHIPS {
-            let what = "members in all its communicators, windows and files";
-            return Err(Otf2LoadError::TooLarge { what, limit: MOST_MEMBERSHIPS });
-        }
+        known.memberships = groups.map(|group| group.members.len() as u64).sum::<u64>().into();
+        known.check_size()?;
         list.push(Communicator {
             members: (0..world_size).map(Rank).collect(),
             second_group: None,
@@ -127,6 +127,20 @@ impl Communicators {
             second_group: second.as_ref().map(|_| first.members.len() as u32),
         }));
         Ok(known)
+    }
+
+    pub(super) fn check_size(&self) -> Result<(), Otf2LoadError> {
+        let what = "members in all its communicators, windows, files and epochs";
+        match self.memberships.load(Ordering::Relaxed) {
+            ..=MOST_MEMBERSHIPS => Ok(()),
+            _ => Err(Otf2LoadError::TooLarge { what, limit: MOST_MEMBERSHIPS }),
+        }
+    }
+
+    /// A copy of a group's members, or none once [`Self::check_size`] fails.
+    pub(super) fn members(&self, group: &Group) -> Vec<Rank> {
+        self.memberships.fetch_add(group.members.len() as u64, Ordering::Relaxed);
+        self.check_size().map(|()| group.members.clone()).unwrap_or_default()
     }
 
     fn add_groups(&mut self, all: &Definitions, world_size: u32) {

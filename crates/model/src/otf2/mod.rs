@@ -104,9 +104,10 @@ pub fn load_otf2(
 
     run.tree = tree.finish(&mut run.notices);
     run.notices.extend(problems::notices(&ranks, &run.tree));
-    run.complete = ranks.iter().all(|rank| {
-        rank.process.ending == Ending::Finished && !rank.problems.any(Problem::LOSE_EVENTS)
-    });
+    run.complete = tables.is_whole
+        && ranks.iter().all(|rank| {
+            rank.process.ending == Ending::Finished && !rank.problems.any(Problem::LOSE_EVENTS)
+        });
     let program = ranks.iter().find_map(|rank| rank.program);
     run.program = program.map(|path| run.tree.name(path).to_owned());
     let processes = ranks.into_iter().map(|rank| rank.process);

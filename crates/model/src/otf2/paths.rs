@@ -61,35 +61,61 @@ impl SharedTree {
     }
 }
 
+const RECENT: usize = 1024;
+
+/// Entering a region from a path.
+#[derive(Clone, Copy)]
+struct Step {
+    /// The parent and the archive's id of the region.
+    key: u64,
+    region: Region,
+    path: PathId,
+}
+
+#[inline(always)]
+fn key_and_slot(parent: PathId, id: u32) -> (u64, usize) {
+    (
+        u64::from(parent.0) << 32 | u64::from(id),
+        (parent.index().wrapping_mul(33) ^ id as usize) % RECENT,
+    )
+}
+
 pub(super) struct Paths<'a> {
     shared: &'a SharedTree,
     tables: &'a Tables,
-    /// For each region, the parent that it was last entered from and the path that gave.
-    recent: Vec<Option<(PathId, PathId)>>,
+    /// The steps that were taken last, each in the slot that its key selects.
+    recent: Box<[Step; RECENT]>,
     children: FxHashMap<(PathId, u32), PathId>,
     contexts: FxHashMap<(PathId, u32), PathId>,
 }
 
 impl<'a> Paths<'a> {
     pub(super) fn new(shared: &'a SharedTree, tables: &'a Tables) -> Self {
-        let recent = vec![None; tables.regions.sources.len()];
+        // No path has this number, so the key matches nothing.
+        let (key, _) = key_and_slot(PathId(NO_PATH.0 - 1), 0);
+        let recent =
+            Box::new([Step { key, region: tables.regions.undefined, path: NO_PATH }; RECENT]);
         Paths { shared, tables, recent, children: <_>::default(), contexts: <_>::default() }
     }
 
+    /// The region with the archive's `id` and its path below `parent`, if they are remembered.
     #[inline(always)]
-    pub(super) fn child(&mut self, parent: PathId, region: Region) -> PathId {
-        match self.recent[region.id.index()] {
-            Some((last_parent, path)) if last_parent == parent => path,
-            _ => self.look_up(parent, region),
-        }
+    pub(super) fn recent(&self, parent: PathId, id: u32) -> Option<(Region, PathId)> {
+        let (key, slot) = key_and_slot(parent, id);
+        let step = &self.recent[slot];
+        (step.key == key).then_some((step.region, step.path))
     }
 
-    #[inline(never)]
-    fn look_up(&mut self, parent: PathId, region: Region) -> PathId {
-        let add = || Self::add(self.shared, self.tables, parent, region);
-        let path = *self.children.entry((parent, region.id.0)).or_insert_with(add);
-        self.recent[region.id.index()] = Some((parent, path));
+    /// As [`Self::child`], and makes the step recent.
+    pub(super) fn remember(&mut self, parent: PathId, id: u32, region: Region) -> PathId {
+        let ((key, slot), path) = (key_and_slot(parent, id), self.child(parent, region));
+        self.recent[slot] = Step { key, region, path };
         path
+    }
+
+    pub(super) fn child(&mut self, parent: PathId, region: Region) -> PathId {
+        let add = || Self::add(self.shared, self.tables, parent, region);
+        *self.children.entry((parent, region.id.0)).or_insert_with(add)
     }
 
     #[cold]

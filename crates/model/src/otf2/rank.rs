@@ -111,6 +111,7 @@ impl<'a> Loader<'a> {
             Ok(mut events) => loop {
                 let more = replay.read_chunk(&mut events);
                 self.tree.check_size()?;
+                self.tables.communicators.check_size()?;
                 if replay.segments() as u64 > MOST_SEGMENTS {
                     let what = "enter and leave records on one thread";
                     return Err(Otf2LoadError::TooLarge { what, limit: MOST_SEGMENTS });

@@ -39,6 +39,8 @@ pub(super) enum Role {
     Receive,
     SendReceive,
     Collective,
+    /// A collective among neighbours, whose records look like those of one among all.
+    Neighbourhood,
 }
 
 impl Role {
@@ -53,9 +55,8 @@ impl Role {
     }
 
     fn of_call(name: &str) -> Role {
-        const COLLECTIVES: [&str; 9] = [
-            "barrier", "bcast", "gather", "scatter", "all", "reduce", "scan", "exscan", "neighbor",
-        ];
+        const COLLECTIVES: [&str; 8] =
+            ["barrier", "bcast", "gather", "scatter", "all", "reduce", "scan", "exscan"];
         let name = name.strip_prefix("MPI_").unwrap_or(name).to_ascii_lowercase();
         // The large-count forms behave as the plain ones do.
         match name.strip_suffix("_c").unwrap_or(&name) {
@@ -77,6 +78,7 @@ impl Role {
             "win_fence" => Role::Collective,
             "alloc_mem" | "reduce_local" => Role::Mpi,
             other if other.ends_with("_init") => Role::Mpi,
+            other if other.contains("neighbor_all") => Role::Neighbourhood,
             other => {
                 let blocking = other.strip_prefix('i').unwrap_or(other);
                 let is_collective = COLLECTIVES.iter().any(|start| blocking.starts_with(start));

@@ -20,6 +20,8 @@ pub(super) struct RankLocations {
 }
 
 pub(super) struct Tables {
+    /// Whether the global definitions could be read to their end.
+    pub(super) is_whole: bool,
     pub(super) timebase: Timebase,
     pub(super) strings: IdMap<String>,
     pub(super) ranks: Vec<RankLocations>,
@@ -41,6 +43,7 @@ impl Tables {
             _ if all.locations.is_empty() => Some("it defines no threads"),
             _ => None,
         };
+        let is_whole = fault.is_none();
         match (fault, unusable) {
             (Some(fault), Some(_)) => return Err(fault.into()),
             (None, Some(why)) => return Err(Otf2LoadError::Unusable(why)),
@@ -55,6 +58,7 @@ impl Tables {
         run.world_size = ranks.len() as u32;
         let silent = all.locations.iter().filter(|location| location.events == 0);
         Ok(Tables {
+            is_whole,
             timebase: timebase(archive, &all, &ranks)
                 .ok_or(Otf2LoadError::Unusable("its clock has no ticks"))?,
             silent: silent.map(|location| location.id).collect(),

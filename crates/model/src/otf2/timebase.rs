@@ -6,6 +6,9 @@ use crate::Nanos;
 /// from their nodes' boot differ by, and leaves room to add and subtract times.
 const FURTHEST: u128 = 1 << 58;
 
+/// A thread that seems to run for more seconds than this, a year, has a damaged timestamp.
+const LONGEST_RUN: u64 = 365 * 86_400;
+
 #[derive(Clone, Copy)]
 pub(super) struct Timebase {
     /// The earliest tick that is accepted, a whole number of seconds before the origin.
@@ -13,6 +16,7 @@ pub(super) struct Timebase {
     earliest_time: Nanos,
     /// How many ticks from there on are accepted.
     span: u64,
+    longest_run: u64,
     /// Nanoseconds a tick, with 64 bits of fraction. Floating point would lose the last digits.
     whole: u64,
     fraction: u64,
@@ -28,17 +32,29 @@ impl Timebase {
             earliest: origin.wrapping_sub((seconds * ticks) as u64),
             earliest_time: -((seconds * SECOND) as Nanos),
             span: (2 * seconds * ticks) as u64,
+            longest_run: ticks_per_second.saturating_mul(LONGEST_RUN),
             whole: (scale >> 64) as u64,
             fraction: scale as u64,
         })
     }
 
     /// The time of a tick, unless it is absurd.
-    #[inline(always)]
     pub(super) fn nanos(&self, tick: u64) -> Option<Nanos> {
-        let ticks = Some(tick.wrapping_sub(self.earliest)).filter(|&ticks| ticks < self.span)?;
+        (tick.wrapping_sub(self.earliest) < self.span).then(|| self.plausible_nanos(tick))
+    }
+
+    /// The time of a tick that is known not to be absurd.
+    #[inline(always)]
+    pub(super) fn plausible_nanos(&self, tick: u64) -> Nanos {
+        let ticks = tick.wrapping_sub(self.earliest);
         let rounded = (u128::from(ticks) * u128::from(self.fraction) + (1 << 63)) >> 64;
-        Some(self.earliest_time + (ticks * self.whole + rounded as u64) as Nanos)
+        self.earliest_time + (ticks * self.whole + rounded as u64) as Nanos
+    }
+
+    /// The last plausible tick of a thread that begins at the plausible tick `first`.
+    pub(super) fn horizon(&self, first: u64) -> u64 {
+        first
+            .saturating_add(self.longest_run.min(self.span - 1 - first.wrapping_sub(self.earliest)))
     }
 }
 

@@ -140,6 +140,19 @@ fn unbalanced_regions_spoil_only_their_neighbourhood() {
 }
 
 #[test]
+fn mpi_calls_are_known_by_name_where_the_tracer_does_not_mark_them() {
+    let mut script = Script::new(1);
+    let names = ["mpi_comm_rank_", "MPI_Wtime()", "MPI_helper", "mpi_setup"];
+    for (id, name) in (1..).zip(names) {
+        script.define(&format!("String {id} {name}; Region {id} 1 1"));
+        script.thread(0, 0).events(&format!("Enter {id}; Leave {id}"));
+    }
+    let run = script.load();
+    let calls = run.processes[0].calls.iter().map(|call| run.tree.region_name(call.function));
+    assert_eq!(calls.collect::<Vec<_>>(), ["MPI_Comm_rank", "MPI_Wtime"]);
+}
+
+#[test]
 fn a_callback_is_part_of_its_mpi_call() {
     let mut script = Script::new(1);
     let rank = script.rank(0).enter("MPI_Comm_free").at(2).enter("callback");

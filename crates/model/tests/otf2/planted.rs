@@ -217,6 +217,18 @@ fn a_non_blocking_collective_without_records_is_named_and_shifts_nothing() {
 }
 
 #[test]
+fn a_collective_among_some_may_end_before_a_rank_arrives() {
+    for (name, op) in [("MPI_Alltoallv", 9), ("MPI_Neighbor_allgather", 6)] {
+        let mut script = Script::new(3);
+        let records = format!("MpiCollectiveBegin; MpiCollectiveEnd {op} 0 -1 8 8");
+        script.rank(0).call(name, 12, &records).finalize(50);
+        script.rank(1).work("slow", 11).call(name, 12, &records).finalize(50);
+        script.rank(2).work("elsewhere", 40).call(name, 41, &records).finalize(50);
+        check(&script, &[&format!("WaitAtNxn 0 main/{name} 10")], &["1 main/slow 10"], &[]);
+    }
+}
+
+#[test]
 fn collective_io_has_waits_and_causes() {
     let mut script = Script::new(2);
     script.define("IoHandle 3 0");

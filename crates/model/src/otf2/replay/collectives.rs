@@ -8,6 +8,7 @@ use laggard_otf2::codes::collective as code;
 use super::Replay;
 use super::loose_ends::NO_COMM;
 use super::requests::{Kind, Request};
+use super::stack::Call;
 use crate::otf2::communicators::{Comm, WORLD};
 use crate::otf2::problems::Problem;
 use crate::otf2::regions::Role;
@@ -37,12 +38,13 @@ fn pattern(op: u8, on_window: bool) -> CollectiveOp {
 }
 
 /// A collective of which only the start is known.
-fn started(start: Segment, time: Nanos) -> Collective {
+fn started(call: Call, time: Nanos) -> Collective {
+    let among_neighbours = call.role == Role::Neighbourhood;
     Collective {
         comm: NO_COMM,
-        op: CollectiveOp::Management,
+        op: if among_neighbours { CollectiveOp::AllToSome } else { CollectiveOp::Management },
         root: None,
-        start,
+        start: call.segment,
         completion: Segment::NONE,
         blocks: false,
         begin_after: time,
@@ -59,9 +61,8 @@ impl Replay<'_, '_> {
         let first = if op == CollectiveOp::Init { &mut self.init } else { &mut self.finalize };
         if first.is_none() {
             *first = Some(segment);
-            self.last_referred = segment;
             let whole =
-                Collective { completion: segment, blocks: true, ..started(segment, self.now) };
+                Collective { completion: segment, blocks: true, ..started(self.call(), self.now) };
             self.timeline.collectives.push(Collective { comm: WORLD, op, ..whole });
         }
     }
@@ -97,7 +98,7 @@ impl Replay<'_, '_> {
             _ => self.timeline.enter(call.segment),
         };
         self.totals.add_bytes(call.function, operation.sent);
-        let collective = self.completed(started(call.segment, begin), comm, operation, on_window);
+        let collective = self.completed(started(call, begin), comm, operation, on_window);
         self.timeline.collectives.push(collective);
     }
 
@@ -108,7 +109,9 @@ impl Replay<'_, '_> {
         Operation { op, root, sent, received }: Operation,
         on_window: bool,
     ) -> Collective {
-        let (call, op) = (self.call(), pattern(op, on_window));
+        let call = self.call();
+        let op =
+            if start.op == CollectiveOp::AllToSome { start.op } else { pattern(op, on_window) };
         let is_rooted = matches!(op, CollectiveOp::OneToAll | CollectiveOp::AllToOne);
         Collective {
             comm: comm.id,
@@ -126,7 +129,7 @@ impl Replay<'_, '_> {
     pub(super) fn start_collective(&mut self, id: u64) {
         let call = self.call();
         self.open_request(id, Kind::Collective, self.timeline.collectives.len(), call);
-        self.timeline.collectives.push(started(call.segment, self.now));
+        self.timeline.collectives.push(started(call, self.now));
     }
 
     pub(super) fn complete_collective(&mut self, comm: u32, operation: Operation, id: u64) {
@@ -139,7 +142,7 @@ impl Replay<'_, '_> {
                 let (index, call) = (self.timeline.collectives.len(), self.call());
                 self.started_elsewhere(id, Kind::Collective, index);
                 let enter = self.timeline.enter(call.segment);
-                self.timeline.collectives.push(started(call.segment, enter));
+                self.timeline.collectives.push(started(call, enter));
                 index
             }
         };
@@ -154,7 +157,7 @@ impl Replay<'_, '_> {
 
     pub(super) fn begin_transfer(&mut self, file: u32, bytes: u64, operation: u64) {
         let Some(comm) = self.member_of(self.tables.communicators.files.get(file)) else { return };
-        let start = started(self.call().segment, self.now);
+        let start = started(self.call(), self.now);
         self.transfers.insert((file, operation), self.timeline.collectives.len());
         self.timeline.collectives.push(Collective {
             comm: comm.id,
@@ -186,7 +189,7 @@ impl Replay<'_, '_> {
                 self.timeline.epochs.push(Epoch {
                     window: window.id,
                     side: if exposes { EpochSide::Exposure } else { EpochSide::Access },
-                    peers: group.members.clone(),
+                    peers: tables.members(group),
                     open: call.segment,
                     close: Segment::NONE,
                 });

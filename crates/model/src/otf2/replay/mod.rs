@@ -10,7 +10,7 @@ mod teams;
 mod totals;
 
 use laggard_otf2::codes::{io_flag, measurement};
-use laggard_otf2::{Error, Event, EventReader};
+use laggard_otf2::{Error, Event, EventReader, Record};
 use rustc_hash::FxHashMap;
 
 use super::paths::{NO_PATH, Paths};
@@ -18,6 +18,7 @@ use super::problems::Problem;
 use super::rank::RankState;
 use super::regions::Region;
 use super::tables::Tables;
+use super::timebase::Timebase;
 use crate::{Nanos, PathId, Rank, RegionId, Segment, Timeline, reserve_huge};
 use collectives::Operation;
 use requests::Requests;
@@ -28,8 +29,7 @@ pub(super) use loose_ends::LooseEnds;
 pub(super) use teams::Forks;
 pub(super) use totals::CallTotals;
 
-/// A thread that seems to run for longer than this, a year, has a damaged timestamp.
-const LONGEST_RUN: Nanos = 365 * 86_400 * 1_000_000_000;
+const NO_TICKS: (u64, u64) = (1, 0);
 
 pub(super) struct Replay<'a, 'b> {
     tables: &'a Tables,
@@ -41,9 +41,10 @@ pub(super) struct Replay<'a, 'b> {
 
     /// The time of the current event. It never decreases.
     now: Nanos,
-    /// The latest time that is plausible. It is the lowest of all before the first event, and again
+    /// The ticks that the next event may have. There are none before the first event, and again
     /// once the events are lost.
-    horizon: Nanos,
+    next_ticks: (u64, u64),
+    timebase: Timebase,
     is_lost: bool,
 
     /// The program's path, or [`NO_PATH`].
@@ -92,7 +93,8 @@ impl<'a, 'b> Replay<'a, 'b> {
             state,
             timeline: Timeline::default(),
             now: Nanos::MIN,
-            horizon: Nanos::MIN,
+            next_ticks: NO_TICKS,
+            timebase: tables.timebase,
             is_lost: false,
             root,
             path: root,
@@ -136,29 +138,28 @@ impl<'a, 'b> Replay<'a, 'b> {
     /// Replays the next chunk, and says whether another follows.
     #[inline(never)]
     pub(super) fn read_chunk(&mut self, events: &mut EventReader) -> Result<bool, Error> {
-        let timebase = self.tables.timebase;
         events.read_chunk(
             #[inline(always)]
-            |record| {
-                match timebase.nanos(record.time) {
-                    Some(time) if self.now <= time && time <= self.horizon => self.now = time,
-                    unusual if self.accept(unusual) => {}
-                    _ => return,
+            |Record { time: tick, event, .. }| {
+                if self.next_ticks.0 <= tick && tick <= self.next_ticks.1 {
+                    (self.next_ticks.0, self.now) = (tick, self.timebase.plausible_nanos(tick));
+                } else if !self.accept(tick) {
+                    return;
                 }
-                self.replay(record.event);
+                self.replay(event);
             },
         )
     }
 
-    /// Deals with the first time, and with one that runs backwards or is absurd.
+    /// Deals with the first tick, and with one that runs backwards or is absurd.
     #[cold]
-    fn accept(&mut self, time: Option<Nanos>) -> bool {
-        match time.filter(|_| !self.is_lost) {
+    fn accept(&mut self, tick: u64) -> bool {
+        match self.timebase.nanos(tick).filter(|_| !self.is_lost) {
             Some(first) if self.now == Nanos::MIN => {
-                (self.now, self.horizon) = (first, first + LONGEST_RUN);
+                (self.now, self.next_ticks) = (first, (tick, self.timebase.horizon(tick)));
             }
-            Some(time) if time < self.now => self.note(Problem::Backwards),
-            _ => (self.is_lost, self.horizon) = (true, Nanos::MIN),
+            Some(_) if tick < self.next_ticks.0 => self.note(Problem::Backwards),
+            _ => (self.is_lost, self.next_ticks) = (true, NO_TICKS),
         }
         !self.is_lost
     }
@@ -169,14 +170,13 @@ impl<'a, 'b> Replay<'a, 'b> {
         use Event as E;
         match event {
             E::Enter { region } => {
-                let region = self.region(region);
-                let path = self.paths.child(self.path, region);
-                self.enter(region, path);
+                let (entered, path) = match self.paths.recent(self.path, region) {
+                    Some(known) => known,
+                    None => self.find_path(region),
+                };
+                self.enter(entered, region, path);
             }
-            E::Leave { region } => {
-                let region = self.region(region);
-                self.leave(region);
-            }
+            E::Leave { region } => self.leave(region),
             E::MpiSend { receiver, comm, tag, bytes } => {
                 self.send(receiver, comm, tag, bytes, None);
             }
@@ -192,6 +192,14 @@ impl<'a, 'b> Replay<'a, 'b> {
                 self.receive(sender, comm, tag, bytes, Some(request));
             }
             E::MpiRequestTest { .. } | E::Other { .. } => {}
+            rarer => self.replay_rarer(rarer),
+        }
+    }
+
+    #[inline(never)]
+    fn replay_rarer(&mut self, event: Event) {
+        use Event as E;
+        match event {
             E::MpiCollectiveBegin {} | E::RmaCollectiveBegin {} => self.begin_collective(),
             E::MpiCollectiveEnd { op, comm, root, sent, received } => {
                 let comm = self.tables.communicators.comms.get(comm);
@@ -228,7 +236,7 @@ impl<'a, 'b> Replay<'a, 'b> {
             E::ProgramBegin { name } => self.begin_program(name),
             E::MeasurementOnOff { mode } => self.switch_measurement(mode == measurement::OFF),
             E::BufferFlush { stop } => {
-                let stop = self.tables.timebase.nanos(stop).unwrap_or(self.now);
+                let stop = self.timebase.nanos(stop).unwrap_or(self.now);
                 self.state.loaded.problems.add(Problem::Flushed, (stop - self.now).max(0) as u64);
             }
             E::Unknown { .. } => self.note(Problem::UnknownRecords),
@@ -236,7 +244,15 @@ impl<'a, 'b> Replay<'a, 'b> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
+    fn find_path(&mut self, id: u32) -> (Region, PathId) {
+        let Some(&region) = self.tables.regions.by_id.get(id) else {
+            let region = self.region(id);
+            return (region, self.paths.child(self.path, region));
+        };
+        (region, self.paths.remember(self.path, id, region))
+    }
+
     fn region(&mut self, id: u32) -> Region {
         match self.tables.regions.by_id.get(id) {
             Some(&region) => region,

@@ -12,6 +12,8 @@ const LONGEST_SEARCH: usize = 256;
 #[derive(Clone, Copy)]
 pub(super) struct Frame {
     pub(super) region: Region,
+    /// The archive's id of the region, which spares a leave the look-up.
+    id: u32,
     /// Where the thread is when it has left.
     caller: PathId,
     /// The first segment.
@@ -40,28 +42,24 @@ impl Call {
 
 impl Replay<'_, '_> {
     #[inline(always)]
-    pub(super) fn enter(&mut self, region: Region, mut path: PathId) {
+    pub(super) fn enter(&mut self, region: Region, id: u32, mut path: PathId) {
         if region.role == Role::Parallel && self.teams.is_empty() && self.stack.is_empty() {
             path = self.enter_unnamed_team(region).unwrap_or(path);
         }
         let caller = std::mem::replace(&mut self.path, path);
         let segment = self.begin(path);
         let mpi_balance = self.mpi_time - self.now;
-        self.stack.push(Frame { region, caller, segment, has_records: false, mpi_balance });
-        if region.role.is_mpi() {
-            self.totals.count(region);
-            match region.role {
-                Role::Init => self.join_world(CollectiveOp::Init, segment),
-                Role::Finalize => self.join_world(CollectiveOp::Finalize, segment),
-                _ => {}
-            }
+        self.stack.push(Frame { region, id, caller, segment, has_records: false, mpi_balance });
+        match region.role {
+            Role::Init => self.join_world(CollectiveOp::Init, segment),
+            Role::Finalize => self.join_world(CollectiveOp::Finalize, segment),
+            _ => {}
         }
     }
 
     #[inline(always)]
-    pub(super) fn leave(&mut self, region: Region) {
-        let on_top = self.stack.last().is_some_and(|top| top.region.id == region.id);
-        if !on_top && !self.unwind_to(region) {
+    pub(super) fn leave(&mut self, id: u32) {
+        if self.stack.last().is_none_or(|top| top.id != id) && !self.unwind_to(id) {
             return;
         }
         let Some(frame) = self.stack.pop() else { return };
@@ -113,9 +111,7 @@ impl Replay<'_, '_> {
     fn book(&mut self, frame: Frame, time: Nanos) {
         self.mpi_time += time;
         self.last_call = Some(frame.region.id);
-        let total = self.totals.of(frame.region.id);
-        total.time = total.time.saturating_add(time);
-        total.has_records |= frame.has_records;
+        self.totals.add_call(frame.region, time, frame.has_records);
         if !frame.has_records && frame.region.role >= Role::Send {
             self.lacks_records(frame);
         }
@@ -125,7 +121,7 @@ impl Replay<'_, '_> {
     fn lacks_records(&mut self, frame: Frame) {
         let (gaps, time) = (&mut self.state.loaded.gaps, self.timeline.enter(frame.segment));
         match frame.region.role {
-            Role::Collective => gaps.in_collectives(time),
+            Role::Collective | Role::Neighbourhood => gaps.in_collectives(time),
             Role::SendReceive => {
                 gaps.in_sends(time);
                 gaps.in_receives(time);
@@ -135,12 +131,14 @@ impl Replay<'_, '_> {
         }
     }
 
-    /// Drops the frames above the latest enter of `region`, and says whether there is one.
+    /// Drops the frames above the latest enter of a region, and says whether there is one.
     #[cold]
-    fn unwind_to(&mut self, region: Region) -> bool {
+    fn unwind_to(&mut self, id: u32) -> bool {
+        let region = self.region(id);
         // EZTrace's last region overlaps the end of the thread, which does no harm.
         let (end, top) = (self.tables.regions.eztrace_end, self.stack.last());
-        if end.is_none_or(|end| end != region.id && top.is_none_or(|top| top.region.id != end)) {
+        let top = top.map(|top| top.region.id);
+        if top != Some(region.id) && end.is_none_or(|end| end != region.id && top != Some(end)) {
             self.note(Problem::Unbalanced);
         }
         let mut nearest = self.stack.iter().rev().take(LONGEST_SEARCH);
@@ -228,13 +226,12 @@ impl Replay<'_, '_> {
         let region = self.region(context.region);
         self.path = self.paths.context(self.root, context.parent);
         let path = self.paths.child(self.path, region);
-        self.enter(region, path);
+        self.enter(region, context.region, path);
     }
 
     pub(super) fn leave_context(&mut self, id: u32) {
         if let Some(&context) = self.tables.contexts.get(id) {
-            let region = self.region(context.region);
-            self.leave(region);
+            self.leave(context.region);
         }
     }
 

@@ -4,11 +4,11 @@ use crate::otf2::regions::Region;
 use crate::{CallTotal, Nanos, RegionId};
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Total {
+struct Total {
     count: u64,
-    pub(super) time: Nanos,
-    pub(super) bytes_sent: u64,
-    pub(super) has_records: bool,
+    time: Nanos,
+    bytes_sent: u64,
+    has_records: bool,
 }
 
 /// Indexed by region, and cleared at a cost that depends only on the functions that were called.
@@ -23,24 +23,20 @@ impl CallTotals {
     }
 
     #[inline(always)]
-    pub(super) fn count(&mut self, region: Region) {
+    pub(super) fn add_call(&mut self, region: Region, time: Nanos, has_records: bool) {
         let total = &mut self.totals[region.id.index()];
         total.count += 1;
+        total.time = total.time.saturating_add(time);
+        total.has_records |= has_records;
         if total.count == 1 {
             self.called.push(region);
         }
     }
 
-    /// The total of a function that has been counted.
-    #[inline(always)]
-    pub(super) fn of(&mut self, function: RegionId) -> &mut Total {
-        &mut self.totals[function.index()]
-    }
-
     #[inline(always)]
     pub(super) fn add_bytes(&mut self, function: Option<RegionId>, bytes: u64) {
         if let Some(function) = function {
-            let sum = &mut self.of(function).bytes_sent;
+            let sum = &mut self.totals[function.index()].bytes_sent;
             *sum = sum.saturating_add(bytes);
         }
     }
