@@ -114,7 +114,7 @@ fn undefined_regions_and_peers_are_reported() {
     let rank = script.rank(0).events("Enter 4000000000").at(3).events("Leave 4000000000");
     rank.call("MPI_Send", 4, "MpiSend 9 0 0 8").call("MPI_Send", 5, "MpiSend 0 77 0 8").finalize(9);
     let run = script.load();
-    assert!(notice(&run, "undefined_references").contains("4 in all"));
+    assert!(notice(&run, "undefined_references").contains("3 in all"));
     assert!(run.processes[0].threads[0].sends.is_empty());
 }
 

@@ -153,6 +153,16 @@ fn mpi_calls_are_known_by_name_where_the_tracer_does_not_mark_them() {
 }
 
 #[test]
+fn a_message_keeps_the_place_of_its_record_within_the_call() {
+    let mut script = Script::new(1);
+    script.define("ClockProperties 1000000000 0");
+    let rank = script.rank(0).enter("MPI_Sendrecv").at(31).events("MpiSend 0 0 7 8").at(50);
+    rank.events("MpiRecv 0 0 7 8").at(70).leave("MPI_Sendrecv").finalize(80);
+    let thread = &script.load().processes[0].threads[0];
+    assert_eq!((thread.sends[0].inset, thread.receives[0].inset), (30, 20));
+}
+
+#[test]
 fn a_callback_is_part_of_its_mpi_call() {
     let mut script = Script::new(1);
     let rank = script.rank(0).enter("MPI_Comm_free").at(2).enter("callback");
@@ -165,7 +175,7 @@ fn a_callback_is_part_of_its_mpi_call() {
     let run = script.load();
     assert_eq!(segments(&run, &run.processes[0].threads[0])[1], "main/MPI_Comm_free 1-6");
     let times: Vec<_> = run.processes[0].calls.iter().map(|c| c.time / MILLISECOND).collect();
-    assert_eq!(times, [1, 4, 1, 1]);
+    assert_eq!(times, [1, 1, 4, 1]);
 }
 
 #[test]

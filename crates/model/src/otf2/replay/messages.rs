@@ -6,10 +6,15 @@ use super::requests::{Kind, Request};
 use super::stack::Call;
 use crate::otf2::problems::Problem;
 use crate::otf2::regions::Role;
-use crate::{Envelope, Message, Rank, Segment};
+use crate::{Envelope, Message, Nanos, Rank, Segment};
 
 /// Holds a place among a thread's messages, and is removed at the end unless it is filled in.
 const NOBODY: Envelope = Envelope { comm: NO_COMM, peer: Rank(0), tag: 0 };
+
+#[inline(always)]
+fn inset(time: Nanos) -> u16 {
+    time.clamp(0, u16::MAX.into()) as u16
+}
 
 impl Replay<'_, '_> {
     #[inline(always)]
@@ -43,7 +48,8 @@ impl Replay<'_, '_> {
             }
         };
         let start = call.segment;
-        self.timeline.sends.push(Message { envelope, start, completion, blocks, inset: 0, bytes });
+        let inset = inset(self.now - self.timeline.enter(start));
+        self.timeline.sends.push(Message { envelope, start, completion, blocks, inset, bytes });
     }
 
     #[inline(always)]
@@ -75,7 +81,13 @@ impl Replay<'_, '_> {
 
     #[inline(always)]
     pub(super) fn receive(&mut self, from: u32, comm: u32, tag: u32, bytes: u64, id: Option<u64>) {
-        let (call, envelope) = (self.call(), self.envelope(from, comm, tag));
+        let (call, mut envelope) = (self.call(), self.envelope(from, comm, tag));
+        // For a persistent receive EZTrace writes the wildcards that were posted, which are negative.
+        if envelope.comm == NO_COMM || (tag as i32) < 0 {
+            envelope = NOBODY;
+            self.state.loose_ends.has_placeholders = true;
+            self.state.loaded.gaps.in_receives(self.timeline.enter(call.segment));
+        }
         let (start, completion) = (call.segment, call.segment);
         let message =
             Message { envelope, start, completion, blocks: call.blocks(), inset: 0, bytes };
@@ -83,11 +95,23 @@ impl Replay<'_, '_> {
             if let Some(Request { kind: Kind::Receive, index, .. }) = self.requests.remove(id) {
                 let posted = &mut self.timeline.receives[index as usize];
                 *posted = Message { start: posted.start, ..message };
-                return;
+                return self.arrivals.push((index, self.now));
             }
             self.started_elsewhere(id, Kind::Receive, self.timeline.receives.len());
         }
+        self.arrivals.push((self.timeline.receives.len() as u32, self.now));
         self.timeline.receives.push(message);
+    }
+
+    /// Notes how long before its leave the messages of a call had arrived.
+    #[inline(always)]
+    pub(super) fn leave_receives(&mut self, call: Segment) {
+        while let Some((index, time)) = self.arrivals.pop() {
+            let receive = &mut self.timeline.receives[index as usize];
+            if receive.completion == call && self.timeline.activities.len() == call.index() + 1 {
+                receive.inset = inset(self.now - time);
+            }
+        }
     }
 
     pub(super) fn cancel(&mut self, id: u64) {

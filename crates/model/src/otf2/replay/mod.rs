@@ -60,6 +60,8 @@ pub(super) struct Replay<'a, 'b> {
     is_paused: bool,
 
     requests: Requests,
+    /// The receives that the current call has completed, each with its index and its time.
+    arrivals: Vec<(u32, Nanos)>,
     /// The segment and the time of a collective's begin record, until its end record.
     begun: Option<(Segment, Nanos)>,
     /// Collective I/O in progress, by file and operation, with its index in the timeline.
@@ -104,6 +106,7 @@ impl<'a, 'b> Replay<'a, 'b> {
             last_call: None,
             is_paused: false,
             requests: Requests::new(),
+            arrivals: Vec::new(),
             begun: None,
             transfers: FxHashMap::default(),
             epochs: FxHashMap::default(),

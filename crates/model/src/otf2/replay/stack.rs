@@ -102,6 +102,7 @@ impl Replay<'_, '_> {
             self.timeline.times.truncate(after);
             self.timeline.activities.truncate(after);
         }
+        self.leave_receives(frame.segment);
         // Calls within this one have been booked already.
         let own_time = self.now + frame.mpi_balance - self.mpi_time;
         self.book(frame, own_time);
