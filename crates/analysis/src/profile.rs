@@ -75,6 +75,9 @@ impl Profile {
     /// Adds whole segments, less the waits in them.
     #[inline]
     pub fn add_segments(&mut self, timeline: &Timeline, segments: Range<usize>, waits: &[Wait]) {
+        for wait in waits {
+            self.add(timeline.activities[wait.segment as usize], -wait.time);
+        }
         if segments.is_empty() {
             return;
         }
@@ -99,9 +102,6 @@ impl Profile {
                 }
                 Err(blend) => self.blends.add_any(blend.0, time),
             }
-        }
-        for wait in waits {
-            self.add(timeline.activities[wait.segment as usize], -wait.time);
         }
     }
 

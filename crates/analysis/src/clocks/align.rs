@@ -7,8 +7,8 @@ use bytemuck::{Pod, Zeroable};
 use laggard_model::{CollectiveOp, Nanos, Process};
 use rustc_hash::FxHashMap;
 
-use super::fit::{Line, Sample, fit};
-use super::{ALIGNED, bonds, node, received, retime, sent};
+use super::fit::{Fit, Line, Sample, fit};
+use super::{bonds, node, received, retime, sent};
 use crate::exchange::Exchange;
 use crate::matching::{Instance, Matching, Part};
 use crate::partition::{Partition, Worker};
@@ -79,24 +79,30 @@ fn samples<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Vec<Fa
     let longest = partition.processes.iter().filter_map(extent).map(|span| span.length()).max();
     let period = (exchange.max(longest.unwrap_or(0)) / PERIODS).max(1);
     let mut samples = Samples::default();
-    let mut add = |route: [u32; 2], sent: Nanos, (enter, leave): (Nanos, Nanos)| {
-        if route[0] != route[1] {
-            let sample =
-                Sample { transit: leave.saturating_sub(sent), sent, blocked: leave - enter };
-            keep(&mut samples, route, sent / period, sample);
-        }
-    };
+    let mut add =
+        |route: [u32; 2], sent: Nanos, (enter, leave): (Nanos, Nanos), is_collective: bool| {
+            if route[0] != route[1] {
+                let (transit, blocked) = (leave.saturating_sub(sent), leave.saturating_sub(enter));
+                let sample = Sample {
+                    transit,
+                    sent,
+                    blocked,
+                    blocked_together: if is_collective { blocked } else { 0 },
+                };
+                keep(&mut samples, route, sent / period, sample);
+            }
+        };
     let clock = |thread| node(partition.process(thread).clock);
     let pack = |end| [sent(partition, end), clock(end.thread).into()];
     matching.messages.forward(exchange, pack, |end, [sent, from]| {
         if let Some(call) = received(partition, end) {
-            add([from as u32, clock(end.thread)], sent, call);
+            add([from as u32, clock(end.thread)], sent, call, false);
         }
     });
     // Pairing every part with the first giver and the first taker links all clocks in linear time.
     let decide = |instance: &Instance, _: &mut [()]| {
         let mut link = |from: &Part, to: &Part| {
-            add([from.clock, to.clock], from.begin(), (to.completing, to.end))
+            add([from.clock, to.clock], from.begin(), (to.completing, to.end), true)
         };
         let mut firsts = vec![[None; 2]; bonds::joins(instance)];
         let parts = instance.parts;
@@ -128,32 +134,41 @@ fn solve(all: Vec<Fastest>, starts: &[[Nanos; 2]], is_first: bool) -> Vec<Correc
         routes.entry([from, to]).or_default().push(sample);
     }
     routes.values_mut().for_each(|samples| samples.sort_by_key(|sample| sample.sent));
+    // Without messages, clocks are taken to have left `MPI_Init` together.
     let mut first_starts = BTreeMap::new();
     for &[clock, start] in starts {
-        first_starts.entry(clock as u32).or_insert(start);
+        first_starts.entry(clock as u32).or_insert(if is_first { start } else { 0 });
     }
+    let start = |clock| first_starts.get(&clock).copied().unwrap_or(0);
 
-    // Clocks join a tree one by one, each through the pair whose offset is best known.
+    // Clocks join a tree one by one, each by the way that leaves the least doubt. The root is the
+    // one that waits least, since the others' messages are tight in the direction away from it.
+    let blocked = |clock: u32| {
+        let inward =
+            routes.range([clock, 0]..=[clock, u32::MAX]).flat_map(|(r, _)| &routes[&[r[1], clock]]);
+        let (count, sum) = inward
+            .fold((0, 0), |(n, sum): (Nanos, Nanos), s| (n + 1, sum.saturating_add(s.blocked)));
+        sum / count.max(1)
+    };
+    let mut roots: Vec<_> = first_starts.keys().copied().collect();
+    roots.sort_by_cached_key(|&clock| blocked(clock));
     let mut lines = BTreeMap::<u32, Line>::new();
-    let mut reference = None;
-    let roots = first_starts.get_key_value(&ALIGNED).into_iter().chain(&first_starts);
-    for (&root, &start) in roots {
-        // Clocks with nothing between them are taken to have left `MPI_Init` together.
-        let offset =
-            if is_first { reference.get_or_insert(start).saturating_sub(start) } else { 0 };
-        let mut offers = vec![Line::level(offset)];
-        let mut frontier = BinaryHeap::from([Reverse((0, root, 0))]);
-        while let Some(Reverse((_, clock, offer))) = frontier.pop() {
+    for &root in &roots {
+        let mut offers = vec![(Line::level(start(roots[0]).saturating_sub(start(root))), false)];
+        let mut frontier = BinaryHeap::from([Reverse((0 as Nanos, root, 0))]);
+        while let Some(Reverse((own_doubt, clock, offer))) = frontier.pop() {
             if lines.contains_key(&clock) {
                 continue;
             }
-            let line = offers[offer];
+            let (line, waits_elsewhere) = offers[offer];
             lines.insert(clock, line);
             for (&[_, other], outward) in routes.range([clock, 0]..=[clock, u32::MAX]) {
                 if !lines.contains_key(&other) {
-                    let (ahead, doubt) = fit(outward, &routes[&[other, clock]]);
-                    frontier.push(Reverse((doubt, other, offers.len())));
-                    offers.push(line.for_clock_ahead_by(ahead));
+                    let guess = start(other).saturating_sub(start(clock));
+                    let Fit { ahead, doubt, waits } =
+                        fit(outward, &routes[&[other, clock]], guess, waits_elsewhere);
+                    frontier.push(Reverse((own_doubt.saturating_add(doubt), other, offers.len())));
+                    offers.push((line.for_clock_ahead_by(ahead), waits));
                 }
             }
         }

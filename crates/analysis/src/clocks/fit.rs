@@ -10,6 +10,9 @@ const LEAST_DRIFT: f64 = 5e3;
 /// Clocks that contradict no message, and seem closer than this, may be better than the estimate.
 const TRUSTED: f64 = 1e6;
 
+/// A receive that takes longer than this was waiting.
+const WAITING: f64 = 5e4;
+
 /// One message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
@@ -19,6 +22,8 @@ pub(super) struct Sample {
     pub sent: Nanos,
     /// How long the call that received it took.
     pub blocked: Nanos,
+    /// The same in a collective, which all leave together whoever they waited for; otherwise 0.
+    pub blocked_together: Nanos,
 }
 
 /// An offset that changes linearly with time.
@@ -58,6 +63,7 @@ struct Bounds {
     /// Time and bound, in order of time.
     points: Vec<(f64, f64)>,
     blocked: f64,
+    blocked_together: f64,
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -70,7 +76,14 @@ impl Bounds {
         let mut points: Vec<_> =
             samples.iter().map(point).map(|(t, b)| (t as f64, b as f64)).collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Bounds { points, blocked: 1.0 + median(samples.iter().map(|s| s.blocked as f64).collect()) }
+        let usual = |time: fn(&Sample) -> Nanos| {
+            1.0 + median(samples.iter().map(|s| time(s) as f64).collect())
+        };
+        Bounds {
+            points,
+            blocked: usual(|s| s.blocked),
+            blocked_together: usual(|s| s.blocked_together),
+        }
     }
 
     /// The tightest bound at time 0, under a drift.
@@ -102,15 +115,31 @@ impl Bounds {
     }
 }
 
-/// How far the other clock is ahead of this one at this one's times, and the width of the doubt.
-/// `outward` are the messages to it and `inward` those from it; one of the two may be empty.
-pub(super) fn fit(outward: &[Sample], inward: &[Sample]) -> (Line, Nanos) {
+/// What the messages between this clock and another say of the other.
+pub(super) struct Fit {
+    /// How far it is ahead, at this clock's times.
+    pub ahead: Line,
+    /// How far that may be off.
+    pub doubt: Nanos,
+    /// Whether it steadily waits for this one.
+    pub waits: bool,
+}
+
+/// `outward` are the messages to the other clock and `inward` those from it; one may be empty.
+/// `guess` is how far it seems ahead without them. `waits_elsewhere` says that this clock steadily
+/// waits for a third, so that its long receives, as in `MPI_Waitall`, say nothing of the other.
+pub(super) fn fit(
+    outward: &[Sample],
+    inward: &[Sample],
+    guess: Nanos,
+    waits_elsewhere: bool,
+) -> Fit {
     // Counting from one message keeps nanoseconds exact between clocks that are years apart.
     let arrival = |sample: &Sample| sample.sent.saturating_add(sample.transit);
     let (origin, base) = match (outward.first(), inward.first()) {
         (Some(sample), _) => (sample.sent, sample.transit),
         (_, Some(sample)) => (arrival(sample), sample.transit.saturating_neg()),
-        _ => return (Line::level(0), Nanos::MAX),
+        _ => return Fit { ahead: Line::level(guess), doubt: Nanos::MAX, waits: false },
     };
     let above =
         Bounds::new(outward, |s| (s.sent.saturating_sub(origin), s.transit.saturating_sub(base)));
@@ -133,15 +162,20 @@ pub(super) fn fit(outward: &[Sample], inward: &[Sample]) -> (Line, Nanos) {
     // A receiver that blocked long was waiting, so its messages took little more than the latency
     // and the offset lies near their bound. The middle would halve every steady imbalance.
     let (highest, lowest) = (above.tightest(rate), -below.tightest(-rate));
-    let offset = match (outward.is_empty(), inward.is_empty()) {
-        (true, _) => lowest,
-        (_, true) => highest,
-        _ => highest - (highest - lowest) * below.blocked / (above.blocked + below.blocked),
+    let (theirs, ours) =
+        (above.blocked, if waits_elsewhere { below.blocked_together } else { below.blocked });
+    let (lean, width) = (theirs / (theirs + ours), highest - lowest);
+    let (offset, doubt) = if theirs.max(ours) < WAITING.min(width / 4.0) {
+        ((guess.saturating_sub(base) as f64).max(lowest).min(highest), width)
+    } else if width.is_finite() {
+        (lowest + width * lean, width.abs() * lean.min(1.0 - lean))
+    } else {
+        (if inward.is_empty() { highest } else { lowest }, theirs.max(ours))
     };
-    let doubt = width(rate).abs() as Nanos;
-    let is_consistent = (lowest..=highest).contains(&(-base as f64));
-    if rate == 0.0 && is_consistent && (base as f64 + offset).abs() < TRUSTED {
-        return (Line::level(0), doubt);
-    }
-    (Line { origin, offset: base.saturating_add(offset as Nanos), rate }, doubt)
+    let is_consistent = (lowest..=highest).contains(&-(base as f64));
+    let ahead = match rate == 0.0 && is_consistent && (base as f64 + offset).abs() < TRUSTED {
+        true => Line::level(0),
+        false => Line { origin, offset: base.saturating_add(offset as Nanos), rate },
+    };
+    Fit { ahead, doubt: (doubt as Nanos).saturating_add(1), waits: theirs > WAITING && lean > 0.9 }
 }

@@ -11,7 +11,7 @@ use laggard_model::{Nanos, Process, Segment};
 
 use super::{bonds, received, retime, sent};
 use crate::exchange::{Exchange, concatenate};
-use crate::matching::{Instance, Matching};
+use crate::matching::{End, Instance, Matching};
 use crate::partition::{Partition, Worker};
 
 /// No message takes less.
@@ -28,7 +28,17 @@ const NONE: u32 = u32::MAX;
 struct Point {
     time: Nanos,
     join: u32,
-    gives: u32,
+    /// Orders the points of one instant, whatever the workers. The top bit is set for giving.
+    order: u32,
+}
+
+const GIVES: u32 = 1 << 31;
+const COLLECTIVE: u32 = 1 << 30;
+
+impl Point {
+    fn gives(self) -> bool {
+        self.order >= GIVES
+    }
 }
 
 /// A message, or the meeting of a collective.
@@ -89,8 +99,9 @@ fn shift(before: Option<[Nanos; 2]>, after: Option<&[Nanos; 2]>, time: Nanos) ->
 fn points<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Vec<Vec<Point>> {
     let exchange = partition.exchange;
     let mut points = vec![Vec::new(); partition.processes.len()];
-    let mut add = |thread, time, join, gives: bool| {
-        points[partition.process_index(thread)].push(Point { time, join, gives: gives.into() });
+    let mut add = |end: End, time, join, sort: u32| {
+        let order = sort | (end.index % COLLECTIVE);
+        points[partition.process_index(end.thread)].push(Point { time, join, order });
     };
     // At one instant taking comes first, so a call of no length must take just after it gives.
     let messages = matching.messages.sources.iter().map(Vec::len).sum();
@@ -102,10 +113,10 @@ fn points<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Vec<Vec
     };
     matching.messages.forward(exchange, number, |end, join| {
         if let Some((enter, leave)) = received(partition, end) {
-            add(end.thread, leave.max(enter + 1), join, false);
+            add(end, leave.max(enter + 1), join, 0);
         }
     });
-    sends.into_iter().for_each(|(end, join)| add(end.thread, sent(partition, end), join, true));
+    sends.into_iter().for_each(|(end, join)| add(end, sent(partition, end), join, GIVES));
 
     let mut next = exchange.sum(messages as u64) as usize + exchange.worker();
     let decide = |instance: &Instance, joins: &mut [[u32; 2]]| {
@@ -119,14 +130,14 @@ fn points<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Vec<Vec
         let collective = &timeline.collectives[end.index as usize];
         let begin = timeline.enter(collective.start) + collective.begin_after;
         if gives != NONE {
-            add(end.thread, begin, gives, true);
+            add(end, begin, gives, GIVES | COLLECTIVE);
         }
         if takes != NONE && collective.completion != Segment::NONE {
             let finish = timeline.leave(collective.completion) - collective.end_before;
-            add(end.thread, finish.max(begin + 1), takes, false);
+            add(end, finish.max(begin + 1), takes, COLLECTIVE);
         }
     });
-    points.iter_mut().for_each(|points| points.sort_by_key(|point| (point.time, point.gives)));
+    points.iter_mut().for_each(|points| points.sort_by_key(|point| (point.time, point.order)));
     points
 }
 
@@ -134,13 +145,15 @@ fn points<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Vec<Vec
 fn solve(points: Vec<Point>, lengths: &[usize]) -> Vec<[Nanos; 2]> {
     let count = points.iter().map(|point| point.join as usize + 1).max().unwrap_or(0);
     let mut joins = vec![Join { time: Nanos::MIN, givers_left: 0, blocked: NONE }; count];
-    points.iter().for_each(|point| joins[point.join as usize].givers_left += point.gives);
+    points
+        .iter()
+        .for_each(|point| joins[point.join as usize].givers_left += u32::from(point.gives()));
     let mut starts = vec![0];
     lengths.iter().for_each(|length| starts.push(starts[starts.len() - 1] + length));
     let shifts = forward(&points, &starts, &mut joins);
 
     joins.iter_mut().for_each(|join| join.time = Nanos::MAX);
-    for (point, shift) in points.iter().zip(&shifts).filter(|(point, _)| point.gives == 0) {
+    for (point, shift) in points.iter().zip(&shifts).filter(|(point, _)| !point.gives()) {
         let join = &mut joins[point.join as usize];
         join.time = join.time.min(point.time.saturating_add(*shift));
     }
@@ -148,9 +161,9 @@ fn solve(points: Vec<Point>, lengths: &[usize]) -> Vec<[Nanos; 2]> {
     for rank in starts.windows(2) {
         let mut after: Option<[Nanos; 2]> = None;
         for at in (rank[0]..rank[1]).rev() {
-            let Point { time, join, gives } = points[at];
+            let point @ Point { time, join, .. } = points[at];
             let mut ramp = after.map_or(0, |[then, shift]| shift - (then - time) / RAMP);
-            if gives != 0 {
+            if point.gives() {
                 ramp = ramp.min(joins[join as usize].time.saturating_sub(time + LEAST_LATENCY));
             }
             knots[at] = [time, ramp.max(shifts[at])];
@@ -185,10 +198,10 @@ fn forward(points: &[Point], starts: &[usize], joins: &mut [Join]) -> Vec<Nanos>
                 moved.push(rank);
             }
             while next[rank] < starts[rank + 1] {
-                let Point { time, join, gives } = points[next[rank]];
+                let point @ Point { time, join, .. } = points[next[rank]];
                 let (join, (then, jump)) = (&mut joins[join as usize], jumps[rank]);
                 let mut shift = (jump - time.saturating_sub(then).max(0) / FADE).max(0);
-                if gives != 0 {
+                if point.gives() {
                     join.time = join.time.max(time.saturating_add(shift));
                     join.givers_left = join.givers_left.saturating_sub(1);
                     if join.givers_left == 0 {

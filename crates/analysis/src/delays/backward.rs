@@ -32,18 +32,22 @@ impl Numbers {
     pub fn new<E: Exchange>(
         partition: &Partition<E>,
         waits: &Waits,
-        before_causes: &[Interval],
+        (causes, intervals): (&[Cause], &[Interval]),
         finish: Option<Finish>,
     ) -> Self {
         let exchange = partition.exchange;
         // At first, each entry is the furthest end of the ranges that begin there.
         let mut next = column::filled(0, waits.all.len() + 1);
         let finish = finish.filter(|finish| finish.worker == exchange.worker());
-        let ranges = before_causes.iter().map(|interval| (interval.first_wait, interval.end_wait));
-        for (first, end) in ranges.chain(finish.map(|finish| (finish.end_wait, finish.end_wait))) {
+        let ranges =
+            causes.iter().zip(intervals).map(|(c, i)| (c.thread, i.first_wait, i.end_wait));
+        let last = finish.map(|finish| (finish.thread, finish.end_wait, finish.end_wait));
+        for (thread, first, end) in ranges.chain(last) {
             // The critical path goes on at the last wait before a cause, in its interval or not.
-            let reach = &mut next[first.min(end.saturating_sub(1)) as usize];
-            *reach = end.max(*reach);
+            if end as usize > waits.of(thread).start {
+                let reach = &mut next[first.min(end - 1) as usize];
+                *reach = end.max(*reach);
+            }
         }
         let (mut count, mut reach) = (0, 0);
         for (entry, at) in next.iter_mut().zip(0..) {

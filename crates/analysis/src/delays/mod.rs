@@ -94,7 +94,7 @@ pub(crate) fn trace<E: Exchange>(
     let (causes, firsts) = tell_causes(partition, waits);
     let (before_waits, before_causes) = intervals::find(partition, waits, meetings, &causes);
     let finish = critical_path::finish(partition, waits);
-    let numbers = Numbers::new(partition, waits, &before_causes, finish);
+    let numbers = Numbers::new(partition, waits, (&causes, &before_causes), finish);
     let (causes, before_causes, numbers) = (&causes[..], &before_causes[..], &numbers);
     let comparison =
         Comparison { partition, waits, numbers, causes, firsts, before_waits, before_causes };

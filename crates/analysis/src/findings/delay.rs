@@ -174,8 +174,8 @@ fn advice(cause: &Cause, context: &Context) -> &'static str {
              while it runs."
         }
         Manner::Mpi => {
-            "These ranks spend longer in the call than their partners. Spread the messages more \
-             evenly over the ranks, or send fewer and larger ones."
+            "The call itself holds up other ranks. Send fewer or smaller messages there, spread them \
+             more evenly over the ranks, or serve first the ranks that wait."
         }
         Manner::OpenMp => {
             "Use fewer and larger parallel regions, and bind each thread to its own core."

@@ -84,13 +84,15 @@ pub(crate) fn find(run: &Run, summary: &Summary, names: &Names, report: &Report)
     let is_unmatched = summary.unmatched_share > DOUBTFUL;
     let is_doubtful = is_unmatched || efficiency.unrecorded_seconds > DOUBTFUL * total;
     let is_efficient = efficiency.mpi_seconds < MUCH * total;
-    if findings.is_empty() && is_doubtful {
+    // Of a job that was cut short, little can be said as a whole.
+    let is_open = findings.is_empty() && report.run.complete;
+    if is_open && is_doubtful {
         let ranks = run.processes.iter().zip(&summary.usage.ranks).filter(|rank| rank.1.known > 0);
         let useful =
             ranks.map(|(process, own)| (process.rank.0, own.useful as f64 / own.known as f64));
         let is_uneven = efficiency.load_balance.is_some_and(|balance| balance < 1.0 - MUCH);
         findings.extend(overall::uneven(report, useful).filter(|_| is_uneven));
-    } else if findings.is_empty() && report.run.complete {
+    } else if is_open {
         findings.push(overall::balanced(report, waiting, is_efficient));
     }
     if !is_efficient {

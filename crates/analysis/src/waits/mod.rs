@@ -173,7 +173,7 @@ pub(crate) fn find<E: Exchange>(partition: &Partition<E>, matching: &Matching) -
     team::find(partition, &mut found);
 
     let Found { waits: mut all, mut meetings, violations, .. } = found;
-    meetings.sort_by_key(|meeting| (meeting.thread, meeting.segment));
+
     all.sort_by_key(Wait::call);
     all.dedup_by(|next, kept| {
         let is_same_call = next.call() == kept.call();
@@ -184,5 +184,8 @@ pub(crate) fn find<E: Exchange>(partition: &Partition<E>, matching: &Matching) -
     });
     let start = |thread| all.partition_point(|wait| wait.thread < thread) as u32;
     let starts = (0..=partition.threads().end).map(start).collect();
-    Synchronisation { waits: Waits { all, starts }, meetings, sent, census, violations }
+    let waits = Waits { all, starts };
+    team::share_meetings(partition, &waits, &mut meetings);
+    meetings.sort_by_key(|meeting| (meeting.thread, meeting.segment));
+    Synchronisation { waits, meetings, sent, census, violations }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use laggard_model::{Segment, TeamEventKind};
 
-use super::{Company, Found};
+use super::{Company, Found, Meeting, Waits};
 use crate::WaitKind;
 use crate::exchange::Exchange;
 use crate::partition::{Call, Partition};
@@ -80,6 +80,48 @@ fn barriers<E: Exchange>(partition: &Partition<E>, team: &Team, found: &mut Foun
             found.offer(WaitKind::WaitAtOmpBarrier, call, cause, met);
             let completion = call.leave - met.max(cause.enter);
             found.meet(call.thread, Segment(call.segment), Company::Threads, completion);
+        }
+    }
+}
+
+/// A collective synchronises a whole rank. Without this, a thread that sends but takes no part in
+/// collectives would answer for all that it did since it began.
+pub(super) fn share_meetings<E: Exchange>(
+    partition: &Partition<E>,
+    waits: &Waits,
+    meetings: &mut Vec<Meeting>,
+) {
+    let mut shared = Vec::new();
+    for meeting in meetings.iter().filter(|m| partition.process(m.thread).threads.len() > 1) {
+        if let Company::Ranks(_) = meeting.company {
+            let time = partition.timeline(meeting.thread).leave(Segment(meeting.segment));
+            shared.push(((partition.rank(meeting.thread), time), meeting.thread, meeting.company));
+        }
+    }
+    shared.sort_by_key(|meeting| (meeting.0, meeting.1));
+    for thread in partition.threads().take_while(|_| !shared.is_empty()) {
+        let (own, rank) = (partition.timeline(thread), partition.rank(thread));
+        let (Some(&start), Some(&end)) = (own.times.first(), own.times.last()) else { continue };
+        if own.sends.len() + own.receives.len() + own.collectives.len() + own.epochs.len() == 0 {
+            continue;
+        }
+        let [from, to] = [start, end].map(|time| shared.partition_point(|m| m.0 < (rank, time)));
+        for &((_, time), _, company) in shared[from..to].iter().filter(|m| m.1 != thread) {
+            let at = own.times.partition_point(|&enter| enter <= time) as u32 - 1;
+            let call = partition.call(thread, Segment(at));
+            // A wait cannot be divided, so it goes whole to the side that has most of it.
+            let has_wait = waits.first_from(thread, at) < waits.first_from(thread, at + 1);
+            let (segment, completion) = match has_wait {
+                false => (Some(at), call.leave - time),
+                true if time - call.enter < call.leave - time => (at.checked_sub(1), 0),
+                true => (Some(at), 0),
+            };
+            meetings.extend(segment.map(|segment| Meeting {
+                completion,
+                thread,
+                segment,
+                company,
+            }));
         }
     }
 }

@@ -1,0 +1,10 @@
+//! The analysis of simulated jobs, whose answers are known.
+
+mod clocks;
+mod findings;
+mod job;
+mod naive;
+mod partial;
+mod properties;
+mod scale;
+mod waits;
