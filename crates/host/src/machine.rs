@@ -79,6 +79,17 @@ impl Machine {
         Some(BlockedIn { system_call, stack_pointer: address()?, instruction })
     }
 
+    /// The signals that this process ignores: bit 0 for signal 1, and so on.
+    pub fn ignored_signals(&self) -> Option<u64> {
+        u64::from_str_radix(&self.status_field("self", "SigIgn:")?, 16).ok()
+    }
+
+    /// Unlike `stat`, `status` escapes the process's name, so no name can shift its fields.
+    fn status_field(&self, process: &str, label: &str) -> Option<String> {
+        let status = self.read(&format!("proc/{process}/status"))?;
+        Some(status.lines().find_map(|line| line.strip_prefix(label))?.trim().to_owned())
+    }
+
     /// The file that is mapped at an address of this process.
     pub fn mapped_file(&self, address: u64) -> Option<String> {
         self.read("proc/self/maps")?.lines().find_map(|line| {
@@ -91,11 +102,7 @@ impl Machine {
 
     /// The arguments of this process's parent, grandparent and so on.
     pub(crate) fn ancestors(&self) -> impl Iterator<Item = Vec<String>> {
-        // Unlike `stat`, `status` escapes the process's name, so no name can shift its fields.
-        let parent = |process: &String| {
-            let status = self.read(&format!("proc/{process}/status"))?;
-            Some(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().to_owned())
-        };
+        let parent = |process: &String| self.status_field(process, "PPid:");
         std::iter::successors(parent(&"self".to_owned()), parent).take(32).filter_map(|process| {
             let line = self.read(&format!("proc/{process}/cmdline"))?;
             Some(line.split('\0').map(str::to_owned).collect())

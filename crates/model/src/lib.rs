@@ -8,9 +8,12 @@ mod ids;
 mod memory;
 mod otf2;
 mod ranks;
+mod recording;
 mod run;
+mod symbols;
 mod timeline;
 mod tree;
+mod words;
 
 pub use communication::{
     Collective, CollectiveOp, Communicator, Envelope, Epoch, EpochSide, Message, Probe, Skipped,
@@ -20,6 +23,7 @@ pub use ids::{BlendId, CommId, Nanos, PathId, Rank, RegionId, Segment};
 pub use memory::reserve_huge;
 pub use otf2::{Otf2LoadError, find_otf2_anchor, load_otf2};
 pub use ranks::describe_ranks;
+pub use recording::{RecordingError, RecordingOptions, load_recording};
 pub use run::{CallTotal, Clock, Ending, Frame, Notice, Process, Run, StopCause};
 pub use timeline::{Activity, Blend, Timeline};
 pub use tree::{CallTree, RegionKind, SourceLine};

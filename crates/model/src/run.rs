@@ -1,6 +1,6 @@
 //! The run as a whole, and its ranks.
 
-use crate::{CallTree, CommId, Communicator, Nanos, Rank, RegionId, SourceLine, Timeline};
+use crate::{CallTree, CommId, Communicator, Nanos, PathId, Rank, RegionId, SourceLine, Timeline};
 
 /// One run of an MPI job, whatever it was loaded from.
 #[derive(Clone, Debug, Default)]
@@ -36,6 +36,9 @@ pub struct Process {
     pub calls: Vec<CallTotal>,
     /// For each communicator with a topology, the ranks that this one receives from.
     pub neighbours: Vec<(CommId, Vec<Rank>)>,
+    /// For the time in which only totals were kept, how it divides among call paths. The main
+    /// thread's timeline has that time as unrecorded.
+    pub undetailed: Vec<(PathId, Nanos)>,
     /// How far it got.
     pub ending: Ending,
 }

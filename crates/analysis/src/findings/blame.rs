@@ -146,12 +146,13 @@ fn plain(name: &str) -> &str {
 
 /// What a function of the runtime says about the time below it.
 fn hint(name: &str) -> Option<Manner> {
-    if SLEEPS.contains(&plain(name)) || name.contains("this_thread::sleep") {
+    if SLEEPS.contains(&plain(name)) || name.contains("this_thread::sleep") || name == "[sleeping]"
+    {
         return Some(Manner::Sleeping);
     }
     let is_io =
         FILE_CALLS.contains(&plain(name)) || FILE_PREFIXES.iter().any(|p| name.starts_with(p));
-    is_io.then_some(Manner::Io)
+    (is_io || name == "[I/O]").then_some(Manner::Io)
 }
 
 fn is_helper(name: &str) -> bool {

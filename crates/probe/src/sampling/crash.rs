@@ -3,9 +3,8 @@
 use std::ffi::{c_int, c_void};
 
 use laggard_format::meta::Cause;
-use laggard_format::sample::MOST_FRAMES;
 
-use super::signals;
+use super::{Taker, signals};
 use crate::recorder::{self, guarded};
 use crate::stack::{Registers, Walk};
 use crate::thread::registry;
@@ -30,22 +29,21 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
     signals::release(signal);
     // SAFETY: the kernel passes both to a handler that was installed with SA_SIGINFO.
     let (info, context) = unsafe { (&*info, &*context.cast::<libc::ucontext_t>()) };
-    if recorder::mode().is_some() {
-        guarded(|| {
-            let registers = Registers::interrupted(context);
-            let (mut frames, mut depth) = ([registers.instruction; MOST_FRAMES], 1);
-            if let Some(thread) = registry::current()
-                && let Some(sampler) = thread.sampler.get()
-            {
+    let (cause, registers) = (Cause::Signal(signal), Registers::interrupted(context));
+    match registry::current().and_then(|thread| Some((thread, thread.sampler.get()?))) {
+        _ if recorder::mode().is_none() => {}
+        None => writer::finish(cause, &[registers.instruction]),
+        Some((thread, sampler)) => {
+            // SAFETY: this is a handler on that thread.
+            let Taker { unwinder, frames, .. } = unsafe { sampler.taker() };
+            let mut record = || {
                 let mut walk = Walk::new(registers, true, &thread.stack);
-                // SAFETY: this is a handler on that thread.
-                depth = unsafe { sampler.taker() }
-                    .unwinder
-                    .collect(&mut walk, &mut frames, &mut |_| {})
-                    .0;
-            }
-            writer::finish(Cause::Signal(signal), &frames[..depth]);
-        });
+                let (depth, _) = unwinder.collect(&mut walk, frames, &mut |_| {});
+                writer::finish(cause, &frames[..depth]);
+            };
+            // SAFETY: as above.
+            unsafe { thread.signal_stack.run(&mut || _ = guarded(&mut record)) };
+        }
     }
     // A fault happens again on return. A signal that was sent must be sent again.
     if info.si_code <= 0 {

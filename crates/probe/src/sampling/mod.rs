@@ -25,7 +25,7 @@ use laggard_format::settings::Sampling;
 use crate::clock;
 use crate::recorder::{self, Recorder, guarded, locked};
 use crate::stack::{Frames, Registers, Stop, Unwinder, Walk};
-use crate::thread::registry::{self, OUTSIDE};
+use crate::thread::registry::{self, OUTSIDE, Shared};
 pub use signal_stack::SignalStack;
 use source::{Fired, PerfEvent, Timer};
 
@@ -131,14 +131,19 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     // SAFETY: the kernel passes both to a handler that was installed with SA_SIGINFO.
     let (details, interrupted) = unsafe { (&*info, &*context.cast::<libc::ucontext_t>()) };
     match Fired::by(details) {
-        Some(fired) => drop(guarded(|| take_sample(fired, interrupted))),
+        Some(fired) => {
+            if let Some(thread) = registry::current().filter(|thread| thread.place() == OUTSIDE) {
+                let mut work = || _ = guarded(|| take_sample(thread, fired, interrupted));
+                // SAFETY: this is a handler of the probe, on that thread.
+                unsafe { thread.signal_stack.run(&mut work) };
+            }
+        }
         // SAFETY: these are the kernel's arguments.
         None => unsafe { signals::pass_to_application(signal, info, context) },
     }
 }
 
-fn take_sample(fired: Fired, context: &libc::ucontext_t) -> Option<()> {
-    let thread = registry::current().filter(|thread| thread.place() == OUTSIDE)?;
+fn take_sample(thread: &Shared, fired: Fired, context: &libc::ucontext_t) -> Option<()> {
     let mode = recorder::mode().filter(|&mode| mode != Mode::Paused)?;
     let sampler = thread.sampler.get()?;
     let registers = Registers::interrupted(context);

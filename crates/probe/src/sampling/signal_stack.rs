@@ -1,37 +1,38 @@
-//! An alternate stack for each thread that is sampled.
+//! Stacks for the probe's signal handlers, so that they cannot overflow one of the application's.
 
 use std::ffi::c_void;
 
-/// A stack for signal handlers, so that a sample cannot overflow a small stack of the application,
-/// and so that a crash by overflow can be recorded.
+/// The application's handlers that ask for an alternate stack get this one too, so it is roomy.
+const ALTERNATE: usize = 1 << 20;
+/// For the handlers' own work. It lies above the alternate stack.
+const WORK: usize = 128 << 10;
+
+/// One thread's memory for both. Only the pages that are touched count.
 pub struct SignalStack(usize);
 
+fn alternate_stack() -> libc::stack_t {
+    let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    // SAFETY: this only reads the setting.
+    unsafe { libc::sigaltstack(std::ptr::null(), &mut stack) };
+    stack
+}
+
 impl SignalStack {
-    /// Handlers of the application that ask for such a stack get this one too, so it is roomy.
-    const SIZE: usize = 1 << 20;
-
-    fn current() -> libc::stack_t {
-        let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
-        // SAFETY: this only reads the setting.
-        unsafe { libc::sigaltstack(std::ptr::null(), &mut stack) };
-        stack
-    }
-
-    /// Gives the calling thread one, unless it has its own.
+    /// Maps the memory. Unless the calling thread has an alternate stack it gets one, so that a
+    /// signal fits beside a small coroutine stack and a crash by overflow can be recorded.
     pub fn install() -> Option<SignalStack> {
-        if Self::current().ss_flags & libc::SS_DISABLE == 0 {
-            return None;
-        }
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
         // SAFETY: the memory is new, and stays until `remove`.
         unsafe {
-            let memory = libc::mmap(std::ptr::null_mut(), Self::SIZE, access, flags, -1, 0);
+            let memory = libc::mmap(std::ptr::null_mut(), ALTERNATE + WORK, access, flags, -1, 0);
             if memory == libc::MAP_FAILED {
                 return None;
             }
-            let stack = libc::stack_t { ss_sp: memory, ss_flags: 0, ss_size: Self::SIZE };
-            libc::sigaltstack(&stack, std::ptr::null_mut());
+            if alternate_stack().ss_flags & libc::SS_DISABLE != 0 {
+                let stack = libc::stack_t { ss_sp: memory, ss_flags: 0, ss_size: ALTERNATE };
+                libc::sigaltstack(&stack, std::ptr::null_mut());
+            }
             Some(SignalStack(memory.expose_provenance()))
         }
     }
@@ -42,11 +43,30 @@ impl SignalStack {
             libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
         // SAFETY: the memory is unmapped only once no handler can run on it.
         unsafe {
-            if Self::current().ss_sp.addr() != self.0
+            if alternate_stack().ss_sp.addr() != self.0
                 || libc::sigaltstack(&off, std::ptr::null_mut()) == 0
             {
-                libc::munmap(self.0 as *mut c_void, Self::SIZE);
+                libc::munmap(self.0 as *mut c_void, ALTERNATE + WORK);
             }
+        }
+    }
+
+    /// Runs `work` on the work stack. An alternate stack of the application may hold little more
+    /// than the kernel's own frame. `work` must not unwind.
+    ///
+    /// # Safety
+    /// The caller is a handler on this stack's thread, with all signals blocked.
+    pub unsafe fn run(&self, mut work: &mut dyn FnMut()) {
+        extern "C" fn call(work: &mut &mut dyn FnMut()) {
+            work();
+        }
+        // SAFETY: nothing else uses the stack meanwhile, its top is aligned, and r12 survives a call.
+        unsafe {
+            std::arch::asm!(
+                "mov r12, rsp", "mov rsp, {top}", "call {call}", "mov rsp, r12",
+                top = in(reg) self.0 + ALTERNATE + WORK, call = sym call,
+                in("rdi") &mut work, out("r12") _, clobber_abi("C"),
+            );
         }
     }
 }

@@ -63,13 +63,13 @@ pub fn installed(signal: c_int) -> sighandler_t {
     old.sa_sigaction
 }
 
-/// Installs a handler of the probe.
+/// Installs a handler of the probe. It runs with all signals blocked.
 pub fn hold(signal: c_int, handler: Handler) {
     let mut new = action(handler as sighandler_t, SA_SIGINFO | SA_RESTART | SA_ONSTACK);
     let (mut old, shadow) = (action(SIG_DFL, 0), &SHADOWS[signal as usize]);
     // SAFETY: the actions are valid, and so is the handler for the life of the process.
     unsafe {
-        libc::sigaddset(&mut new.sa_mask, SIGNAL);
+        libc::sigfillset(&mut new.sa_mask);
         SIGACTION.get()(signal, &new, &mut old);
     }
     shadow.set(&old);

@@ -14,6 +14,7 @@ const TIMER_PERIOD: u32 = 1000;
 static TIMER_MARK: u8 = 0;
 
 /// Which source sent a signal, and for how many microseconds the sample stands.
+#[derive(Clone, Copy)]
 pub enum Fired {
     PerfEvent(u32),
     Timer(u32),

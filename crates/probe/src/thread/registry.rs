@@ -39,7 +39,7 @@ pub struct Shared {
     quiet: AtomicBool,
     /// Its state, if it has called MPI.
     caller: AtomicPtr<Thread>,
-    signal_stack: Option<SignalStack>,
+    pub signal_stack: SignalStack,
 }
 
 static THREADS: Mutex<Vec<Arc<Shared>>> = Mutex::new(Vec::new());
@@ -132,7 +132,7 @@ pub fn join(role: Role, calls_mpi: bool) -> Option<Arc<Shared>> {
         blocked: AtomicU64::new(0),
         quiet: AtomicBool::new(false),
         caller: AtomicPtr::default(),
-        signal_stack: SignalStack::install(),
+        signal_stack: SignalStack::install()?,
     });
     // SAFETY: the key's destructor takes the reference back.
     unsafe { libc::pthread_setspecific(key, Arc::into_raw(shared.clone()).cast()) };
@@ -155,7 +155,7 @@ unsafe extern "C" fn at_thread_end(shared: *mut c_void) {
         let mut threads = locked(&THREADS);
         threads.retain(|other| other.id != shared.id);
         shared.sampler.get().inspect(|sampler| sampler.stop());
-        shared.signal_stack.as_ref().inspect(|stack| stack.remove());
+        shared.signal_stack.remove();
         Thread::detach();
         if let Some(recorder) = Recorder::get().filter(|_| recorder::mode().is_some()) {
             shared.collect(recorder);

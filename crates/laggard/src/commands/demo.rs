@@ -1,0 +1,76 @@
+//! `laggard demo`
+
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use laggard_model::RecordingOptions;
+
+use super::report;
+use crate::demo::{self, installed::Installed};
+use crate::job::{Recording, folder, supervise};
+use crate::say;
+
+/// Record a small built-in MPI program with a planted imbalance, and report on it
+#[derive(clap::Args)]
+pub struct Demo {
+    /// Keep the recording in this folder
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// The launcher [default: mpirun or mpiexec on the PATH]
+    #[arg(long, value_name = "PROGRAM")]
+    launcher: Option<PathBuf>,
+    /// The MPI library to load [default: the launcher's own]
+    #[arg(long, value_name = "FILE")]
+    mpi_library: Option<PathBuf>,
+}
+
+impl Demo {
+    pub fn execute(self) -> Result<ExitCode> {
+        let scratch = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
+        let folder = self.output.as_deref().unwrap_or(scratch.path());
+        folder::claim(folder, false)?;
+        match Installed::find(self.launcher.as_deref(), self.mpi_library)? {
+            Some(mpi) => record(&mpi, folder)?,
+            None => {
+                say(
+                    "no MPI is installed (no mpirun or mpiexec on the PATH), so this is a recording of the demo that ships with Laggard",
+                );
+                demo::unpack_recording(folder)
+                    .with_context(|| format!("cannot write in {}", folder.display()))?;
+            }
+        }
+        let run = report::load_recorded(folder, &RecordingOptions::default())?;
+        report::print(run, false, std::io::stdout().lock())?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn record(mpi: &Installed, folder: &Path) -> Result<()> {
+    say(format_args!(
+        "running the demo on 2 ranks with {}; rank 0 has more of the mesh to refine",
+        mpi.launcher.display()
+    ));
+    let mut command = mpi.launch(2);
+    command.arg(std::env::current_exe()?).arg("demo-rank").arg(&mpi.library).stdin(Stdio::null());
+    Recording::default().prepare(folder, &mut command)?;
+    let status = supervise::run(&mut command)?;
+    ensure!(
+        status.success(),
+        "the demo job failed ({status}); choose another MPI with --launcher and --mpi-library"
+    );
+    Ok(())
+}
+
+/// Be one rank of the demo
+#[derive(clap::Args)]
+pub struct DemoRank {
+    library: PathBuf,
+}
+
+impl DemoRank {
+    pub fn execute(self) -> Result<ExitCode> {
+        demo::simulate(&self.library)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,56 @@
+//! `laggard record`
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use laggard_host::Launch;
+
+use crate::job::program::{self, CannotStart};
+use crate::job::{Recording, folder};
+use crate::say;
+
+/// Record one rank; place this after any launcher
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  srun laggard record -o run1 -- ./app\n  laggard report run1")]
+pub struct Record {
+    #[command(flatten)]
+    recording: Recording,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+impl Record {
+    pub fn execute(self) -> Result<ExitCode> {
+        let (mut command, launch) = (program::command(&self.command)?, Launch::current());
+        let speaks = launch.rank.unwrap_or(0) == 0;
+        let folder = self
+            .recording
+            .output
+            .clone()
+            .unwrap_or_else(|| folder::for_launch(&self.command, &launch));
+        folder::claim_for_rank(&folder, &launch, self.recording.overwrite)?;
+        let obstacle = match program::obstacle(&self.command[..1]) {
+            Some(obstacle) => {
+                folder::leave_reason(&folder, &obstacle);
+                Some(obstacle)
+            }
+            None => self
+                .recording
+                .prepare(&folder, &mut command)
+                .err()
+                .map(|error| format!("{error:#}")),
+        };
+        match obstacle {
+            Some(obstacle) if speaks => say(format_args!("the job runs unrecorded: {obstacle}")),
+            None if speaks && self.recording.output.is_none() => {
+                say(format_args!("recording in {}", folder.display()));
+            }
+            _ => {}
+        }
+        // The program takes this process's place, so its signals and exit status are its own.
+        Err(CannotStart::new(&self.command[0], command.exec()).into())
+    }
+}

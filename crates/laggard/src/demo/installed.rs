@@ -1,0 +1,61 @@
+//! Finds an installed launcher, and the MPI library that belongs to it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+/// One MPI installation.
+pub struct Installed {
+    pub launcher: PathBuf,
+    pub library: PathBuf,
+}
+
+impl Installed {
+    /// `None` if no launcher was named and none is on the PATH.
+    pub fn find(launcher: Option<&Path>, library: Option<PathBuf>) -> Result<Option<Installed>> {
+        let launcher = match launcher {
+            Some(name) => which::which(name)
+                .ok()
+                .with_context(|| format!("cannot find the launcher {}", name.display()))?,
+            None => match which::which("mpirun").or_else(|_| which::which("mpiexec")) {
+                Ok(launcher) => launcher,
+                Err(_) => return Ok(None),
+            },
+        };
+        let library = library.map_or_else(|| library_of(&launcher), Ok)?;
+        Ok(Some(Installed { launcher, library }))
+    }
+
+    /// The launcher's command for so many ranks on this machine, whoever runs it.
+    pub fn launch(&self, ranks: u32) -> Command {
+        let mut command = Command::new(&self.launcher);
+        command.args(["-n", &ranks.to_string()]).envs([
+            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+            ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+            ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+        ]);
+        command
+    }
+}
+
+/// The library of the launcher's family in the launcher's prefix, or else on the loader's path.
+fn library_of(launcher: &Path) -> Result<PathBuf> {
+    let version = Command::new(launcher).arg("--version").output();
+    let version = version.with_context(|| format!("cannot run {}", launcher.display()))?.stdout;
+    let is_open_mpi =
+        ["Open MPI", "OpenRTE"].iter().any(|name| String::from_utf8_lossy(&version).contains(name));
+    let names: &[&str] = if is_open_mpi {
+        &["libmpi.so.40"]
+    } else {
+        &["libmpi.so.12", "libmpich.so.12", "libmpi.so.0"]
+    };
+    let real = launcher.canonicalize()?;
+    let prefix = real.ancestors().nth(2).unwrap_or(Path::new("/"));
+    let folders =
+        ["lib", "lib64", "lib/release", "lib/x86_64-linux-gnu"].map(|folder| prefix.join(folder));
+    let mut candidates =
+        folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+    Ok(candidates.find(|path| path.is_file()).unwrap_or_else(|| names[0].into()))
+}

@@ -1,0 +1,97 @@
+//! The folder that a job is recorded in: its name, and that no recording in it is lost.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use laggard_format::folder::{NAMES_FILE, REASON_FILE, rank_file_name, rank_files};
+use laggard_host::Launch;
+
+use super::program;
+
+/// Keeps only what needs no quoting in a shell.
+fn plain(text: &str) -> String {
+    text.chars()
+        .take(60)
+        .map(|c| if c.is_ascii_alphanumeric() || "._".contains(c) { c } else { '-' })
+        .collect()
+}
+
+fn base_name(command: &[OsString]) -> String {
+    format!("laggard-{}", plain(&program::name(command)))
+}
+
+/// A folder that was not there. It is made here, so that two jobs cannot both choose it.
+pub fn fresh(command: &[OsString]) -> PathBuf {
+    let base = base_name(command);
+    let mut names =
+        std::iter::once(base.clone()).chain((2..).map(|number| format!("{base}-{number}")));
+    let is_taken = |name: &String| {
+        std::fs::create_dir(name).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
+    };
+    names.find(|name| !is_taken(name)).unwrap_or_default().into()
+}
+
+/// A name that all ranks of one launch come to by themselves.
+pub fn for_launch(command: &[OsString], launch: &Launch) -> PathBuf {
+    match (&launch.job, launch.rank) {
+        (Some(job), _) => format!("{}-{}", base_name(&command[..1]), plain(job)).into(),
+        (None, Some(_)) => base_name(&command[..1]).into(),
+        (None, None) => fresh(&command[..1]),
+    }
+}
+
+/// Makes the folder if need be, checks that it can be written, and gives its absolute path.
+pub fn create(folder: &Path) -> io::Result<PathBuf> {
+    std::fs::create_dir_all(folder)?;
+    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?;
+    std::path::absolute(folder)
+}
+
+/// Refuses a folder that holds a recording, or else removes the recording's files and no others.
+pub fn claim(folder: &Path, overwrite: bool) -> Result<()> {
+    let files = rank_files(folder).unwrap_or_default().into_iter().map(|file| file.path);
+    clear(folder, files.collect(), overwrite)?;
+    remove(&folder.join(REASON_FILE))
+}
+
+/// The same for one rank, whose siblings may be writing their files already. So each answers for
+/// its own file, and rank 0 for those that belong to no rank of this job.
+pub fn claim_for_rank(folder: &Path, launch: &Launch, overwrite: bool) -> Result<()> {
+    let Some(rank) = launch.rank else { return claim(folder, overwrite) };
+    let turns = (1..).map(|turn| folder.join(rank_file_name(rank, turn)));
+    let mut files: Vec<_> = turns.take_while(|path| path.exists()).collect();
+    if let (0, Some(size)) = (rank, launch.size) {
+        let all = rank_files(folder).unwrap_or_default().into_iter();
+        files.extend(all.filter(|file| file.rank >= size).map(|file| file.path));
+    }
+    clear(folder, files, overwrite)
+}
+
+fn clear(folder: &Path, files: Vec<PathBuf>, overwrite: bool) -> Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    if !overwrite {
+        bail!(
+            "{} is in use: it already holds a recording; choose another folder with -o, or add --overwrite",
+            folder.display()
+        );
+    }
+    files.iter().chain([&folder.join(NAMES_FILE)]).try_for_each(|file| remove(file))
+}
+
+fn remove(file: &Path) -> Result<()> {
+    match std::fs::remove_file(file) {
+        Err(_) if !file.exists() => Ok(()),
+        result => result.with_context(|| {
+            format!("cannot remove {}; choose another folder with -o", file.display())
+        }),
+    }
+}
+
+/// Leaves word for `report` of why nothing was recorded, if the folder can be written.
+pub fn leave_reason(folder: &Path, reason: &str) {
+    let _ = create(folder).and_then(|folder| std::fs::write(folder.join(REASON_FILE), reason));
+}

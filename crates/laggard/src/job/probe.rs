@@ -1,0 +1,67 @@
+//! The probe that the executable carries, and where it is put for the ranks to load.
+
+use std::env::{temp_dir, var_os};
+use std::fs::{DirBuilder, Permissions};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use rustix::fs::StatVfsMountFlags;
+
+const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
+
+/// Gives the probe's path, unpacking it if it is not there yet. Places that every node of a cluster
+/// usually sees come first.
+pub fn unpack(recording: &Path) -> Result<PathBuf> {
+    let user = rustix::process::getuid().as_raw();
+    let home_cache = || Some(PathBuf::from(var_os("HOME")?).join(".cache"));
+    let cache = var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(home_cache)
+        .map(|cache| cache.join("laggard"));
+    let local = [temp_dir(), "/var/tmp".into(), "/dev/shm".into()]
+        .map(|folder| folder.join(format!("laggard-{user}")));
+    let mut failures = Vec::new();
+    for folder in cache.into_iter().chain([recording.join(".probe")]).chain(local) {
+        match unpack_in(&folder, user) {
+            Ok(path) => return Ok(path),
+            Err(error) => failures.push(format!("{}: {error}", folder.display())),
+        }
+    }
+    bail!(
+        "there is no place for the probe; set XDG_CACHE_HOME to a writable folder ({})",
+        failures.join("; ")
+    )
+}
+
+fn unpack_in(folder: &Path, user: u32) -> io::Result<PathBuf> {
+    // The loader splits its list at these, and expands what follows a dollar.
+    if folder.is_relative()
+        || folder.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte))
+    {
+        return Err(io::Error::other("LD_PRELOAD cannot hold this path"));
+    }
+    DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+    if folder.symlink_metadata()?.uid() != user {
+        return Err(io::Error::other("it is another user's"));
+    }
+    if rustix::fs::statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        return Err(io::Error::other("it is mounted noexec"));
+    }
+    let path = folder.join(format!("liblaggard_probe-{:08x}.so", crc32fast::hash(PROBE)));
+    let is_there = || std::fs::read(&path).is_ok_and(|bytes| bytes == PROBE);
+    if !is_there() {
+        // Many ranks may do this at once. None replaces a sound file, which another may have loaded.
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(PROBE)?;
+        draft.as_file().set_permissions(Permissions::from_mode(0o755))?;
+        if let Err(refused) = draft.persist_noclobber(&path)
+            && !is_there()
+        {
+            refused.file.persist(&path)?;
+        }
+    }
+    Ok(path)
+}

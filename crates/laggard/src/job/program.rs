@@ -1,0 +1,97 @@
+//! What can be told of a job from its command line.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use object::{Object, ObjectSymbol};
+
+/// A program that did not start.
+#[derive(Debug)]
+pub struct CannotStart(PathBuf, io::Error);
+
+impl CannotStart {
+    pub fn new(program: &OsStr, error: io::Error) -> CannotStart {
+        CannotStart(program.into(), error)
+    }
+
+    /// As a shell's.
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(if self.1.kind() == ErrorKind::NotFound { 127 } else { 126 })
+    }
+}
+
+impl std::error::Error for CannotStart {}
+
+impl fmt::Display for CannotStart {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (program, is_there) = (self.0.display(), self.0.is_file());
+        match self.1.kind() {
+            ErrorKind::NotFound if is_there && self.0.components().count() == 1 => {
+                write!(out, "cannot find the program {program} on the PATH; write ./{program}")
+            }
+            ErrorKind::NotFound if is_there => write!(
+                out,
+                "cannot run {program}: its interpreter is missing; check its first line"
+            ),
+            ErrorKind::NotFound => write!(
+                out,
+                "cannot find the program {program}; check its name and the PATH, or load its module"
+            ),
+            _ => {
+                write!(out, "cannot run {program}: {}; check that it is an executable file", self.1)
+            }
+        }
+    }
+}
+
+/// The command, once its program is known to exist.
+pub fn command(words: &[OsString]) -> Result<Command, CannotStart> {
+    let is_path = words[0].as_encoded_bytes().contains(&b'/');
+    let may_exist =
+        is_path && Path::new(&words[0]).exists() || !is_path && std::env::var_os("PATH").is_none();
+    if !may_exist && which::which(&words[0]).is_err() {
+        return Err(CannotStart::new(&words[0], ErrorKind::NotFound.into()));
+    }
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    Ok(command)
+}
+
+/// The words that name executables. A launcher also finds them in the working folder.
+fn executables(words: &[OsString]) -> impl Iterator<Item = PathBuf> {
+    words.iter().filter_map(|word| {
+        which::which(word).or_else(|_| which::which(Path::new(".").join(word))).ok()
+    })
+}
+
+/// The likeliest name of the application: the first executable after the launcher.
+pub fn name(words: &[OsString]) -> String {
+    let program = executables(&words[1..]).next().unwrap_or_else(|| (&words[0]).into());
+    program.file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+/// Why a preloaded library cannot see the MPI calls of an executable among these words.
+pub fn obstacle(words: &[OsString]) -> Option<String> {
+    executables(words).find_map(|path| {
+        // SAFETY: a binary that is about to run, or has just run, is not changed in place.
+        let bytes = unsafe { memmap2::Mmap::map(&std::fs::File::open(&path).ok()?) }.ok()?;
+        let elf = object::read::elf::ElfFile64::<object::Endianness>::parse(&*bytes).ok()?;
+        let is_dynamic =
+            elf.section_by_name(".interp").is_some() || elf.dynamic_symbols().count() > 1;
+        let has_own_mpi = || {
+            elf.symbols().any(|symbol| symbol.is_definition() && symbol.name() == Ok("PMPI_Init"))
+        };
+        let what = match is_dynamic {
+            false => "is linked statically",
+            true if has_own_mpi() => "has its MPI library linked statically",
+            true => return None,
+        };
+        Some(format!(
+            "{} {what}, so its MPI calls cannot be seen; link it to the shared MPI library",
+            path.display()
+        ))
+    })
+}

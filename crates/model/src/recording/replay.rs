@@ -1,0 +1,364 @@
+//! Replays one rank's streams of calls, its threads side by side in order of time.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+
+use laggard_format::Malformed;
+use laggard_format::event::{Codec, Definition, Event, Mode, Pattern, Record};
+use laggard_format::meta::Note;
+use rustc_hash::FxHashMap;
+
+use super::clocks::{LONGEST, Scale};
+use super::communicators::Communicators;
+use super::file::{RankFile, Streams};
+use super::gaps::Painter;
+use super::lane::{Lane, SiteId, Span};
+use super::operations::{At, Operations, Timelines};
+use super::samples::{Sampled, Samples};
+use super::stacks::{Namer, Stack};
+use super::{Tables, ending, locked, totals};
+use crate::{PathId, Process, Rank, RegionKind, Timeline};
+
+/// The deepest that callbacks nest MPI calls.
+const MOST_NESTED: usize = 256;
+/// The most segments of one thread.
+const MOST_SEGMENTS: usize = 1 << 30;
+
+/// One rank, with its times still in ticks.
+pub(super) struct Replayed {
+    pub process: Process,
+    pub clock: String,
+    pub scale: Scale,
+    pub notes: BTreeSet<Note>,
+    pub damage: Option<String>,
+    pub was_paused: bool,
+    /// Operations on communicators whose members are not known.
+    pub unplaced: u64,
+}
+
+/// A call site, and the calls that were made there.
+pub(super) struct Site {
+    pub stack: Stack,
+    pub path: PathId,
+    pub count: u64,
+    pub ticks: i64,
+    pub bytes_sent: u64,
+}
+
+/// A call that has not been left. Its records begin at these places in the thread's lists.
+#[derive(Clone, Copy)]
+struct Open {
+    site: SiteId,
+    enter: i64,
+    events: usize,
+    definitions: usize,
+}
+
+/// One thread's stream, as far as it has been read.
+pub(super) struct Strand<'a> {
+    input: &'a [u8],
+    codec: Codec,
+    /// What the stream's own site numbers mean now.
+    sites: Vec<SiteId>,
+    open: Vec<Open>,
+    events: Vec<Event>,
+    definitions: Vec<Definition>,
+    pub lane: Lane,
+    /// The site of the call that the stream ends in.
+    pub blocked_at: Option<SiteId>,
+    /// Since when only totals were kept.
+    totals_since: Option<i64>,
+    is_main: bool,
+}
+
+impl Timelines for Vec<Strand<'_>> {
+    fn of(&mut self, thread: u32) -> &mut Timeline {
+        &mut self[thread as usize].lane.timeline
+    }
+}
+
+struct Replay<'a> {
+    tables: &'a Tables,
+    scale: Scale,
+    namer: Namer<'a>,
+    strands: Vec<Strand<'a>>,
+    sites: Vec<Site>,
+    site_ids: FxHashMap<(String, Vec<u64>, usize), SiteId>,
+    operations: Operations<'a>,
+    was_paused: bool,
+}
+
+/// Gives `None` for a rank that wrote no call.
+pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
+    let scale = Scale::new(file.anchors?)?;
+    let threads = std::mem::take(&mut file.threads);
+    let callers: Vec<&Streams> =
+        threads.values().filter(|streams| !streams.events.is_empty()).collect();
+    let mut replay = Replay {
+        tables,
+        scale,
+        namer: Namer::new(tables, std::mem::take(&mut file.modules)),
+        strands: callers.iter().map(|streams| Strand::new(&streams.events, scale)).collect(),
+        sites: Vec::new(),
+        site_ids: FxHashMap::default(),
+        operations: Operations::new(
+            Communicators::new(tables, &file.process),
+            file.process.world_size,
+        ),
+        was_paused: false,
+    };
+    let mut is_sound = replay.calls();
+    let main = replay.strands.iter().position(|strand| strand.is_main)?;
+
+    let mut samples = Samples::default();
+    let mut decode = |streams: &Streams| {
+        let mut list = Vec::new();
+        is_sound &= samples.decode(streams, &mut replay.namer, scale, &mut list).is_ok();
+        list
+    };
+    let mut sampled: Vec<Vec<Sampled>> = callers.iter().map(|streams| decode(streams)).collect();
+    let mut work: Vec<_> =
+        threads.values().filter(|streams| streams.is_open_mp).flat_map(decode).collect();
+    work.retain(|sample| !sample.is_blocked() && !samples.stack(sample).is_in_open_mp());
+    work.sort_by_key(|sample| sample.time);
+    samples.charge_to_workers(&mut sampled[main], &work, scale);
+
+    let Replay { mut namer, mut strands, sites, mut operations, was_paused, .. } = replay;
+    let last_sample = sampled[main].iter().max_by_key(|sample| sample.time);
+    let last_sample = last_sample.map(|sample| (sample.time, samples.stack(sample).clone()));
+    let (ending, end) =
+        ending::describe(&file, scale, &mut namer, tables, (&strands, main), &sites, last_sample);
+
+    let tree = &mut *locked(&tables.tree);
+    let mut painter = Painter { tree, samples: &mut samples, sites: &sites, blends: Vec::new() };
+    let totals_span = strands[main].totals_since.map(|since| since..end.max(since));
+    let mut timelines = Vec::new();
+    for (strand, sampled) in strands.iter_mut().zip(&sampled) {
+        strand.lane.finish(if strand.is_main { end } else { 0 });
+        let mut timeline = std::mem::take(&mut strand.lane.timeline);
+        strand.lane.gaps.divide(&mut timeline, sampled, &mut painter);
+        timelines.push(timeline);
+    }
+    operations.finish(&mut timelines);
+    timelines.swap(0, main);
+    timelines.retain(|timeline| !timeline.activities.is_empty());
+
+    let neighbours: BTreeMap<_, _> = operations.communicators.neighbours.into_iter().collect();
+    let process = Process {
+        rank: Rank(file.process.rank),
+        threads: timelines,
+        calls: totals::of_calls(tree, &sites, &file.totals),
+        undetailed: totals_span
+            .map(|span| totals::profile(tree, span, &file.totals, &sampled[main], &mut samples))
+            .unwrap_or_default(),
+        neighbours: neighbours.into_iter().collect(),
+        ending,
+        ..Process::default()
+    };
+    Some(Replayed {
+        process,
+        clock: file.process.clock,
+        scale,
+        notes: file.notes,
+        damage: file.damage.or((!is_sound).then(|| Malformed.to_string())),
+        was_paused,
+        unplaced: operations.unplaced,
+    })
+}
+
+impl<'a> Strand<'a> {
+    fn new(input: &'a [u8], scale: Scale) -> Self {
+        Strand {
+            input,
+            codec: Codec::default(),
+            sites: Vec::new(),
+            open: Vec::new(),
+            events: Vec::new(),
+            definitions: Vec::new(),
+            lane: Lane::new(scale),
+            blocked_at: None,
+            totals_since: None,
+            is_main: false,
+        }
+    }
+
+    fn site(&self, number: u32) -> Result<SiteId, Malformed> {
+        self.sites.get(number as usize).copied().ok_or(Malformed)
+    }
+}
+
+impl Replay<'_> {
+    /// Replays all calls in the order of their leaves, and says whether all records were sound.
+    fn calls(&mut self) -> bool {
+        let mut is_sound = true;
+        let mut next_leave = |replay: &mut Self, thread: usize| {
+            replay.read_to_leave(thread).inspect_err(|_| is_sound = false).ok().flatten()
+        };
+        let first_leaves = (0..self.strands.len())
+            .filter_map(|thread| Some(Reverse((next_leave(self, thread)?, thread))));
+        let mut queue: BinaryHeap<_> = first_leaves.collect();
+        while let Some(Reverse((mut leave, thread))) = queue.pop() {
+            let others = queue.peek().map_or(i64::MAX, |next| next.0.0);
+            loop {
+                self.close_call(thread, leave, true);
+                let Some(next) = next_leave(self, thread) else { break };
+                leave = next;
+                if leave > others {
+                    queue.push(Reverse((leave, thread)));
+                    break;
+                }
+            }
+        }
+        for thread in 0..self.strands.len() {
+            self.strands[thread].blocked_at =
+                self.strands[thread].open.last().map(|open| open.site);
+            while let Some(open) = self.strands[thread].open.last() {
+                self.close_call(thread, open.enter.max(self.scale.last_seen()), false);
+            }
+        }
+        is_sound
+    }
+
+    /// Reads a thread's stream up to the next leave of a call, and gives its time.
+    #[inline]
+    fn read_to_leave(&mut self, thread: usize) -> Result<Option<i64>, Malformed> {
+        loop {
+            let strand = &mut self.strands[thread];
+            if strand.input.is_empty() {
+                return Ok(None);
+            }
+            match strand.codec.get(&mut strand.input)? {
+                Record::Enter(number, time) => {
+                    if strand.open.len() >= MOST_NESTED
+                        || strand.lane.timeline.activities.len() >= MOST_SEGMENTS
+                    {
+                        return Err(Malformed);
+                    }
+                    let (events, definitions) = (strand.events.len(), strand.definitions.len());
+                    let (site, enter) = (strand.site(number)?, self.scale.since_start(time.0));
+                    strand.open.push(Open { site, enter, events, definitions });
+                }
+                Record::Event(Event::Leave { .. }) if strand.open.is_empty() => {
+                    return Err(Malformed);
+                }
+                Record::Event(Event::Leave { time }) => {
+                    return Ok(Some(self.scale.since_start(time.0)));
+                }
+                Record::Event(Event::Polls { site, count, ticks }) if !strand.open.is_empty() => {
+                    strand.events.push(Event::Polls { site: strand.site(site)?.0, count, ticks });
+                }
+                Record::Event(event) if strand.open.is_empty() => self.between_calls(thread, event),
+                Record::Event(event) => strand.events.push(event),
+                Record::Definition(definition) => match *definition {
+                    Definition::Site { site, function, frames, whole } => {
+                        self.define_site(thread, site as usize, (function, frames), whole)?;
+                    }
+                    other => strand.definitions.push(other),
+                },
+            }
+        }
+    }
+
+    fn between_calls(&mut self, thread: usize, event: Event) {
+        let strand = &mut self.strands[thread];
+        match event {
+            Event::OffCpu { blocked, preempted } => strand.lane.set_off_cpu(blocked, preempted),
+            Event::Switch { time, mode } => {
+                let time = self.scale.since_start(time.0);
+                let name =
+                    if mode == Mode::Paused { "[recording paused]" } else { "[only totals]" };
+                let hidden = || locked(&self.tables.tree).child(None, name, RegionKind::Unrecorded);
+                strand.lane.switch(time, (mode != Mode::Detail).then(hidden));
+                strand.totals_since = (mode == Mode::Totals).then_some(time);
+                self.was_paused |= mode == Mode::Paused;
+            }
+            _ => {
+                if let Some((skipped, segment)) =
+                    self.operations.skipped(event).zip(strand.lane.mark())
+                {
+                    strand.lane.timeline.skipped.push((segment, skipped));
+                }
+            }
+        }
+    }
+
+    fn define_site(
+        &mut self,
+        thread: usize,
+        number: usize,
+        (function, frames): (String, Vec<u64>),
+        whole: bool,
+    ) -> Result<(), Malformed> {
+        let strand = &mut self.strands[thread];
+        // The definition comes before its call's time, which is the first after any new module's.
+        let mut ahead = (strand.codec.clone(), strand.input);
+        let ticks = match ahead.0.get(&mut ahead.1) {
+            Ok(Record::Enter(_, time)) => time.0,
+            _ => u64::MAX,
+        };
+        if number > strand.sites.len() || frames.len() > laggard_format::sample::MOST_FRAMES {
+            return Err(Malformed);
+        }
+        let key = (function, frames, self.namer.era(ticks));
+        let id = *self.site_ids.entry(key).or_insert_with_key(|(function, frames, _)| {
+            let stack = self.namer.stack(frames, ticks).at_call_site();
+            let tree = &mut *locked(&self.tables.tree);
+            let root = (!whole).then(|| tree.child(None, "[unknown callers]", RegionKind::Library));
+            let caller = tree.path(root, &stack, 0);
+            let path = tree.child(caller, function, RegionKind::Mpi);
+            self.sites.push(Site { stack, path, count: 0, ticks: 0, bytes_sent: 0 });
+            SiteId(self.sites.len() as u32 - 1)
+        });
+        strand.sites.resize(strand.sites.len().max(number + 1), id);
+        strand.sites[number] = id;
+        Ok(())
+    }
+
+    /// Applies a thread's innermost open call.
+    #[inline]
+    fn close_call(&mut self, thread: usize, leave: i64, returned: bool) {
+        let strand = &mut self.strands[thread];
+        let Some(Open { site, enter, events: first, definitions }) = strand.open.pop() else {
+            return;
+        };
+        let mut events = std::mem::take(&mut strand.events);
+        let own = &events[first..];
+        let span = Span { site, path: self.sites[site.0 as usize].path, enter, leave };
+        let is_counted = !strand.lane.is_hidden();
+        if let [Event::Polls { .. }, ..] = own {
+            let (mut polls, mut inside) = (0u64, 0);
+            for event in own {
+                if let &Event::Polls { site, count, ticks } = event {
+                    let ticks = (ticks.min(LONGEST as u64) as i64).min(leave - enter - inside);
+                    self.sites[site as usize].add(count, ticks, 0);
+                    (polls, inside) = (polls.saturating_add(count), inside + ticks);
+                }
+            }
+            strand.lane.polls(span, polls, inside);
+        } else {
+            strand.is_main |= matches!(own, [Event::Collective { pattern: Pattern::Init, .. }]);
+            let (segment, blocks) = strand.lane.call(span, own.first() == Some(&Event::Polled {}));
+            let at = At { thread: thread as u32, segment, blocks, enter, leave };
+            let (mut sent, definitions) = (0, strand.definitions.split_off(definitions));
+            if own.last() != Some(&Event::Failed {}) {
+                for definition in definitions {
+                    self.operations.define(definition, at, &mut self.strands);
+                }
+                sent = self.operations.apply(own, at, returned, &mut self.strands);
+            }
+            if is_counted {
+                self.sites[site.0 as usize].add(1, leave - enter, sent);
+            }
+        }
+        events.truncate(first);
+        self.strands[thread].events = events;
+    }
+}
+
+impl Site {
+    fn add(&mut self, count: u64, ticks: i64, bytes_sent: u64) {
+        self.count = self.count.saturating_add(count);
+        self.ticks = (self.ticks + ticks).min(LONGEST);
+        self.bytes_sent = self.bytes_sent.saturating_add(bytes_sent);
+    }
+}

@@ -1,0 +1,65 @@
+//! Symbols as their authors wrote them.
+
+use super::Place;
+
+/// The function behind a symbol, without its parameters or the marks of a compiler's copies.
+pub(super) fn demangle(symbol: &str, is_fortran: bool) -> Place {
+    let symbol = symbol.split('@').next().unwrap_or(symbol);
+    let outlined = symbol.contains("._omp_fn")
+        || symbol.contains("omp_outlined")
+        || symbol.contains("DIR.OMP.");
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        return Place::named(format!("{rust:#}"));
+    }
+    // As in `solve.constprop.0` or `solve.cold`.
+    let base = symbol.split('.').next().filter(|base| !base.is_empty()).unwrap_or(symbol);
+    let function =
+        cpp(base).or_else(|| fortran(base, is_fortran)).unwrap_or_else(|| base.to_owned());
+    Place { function, source: None, outlined }
+}
+
+fn cpp(symbol: &str) -> Option<String> {
+    let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
+    parsed
+        .demangle_with_options(&cpp_demangle::DemangleOptions::new().no_params().no_return_type())
+        .ok()
+}
+
+/// Module procedures of GNU, Intel and LLVM Fortran, and external ones of any.
+fn fortran(symbol: &str, is_fortran: bool) -> Option<String> {
+    let gnu = || symbol.strip_prefix("__")?.split_once("_MOD_");
+    let llvm = || symbol.strip_prefix("_QM")?.split_once('P');
+    let external = symbol
+        .strip_suffix('_')
+        .filter(|name| is_fortran && !name.ends_with('_') && !name.starts_with('_'));
+    match gnu().or_else(llvm).or_else(|| external?.split_once("_mp_")) {
+        Some((module, procedure)) => Some(format!("{module}::{procedure}")),
+        None => external.map(str::to_owned),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn symbols_read_as_in_the_source() {
+        for (symbol, is_fortran, function) in [
+            ("_ZN9LAMMPS_NS9PairLJCut7computeEii", false, "LAMMPS_NS::PairLJCut::compute"),
+            ("_ZN4mesh6refineIdEEvT_.isra.0", false, "mesh::refine<double>"),
+            ("_ZN4demo4step17h0123456789abcdefE", false, "demo::step"),
+            ("solve.constprop.0.cold", false, "solve"),
+            ("memcpy@GLIBC_2.14", false, "memcpy"),
+            ("__grid_MOD_smooth", true, "grid::smooth"),
+            ("grid_mp_smooth_", true, "grid::smooth"),
+            ("_QMgridPsmooth", true, "grid::smooth"),
+            ("smooth_", true, "smooth"),
+            ("smooth_", false, "smooth_"),
+            ("i", false, "i"),
+        ] {
+            assert_eq!(demangle(symbol, is_fortran).function, function);
+        }
+        let region = demangle("smooth_._omp_fn.0", true);
+        assert_eq!((region.function.as_str(), region.outlined), ("smooth", true));
+    }
+}
