@@ -1,0 +1,101 @@
+//! The main job: the right rank and function are blamed.
+
+use serde_json::json;
+
+use crate::harness::{Mpi, on_each_mpi, repository};
+use crate::report::number;
+
+fn check_two_functions(case: &str, slow_ranks: &[u32]) {
+    on_each_mpi(|mpi| {
+        for sampling in ["--sampling auto", "--sampling timer"] {
+            let report = mpi.job("causes.c").args(case).options(sampling).report().whole();
+            let finding = report.finding("delay");
+            assert_eq!(
+                (&finding["function"], &finding["ranks"]),
+                (&json!("imbalanced"), &json!(slow_ranks))
+            );
+            let blamed = |function| {
+                let computing = report
+                    .rows("delays")
+                    .filter(|row| row["path"].as_array().unwrap().last().unwrap() == function);
+                computing.map(|row| number(&row["short_term_seconds"])).sum::<f64>()
+            };
+            assert!(blamed("balanced") < 0.3 * blamed("imbalanced"), "{} s", blamed("balanced"));
+        }
+    });
+}
+
+#[test]
+fn the_imbalanced_function_is_blamed_and_not_the_heavier_one() {
+    check_two_functions("fixed", &[1]);
+}
+
+#[test]
+fn also_when_the_slow_rank_changes_every_step() {
+    check_two_functions("moving", &[0, 1]);
+}
+
+#[test]
+fn a_rank_that_sleeps_or_writes_is_blamed_as_such() {
+    on_each_mpi(|mpi| {
+        // Without optimisation, every frame is found through the frame pointer.
+        for flags in [&[][..], &["-O0"]] {
+            for (case, function, spent) in
+                [("sleeper", "doze", "sleeping"), ("writer", "checkpoint", "io")]
+            {
+                let report = mpi.job_of(mpi.build("causes.c", flags)).args(case).report().whole();
+                let finding = report.finding("delay");
+                assert_eq!(
+                    (&finding["function"], &finding["spent"]),
+                    (&json!(function), &json!(spent))
+                );
+                assert_eq!(finding["ranks"], json!([0]));
+            }
+        }
+    });
+}
+
+#[test]
+fn the_first_of_a_chain_is_blamed_for_the_waiting_of_the_third() {
+    on_each_mpi(|mpi| {
+        let report = mpi.job("causes.c").args("chain").ranks(3).report().whole();
+        let [second, third] = [1, 2].map(|rank| report.waiting(rank, "MPI_Recv", "late_sender"));
+        assert!(third > 0.3);
+        assert!(report.cost_on(0, "imbalanced", "late_sender") > second + 0.5 * third);
+        assert_eq!(report.finding("delay")["ranks"], json!([0]));
+    });
+}
+
+#[test]
+fn a_balanced_run_says_so() {
+    let outcome = Mpi::any().job("causes.c").args("even").run().succeeded();
+    assert!(outcome.stderr.contains("The run is balanced"));
+    assert!(!outcome.report().has_finding("delay"));
+}
+
+#[test]
+fn without_samples_the_calls_around_the_delay_are_named() {
+    let report =
+        Mpi::any().job("causes.c").args("chain").ranks(3).options("--sampling off").report();
+    assert_eq!(report.notices(), ["no_sampling"]);
+    let function = report.finding("delay")["function"].as_str().unwrap();
+    assert!(function.starts_with("the code between MPI_Send in chain (causes.c:"), "{function}");
+}
+
+#[test]
+fn stock_lammps_is_slowed_by_its_pair_forces_on_rank_0() {
+    let input = repository("workloads/in.imbalanced");
+    let job =
+        Mpi::debian("openmpi").job_of("lmp").args(&format!("-in {} -log none", input.display()));
+    let outcome = job.run().succeeded();
+    let row = outcome.stdout.lines().find(|line| line.starts_with("Pair ")).unwrap();
+    let times: Vec<f64> =
+        row.split('|').skip(1).take(3).map(|time| time.trim().parse().unwrap()).collect();
+    let (report, pair) = (outcome.report().whole(), "LAMMPS_NS::PairLJCut::compute");
+    assert!(outcome.stderr.contains(&format!("{pair} on rank 0")));
+    assert_eq!(report.finding("delay")["function"], pair);
+    // LAMMPS's table counts time without a CPU too, as the paths below the function do.
+    let ratio = report.cost_on(0, pair, "late_sender") + report.cost_on(0, pair, "late_receiver");
+    let ratio = ratio / (times[2] - times[0]);
+    assert!((0.8..1.2).contains(&ratio), "{ratio}");
+}
