@@ -10,6 +10,7 @@ use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
 use crate::sanitise;
 
 const WIDTH: usize = 80;
+const HEIGHT: usize = 24;
 const MOST_FINDINGS: usize = 3;
 const MOST_NOTICES: usize = 6;
 const MOST_STOPPED: usize = 4;
@@ -20,6 +21,16 @@ const LONGEST_PARAGRAPH: usize = 900;
 
 /// Writes how efficient the run was, what it lost, why, and what to try.
 pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    // The lesser findings give way until the page fits. Notices and stopped ranks never do.
+    let mut pages = (2..=MOST_FINDINGS).rev().map(|in_full| compose(report, in_full));
+    let page =
+        pages.find(|page| page.lines().count() <= HEIGHT).unwrap_or_else(|| compose(report, 1));
+    out.write_all(page.as_bytes())?;
+    out.flush()
+}
+
+/// The page, with only the headlines of the findings after the first `in_full`.
+fn compose(report: &Report, in_full: usize) -> String {
     let mut page = Page::default();
     page.paragraph("", &title(report));
     if !report.stopped.is_empty() {
@@ -32,18 +43,17 @@ pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
     page.gap();
     page.efficiency(&report.efficiency);
 
-    let mut number = 0;
-    for finding in report.findings.iter().take(MOST_FINDINGS) {
-        page.gap();
-        number += usize::from(finding.seconds > 0.0);
-        page.finding(
-            finding,
-            &if finding.seconds > 0.0 { format!("{number}. ") } else { String::new() },
-        );
+    for (index, finding) in report.findings.iter().take(MOST_FINDINGS).enumerate() {
+        if index <= in_full {
+            page.gap();
+        }
+        let label = if finding.seconds > 0.0 { format!("{}. ", index + 1) } else { String::new() };
+        page.finding(finding, &label, index < in_full);
     }
     if report.findings.len() > MOST_FINDINGS {
-        page.gap();
         page.more("", report.findings.len() - MOST_FINDINGS, "finding");
+    } else if report.findings.iter().skip(in_full).any(|finding| finding.seconds > 0.0) {
+        page.paragraph("", "`laggard report --json` has the details and advice for each.");
     }
 
     if !report.notices.is_empty() {
@@ -53,8 +63,7 @@ pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
         page.paragraph("Note: ", &notice.message);
     }
     page.more("Note: ", report.notices.len().saturating_sub(MOST_NOTICES), "note");
-    out.write_all(page.0.as_bytes())?;
-    out.flush()
+    page.0
 }
 
 fn title(report: &Report) -> String {
@@ -63,11 +72,19 @@ fn title(report: &Report) -> String {
         run.program.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("The job");
     let ranks = if run.ranks == 1 { "rank" } else { "ranks" };
     let library = run.mpi_library.as_ref().map_or(String::new(), |name| format!(" ({name})"));
-    let (length, partial) = (
+    let mut title = format!(
+        "{program} ran for {} on {} {ranks}{library}.",
         describe_seconds(run.seconds),
-        if run.complete { "" } else { " The input is incomplete." },
+        run.ranks
     );
-    format!("{program} ran for {length} on {} {ranks}{library}.{partial}", run.ranks)
+    if report.efficiency.seconds < 0.9 * run.seconds {
+        let main = describe_seconds(report.efficiency.seconds);
+        title += &format!(" The figures cover the {main} between start-up and MPI_Finalize.");
+    }
+    if !run.complete {
+        title += " The input is incomplete.";
+    }
+    title
 }
 
 fn shorten(text: &str, longest: usize) -> String {
@@ -141,13 +158,16 @@ impl Page {
         }
     }
 
-    fn finding(&mut self, finding: &Finding, label: &str) {
+    fn finding(&mut self, finding: &Finding, label: &str, in_full: bool) {
         let indent = " ".repeat(label.len());
         let (headline, detail) = match finding.message.find(". ") {
             Some(end) => (&finding.message[..=end], Some(&finding.message[end + 2..])),
             None => (&finding.message[..], None),
         };
         self.paragraph(label, headline);
+        if !in_full {
+            return;
+        }
         if let Some(detail) = detail {
             self.paragraph(&indent, detail);
         }

@@ -89,8 +89,6 @@ pub(crate) fn trace<E: Exchange>(
     sent: SendTimes,
     step: &mut impl FnMut(),
 ) -> Delays {
-    let (is_wrong_order, earlier) =
-        (sent.wrong_order(partition, waits), EarlierWaiting::new(waits));
     let (causes, firsts) = tell_causes(partition, waits);
     let (before_waits, before_causes) = intervals::find(partition, waits, meetings, &causes);
     let finish = critical_path::finish(partition, waits);
@@ -99,7 +97,7 @@ pub(crate) fn trace<E: Exchange>(
     let comparison =
         Comparison { partition, waits, numbers, causes, firsts, before_waits, before_causes };
 
-    let mut ledger = Ledger::new(partition, waits);
+    let (mut ledger, earlier) = (Ledger::new(partition, waits), EarlierWaiting::new(waits));
     let (mut indirect, mut kept) = (Tally::default(), Kept::new(causes.len()));
     let (mut claims, mut links) = (Vec::new(), Vec::new());
     comparison.for_each(|Delay { cause: at, number, entries }| {
@@ -150,8 +148,9 @@ pub(crate) fn trace<E: Exchange>(
         });
         (critical_path::profile(partition, waits, finish, legs), lost)
     };
-    let ((critical_path, lost), mut waiting) =
-        alongside(long_term, || add_up_waiting(partition, waits, &claims, &is_wrong_order));
+    let ((critical_path, lost), mut waiting) = alongside(long_term, || {
+        add_up_waiting(partition, waits, &claims, &sent.wrong_order(partition, waits))
+    });
     waiting.extend(indirect.into_rows());
     let (costs, symptoms, unexplained) = ledger.close();
     step();

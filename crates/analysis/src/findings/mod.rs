@@ -22,11 +22,17 @@ const STEADY: f64 = 0.03;
 const MOVING: f64 = 0.06;
 /// Waiting or MPI time that must be accounted for, even if no single cause is large.
 const MUCH: f64 = 0.1;
+/// Where there is that much waiting, any cause is reported from here on.
+const AMID_MUCH: f64 = 0.02;
 
 /// Beside a larger one, a cause needs this share of the waiting.
 const SECONDARY: f64 = 0.08;
 /// With more than this share unmatched or unrecorded, little waiting found proves nothing.
 const DOUBTFUL: f64 = 0.1;
+
+/// The notices by which a loader says that it could not give all communication.
+const HIDDEN_WAITING: [&str; 3] =
+    ["calls_without_records", "doubtful_pairs", "requests_not_completed"];
 
 /// Whether a delay in this path only means that a rank was slow to start.
 pub(crate) fn is_startup(tree: &CallTree, path: u32) -> bool {
@@ -69,11 +75,12 @@ pub(crate) fn find(run: &Run, summary: &Summary, names: &Names, report: &Report)
     let mut findings = Vec::new();
     for cause in causes.costliest(MOST_CAUSES) {
         let (cost, context) = (seconds(cause.cost), causes.context(&cause));
-        let is_large = cost >= total * if context.is_steady { STEADY } else { MOVING };
-        let is_prominent = cost >= SECONDARY * waiting;
-        if is_large && (is_prominent || cost >= MOVING * total)
-            || is_prominent && waiting >= MUCH * total
-        {
+        let least = match (waiting >= MUCH * total, context.is_steady) {
+            (true, _) => AMID_MUCH,
+            (false, true) => STEADY,
+            (false, false) => MOVING,
+        };
+        if cost >= MOVING * total || cost >= least * total && cost >= SECONDARY * waiting {
             findings.push(causes.describe(&cause, &context, total * 1e9));
         }
     }
@@ -81,9 +88,12 @@ pub(crate) fn find(run: &Run, summary: &Summary, names: &Names, report: &Report)
         findings.push(overall::scattered(&causes, report, waiting));
     }
 
-    let is_unmatched = summary.unmatched_share > DOUBTFUL;
-    let is_doubtful = is_unmatched || efficiency.unrecorded_seconds > DOUBTFUL * total;
+    // Waiting that was not found is among the time in MPI, and matters only if that is large.
     let is_efficient = efficiency.mpi_seconds < MUCH * total;
+    let is_unmatched = summary.unmatched_share > DOUBTFUL
+        || run.notices.iter().any(|notice| HIDDEN_WAITING.contains(&notice.code));
+    let is_doubtful =
+        is_unmatched && !is_efficient || efficiency.unrecorded_seconds > DOUBTFUL * total;
     // Of a job that was cut short, little can be said as a whole.
     let is_open = findings.is_empty() && report.run.complete;
     if is_open && is_doubtful {

@@ -25,7 +25,7 @@ pub(super) fn mpi_time(causes: &Causes, report: &Report, is_doubtful: bool) -> O
     let calls = calls.fold(0, |sum: u64, row| sum.saturating_add(row.count));
 
     let what = match is_doubtful {
-        true => "that is not known to be waiting: not all communication could be matched",
+        true => "that may include waiting, since not all communication could be matched",
         false => "that is not waiting for a late rank, but the cost of communication itself",
     };
     let message = format!(

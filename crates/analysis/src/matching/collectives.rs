@@ -156,8 +156,11 @@ impl Instances {
                     _ if members.is_none_or(|c| c.members.len() < 2) => return,
                     _ => (collective.comm.0, advance(collective.comm, 1)),
                 };
-                let slot =
-                    comm.wrapping_mul(0x9E37_79B1).wrapping_add(number) as usize % slots.len();
+                // Neighbours in time go together while that keeps a round small.
+                let run = (BATCH / members.map_or(BATCH, |c| c.members.len().max(1))).clamp(1, 256)
+                    as u32;
+                let turn = if comm == LIFETIME { number } else { number / run };
+                let slot = comm.wrapping_mul(0x9E37_79B1).wrapping_add(turn) as usize % slots.len();
                 slots[slot].push((end, number));
             });
             let is_stopped = partition.is_stopped(process.0.rank.0);
