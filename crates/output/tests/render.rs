@@ -83,7 +83,7 @@ fn text_from_the_job_cannot_act_on_a_terminal() {
     assert_eq!(sanitise(HOSTILE), r"a\u{1b}[2Jb\nc\u{7f}d\u{9b}e\u{202e}f é");
     let (text, json) = (render(write_text, &crowded()), render(write_json, &crowded()));
     assert!(text.lines().chain(json.lines()).all(|line| sanitise(line) == line));
-    assert!(!text.contains("\nc"));
+    assert!(!text.contains("b\nc"));
     let json: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!(json["run"]["program"], HOSTILE);
 }

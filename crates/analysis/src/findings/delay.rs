@@ -14,7 +14,7 @@ const NOTABLE: f64 = 0.2;
 impl Causes<'_> {
     /// `total` is the time of all ranks, in nanoseconds.
     pub fn describe(&self, cause: &Cause, context: &Context, total: f64) -> Finding {
-        let ranks = describe_ranks(&cause.ranks);
+        let ranks = name_ranks(&cause.ranks);
         let cost = format!("{} of waiting", duration(cause.cost));
         let cost = format!(
             "{cost} ({} of all ranks' time)",
@@ -74,16 +74,23 @@ impl Causes<'_> {
         let waiters = bulk(rows.map(|row| (row.rank, row.time)));
         let sites: Vec<_> = sites.into_iter().map(|site| site.0).collect();
         let spread = match cause.long_term / cause.cost {
+            share if share >= 0.95 => "; nearly all of it is passed on through other waits".into(),
             share if share >= NOTABLE => {
                 format!("; {} of it is passed on through other waits", describe_share(share))
             }
             _ => String::new(),
         };
         (!waiters.is_empty()).then(|| {
-            let (sites, waiters) = (sites.join(" and "), describe_ranks(&waiters));
+            let (sites, waiters) = (sites.join(" and "), name_ranks(&waiters));
             format!("The waiting shows up at {sites}, on {waiters}{spread}.")
         })
     }
+}
+
+/// Ranks that make no short list are only counted.
+fn name_ranks(ranks: &[u32]) -> String {
+    let ranges = ranks.chunk_by(|a, b| a + 1 == *b).count();
+    if ranges > 6 { format!("{} ranks", ranks.len()) } else { describe_ranks(ranks) }
 }
 
 /// The folders of a source file make a line long and say little.
