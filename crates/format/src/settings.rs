@@ -1,7 +1,8 @@
 //! What the command line tells the probe, through the job's environment.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 
 const FOLDER: &str = "LAGGARD_OUTPUT";
 const SAMPLING: &str = "LAGGARD_SAMPLING";
@@ -33,8 +34,35 @@ pub struct Settings {
     pub summary: bool,
 }
 
+/// Whether a byte arrives unchanged on another host, with or without shells on the way.
+pub fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"/._-+=:,@%".contains(&byte)
+}
+
+/// Writes all other bytes as in a URL.
+fn escape(path: &Path) -> String {
+    let written = |&byte: &u8| match is_plain(byte) && byte != b'%' {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02x}"),
+    };
+    path.as_os_str().as_encoded_bytes().iter().map(written).collect()
+}
+
+fn unescape(text: &[u8]) -> PathBuf {
+    let mut parts = text.split(|&byte| byte == b'%');
+    let mut path = parts.next().unwrap_or_default().to_vec();
+    for part in parts {
+        let digits = part.get(..2).and_then(|digits| str::from_utf8(digits).ok());
+        match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) => path.extend([byte].iter().chain(&part[2..])),
+            None => path.extend(b"%".iter().chain(part)),
+        }
+    }
+    OsString::from_vec(path).into()
+}
+
 impl Settings {
-    /// The environment variables that carry these settings.
+    /// The environment variables that carry these settings. Their values are all [plain](is_plain).
     pub fn to_environment(&self) -> Vec<(&'static str, OsString)> {
         let sampling = match self.sampling {
             Sampling::Auto => "auto",
@@ -42,7 +70,7 @@ impl Settings {
             Sampling::Off => "off",
         };
         vec![
-            (FOLDER, self.folder.clone().into()),
+            (FOLDER, escape(&self.folder).into()),
             (SAMPLING, sampling.into()),
             (MAX_SIZE, self.max_size.map_or("auto".into(), |size| size.to_string().into())),
             (SUMMARY, u8::from(self.summary).to_string().into()),
@@ -53,7 +81,7 @@ impl Settings {
     pub fn from_environment() -> Option<Settings> {
         let text = |name| std::env::var(name).unwrap_or_default();
         Some(Settings {
-            folder: std::env::var_os(FOLDER)?.into(),
+            folder: unescape(std::env::var_os(FOLDER)?.as_encoded_bytes()),
             sampling: match text(SAMPLING).as_str() {
                 "timer" => Sampling::Timer,
                 "off" => Sampling::Off,

@@ -31,7 +31,7 @@ impl Launch {
         Launch {
             rank: number(&ranks, "SLURM_PROCID"),
             size: number(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"], "SLURM_STEP_NUM_TASKS"),
-            job: ["PMIX_NAMESPACE", "PALS_APID"]
+            job: ["PMIX_NAMESPACE", "PALS_APID", "I_MPI_HYDRA_UUID"]
                 .into_iter()
                 .find_map(&variable)
                 .or_else(|| variable("PMI_RANK").and_then(|_| hydra_job(machine)))
@@ -73,6 +73,7 @@ mod tests {
         check(batch, (None, None, None));
         check(&step, (Some(1), Some(4), Some("9.2")));
         check(&format!("{step} PMI_RANK=5 PMI_SIZE=8"), (Some(5), Some(8), Some("node1:4711")));
+        check("PMI_RANK=0 I_MPI_HYDRA_UUID=d9-8f", (Some(0), None, Some("d9-8f")));
         check(&format!("{step} PMIX_NAMESPACE=77 PMIX_RANK=3"), (Some(3), Some(4), Some("77")));
     }
 }

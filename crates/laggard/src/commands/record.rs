@@ -31,7 +31,10 @@ impl Record {
             .output
             .clone()
             .unwrap_or_else(|| folder::for_launch(&self.command, &launch));
-        folder::claim_for_rank(&folder, &launch, self.recording.overwrite)?;
+        // Launchers' names for jobs come again. That must not fail a job, so it joins the earlier one.
+        if self.recording.output.is_some() {
+            folder::claim_for_rank(&folder, &launch, self.recording.overwrite)?;
+        }
         let obstacle = match program::obstacle(&self.command[..1]) {
             Some(obstacle) => {
                 folder::leave_reason(&folder, &obstacle);

@@ -33,10 +33,10 @@ pub fn fresh(command: &[OsString]) -> PathBuf {
     names.find(|name| !is_taken(name)).unwrap_or_default().into()
 }
 
-/// A name that all ranks of one launch come to by themselves.
+/// A name that all ranks of one launch come to by themselves, also those of different programs.
 pub fn for_launch(command: &[OsString], launch: &Launch) -> PathBuf {
     match (&launch.job, launch.rank) {
-        (Some(job), _) => format!("{}-{}", base_name(&command[..1]), plain(job)).into(),
+        (Some(job), _) => format!("laggard-{}", plain(job)).into(),
         (None, Some(_)) => base_name(&command[..1]).into(),
         (None, None) => fresh(&command[..1]),
     }

@@ -1,16 +1,249 @@
 //! Getting the probe to ranks on other hosts.
+//!
+//! Hydra and `srun` pass the whole environment on unless they are told not to. Open MPI passes on
+//! only what it is told to, and its ways of being told (`-x`, `mca_base_env_list`, tune files)
+//! refuse or override one another. So the variables go into the command that starts its daemons,
+//! whose ranks inherit them; that works as well for an `mpirun` inside a script.
 
-use std::ffi::OsString;
+use std::env::{var, var_os};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Hydra and `srun` pass the whole environment on. Open MPI passes on only what it is told to.
+use laggard_format::settings::is_plain;
+
+use super::program::executables;
+
+const PRELOAD: &str = "LD_PRELOAD";
+const LAUNCHERS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "srun"];
+
+/// For Open MPI 4 and 5: the prefix of parameters in the environment, the parameter, and the daemon.
+const AGENTS: [(&str, &str, &str); 2] =
+    [("OMPI_MCA_", "orte_launch_agent", "orted"), ("PRTE_MCA_", "prte_launch_agent", "prted")];
+
+/// What every rank must have in its environment.
+struct Needs {
+    variables: Vec<(String, String)>,
+    probe: String,
+}
+
+/// Extends a command that has been given the probe's variables and nothing else yet.
 pub fn reach_remote_ranks(command: &mut Command) {
-    const LIST: &str = "OMPI_MCA_mca_base_env_list";
-    // Open MPI refuses the list together with -x.
-    if command.get_args().any(|argument| argument == "-x") {
-        return;
+    let mut set: Vec<(OsString, OsString)> =
+        command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect();
+    let Some(needs) = Needs::of(&set) else { return };
+    let mut words: Vec<OsString> =
+        [command.get_program()].into_iter().chain(command.get_args()).map(Into::into).collect();
+
+    let files = parameter_files(&words);
+    for (prefix, parameter, daemon) in AGENTS {
+        let name = format!("{prefix}{parameter}");
+        let own = var(&name).ok().or_else(|| files.iter().find_map(|f| setting(f, parameter)));
+        let agent = needs.agent(own.as_deref().unwrap_or(daemon), daemon);
+        set.extend(agent.map(|agent| (name.into(), agent.into())));
     }
-    let own = command.get_envs().map(|(name, _)| name.to_owned());
-    let names: Vec<OsString> = std::env::var_os(LIST).into_iter().chain(own).collect();
-    command.env(LIST, names.join(";".as_ref()));
+    // `sbatch --export` leaves these behind for every `srun` of its script.
+    for name in ["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"] {
+        set.extend(var(name).ok().map(|list| (name.into(), needs.exports(&list).into())));
+    }
+    needs.amend(&mut words, |word| executables(&[word.into()]).next().is_some());
+    *command = Command::new(&words[0]);
+    command.args(&words[1..]).envs(set);
+}
+
+impl Needs {
+    fn of(set: &[(OsString, OsString)]) -> Option<Needs> {
+        let is_inherited = |name: &OsString| {
+            name.as_encoded_bytes().starts_with(b"LAGGARD_") && set.iter().all(|own| own.0 != *name)
+        };
+        let all = set.iter().cloned().chain(std::env::vars_os().filter(|v| is_inherited(&v.0)));
+        let mut variables: Vec<(String, String)> =
+            all.filter_map(|(n, v)| Some((n.into_string().ok()?, v.into_string().ok()?))).collect();
+        let preload = &mut variables.iter_mut().find(|(name, _)| name == PRELOAD)?.1;
+        *preload = preload.replace(' ', ":");
+        let probe = preload.split(':').next()?.to_owned();
+        Some(Needs { variables, probe })
+    }
+
+    /// The command for Open MPI's daemon, given the user's. It may or may not pass through a shell,
+    /// so nothing in it can be quoted. A command of unknown form is left alone.
+    fn agent(&self, own: &str, daemon: &str) -> Option<String> {
+        let settings = self.variables.iter().map(|(name, value)| format!("{name}={value}"));
+        let settings: Vec<_> = settings.filter(|setting| setting.bytes().all(is_plain)).collect();
+        let mut words: Vec<&str> = own.split_whitespace().collect();
+        let at = words.iter().position(|word| Path::new(word).ends_with(daemon));
+        let at = at.or((words.len() == 1).then_some(0))?;
+        words.splice(at..at, ["env"].into_iter().chain(settings.iter().map(String::as_str)));
+        Some(words.join(" "))
+    }
+
+    /// Slurm's list of variables to export, given the user's.
+    fn exports(&self, own: &str) -> String {
+        let is = |item: &str, keyword| item.eq_ignore_ascii_case(keyword);
+        let mut items: Vec<&str> = own.split(',').collect();
+        if !items.iter().any(|item| is(item, "ALL")) {
+            items.retain(|item| !is(item, "NONE") && !is(item, "NIL"));
+            let is_set = |name| own.split(',').any(|item| item.split('=').next() == Some(name));
+            items.extend(self.variables.iter().map(|v| v.0.as_str()).filter(|&name| !is_set(name)));
+        }
+        self.keep_probe(&items.join(","))
+    }
+
+    /// Puts the probe first in each `LD_PRELOAD=…` of an option's value.
+    fn keep_probe(&self, text: &str) -> String {
+        let assignment = format!("{PRELOAD}=");
+        let amended = |item: &str| match item.strip_prefix(&assignment) {
+            Some(own) => format!("{assignment}{}:{own}", self.probe),
+            None => item.to_owned(),
+        };
+        text.split_inclusive([',', ';']).map(amended).collect()
+    }
+
+    /// Changes those of the launcher's options that would keep the probe from the ranks.
+    fn amend(&self, words: &mut Vec<OsString>, is_program: impl Fn(&OsStr) -> bool) {
+        let Some(launcher) = words.iter().position(|word| is_launcher(word)) else { return };
+        let mut is_filtered = false;
+        for at in launcher_options(words, launcher, is_program) {
+            let text = |back| at.checked_sub(back).and_then(|at: usize| words[at].to_str());
+            let Some(word) = text(0) else { continue };
+            is_filtered |= ["genvnone", "envnone", "genvlist", "envlist"].contains(&option(word));
+            let amended = match (text(2).map(option), text(1).unwrap_or_default()) {
+                (Some("genv" | "env"), PRELOAD) => format!("{}:{word}", self.probe),
+                (_, "--export") => self.exports(word),
+                _ => match word.strip_prefix("--export=") {
+                    Some(list) => format!("--export={}", self.exports(list)),
+                    None => self.keep_probe(word),
+                },
+            };
+            words[at] = amended.into();
+        }
+        if is_filtered {
+            let settings = self.variables.iter().flat_map(|(name, value)| ["-genv", name, value]);
+            words.splice(launcher + 1..launcher + 1, settings.map(OsString::from));
+        }
+    }
+}
+
+/// An option's name, or nothing if the word is no option.
+fn option(word: &str) -> &str {
+    if word.starts_with('-') { word.trim_start_matches('-') } else { "" }
+}
+
+fn is_launcher(word: &OsStr) -> bool {
+    Path::new(word).file_stem().is_some_and(|name| LAUNCHERS.iter().any(|&known| name == known))
+}
+
+/// The indices of the words that are surely the launcher's and not a program's: in each part of the
+/// command, those before the first executable that is no option's value.
+fn launcher_options(
+    words: &[OsString],
+    launcher: usize,
+    is_program: impl Fn(&OsStr) -> bool,
+) -> Vec<usize> {
+    let takes_any_name = |word: &OsString| {
+        let name = option(word.to_str().unwrap_or_default());
+        ["J", "job-name", "launcher", "launcher-exec", "bootstrap", "bootstrap-exec"]
+            .contains(&name)
+            || word.as_encoded_bytes().ends_with(b"_agent")
+    };
+    // Under `srun` a colon may be the program's own.
+    let has_parts = Path::new(&words[launcher]).file_stem().is_some_and(|name| name != "srun");
+    let all: Vec<usize> = (launcher + 1..words.len()).collect();
+    let options = |part: &'_ [usize]| {
+        let starts = |&at: &usize| is_program(&words[at]) && !takes_any_name(&words[at - 1]);
+        part[..part.iter().position(starts).unwrap_or(0)].to_vec()
+    };
+    all.split(|&at| has_parts && words[at] == ":").flat_map(options).collect()
+}
+
+/// The files in which the user or the site may have set Open MPI's parameters, strongest first.
+fn parameter_files(words: &[OsString]) -> Vec<PathBuf> {
+    let lists = words.windows(2).filter(|pair| pair[0].to_str().map(option) == Some("tune"));
+    let lists = lists.filter_map(|pair| pair[1].to_str());
+    let mut files: Vec<PathBuf> = lists.flat_map(|list| list.split(',')).map(Into::into).collect();
+    let home = PathBuf::from(var_os("HOME").unwrap_or_default());
+    files.extend([".openmpi", ".prte"].map(|folder| home.join(folder).join("mca-params.conf")));
+    let launcher = words.iter().map(OsString::as_os_str).find(|word| is_launcher(word));
+    let launcher = which::which(launcher.unwrap_or("mpirun".as_ref())).ok();
+    let prefix = launcher.and_then(|path| Some(path.canonicalize().ok()?.parent()?.join("..")));
+    let folders = match prefix.map(|prefix| prefix.join("etc")).filter(|etc| etc.is_dir()) {
+        Some(own) => vec![own],
+        None => vec!["/etc/openmpi".into(), "/etc/prrte".into()],
+    };
+    for folder in folders {
+        files
+            .extend(["openmpi", "prte"].map(|name| folder.join(format!("{name}-mca-params.conf"))));
+    }
+    files
+}
+
+/// A parameter's value in a file of lines such as `name = value` or `--mca name value`.
+fn setting(file: &Path, parameter: &str) -> Option<String> {
+    let text = std::fs::read_to_string(Some(file).filter(|file| file.is_file())?).ok()?;
+    text.lines().rev().find_map(|line| {
+        let value = line.split('#').next()?.split_once(parameter)?.1;
+        Some(value.trim_matches([' ', '\t', '=', '"', '\'']).to_owned())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn needs() -> Needs {
+        let set = [(PRELOAD, "/p.so /own.so"), ("LAGGARD_OUTPUT", "/o")];
+        let mut needs = Needs::of(&set.map(|(name, value)| (name.into(), value.into()))).unwrap();
+        needs.variables.truncate(set.len());
+        needs
+    }
+
+    #[track_caller]
+    fn check(command: &str, expected: &str) {
+        let mut words = command.split(' ').map(OsString::from).collect();
+        needs().amend(&mut words, |word| word == "app" || word == "ssh");
+        assert_eq!(words.join(" ".as_ref()), expected);
+    }
+
+    #[test]
+    fn options_that_would_drop_the_probe_are_amended() {
+        check("mpirun -x LD_PRELOAD=a app", "mpirun -x LD_PRELOAD=/p.so:a app");
+        check("mpirun app : -env LD_PRELOAD a app", "mpirun app : -env LD_PRELOAD /p.so:a app");
+        check(
+            "time /bin/mpiexec.hydra -launcher ssh -genvnone app",
+            "time /bin/mpiexec.hydra -genv LD_PRELOAD /p.so:/own.so -genv LAGGARD_OUTPUT /o \
+             -launcher ssh -genvnone app",
+        );
+        check(
+            "srun -J app --export=NONE app",
+            "srun -J app --export=LD_PRELOAD,LAGGARD_OUTPUT app",
+        );
+        check(
+            "srun --export A,LD_PRELOAD=a app",
+            "srun --export A,LD_PRELOAD=/p.so:a,LAGGARD_OUTPUT app",
+        );
+    }
+
+    #[test]
+    fn all_other_words_stay() {
+        for command in [
+            "mpirun -x OLD_LD_PRELOAD=a -x LD_PRELOAD app -genvnone LD_PRELOAD=a --export=NONE",
+            "srun --export=ALL,A=b app : --export=NONE app",
+            "srun not-on-this-host --export=NONE",
+            "script --export=NONE app",
+        ] {
+            check(command, command);
+        }
+    }
+
+    #[test]
+    fn the_users_own_agent_is_kept() {
+        let (agent, env) =
+            (|own| needs().agent(own, "orted"), "env LD_PRELOAD=/p.so:/own.so LAGGARD_OUTPUT=/o");
+        assert_eq!(
+            agent("ulimit -s 9; /bin/orted -d"),
+            Some(format!("ulimit -s 9; {env} /bin/orted -d"))
+        );
+        assert_eq!(agent("wrapper"), Some(format!("{env} wrapper")));
+        assert_eq!(agent("cd /; wrapper"), None);
+    }
 }

@@ -17,7 +17,7 @@ use laggard_format::settings::{self, Settings};
 /// The options that `run` and `record` share.
 #[derive(clap::Args, Default)]
 pub struct Recording {
-    /// The folder for the recording [default: laggard-PROGRAM, with a number if needed]
+    /// The folder for the recording [default: laggard-PROGRAM, or after a launcher laggard-JOB]
     #[arg(short, long, value_name = "DIR")]
     pub output: Option<PathBuf>,
     /// Replace a recording that is in the folder

@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use laggard_format::settings::is_plain;
 use rustix::fs::StatVfsMountFlags;
 
 const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
@@ -37,10 +38,9 @@ pub fn unpack(recording: &Path) -> Result<PathBuf> {
 }
 
 fn unpack_in(folder: &Path, user: u32) -> io::Result<PathBuf> {
-    // The loader splits its list at these, and expands what follows a dollar.
-    if folder.is_relative()
-        || folder.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte))
-    {
+    // The loader splits its list at colons, and launchers theirs at commas.
+    let is_safe = |&byte: &u8| is_plain(byte) && !b":,".contains(&byte);
+    if folder.is_relative() || !folder.as_os_str().as_bytes().iter().all(is_safe) {
         return Err(io::Error::other("LD_PRELOAD cannot hold this path"));
     }
     DirBuilder::new().recursive(true).mode(0o755).create(folder)?;

@@ -61,7 +61,7 @@ pub fn command(words: &[OsString]) -> Result<Command, CannotStart> {
 }
 
 /// The words that name executables. A launcher also finds them in the working folder.
-fn executables(words: &[OsString]) -> impl Iterator<Item = PathBuf> {
+pub(super) fn executables(words: &[OsString]) -> impl Iterator<Item = PathBuf> {
     words.iter().filter_map(|word| {
         which::which(word).or_else(|_| which::which(Path::new(".").join(word))).ok()
     })

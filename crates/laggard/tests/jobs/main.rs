@@ -2,4 +2,6 @@
 
 mod causes;
 mod harness;
+mod hosts;
 mod report;
+mod testbed;
