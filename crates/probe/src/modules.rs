@@ -223,8 +223,8 @@ pub fn refresh() {
 fn located(module: &Module, since: u64) -> Module {
     let mut module = Module { since, ..module.clone() };
     if !module.path.starts_with('/') {
-        module.path =
-            laggard_host::Machine::local().mapped_file(module.start).unwrap_or(module.path);
+        let file = laggard_host::Machine::local().mapped_file(module.start);
+        module.path = file.filter(|file| file.starts_with('/')).unwrap_or(module.path);
     }
     if module.build_id.is_empty() {
         module.stamp =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laggard_model::{CallTree, PathId};
+use laggard_model::{CallTree, PathId, Process};
 use rustc_hash::FxHashMap;
 
 use super::blame::{Blame, Manner};
@@ -106,6 +106,29 @@ impl<'a> Causes<'a> {
             manner: (manner, part / cost),
             kind: WaitKind::from_code(kind),
         })
+    }
+
+    /// Where only totals were kept: the function whose longest time on a rank is furthest above its
+    /// mean, and by how much.
+    pub fn most_uneven(&self, processes: &[Process]) -> Option<(&'a str, f64)> {
+        let mut times = BTreeMap::<&str, (f64, f64)>::new();
+        for process in processes {
+            let computed = process.undetailed.iter().filter_map(|&(path, time)| {
+                let manner = self.blames[path.index()].manner;
+                let subject = self
+                    .subject(path.0)
+                    .filter(|_| ![Manner::Mpi, Manner::Unsampled].contains(&manner));
+                Some((subject?, time as f64))
+            });
+            for (function, time) in ranked(computed) {
+                let (longest, sum) = times.entry(function).or_default();
+                (*longest, *sum) = (longest.max(time), *sum + time);
+            }
+        }
+        let ranks = processes.len() as f64;
+        largest(
+            times.into_iter().map(|(function, (longest, sum))| (function, longest - sum / ranks)),
+        )
     }
 
     pub fn context(&self, cause: &Cause) -> Context {

@@ -101,7 +101,8 @@ pub(crate) fn find(run: &Run, summary: &Summary, names: &Names, report: &Report)
         let useful =
             ranks.map(|(process, own)| (process.rank.0, own.useful as f64 / own.known as f64));
         let is_uneven = efficiency.load_balance.is_some_and(|balance| balance < 1.0 - MUCH);
-        findings.extend(overall::uneven(report, useful).filter(|_| is_uneven));
+        let finding = overall::uneven(report, useful, causes.most_uneven(&run.processes));
+        findings.extend(finding.filter(|_| is_uneven));
     } else if is_open {
         findings.push(overall::balanced(report, waiting, is_efficient));
     }

@@ -90,20 +90,35 @@ pub(super) fn scattered(causes: &Causes, report: &Report, waiting: f64) -> Findi
 pub(super) fn uneven(
     report: &Report,
     useful: impl Iterator<Item = (u32, f64)> + Clone,
+    function: Option<(&str, f64)>,
 ) -> Option<Finding> {
     let efficiency = &report.efficiency;
     let (mean, most) = (efficiency.parallel?, efficiency.communication?);
     let ranks = bulk(useful.map(|(rank, share)| (rank, share - mean)).filter(|rank| rank.1 > 0.0));
+    let (cause, advice) = match function {
+        Some((function, excess)) => (
+            format!(
+                "The largest difference is in {function}: {} more than on the average rank.",
+                duration(excess)
+            ),
+            "Spread that work more evenly. A recording in full detail shows who waits for it.",
+        ),
+        None => (
+            "The input does not show which function holds it.".to_owned(),
+            "Record the job in full detail with `laggard run` to find the function.",
+        ),
+    };
     Some(Finding {
         kind: "load_imbalance",
+        function: function.map(|(function, _)| function.to_owned()),
         message: format!(
             "The work is uneven: the busiest rank is outside MPI for {} of the time, the average \
-             rank for {}. The most work is on {}. The input does not show which function holds it.",
+             rank for {}. The most work is on {}. {cause}",
             describe_share(most),
             describe_share(mean),
             laggard_model::describe_ranks(&ranks),
         ),
-        advice: "Record the job in full detail with `laggard run` to find the function.".to_owned(),
+        advice: advice.to_owned(),
         ranks,
         seconds: crate::words::seconds(
             (most - mean) * efficiency.seconds * 1e9 * f64::from(report.run.ranks),

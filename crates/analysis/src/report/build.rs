@@ -46,6 +46,11 @@ pub(crate) fn build(run: &Run, summary: Summary) -> Report {
     report.waits = waits(delays.waiting, &mut names);
     report.delays = costs(delays.costs, &mut names);
     report.critical_path = path_rows(delays.critical_path, &mut names);
+    let undetailed = run.processes.iter().flat_map(|process| {
+        let rank = process.rank.0;
+        process.undetailed.iter().map(move |&(path, time)| PathTime { time, rank, path: path.0 })
+    });
+    report.undetailed = path_rows(undetailed.collect(), &mut names);
     report
 }
 

@@ -42,6 +42,8 @@ pub struct Report {
     pub critical_path: Vec<PathRow>,
     /// The call paths that take longer on the critical path than on the average rank.
     pub critical_imbalance: Vec<ImbalanceRow>,
+    /// Where the time went while only totals and samples were kept.
+    pub undetailed: Vec<PathRow>,
     /// Always empty: no input has threads' use of resources.
     pub threads: [(); 0],
     /// Always empty: no input has the MPI library's use of memory.

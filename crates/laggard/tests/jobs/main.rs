@@ -1,7 +1,14 @@
 //! The command line on real MPI jobs. The programs that they run are in `tests/programs`.
 
+mod abi;
 mod causes;
+mod counts;
+mod endings;
+mod harm;
 mod harness;
 mod hosts;
+mod input;
+mod names;
 mod report;
 mod testbed;
+mod waits;

@@ -1,0 +1,2 @@
+/* A program without MPI. */
+int main(void) { return 0; }
