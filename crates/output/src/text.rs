@@ -18,6 +18,8 @@ const MOST_FRAMES: usize = 6;
 /// A C++ name can be pages long. The JSON report has it whole.
 const LONGEST_WORD: usize = 120;
 const LONGEST_PARAGRAPH: usize = 900;
+const OFFSETS: &str = "A name with +0x is an offset in a binary that has no symbols. Use one that is \
+                       not stripped, or give its debug files with --debug-dir.";
 
 /// Writes how efficient the run was, what it lost, why, and what to try.
 pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
@@ -63,6 +65,9 @@ fn compose(report: &Report, in_full: usize) -> String {
         page.paragraph("Note: ", &notice.message);
     }
     page.more("Note: ", report.notices.len().saturating_sub(MOST_NOTICES), "note");
+    if page.0.contains("+0x") && report.notices.iter().all(|note| note.code != "missing_symbols") {
+        page.paragraph("Note: ", OFFSETS);
+    }
     page.0
 }
 

@@ -96,3 +96,11 @@ fn a_crowded_report_is_cut_short_and_says_so() {
         assert!(text.contains(part), "no {part:?} in\n{text}");
     }
 }
+
+#[test]
+fn offsets_in_place_of_names_are_explained() {
+    let mut report = chain();
+    assert!(!render(write_text, &report).contains("--debug-dir"));
+    report.findings[0].message = "pw.x+0x4a26f0 on rank 0 causes 1 s of waiting.".into();
+    assert!(render(write_text, &report).contains("--debug-dir"));
+}

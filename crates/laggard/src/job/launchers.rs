@@ -81,7 +81,7 @@ impl Needs {
     fn exports(&self, own: &str) -> String {
         let is = |item: &str, keyword| item.eq_ignore_ascii_case(keyword);
         let mut items: Vec<&str> = own.split(',').collect();
-        if !items.iter().any(|item| is(item, "ALL")) {
+        if !own.is_empty() && !items.iter().any(|item| is(item, "ALL")) {
             items.retain(|item| !is(item, "NONE") && !is(item, "NIL"));
             let is_set = |name| own.split(',').any(|item| item.split('=').next() == Some(name));
             items.extend(self.variables.iter().map(|v| v.0.as_str()).filter(|&name| !is_set(name)));

@@ -43,6 +43,11 @@ fn run_reaches_remote_ranks_and_keeps_the_users_own_variables() {
     let Some(testbed) = Testbed::up() else { return };
     on_each_mpi(|mpi| {
         let own_preload = "own=1 preload=1";
+        // Intel MPI cannot do without these two.
+        let kept =
+            "-genv FI_PROVIDER_PATH $FI_PROVIDER_PATH -genv LD_LIBRARY_PATH $LD_LIBRARY_PATH";
+        let without_environment =
+            format!("$MPIRUN -genvnone ${{I_MPI_ROOT:+{kept}}} -genv OWN 1 -n 2 $APP environment");
         let cases: &[_] = match is_open_mpi(mpi) {
             true => &[
                 ("sh -c 'OWN=1 $MPIRUN -x OWN -n 2 $APP environment'", "own=1"),
@@ -53,7 +58,7 @@ fn run_reaches_remote_ranks_and_keeps_the_users_own_variables() {
             ],
             false => &[
                 ("sh -c 'OWN=1 $MPIRUN -n 1 $APP environment : -n 1 $APP environment'", "own=1"),
-                ("$MPIRUN -genvnone -genv OWN 1 -n 2 $APP environment", "own=1"),
+                (&without_environment, "own=1"),
                 (
                     "$MPIRUN -genv OWN 1 -genv LD_PRELOAD libanl.so.1 -n 2 $APP environment",
                     own_preload,
@@ -177,6 +182,19 @@ fn a_shifted_monotonic_clock_and_folders_on_local_disks_do_no_harm() {
     let report = outcome.report();
     assert_eq!(report.0["run"]["complete"], true);
     check_waits(&outcome, &report, 2);
+}
+
+#[test]
+fn a_host_that_cannot_see_the_probe_runs_its_ranks_all_the_same() {
+    let Some(testbed) = Testbed::up() else { return };
+    let script = "export XDG_CACHE_HOME=$PWD/disk
+                  $LAGGARD run -o out -- $MPIRUN -n 2 $APP environment
+                  $MPIRUN -x XDG_CACHE_HOME -n 2 $LAGGARD record -o whole -- $APP environment";
+    let outcome =
+        testbed.run(&Mpi::debian("openmpi"), 2, "TESTBED_LOCAL=$PWD/disk", script).succeeded();
+    assert_eq!(outcome.stdout.matches("own=").count(), 4);
+    assert!(outcome.report().0["notices"][0]["message"].to_string().contains("`laggard record`"));
+    Report::of(&outcome.folder.path().join("whole"), &[]).whole();
 }
 
 #[test]

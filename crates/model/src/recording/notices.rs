@@ -93,7 +93,8 @@ pub(super) fn about(ranks: &[Replayed], world_size: u32) -> Vec<Notice> {
     if !missing.is_empty() {
         let message = format!(
             "Nothing is recorded of {}, so waiting for that part of the job is not seen. If the \
-             folder is on each node's own disk, copy all rank-N.laggard files into one.",
+             folder is on each node's own disk, copy all rank-N.laggard files into one. If those \
+             ranks have none, the probe did not reach them: put `laggard record` after the launcher.",
             describe_ranks(&missing)
         );
         notices.push(Notice::new("missing_ranks", message));
