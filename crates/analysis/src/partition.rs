@@ -32,7 +32,7 @@ pub(crate) struct Worker<'a, E> {
     pub exchange: E,
     /// The lowest rank of each worker but the first.
     boundaries: Vec<u32>,
-    /// The ranks of all workers that end early, in order.
+    /// The ranks of all workers that end early, or whose detail does, in order.
     stopped: Vec<u32>,
 }
 
@@ -40,7 +40,9 @@ impl<'a, E: Exchange> Worker<'a, E> {
     pub fn new(definitions: &'a Definitions, processes: &[Process], exchange: E) -> Self {
         let lowest = processes.first().map_or(u32::MAX, |process| process.rank.0);
         let boundaries = exchange.all_gather(&[lowest]).split_off(1);
-        let stopped = processes.iter().filter(|process| process.ending != Ending::Finished);
+        let stopped = processes
+            .iter()
+            .filter(|process| process.ending != Ending::Finished || !process.undetailed.is_empty());
         let stopped = exchange.all_gather(&stopped.map(|p| p.rank.0).collect::<Vec<_>>());
         Worker { definitions, exchange, boundaries, stopped }
     }

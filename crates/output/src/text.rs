@@ -151,6 +151,9 @@ impl Page {
             let share = describe_share(seconds / efficiency.total_seconds);
             format!("{}, {share} of all ranks' time", describe_seconds(seconds))
         };
+        if efficiency.unrecorded_seconds > 0.99 * efficiency.total_seconds {
+            return self.paragraph("Lost to waiting:  ", "not measured");
+        }
         let mut waiting = part(efficiency.waiting_seconds);
         if efficiency.startup_waiting_seconds > 0.01 * efficiency.total_seconds {
             let startup = describe_seconds(efficiency.startup_waiting_seconds);
@@ -182,8 +185,8 @@ impl Page {
     fn stopped(&mut self, group: &StoppedRanks) {
         self.paragraph("- ", &group.message);
         for frame in group.stack.iter().rev().take(MOST_FRAMES) {
-            let source =
-                frame.source.as_ref().map_or(String::new(), |source| format!(" ({source})"));
+            let file = frame.source.as_ref().and_then(|source| source.rsplit('/').next());
+            let source = file.map_or(String::new(), |file| format!(" ({file})"));
             self.paragraph("    in ", &format!("{}{source}", frame.function));
         }
         self.more("    ", group.stack.len().saturating_sub(MOST_FRAMES), "frame");

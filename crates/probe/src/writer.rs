@@ -86,6 +86,14 @@ pub fn finish(cause: Cause, frames: &[u64]) {
     recorder::stop();
 }
 
+static IS_URGENT: AtomicBool = AtomicBool::new(false);
+
+/// Has everything written now rather than at the end of the period.
+pub fn hurry(recorder: &Recorder) {
+    IS_URGENT.store(true, Release);
+    recorder.wake_writer();
+}
+
 /// Tells the user why the job is not recorded: now, and in the report. One rank speaks for all.
 pub fn leave_reason(folder: &Path, reason: &str) {
     match File::create_new(folder.join(REASON_FILE)) {
@@ -142,7 +150,7 @@ impl Writer {
             let wait = due.saturating_duration_since(Instant::now());
             std::thread::park_timeout(wait.min(self.blocked.interval()));
             let (end, faulted) = (ENDING.get(), FAULTED.load(Relaxed));
-            let is_due = Instant::now() >= due;
+            let is_due = IS_URGENT.swap(false, Acquire) || Instant::now() >= due;
             self.blocked.take_turn(self.recorder, is_due);
             if is_due || end.is_some() || faulted {
                 self.collect(end.is_some());

@@ -31,8 +31,14 @@ const SECONDARY: f64 = 0.08;
 const DOUBTFUL: f64 = 0.1;
 
 /// The notices by which a loader says that it could not give all communication.
-const HIDDEN_WAITING: [&str; 3] =
-    ["calls_without_records", "doubtful_pairs", "requests_not_completed"];
+const HIDDEN_WAITING: [&str; 6] = [
+    "calls_without_records",
+    "doubtful_pairs",
+    "requests_not_completed",
+    "mpi_sessions",
+    "spawned_processes",
+    "unknown_communicator",
+];
 
 /// Whether a delay in this path only means that a rank was slow to start.
 pub(crate) fn is_startup(tree: &CallTree, path: u32) -> bool {

@@ -108,7 +108,7 @@ fn a_pause_leaves_calls_out_and_later_ones_are_still_paired_rightly() {
         let report = outcome.report();
         assert_eq!(report.notices(), ["recording_paused", "unmatched_collectives"]);
         assert_eq!([0, 1].map(|rank| report.calls(rank, "MPI_Send").0), [1, 20_002]);
-        assert!(report.cost_on(1, "late", "late_sender") > 0.1);
+        assert!(report.waiting(0, "MPI_Wait", "late_sender") > 0.1);
         assert!(report.cost_on(1, "late", "wait_at_barrier") > 0.1);
         let size = |name| outcome.recording().join(name).metadata().unwrap().len();
         assert!(size("rank-0.laggard") < size("rank-1.laggard") / 5);

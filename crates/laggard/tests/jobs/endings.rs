@@ -90,6 +90,14 @@ fn over_100_million_calls_memory_is_flat_and_totals_stay_exact_past_the_size_lim
 }
 
 #[test]
+fn the_time_before_the_size_limit_keeps_its_waiting_and_causes() {
+    let report = Mpi::any().job("causes.c").args("stream").options("--max-size 300kB").report();
+    assert!(report.notices().contains(&"size_limit"));
+    assert!(report.cost_on(1, "imbalanced", "late_sender") > 0.1);
+    assert_eq!(report.calls(1, "MPI_Send"), (40_000, 160_000));
+}
+
+#[test]
 fn a_call_takes_at_most_12_bytes_and_none_is_dropped() {
     on_each_mpi(|mpi| {
         let outcome = mpi

@@ -53,7 +53,7 @@ impl Mpi {
                 "mpicxx",
                 &["-Wall", "-Wextra", "-Werror", "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"],
             ),
-            _ => ("mpif90", &["-Wall", "-Wno-unused-parameter"]),
+            _ => ("mpif90", &["-Wall", "-Werror", "-Wno-unused-parameter"]),
         };
         compile(&self.tool(compiler), source, &[lints, flags].concat())
     }

@@ -60,6 +60,17 @@ FUNCTION void chain(void) {
     }
 }
 
+/* Many small messages one way, so that the ranks' files fill at different times. */
+FUNCTION void stream(void) {
+    for (int step = 0, word = 0; step < 40; step++) {
+        if (rank == 1) imbalanced(20);
+        for (int i = 0; i < 1000; i++)
+            if (rank == 1) MPI_Send(&word, 1, MPI_INT, 0, 0, WORLD);
+            else MPI_Recv(&word, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE), MPI_Barrier(MPI_COMM_SELF);
+        MPI_Barrier(WORLD);
+    }
+}
+
 int main(int argc, char **argv) {
     start();
     CASE(fixed);
@@ -68,5 +79,6 @@ int main(int argc, char **argv) {
     CASE(sleeper);
     CASE(writer);
     CASE(chain);
+    CASE(stream);
     return MPI_Finalize();
 }

@@ -27,6 +27,8 @@ impl Sampled {
     }
 }
 
+type StackIds = FxHashMap<Box<[u64]>, u32>;
+
 struct Entry {
     stack: Stack,
     whole: bool,
@@ -39,7 +41,8 @@ struct Entry {
 #[derive(Default)]
 pub(super) struct Samples {
     entries: Vec<Entry>,
-    ids: FxHashMap<(usize, bool), FxHashMap<Box<[u64]>, u32>>,
+    /// By era, and whether the stacks are whole.
+    ids: FxHashMap<(usize, bool), StackIds>,
     grafts: FxHashMap<(u32, u32), u32>,
     paths: FxHashMap<(u32, Option<PathId>), PathId>,
 }

@@ -191,6 +191,8 @@ fn source(place: &Place) -> Option<SourceLine> {
     place.source.clone().map(|(file, line)| SourceLine { file, line })
 }
 
+type Named = (Arc<[Place]>, Origin);
+
 /// Names the addresses of one rank.
 pub(super) struct Namer<'a> {
     tables: &'a Tables,
@@ -198,7 +200,8 @@ pub(super) struct Namer<'a> {
     modules: Vec<(Module, Origin)>,
     /// The times at which addresses went to another module.
     eras: Vec<u64>,
-    known: FxHashMap<(u64, usize), (Arc<[Place]>, Origin)>,
+    /// By address and era.
+    known: FxHashMap<(u64, usize), Named>,
 }
 
 impl<'a> Namer<'a> {

@@ -4,11 +4,13 @@
 pub mod absent;
 mod loader;
 pub mod next;
+mod sleeps;
 mod threads;
 
 /// Runs as the probe is loaded, into any process of the job.
 pub fn prepare() {
     // It may first be needed in a signal handler, where it could not be looked up.
     crate::sampling::signals::SIGACTION.get();
+    sleeps::prepare();
     absent::withdraw(false);
 }

@@ -114,11 +114,11 @@ impl Walk {
     }
 
     fn read(&self, address: u64) -> Result<u64, Stop> {
-        if address < self.readable.start || address.saturating_add(8) > self.readable.end {
+        if !self.readable.contains(&address) || !address.is_multiple_of(8) {
             return Err(Stop::Lost);
         }
         // SAFETY: a stack is mapped from its pointer to its top.
-        Ok(unsafe { std::ptr::read_volatile(address as *const [u8; 8]) }).map(u64::from_ne_bytes)
+        Ok(unsafe { (address as *const u64).read_volatile() })
     }
 
     fn step(&mut self, rule: Rule, depends: &mut impl FnMut(Dependency)) -> Result<(), Stop> {

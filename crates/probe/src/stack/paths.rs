@@ -108,7 +108,7 @@ impl Paths {
             let mut walk = Walk::new(caller, false, bounds);
             let (depth, stop) =
                 paths.unwinder.collect(&mut walk, &mut frames, &mut |on| match on {
-                    Dependency::Word(address, word) => paths.words.push((address & !7, word)),
+                    Dependency::Word(address, word) => paths.words.push((address, word)),
                     Dependency::FramePointer => frame_pointer = caller.frame,
                 });
             (depth, stop, frame_pointer)

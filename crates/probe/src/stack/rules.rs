@@ -105,8 +105,8 @@ pub fn function_start(address: u64) -> Option<u64> {
 impl Entry {
     fn find(code: &modules::Code, address: u64) -> Option<Entry> {
         // Neither section's length is in memory. The index leads only to bytes that are there.
-        // SAFETY: a module is not unloaded while its code is on a stack.
         let from = |start: u64| {
+            // SAFETY: a module is not unloaded while its code is on a stack.
             (1..code.end).contains(&start).then(|| unsafe { modules::bytes(start..code.end) })
         };
         let bases = BaseAddresses::default().set_eh_frame_hdr(code.unwind_index);

@@ -81,12 +81,11 @@ impl Thread {
     #[inline(always)]
     pub fn enter<'a, const POLL: bool>(frame: &Frame) -> Option<(&'a mut Thread, Call)> {
         let mut pointer = CURRENT.get();
-        // SAFETY: the pointer is this thread's own, and these two fields are read while no other
-        // reference is in use, or else to find out that one is.
-        let is_usual = !pointer.is_null()
-            && unsafe {
-                (&(*pointer).shared).place() == OUTSIDE && (*pointer).epoch == EPOCH.load(Relaxed)
-            };
+        // SAFETY: the pointer is this thread's own. If a signal has interrupted the probe, another
+        // reference is in use, and this only reads to find that out.
+        let is_usual = unsafe { pointer.as_ref() }.is_some_and(|thread| {
+            thread.shared.place() == OUTSIDE && thread.epoch == EPOCH.load(Relaxed)
+        });
         if !is_usual {
             pointer = Thread::admit(frame)?;
         }
@@ -162,7 +161,7 @@ impl Thread {
         }));
         CURRENT.set(thread);
         // SAFETY: it was just made.
-        unsafe { (&(*thread).shared).adopt(thread) };
+        unsafe { &*thread }.shared.adopt(thread);
         Some(thread)
     }
 

@@ -64,7 +64,7 @@ impl Shared {
     }
 
     /// Adds to the time blocked, and says whether that has just become notable.
-    pub(super) fn note_blocked(&self, nanoseconds: u64) -> bool {
+    pub fn note_blocked(&self, nanoseconds: u64) -> bool {
         let before = self.blocked.fetch_add(nanoseconds, Relaxed);
         before < NOTABLY_BLOCKED && before + nanoseconds >= NOTABLY_BLOCKED
     }

@@ -48,6 +48,8 @@ pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
                 recorder.keep_only_totals(Note::Summary);
                 Thread::follow_mode();
             }
+            // Should another rank end the job at once, this one is still known to have started.
+            writer::hurry(recorder);
             Some(())
         });
     }

@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# Sourced by the benchmarks: sets LAGGARD and the scratch folder `work`, and checks targets.
+# shellcheck disable=SC2034
+
+if [ -z "${LAGGARD:-}" ]; then
+    cargo build --quiet --release -p laggard
+    LAGGARD=${CARGO_TARGET_DIR:-target}/release/laggard
+fi
+LAGGARD=$(realpath "$LAGGARD")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+missed=0
+# target WHAT NUMERATOR DENOMINATOR LIMIT
+target() {
+    awk -v what="$1" -v a="$2" -v b="$3" -v limit="$4" 'BEGIN {
+        printf "%-44s %6.2f    at most %s%s\n", what, a / b, limit, (a / b > limit ? ": MISSED" : "")
+        exit (a / b > limit)
+    }' || missed=1
+}
