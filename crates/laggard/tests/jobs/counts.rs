@@ -119,6 +119,10 @@ fn a_pause_leaves_calls_out_and_later_ones_are_still_paired_rightly() {
 fn fortran_is_counted_once_through_each_interface() {
     on_each_mpi(|mpi| {
         for interface in ["-DINTERFACE=77", "-DINTERFACE=90", "-DINTERFACE=2008"] {
+            if interface.ends_with("2008") && std::env::var_os("LAGGARD_TEST_NO_F08").is_some() {
+                eprintln!("skipped: this library has no mpi_f08 for gfortran");
+                continue;
+            }
             let report = mpi.job_of(mpi.build("ring.F90", &[interface])).report().whole();
             let expected = [
                 ("MPI_Init", 1, 0),
