@@ -11,11 +11,13 @@ mod delays;
 mod exchange;
 mod findings;
 mod groups;
+mod hangs;
 mod matching;
 mod partition;
 mod passes;
 mod profile;
 mod report;
+mod resources;
 mod usage;
 mod wait_kind;
 mod waits;
@@ -25,12 +27,16 @@ use std::num::NonZeroUsize;
 
 use laggard_model::Run;
 
+pub use hangs::{Hang, find_hang};
 pub use report::{
-    CallRow, DelayRow, Efficiency, Finding, ImbalanceRow, Path, PathRow, Report, ReportNotice,
-    RunSummary, StackFrame, StoppedRanks, WaitClasses, WaitRow,
+    CallRow, DelayRow, Efficiency, Finding, ImbalanceRow, MessageRow, Path, PathRow, Report,
+    ReportNotice, RunSummary, StackFrame, StoppedRanks, WaitClasses, WaitRow,
+};
+pub use resources::{
+    CpuRow, GpuRow, NodeRow, RankRow, SensorRow, ThreadRow, describe_cpus, resource_findings,
 };
 pub use wait_kind::WaitKind;
-pub use words::{describe_seconds, describe_share};
+pub use words::{describe_bytes, describe_seconds, describe_share};
 
 use crate::groups::Groups;
 use crate::partition::{Definitions, Worker};
@@ -55,6 +61,9 @@ impl Default for Options {
 ///
 /// `progress` is called with the steps done and the steps in all.
 pub fn analyse(run: &mut Run, options: &Options, progress: &(dyn Fn(u64, u64) + Sync)) -> Report {
+    if run.processes.is_empty() && !run.resources.is_empty() {
+        return report::without_calls(run);
+    }
     let definitions = Definitions { tree: &run.tree, groups: Groups::new(&run.communicators) };
     let shares = partition::split(&mut run.processes, options.workers.clamp(1, MOST_WORKERS));
     let summary = exchange::on_threads(shares, |processes, exchange| {

@@ -21,6 +21,21 @@ pub fn describe_share(share: f64) -> String {
     format!("{percent:.decimals$}%")
 }
 
+/// A size to three digits: "1.25 GiB".
+pub fn describe_bytes(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    let value = bytes as f64 / 1024f64.powi(power as i32);
+    let decimals =
+        if power == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    format!("{value:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
+}
+
+/// Words of ours as the start of a sentence.
+pub(crate) fn capitalise(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
+}
+
 /// A number with its noun: "1 send", "3 sends".
 pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -39,6 +39,12 @@ codes! {
         9 => Note,
         /// An [`End`](crate::meta::End).
         10 => End,
+        /// [`Facts`](crate::resources::Facts) about what the readings measure.
+        11 => Facts,
+        /// A [`Reading`](crate::resources::Reading) of resources.
+        12 => Reading,
+        /// An [`Awaited`](crate::meta::Awaited), for a thread that has been in one call for a while.
+        13 => Awaited,
     }
 }
 
@@ -133,6 +139,16 @@ impl<R: Read> Reader<R> {
             1..=VERSION => Ok(reader),
             newer => Err(ReadError::Newer(newer)),
         }
+    }
+
+    /// Goes on with a file that has grown. `input` stands at an earlier [`Reader::offset`].
+    pub fn resume(input: R, offset: u64) -> Self {
+        Reader { input, offset, buffer: Vec::new() }
+    }
+
+    /// Where the last sound chunk ends.
+    pub fn offset(&self) -> u64 {
+        self.offset
     }
 
     /// The next chunk of a known kind, or `None` at the end of the file.

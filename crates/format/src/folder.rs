@@ -27,17 +27,31 @@ pub fn rank_file_name(rank: u32, turn: u32) -> String {
     }
 }
 
-fn parse(path: PathBuf) -> Option<RankFile> {
-    let numbers = path.file_name()?.to_str()?.strip_prefix("rank-")?.strip_suffix(".laggard")?;
+/// The name of the file with the resources of a program that has not called MPI.
+pub fn plain_file_name(rank: u32) -> String {
+    format!("process-{rank}.laggard")
+}
+
+fn parse(path: PathBuf, prefix: &str) -> Option<RankFile> {
+    let numbers = path.file_name()?.to_str()?.strip_prefix(prefix)?.strip_suffix(".laggard")?;
     let (rank, turn) = numbers.split_once('.').unwrap_or((numbers, "1"));
     Some(RankFile { rank: rank.parse().ok()?, turn: turn.parse().ok()?, path })
 }
 
 /// The ranks' files in a folder, ordered by rank and turn.
 pub fn rank_files(folder: &Path) -> io::Result<Vec<RankFile>> {
+    list(folder, "rank-")
+}
+
+/// The files of programs without MPI in a folder. They count only where no rank has a file.
+pub fn plain_files(folder: &Path) -> io::Result<Vec<RankFile>> {
+    list(folder, "process-")
+}
+
+fn list(folder: &Path, prefix: &str) -> io::Result<Vec<RankFile>> {
     let mut files = Vec::new();
     for entry in folder.read_dir()? {
-        files.extend(parse(entry?.path()));
+        files.extend(parse(entry?.path(), prefix));
     }
     files.sort();
     Ok(files)

@@ -8,6 +8,7 @@ pub mod chunk;
 pub mod event;
 pub mod folder;
 pub mod meta;
+pub mod resources;
 pub mod sample;
 pub mod settings;
 mod wire;

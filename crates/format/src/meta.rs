@@ -102,6 +102,15 @@ pub struct Total {
     pub bytes_sent: u64,
 }
 
+/// The requests that a thread's `MPI_Wait`, or one of its relatives, was given.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Awaited {
+    /// When they were read. They belong to a call only if it was entered before and never left.
+    pub ticks: u64,
+    /// Their handles.
+    pub requests: Vec<u64>,
+}
+
 /// Something that the probe could not record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

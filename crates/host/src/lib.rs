@@ -2,8 +2,19 @@
 //!
 //! A file that is missing or odd costs that one figure: readers give `None`, never an error.
 
+mod cgroup;
+mod cpus;
+mod gpu;
 mod launcher;
 mod machine;
+mod node;
+mod sensors;
+mod tasks;
 
+pub use cgroup::{CpuQuota, MemoryLimit};
+pub use cpus::{CpuPlace, CpuTimes};
+pub use gpu::{Gpu, GpuState, Gpus};
 pub use launcher::Launch;
 pub use machine::{BlockedIn, Machine};
+pub use sensors::{Quantity, Sensor};
+pub use tasks::{Schedule, Stat, Switches, Task, Waiting, process_cpu_time, thread_cpu_time};

@@ -1,6 +1,18 @@
 //! Files under `/proc` and `/sys`.
 
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
+
+const LONGEST_FILE: u64 = 32 << 20;
+
+/// The number after `label` at the start of a line, with or without a colon between them.
+pub(crate) fn field(text: &str, label: &str) -> Option<u64> {
+    let is_gap = |c: char| c == ':' || c.is_ascii_whitespace();
+    let rest = text.lines().find_map(|line| line.strip_prefix(label)?.strip_prefix(is_gap))?;
+    rest.split(is_gap).find(|word| !word.is_empty())?.parse().ok()
+}
 
 /// A machine, as seen by this process through the file tree under a root.
 #[derive(Clone, Debug)]
@@ -30,9 +42,36 @@ impl Machine {
         Machine { root: root.into() }
     }
 
-    fn read(&self, path: &str) -> Option<String> {
-        let bytes = std::fs::read(self.root.join(path)).ok()?;
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
+        self.root.join(path)
+    }
+
+    /// No file stays open, since descriptors are the job's. An odd file cannot block or be endless.
+    pub(crate) fn read(&self, path: &str) -> Option<String> {
+        let mut options = File::options();
+        let file = options.read(true).custom_flags(libc::O_NONBLOCK).open(self.path(path)).ok()?;
+        let mut bytes = Vec::with_capacity(2048);
+        file.take(LONGEST_FILE).read_to_end(&mut bytes).ok()?;
         Some(String::from_utf8_lossy(&bytes).trim().to_owned())
+    }
+
+    /// The number that a file begins with.
+    pub(crate) fn number(&self, path: &str) -> Option<u64> {
+        self.read(path)?.split_ascii_whitespace().next()?.parse().ok()
+    }
+
+    /// The numbers of a folder's entries that are `prefix` and a number, in order.
+    pub(crate) fn numbered(&self, folder: &str, prefix: &str) -> Vec<u32> {
+        let names = self.list(folder);
+        let mut numbers: Vec<u32> =
+            names.iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect();
+        numbers.sort_unstable();
+        numbers
+    }
+
+    pub(crate) fn list(&self, folder: &str) -> Vec<String> {
+        let entries = self.path(folder).read_dir().into_iter().flatten().map_while(Result::ok);
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 
     /// The host's name.
@@ -85,7 +124,7 @@ impl Machine {
     }
 
     /// Unlike `stat`, `status` escapes the process's name, so no name can shift its fields.
-    fn status_field(&self, process: &str, label: &str) -> Option<String> {
+    pub(crate) fn status_field(&self, process: &str, label: &str) -> Option<String> {
         let status = self.read(&format!("proc/{process}/status"))?;
         Some(status.lines().find_map(|line| line.strip_prefix(label))?.trim().to_owned())
     }

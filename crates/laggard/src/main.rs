@@ -3,6 +3,7 @@
 mod commands;
 mod demo;
 mod job;
+mod watch;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -23,7 +24,10 @@ enum Command {
     Run(commands::run::Run),
     Record(commands::record::Record),
     Report(commands::report::Report),
+    Watch(commands::watch::Watch),
     Demo(commands::demo::Demo),
+    #[command(hide = true)]
+    Escort(job::escort::Escort),
     #[command(hide = true)]
     DemoRank(commands::demo::DemoRank),
 }
@@ -39,6 +43,8 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Record(command) => command.execute(),
         Command::Report(command) => command.execute(),
+        Command::Watch(command) => command.execute(),
+        Command::Escort(command) => command.execute(),
         Command::Demo(command) => command.execute(),
         Command::DemoRank(command) => command.execute(),
     };

@@ -1,6 +1,10 @@
 //! The run as a whole, and its ranks.
 
-use crate::{CallTree, CommId, Communicator, Nanos, PathId, Rank, RegionId, SourceLine, Timeline};
+use crate::resources::Resources;
+use crate::{
+    CallTree, CommId, Communicator, Nanos, Need, PathId, Rank, RegionId, SourceLine, Stall,
+    Timeline,
+};
 
 /// One run of an MPI job, whatever it was loaded from.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +23,9 @@ pub struct Run {
     pub communicators: Vec<Communicator>,
     /// The ranks that the input holds, in ascending order. Some may be missing.
     pub processes: Vec<Process>,
+    /// What the ranks used of their machines, where the input says. A program without MPI has this
+    /// and no `processes`.
+    pub resources: Vec<Resources>,
     /// What loading found missing, repaired or doubtful.
     pub notices: Vec<Notice>,
 }
@@ -41,6 +48,10 @@ pub struct Process {
     pub undetailed: Vec<(PathId, Nanos)>,
     /// How far it got.
     pub ending: Ending,
+    /// The calls that its threads never left.
+    pub stalls: Vec<Stall>,
+    /// With those, the receives that it had posted and not completed.
+    pub posted: Vec<Need>,
 }
 
 /// The clock behind a rank's times. Known offsets are already applied.

@@ -1,5 +1,6 @@
 //! Renders a [`Report`] for people and for scripts.
 
+mod placement;
 mod sanitise;
 mod text;
 
@@ -8,13 +9,19 @@ use std::io::{self, BufWriter, Write};
 use laggard_analysis::Report;
 use serde::Serialize;
 
+pub use placement::write_placement;
 pub use sanitise::sanitise;
 pub use text::write_text;
 
 /// Writes the report as one JSON document and a line break.
 pub fn write_json(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    write_json_line(report, out)
+}
+
+/// Writes any value as one line of JSON that cannot act on a terminal.
+pub fn write_json_line(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
-    report.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Inert))?;
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Inert))?;
     out.write_all(b"\n")?;
     out.flush()
 }

@@ -7,7 +7,7 @@ use laggard_analysis::{
 };
 use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
 
-use crate::sanitise;
+use crate::{placement, sanitise};
 
 const WIDTH: usize = 80;
 const HEIGHT: usize = 24;
@@ -43,7 +43,12 @@ fn compose(report: &Report, in_full: usize) -> String {
         page.more("- ", rest, "stopped rank");
     }
     page.gap();
-    page.efficiency(&report.efficiency);
+    if has_no_mpi(report) {
+        placement::usage(report).iter().for_each(|(label, text)| page.paragraph(label, text));
+    } else {
+        page.efficiency(&report.efficiency);
+    }
+    placement::summary(report).iter().for_each(|text| page.paragraph("Placement:        ", text));
 
     for (index, finding) in report.findings.iter().take(MOST_FINDINGS).enumerate() {
         if index <= in_full {
@@ -71,6 +76,10 @@ fn compose(report: &Report, in_full: usize) -> String {
     page.0
 }
 
+fn has_no_mpi(report: &Report) -> bool {
+    report.run.mpi_library.is_none() && !report.nodes.is_empty()
+}
+
 fn title(report: &Report) -> String {
     let run = &report.run;
     let program =
@@ -82,7 +91,7 @@ fn title(report: &Report) -> String {
         describe_seconds(run.seconds),
         run.ranks
     );
-    if report.efficiency.seconds < 0.9 * run.seconds {
+    if report.efficiency.seconds < 0.9 * run.seconds && !has_no_mpi(report) {
         let main = describe_seconds(report.efficiency.seconds);
         title += &format!(" The figures cover the {main} between start-up and MPI_Finalize.");
     }

@@ -12,6 +12,7 @@ mod clock;
 mod entry;
 mod interpose;
 mod modules;
+mod monitor;
 mod recorder;
 mod sampling;
 mod stack;

@@ -15,6 +15,7 @@ use laggard_format::sample::MOST_FRAMES;
 
 use crate::entry::Function;
 use crate::modules;
+use crate::monitor::Observer;
 use crate::recorder::{self, FAULTED, Recorder, guarded, say};
 use crate::sampling::blocked::BlockedSampler;
 use crate::thread::registry;
@@ -110,6 +111,7 @@ pub struct Writer {
     identity: (u64, u64),
     batch: Vec<u8>,
     blocked: BlockedSampler,
+    observer: Observer,
 }
 
 impl Writer {
@@ -123,7 +125,8 @@ impl Writer {
             .find(|file| !matches!(file, Err(e) if e.kind() == io::ErrorKind::AlreadyExists))
             .expect("the turns are endless")?;
         let (identity, blocked) = (identity(&file)?, BlockedSampler::default());
-        let writer = Writer { recorder, file, identity, batch: Vec::new(), blocked };
+        let observer = Observer::new(&recorder.machine);
+        let writer = Writer { recorder, file, identity, batch: Vec::new(), blocked, observer };
         let builder = std::thread::Builder::new().name("laggard".into()).stack_size(512 << 10);
         // The thread must get none of the application's signals. With SIGXFSZ blocked, a limit on
         // file size is also an error like any other.
@@ -172,6 +175,9 @@ impl Writer {
     /// Queues all that the threads have, and last an anchor that is later than any of it.
     fn collect(&mut self, is_last: bool) {
         let recorder = self.recorder;
+        if !FAULTED.load(Relaxed) {
+            self.observer.turn(recorder, is_last);
+        }
         registry::collect(recorder);
         if modules::is_stale() || is_last {
             modules::refresh();

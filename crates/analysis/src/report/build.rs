@@ -8,13 +8,13 @@ use rustc_hash::FxHashMap;
 
 use super::{
     CallRow, DelayRow, Efficiency, ImbalanceRow, Names, PathRow, Report, ReportNotice, RunSummary,
-    WaitClasses, WaitRow, stopped,
+    WaitClasses, WaitRow, messages, stopped,
 };
 use crate::delays::{Cost, Waiting};
 use crate::passes::Summary;
 use crate::usage::{PathTime, RankUsage};
 use crate::words::seconds;
-use crate::{WaitKind, findings};
+use crate::{WaitKind, find_hang, findings, resources};
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -36,11 +36,19 @@ pub(crate) fn build(run: &Run, summary: Summary) -> Report {
             .collect(),
         stopped: stopped::group(run, summary.usage.whole.start),
         calls: calls(run),
+        messages: messages::matrix(run),
         unexplained_seconds: seconds(summary.delays.unexplained),
         critical_imbalance: imbalance(&summary, &mut names),
         ..Report::default()
     };
     report.findings = findings::find(run, &summary, &names, &report);
+    resources::add_to(&mut report, run, &preempted(run, &summary));
+    // Whatever it costs so far, a hang comes before all else.
+    if let Some(hang) = find_hang(run) {
+        let explained = ["mpi_time", "scattered_waiting", "idle_cpus"];
+        report.findings.retain(|finding| !explained.contains(&finding.kind));
+        report.findings.insert(0, hang.finding);
+    }
     let delays = summary.delays;
     drop(summary.usage);
     report.waits = waits(delays.waiting, &mut names);
@@ -52,6 +60,37 @@ pub(crate) fn build(run: &Run, summary: Summary) -> Report {
     });
     report.undetailed = path_rows(undetailed.collect(), &mut names);
     report
+}
+
+/// The report of a program that made no MPI call.
+pub(crate) fn without_calls(run: &Run) -> Report {
+    let longest = run.resources.iter().map(|resources| resources.time).max().unwrap_or(0);
+    let notices = run.notices.iter();
+    let mut report = Report {
+        schema_version: SCHEMA_VERSION,
+        run: RunSummary {
+            ranks: run.world_size,
+            seconds: longest as f64 / 1e6,
+            complete: run.complete,
+            mpi_library: None,
+            program: run.program.clone(),
+        },
+        notices: notices
+            .map(|n| ReportNotice { code: n.code, message: n.message.clone() })
+            .collect(),
+        ..Report::default()
+    };
+    resources::add_to(&mut report, run, &BTreeMap::new());
+    report
+}
+
+/// Each rank's seconds without a CPU between its calls.
+fn preempted(run: &Run, summary: &Summary) -> BTreeMap<u32, f64> {
+    let (rows, mut ranks) = (summary.usage.profile.iter(), BTreeMap::new());
+    for row in rows.filter(|row| run.tree.kind(PathId(row.path)) == RegionKind::Preempted) {
+        *ranks.entry(row.rank).or_default() += seconds(row.time as f64);
+    }
+    ranks
 }
 
 fn efficiency(run: &Run, summary: &Summary) -> Efficiency {

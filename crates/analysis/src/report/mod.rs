@@ -1,6 +1,7 @@
 //! The result of an analysis. It serialises to the document of `report --json`.
 
 mod build;
+mod messages;
 mod paths;
 mod stopped;
 
@@ -8,9 +9,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub(crate) use self::build::build;
+pub(crate) use self::build::{build, without_calls};
+pub use self::messages::MessageRow;
 pub(crate) use self::paths::Names;
-use crate::WaitKind;
+use crate::{NodeRow, ThreadRow, WaitKind};
 
 /// Function names from the root down. They are text from the job: escape them where they are shown.
 pub type Path = Arc<[Arc<str>]>;
@@ -44,8 +46,12 @@ pub struct Report {
     pub critical_imbalance: Vec<ImbalanceRow>,
     /// Where the time went while only totals and samples were kept.
     pub undetailed: Vec<PathRow>,
-    /// Always empty: no input has threads' use of resources.
-    pub threads: [(); 0],
+    /// Who sent how much to whom.
+    pub messages: Vec<MessageRow>,
+    /// Each thread's use of CPUs, by rank and id.
+    pub threads: Vec<ThreadRow>,
+    /// Each host, and where the ranks sat on it.
+    pub nodes: Vec<NodeRow>,
     /// Always empty: no input has the MPI library's use of memory.
     pub mpi_memory: [(); 0],
 }

@@ -6,5 +6,6 @@ mod job;
 mod naive;
 mod partial;
 mod properties;
+mod resources;
 mod scale;
 mod waits;

@@ -41,7 +41,7 @@ impl Demo {
             }
         }
         let run = report::load_recorded(folder, &RecordingOptions::default())?;
-        report::print(run, false, std::io::stdout().lock())?;
+        report::print(run, report::Form::Text, std::io::stdout().lock())?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -54,7 +54,7 @@ fn record(mpi: &Installed, folder: &Path) -> Result<()> {
     let mut command = mpi.launch(2);
     command.arg(std::env::current_exe()?).arg("demo-rank").arg(&mpi.library).stdin(Stdio::null());
     Recording::default().prepare(folder, &mut command)?;
-    let status = supervise::run(&mut command)?;
+    let status = supervise::run(&mut command, drop)?;
     ensure!(
         status.success(),
         "the demo job failed ({status}); choose another MPI with --launcher and --mpi-library"

@@ -4,3 +4,4 @@ pub mod demo;
 pub mod record;
 pub mod report;
 pub mod run;
+pub mod watch;

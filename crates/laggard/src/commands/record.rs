@@ -8,7 +8,7 @@ use anyhow::Result;
 use laggard_host::Launch;
 
 use crate::job::program::{self, CannotStart};
-use crate::job::{Recording, folder};
+use crate::job::{Recording, escort, folder};
 use crate::say;
 
 /// Record one rank; place this after any launcher
@@ -46,6 +46,14 @@ impl Record {
                 .err()
                 .map(|error| format!("{error:#}")),
         };
+        if obstacle.is_none()
+            && let Err(error) =
+                escort::start(&folder, &self.command, &launch, &self.recording.guard)
+        {
+            say(format_args!(
+                "cannot follow the program from outside, for hangs or without MPI: {error}"
+            ));
+        }
         match obstacle {
             Some(obstacle) if speaks => say(format_args!("the job runs unrecorded: {obstacle}")),
             None if speaks && self.recording.output.is_none() => {

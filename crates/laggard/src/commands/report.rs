@@ -21,6 +21,9 @@ pub struct Report {
     /// Print one JSON document instead of text
     #[arg(long)]
     json: bool,
+    /// Print the map of which rank and thread ran on which core instead
+    #[arg(long, conflicts_with = "json")]
+    placement: bool,
     /// Which job, where a script launched several [default: the one with the most data]
     #[arg(long, value_name = "NUMBER")]
     job: Option<usize>,
@@ -34,7 +37,12 @@ impl Report {
         let mut options = RecordingOptions::default();
         (options.job, options.debug_folders) = (self.job, self.debug_dir);
         let run = load(&self.input, &options)?;
-        print(run, self.json, std::io::stdout().lock())?;
+        let form = match (self.json, self.placement) {
+            (true, _) => Form::Json,
+            (_, true) => Form::Placement,
+            _ => Form::Text,
+        };
+        print(run, form, std::io::stdout().lock())?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -85,15 +93,26 @@ fn load(input: &Path, options: &RecordingOptions) -> Result<Run> {
     }
 }
 
+/// How a report is written.
+pub enum Form {
+    Text,
+    Json,
+    Placement,
+}
+
 /// Analyses a run and writes the report.
-pub fn print(mut run: Run, json: bool, out: impl Write) -> Result<()> {
+pub fn print(mut run: Run, form: Form, out: impl Write) -> Result<()> {
     let options = laggard_analysis::Options::default();
     let report = with_progress("Analysing", |progress| {
         laggard_analysis::analyse(&mut run, &options, progress)
     });
     // The process is about to end, and freeing a large run piece by piece takes time.
     std::mem::forget(run);
-    let write = if json { laggard_output::write_json } else { laggard_output::write_text };
+    let write = match form {
+        Form::Text => laggard_output::write_text,
+        Form::Json => laggard_output::write_json,
+        Form::Placement => laggard_output::write_placement,
+    };
     let mut out = BufWriter::new(out);
     match write(&report, &mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

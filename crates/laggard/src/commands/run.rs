@@ -2,14 +2,16 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::{ExitCode, ExitStatus};
+use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Result, bail};
-use laggard_format::folder::{REASON_FILE, rank_files};
+use laggard_format::folder::{REASON_FILE, plain_files, rank_files};
+use laggard_host::Launch;
 use laggard_model::RecordingOptions;
 
 use super::report;
-use crate::job::{Recording, folder, launchers, program, supervise};
+use crate::job::escort::{Escorted, Finish};
+use crate::job::{Recording, folder, launchers, outside, program, supervise};
 use crate::say;
 
 /// Record a whole job, then print the report on standard error
@@ -37,7 +39,10 @@ impl Run {
         if prepared.is_ok() {
             launchers::reach_remote_ranks(&mut command);
         }
-        let status = supervise::run(&mut command)?;
+        let (status, was_stopped) = match prepared {
+            Ok(()) => self.escort(&mut command, &folder)?,
+            Err(_) => (supervise::run(&mut command, drop)?, false),
+        };
         // Whatever becomes of the report, the exit status is the job's.
         if prepared.is_ok() {
             let report = std::panic::AssertUnwindSafe(|| self.conclude(&folder, status));
@@ -45,16 +50,60 @@ impl Run {
                 say(format_args!("{error:#}"));
             }
         }
-        Ok(supervise::exit_like(status))
+        // Some launchers exit with 0 when they are told to end.
+        Ok(if was_stopped && status.success() {
+            ExitCode::FAILURE
+        } else {
+            supervise::exit_like(status)
+        })
+    }
+
+    /// Runs the job with its escort, and also says whether it was ended for a hang.
+    fn escort(&self, command: &mut Command, folder: &Path) -> Result<(ExitStatus, bool)> {
+        let (finish, name) = (Finish::default(), program::name(&self.command));
+        std::thread::scope(|scope| {
+            let (mut guard, mut observer) = (None, None);
+            let status = supervise::run(command, |pid| {
+                let (job, name) = (Escorted { folder, pid, finish: Some(&finish) }, &name);
+                let thread = std::thread::Builder::new;
+                observer = thread()
+                    .spawn_scoped(scope, move || {
+                        outside::record(
+                            &job,
+                            name,
+                            &Launch::default(),
+                            program::links_mpi(&self.command),
+                        )
+                    })
+                    .ok();
+                guard = thread().spawn_scoped(scope, move || self.recording.guard.watch(&job)).ok();
+            });
+            finish.announce();
+            // Joined by hand, a thread's panic cannot change the exit status.
+            drop(observer.map(|thread| thread.join()));
+            Ok((status?, guard.is_some_and(|thread| thread.join().unwrap_or(false))))
+        })
     }
 
     fn conclude(&self, folder: &Path, status: ExitStatus) -> Result<()> {
         if rank_files(folder).is_ok_and(|files| files.is_empty()) {
-            if folder.join(REASON_FILE).exists() {
+            let (has_reason, obstacle) =
+                (folder.join(REASON_FILE).exists(), program::obstacle(&self.command));
+            let plain = plain_files(folder).unwrap_or_default();
+            let is_failed_start = !status.success() && program::links_mpi(&self.command);
+            if !(plain.is_empty() || has_reason || obstacle.is_some() || is_failed_start) {
+                say(
+                    "the program never called MPI_Init, so only its use of resources was recorded; if it does use MPI, \
+                     put `laggard record` right before it",
+                );
+                return self.report(folder);
+            }
+            plain.iter().for_each(|file| drop(std::fs::remove_file(&file.path)));
+            if has_reason {
                 // The probe has said why.
                 return Ok(());
             }
-            let reason = program::obstacle(&self.command).unwrap_or_else(|| match status.success() {
+            let reason = obstacle.unwrap_or_else(|| match status.success() {
                 true => "the program never called MPI_Init. Laggard needs an MPI program that is linked to a shared MPI library; \
                          where a launcher or container drops LD_PRELOAD, put `laggard record` right before the program"
                     .to_owned(),
@@ -66,10 +115,16 @@ impl Run {
             }
             bail!("nothing was recorded: {reason}");
         }
+        self.report(folder)
+    }
+
+    fn report(&self, folder: &Path) -> Result<()> {
         if !self.no_report {
-            let run = report::load_recorded(folder, &RecordingOptions::default())?;
+            let mut run = report::load_recorded(folder, &RecordingOptions::default())?;
+            // That has just been said.
+            run.notices.retain(|notice| notice.code != "no_mpi");
             eprintln!();
-            report::print(run, false, std::io::stderr())?;
+            report::print(run, report::Form::Text, std::io::stderr())?;
             eprintln!();
         }
         if !self.no_report || self.recording.output.is_none() {

@@ -5,7 +5,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use laggard_format::folder::{NAMES_FILE, REASON_FILE, rank_file_name, rank_files};
+use laggard_format::folder::{
+    NAMES_FILE, REASON_FILE, plain_file_name, plain_files, rank_file_name, rank_files,
+};
 use laggard_host::Launch;
 
 use super::program;
@@ -51,7 +53,11 @@ pub fn create(folder: &Path) -> io::Result<PathBuf> {
 
 /// Refuses a folder that holds a recording, or else removes the recording's files and no others.
 pub fn claim(folder: &Path, overwrite: bool) -> Result<()> {
-    let files = rank_files(folder).unwrap_or_default().into_iter().map(|file| file.path);
+    let files = [rank_files(folder), plain_files(folder)]
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|file| file.path);
     clear(folder, files.collect(), overwrite)?;
     remove(&folder.join(REASON_FILE))
 }
@@ -62,8 +68,9 @@ pub fn claim_for_rank(folder: &Path, launch: &Launch, overwrite: bool) -> Result
     let Some(rank) = launch.rank else { return claim(folder, overwrite) };
     let turns = (1..).map(|turn| folder.join(rank_file_name(rank, turn)));
     let mut files: Vec<_> = turns.take_while(|path| path.exists()).collect();
+    files.extend(Some(folder.join(plain_file_name(rank))).filter(|path| path.exists()));
     if let (0, Some(size)) = (rank, launch.size) {
-        let all = rank_files(folder).unwrap_or_default().into_iter();
+        let all = [rank_files(folder), plain_files(folder)].into_iter().flatten().flatten();
         files.extend(all.filter(|file| file.rank >= size).map(|file| file.path));
     }
     clear(folder, files, overwrite)

@@ -1,7 +1,10 @@
 //! Setting a job up to be recorded.
 
+pub mod escort;
 pub mod folder;
+pub mod hangs;
 pub mod launchers;
+pub mod outside;
 mod probe;
 pub mod program;
 pub mod supervise;
@@ -33,6 +36,8 @@ pub struct Recording {
     /// How to sample stacks between MPI calls
     #[arg(long, value_name = "HOW", default_value = "auto")]
     sampling: Sampling,
+    #[command(flatten)]
+    pub guard: hangs::Guard,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Default)]

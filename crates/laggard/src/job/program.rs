@@ -73,11 +73,24 @@ pub fn name(words: &[OsString]) -> String {
     program.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
+fn map(path: &Path) -> Option<memmap2::Mmap> {
+    // SAFETY: a binary that is about to run, or has just run, is not changed in place.
+    unsafe { memmap2::Mmap::map(&std::fs::File::open(path).ok()?) }.ok()
+}
+
+/// Whether an executable among these words calls MPI by itself.
+pub fn links_mpi(words: &[OsString]) -> bool {
+    let is_mpi = |name: &str| name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("MPI_"));
+    executables(words).filter_map(|path| map(&path)).any(|bytes| {
+        let elf = object::read::elf::ElfFile64::<object::Endianness>::parse(&*bytes);
+        elf.is_ok_and(|elf| elf.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_mpi)))
+    })
+}
+
 /// Why a preloaded library cannot see the MPI calls of an executable among these words.
 pub fn obstacle(words: &[OsString]) -> Option<String> {
     executables(words).find_map(|path| {
-        // SAFETY: a binary that is about to run, or has just run, is not changed in place.
-        let bytes = unsafe { memmap2::Mmap::map(&std::fs::File::open(&path).ok()?) }.ok()?;
+        let bytes = map(&path)?;
         let elf = object::read::elf::ElfFile64::<object::Endianness>::parse(&*bytes).ok()?;
         let is_dynamic =
             elf.section_by_name(".interp").is_some() || elf.dynamic_symbols().count() > 1;

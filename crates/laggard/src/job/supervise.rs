@@ -16,8 +16,8 @@ use super::program::CannotStart;
 
 const FORWARDED: [i32; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU];
 
-/// Runs the command to its end, passing signals on to it.
-pub fn run(command: &mut Command) -> Result<ExitStatus> {
+/// Runs the command to its end, passing signals on to it. `started` gets its process id.
+pub fn run(command: &mut Command, started: impl FnOnce(u32)) -> Result<ExitStatus> {
     // A signal that is ignored, as under nohup, must stay so for the job.
     let ignored = laggard_host::Machine::local().ignored_signals().unwrap_or(0);
     let heeded: Vec<i32> =
@@ -25,6 +25,7 @@ pub fn run(command: &mut Command) -> Result<ExitStatus> {
     let mut signals = SignalsInfo::<WithOrigin>::new(heeded.iter().chain([&SIGCHLD]))?;
     let mut child =
         command.spawn().map_err(|error| CannotStart::new(command.get_program(), error))?;
+    started(child.id());
     loop {
         if let Some(status) = child.try_wait()? {
             // Until the report is out only the user's own keys end it: a scheduler repeats its signals.

@@ -44,7 +44,7 @@ impl Scale {
         ((nanos as f64 / self.nanos_per_tick) as i64).min(LONGEST)
     }
 
-    fn nanos(&self, ticks: i64) -> Nanos {
+    pub fn nanos(&self, ticks: i64) -> Nanos {
         ((ticks as f64 * self.nanos_per_tick) as i64).clamp(-LONGEST, LONGEST)
     }
 }

@@ -11,7 +11,7 @@ use crate::{Ending, StopCause};
 
 /// A run of polls is written this often, in nanoseconds, so a thread that still spins has one as
 /// recent.
-const RECENT_POLLS: u64 = 500_000_000;
+pub(super) const RECENT_POLLS: u64 = 500_000_000;
 
 /// How a rank ends, and when. `last_sample` is the main thread's.
 pub(super) fn describe(

@@ -7,17 +7,21 @@ use std::path::Path;
 
 use laggard_format::Malformed;
 use laggard_format::chunk::{Chunk, Kind, ReadError, Reader, from_json};
-use laggard_format::meta::{Anchor, End, Module, Note, Process, Role, Thread, Total};
+use laggard_format::meta::{Anchor, Awaited, End, Module, Note, Process, Role, Thread, Total};
 
 use super::MOST_RANKS;
+use crate::resources::{Reading, Resources};
 
 /// The streams of one thread.
 #[derive(Default)]
 pub(super) struct Streams {
+    pub tid: u32,
     pub is_open_mp: bool,
     pub events: Vec<u8>,
     pub samples: Vec<u8>,
     pub blocked_samples: Vec<u8>,
+    /// The last that was written.
+    pub awaited: Option<Awaited>,
 }
 
 /// All that a rank wrote, up to its last sound chunk.
@@ -31,6 +35,7 @@ pub(super) struct RankFile {
     pub totals: BTreeMap<String, Total>,
     pub notes: BTreeSet<Note>,
     pub end: Option<End>,
+    pub resources: Resources,
     /// Why the rest of the file could not be read.
     pub damage: Option<String>,
 }
@@ -65,7 +70,8 @@ pub(super) fn read_head(path: &Path) -> Result<(Process, i64, u64), ReadError> {
 
 impl RankFile {
     pub fn read(path: &Path, process: Process) -> RankFile {
-        let mut file = RankFile { process, ..RankFile::default() };
+        let mut file =
+            RankFile { resources: Resources::of(&process), process, ..RankFile::default() };
         let mut read_all = || -> Result<(), Box<dyn std::error::Error>> {
             let mut reader = open(path)?;
             while let Some(chunk) = reader.next_chunk()? {
@@ -82,8 +88,9 @@ impl RankFile {
         match kind {
             Kind::Process => {}
             Kind::Thread => {
-                threads.entry(thread).or_default().is_open_mp =
-                    from_json::<Thread>(payload)?.role == Role::OpenMp;
+                let (Thread { tid, role }, streams) =
+                    (from_json(payload)?, threads.entry(thread).or_default());
+                (streams.tid, streams.is_open_mp) = (tid, role == Role::OpenMp);
             }
             Kind::Events => threads.entry(thread).or_default().events.extend_from_slice(payload),
             Kind::Samples => threads.entry(thread).or_default().samples.extend_from_slice(payload),
@@ -99,6 +106,9 @@ impl RankFile {
                 .into_iter()
                 .for_each(|total| self.add_total(total)),
             Kind::Note => drop(self.notes.insert(from_json(payload)?)),
+            Kind::Facts => self.resources.add_facts(payload)?,
+            Kind::Reading => self.resources.add(&Reading::decode(payload)?),
+            Kind::Awaited => threads.entry(thread).or_default().awaited = Some(from_json(payload)?),
             Kind::End => self.end = Some(from_json(payload)?),
         }
         Ok(())

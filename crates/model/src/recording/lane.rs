@@ -62,6 +62,11 @@ impl Lane {
         self.spin.is_some_and(|spin| spin.polls > 1)
     }
 
+    /// When that began.
+    pub fn spinning_since(&self) -> Option<i64> {
+        self.spin.filter(|_| self.is_spinning()).map(|spin| spin.start)
+    }
+
     /// Notes the nanoseconds off the CPU in the present gap.
     pub fn set_off_cpu(&mut self, blocked: u64, preempted: u64) {
         self.off_cpu = (self.scale.ticks(blocked), self.scale.ticks(preempted));

@@ -11,8 +11,10 @@ mod file;
 mod gaps;
 mod jobs;
 mod lane;
+mod live;
 mod notices;
 mod operations;
+mod plain;
 mod pools;
 mod replay;
 mod samples;
@@ -30,6 +32,7 @@ use crate::symbols::Symbols;
 use crate::{Ending, Run};
 use communicators::CommunicatorTable;
 use file::RankFile;
+pub use live::{Live, LiveRank};
 use stacks::SharedTree;
 
 /// The largest `MPI_COMM_WORLD` that is loaded.
@@ -89,6 +92,9 @@ pub fn load_recording(
     options: &RecordingOptions,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<Run, RecordingError> {
+    if let Some(run) = plain::load(folder) {
+        return Ok(run);
+    }
     let (job, mut notices) = jobs::choose(folder, options.job)?;
     let first = &job.files[0].process;
     let tables = Tables {
@@ -117,7 +123,9 @@ pub fn load_recording(
         mutex.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
     notices.extend(own(tables.symbols).finish());
+    let resources = ranks.iter_mut().map(|rank| std::mem::take(&mut rank.resources));
     Ok(Run {
+        resources: resources.filter(|resources| resources.is_read()).collect(),
         world_size: first.world_size,
         program: Some(first.program.clone()),
         mpi_library: Some(first.mpi_library.clone()),

@@ -1,5 +1,7 @@
 //! Follows one rank's requests, and turns its calls into messages, collectives and epochs.
 
+mod needs;
+
 use std::mem::take;
 
 use laggard_format::Handle;

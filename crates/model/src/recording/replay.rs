@@ -1,5 +1,7 @@
 //! Replays one rank's streams of calls, its threads side by side in order of time.
 
+mod stalls;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
@@ -17,6 +19,7 @@ use super::operations::{At, Operations, Timelines};
 use super::samples::{Sampled, Samples};
 use super::stacks::{Namer, Stack};
 use super::{Tables, ending, locked, totals};
+use crate::resources::Resources;
 use crate::{PathId, Process, Rank, RegionKind, Timeline};
 
 /// The deepest that callbacks nest MPI calls.
@@ -27,6 +30,7 @@ const MOST_SEGMENTS: usize = 1 << 30;
 /// One rank, with its times still in ticks.
 pub(super) struct Replayed {
     pub process: Process,
+    pub resources: Resources,
     pub clock: String,
     pub scale: Scale,
     pub notes: BTreeSet<Note>,
@@ -108,6 +112,8 @@ pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
         was_paused: false,
     };
     let mut is_sound = replay.calls();
+    let (stalls, posted) = replay.stalls(&callers);
+    replay.close_open_calls();
     let main = replay.strands.iter().position(|strand| strand.is_main)?;
 
     let mut samples = Samples::default();
@@ -153,10 +159,13 @@ pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
             .unwrap_or_default(),
         neighbours: neighbours.into_iter().collect(),
         ending,
+        stalls,
+        posted,
         ..Process::default()
     };
     Some(Replayed {
         process,
+        resources: file.resources,
         clock: file.process.clock,
         scale,
         notes: file.notes,
@@ -209,6 +218,10 @@ impl Replay<'_> {
                 }
             }
         }
+        is_sound
+    }
+
+    fn close_open_calls(&mut self) {
         for thread in 0..self.strands.len() {
             self.strands[thread].blocked_at =
                 self.strands[thread].open.last().map(|open| open.site);
@@ -216,7 +229,6 @@ impl Replay<'_> {
                 self.close_call(thread, open.enter.max(self.scale.last_seen()), false);
             }
         }
-        is_sound
     }
 
     /// Reads a thread's stream up to the next leave of a call, and gives its time.

@@ -31,7 +31,7 @@ pub struct Shared {
     pub stack: Range<u64>,
     pub sampler: OnceLock<Sampler>,
     pub(super) calls: OnceLock<Arc<Buffer>>,
-    role: Role,
+    pub role: Role,
     place: AtomicUsize,
     /// Nanoseconds blocked between calls since the writer last asked.
     blocked: AtomicU64,

@@ -31,6 +31,7 @@ pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
             return None;
         }
         interpose::absent::withdraw(true);
+        crate::monitor::before_init(frame);
         Some((Clock::start(&Machine::local()), clock::now()))
     });
     // SAFETY: the arguments are the application's.

@@ -1,0 +1,141 @@
+//! The limits that control groups, of version 1 or 2, put on this process.
+
+use crate::Machine;
+use crate::machine::field;
+
+/// Version 1 has no word for "no limit", only a huge number.
+const UNLIMITED: u64 = 1 << 60;
+
+/// A limit on CPU time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CpuQuota {
+    /// The group that sets it.
+    pub folder: String,
+    /// How many CPUs it is worth.
+    pub cpus: f64,
+}
+
+/// A limit on memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MemoryLimit {
+    /// The group that sets it.
+    pub folder: String,
+    /// The limit.
+    pub bytes: u64,
+}
+
+impl Machine {
+    /// The folders of this process's group and those above it. In a container the deeper ones may
+    /// not exist, since its own group is mounted as the root.
+    fn groups(&self, controller: &str) -> Vec<String> {
+        let text = self.read("proc/self/cgroup").unwrap_or_default();
+        let find = |wanted: &str| {
+            let mut lines = text.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+            lines.find(|line| line.0.split(',').any(|name| name == wanted))
+        };
+        let Some((mount, path)) = find(controller).or_else(|| find("")) else { return Vec::new() };
+        let paths = std::iter::successors(Some(path.trim_end_matches('/')), |path| {
+            Some(path.rsplit_once('/')?.0)
+        });
+        let mount = format!("sys/fs/cgroup/{mount}");
+        paths.map(|path| format!("{}{path}", mount.trim_end_matches('/'))).collect()
+    }
+
+    /// The CPUs of this process's group.
+    pub fn cpuset(&self) -> Option<Vec<u32>> {
+        self.groups("cpuset").iter().find_map(|folder| {
+            let list = |file| self.cpu_list(&format!("{folder}/{file}"));
+            list("cpuset.cpus.effective").or_else(|| list("cpuset.effective_cpus"))
+        })
+    }
+
+    /// The tightest CPU quota on this process.
+    pub fn cpu_quota(&self) -> Option<CpuQuota> {
+        let quotas = self.groups("cpu").into_iter().filter_map(|folder| {
+            let read = |file| self.read(&format!("{folder}/{file}"));
+            let text = read("cpu.max").or_else(|| {
+                Some(format!("{} {}", read("cpu.cfs_quota_us")?, read("cpu.cfs_period_us")?))
+            })?;
+            let (quota, period) = text.split_once(' ')?;
+            let cpus = quota.parse::<u64>().ok()? as f64 / period.parse::<u64>().ok()? as f64;
+            cpus.is_normal().then_some(CpuQuota { folder, cpus })
+        });
+        quotas.min_by(|a, b| a.cpus.total_cmp(&b.cpus))
+    }
+
+    /// A quota's periods, those in which it was used up, and the microseconds that CPUs then stood.
+    pub fn throttling(&self, quota: &CpuQuota) -> Option<[u64; 3]> {
+        let text = self.read(&format!("{}/cpu.stat", quota.folder))?;
+        let time =
+            field(&text, "throttled_usec").or_else(|| Some(field(&text, "throttled_time")? / 1000));
+        Some([field(&text, "nr_periods")?, field(&text, "nr_throttled")?, time?])
+    }
+
+    /// The tightest memory limit on this process. Of equal ones, the widest group's is hit first.
+    pub fn memory_limit(&self) -> Option<MemoryLimit> {
+        let limits = self.groups("memory").into_iter().rev().filter_map(|folder| {
+            let files = ["memory.max", "memory.high", "memory.limit_in_bytes"].iter();
+            let bytes = files.filter_map(|file| self.number(&format!("{folder}/{file}"))).min()?;
+            (1..UNLIMITED).contains(&bytes).then_some(MemoryLimit { folder, bytes })
+        });
+        limits.min_by_key(|limit| limit.bytes)
+    }
+
+    /// The bytes in use under a limit. Cached files are left out, since they give way.
+    pub fn memory_in_use(&self, limit: &MemoryLimit) -> Option<u64> {
+        let stat = self.read(&format!("{}/memory.stat", limit.folder))?;
+        let sum = |own, shared| Some(field(&stat, own)?.saturating_add(field(&stat, shared)?));
+        sum("anon", "shmem").or_else(|| sum("total_rss", "total_shmem"))
+    }
+
+    /// The processes that were killed at a limit.
+    pub fn kills_at(&self, limit: &MemoryLimit) -> Option<u64> {
+        let mut files = ["memory.events", "memory.oom_control"].iter();
+        files.find_map(|file| field(&self.read(&format!("{}/{file}", limit.folder))?, "oom_kill"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::machine::tests::machine;
+
+    fn check(files: &[(&str, &str)]) {
+        let (_root, machine) = machine(files);
+        let (quota, limit) = (machine.cpu_quota().unwrap(), machine.memory_limit().unwrap());
+        assert_eq!((quota.cpus, machine.throttling(&quota)), (0.5, Some([10, 8, 400])));
+        assert_eq!((limit.bytes, machine.memory_in_use(&limit)), (1000, Some(900)));
+        assert_eq!((machine.kills_at(&limit), machine.cpuset()), (Some(1), Some(vec![2, 3])));
+    }
+
+    #[test]
+    fn the_limits_of_an_outer_group_count_in_version_2() {
+        check(&[
+            ("proc/self/cgroup", "0::/job/step\n"),
+            ("sys/fs/cgroup/job/step/cpu.max", "max 100000\n"),
+            ("sys/fs/cgroup/job/step/memory.max", "max\n"),
+            ("sys/fs/cgroup/job/step/cpuset.cpus.effective", "2-3\n"),
+            ("sys/fs/cgroup/job/cpu.max", "50000 100000\n"),
+            ("sys/fs/cgroup/job/cpu.stat", "nr_periods 10\nnr_throttled 8\nthrottled_usec 400\n"),
+            ("sys/fs/cgroup/job/memory.max", "1000\n"),
+            ("sys/fs/cgroup/job/memory.stat", "anon_thp 5\nanon 800\nfile 190\nshmem 100\n"),
+            ("sys/fs/cgroup/job/memory.events", "oom 3\noom_kill 1\n"),
+        ]);
+    }
+
+    #[test]
+    fn a_container_has_its_group_as_the_root_in_version_1() {
+        check(&[
+            ("proc/self/cgroup", "3:cpu,cpuacct:/docker/1\n2:memory:/docker/1\n1:cpuset:/\n0::/\n"),
+            ("sys/fs/cgroup/cpuset/cpuset.effective_cpus", "2-3\n"),
+            ("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n"),
+            ("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"),
+            (
+                "sys/fs/cgroup/cpu,cpuacct/cpu.stat",
+                "nr_periods 10\nnr_throttled 8\nthrottled_time 400000",
+            ),
+            ("sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n"),
+            ("sys/fs/cgroup/memory/memory.stat", "total_rss 800\ntotal_shmem 100\n"),
+            ("sys/fs/cgroup/memory/memory.oom_control", "oom_kill_disable 0\noom_kill 1\n"),
+        ]);
+    }
+}

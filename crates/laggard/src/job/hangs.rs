@@ -1,0 +1,140 @@
+//! Notices that a running job hangs, and ends it if the user asked for that.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use laggard_analysis::{Hang, find_hang};
+use laggard_host::Machine;
+use laggard_model::{Live, LiveRank, RecordingError, RecordingOptions, load_recording};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::escort::Escorted;
+use crate::say;
+
+const LOOK: Duration = Duration::from_millis(500);
+/// How long a job has to end by itself after SIGTERM.
+const GRACE: Duration = Duration::from_secs(10);
+/// Loading a whole recording is followed by a pause this many times as long.
+const THRIFT: u32 = 20;
+
+/// The options that end a job which hangs.
+#[derive(clap::Args, Default)]
+pub struct Guard {
+    /// End the job once its ranks have been in a deadlock for so many seconds
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    stop_on_hang: Option<Duration>,
+    /// Also end it once this file has not grown for as long, whatever the ranks are doing
+    #[arg(long, value_name = "FILE", requires = "stop_on_hang")]
+    hang_log: Option<PathBuf>,
+}
+
+/// A positive number of seconds.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let number =
+        text.strip_suffix('s').unwrap_or(text).parse().ok().filter(|&n: &f64| n > 0.0 && n < 1e9);
+    number.map(Duration::from_secs_f64).ok_or("give a positive number of seconds, such as 300")
+}
+
+/// Looks for the reason why ranks stand still, as seldom as the cost of that demands.
+#[derive(Default)]
+pub struct Examiner {
+    /// The latest answer, while it holds.
+    pub hang: Option<Hang>,
+    next: Option<Instant>,
+}
+
+impl Examiner {
+    /// Examines the latest job of a recording, if `is_stalled` and the last time is long enough ago.
+    pub fn examine(&mut self, folder: &Path, is_stalled: bool) {
+        let began = Instant::now();
+        if !is_stalled {
+            self.hang = None;
+        } else if self.next.is_none_or(|next| next <= began) {
+            let load = |job| {
+                let mut options = RecordingOptions::default();
+                options.job = Some(job);
+                load_recording(folder, &options, &|_, _| {})
+            };
+            let run = match load(usize::MAX) {
+                Err(RecordingError::NoSuchJob(_, jobs)) => load(jobs),
+                other => other,
+            };
+            self.hang = run.ok().as_ref().and_then(find_hang);
+            self.next = Some(Instant::now() + began.elapsed() * THRIFT);
+        }
+    }
+}
+
+/// Whether a rank has been in one blocking call for so long.
+pub fn is_stalled(rank: &LiveRank, time: Duration) -> bool {
+    rank.call().and_then(|call| call.1).is_some_and(|seconds| seconds >= time.as_secs_f64())
+}
+
+impl Guard {
+    /// These options as words of a command line.
+    pub fn arguments(&self) -> Vec<OsString> {
+        let limit =
+            self.stop_on_hang.map(|limit| format!("--stop-on-hang={}", limit.as_secs_f64()).into());
+        let log = self
+            .hang_log
+            .iter()
+            .map(|log| ["--hang-log=".as_ref(), log.as_os_str()].join("".as_ref()));
+        limit.into_iter().chain(log).collect()
+    }
+
+    /// Follows the job to its end if that was asked for, and says whether it had to end it.
+    pub fn watch(&self, job: &Escorted) -> bool {
+        let Some(limit) = self.stop_on_hang else { return false };
+        let (mut live, mut examiner) = (Live::new(job.folder), Examiner::default());
+        let (mut log, mut has_warned) = ((None, Instant::now()), false);
+        while job.goes_on_after(LOOK) {
+            live.update(&|_, _| {});
+            let ranks = || live.ranks().iter().filter(|rank| !rank.has_ended);
+            examiner.examine(
+                job.folder,
+                ranks().count() > 0 && ranks().all(|rank| is_stalled(rank, limit)),
+            );
+            if !has_warned && ranks().any(|rank| rank.is_reduced()) {
+                say("while calls are not recorded in detail, --stop-on-hang cannot see a deadlock");
+                has_warned = true;
+            }
+            let size = self.hang_log.as_ref().and_then(|log| Some(log.metadata().ok()?.len()));
+            if size != log.0 {
+                log = (size, Instant::now());
+            }
+            // A log that is not there yet may be a wrong name, which must not cost a healthy job.
+            let is_silent = size.is_some() && log.1.elapsed() >= limit;
+            let reason =
+                match (examiner.hang.as_ref().filter(|hang| hang.is_certain), &self.hang_log) {
+                    (Some(hang), _) => hang.finding.message.clone(),
+                    (None, Some(log)) if is_silent => {
+                        format!("{} has not grown for {} s.", log.display(), limit.as_secs_f64())
+                    }
+                    _ => continue,
+                };
+            say(format_args!("ending the job, as --stop-on-hang asks. {reason}"));
+            end(job.pid);
+            return true;
+        }
+        false
+    }
+}
+
+/// The first process may be a script that passes no signal on, so all below it get their own.
+fn end(root: u32) {
+    let (machine, since) = (Machine::local(), Instant::now());
+    let mut left = machine.family(root);
+    let signal_all = |pids: &[u32], signal| {
+        // It can only fail for a process that has just ended.
+        pids.iter()
+            .filter_map(|&pid| Pid::from_raw(pid as i32))
+            .for_each(|pid| _ = kill_process(pid, signal));
+    };
+    signal_all(&left, Signal::TERM);
+    while !left.is_empty() && since.elapsed() < GRACE {
+        std::thread::sleep(Duration::from_millis(20));
+        left.retain(|&pid| machine.process(Some(pid)).is_alive());
+    }
+    signal_all(&left, Signal::KILL);
+}

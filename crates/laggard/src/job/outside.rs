@@ -1,0 +1,78 @@
+//! Records the resources of a program from outside, until it turns out to use MPI.
+//!
+//! The probe starts no thread before `MPI_Init`, since it is also loaded into every shell and
+//! launcher of a job. So a program that never gets there is followed through `/proc`.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use laggard_format::chunk::{self, Kind};
+use laggard_format::folder::{plain_file_name, rank_file_name, rank_files};
+use laggard_format::meta::{Anchor, Cause, End, Process};
+use laggard_host::{Launch, Machine};
+use laggard_monitor::{Monitor, TURN, Target};
+
+use super::escort::Escorted;
+
+/// The most bytes that wait to be written.
+const MOST_HELD: usize = 1 << 20;
+
+/// Follows the job to its end. One that ends before its second reading leaves no file. Nor does
+/// one that `expects_mpi`, before its end shows that wrong.
+pub fn record(job: &Escorted, program: &str, launch: &Launch, expects_mpi: bool) -> io::Result<()> {
+    let rank = launch.rank.unwrap_or(0);
+    let path = job.folder.join(plain_file_name(rank));
+    let name = launch.job.clone().unwrap_or_default();
+    let mut monitor = Monitor::new(Target::Tree(job.pid), job.folder, &name);
+    let process = Process {
+        rank,
+        world_size: launch.size.unwrap_or(0).max(rank + 1),
+        job: name,
+        program: program.to_owned(),
+        host: Machine::local().name().unwrap_or_default(),
+        pid: job.pid,
+        ..Process::default()
+    };
+    let wall = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
+    let (mut chunks, mut file) = (chunk::file_header(), None);
+    chunk::put(&mut chunks, Kind::Process, 0, &chunk::to_json(&process));
+    chunk::put(
+        &mut chunks,
+        Kind::Anchor,
+        0,
+        &chunk::to_json(&Anchor { wall, ..Anchor::default() }),
+    );
+    monitor.turn(false, &|_| None, &mut chunks);
+    let mut write = |chunks: &mut Vec<u8>| {
+        let file = match &mut file {
+            Some(file) => file,
+            None => file.insert(File::create_new(&path)?),
+        };
+        file.write_all(&std::mem::take(chunks))
+    };
+    let mut has_lasted = false;
+    while job.goes_on_after(TURN) && !job.folder.join(rank_file_name(rank, 1)).exists() {
+        monitor.turn(false, &|_| None, &mut chunks);
+        has_lasted = true;
+        if !expects_mpi || chunks.len() > MOST_HELD {
+            write(&mut chunks)?;
+        }
+    }
+    if !has_lasted || uses_mpi(job.folder, rank) {
+        return file.map_or(Ok(()), |_| std::fs::remove_file(&path));
+    }
+    monitor.turn(true, &|_| None, &mut chunks);
+    chunk::put(
+        &mut chunks,
+        Kind::End,
+        0,
+        &chunk::to_json(&End { cause: Cause::Exit, frames: Vec::new() }),
+    );
+    write(&mut chunks)
+}
+
+fn uses_mpi(folder: &Path, rank: u32) -> bool {
+    folder.join(rank_file_name(rank, 1)).exists()
+        || rank_files(folder).is_ok_and(|files| !files.is_empty())
+}

@@ -1,0 +1,159 @@
+//! A running job on a terminal.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use laggard_analysis::{describe_bytes, describe_seconds, describe_share};
+use laggard_model::LiveRank;
+use laggard_model::resources::{GpuFacts, Metric, Resources, unpair};
+use laggard_output::sanitise;
+use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::Layout;
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
+use ratatui::{DefaultTerminal, Frame};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::{Status, View, doing};
+
+const MOST_GPUS: usize = 8;
+/// How soon a signal is noticed.
+const TICK: Duration = Duration::from_millis(200);
+
+/// Shows the job until the user quits or it ends. Its last state stays on the terminal.
+pub fn show(mut view: View, interval: Duration) -> io::Result<()> {
+    // The terminal must be put back as it was, also when the view is ended from outside.
+    let is_signalled = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, is_signalled.clone())?;
+    }
+    let result = ratatui::try_init()
+        .and_then(|mut terminal| run(&mut terminal, &mut view, interval, &is_signalled));
+    ratatui::try_restore().and(result)?;
+    match view.status {
+        Status::Running => Ok(()),
+        _ => super::lines::heartbeat(view, interval),
+    }
+}
+
+fn run(
+    terminal: &mut DefaultTerminal,
+    view: &mut View,
+    interval: Duration,
+    is_signalled: &AtomicBool,
+) -> io::Result<()> {
+    let (mut due, mut first) = (Instant::now(), 0usize);
+    while view.status == Status::Running && !is_signalled.load(Relaxed) {
+        if Instant::now() >= due {
+            view.update(&|_, _| {});
+            due = Instant::now() + interval;
+        }
+        first = first.min(view.live.ranks().len().saturating_sub(1));
+        let page = usize::from(terminal.draw(|frame| draw(frame, view, first))?.area.height / 2);
+        if event::poll(due.saturating_duration_since(Instant::now()).min(TICK))?
+            && let Event::Key(key) = event::read()?
+        {
+            first = match key.code {
+                KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => break,
+                KeyCode::Char('q') | KeyCode::Esc => break,
+                KeyCode::Down | KeyCode::Char('j') => first + 1,
+                KeyCode::Up | KeyCode::Char('k') => first.saturating_sub(1),
+                KeyCode::PageDown => first + page,
+                KeyCode::PageUp => first.saturating_sub(page),
+                KeyCode::Home => 0,
+                _ => first,
+            };
+        }
+    }
+    Ok(())
+}
+
+fn draw(frame: &mut Frame, view: &View, first: usize) {
+    let area = frame.area();
+    let findings = findings(view, area.width.into());
+    let gpus: Vec<Row> =
+        view.gpus().take(MOST_GPUS).map(|(own, gpu, place)| gpu_row(own, gpu, place)).collect();
+    let [title, ranks, devices, notes, keys] = Layout::vertical([
+        Length(2),
+        Fill(1),
+        Length(if gpus.is_empty() { 0 } else { gpus.len() as u16 + 1 }),
+        Length((findings.len() + 1).min(usize::from(area.height / 2)) as u16),
+        Length(1),
+    ])
+    .areas(area);
+    frame.render_widget(Line::from(sanitise(&view.title()).into_owned()).bold(), title);
+
+    let rows = view
+        .live
+        .ranks()
+        .iter()
+        .skip(first)
+        .take(ranks.height.into())
+        .map(|rank| rank_row(view, rank));
+    let widths =
+        [Length(6), Length(13), Length(21), Length(8), Length(5), Length(5), Length(9), Fill(1)];
+    let header = Row::new(["Rank", "Host", "Call", "For", "MPI", "CPU", "Memory", "GPU"]);
+    frame.render_widget(Table::new(rows, widths).header(header.reversed()), ranks);
+
+    let widths = [Length(6), Length(13), Fill(1), Length(5), Length(9), Length(6), Length(6)];
+    let header = Row::new(["GPU", "Host", "Name", "Busy", "Memory", "Power", "Heat"]);
+    frame.render_widget(Table::new(gpus, widths).header(header.reversed()), devices);
+
+    let block = Block::new().borders(Borders::TOP).title("Findings ");
+    frame.render_widget(Paragraph::new(findings).block(block), notes);
+    frame.render_widget(Line::from("q quit   Up, Down, PgUp, PgDn scroll").dim(), keys);
+}
+
+fn findings(view: &View, width: usize) -> Vec<Line<'static>> {
+    let wrap = |text: &str| {
+        let lines = textwrap::wrap(&sanitise(text), width.max(1))
+            .into_iter()
+            .map(|line| line.into_owned())
+            .collect::<Vec<_>>();
+        lines.into_iter().map(Line::from)
+    };
+    let each = view.findings.iter().map(|finding| {
+        wrap(&finding.message).map(Stylize::yellow).chain(wrap(&format!("Try: {}", finding.advice)))
+    });
+    let lines: Vec<Line> = each.flatten().collect();
+    if lines.is_empty() { vec!["None so far.".into()] } else { lines }
+}
+
+fn rank_row(view: &View, rank: &LiveRank) -> Row<'static> {
+    let own = &rank.resources;
+    let pace = view.paces.get(&own.rank).copied().unwrap_or_default();
+    let gpus = view.gpus().filter(|&(reader, _, place)| {
+        reader.host == own.host
+            && reader.all(Metric::GpuUse).any(|(user, _)| unpair(user) == (own.pid, place))
+    });
+    let gpus: Vec<String> = gpus.map(|(_, gpu, _)| gpu.index.to_string()).collect();
+    Row::new([
+        own.rank.to_string(),
+        sanitise(&own.host).into_owned(),
+        sanitise(doing(rank)).into_owned(),
+        rank.call().map_or(String::new(), |call| call.1.map_or("polling".into(), describe_seconds)),
+        pace.mpi.map(describe_share).unwrap_or_default(),
+        pace.cpus.map(describe_share).unwrap_or_default(),
+        own.last(Metric::Resident, 0u32).map(describe_bytes).unwrap_or_default(),
+        gpus.join(","),
+    ])
+}
+
+fn gpu_row(own: &Resources, gpu: &GpuFacts, place: u32) -> Row<'static> {
+    let figure = |metric, describe: fn(u64) -> String| {
+        own.last(metric, place).map(describe).unwrap_or_default()
+    };
+    Row::new([
+        gpu.index.to_string(),
+        sanitise(&own.host).into_owned(),
+        sanitise(&gpu.name).into_owned(),
+        figure(Metric::GpuBusy, |percent| format!("{percent}%")),
+        figure(Metric::GpuMemory, describe_bytes),
+        figure(Metric::GpuPower, |milli| format!("{} W", milli / 1000)),
+        figure(Metric::GpuTemperature, |milli| format!("{} °C", milli / 1000)),
+    ])
+}

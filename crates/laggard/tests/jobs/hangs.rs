@@ -1,0 +1,144 @@
+//! Jobs that hang, jobs that only seem to, and the live view of both.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Job, Mpi, Outcome, on_each_mpi, repository, shell};
+use crate::report::number;
+use crate::resources::says;
+
+fn guarded(mpi: &Mpi, case: &str) -> Job {
+    mpi.job("hangs.c").args(case).options("--stop-on-hang 1")
+}
+
+/// The finding of a job that must be ended as a deadlock.
+#[track_caller]
+fn deadlock(job: Job) -> Value {
+    let outcome = job.run();
+    assert!(!outcome.status.success() && outcome.said()[0].contains("ending the job"));
+    let report = outcome.report();
+    assert_eq!(report.0["findings"][0]["kind"], "deadlock");
+    report.finding("deadlock").clone()
+}
+
+/// Runs a script with a job's command line as its arguments.
+fn around(script: &str, job: &Job) -> Outcome {
+    shell(script, &job.words().iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+#[test]
+fn a_cycle_is_named_with_calls_peers_tags_and_lines() {
+    let source =
+        std::fs::read_to_string(repository("crates/laggard/tests/programs/hangs.c")).unwrap();
+    let line = 1 + source.lines().position(|line| line.contains("10 + rank")).unwrap();
+    let finding = deadlock(guarded(&Mpi::any(), "cycle").ranks(3));
+    assert_eq!(finding["ranks"], json!([0, 1, 2]));
+    let step = format!(
+        "Rank 2 waits in MPI_Recv in cycle (hangs.c:{line}) for a message from rank 0 with tag 12."
+    );
+    says(&finding, "message", &step);
+}
+
+#[test]
+fn a_wait_is_explained_by_the_requests_that_it_was_given() {
+    on_each_mpi(|mpi| {
+        let finding = deadlock(guarded(mpi, "requests"));
+        says(&finding, "message", "MPI_Waitall in requests");
+        says(&finding, "message", "from rank 1 with tag 3 (one was sent with tag 2)");
+    });
+}
+
+#[test]
+fn sends_that_wait_for_each_other() {
+    let finding = deadlock(guarded(&Mpi::any(), "sends"));
+    says(&finding, "message", "for rank 0 to receive its message with tag 5");
+    says(&finding, "advice", "MPI_Sendrecv");
+}
+
+#[test]
+fn a_collective_that_a_rank_skipped_or_replaced() {
+    let skipped = deadlock(guarded(&Mpi::any(), "absent").ranks(3));
+    says(&skipped, "message", "Ranks 0, 2 wait in MPI_Allreduce");
+    says(&skipped, "message", "which rank 1 never entered. Rank 1 has gone on to MPI_Finalize.");
+    let replaced = deadlock(guarded(&Mpi::debian("openmpi"), "mismatch"));
+    says(&replaced, "message", "rank 1 called another collective");
+}
+
+#[test]
+fn the_rank_that_is_elsewhere_is_named_and_only_a_silent_log_ends_it() {
+    let job = Mpi::any().job("hangs.c").args("astray").ranks(3);
+    let outcome = job.options("--stop-on-hang 3 --hang-log log").run();
+    assert!(!outcome.status.success() && outcome.said()[0].contains("log has not grown"));
+    let report = outcome.report();
+    assert!(!report.has_finding("deadlock"));
+    assert_eq!(report.finding("hang")["ranks"], json!([1]));
+    says(report.finding("hang"), "message", "Rank 1 is outside MPI, computing, in astray");
+    assert!(report.rows("stopped").any(|group| group["ranks"] == json!([0, 2])));
+}
+
+#[test]
+fn healthy_jobs_are_never_ended() {
+    let input = repository("workloads/in.imbalanced");
+    let lammps =
+        Mpi::debian("openmpi").job_of("lmp").args(&format!("-in {} -log none", input.display()));
+    for job in [
+        guarded(&Mpi::any(), "slow"),
+        guarded(&Mpi::any(), "helped"),
+        lammps.options("--stop-on-hang 0.1"),
+    ] {
+        let report = job.report();
+        assert!(!report.has_finding("deadlock") && !report.has_finding("hang"));
+    }
+}
+
+#[test]
+fn record_ends_a_deadlock_too() {
+    let script = r#""$1" "$2" "$3" "$0" record -o out --stop-on-hang 1 -- "$4" "$5""#;
+    let outcome = around(script, &Mpi::any().job("hangs.c").args("cycle"));
+    assert!(!outcome.status.success() && outcome.report().has_finding("deadlock"));
+}
+
+#[test]
+fn watch_sees_a_live_deadlock_and_ends_with_the_job() {
+    let script = r#""$0" run -o out --no-report -- "$@" & job=$!
+        "$0" watch out --wait 60 --interval 0.3 > lines & lines=$!
+        tmux -S socket new-session -d -x 100 -y 24 "'$0' watch out --wait 60"
+        until grep -q Deadlock lines && tmux -S socket capture-pane -p | tee screen | grep -q Deadlock
+        do sleep 0.2; done
+        tmux -S socket send-keys q; kill $job; wait $lines && cat lines screen"#;
+    let text = around(script, &Mpi::any().job("hangs.c").args("cycle")).succeeded().stdout;
+    assert!(text.contains("hangs, 2 of 2 ranks, running at") && text.contains("2 in MPI_Recv"));
+    assert!(text.contains("stopped writing"));
+    let row =
+        |line: &&str| line.starts_with("1 ") && line.contains("MPI_Recv") && line.contains("MiB");
+    assert_eq!(text.lines().filter(row).count(), 1);
+}
+
+#[test]
+fn watch_streams_each_sample_as_json() {
+    let script =
+        r#""$0" run -o out --no-report -- "$@" >&2 & "$0" watch out --json --wait 60 && wait $!"#;
+    let text = around(script, &Mpi::any().job("hangs.c").args("slow")).succeeded().stdout;
+    let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let samples: Vec<&Value> =
+        lines.iter().filter(|line| line["type"] == "sample" && line["rank"] == 1).collect();
+    assert!(samples.len() >= 4 && samples.is_sorted_by_key(|sample| number(&sample["time"])));
+    let is_waiting =
+        |sample: &&&Value| sample["call"] == "MPI_Barrier" && number(&sample["mpi_share"]) > 0.9;
+    let waiting = samples.iter().rfind(is_waiting).expect("rank 1 is seen to wait");
+    assert!(number(&waiting["process"]["resident_bytes"]) > 1e6);
+    assert_eq!(waiting["threads"][0]["role"], "main");
+    let readers =
+        lines.iter().filter(|line| line["cpus"].is_array()).map(|line| line["rank"].to_string());
+    assert_eq!(
+        readers.collect::<std::collections::BTreeSet<_>>().len(),
+        1,
+        "one rank reads the node"
+    );
+}
+
+#[test]
+fn watch_refuses_a_folder_without_a_job() {
+    let outcome = shell(r#""$0" watch nowhere --wait 0.1"#, &[]);
+    assert_eq!(outcome.status.code(), Some(1));
+    assert!(outcome.said()[0].contains("no job records in nowhere"));
+}

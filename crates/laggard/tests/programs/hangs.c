@@ -1,0 +1,76 @@
+/* Hangs in many ways, or only seems to. */
+#include "common.h"
+#include <pthread.h>
+
+static int data[1 << 20];
+
+FUNCTION static void cycle(void) {
+    MPI_Recv(data, 1, MPI_INT, (rank + 1) % size, 10 + rank, WORLD, MPI_STATUS_IGNORE);
+}
+
+FUNCTION static void sends(void) { MPI_Send(data, 1 << 20, MPI_INT, 1 - rank, 5, WORLD); }
+
+/* The wait is for the wrong tag. Another receive is open, but is not waited for. */
+FUNCTION static void requests(void) {
+    MPI_Request other, open[2];
+    MPI_Status statuses[2];
+    MPI_Irecv(data, 1, MPI_INT, 1 - rank, 1, WORLD, &other);
+    MPI_Send(data + 1, 1, MPI_INT, 1 - rank, 1, WORLD);
+    MPI_Isend(data + 2, 1, MPI_INT, 1 - rank, 2, WORLD, open);
+    MPI_Irecv(data + 3, 1, MPI_INT, 1 - rank, 3, WORLD, open + 1);
+    MPI_Waitall(2, open, statuses);
+}
+
+FUNCTION static void absent(void) {
+    if (rank != 1) MPI_Allreduce(MPI_IN_PLACE, data, 1, MPI_INT, MPI_SUM, WORLD);
+}
+
+FUNCTION static void mismatch(void) {
+    if (rank == 0) MPI_Barrier(WORLD);
+    else MPI_Allreduce(MPI_IN_PLACE, data, 1, MPI_INT, MPI_SUM, WORLD);
+}
+
+FUNCTION static void astray(void) {
+    if (rank == 1) for (;;) WORK(1000);
+    MPI_Barrier(WORLD);
+}
+
+FUNCTION static void slow(void) {
+    double began = MPI_Wtime();
+    while (rank == 0 && MPI_Wtime() - began < 2) WORK(10);
+    if (rank == 0) sleep(2);
+    MPI_Barrier(WORLD);
+}
+
+static void *send_late(void *unused) {
+    sleep(4);
+    MPI_Send(data + 1, 1, MPI_INT, 1 - rank, 11 - rank, WORLD);
+    return unused;
+}
+
+/* The main threads wait for each other, but other threads will send. */
+FUNCTION static void helped(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, send_late, NULL);
+    cycle();
+    pthread_join(thread, NULL);
+}
+
+int main(int argc, char **argv) {
+    int provided, wanted = strcmp(argv[1], "helped") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
+    MPI_Init_thread(NULL, NULL, wanted, &provided);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    /* A log that appears once all have started, and never grows. */
+    MPI_Barrier(WORLD);
+    if (rank == 0) fclose(fopen("log", "w"));
+    CASE(cycle);
+    CASE(sends);
+    CASE(requests);
+    CASE(absent);
+    CASE(mismatch);
+    CASE(astray);
+    CASE(slow);
+    CASE(helped);
+    MPI_Finalize();
+}

@@ -1,0 +1,65 @@
+//! What is still open at the end of a rank's calls.
+
+use laggard_format::Handle;
+use laggard_format::event::{Event, NO_RANK};
+
+use super::{Operations, Started, Timelines, View, envelope, pattern};
+use crate::{CollectiveOp, Need};
+
+fn receive(view: &View, peer: i32, tag: i32) -> Need {
+    Need::Receive { comm: view.id, peer: view.peer(peer), tag: tag.try_into().ok() }
+}
+
+impl Operations<'_> {
+    /// What the arguments of a call that has not been applied ask for.
+    pub fn needs_of_call(&self, events: &[Event]) -> Vec<Need> {
+        let view = |comm| self.communicators.get(comm);
+        let need = |event: &Event| match *event {
+            Event::Send { comm, peer, tag } => Some(Need::Send(envelope(view(comm)?, peer, tag)?)),
+            Event::Receive { comm, peer, tag } | Event::Probe { comm, peer, tag } => {
+                view(comm).filter(|_| peer != NO_RANK).map(|view| receive(view, peer, tag))
+            }
+            Event::Collective { comm, pattern: op, .. } => {
+                Some(Need::Collective { comm: view(comm)?.id, op: pattern(op), later: 0 })
+            }
+            _ => None,
+        };
+        events.iter().filter_map(need).collect()
+    }
+
+    /// The operations of these requests, or of all open ones.
+    pub fn needs_of_requests(
+        &self,
+        handles: Option<&[u64]>,
+        timelines: &mut impl Timelines,
+    ) -> Vec<Need> {
+        let mut open: Vec<_> = match handles {
+            Some(handles) => {
+                handles.iter().filter_map(|&h| self.requests.get(&Handle(h))?.last()).collect()
+            }
+            None => self.requests.values().flatten().collect(),
+        };
+        open.sort_by_key(|pending| pending.since);
+        let started = open.into_iter().flat_map(|pending| pending.operations.iter().flatten());
+        let need = |started: &Started| match *started {
+            Started::Send { draft, .. } => Need::Send(self.sends[draft as usize].message.envelope),
+            Started::Receive { draft, ref view, peer, tag } => match &self.receives[draft as usize]
+            {
+                // The draft's tag also tells a partitioned receive from others.
+                draft if draft.is_real => {
+                    let known = draft.message.envelope;
+                    Need::Receive { comm: known.comm, peer: Some(known.peer), tag: Some(known.tag) }
+                }
+                _ => receive(view, peer, tag),
+            },
+            Started::Collective { thread, index } => {
+                let list = &timelines.of(thread).collectives[index as usize..];
+                let (comm, op) = (list[0].comm, list[0].op);
+                let later =
+                    list[1..].iter().filter(|c| c.comm == comm && c.op != CollectiveOp::Finalize);
+                Need::Collective { comm, op, later: later.count() as u64 }
+            }
+        };
+        started.map(need).collect()
+    }
+}

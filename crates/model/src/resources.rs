@@ -1,0 +1,151 @@
+//! What a rank used of its machine: each series of readings, boiled down as it is read.
+
+use std::collections::BTreeMap;
+
+use laggard_format::Malformed;
+use laggard_format::chunk::from_json;
+use laggard_format::meta;
+pub use laggard_format::resources::{
+    CpuFacts, GpuFacts, Metric, Node, Reading, Setup, ThreadFacts, ThreadRole, ThreadState, pair,
+    unpair,
+};
+
+/// One figure over time. Times are microseconds since the rank's first reading.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Series {
+    /// When it was first read.
+    pub since: u64,
+    /// Its value then.
+    pub first: u64,
+    /// Its last value.
+    pub last: u64,
+    /// Its least.
+    pub least: u64,
+    /// Its greatest.
+    pub peak: u64,
+    changed: u64,
+    /// The integral up to `changed`.
+    area: f64,
+}
+
+/// One rank's resources. Figures of the whole node are with the one rank that read them.
+#[derive(Clone, Debug, Default)]
+pub struct Resources {
+    /// The rank.
+    pub rank: u32,
+    /// Its host's name.
+    pub host: String,
+    /// Its process id.
+    pub pid: u32,
+    /// What it was given.
+    pub setup: Setup,
+    /// The node's hardware.
+    pub node: Option<Node>,
+    /// Its threads, by id.
+    pub threads: BTreeMap<u32, ThreadFacts>,
+    /// The names of other processes, by id.
+    pub neighbours: BTreeMap<u32, String>,
+    /// The names of the node's sensors.
+    pub sensors: Vec<String>,
+    /// The node's GPUs.
+    pub gpus: Vec<GpuFacts>,
+    /// Microseconds from the first reading to the last.
+    pub time: u64,
+    /// The same to the last reading of threads.
+    pub threads_time: u64,
+    start: Option<u64>,
+    series: BTreeMap<(Metric, u64), Series>,
+}
+
+impl Resources {
+    pub(crate) fn of(process: &meta::Process) -> Resources {
+        let (rank, host, pid) = (process.rank, process.host.clone(), process.pid);
+        Resources { rank, host, pid, ..Resources::default() }
+    }
+
+    pub(crate) fn add_facts(&mut self, payload: &[u8]) -> Result<(), Malformed> {
+        let facts: laggard_format::resources::Facts = from_json(payload)?;
+        if let Some(setup) = facts.setup {
+            self.setup = setup;
+        }
+        self.node = facts.node.or(self.node.take());
+        self.threads.extend(facts.threads.into_iter().map(|thread| (thread.tid, thread)));
+        self.neighbours.extend(facts.neighbours);
+        self.sensors.extend(facts.sensors);
+        self.gpus.extend(facts.gpus.into_iter().skip(self.gpus.len()));
+        Ok(())
+    }
+
+    /// Takes in the next reading.
+    pub fn add(&mut self, reading: &Reading) {
+        let time =
+            reading.time.saturating_sub(*self.start.get_or_insert(reading.time)).max(self.time);
+        self.time = time;
+        for &(metric, subject, value) in &reading.values {
+            if matches!(metric, Metric::ThreadUser | Metric::ThreadSystem) {
+                self.threads_time = time;
+            }
+            let [first, last, least, peak] = [value; 4];
+            let new = Series { since: time, first, last, least, peak, changed: time, area: 0.0 };
+            let series = self.series.entry((metric, subject)).or_insert(new);
+            series.area += series.last as f64 * (time - series.changed) as f64;
+            (series.last, series.changed) = (value, time);
+            (series.least, series.peak) = (series.least.min(value), series.peak.max(value));
+        }
+    }
+
+    /// Whether there is any reading.
+    pub fn is_read(&self) -> bool {
+        self.start.is_some()
+    }
+
+    /// One figure.
+    pub fn series(&self, metric: Metric, subject: impl Into<u64>) -> Option<&Series> {
+        self.series.get(&(metric, subject.into()))
+    }
+
+    /// The last value of a figure.
+    pub fn last(&self, metric: Metric, subject: impl Into<u64>) -> Option<u64> {
+        Some(self.series(metric, subject)?.last)
+    }
+
+    /// The last values of all figures, each with its metric and subject.
+    pub fn figures(&self) -> impl Iterator<Item = (Metric, u64, u64)> {
+        self.series.iter().map(|(&(metric, subject), series)| (metric, subject, series.last))
+    }
+
+    /// A metric of all its subjects.
+    pub fn all(&self, metric: Metric) -> impl Iterator<Item = (u64, &Series)> {
+        self.series.range((metric, 0)..=(metric, u64::MAX)).map(|(key, series)| (key.1, series))
+    }
+
+    /// How much a counter grew over the readings. One that appeared later, such as a new thread's,
+    /// began at 0.
+    pub fn growth(&self, metric: Metric, subject: impl Into<u64>) -> Option<u64> {
+        let series = self.series(metric, subject)?;
+        let is_threads = metric <= Metric::ThreadMajorFaults;
+        Some(series.last.saturating_sub(if is_threads && series.since > 0 {
+            0
+        } else {
+            series.first
+        }))
+    }
+
+    /// The mean of a figure over time.
+    pub fn mean(&self, metric: Metric, subject: impl Into<u64>) -> Option<f64> {
+        let series = self.series(metric, subject)?;
+        let area = series.area + series.last as f64 * (self.time - series.changed) as f64;
+        let length = self.time - series.since;
+        Some(if length == 0 { series.last as f64 } else { area / length as f64 })
+    }
+
+    /// A thread's state when it was last read.
+    pub fn state(&self, tid: u32) -> ThreadState {
+        use ThreadState::{Asleep, Ended, Idle, Lock, Running};
+        let code = self.last(Metric::ThreadState, tid);
+        [Lock, Idle, Asleep, Ended]
+            .into_iter()
+            .find(|&state| Some(state as u64) == code)
+            .unwrap_or(Running)
+    }
+}

@@ -1,0 +1,107 @@
+//! What is the same for all ranks on a node, and is read by one of them.
+
+use laggard_format::resources::{CpuFacts, GpuFacts, Metric, Node, pair};
+use laggard_host::{CpuPlace, Gpu, Gpus, Machine, Quantity, Sensor};
+
+use crate::Depth;
+use crate::sheet::Sheet;
+
+pub struct NodeReader {
+    sensors: Vec<Sensor>,
+    gpus: Gpus,
+    /// How many GPUs the recording knows of.
+    announced: usize,
+}
+
+impl NodeReader {
+    pub fn new(machine: &Machine, sheet: &mut Sheet) -> NodeReader {
+        let cpus = machine.topology().into_iter();
+        let cpus = cpus.map(|CpuPlace { cpu, core, cache, numa, socket }| CpuFacts {
+            cpu,
+            core,
+            cache,
+            numa,
+            socket,
+        });
+        let memory = machine.memory().map(|(total, _)| total);
+        sheet.facts.node = Some(Node { memory, cpus: cpus.collect() });
+        let sensors = machine.sensors();
+        sheet.facts.sensors = sensors.iter().map(|sensor| sensor.name.clone()).collect();
+        NodeReader { sensors, gpus: Gpus::find(machine), announced: 0 }
+    }
+
+    pub fn read(&mut self, machine: &Machine, depth: Depth, has_grown: bool, sheet: &mut Sheet) {
+        self.read_gpus(machine, depth, sheet);
+        if has_grown || depth == Depth::Full {
+            sheet.put(Metric::Available, 0u32, machine.memory().map(|(_, available)| available));
+        }
+        if depth < Depth::Threads {
+            return;
+        }
+        for times in machine.cpu_times() {
+            for (metric, time) in [
+                (Metric::CpuUser, times.user),
+                (Metric::CpuSystem, times.system),
+                (Metric::CpuIdle, times.idle),
+                (Metric::CpuIoWait, times.iowait),
+                (Metric::CpuIrq, times.irq),
+                (Metric::CpuSteal, times.steal),
+            ] {
+                sheet.put(metric, times.cpu, Some(time));
+            }
+        }
+        if depth < Depth::Full {
+            return;
+        }
+        let (received, sent) = machine.traffic().unzip();
+        for (metric, value) in [
+            (Metric::MemoryPressure, machine.pressure("memory")),
+            (Metric::CpuPressure, machine.pressure("cpu")),
+            (Metric::IoPressure, machine.pressure("io")),
+            (Metric::NodeKills, machine.kills()),
+            (Metric::Received, received),
+            (Metric::Sent, sent),
+        ] {
+            sheet.put(metric, 0u32, value);
+        }
+        for (sensor, place) in self.sensors.iter_mut().zip(0u32..) {
+            let metric = match sensor.quantity {
+                Quantity::Temperature => Metric::Temperature,
+                Quantity::Power => Metric::Power,
+                Quantity::Energy => Metric::Energy,
+            };
+            sheet.put(metric, place, sensor.read(machine));
+        }
+    }
+
+    fn read_gpus(&mut self, machine: &Machine, depth: Depth, sheet: &mut Sheet) {
+        let gpus = self.gpus.read(machine, depth >= Depth::Threads);
+        if std::mem::replace(&mut self.announced, gpus.len()) != gpus.len() {
+            let describe = |Gpu { vendor, index, name, uuid, bus, numa, memory }| GpuFacts {
+                vendor: vendor.to_owned(),
+                index,
+                name,
+                uuid,
+                bus,
+                numa,
+                memory,
+            };
+            sheet.facts.gpus = gpus.iter().map(|(gpu, _)| describe(gpu.clone())).collect();
+        }
+        for ((_, state), place) in gpus.into_iter().zip(0u32..) {
+            for (metric, value) in [
+                (Metric::GpuBusy, state.busy),
+                (Metric::GpuMemory, state.memory),
+                (Metric::GpuClock, state.clock),
+                (Metric::GpuPower, state.power),
+                (Metric::GpuTemperature, state.temperature),
+                (Metric::GpuThrottled, state.throttled.map(u64::from)),
+            ] {
+                sheet.put(metric, place, value);
+            }
+            for (pid, bytes) in state.users {
+                sheet.put(Metric::GpuUse, pair(pid, place), Some(bytes));
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Collects one reading, leaving out what has not changed.
+
+use laggard_format::chunk::{self, Kind};
+use laggard_format::resources::{Facts, Metric, Reading};
+use rustc_hash::FxHashMap;
+
+/// Values are written in full, so forgetting the last ones costs only a few repeats.
+const MOST_REMEMBERED: usize = 1 << 13;
+
+#[derive(Default)]
+pub struct Sheet {
+    pub facts: Facts,
+    values: Vec<(Metric, u64, u64)>,
+    last: FxHashMap<(Metric, u64), u64>,
+}
+
+impl Sheet {
+    /// Adds a figure, if it could be read.
+    pub fn put(&mut self, metric: Metric, subject: impl Into<u64>, value: Option<u64>) {
+        let (Some(value), subject) = (value, subject.into()) else { return };
+        if self.last.insert((metric, subject), value) != Some(value) {
+            self.values.push((metric, subject, value));
+        }
+    }
+
+    /// Appends the chunks and starts the next reading.
+    pub fn write(&mut self, time: u64, out: &mut Vec<u8>) {
+        let facts = std::mem::take(&mut self.facts);
+        if facts != Facts::default() {
+            chunk::put(out, Kind::Facts, 0, &chunk::to_json(&facts));
+        }
+        let reading = Reading { time, values: std::mem::take(&mut self.values) };
+        chunk::put(out, Kind::Reading, 0, &reading.encode());
+        if self.last.len() > MOST_REMEMBERED {
+            self.last.clear();
+        }
+    }
+}
+
+#[test]
+fn threads_that_come_and_go_leave_nothing_behind() {
+    let mut sheet = Sheet::default();
+    for tid in 0..100_000u32 {
+        sheet.put(Metric::ThreadUser, tid, Some(1));
+        sheet.put(Metric::ThreadUser, tid, Some(1));
+        assert_eq!(sheet.values.len(), 1);
+        sheet.write(0, &mut Vec::new());
+        assert!(sheet.last.len() <= MOST_REMEMBERED);
+    }
+}
