@@ -247,9 +247,14 @@ impl<'a> Namer<'a> {
                         ([Place::named("[vdso]")].into(), Origin::Runtime)
                     }
                     Some((_, Origin::Probe)) => ([Place::named("[probe]")].into(), Origin::Probe),
-                    Some((module, origin)) => {
-                        (locked(&self.tables.symbols).places(module, address), *origin)
-                    }
+                    Some((module, origin)) => (
+                        locked(&self.tables.symbols).places(
+                            module,
+                            address,
+                            *origin == Origin::Application,
+                        ),
+                        *origin,
+                    ),
                 }
             });
             levels.extend((0..places.len()).map(|index| Level {

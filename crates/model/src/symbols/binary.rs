@@ -83,7 +83,7 @@ pub(super) struct Binary {
 
 impl Binary {
     /// Opens the module's files, if they are still what the job ran.
-    pub fn open(module: &Module, folders: &[PathBuf]) -> Option<Binary> {
+    pub fn open(module: &Module, folders: &[PathBuf], wants_lines: bool) -> Option<Binary> {
         let is_same = |elf: &Elf| match module.build_id.as_str() {
             "" => elf.path.metadata().is_ok_and(|file| Module::stamp_of(&file) == module.stamp),
             id => elf.build_id() == id,
@@ -117,7 +117,8 @@ impl Binary {
         let is_fortran_runtime = |name: &str| {
             name.starts_with("_gfortran_") || name.starts_with("for_") || name == "MAIN__"
         };
-        let has_dwarf = richest.object().is_some_and(|object| object.has_debug_symbols());
+        let has_dwarf =
+            wants_lines && richest.object().is_some_and(|object| object.has_debug_symbols());
         Some(Binary {
             functions: unwound_functions(&objects[0]).unwrap_or_default(),
             stubs: stubs

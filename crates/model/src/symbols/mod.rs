@@ -64,15 +64,17 @@ impl Symbols {
         }
     }
 
-    /// The functions at an address, the outermost first. There is at least one.
-    pub fn places(&mut self, module: &Module, address: u64) -> Arc<[Place]> {
+    /// The functions at an address, the outermost first. There is at least one. Reading the debug
+    /// information takes long, and is done only if `wants_lines` the first time that a module is met.
+    pub fn places(&mut self, module: &Module, address: u64, wants_lines: bool) -> Arc<[Place]> {
         let (name, offset) = (file_name(module), address.wrapping_sub(module.bias));
         let key = (format!("{name} {}{}", module.build_id, module.stamp), offset);
         if let Some(places) = self.looked_up.get(&key) {
             return places.clone();
         }
         let binary = self.opened.entry(key.0.clone());
-        let binary = binary.or_insert_with(|| Binary::open(module, &self.debug_folders));
+        let binary =
+            binary.or_insert_with(|| Binary::open(module, &self.debug_folders, wants_lines));
         let found = binary.as_ref().map(|binary| binary.places(name, offset));
         let saved = self.saved.get(&key.0).and_then(|offsets| offsets.get(&offset));
         let saved = saved.filter(|places| !places.is_empty());
