@@ -1,6 +1,6 @@
 /* A rank with so many idle threads that computes for so many seconds. It prints the CPU time of the
    thread called "laggard", and how much the process grew after its first two seconds.
-   Given a file, it starts such a thread itself, which only appends to that five times a second. */
+   Given a file, it starts such a thread itself, which only appends to that every 0.6 s. */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <mpi.h>
@@ -17,7 +17,7 @@ static void *idle(void *unused) {
 
 static void *tick(void *path) {
     pthread_setname_np(pthread_self(), "laggard");
-    for (FILE *file = fopen(path, "w"); file; usleep(200000)) fprintf(file, "%999d", 0), fflush(file);
+    for (FILE *file = fopen(path, "w"); file; usleep(600000)) fprintf(file, "%999d", 0), fflush(file);
     return NULL;
 }
 

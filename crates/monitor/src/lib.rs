@@ -23,7 +23,7 @@ use node::NodeReader;
 use sheet::Sheet;
 use threads::Threads;
 
-/// How often [`Monitor::turn`] should be called.
+/// Calling [`Monitor::turn`] more often than this gains nothing.
 pub const TURN: Duration = Duration::from_millis(200);
 
 /// Whom a monitor follows.

@@ -19,7 +19,7 @@ use crate::thread::registry::{self, IN_PROBE, Shared};
 /// The most requests of one call that are recorded.
 const MOST_REQUESTS: usize = 1 << 16;
 /// A stall of so many turns may be a hang, and then it matters what the other threads do.
-const LONG_STALL: u32 = 15;
+const LONG_STALL: u32 = 6;
 
 static THREAD_MULTIPLE: AtomicBool = AtomicBool::new(false);
 /// The threads that were there before `MPI_Init`.

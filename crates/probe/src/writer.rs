@@ -21,7 +21,10 @@ use crate::sampling::blocked::BlockedSampler;
 use crate::thread::registry;
 
 /// How often everything is written. A killed job loses no more than this.
-const PERIOD: Duration = Duration::from_millis(200);
+const PERIOD: Duration = Duration::from_millis(600);
+/// Waking is most of this thread's cost, so it does so more often only while the job is young.
+const YOUNG_PERIOD: Duration = Duration::from_millis(200);
+const YOUTH: Duration = Duration::from_secs(2);
 /// While only totals are kept, a longer period keeps the file small.
 const TOTALS_PERIOD: Duration = Duration::from_millis(800);
 /// How long the end of a process waits for a file system that does not answer.
@@ -148,7 +151,8 @@ impl Writer {
     }
 
     fn write_until_end(&mut self) -> io::Result<()> {
-        let mut due = Instant::now();
+        let started = Instant::now();
+        let mut due = started;
         loop {
             let wait = due.saturating_duration_since(Instant::now());
             std::thread::park_timeout(wait.min(self.blocked.interval()));
@@ -158,7 +162,8 @@ impl Writer {
             if is_due || end.is_some() || faulted {
                 self.collect(end.is_some());
                 let is_detailed = recorder::mode() != Some(laggard_format::event::Mode::Totals);
-                due = Instant::now() + if is_detailed { PERIOD } else { TOTALS_PERIOD };
+                let period = if started.elapsed() < YOUTH { YOUNG_PERIOD } else { PERIOD };
+                due = Instant::now() + if is_detailed { period } else { TOTALS_PERIOD };
             }
             if faulted {
                 self.recorder.note(Note::Fault);
