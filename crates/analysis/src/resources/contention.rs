@@ -189,13 +189,21 @@ fn disturbed(host: &Host, cpus: &[u32], victims: &[&Busy]) -> Case {
     let (who, place) =
         (describe_ranks(&ranks), format!("{} on {}", describe_cpus(cpus), host.name));
     let taken: f64 = others.iter().map(|other| other.1).sum();
-    let (message, advice) = if taken >= 0.1 * loss(victims) {
+    let (message, advice) = if taken > 0.1 * loss(victims) {
         (
             format!(
                 "{} lost {place} to {}, and spent {}. Processes outside the job were seen to run there for {}.",
-                capitalise(&who), name_neighbours(&others), evidence(victims), describe_seconds(taken),
+                capitalise(&who),
+                name_neighbours(&others),
+                evidence(victims),
+                describe_seconds(taken),
             ),
-            "Stop that process or move it to other CPUs (`taskset -pc CPUS PID`), or ask for whole nodes (`sbatch --exclusive`).".to_owned(),
+            // With the name in it, cases of different programs are not told as one.
+            format!(
+                "Stop {} or move it to other CPUs (`taskset -pc CPUS PID`), or ask for whole nodes \
+                 (`sbatch --exclusive`).",
+                others[0].0.rsplit_once(" (pid").map_or("it", |(name, _)| name),
+            ),
         )
     } else {
         (

@@ -1,8 +1,8 @@
 //! Joins what the resources show with what the calls show, so that one cause is told once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use laggard_model::resources::{Metric, ThreadRole};
+use laggard_model::resources::{Metric, Resources, ThreadRole};
 use laggard_model::{Run, describe_ranks};
 
 use super::node::{Host, hosts, seconds};
@@ -23,6 +23,7 @@ pub(crate) fn add_to(report: &mut Report, run: &Run, preempted: &BTreeMap<u32, f
     report.threads = run.resources.iter().flat_map(rows::threads).collect();
     report.nodes = hosts.iter().map(rows::node).collect();
 
+    recast_mpi_delays(report, run, preempted);
     let late = report.findings.iter().find(|finding| lacks_cpu(finding)).cloned();
     let felt = late.as_ref().map_or(&[][..], |late| &late.ranks);
     let is_well = report.findings.iter().all(|finding| finding.seconds == 0.0);
@@ -54,6 +55,51 @@ pub(crate) fn add_to(report: &mut Report, run: &Run, preempted: &BTreeMap<u32, f
     report.findings.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
 }
 
+/// A rank's seconds without a CPU inside MPI calls: all of them, less those between calls.
+fn inside_mpi(rank: &Resources, preempted: &BTreeMap<u32, f64>) -> Option<f64> {
+    let main = rank.threads.values().find(|thread| thread.role == ThreadRole::Main)?;
+    let all = seconds(rank.growth(Metric::ThreadRunQueue, main.tid));
+    Some((all - preempted.get(&rank.rank).unwrap_or(&0.0)).max(0.0))
+}
+
+/// A delay inside MPI that its ranks' time without a CPU there accounts for is not the library's
+/// work. It becomes, or joins, the one finding on time without a CPU.
+fn recast_mpi_delays(report: &mut Report, run: &Run, preempted: &BTreeMap<u32, f64>) {
+    let is_preemption = |finding: &Finding| {
+        let own =
+            run.resources.iter().filter(|rank| finding.ranks.binary_search(&rank.rank).is_ok());
+        let inside: f64 = own.filter_map(|rank| inside_mpi(rank, preempted)).sum();
+        let others = (run.world_size as usize).saturating_sub(finding.ranks.len());
+        let reach = (others as f64 / finding.ranks.len() as f64).max(1.0);
+        finding.kind == "delay"
+            && finding.spent == Some("mpi")
+            && finding.seconds <= 1.2 * inside * reach
+    };
+    if !report.findings.iter().any(is_preemption) {
+        return;
+    }
+    let parts: Vec<Finding> = report
+        .findings
+        .extract_if(.., |finding| is_preemption(finding) || lacks_cpu(finding))
+        .collect();
+    let ranks: BTreeSet<u32> = parts.iter().flat_map(|part| part.ranks.iter().copied()).collect();
+    let (ranks, seconds) = (Vec::from_iter(ranks), parts.iter().map(|part| part.seconds).sum());
+    report.findings.push(Finding {
+        kind: "cpu_contention",
+        message: format!(
+            "Time without a CPU on {}, in part inside MPI calls, causes {} of waiting.",
+            describe_ranks(&ranks),
+            describe_seconds(seconds),
+        ),
+        advice: "Give each rank a core of its own, and look for other processes on the node."
+            .into(),
+        spent: Some("preempted"),
+        ranks,
+        seconds,
+        ..Finding::default()
+    });
+}
+
 /// Whether a finding only shows the lack of CPUs over again. One that may is made to say so.
 fn is_symptom(
     finding: &mut Finding,
@@ -71,19 +117,15 @@ fn is_symptom(
     let Some(cause) = starved.iter().find(covers).filter(|_| finding.kind == "delay") else {
         return false;
     };
-    // Between calls a calling thread's own time without a CPU is exact, and is in no function. That
-    // inside MPI is not, nor that of the workers which it waits for.
+    // A calling thread's own time without a CPU is in no function. That of the workers which it
+    // waits for is.
     let workers = hosts.iter().flat_map(|host| &host.busy).filter(|thread| {
         thread.facts.role == ThreadRole::OpenMp
             && finding.ranks.binary_search(&thread.rank.rank).is_ok()
     });
-    let unseen = match finding.spent {
-        Some("mpi") => cause.seconds,
-        _ => workers.map(|thread| thread.waiting).fold(0.0, f64::max),
-    };
+    let unseen = workers.map(|thread| thread.waiting).fold(0.0, f64::max);
     let spared = (world_size as usize).saturating_sub(cause.ranks.len());
-    let least = usize::from(finding.spent == Some("mpi"));
-    if finding.seconds <= 1.5 * unseen * spared.max(least) as f64 {
+    if finding.seconds <= 1.5 * unseen * spared as f64 {
         return true;
     }
     if unseen >= NOTABLE * finding.seconds {
@@ -104,11 +146,8 @@ fn correct_mpi_time(
     let Some(place) = report.findings.iter().position(|finding| finding.kind == "mpi_time") else {
         return;
     };
-    let inside = hosts.iter().flat_map(|host| &host.ranks).filter_map(|rank| {
-        let main = rank.threads.values().find(|thread| thread.role == ThreadRole::Main)?;
-        let all = seconds(rank.growth(Metric::ThreadRunQueue, main.tid));
-        Some((all - preempted.get(&rank.rank).unwrap_or(&0.0)).max(0.0))
-    });
+    let inside =
+        hosts.iter().flat_map(|host| &host.ranks).filter_map(|rank| inside_mpi(rank, preempted));
     let (inside, finding) = (inside.sum::<f64>(), &mut report.findings[place]);
     // Without the calls in detail, what fell between them is not known.
     if inside < NOTABLE * finding.seconds
