@@ -1,6 +1,7 @@
 //! What a thread does as it enters and leaves an MPI call. This is the hot path: with a short gap
 //! and a known call path it takes no lock, makes no system call and does not allocate.
 
+mod current;
 mod nesting;
 mod off_cpu;
 mod polls;
@@ -8,7 +9,6 @@ mod reduced;
 pub mod registry;
 mod stream;
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::compiler_fence;
@@ -34,10 +34,6 @@ use stream::Stream;
 /// A gap or call of this many microseconds may hide time off the CPU, and ends a run of polls. The
 /// shortest sleep that Linux grants is a little longer.
 const LONG_MICROSECONDS: u64 = 50;
-
-thread_local! {
-    static CURRENT: Cell<*mut Thread> = const { Cell::new(std::ptr::null_mut()) };
-}
 
 /// A thread that has called MPI. Only that thread uses this, while its place is [`IN_PROBE`].
 pub struct Thread {
@@ -80,7 +76,7 @@ impl Thread {
     /// Begins a call, unless it is not to be recorded.
     #[inline(always)]
     pub fn enter<'a, const POLL: bool>(frame: &Frame) -> Option<(&'a mut Thread, Call)> {
-        let mut pointer = CURRENT.get();
+        let mut pointer = current::get();
         // SAFETY: the pointer is this thread's own. If a signal has interrupted the probe, another
         // reference is in use, and this only reads to find that out.
         let is_usual = unsafe { pointer.as_ref() }.is_some_and(|thread| {
@@ -119,14 +115,14 @@ impl Thread {
     /// The calling thread's state, unless it has none or is in the probe.
     fn idle<'a>() -> Option<&'a mut Thread> {
         // SAFETY: the pointer is this thread's own.
-        unsafe { CURRENT.get().as_mut() }.filter(|thread| thread.shared.place() != IN_PROBE)
+        unsafe { current::get().as_mut() }.filter(|thread| thread.shared.place() != IN_PROBE)
     }
 
     /// Decides on a call that is the thread's first, follows a change of epoch, or may be nested.
     #[cold]
     fn admit(frame: &Frame) -> Option<*mut Thread> {
         recorder::mode()?;
-        if CURRENT.get().is_null() {
+        if current::get().is_null() {
             Thread::attach(Role::Other)?;
         }
         let thread = Thread::idle()?;
@@ -159,7 +155,7 @@ impl Thread {
             outer: Vec::new(),
             shared,
         }));
-        CURRENT.set(thread);
+        current::set(thread);
         // SAFETY: it was just made.
         unsafe { &*thread }.shared.adopt(thread);
         Some(thread)
@@ -318,7 +314,8 @@ impl Thread {
 
     /// Frees the calling thread's state, at its end.
     fn detach() {
-        let pointer = CURRENT.replace(std::ptr::null_mut());
+        let pointer = current::get();
+        current::set(std::ptr::null_mut());
         if !pointer.is_null() {
             // SAFETY: `attach` made it, and the registry no longer hands it out.
             unsafe { Box::from_raw(pointer) }.settle();

@@ -47,7 +47,8 @@ pub struct Reduced {
 }
 
 impl Reduced {
-    #[inline(never)]
+    /// Inlined, so that an event need not be laid out in memory on the way past this.
+    #[inline(always)]
     pub fn hold(&mut self, event: Event) {
         self.held.push(Record::Event(event));
     }
