@@ -6,7 +6,7 @@ use super::SIGNAL;
 
 /// Microseconds of CPU time between perf samples. It is no round number, so that samples do not
 /// keep step with a program that runs on a timer.
-const PERF_PERIOD: u32 = 1931;
+const PERF_PERIOD: u32 = 2731;
 /// The timer's period. The kernel looks at it only on its ticks, and counts the rest as overruns.
 const TIMER_PERIOD: u32 = 1000;
 
