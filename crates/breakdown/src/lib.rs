@@ -1,0 +1,15 @@
+//! Measures and describes a network: where a message's time goes.
+//!
+//! A [`Network`] comes from a [`Breakdown`], or from the output of the OSU or Intel benchmarks.
+
+mod benchmarks;
+mod change;
+mod input;
+mod network;
+mod result;
+
+pub use benchmarks::{read_benchmarks, read_benchmarks_with_latency};
+pub use change::Change;
+pub use input::Error;
+pub use network::Network;
+pub use result::{Breakdown, Component, LogGp, Notice, Part, SizeTime, Sum, WhatIf};
