@@ -12,12 +12,15 @@ mod exchange;
 mod findings;
 mod groups;
 mod hangs;
+mod line;
 mod matching;
 mod partition;
 mod passes;
+mod predict;
 mod profile;
 mod report;
 mod resources;
+mod sensitivity;
 mod usage;
 mod wait_kind;
 mod waits;
@@ -28,6 +31,11 @@ use std::num::NonZeroUsize;
 use laggard_model::Run;
 
 pub use hangs::{Hang, find_hang};
+pub use line::{Line, fit_line};
+pub use predict::{
+    Assumptions, Bandwidth, CurvePoint, Delivery, IdealNetwork, LatencyCurve, PredictError,
+    Prediction, RecordedNetwork, Replay, Scenario, Tolerance,
+};
 pub use report::{
     CallRow, DelayRow, Efficiency, Finding, ImbalanceRow, MessageRow, Path, PathRow, Report,
     ReportNotice, RunSummary, StackFrame, StoppedRanks, WaitClasses, WaitRow,
@@ -35,8 +43,9 @@ pub use report::{
 pub use resources::{
     CpuRow, GpuRow, NodeRow, RankRow, SensorRow, ThreadRow, describe_cpus, resource_findings,
 };
+pub use sensitivity::{Observation, Regression, Sensitivity, SensitivityError, regress};
 pub use wait_kind::WaitKind;
-pub use words::{describe_bytes, describe_seconds, describe_share};
+pub use words::{describe_bytes, describe_rate, describe_seconds, describe_share};
 
 use crate::groups::Groups;
 use crate::partition::{Definitions, Worker};

@@ -6,6 +6,7 @@ use crate::delays::{self, Delays};
 use crate::exchange::{Exchange, alongside};
 use crate::matching::{Census, Matching};
 use crate::partition::Worker;
+use crate::predict::{self, Matches};
 use crate::usage::{self, Usage};
 use crate::waits::Synchronisation;
 use crate::words::count;
@@ -18,6 +19,8 @@ pub(crate) struct Summary {
     pub usage: Usage,
     pub delays: Delays,
     pub notices: Vec<Notice>,
+    /// What a replay needs, of as much of the run as is cheap to replay.
+    pub sample: Option<Matches>,
     /// The share of messages and collectives whose waiting could not be found in full.
     pub unmatched_share: f64,
 }
@@ -37,21 +40,9 @@ pub(crate) fn run<E: Exchange>(
         }
     };
 
-    let matching = Matching::new(&worker.partition(processes));
-    let mut notices = matching.notices();
-    step();
-
-    // Looking for waits also shows whether the clocks can be right, which they nearly always are.
-    let offset = clocks::align(worker, processes, &matching);
-    let mut found = waits::find(&worker.partition(processes), &matching);
-    let violations = found.violations.of_all(exchange);
-    if violations.count > 0 {
-        drop(found);
-        clocks::repair(worker, processes, &matching);
-        found = waits::find(&worker.partition(processes), &matching);
-    }
-    notices.extend(clocks::notice(offset, &violations));
+    let (matching, found, mut notices) = synchronise(worker, processes, &mut step);
     let messages = matching.unmatched_messages;
+    let sample = predict::sample(&worker.partition(processes), &matching);
     drop(matching);
     step();
 
@@ -64,9 +55,8 @@ pub(crate) fn run<E: Exchange>(
     );
     step();
 
-    let [whole, partial, contradictory] =
-        [census.whole, census.partial, census.contradictory].map(|count| exchange.sum(count));
-    notices.extend(describe(Census { whole, partial, contradictory }));
+    let census @ Census { whole, partial, contradictory } = census.of_all(exchange);
+    notices.extend(describe(census));
     let lost = messages.lost() + partial + contradictory;
     Summary {
         usage: Usage {
@@ -83,11 +73,35 @@ pub(crate) fn run<E: Exchange>(
             critical_path: exchange.gather(delays.critical_path),
         },
         notices,
+        sample,
         unmatched_share: lost as f64 / (lost + messages.matched + whole).max(1) as f64,
     }
 }
 
-fn describe(census: Census) -> Option<Notice> {
+/// Matches the operations, corrects the clocks and finds the waits. `step` is called once.
+pub(crate) fn synchronise<E: Exchange>(
+    worker: &Worker<E>,
+    processes: &mut [Process],
+    step: &mut impl FnMut(),
+) -> (Matching, Synchronisation, Vec<Notice>) {
+    let matching = Matching::new(&worker.partition(processes));
+    let mut notices = matching.notices();
+    step();
+
+    // Looking for waits also shows whether the clocks can be right, which they nearly always are.
+    let offset = clocks::align(worker, processes, &matching);
+    let mut found = waits::find(&worker.partition(processes), &matching);
+    let violations = found.violations.of_all(&worker.exchange);
+    if violations.count > 0 {
+        drop(found);
+        clocks::repair(worker, processes, &matching);
+        found = waits::find(&worker.partition(processes), &matching);
+    }
+    notices.extend(clocks::notice(offset, &violations));
+    (matching, found, notices)
+}
+
+pub(crate) fn describe(census: Census) -> Option<Notice> {
     let mut sentences = Vec::new();
     if census.partial > 0 {
         sentences.push(format!(

@@ -31,7 +31,7 @@ impl Span {
     }
 
     #[inline]
-    fn overlap(self, start: Nanos, end: Nanos) -> Nanos {
+    pub fn overlap(self, start: Nanos, end: Nanos) -> Nanos {
         end.min(self.end).saturating_sub(start.max(self.start)).max(0)
     }
 }

@@ -30,6 +30,15 @@ pub fn describe_bytes(bytes: u64) -> String {
     format!("{value:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
 }
 
+/// Bytes a second as a network's rate is given, to three digits: "95.6 Mbit/s".
+pub fn describe_rate(bytes_per_second: f64) -> String {
+    let bits = 8.0 * bytes_per_second;
+    let power = ((bits / 0.9995).log10() / 3.0).floor().clamp(0.0, 4.0);
+    let value = bits / 1000f64.powf(power);
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$} {}bit/s", ["", "k", "M", "G", "T"][power as usize])
+}
+
 /// Words of ours as the start of a sentence.
 pub(crate) fn capitalise(words: &str) -> String {
     let mut letters = words.chars();

@@ -24,6 +24,8 @@ enum Command {
     Run(commands::run::Run),
     Record(commands::record::Record),
     Report(commands::report::Report),
+    Predict(commands::predict::Predict),
+    Sensitivity(commands::sensitivity::Sensitivity),
     Watch(commands::watch::Watch),
     Demo(commands::demo::Demo),
     #[command(hide = true)]
@@ -43,6 +45,8 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Record(command) => command.execute(),
         Command::Report(command) => command.execute(),
+        Command::Predict(command) => command.execute(),
+        Command::Sensitivity(command) => command.execute(),
         Command::Watch(command) => command.execute(),
         Command::Escort(command) => command.execute(),
         Command::Demo(command) => command.execute(),

@@ -17,6 +17,8 @@ pub struct Run {
     pub mpi_library: Option<String>,
     /// Whether the input holds every rank from start to end.
     pub complete: bool,
+    /// Whether a reduction's bytes count its buffer once for every member, as Score-P's do.
+    pub counts_bytes_by_member: bool,
     /// All call paths.
     pub tree: CallTree,
     /// All communicators, windows and files.
@@ -35,6 +37,8 @@ pub struct Run {
 pub struct Process {
     /// Its rank in `MPI_COMM_WORLD`.
     pub rank: Rank,
+    /// A number for its host.
+    pub host: u32,
     /// The clock that its times were read from.
     pub clock: Clock,
     /// Its threads, the main thread first. There is at least one.
@@ -52,6 +56,9 @@ pub struct Process {
     pub stalls: Vec<Stall>,
     /// With those, the receives that it had posted and not completed.
     pub posted: Vec<Need>,
+    /// The communicator and tag (`None` for any) of each sort of receive or probe from any source.
+    /// `None` where the input does not tell such receives from others.
+    pub wildcards: Option<Vec<(CommId, Option<u32>)>>,
 }
 
 /// The clock behind a rank's times. Known offsets are already applied.

@@ -1,6 +1,7 @@
 //! Renders a [`Report`] for people and for scripts.
 
 mod placement;
+mod prediction;
 mod sanitise;
 mod text;
 
@@ -10,6 +11,7 @@ use laggard_analysis::Report;
 use serde::Serialize;
 
 pub use placement::write_placement;
+pub use prediction::{write_prediction, write_sensitivity};
 pub use sanitise::sanitise;
 pub use text::write_text;
 

@@ -109,15 +109,15 @@ fn shorten(text: &str, longest: usize) -> String {
 }
 
 #[derive(Default)]
-struct Page(String);
+pub(crate) struct Page(pub String);
 
 impl Page {
-    fn gap(&mut self) {
+    pub fn gap(&mut self) {
         self.0.push('\n');
     }
 
     /// All text goes through here. Lines after the first are indented as far as `label` reaches.
-    fn paragraph(&mut self, label: &str, text: &str) {
+    pub fn paragraph(&mut self, label: &str, text: &str) {
         let words: Vec<_> = sanitise(text).split(' ').map(|w| shorten(w, LONGEST_WORD)).collect();
         let text = shorten(&words.join(" "), LONGEST_PARAGRAPH);
         let indent = " ".repeat(label.len());

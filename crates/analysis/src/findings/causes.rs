@@ -68,7 +68,7 @@ impl<'a> Causes<'a> {
     }
 
     /// For each path, whether it belongs to a subject.
-    fn paths_of(&self, subject: Subject) -> Vec<bool> {
+    pub fn paths_of(&self, subject: Subject) -> Vec<bool> {
         (0..self.blames.len() as u32).map(|path| self.subject(path) == subject).collect()
     }
 

@@ -5,6 +5,7 @@ use laggard_model::{PathId, describe_ranks};
 use super::blame::Manner;
 use super::causes::{Cause, Causes, Context, ranked};
 use super::{bulk, duration};
+use crate::predict::Savings;
 use crate::words::seconds;
 use crate::{Finding, WaitKind, describe_share};
 
@@ -13,13 +14,25 @@ const NOTABLE: f64 = 0.2;
 
 impl Causes<'_> {
     /// `total` is the time of all ranks, in nanoseconds.
-    pub fn describe(&self, cause: &Cause, context: &Context, total: f64) -> Finding {
+    pub fn describe(
+        &self,
+        cause: &Cause,
+        context: &Context,
+        total: f64,
+        savings: &Savings,
+    ) -> Finding {
         let ranks = name_ranks(&cause.ranks);
         let cost = format!("{} of waiting", duration(cause.cost));
         let cost = format!(
             "{cost} ({} of all ranks' time)",
             describe_share((cause.cost / total).min(1.0))
         );
+        // Only work can be handed to another rank.
+        let is_work = cause.subject.is_some()
+            && cause.manner.0 != Manner::Mpi
+            && !cause.kind.is_among_threads();
+        let saving = is_work.then(|| savings.of_balancing(self.paths_of(cause.subject)));
+        let cost = saving.map_or(cost.clone(), |saving| format!("{cost}; {saving}"));
         let source = cause.subject.and(self.tree.source(cause.path));
         let source = source.map(|at| format!("{}:{}", at.file, at.line));
         let mut sentences = match cause.subject {
@@ -39,6 +52,8 @@ impl Causes<'_> {
             function: cause.subject.map(str::to_owned),
             source,
             spent: Some(cause.manner.0.code()),
+            saving_seconds: saving.map(|saving| saving.seconds),
+            saving_basis: saving.map(|saving| saving.basis),
         }
     }
 

@@ -9,6 +9,7 @@ use laggard_model::{CallTree, PathId, RegionKind, Run};
 
 use self::causes::{Causes, ranked};
 use crate::passes::Summary;
+use crate::predict::Savings;
 use crate::report::Names;
 use crate::words::seconds;
 use crate::{Finding, Report, describe_seconds};
@@ -46,6 +47,11 @@ pub(crate) fn is_startup(tree: &CallTree, path: u32) -> bool {
     tree.kind(path) == RegionKind::Mpi && matches!(tree.name(path), "MPI_Init" | "MPI_Init_thread")
 }
 
+/// For each path, the nearest at or above it that is the application's own.
+pub(crate) fn owners(tree: &CallTree) -> impl Iterator<Item = PathId> {
+    blame::assign(tree).into_iter().map(|blame| blame.owner)
+}
+
 fn duration(nanos: f64) -> String {
     describe_seconds(seconds(nanos))
 }
@@ -78,6 +84,7 @@ pub(crate) fn find(run: &Run, summary: &Summary, names: &Names, report: &Report)
     let waiting = efficiency.waiting_seconds - efficiency.startup_waiting_seconds;
     let causes = Causes { tree: &run.tree, summary, names, blames: blame::assign(&run.tree) };
 
+    let savings = Savings::new(run, summary);
     let mut findings = Vec::new();
     for cause in causes.costliest(MOST_CAUSES) {
         let (cost, context) = (seconds(cause.cost), causes.context(&cause));
@@ -87,7 +94,7 @@ pub(crate) fn find(run: &Run, summary: &Summary, names: &Names, report: &Report)
             (false, false) => MOVING,
         };
         if cost >= MOVING * total || cost >= least * total && cost >= SECONDARY * waiting {
-            findings.push(causes.describe(&cause, &context, total * 1e9));
+            findings.push(causes.describe(&cause, &context, total * 1e9, &savings));
         }
     }
     if findings.is_empty() && waiting >= MUCH * total {

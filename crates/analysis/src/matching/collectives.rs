@@ -57,6 +57,11 @@ impl Part {
         self.start.enter
     }
 
+    /// The communicator, and the operation's number on it.
+    pub fn operation(&self) -> [u32; 2] {
+        [self.comm, self.number]
+    }
+
     pub fn is_blocking(&self) -> bool {
         self.blocking != 0
     }
@@ -100,6 +105,15 @@ pub(crate) struct Census {
     pub partial: u64,
     /// The ranks contradict one another; left out.
     pub contradictory: u64,
+}
+
+impl Census {
+    /// That of all workers.
+    pub fn of_all(self, exchange: &impl Exchange) -> Self {
+        let [whole, partial, contradictory] =
+            [self.whole, self.partial, self.contradictory].map(|count| exchange.sum(count));
+        Census { whole, partial, contradictory }
+    }
 }
 
 /// This partition's collectives, sorted by the round and the worker that handles them.
@@ -174,6 +188,15 @@ impl Instances {
         }
         extremes.retain(|_, [_, fewest, most]| fewest < most);
         Instances { slots, miscounted: extremes.into_keys().collect() }
+    }
+
+    /// Those of the parts that `keep` accepts.
+    pub fn only(&self, mut keep: impl FnMut(End) -> bool) -> Self {
+        let kept = |slot: &Vec<(End, u32)>| slot.iter().copied().filter(|p| keep(p.0)).collect();
+        Instances {
+            slots: self.slots.iter().map(kept).collect(),
+            miscounted: self.miscounted.clone(),
+        }
     }
 
     /// Has `decide` fill in an answer, at first `nothing`, for each part of each operation, and

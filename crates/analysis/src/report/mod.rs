@@ -126,6 +126,13 @@ pub struct Finding {
     /// How most of a delay was spent, such as `computing` or `io`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent: Option<&'static str>,
+    /// The run time that balancing a delay's function would save.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saving_seconds: Option<f64>,
+    /// Where that figure comes from: a `replay` of the run or of `windows` of it, or the
+    /// `critical_path`, which gives an upper bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saving_basis: Option<&'static str>,
 }
 
 /// Ranks that ended early in the same place and for the same reason.

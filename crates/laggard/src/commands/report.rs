@@ -1,6 +1,6 @@
 //! `laggard report`
 
-use std::io::{BufWriter, ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, StdoutLock, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -69,7 +69,7 @@ pub fn load_recorded(folder: &Path, options: &RecordingOptions) -> Result<Run, R
 }
 
 /// Loads whichever kind of input this is.
-fn load(input: &Path, options: &RecordingOptions) -> Result<Run> {
+pub fn load(input: &Path, options: &RecordingOptions) -> Result<Run> {
     const REMEDY: &str =
         "give the folder that `laggard run` or `record` wrote, or an OTF2 anchor file";
     let name = input.display();
@@ -90,6 +90,14 @@ fn load(input: &Path, options: &RecordingOptions) -> Result<Run> {
             )
         }
         None => bail!("{name} is not a recording or an OTF2 trace; {REMEDY}"),
+    }
+}
+
+/// Writes to standard output. A reader that has gone away is no error.
+pub fn to_stdout(write: impl FnOnce(&mut StdoutLock) -> std::io::Result<()>) -> Result<()> {
+    match write(&mut std::io::stdout().lock()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the result"),
     }
 }
 

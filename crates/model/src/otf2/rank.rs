@@ -178,6 +178,7 @@ pub(super) fn identify_clocks(ranks: &mut [LoadedRank], tables: &Tables) {
     let several_nodes = tables.ranks.iter().any(|rank| rank.node != tables.ranks[0].node);
     for (rank, place) in ranks.iter_mut().zip(&tables.ranks) {
         let own = rank.process.rank.0;
+        rank.process.host = place.node;
         rank.process.clock = if measured {
             let lost = rank.problems.any(&[Problem::NoLocalDefinitions]);
             Clock { id: own, unaligned: lost || rank.clock_offsets == 1 }

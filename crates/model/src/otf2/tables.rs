@@ -56,6 +56,7 @@ impl Tables {
 
         let ranks = find_ranks(&all, &mut run.notices)?;
         run.world_size = ranks.len() as u32;
+        run.counts_bytes_by_member = archive.anchor().creator.starts_with("Score-P");
         let silent = all.locations.iter().filter(|location| location.events == 0);
         Ok(Tables {
             is_whole,

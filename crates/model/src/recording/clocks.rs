@@ -58,6 +58,11 @@ pub(super) fn unify(ranks: &mut [Replayed]) {
             *best = rank.scale;
         }
     }
+    let mut hosts = BTreeMap::new();
+    for rank in &mut *ranks {
+        let id = hosts.len() as u32;
+        rank.process.host = *hosts.entry(&rank.resources.host).or_insert(id);
+    }
     let origin = ranks.iter().map(|rank| rank.scale.first.wall).min().unwrap_or(0);
     ranks.par_iter_mut().for_each(|rank| {
         let (id, scale) = clocks[&rank.clock];

@@ -125,6 +125,7 @@ pub fn load_recording(
     notices.extend(own(tables.symbols).finish());
     let resources = ranks.iter_mut().map(|rank| std::mem::take(&mut rank.resources));
     Ok(Run {
+        counts_bytes_by_member: false,
         resources: resources.filter(|resources| resources.is_read()).collect(),
         world_size: first.world_size,
         program: Some(first.program.clone()),

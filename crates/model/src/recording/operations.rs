@@ -2,10 +2,11 @@
 
 mod needs;
 
+use std::collections::BTreeSet;
 use std::mem::take;
 
 use laggard_format::Handle;
-use laggard_format::event::{Definition, Event, NO_RANK, Pattern};
+use laggard_format::event::{ANY, Definition, Event, NO_RANK, Pattern};
 use rustc_hash::FxHashMap;
 
 use super::communicators::{Communicators, View, world_ranks};
@@ -66,6 +67,7 @@ pub(super) struct Operations<'a> {
     epochs: FxHashMap<(CommId, bool), (u32, usize)>,
     /// Operations on communicators whose members are not known.
     pub unplaced: u64,
+    pub wildcards: BTreeSet<(CommId, Option<u32>)>,
 }
 
 /// The timelines of a rank's threads.
@@ -107,6 +109,7 @@ impl<'a> Operations<'a> {
             probed: FxHashMap::default(),
             epochs: FxHashMap::default(),
             unplaced: 0,
+            wildcards: BTreeSet::new(),
         }
     }
 
@@ -114,6 +117,15 @@ impl<'a> Operations<'a> {
         let view = self.communicators.get(comm);
         self.unplaced += u64::from(view.is_none());
         view
+    }
+
+    /// The communicator of a receive or a probe, which is noted if it takes from any source.
+    fn source(&mut self, comm: Handle, peer: i32, tag: i32) -> Option<View> {
+        let view = self.view(comm)?.clone();
+        if peer == ANY {
+            self.wildcards.insert((view.id, tag.try_into().ok()));
+        }
+        Some(view)
     }
 
     /// Applies a definition in a call.
@@ -165,14 +177,14 @@ impl<'a> Operations<'a> {
                         envelope.map(|envelope| Operation::Send { envelope, bytes: 0, may_block });
                 }
                 Event::Receive { comm, peer, tag } => {
-                    let view = self.view(comm).filter(|_| peer != NO_RANK).cloned();
+                    let view = self.source(comm, peer, tag).filter(|_| peer != NO_RANK);
                     asked[1] = view.map(|view| Operation::Receive { view, peer, tag, mark: 0 });
                     // A send-receive waits for its message, not for its receiver.
                     if let Some(Operation::Send { may_block, .. }) = &mut asked[0] {
                         *may_block = false;
                     }
                 }
-                Event::Probe { comm, .. } => probe = self.view(comm).cloned(),
+                Event::Probe { comm, peer, tag } => probe = self.source(comm, peer, tag),
                 Event::Collective { comm, pattern: op, root } => {
                     asked[0] = self.view(comm).map(|view| {
                         Operation::Collective(Collective {

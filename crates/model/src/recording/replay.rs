@@ -161,6 +161,7 @@ pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
         ending,
         stalls,
         posted,
+        wildcards: Some(operations.wildcards.into_iter().collect()),
         ..Process::default()
     };
     Some(Replayed {

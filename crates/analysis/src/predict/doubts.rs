@@ -1,0 +1,174 @@
+//! Where a replay may not do what the program would.
+
+use laggard_model::{Ending, Notice, Process, RegionKind, describe_ranks};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::graph::{Graph, IN_VAIN};
+use super::lanes::{Sort, Threads};
+use crate::ReportNotice;
+
+/// The loaders' and passes' notices that mean that dependencies are missing.
+const MISSING: [&str; 16] = [
+    "calls_without_records",
+    "communication_outside_calls",
+    "damaged_definitions",
+    "damaged_file",
+    "doubtful_pairs",
+    "measurement_paused",
+    "missing_ranks",
+    "missing_threads",
+    "no_mpi_ranks",
+    "recording_paused",
+    "requests_not_completed",
+    "size_limit",
+    "unknown_communicator",
+    "unmatched_collectives",
+    "unmatched_epochs",
+    "unmatched_messages",
+];
+/// Those that have no bearing on a replay.
+const BESIDE_THE_POINT: [&str; 4] =
+    ["call_paths_shortened", "missing_symbols", "names_not_saved", "no_sampling"];
+/// So many receives of a thread are searched for a pattern among their senders.
+const MOST_RECEIVES: usize = 4_096;
+
+/// `found` are the notices of matching.
+pub(super) fn find(threads: &Threads, graph: &Graph, found: &[Notice]) -> Vec<ReportNotice> {
+    let run = threads.run;
+    let mut notices = Vec::new();
+    let mut say = |code, message: String| notices.push(ReportNotice { code, message });
+    let given = || run.notices.iter().chain(found);
+    let ranks = |test: &dyn Fn(&Process) -> bool| {
+        let ranks: Vec<_> =
+            run.processes.iter().filter(|process| test(process)).map(|p| p.rank.0).collect();
+        (!ranks.is_empty()).then(|| describe_ranks(&ranks))
+    };
+    let calls = |process: &Process, names: &[&str]| {
+        process
+            .calls
+            .iter()
+            .any(|calls| calls.count > 0 && names.contains(&run.tree.region_name(calls.function)))
+    };
+
+    let is_cut = !run.complete || run.processes.iter().any(|p| p.ending != Ending::Finished);
+    let mut paths = (0..run.tree.path_count() as u32).map(laggard_model::PathId);
+    let has_holes = given().any(|notice| MISSING.contains(&notice.code))
+        || run.processes.iter().any(|process| !process.undetailed.is_empty())
+        || paths.any(|path| run.tree.kind(path) == RegionKind::Unrecorded)
+            && has_unrecorded_time(threads);
+    if is_cut || has_holes {
+        let message = "The input is incomplete, so the prediction is unsound: it covers only what was \
+                       recorded, and calls whose other side is missing keep their recorded time.";
+        say("incomplete_input", message.into());
+    }
+    if let Some(ranks) = ranks(&has_racing_wildcards) {
+        say(
+            "wildcard_receives",
+            format!(
+                "Wildcard receives (MPI_ANY_SOURCE) on {ranks} could match other messages after a \
+             change. The replay keeps the recorded matches, so the prediction may be unsound."
+            ),
+        );
+    } else if let Some(ranks) = ranks(&has_irregular_senders) {
+        say(
+            "wildcard_receives",
+            format!(
+                "The trace does not say which receives were wildcards (MPI_ANY_SOURCE), but on {ranks} \
+             the senders follow no pattern. The replay keeps the recorded matches, so the \
+             prediction may be unsound."
+            ),
+        );
+    }
+    let any = ["MPI_Waitany", "MPI_Waitsome", "MPI_Testany", "MPI_Testsome"];
+    if let Some(ranks) = ranks(&|process| calls(process, &any)) {
+        say(
+            "completion_order",
+            format!(
+                "On {ranks}, calls like MPI_Waitany take whichever request ends first. The replay keeps \
+             the recorded order, which can overstate the run time."
+            ),
+        );
+    }
+    let polls_in_vain = |step: &&super::graph::Step| {
+        let timeline = threads.get(graph.lanes[step.lane as usize].thread).timeline;
+        step.is(IN_VAIN) && threads.sort(timeline, step.segment) == Sort::Poll
+    };
+    if graph.steps.iter().filter(polls_in_vain).count() > graph.lanes.len() {
+        let message = "The program works between tests for messages. That work keeps its length, \
+                       which is wrong if it only fills the time until they come.";
+        say("polling", message.into());
+    }
+    let one_sided = [
+        "MPI_Put",
+        "MPI_Get",
+        "MPI_Accumulate",
+        "MPI_Rput",
+        "MPI_Rget",
+        "MPI_Win_lock",
+        "MPI_Win_lock_all",
+        "MPI_Fetch_and_op",
+    ];
+    if ranks(&|process| calls(process, &one_sided)).is_some() {
+        let message = "One-sided transfers and locks keep their recorded time, so the prediction is \
+                       unsound for them. Only fences and epochs are replayed.";
+        say("one_sided", message.into());
+    }
+    let communicates = |thread: &&laggard_model::Timeline| {
+        thread.team_events.is_empty()
+            && thread.sends.len() + thread.receives.len() + thread.collectives.len() > 0
+    };
+    if let Some(ranks) =
+        ranks(&|process| process.threads[1..].iter().any(|thread| communicates(&thread)))
+    {
+        say(
+            "threads",
+            format!(
+                "Several threads communicate on {ranks}, and the input does not say how they wait for \
+             one another. The prediction may be unsound."
+            ),
+        );
+    }
+    for notice in given().filter(|notice| !BESIDE_THE_POINT.contains(&notice.code)) {
+        say(notice.code, notice.message.clone());
+    }
+    notices
+}
+
+fn has_unrecorded_time(threads: &Threads) -> bool {
+    let is_unrecorded = |path| threads.run.tree.kind(path) == RegionKind::Unrecorded;
+    let mut activities = threads.all.iter().flat_map(|thread| &thread.timeline.activities);
+    activities.any(|activity| activity.path().is_ok_and(is_unrecorded))
+}
+
+/// Whether a receive from any source would have suited the messages of more than one rank.
+fn has_racing_wildcards(process: &Process) -> bool {
+    let wildcards: FxHashSet<_> = process.wildcards.iter().flatten().copied().collect();
+    let mut senders = FxHashMap::default();
+    !wildcards.is_empty()
+        && process.threads.iter().flat_map(|thread| &thread.receives).any(|receive| {
+            let envelope = receive.envelope;
+            let sorts = [(envelope.comm, None), (envelope.comm, Some(envelope.tag))];
+            let mut sorts = sorts.into_iter().filter(|sort| wildcards.contains(sort));
+            sorts.any(|sort| *senders.entry(sort).or_insert(envelope.peer) != envelope.peer)
+        })
+}
+
+/// For input that does not mark wildcards: whether some call takes messages from several ranks,
+/// again and again, in an order that never repeats.
+fn has_irregular_senders(process: &Process) -> bool {
+    process.wildcards.is_none()
+        && process.threads.iter().any(|thread| {
+            let mut by_site = FxHashMap::<_, Vec<_>>::default();
+            for receive in thread.receives.iter().take(MOST_RECEIVES) {
+                let site = (thread.activities[receive.start.index()], receive.envelope.comm);
+                by_site.entry(site).or_default().push(receive.envelope.peer);
+            }
+            by_site.into_values().any(|mut senders| {
+                senders.dedup();
+                let distinct = senders.iter().collect::<FxHashSet<_>>().len();
+                let repeats =
+                    |period: usize| senders[period..] == senders[..senders.len() - period];
+                senders.len() > 2 * distinct && !(1..=senders.len() / 2).any(repeats)
+            })
+        })
+}

@@ -1,0 +1,186 @@
+//! The forward pass over a graph.
+//!
+//! Lanes run ahead until they need a hop that has not ended. Only flights, which queue on links,
+//! and the answering of handshakes go in the order of time. The same pass serves twice: first it is
+//! held to the recording, and notes by how much the model is off at each step and hop; then it
+//! runs freely with those differences. So with no change it gives the recorded times exactly.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use laggard_model::Nanos;
+
+use super::graph::{Graph, Hop, Node, POLLS_ON, PROGRESS};
+use crate::column;
+
+/// The time of a node that has no predecessor.
+pub(super) const NEVER: Nanos = Nanos::MIN;
+
+/// What gives the nodes their lengths.
+pub(super) trait Timing {
+    /// The work between a step and the one before it.
+    fn work(&self, step: Node) -> Nanos;
+
+    /// When a step ends, given its enter and the end of its last hop.
+    fn leave(&mut self, step: Node, enter: Nanos, ready: Nanos) -> Nanos;
+
+    /// When a hop ends that began at `start`. For one that heeds, `heeded` is when it would.
+    fn end(&mut self, hop: usize, start: Nanos, heeded: Nanos) -> Nanos;
+
+    /// Tells that `from` is so far the last predecessor of `to`, or one of the last.
+    #[inline]
+    fn follows(&mut self, _from: Node, _to: Node, _is_tie: bool) {}
+}
+
+#[derive(Clone, Copy)]
+struct Position {
+    step: Node,
+    entered: Nanos,
+    is_blocked: bool,
+    /// No step before this one makes progress from now on.
+    heeding: Node,
+}
+
+struct Pass<'a, T> {
+    graph: &'a Graph,
+    timing: &'a mut T,
+    /// For each node, the end of its last predecessor; for a step that is past, its leave.
+    times: Vec<Nanos>,
+    needs: Vec<u32>,
+    lanes: Vec<Position>,
+    /// Nodes that can go on at once.
+    ready: Vec<Node>,
+    queue: BinaryHeap<Reverse<(Nanos, Node)>>,
+}
+
+/// Returns when each lane ends.
+pub(super) fn run(graph: &Graph, timing: &mut impl Timing) -> Vec<Nanos> {
+    let position = |step: Node| Position {
+        step,
+        entered: graph.step(step).enter,
+        is_blocked: false,
+        heeding: step,
+    };
+    let mut pass = Pass {
+        graph,
+        timing,
+        times: column::filled(NEVER, graph.needs.len()),
+        needs: column::collect(graph.needs.iter().copied()),
+        lanes: graph.lanes.iter().map(|lane| position(lane.steps.start)).collect(),
+        ready: Vec::new(),
+        queue: BinaryHeap::new(),
+    };
+    let hops = graph.steps.len()..graph.needs.len();
+    pass.ready.extend(hops.filter(|&hop| graph.needs[hop] == 0).map(|hop| hop as Node));
+    for (lane, own) in graph.lanes.iter().enumerate() {
+        pass.announce(own.steps.start, pass.lanes[lane].entered);
+        pass.advance(lane);
+    }
+    pass.settle();
+    // Only calls that take no time, on clocks too coarse to order them, can wait for one another.
+    for (lane, own) in graph.lanes.iter().enumerate() {
+        while pass.lanes[lane].step < own.steps.end {
+            pass.needs[pass.lanes[lane].step as usize] = 0;
+            pass.advance(lane);
+            pass.settle();
+        }
+    }
+    graph.lanes.iter().map(|lane| pass.times[lane.steps.end as usize - 1]).collect()
+}
+
+impl<T: Timing> Pass<'_, T> {
+    /// Goes on until nothing can.
+    fn settle(&mut self) {
+        loop {
+            while let Some(node) = self.ready.pop() {
+                match self.graph.hop_index(node) {
+                    Some(hop) => self.end(node, hop),
+                    None => self.advance(self.graph.step(node).lane as usize),
+                }
+            }
+            let Some(Reverse((_, node))) = self.queue.pop() else { return };
+            self.end(node, node as usize - self.graph.steps.len());
+        }
+    }
+
+    #[inline]
+    fn end(&mut self, node: Node, hop: usize) {
+        let start = self.times[node as usize];
+        let end = match self.graph.hops[hop] {
+            _ if start == NEVER => NEVER,
+            Hop::Heed { lane } => {
+                let heeded = self.next_progress(lane as usize, start);
+                self.timing.end(hop, start, heeded)
+            }
+            _ => self.timing.end(hop, start, start),
+        };
+        self.announce(node, end);
+    }
+
+    /// Tells a node's successors that it was entered, or has ended.
+    #[inline]
+    fn announce(&mut self, from: Node, time: Nanos) {
+        for &node in self.graph.successors(from) {
+            let (needs, latest) = (&mut self.needs[node as usize], &mut self.times[node as usize]);
+            if *needs == 0 {
+                continue;
+            }
+            if time >= *latest {
+                self.timing.follows(from, node, time == *latest);
+                *latest = time;
+            }
+            *needs -= 1;
+            if *needs > 0 {
+                continue;
+            }
+            match self.graph.hop_index(node).map(|hop| self.graph.hops[hop]) {
+                Some(Hop::Flight { .. } | Hop::Heed { .. }) => {
+                    self.queue.push(Reverse((*latest, node)))
+                }
+                Some(_) => self.ready.push(node),
+                None => {
+                    let lane = &mut self.lanes[self.graph.step(node).lane as usize];
+                    if lane.step == node && std::mem::take(&mut lane.is_blocked) {
+                        self.ready.push(node);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Runs a lane until it must wait.
+    #[inline]
+    fn advance(&mut self, lane: usize) {
+        let Position { mut step, mut entered, .. } = self.lanes[lane];
+        let end = self.graph.lanes[lane].steps.end;
+        self.lanes[lane].is_blocked = false;
+        while self.needs[step as usize] == 0 {
+            let leave = self.timing.leave(step, entered, self.times[step as usize]);
+            self.times[step as usize] = leave;
+            step += 1;
+            if step == end {
+                break;
+            }
+            entered = leave.saturating_add(self.timing.work(step));
+            self.announce(step, entered);
+        }
+        self.lanes[lane] = Position { step, entered, is_blocked: step < end, ..self.lanes[lane] };
+    }
+
+    /// The first moment from `time` on at which a lane is in a step that makes progress.
+    fn next_progress(&mut self, lane: usize, time: Nanos) -> Nanos {
+        let (steps, position) = (&self.graph.lanes[lane].steps, &mut self.lanes[lane]);
+        while position.heeding < position.step {
+            let at = position.heeding;
+            let (step, mut until) = (self.graph.step(at), self.times[at as usize]);
+            if step.is(POLLS_ON) {
+                until = until.saturating_add(self.timing.work(at + 1));
+            }
+            if step.is(PROGRESS) && until >= time && at > steps.start {
+                return time.max(self.times[at as usize - 1].saturating_add(self.timing.work(at)));
+            }
+            position.heeding += 1;
+        }
+        if position.step < steps.end { time.max(position.entered) } else { time }
+    }
+}

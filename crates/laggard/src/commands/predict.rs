@@ -1,0 +1,119 @@
+//! `laggard predict`
+
+mod networks;
+mod values;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use laggard_analysis::{Assumptions, Bandwidth, Options, Replay, Scenario};
+use laggard_model::RecordingOptions;
+
+use self::networks::Networks;
+use super::report::{load, to_stdout};
+
+/// Predict the run time on another network, or with a cause removed
+///
+/// With no change, it shows how the run time grows with latency, and what an ideal network would gain.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  laggard predict laggard-app
+  laggard predict laggard-app --add-latency 50us --bandwidth 100Gbit/s
+  laggard predict laggard-app --network osu_latency.out --network osu_bw.out
+  laggard predict laggard-app --breakdown machine.json --change 'flight=-50%'
+  laggard predict traces.otf2 --balance solve --speed-up halo_pack=2x")]
+pub struct Predict {
+    /// A recording's folder, an OTF2 anchor file, or the folder that holds one
+    input: PathBuf,
+    /// Add this to the latency of every message between hosts
+    #[arg(long, value_name = "TIME", value_parser = values::time, allow_hyphen_values = true)]
+    add_latency: Option<f64>,
+    /// The latency instead, from the start of a small send to the end of its receive
+    #[arg(long, value_name = "TIME", value_parser = values::time, conflicts_with = "network")]
+    latency: Option<f64>,
+    /// The rate of each host's link, or a percentage of the recorded one
+    #[arg(long, value_name = "RATE", value_parser = values::bandwidth)]
+    bandwidth: Option<Bandwidth>,
+    /// Add this to every MPI call
+    #[arg(long, value_name = "TIME", value_parser = values::time, allow_hyphen_values = true)]
+    add_overhead: Option<f64>,
+    /// The time in an MPI call instead, in place of what a small send took
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    overhead: Option<f64>,
+    #[command(flatten)]
+    networks: Networks,
+    /// Let communication take no time, and split its efficiency into serialisation and transfer
+    #[arg(long, conflicts_with_all = ["add_latency", "latency", "bandwidth", "add_overhead", "overhead", "network", "breakdown"])]
+    ideal: bool,
+    /// Share a function's time evenly among the ranks
+    #[arg(long, value_name = "FUNCTION")]
+    balance: Vec<String>,
+    /// Make a function so many times as fast
+    #[arg(long, visible_alias = "faster", value_name = "FUNCTION=2x", value_parser = values::speedup)]
+    speed_up: Vec<(String, f64)>,
+    /// Count a function without the program's functions that it calls, as the report does
+    #[arg(long)]
+    own_time: bool,
+    /// Show the recorded run's latency curve also beside a change
+    #[arg(long)]
+    curve: bool,
+    /// The largest message that goes without a handshake [default: inferred]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    eager_limit: Option<u64>,
+    /// What carried the messages between hosts [default: inferred]
+    #[arg(long)]
+    transport: Option<Transport>,
+    /// Which job, where a script launched several [default: the one with the most data]
+    #[arg(long, value_name = "NUMBER")]
+    job: Option<usize>,
+    /// Print one JSON document instead of text
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Transport {
+    Tcp,
+    Rdma,
+}
+
+impl Predict {
+    pub fn execute(self) -> Result<ExitCode> {
+        let described = self.networks.read()?;
+        let mut options = RecordingOptions::default();
+        options.job = self.job;
+        let mut run = load(&self.input, &options)?;
+        let mut assumptions = Assumptions::default();
+        assumptions.eager_limit = self.eager_limit.or(described.eager_limit());
+        assumptions.is_tcp = self.transport.map(|transport| transport == Transport::Tcp);
+        let replay = Replay::new(&mut run, &Options::default(), &assumptions)?;
+
+        let mut scenario = Scenario::default();
+        let (words, notices) = described.apply(&replay.network(), &mut scenario);
+        scenario.latency = self.latency.or(scenario.latency);
+        scenario.added_latency += self.add_latency.unwrap_or(0.0);
+        if self.bandwidth.is_some() {
+            (scenario.bandwidth, scenario.message_times) = (self.bandwidth, Vec::new());
+        }
+        (scenario.overhead, scenario.added_overhead) =
+            (self.overhead, self.add_overhead.unwrap_or(0.0));
+        (scenario.balanced, scenario.speedups) = (self.balance, self.speed_up);
+        (scenario.is_ideal, scenario.own_time_only) = (self.ideal, self.own_time);
+
+        let mut prediction = replay.predict(&scenario)?;
+        prediction.changes.splice(..0, words);
+        prediction.notices.extend(notices);
+        let is_plain = prediction.changes.is_empty();
+        prediction.ideal_network = (is_plain || self.ideal).then(|| replay.ideal_network());
+        prediction.latency_curve = (is_plain || self.curve).then(|| replay.latency_curve());
+        to_stdout(|out| match self.json {
+            true => laggard_output::write_json_line(&prediction, out),
+            false => laggard_output::write_prediction(&prediction, out),
+        })?;
+        // The process is about to end, and freeing a large run piece by piece takes time.
+        drop(replay);
+        std::mem::forget(run);
+        Ok(ExitCode::SUCCESS)
+    }
+}
