@@ -7,6 +7,7 @@
 
 mod clocks;
 mod column;
+mod cut;
 mod delays;
 mod exchange;
 mod findings;
@@ -30,6 +31,7 @@ use std::num::NonZeroUsize;
 
 use laggard_model::Run;
 
+pub use cut::{Pair, Side, cut, pair_messages};
 pub use hangs::{Hang, find_hang};
 pub use line::{Line, fit_line};
 pub use predict::{

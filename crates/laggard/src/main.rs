@@ -27,6 +27,7 @@ enum Command {
     Predict(commands::predict::Predict),
     Sensitivity(commands::sensitivity::Sensitivity),
     Watch(commands::watch::Watch),
+    Export(commands::export::Export),
     Demo(commands::demo::Demo),
     #[command(hide = true)]
     Escort(job::escort::Escort),
@@ -48,6 +49,7 @@ fn main() -> ExitCode {
         Command::Predict(command) => command.execute(),
         Command::Sensitivity(command) => command.execute(),
         Command::Watch(command) => command.execute(),
+        Command::Export(command) => command.execute(),
         Command::Escort(command) => command.execute(),
         Command::Demo(command) => command.execute(),
         Command::DemoRank(command) => command.execute(),

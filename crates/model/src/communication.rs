@@ -81,6 +81,27 @@ pub enum CollectiveOp {
     FileIo,
 }
 
+impl CollectiveOp {
+    /// Every pattern, at the place that `as usize` gives. Exported traces hold these numbers.
+    pub const ALL: [CollectiveOp; 12] = {
+        use CollectiveOp::*;
+        [
+            Init,
+            Finalize,
+            Barrier,
+            AllToAll,
+            AllToSome,
+            OneToAll,
+            AllToOne,
+            Scan,
+            Neighbourhood,
+            Management,
+            Fence,
+            FileIo,
+        ]
+    };
+}
+
 /// One rank's part in a collective operation. The k-th on a communicator matches the others' k-th.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Collective {

@@ -7,6 +7,7 @@ mod communication;
 mod ids;
 mod memory;
 mod otf2;
+mod part;
 mod ranks;
 mod recording;
 pub mod resources;
@@ -15,6 +16,7 @@ mod stall;
 mod symbols;
 mod timeline;
 mod tree;
+mod walk;
 mod words;
 
 pub use communication::{
@@ -23,10 +25,12 @@ pub use communication::{
 };
 pub use ids::{BlendId, CommId, Nanos, PathId, Rank, RegionId, Segment};
 pub use memory::reserve_huge;
-pub use otf2::{Otf2LoadError, find_otf2_anchor, load_otf2};
+pub use otf2::{Otf2LoadError, find_otf2_anchor, load_otf2, save_otf2};
+pub use part::{EmptyPart, Part};
 pub use ranks::describe_ranks;
 pub use recording::{Live, LiveRank, RecordingError, RecordingOptions, load_recording};
 pub use run::{CallTotal, Clock, Ending, Frame, Notice, Process, Run, StopCause};
 pub use stall::{Need, Stall};
 pub use timeline::{Activity, Blend, Timeline};
 pub use tree::{CallTree, RegionKind, SourceLine};
+pub use walk::Step;

@@ -8,7 +8,7 @@ use crate::chunks::open_plain;
 use crate::cursor::Cursor;
 
 /// The format's own limit, and so the most that is ever held of one file.
-const LARGEST_CHUNK: u64 = 16 << 20;
+pub(crate) const LARGEST_CHUNK: u64 = 16 << 20;
 const NEWEST_VERSION: u8 = 3;
 
 /// What an anchor file says.

@@ -3,6 +3,7 @@
 use crate::LocalDefinitions;
 use crate::cursor::Cursor;
 use crate::local::table;
+use crate::write::Fields;
 
 /// The kinds of event that OTF2 3.0 defines.
 const KNOWN_KINDS: std::ops::RangeInclusive<u8> = 10..=88;
@@ -42,7 +43,22 @@ macro_rules! read_field {
     };
 }
 
-/// Defines [`Event`] and its decoding from the fields of each record, in the order of the file.
+macro_rules! write_field {
+    ($out:ident, $value:ident, u8) => {
+        $out.u8($value)
+    };
+    ($out:ident, $value:ident, u64) => {
+        $out.u64($value)
+    };
+    ($out:ident, $value:ident, time) => {
+        $out.fixed($value)
+    };
+    ($out:ident, $value:ident, $other:ident) => {
+        $out.u32($value)
+    };
+}
+
+/// Defines [`Event`] and its coding from the fields of each record, in the order of the file.
 /// The `bare` records are a single number with no length before it.
 macro_rules! events {
     (
@@ -92,6 +108,20 @@ macro_rules! events {
                 }
                 Some(())
             }
+
+            /// Appends the record, as far as its fields are known here.
+            pub(crate) fn write(self, out: &mut Vec<u8>) {
+                match self {
+                    $(Event::$bare { $one } => {
+                        out.u8($bare_kind);
+                        write_field!(out, $one, $how);
+                    })*
+                    $(Event::$name { $($field),* } => {
+                        out.record($kind, |_fields| { $(write_field!(_fields, $field, $type);)* });
+                    })*
+                    Event::Other { .. } | Event::Unknown { .. } => {}
+                }
+            }
         }
     };
 }
@@ -131,6 +161,8 @@ events! {
     23 MpiCollectiveEnd { op: u8, comm: COMM, root: u32, sent: u64, received: u64 }
     /// A parallel region closes, before OTF2 1.2.
     25 OmpJoin {}
+    /// The current region has this value of a parameter.
+    34 ParameterUnsignedInt { parameter: PARAMETER, value: u64 }
     /// A collective operation on a window begins.
     37 RmaCollectiveBegin {}
     /// A collective operation on a window ends.

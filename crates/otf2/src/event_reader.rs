@@ -8,7 +8,7 @@ use crate::cursor::Cursor;
 use crate::local::Correction;
 use crate::{Attributes, Error, Event, LocalDefinitions};
 
-const TIMESTAMP: u8 = 5;
+pub(crate) const TIMESTAMP: u8 = 5;
 const ATTRIBUTE_LIST: u8 = 6;
 
 /// An event with its time and attributes.

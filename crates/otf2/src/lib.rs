@@ -1,4 +1,5 @@
-//! Reads archives of the Open Trace Format 2, versions 1.x to 3.x, in either byte order.
+//! Reads archives of the Open Trace Format 2, versions 1.x to 3.x, in either byte order, and
+//! writes those of version 3.0.
 //!
 //! An archive `NAME` is an anchor file `NAME.otf2`, the global definitions `NAME.def`, and a folder
 //! `NAME` with two files for each location (a thread, say): its events in `ID.evt`, and in `ID.def`
@@ -39,6 +40,7 @@ mod error;
 mod event;
 mod event_reader;
 mod local;
+mod write;
 
 pub use anchor::Anchor;
 pub use archive::Archive;
@@ -48,3 +50,4 @@ pub use error::{Error, Fault};
 pub use event::Event;
 pub use event_reader::{EventReader, Record};
 pub use local::LocalDefinitions;
+pub use write::{ArchiveWriter, DefinitionWriter, EventWriter, NewRegion};

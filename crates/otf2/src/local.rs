@@ -5,7 +5,7 @@ use crate::chunks::ChunkFile;
 use crate::cursor::Cursor;
 
 const MAPPING_TABLE: u8 = 5;
-const CLOCK_OFFSET: u8 = 6;
+pub(crate) const CLOCK_OFFSET: u8 = 6;
 
 /// The kinds of id, numbered as mapping tables name them.
 pub(crate) mod table {
@@ -15,6 +15,7 @@ pub(crate) mod table {
     pub(crate) const REGION: usize = 3;
     pub(crate) const GROUP: usize = 4;
     pub(crate) const COMM: usize = 6;
+    pub(crate) const PARAMETER: usize = 7;
     pub(crate) const WINDOW: usize = 8;
     pub(crate) const CONTEXT: usize = 10;
     pub(crate) const IO_HANDLE: usize = 13;

@@ -13,24 +13,6 @@ use crate::partition::{Call, Partition};
 const LIFETIME: u32 = u32::MAX;
 const NO_ROOT: u32 = u32::MAX;
 
-const OPS: [CollectiveOp; 12] = {
-    use CollectiveOp::*;
-    [
-        Init,
-        Finalize,
-        Barrier,
-        AllToAll,
-        AllToSome,
-        OneToAll,
-        AllToOne,
-        Scan,
-        Neighbourhood,
-        Management,
-        Fence,
-        FileIo,
-    ]
-};
-
 /// One rank's part in an operation.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, packed(4))]
@@ -124,7 +106,7 @@ pub(crate) struct Instances {
     miscounted: FxHashSet<u32>,
 }
 
-pub(super) fn in_order_of_start<'a>(
+pub(crate) fn in_order_of_start<'a>(
     process: (&'a Process, u32),
     take: impl FnMut(Entry<'a, Collective, (CommId, u64)>),
 ) {
@@ -253,7 +235,10 @@ impl Instances {
     ) -> Option<Instance<'p>> {
         let Part { comm, op, .. } = parts[0];
         let root = parts.iter().map(|part| part.root).find(|&root| root != NO_ROOT);
-        let has_root = matches!(OPS[op as usize], CollectiveOp::OneToAll | CollectiveOp::AllToOne);
+        let has_root = matches!(
+            CollectiveOp::ALL[op as usize],
+            CollectiveOp::OneToAll | CollectiveOp::AllToOne
+        );
         let agrees = |p: &Part| {
             p.op == op
                 && p.position != u32::MAX
@@ -270,7 +255,7 @@ impl Instances {
         }
         let second_group = communicator.and_then(|communicator| communicator.second_group);
         Some(Instance {
-            op: OPS[op as usize],
+            op: CollectiveOp::ALL[op as usize],
             parts,
             root: parts.iter().position(|part| has_root && Some(part.start.rank) == root),
             second_group: second_group.map(|at| parts.partition_point(|part| part.position < at)),
@@ -308,7 +293,7 @@ fn part<E: Exchange>(partition: &Partition<E>, at: End, number: u32) -> Part {
         number,
         position: groups.position(groups.group(comm), process.rank).unwrap_or(u32::MAX),
         root: collective.root.map_or(NO_ROOT, |root| root.0),
-        op: OPS.iter().position(|&op| op == collective.op).expect("OPS has every operation") as u8,
+        op: collective.op as u8,
         blocking: u8::from([collective.start, Segment::NONE].contains(&collective.completion)),
         sends: u8::from(collective.bytes_sent > 0),
         receives: u8::from(collective.bytes_received > 0),

@@ -9,7 +9,7 @@ mod pairs;
 
 use laggard_model::{Notice, Process, Segment, Skipped, Timeline};
 
-pub(crate) use collectives::{Census, Instance, Instances, Part};
+pub(crate) use collectives::{Census, Instance, Instances, Part, in_order_of_start};
 pub(crate) use links::{End, Links};
 
 use crate::exchange::Exchange;
@@ -100,7 +100,7 @@ impl Matching {
 }
 
 /// An operation of a rank, or a number of them that went unrecorded.
-enum Entry<'a, T, S> {
+pub(crate) enum Entry<'a, T, S> {
     Recorded(&'a Timeline, &'a T, End),
     Skipped(S),
 }

@@ -6,7 +6,7 @@ use std::process::{ExitCode, Stdio};
 use anyhow::{Context, Result, ensure};
 use laggard_model::RecordingOptions;
 
-use super::report;
+use super::{input, report};
 use crate::demo::{self, installed::Installed};
 use crate::job::{Recording, folder, supervise};
 use crate::say;
@@ -40,7 +40,7 @@ impl Demo {
                     .with_context(|| format!("cannot write in {}", folder.display()))?;
             }
         }
-        let run = report::load_recorded(folder, &RecordingOptions::default())?;
+        let run = input::load_recorded(folder, &RecordingOptions::default())?;
         report::print(run, report::Form::Text, std::io::stdout().lock())?;
         Ok(ExitCode::SUCCESS)
     }

@@ -9,7 +9,7 @@ use laggard_format::folder::{REASON_FILE, plain_files, rank_files};
 use laggard_host::Launch;
 use laggard_model::RecordingOptions;
 
-use super::report;
+use super::{input, report};
 use crate::job::escort::{Escorted, Finish};
 use crate::job::{Recording, folder, launchers, outside, program, supervise};
 use crate::say;
@@ -120,7 +120,7 @@ impl Run {
 
     fn report(&self, folder: &Path) -> Result<()> {
         if !self.no_report {
-            let mut run = report::load_recorded(folder, &RecordingOptions::default())?;
+            let mut run = input::load_recorded(folder, &RecordingOptions::default())?;
             // That has just been said.
             run.notices.retain(|notice| notice.code != "no_mpi");
             eprintln!();

@@ -4,6 +4,7 @@ mod abi;
 mod causes;
 mod counts;
 mod endings;
+mod export;
 mod hangs;
 mod harm;
 mod harness;

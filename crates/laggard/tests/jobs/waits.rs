@@ -1,5 +1,6 @@
 //! Every kind of waiting is found in a recording, and traced to its planted cause.
 
+use crate::export::assert_otf2_gives_the_same_waits;
 use crate::harness::on_each_mpi;
 use crate::report::{number, path};
 
@@ -65,6 +66,7 @@ fn each_planted_delay_costs_its_kind_of_waiting() {
             }
         }
         assert!(missed.is_empty(), "{missed:#?}");
+        assert_otf2_gives_the_same_waits(&outcome.recording());
         assert!(report.waiting(0, "overlap", "late_sender") < 0.02);
         let in_second_receive = |row: &&_| path(row).ends_with("posting_order/MPI_Recv");
         assert!(

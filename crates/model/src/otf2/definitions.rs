@@ -23,6 +23,7 @@ pub(super) struct Region {
 
 pub(super) struct Group {
     pub(super) id: u32,
+    pub(super) name: u32,
     pub(super) kind: u8,
     pub(super) paradigm: u8,
     pub(super) flags: u32,
@@ -82,13 +83,13 @@ impl Definitions {
             D::Region { id, name, role, paradigm, file, line } => {
                 self.regions.push(Region { id, name, role, paradigm, file, line });
             }
-            D::Group { id, kind, paradigm, flags, mut members, .. } => {
+            D::Group { id, name, kind, paradigm, flags, mut members } => {
                 if (kind, paradigm) == (group::COMM_LOCATIONS, paradigm::MPI) {
                     // A communicator may name this group for the world, whose members are indices.
                     let world = (0..members.len() as u64).collect();
                     self.mpi_locations = Some(std::mem::replace(&mut members, world));
                 }
-                self.groups.push(Group { id, kind, paradigm, flags, members });
+                self.groups.push(Group { id, name, kind, paradigm, flags, members });
             }
             D::Comm { id, group, .. } => self.comms.push((id, group, None)),
             D::InterComm { id, group_a, group_b, .. } => {

@@ -70,6 +70,9 @@ fn drop_messages(ranks: &mut [LoadedRank]) {
                     || surplus[&as_sent(rank, receive.envelope)] <= 0
             });
             let dropped = before - thread.sends.len() - thread.receives.len();
+            if dropped > 0 {
+                thread.probes.clear();
+            }
             problems.add(Problem::Doubtful, dropped as u64);
         }
     }

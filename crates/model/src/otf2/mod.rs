@@ -1,4 +1,4 @@
-//! Loads a [`Run`] from an OTF2 archive.
+//! Loads a [`Run`] from an OTF2 archive, and saves one as such (`save`).
 //!
 //! The global definitions become [`Tables`]. Ranks are then replayed in parallel, each straight into
 //! its timelines, and share nothing but the call tree, which is locked only for a path that is new
@@ -9,11 +9,13 @@ mod communicators;
 mod definitions;
 mod gaps;
 mod id_map;
+mod marks;
 mod paths;
 mod problems;
 mod rank;
 mod regions;
 mod replay;
+mod save;
 mod tables;
 mod timebase;
 
@@ -30,6 +32,7 @@ use rank::{LoadedRank, Scratch};
 use tables::Tables;
 
 pub use anchor::find_otf2_anchor;
+pub use save::save_otf2;
 
 /// Why an OTF2 archive gives no result at all.
 #[derive(Debug, thiserror::Error)]

@@ -49,12 +49,18 @@ impl Role {
         self >= Role::Mpi
     }
 
+    /// Whether the call returns only when the receives and collectives that it completes are done.
+    #[inline(always)]
+    pub(super) fn blocks(self) -> bool {
+        self.is_mpi() && self != Role::Test
+    }
+
     /// Whether waiting in the call can only be found from a record that a tracer may leave out.
     pub(super) fn needs_records(self) -> bool {
         self >= Role::WinPost && self != Role::WinTest
     }
 
-    fn of_call(name: &str) -> Role {
+    pub(super) fn of_call(name: &str) -> Role {
         const COLLECTIVES: [&str; 8] =
             ["barrier", "bcast", "gather", "scatter", "all", "reduce", "scan", "exscan"];
         let name = name.strip_prefix("MPI_").unwrap_or(name).to_ascii_lowercase();
@@ -121,9 +127,11 @@ impl Regions {
         };
         regions.sources.resize(regions.idle.id.index() + 1, None);
         let marks_mpi = all.regions.iter().any(|region| region.paradigm == paradigm::MPI);
+        let grouped = super::marks::region_kinds(all);
         for region in &all.regions {
             let (name, kind, role) = classify(region, shorten(all.text(region.name)), marks_mpi);
-            let id = tree.region(&name, kind);
+            let grouped = grouped.get(&region.id).filter(|_| kind == RegionKind::Function);
+            let id = tree.region(&name, grouped.copied().unwrap_or(kind));
             if id.index() == regions.sources.len() {
                 let (file, line) = (shorten(all.text(region.file)), region.line);
                 let known = !role.is_mpi() && !file.is_empty() && line > 0;

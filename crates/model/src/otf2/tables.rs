@@ -22,6 +22,8 @@ pub(super) struct RankLocations {
 pub(super) struct Tables {
     /// Whether the global definitions could be read to their end.
     pub(super) is_whole: bool,
+    /// Whether Laggard wrote the archive, so that its parameters are [marks](super::marks).
+    pub(super) has_marks: bool,
     pub(super) timebase: Timebase,
     pub(super) strings: IdMap<String>,
     pub(super) ranks: Vec<RankLocations>,
@@ -60,6 +62,7 @@ impl Tables {
         let silent = all.locations.iter().filter(|location| location.events == 0);
         Ok(Tables {
             is_whole,
+            has_marks: archive.anchor().creator == super::marks::CREATOR,
             timebase: timebase(archive, &all, &ranks)
                 .ok_or(Otf2LoadError::Unusable("its clock has no ticks"))?,
             silent: silent.map(|location| location.id).collect(),

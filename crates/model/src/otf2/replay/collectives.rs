@@ -22,7 +22,7 @@ pub(super) struct Operation {
     pub(super) received: u64,
 }
 
-fn pattern(op: u8, on_window: bool) -> CollectiveOp {
+pub(in crate::otf2) fn pattern(op: u8, on_window: bool) -> CollectiveOp {
     match op {
         code::BARRIER if on_window => CollectiveOp::Fence,
         code::BARRIER => CollectiveOp::Barrier,
@@ -118,7 +118,7 @@ impl Replay<'_, '_> {
             op,
             root: comm.root(root, self.rank).filter(|_| is_rooted),
             completion: call.segment,
-            blocks: call.blocks(),
+            blocks: call.role.blocks(),
             end_before: self.now,
             bytes_sent: sent,
             bytes_received: received,
@@ -173,7 +173,7 @@ impl Replay<'_, '_> {
             let call = self.call();
             let transfer = &mut self.timeline.collectives[index];
             transfer.completion = call.segment;
-            (transfer.blocks, transfer.end_before) = (call.blocks(), self.now);
+            (transfer.blocks, transfer.end_before) = (call.role.blocks(), self.now);
         }
     }
 

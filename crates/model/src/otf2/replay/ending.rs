@@ -1,6 +1,7 @@
 //! The end of a thread's events.
 
 use super::Replay;
+use crate::otf2::marks::End;
 use crate::otf2::paths::{NO_PATH, SharedTree};
 use crate::otf2::problems::Problem;
 use crate::{Ending, Segment, StopCause};
@@ -31,7 +32,12 @@ impl Replay<'_, '_> {
     /// A whole file without `MPI_Finalize` shows an early exit only if the tracer records such calls
     /// and was still measuring.
     fn ending(&mut self, is_cut: bool, tree: &SharedTree) -> Ending {
-        let inside = self.current_function();
+        let mut inside = self.current_function();
+        let is_stopped = matches!(self.marked_end, Some(End::Stopped | End::StoppedInCall));
+        if self.marked_end == Some(End::StoppedInCall) {
+            inside = self.last_call;
+        }
+        let is_cut = is_cut || is_stopped;
         if self.finalize.is_some() && inside.is_none() {
             return Ending::Finished;
         }
@@ -40,6 +46,7 @@ impl Replay<'_, '_> {
         }
         let cause = match (self.init, inside) {
             _ if is_cut => StopCause::Unknown,
+            _ if self.marked_end == Some(End::OfPart) => return Ending::Finished,
             _ if self.is_paused || self.finalize.is_some() => return Ending::Finished,
             (_, Some(_)) => StopCause::Unknown,
             (Some(_), None) => StopCause::Exit,

@@ -81,6 +81,8 @@ impl LooseEnds {
                 timeline.receives.retain(|receive| receive.envelope.comm != NO_COMM);
                 timeline.collectives.retain(|collective| collective.comm != NO_COMM);
             }
+            let receives = if moved { 0 } else { timeline.receives.len() };
+            timeline.probes.retain(|probe| (probe.receive as usize) < receives);
             if moved {
                 timeline.receives.sort_by_key(|receive| receive.start);
                 timeline.collectives.sort_by_key(|collective| collective.start);

@@ -90,7 +90,7 @@ impl Replay<'_, '_> {
         }
         let (start, completion) = (call.segment, call.segment);
         let message =
-            Message { envelope, start, completion, blocks: call.blocks(), inset: 0, bytes };
+            Message { envelope, start, completion, blocks: call.role.blocks(), inset: 0, bytes };
         if let Some(id) = id {
             if let Some(Request { kind: Kind::Receive, index, .. }) = self.requests.remove(id) {
                 let posted = &mut self.timeline.receives[index as usize];

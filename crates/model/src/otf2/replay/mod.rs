@@ -3,6 +3,7 @@
 mod collectives;
 mod ending;
 mod loose_ends;
+mod marked;
 mod messages;
 mod requests;
 mod stack;
@@ -13,6 +14,7 @@ use laggard_otf2::codes::{io_flag, measurement};
 use laggard_otf2::{Error, Event, EventReader, Record};
 use rustc_hash::FxHashMap;
 
+use super::marks::End;
 use super::paths::{NO_PATH, Paths};
 use super::problems::Problem;
 use super::rank::RankState;
@@ -25,6 +27,7 @@ use requests::Requests;
 use stack::Frame;
 use teams::Membership;
 
+pub(super) use collectives::pattern;
 pub(super) use loose_ends::LooseEnds;
 pub(super) use teams::Forks;
 pub(super) use totals::CallTotals;
@@ -70,6 +73,7 @@ pub(super) struct Replay<'a, 'b> {
     epochs: FxHashMap<(u32, bool), usize>,
     init: Option<Segment>,
     finalize: Option<Segment>,
+    marked_end: Option<End>,
 
     /// The teams that the thread is in, the innermost last.
     teams: Vec<Membership>,
@@ -112,6 +116,7 @@ impl<'a, 'b> Replay<'a, 'b> {
             epochs: FxHashMap::default(),
             init: None,
             finalize: None,
+            marked_end: None,
             teams: Vec::new(),
             fork: None,
             idle: None,
@@ -241,6 +246,9 @@ impl<'a, 'b> Replay<'a, 'b> {
             E::BufferFlush { stop } => {
                 let stop = self.timebase.nanos(stop).unwrap_or(self.now);
                 self.state.loaded.problems.add(Problem::Flushed, (stop - self.now).max(0) as u64);
+            }
+            E::ParameterUnsignedInt { parameter, value } if self.tables.has_marks => {
+                self.take_mark(parameter, value);
             }
             E::Unknown { .. } => self.note(Problem::UnknownRecords),
             _ => {}

@@ -32,14 +32,6 @@ pub(super) struct Call {
     pub(super) function: Option<RegionId>,
 }
 
-impl Call {
-    /// Whether it returns only when what it completes is done.
-    #[inline(always)]
-    pub(super) fn blocks(self) -> bool {
-        self.role.is_mpi() && self.role != Role::Test
-    }
-}
-
 impl Replay<'_, '_> {
     #[inline(always)]
     pub(super) fn enter(&mut self, region: Region, id: u32, mut path: PathId) {

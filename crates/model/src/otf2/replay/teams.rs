@@ -76,7 +76,7 @@ impl Forks {
 }
 
 impl Replay<'_, '_> {
-    fn team_event(&mut self, team: u32, kind: TeamEventKind, segment: Segment) {
+    pub(super) fn team_event(&mut self, team: u32, kind: TeamEventKind, segment: Segment) {
         self.last_referred = self.last_referred.max(segment);
         self.timeline.team_events.push(TeamEvent { team, kind, segment });
     }

@@ -1,0 +1,86 @@
+//! Cuts a part out of a run, such that what is left is matched as it was in the whole.
+//!
+//! Operations match by their order, so one that loses its other side to the cut must go too.
+
+mod choice;
+mod trim;
+
+use laggard_model::{EmptyPart, Notice, Part, Run};
+
+use self::choice::Choice;
+use crate::exchange::{Threads, on_threads};
+use crate::groups::Groups;
+use crate::matching::{End, Matching};
+use crate::partition::{Definitions, Partition, Worker};
+use crate::words::count;
+
+/// One side of a message, as indices into a run's `processes`, their `threads`, and their `sends`
+/// or `receives`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the fields are explained together")]
+pub struct Side {
+    pub process: u32,
+    pub thread: u32,
+    pub index: u32,
+}
+
+/// The two sides of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pair {
+    /// Where it was sent.
+    pub send: Side,
+    /// Where it was received.
+    pub receive: Side,
+}
+
+/// Asks a question of the whole run as one partition.
+fn matched<R: Send>(run: &Run, ask: impl Fn(&Partition<Threads>, &Matching) -> R + Sync) -> R {
+    let definitions = Definitions { tree: &run.tree, groups: Groups::new(&run.communicators) };
+    on_threads(vec![()], |(), exchange| {
+        let worker = Worker::new(&definitions, &run.processes, exchange);
+        let partition = worker.partition(&run.processes);
+        ask(&partition, &Matching::new(&partition))
+    })
+}
+
+/// Every message whose two sides are known, by sender and then in the order of sending.
+pub fn pair_messages(run: &Run) -> Vec<Pair> {
+    matched(run, |partition, Matching { messages, .. }| {
+        let firsts: Vec<_> = partition.processes().map(|(_, first)| first).collect();
+        let side = |End { thread, index }| {
+            let process = partition.process_index(thread);
+            Side { process: process as u32, thread: thread - firsts[process], index }
+        };
+        let pair = |(&send, &receive)| Pair { send: side(send), receive: side(receive) };
+        messages.sources[0].iter().zip(&messages.sinks[0]).map(pair).collect()
+    })
+}
+
+/// Reduces a run to a part, and leaves no [`Skipped`](laggard_model::Skipped) operations in it.
+/// Gives a notice if communication had to be left out.
+///
+/// The run must have been [analysed](crate::analyse), so that its clocks agree. They are not
+/// estimated again from the part.
+pub fn cut(run: &mut Run, part: &Part) -> Result<Option<Notice>, EmptyPart> {
+    let window = part.window(run)?;
+    let span = run.span();
+    run.processes.iter_mut().for_each(|process| process.clock.unaligned = false);
+    run.resources.retain(|resources| part.has(laggard_model::Rank(resources.rank)));
+    let mut threads = run.processes.iter().flat_map(|process| &process.threads);
+    if part.is_whole() && threads.all(|thread| thread.skipped.is_empty()) {
+        return Ok(None);
+    }
+    // An open side also keeps what takes no time at the very start or end.
+    let from = if window.start > span.start { window.start } else { i64::MIN };
+    let to = if window.end < span.end { window.end } else { i64::MAX };
+    let choices =
+        matched(run, |partition, matching| choice::choose(partition, matching, part, from..to));
+    let lost: usize = choices.iter().map(Choice::lost).sum();
+    trim::apply(run, choices, from..to);
+    let message = format!(
+        "The part leaves out {} whose other side lies outside it or was not recorded. Their calls \
+         are kept, and waiting in them counts as time in MPI.",
+        count(lost as u64, "operation")
+    );
+    Ok((lost > 0).then(|| Notice::new("operations_cut_off", message)))
+}

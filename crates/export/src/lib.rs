@@ -1,0 +1,33 @@
+//! Writes a [`Run`] for other tools: a timeline for Perfetto, and tables as CSV.
+//!
+//! OTF2 is written by `laggard_model`, beside the loader that must read it back.
+
+mod counters;
+mod perfetto;
+mod sheet;
+mod tables;
+
+use laggard_analysis::Report;
+use laggard_model::{Nanos, Part, Run};
+
+pub use perfetto::write_perfetto;
+pub use tables::{table_names, write_tables};
+
+/// What is exported.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    /// The run, cut to the window.
+    pub run: &'a Run,
+    /// Its report.
+    pub report: &'a Report,
+    /// The window and the ranks.
+    pub part: &'a Part,
+    /// The start of the whole run, from which times count.
+    pub origin: Nanos,
+}
+
+impl Subject<'_> {
+    fn seconds(&self, time: Nanos) -> f64 {
+        (time - self.origin) as f64 / 1e9
+    }
+}

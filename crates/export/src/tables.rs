@@ -1,0 +1,206 @@
+//! The tables of the CSV export. `docs/export.md` describes their columns.
+
+use std::io;
+use std::path::Path;
+
+use laggard_analysis::{Pair, pair_messages};
+use laggard_model::{PathId, Rank, Segment};
+
+use crate::perfetto::timeline_of;
+use crate::sheet::Sheet;
+use crate::{Subject, counters};
+
+type Fill = fn(&Subject, &mut Sheet) -> io::Result<()>;
+
+/// Each file with its columns.
+const TABLES: &[(&str, &str, Fill)] = &[
+    ("findings.csv", "kind ranks seconds function source message advice", findings),
+    ("notices.csv", "code message", notices),
+    ("calls.csv", "function rank count seconds bytes_sent", calls),
+    ("waits.csv", "kind function path rank seconds", waits),
+    ("delays.csv", "kind function path rank short_term_seconds long_term_seconds", delays),
+    ("critical_path.csv", "function path rank seconds", critical_path),
+    (
+        "threads.csv",
+        "rank tid name role cpus user_seconds system_seconds runqueue_seconds",
+        threads,
+    ),
+    ("counters.csv", "rank name seconds value", counters),
+    (
+        "messages.csv",
+        "sender receiver communicator tag bytes sent_seconds received_seconds",
+        messages,
+    ),
+    ("timeline.csv", "rank thread start_seconds seconds path_id sampled", timeline),
+    ("paths.csv", "path_id parent_id function path file line", paths),
+];
+
+/// The names of the files that [`write_tables`] makes.
+pub fn table_names() -> impl Iterator<Item = &'static str> {
+    TABLES.iter().map(|table| table.0)
+}
+
+/// Writes the rows of the part's ranks into a folder. `progress` gets the tables done and their
+/// total.
+pub fn write_tables(
+    subject: &Subject,
+    folder: &Path,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    for (&(name, columns, fill), done) in TABLES.iter().zip(0..) {
+        progress(done, TABLES.len() as u64);
+        let mut sheet = Sheet::create(&folder.join(name), columns)?;
+        fill(subject, &mut sheet)?;
+        sheet.finish()?;
+    }
+    Ok(())
+}
+
+/// The rows that are of the part's ranks.
+fn chosen<'a, T>(
+    subject: &'a Subject,
+    rows: &'a [T],
+    rank: fn(&T) -> u32,
+) -> impl Iterator<Item = &'a T> {
+    rows.iter().filter(move |row| subject.part.has(Rank(rank(row))))
+}
+
+/// A path's last function, and all of them.
+fn named(path: &laggard_analysis::Path) -> (Option<&str>, String) {
+    (path.last().map(|name| &**name), path.join("/"))
+}
+
+/// The name that a kind or a role has in JSON.
+fn code(value: impl serde::Serialize) -> io::Result<Option<String>> {
+    Ok(serde_json::to_value(value)?.as_str().map(str::to_owned))
+}
+
+fn listed(numbers: &[u32]) -> String {
+    numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")
+}
+
+fn findings(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    subject.report.findings.iter().try_for_each(|row| {
+        let ranks = listed(&row.ranks);
+        sheet.row(&[
+            &row.kind,
+            &ranks,
+            &row.seconds,
+            &row.function,
+            &row.source,
+            &row.message,
+            &row.advice,
+        ])
+    })
+}
+
+fn notices(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    subject.report.notices.iter().try_for_each(|row| sheet.row(&[&row.code, &row.message]))
+}
+
+fn calls(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    chosen(subject, &subject.report.calls, |row| row.rank).try_for_each(|row| {
+        sheet.row(&[&&*row.function, &row.rank, &row.count, &row.seconds, &row.bytes_sent])
+    })
+}
+
+fn waits(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    chosen(subject, &subject.report.waits, |row| row.rank).try_for_each(|row| {
+        let (function, path) = named(&row.path);
+        sheet.row(&[&code(row.kind)?, &function, &path, &row.rank, &row.seconds])
+    })
+}
+
+fn delays(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    chosen(subject, &subject.report.delays, |row| row.rank).try_for_each(|row| {
+        let ((function, path), kind) = (named(&row.path), code(row.kind)?);
+        sheet.row(&[
+            &kind,
+            &function,
+            &path,
+            &row.rank,
+            &row.short_term_seconds,
+            &row.long_term_seconds,
+        ])
+    })
+}
+
+fn critical_path(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    chosen(subject, &subject.report.critical_path, |row| row.rank).try_for_each(|row| {
+        let (function, path) = named(&row.path);
+        sheet.row(&[&function, &path, &row.rank, &row.seconds])
+    })
+}
+
+fn threads(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    chosen(subject, &subject.report.threads, |row| row.rank).try_for_each(|row| {
+        let (role, cpus) = (code(row.role)?, listed(&row.cpus));
+        let times = [row.user_seconds, row.system_seconds, row.runqueue_seconds];
+        sheet.row(&[&row.rank, &row.tid, &row.name, &role, &cpus, &times[0], &times[1], &times[2]])
+    })
+}
+
+fn counters(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    for counter in counters::all(subject) {
+        for (seconds, value) in &counter.points {
+            sheet.row(&[&counter.rank, &counter.name, seconds, value])?;
+        }
+    }
+    Ok(())
+}
+
+fn messages(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    for Pair { send, receive } in pair_messages(subject.run) {
+        let [from, to] =
+            [send, receive].map(|side| subject.run.processes[side.process as usize].rank);
+        if subject.part.has(from) || subject.part.has(to) {
+            let (sender, receiver) = (timeline_of(subject, send), timeline_of(subject, receive));
+            let message = sender.sends[send.index as usize];
+            let completion = receiver.receives[receive.index as usize].completion;
+            let sent = subject.seconds(sender.enter(message.start));
+            let received =
+                (completion != Segment::NONE).then(|| subject.seconds(receiver.leave(completion)));
+            let (comm, tag) = (message.envelope.comm.0, message.envelope.tag & !(1 << 31));
+            sheet.row(&[&from.0, &to.0, &comm, &tag, &message.bytes, &sent, &received])?;
+        }
+    }
+    Ok(())
+}
+
+fn timeline(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    use laggard_model::Step;
+    let tree = &subject.run.tree;
+    for process in subject.part.processes(subject.run) {
+        for (thread, timeline) in process.threads.iter().enumerate() {
+            // Where the thread is, since when, and whether only samples say so.
+            let (mut path, mut since, mut is_sampled) = (None, 0, false);
+            timeline.walk(tree, |time, step| {
+                // A call that took no time still has its row.
+                let is_call = matches!(step, Step::End(_)) && !is_sampled;
+                if let Some(PathId(id)) = path.filter(|_| time > since || is_call) {
+                    let (start, length) = (subject.seconds(since), (time - since) as f64 / 1e9);
+                    sheet.row(&[&process.rank.0, &thread, &start, &length, &id, &is_sampled])?;
+                }
+                since = time;
+                match step {
+                    Step::Enter(entered) => path = Some(entered),
+                    Step::Leave(left) => path = tree.parent(left),
+                    Step::Begin(at) => is_sampled = timeline.activities[at.index()].path().is_err(),
+                    Step::End(_) => {}
+                }
+                io::Result::Ok(())
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn paths(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    let tree = &subject.run.tree;
+    (0..tree.path_count() as u32).map(PathId).try_for_each(|path| {
+        let (parent, source) = (tree.parent(path).map(|parent| parent.0), tree.source(path));
+        let (file, line) = source.map(|source| (source.file.as_str(), source.line)).unzip();
+        sheet.row(&[&path.0, &parent, &tree.name(path), &tree.names(path).join("/"), &file, &line])
+    })
+}

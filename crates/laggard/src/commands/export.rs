@@ -1,0 +1,144 @@
+//! `laggard export`
+
+use std::fs::File;
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use laggard_analysis::{Options, Report, analyse, cut, describe_bytes};
+use laggard_export::{Subject, table_names, write_perfetto, write_tables};
+use laggard_model::{Part, Run, find_otf2_anchor, save_otf2};
+
+use super::input::{InputOptions, with_progress};
+use super::part::PartOptions;
+use crate::say;
+
+const ANCHOR: &str = "traces.otf2";
+/// Perfetto's page runs out of memory on files of about this size.
+const LARGEST_FOR_A_BROWSER: u64 = 1 << 30;
+
+/// Write a run in a format of other tools
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  laggard export laggard-app --format otf2 -o for-vampir
+  laggard export laggard-app --format perfetto -o app.json --from 2s --to 2.5s --ranks 0-7
+  laggard export scorep-run/traces.otf2 --format csv -o tables")]
+pub struct Export {
+    /// A recording's folder, an OTF2 anchor file, or the folder that holds one
+    input: PathBuf,
+    #[arg(long)]
+    format: Format,
+    /// The folder for otf2 and csv, or the file for perfetto
+    #[arg(short, long, value_name = "PATH")]
+    output: PathBuf,
+    /// Replace an earlier export
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    reading: InputOptions,
+    #[command(flatten)]
+    part: PartOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// PATH/traces.otf2, for Vampir, Scalasca and the like
+    Otf2,
+    /// One JSON file for ui.perfetto.dev, with message arrows and counters
+    Perfetto,
+    /// A folder of tables, for pandas or a spreadsheet
+    Csv,
+}
+
+impl Export {
+    pub fn execute(self) -> Result<ExitCode> {
+        self.check_output()?;
+        let (format, output) = (self.format, &self.output);
+        let (mut run, part) = (self.reading.load(&self.input)?, Part::from(self.part));
+        if run.processes.is_empty() && format == Format::Otf2 {
+            bail!("the program made no MPI call, so there is no trace to write; use --format csv");
+        }
+        part.window(&run)?;
+        let mut report = analysed(&mut run);
+        let origin = run.span().start;
+        // The tables' ranks wait for the others too, so these stay until the rows are written.
+        let mut kept = part.clone();
+        kept.ranks.take_if(|_| format == Format::Csv);
+        let is_timed = part.from.or(part.to).is_some();
+        run.notices.clear();
+        if is_timed || format != Format::Csv {
+            run.notices = Vec::from_iter(cut(&mut run, &kept)?);
+        }
+        let of_whole = report.notices.iter().map(|notice| &notice.message);
+        for message in of_whole.chain(run.notices.iter().map(|notice| &notice.message)) {
+            say(format_args!("note: {message}"));
+        }
+        if is_timed && format == Format::Csv {
+            let notices = std::mem::replace(&mut report, analysed(&mut run)).notices;
+            report.notices.retain(|new| notices.iter().all(|old| old.code != new.code));
+            report.notices.extend(notices);
+        }
+
+        let subject = Subject { run: &run, report: &report, part: &part, origin };
+        let written = if format == Format::Otf2 { output.join(ANCHOR) } else { output.clone() };
+        with_progress("Writing", |progress| match format {
+            Format::Otf2 => save_otf2(&run, origin, &written, progress),
+            Format::Csv => write_tables(&subject, &written, progress),
+            Format::Perfetto => write_perfetto(&subject, &mut create(&written)?, progress),
+        })
+        .with_context(|| format!("cannot write {}; give another -o", written.display()))?;
+        say(format_args!("wrote {}", written.display()));
+        if format == Format::Perfetto && size(&written) > LARGEST_FOR_A_BROWSER {
+            say(format_args!(
+                "{} is more than Perfetto opens in a browser; choose a part with --from, --to and --ranks",
+                describe_bytes(size(&written))
+            ));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Refuses to replace the input, and anything else unless that was asked for.
+    fn check_output(&self) -> Result<()> {
+        let (output, name) = (&self.output, self.output.display());
+        let files = match self.format {
+            Format::Perfetto if output.is_dir() => {
+                bail!("{name} is a folder; give -o a file's name")
+            }
+            Format::Perfetto => vec![output.clone()],
+            _ if output.exists() && !output.is_dir() => bail!("{name} is a file; give -o a folder"),
+            Format::Otf2 => [ANCHOR, "traces.def", "traces/0.evt"].map(|f| output.join(f)).into(),
+            Format::Csv => table_names().map(|table| output.join(table)).collect(),
+        };
+        let anchor =
+            find_otf2_anchor(&self.input).ok().flatten().and_then(|a| a.canonicalize().ok());
+        for file in files.iter().filter(|file| size(file) > 0) {
+            let real = file.canonicalize()?;
+            let of_trace = anchor.as_ref().map(|anchor| anchor.with_extension(""));
+            let is_input = of_trace.is_some_and(|stem| {
+                real.starts_with(&stem)
+                    || ["otf2", "def"].iter().any(|e| real == stem.with_extension(e))
+            });
+            if is_input || real.extension().is_some_and(|extension| extension == "laggard") {
+                bail!("{} is part of a recording or of the input; give another -o", file.display());
+            }
+            if !self.overwrite {
+                bail!("{} exists; give another -o, or --overwrite", file.display());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn analysed(run: &mut Run) -> Report {
+    with_progress("Analysing", |progress| analyse(run, &Options::default(), progress))
+}
+
+fn size(file: &Path) -> u64 {
+    file.metadata().map_or(0, |metadata| metadata.len())
+}
+
+fn create(file: &Path) -> io::Result<BufWriter<File>> {
+    file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    Ok(BufWriter::with_capacity(1 << 16, File::create(file)?))
+}

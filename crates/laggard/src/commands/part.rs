@@ -1,0 +1,31 @@
+//! The options that choose a part of a run.
+
+use laggard_model::{Nanos, Part};
+use laggard_units::{RankList, Refusal, parse_seconds};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "A part of the run")]
+pub struct PartOptions {
+    /// From this time after the run's start, such as 1.5s or 300ms
+    #[arg(long, value_name = "TIME", value_parser = nanos, allow_hyphen_values = true)]
+    from: Option<Nanos>,
+    /// Until this time after the run's start
+    #[arg(long, value_name = "TIME", value_parser = nanos, allow_hyphen_values = true)]
+    to: Option<Nanos>,
+    /// Only these ranks, such as 0-7,12
+    #[arg(long, value_name = "LIST")]
+    ranks: Option<RankList>,
+}
+
+fn nanos(text: &str) -> Result<Nanos, Refusal> {
+    // The start needs no unit.
+    if text == "0" { Ok(0) } else { Ok((parse_seconds(text)? * 1e9).round() as Nanos) }
+}
+
+impl From<PartOptions> for Part {
+    fn from(options: PartOptions) -> Part {
+        let mut part = Part::default();
+        (part.from, part.to, part.ranks) = (options.from, options.to, options.ranks);
+        part
+    }
+}
