@@ -8,7 +8,7 @@ const BIG_ENDIAN: u8 = 0x23;
 const HEADER: u8 = 3;
 
 /// For each width, the bits of a number that has it.
-const MASKS: [u64; 9] = {
+pub(crate) const MASKS: [u64; 9] = {
     let (mut masks, mut width) = ([u64::MAX; 9], 0);
     while width < 8 {
         masks[width] = (1 << (8 * width)) - 1;
@@ -36,6 +36,11 @@ impl<'a> Cursor<'a> {
             [HEADER, BIG_ENDIAN, ..] => Some(Cursor { bytes, little_endian: &[], at: 2 }),
             _ => None,
         }
+    }
+
+    /// What is left, if it is little-endian.
+    pub(crate) fn little_endian_rest(&self) -> &'a [u8] {
+        self.little_endian.get(self.at as usize..).unwrap_or_default()
     }
 
     pub(crate) fn remaining(&self) -> usize {

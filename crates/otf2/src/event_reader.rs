@@ -4,6 +4,7 @@
 //! event that follows it.
 
 use crate::chunks::{Chunk, ChunkFile, END_OF_CHUNK, END_OF_FILE, FIRST_RECORD_KIND};
+use crate::common::{Mappings, Window};
 use crate::cursor::Cursor;
 use crate::local::Correction;
 use crate::{Attributes, Error, Event, LocalDefinitions};
@@ -72,11 +73,12 @@ impl<'a> EventReader<'a> {
 
 impl Decoder<'_> {
     /// Gives the mark that ends the records and its position, or the position of a malformed record.
-    /// It is a function of its own so that the registers hold nothing else.
-    #[inline(never)]
     fn decode(&mut self, mut c: Cursor, mut visit: impl FnMut(Record)) -> Result<(u8, u32), u32> {
-        let mut list = None;
+        let (mut list, mappings) = (None, self.local.common_mappings());
         loop {
+            if let Some(mappings) = mappings.filter(|_| list.is_none()) {
+                c.at += self.decode_common(c.little_endian_rest(), mappings, &mut visit) as u32;
+            }
             let start = c.at;
             let mut kind = c.u8().ok_or(start)?;
             if kind == TIMESTAMP {
@@ -110,5 +112,42 @@ impl Decoder<'_> {
                 }
             }
         }
+    }
+
+    /// Goes as far as the records are [common](crate::common), and says how many bytes that was.
+    /// It is a function of its own so that the registers hold nothing else.
+    #[inline(never)]
+    fn decode_common(
+        &mut self,
+        bytes: &[u8],
+        mappings: Mappings,
+        visit: &mut impl FnMut(Record),
+    ) -> usize {
+        let (mut rest, attributes) = (bytes, Attributes { list: None, local: self.local });
+        while let Some(bytes) = rest.first_chunk() {
+            let mut window = Window { bytes, at: 0 };
+            let mut kind = window.u8();
+            if kind == TIMESTAMP {
+                let raw = window.fixed(8);
+                if raw > self.correction.until {
+                    break;
+                }
+                self.time = self.correction.apply(raw);
+                kind = window.u8();
+            }
+            let time = self.time;
+            let read = window.event(
+                kind,
+                mappings,
+                #[inline(always)]
+                |event| visit(Record { time, event, attributes }),
+            );
+            if read.is_none() {
+                break;
+            }
+            self.events += 1;
+            rest = &rest[usize::from(window.at)..];
+        }
+        bytes.len() - rest.len()
     }
 }

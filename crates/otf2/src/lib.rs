@@ -34,6 +34,7 @@ mod archive;
 mod attributes;
 mod chunks;
 pub mod codes;
+mod common;
 mod cursor;
 mod definitions;
 mod error;

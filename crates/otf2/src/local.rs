@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::chunks::ChunkFile;
+use crate::common::Mappings;
 use crate::cursor::Cursor;
 
 const MAPPING_TABLE: u8 = 5;
@@ -78,6 +79,13 @@ impl LocalDefinitions {
         }
     }
 
+    /// The tables of regions and communicators, unless one of them needs a search.
+    pub(crate) fn common_mappings(&self) -> Option<Mappings<'_>> {
+        let [regions, comms] = [table::REGION, table::COMM].map(|table| &self.mappings[table]);
+        (regions.sparse.is_empty() && comms.sparse.is_empty())
+            .then_some(Mappings { regions: &regions.dense, comms: &comms.dense })
+    }
+
     /// The piece of the clock correction that holds at a local time. The first and the last piece
     /// reach beyond the measurements.
     pub(crate) fn correction_at(&self, time: u64) -> Correction {
@@ -140,7 +148,7 @@ impl Correction {
         shifted.wrapping_add_signed(self.drift(time))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn drift(&self, time: u64) -> i64 {
         // Adding this rounds to the nearest integer, which on plain x86-64 would be a library call.
         const ROUNDER: f64 = (3u64 << 51) as f64;

@@ -8,6 +8,7 @@ use laggard_otf2::codes::{group, group_flag, paradigm, root};
 use super::Otf2LoadError;
 use super::definitions::Definitions;
 use super::id_map::IdMap;
+use super::marks::INTER_COMMUNICATOR;
 use crate::{CommId, Communicator, Rank};
 
 /// The most members that all communicators, windows, files and epochs may have together. A few bytes
@@ -126,6 +127,15 @@ impl Communicators {
             members: [&first.members[..], second.as_ref().map_or(&[], |g| &g.members)].concat(),
             second_group: second.as_ref().map(|_| first.members.len() as u32),
         }));
+        for &(id, name) in &all.comm_names {
+            if let Some(second) = all.text(name).strip_prefix(INTER_COMMUNICATOR)
+                && let Some(Some(comm)) = known.comms.get(id)
+            {
+                let Communicator { members, second_group } = &mut list[comm.id.index()];
+                *second_group =
+                    second.parse().ok().filter(|at| (1..members.len() as u32).contains(at));
+            }
+        }
         Ok(known)
     }
 

@@ -50,6 +50,8 @@ pub(super) struct Definitions {
     pub(super) groups: Vec<Group>,
     /// Each communicator with its group, and the second group of an inter-communicator.
     pub(super) comms: Vec<(u32, u32, Option<u32>)>,
+    /// The names of the communicators that have one group.
+    pub(super) comm_names: Vec<(u32, u32)>,
     /// Each window with its communicator.
     pub(super) windows: Vec<(u32, u32)>,
     /// Each open file with its communicator.
@@ -91,7 +93,10 @@ impl Definitions {
                 }
                 self.groups.push(Group { id, name, kind, paradigm, flags, members });
             }
-            D::Comm { id, group, .. } => self.comms.push((id, group, None)),
+            D::Comm { id, name, group, .. } => {
+                self.comms.push((id, group, None));
+                self.comm_names.push((id, name));
+            }
             D::InterComm { id, group_a, group_b, .. } => {
                 self.comms.push((id, group_a, Some(group_b)));
             }

@@ -36,6 +36,10 @@ pub(super) const REGION_GROUPS: [(RegionKind, &str); 9] = [
     (RegionKind::Unrecorded, "laggard::unrecorded"),
 ];
 
+/// OTF2's Python reader fails on every inter-communicator. So one is written as an ordinary
+/// communicator of both groups, named by this and the position at which the second group begins.
+pub(super) const INTER_COMMUNICATOR: &str = "laggard::inter_communicator split at ";
+
 /// Why a rank's events end before it has left `MPI_Finalize`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum End {

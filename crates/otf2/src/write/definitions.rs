@@ -31,7 +31,6 @@ pub struct DefinitionWriter {
 }
 
 const LOCATION: u8 = 14;
-const COMM: u8 = 22;
 
 impl DefinitionWriter {
     /// Begins the definitions of an MPI job, whose ticks are nanoseconds from `first` to `last`.
@@ -100,14 +99,10 @@ impl DefinitionWriter {
         })
     }
 
-    /// A communicator on one group, or between two.
-    pub fn communicator(&mut self, name: &str, group: u32, second: Option<u32>) -> u32 {
-        let (name, id) = (self.string(name), self.next_id(COMM));
-        self.add(if second.is_some() { 43 } else { COMM }, |fields| {
-            fields.u32(id).u32(name).u32(group);
-            second.into_iter().fold(fields, Fields::u32).u32(UNDEFINED).u32(0)
-        });
-        id
+    /// A communicator on a group.
+    pub fn communicator(&mut self, name: &str, group: u32) -> u32 {
+        let name = self.string(name);
+        self.define(22, |fields| fields.u32(name).u32(group).u32(UNDEFINED).u32(0))
     }
 
     /// A parameter whose values are unsigned numbers.

@@ -127,7 +127,15 @@ impl Replay<'_, '_> {
     pub(super) fn open_request(&mut self, id: u64, kind: Kind, index: usize, call: Call) {
         let request =
             Request { kind, index: index as u32, call: call.segment, function: call.function };
-        if let Some(earlier) = self.requests.insert(id, request) {
+        if !self.requests.has_room(id) {
+            self.make_room_for_request(id);
+        }
+        self.requests.insert(id, request);
+    }
+
+    #[inline(never)]
+    fn make_room_for_request(&mut self, id: u64) {
+        if let Some(earlier) = self.requests.make_room(id) {
             self.left_open(id, earlier);
         }
     }

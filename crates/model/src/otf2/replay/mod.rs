@@ -18,7 +18,7 @@ use super::marks::End;
 use super::paths::{NO_PATH, Paths};
 use super::problems::Problem;
 use super::rank::RankState;
-use super::regions::Region;
+use super::regions::{Region, Role};
 use super::tables::Tables;
 use super::timebase::Timebase;
 use crate::{Nanos, PathId, Rank, RegionId, Segment, Timeline, reserve_huge};
@@ -177,13 +177,10 @@ impl<'a, 'b> Replay<'a, 'b> {
     fn replay(&mut self, event: Event) {
         use Event as E;
         match event {
-            E::Enter { region } => {
-                let (entered, path) = match self.paths.recent(self.path, region) {
-                    Some(known) => known,
-                    None => self.find_path(region),
-                };
-                self.enter(entered, region, path);
-            }
+            E::Enter { region } => match self.paths.recent(self.path, region) {
+                Some((entered, path)) => self.enter_plainly(entered, region, path),
+                None => self.enter_anew(region),
+            },
             E::Leave { region } => self.leave(region),
             E::MpiSend { receiver, comm, tag, bytes } => {
                 self.send(receiver, comm, tag, bytes, None);
@@ -256,12 +253,15 @@ impl<'a, 'b> Replay<'a, 'b> {
     }
 
     #[inline(never)]
-    fn find_path(&mut self, id: u32) -> (Region, PathId) {
-        let Some(&region) = self.tables.regions.by_id.get(id) else {
-            let region = self.region(id);
-            return (region, self.paths.child(self.path, region));
+    fn enter_anew(&mut self, id: u32) {
+        let region = self.region(id);
+        let is_usual = self.tables.regions.by_id.get(id).is_some()
+            && !matches!(region.role, Role::Parallel | Role::Init | Role::Finalize);
+        let path = match is_usual {
+            true => self.paths.remember(self.path, id, region),
+            false => self.paths.child(self.path, region),
         };
-        (region, self.paths.remember(self.path, id, region))
+        self.enter(region, id, path);
     }
 
     fn region(&mut self, id: u32) -> Region {

@@ -6,7 +6,9 @@ use crate::{RegionId, Segment};
 
 const SLOTS: usize = 64;
 
+/// As wide as its neighbours in a request, which is then copied without stalls.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
 pub(super) enum Kind {
     Send,
     Buffered,
@@ -35,32 +37,38 @@ impl Requests {
         Requests { slots: [None; SLOTS], overflow: FxHashMap::default() }
     }
 
-    /// Gives the request that was still open under this id.
+    /// Whether [`Self::insert`] needs no [`Self::make_room`] before it.
     #[inline(always)]
-    pub(super) fn insert(&mut self, id: u64, request: Request) -> Option<Request> {
-        let slot = &mut self.slots[id as usize % SLOTS];
-        if slot.is_some() || !self.overflow.is_empty() {
-            return self.insert_among_others(id, request);
-        }
-        *slot = Some((id, request));
-        None
+    pub(super) fn has_room(&self, id: u64) -> bool {
+        self.slots[id as usize % SLOTS].is_none() && self.overflow.is_empty()
     }
 
-    #[inline(never)]
-    fn insert_among_others(&mut self, id: u64, request: Request) -> Option<Request> {
+    /// Gives the request that was still open under this id.
+    pub(super) fn make_room(&mut self, id: u64) -> Option<Request> {
         let earlier = self.remove(id);
-        if let Some((other_id, other)) = self.slots[id as usize % SLOTS].replace((id, request)) {
-            self.overflow.insert(other_id, other);
-        }
+        self.overflow.extend(self.slots[id as usize % SLOTS].take());
         earlier
     }
 
     #[inline(always)]
+    pub(super) fn insert(&mut self, id: u64, request: Request) {
+        self.slots[id as usize % SLOTS] = Some((id, request));
+    }
+
+    /// A request is always taken from its slot, so that the common case passes through no memory.
+    #[inline(always)]
     pub(super) fn remove(&mut self, id: u64) -> Option<Request> {
-        match self.slots[id as usize % SLOTS].take_if(|(held, _)| *held == id) {
-            Some((_, request)) => Some(request),
-            None => self.overflow.remove(&id),
+        if !matches!(self.slots[id as usize % SLOTS], Some((held, _)) if held == id) {
+            self.bring_back(id)?;
         }
+        self.slots[id as usize % SLOTS].take().map(|(_, request)| request)
+    }
+
+    #[inline(never)]
+    fn bring_back(&mut self, id: u64) -> Option<()> {
+        let request = self.overflow.remove(&id)?;
+        self.overflow.extend(self.slots[id as usize % SLOTS].replace((id, request)));
+        Some(())
     }
 
     pub(super) fn drain(&mut self) -> Vec<(u64, Request)> {

@@ -33,20 +33,26 @@ pub(super) struct Call {
 }
 
 impl Replay<'_, '_> {
-    #[inline(always)]
     pub(super) fn enter(&mut self, region: Region, id: u32, mut path: PathId) {
         if region.role == Role::Parallel && self.teams.is_empty() && self.stack.is_empty() {
             path = self.enter_unnamed_team(region).unwrap_or(path);
         }
-        let caller = std::mem::replace(&mut self.path, path);
-        let segment = self.begin(path);
-        let mpi_balance = self.mpi_time - self.now;
-        self.stack.push(Frame { region, id, caller, segment, has_records: false, mpi_balance });
+        let segment = Segment(self.segments() as u32);
+        self.enter_plainly(region, id, path);
         match region.role {
             Role::Init => self.join_world(CollectiveOp::Init, segment),
             Role::Finalize => self.join_world(CollectiveOp::Finalize, segment),
             _ => {}
         }
+    }
+
+    /// Enters a region whose role calls for nothing else.
+    #[inline(always)]
+    pub(super) fn enter_plainly(&mut self, region: Region, id: u32, path: PathId) {
+        let caller = std::mem::replace(&mut self.path, path);
+        let mpi_balance = self.mpi_time - self.now;
+        let segment = self.begin(path);
+        self.stack.push(Frame { region, id, caller, segment, has_records: false, mpi_balance });
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use laggard_otf2::{DefinitionWriter, NewRegion};
 use rustc_hash::FxHashMap;
 
 use super::collectives;
-use crate::otf2::marks::REGION_GROUPS;
+use crate::otf2::marks::{INTER_COMMUNICATOR, REGION_GROUPS};
 use crate::otf2::regions::{Role, shorten};
 use crate::{CollectiveOp, CommId, Communicator, PathId, Rank, RegionKind, Run};
 
@@ -29,8 +29,8 @@ pub(super) struct Catalogue {
     regions: Vec<Region>,
     groups: Vec<Group>,
     known: FxHashMap<Vec<Rank>, usize>,
-    /// By communicator, whose ids are the run's: its groups, and its window.
-    comms: Vec<(usize, Option<usize>, Option<u32>)>,
+    /// By communicator, whose ids are the run's: its group, and its window.
+    comms: Vec<(usize, Option<u32>)>,
 }
 
 /// A group names each rank once, though a rank may be another's neighbour twice.
@@ -47,17 +47,17 @@ impl Catalogue {
         let mut all = Catalogue { regions, groups: vec![], known: <_>::default(), comms: vec![] };
         let mut has_world = false;
         for (id, Communicator { members, second_group }) in run.communicators.iter().enumerate() {
-            let (first, second) =
-                members.split_at(second_group.map_or(members.len(), |at| at as usize));
-            let first = all.define_group(first, definitions);
-            let second = second_group.map(|_| all.define_group(second, definitions));
-            let is_world = second.is_none() && members.len() == run.world_size as usize;
-            let name = match is_world && !std::mem::replace(&mut has_world, true) {
-                true => "MPI_COMM_WORLD".to_owned(),
-                false => format!("Communicator {id}"),
+            let group = all.define_group(members, definitions);
+            let is_world = members.len() == run.world_size as usize;
+            let name = match second_group {
+                Some(second) => format!("{INTER_COMMUNICATOR}{second}"),
+                None if is_world && !std::mem::replace(&mut has_world, true) => {
+                    "MPI_COMM_WORLD".into()
+                }
+                None => format!("Communicator {id}"),
             };
-            definitions.communicator(&name, all.groups[first].id, second.map(|g| all.groups[g].id));
-            all.comms.push((first, second, None));
+            definitions.communicator(&name, all.groups[group].id);
+            all.comms.push((group, None));
         }
         for process in &run.processes {
             for (_, neighbours) in &process.neighbours {
@@ -71,7 +71,7 @@ impl Catalogue {
                 let epochs = thread.epochs.iter().map(|epoch| epoch.window);
                 for CommId(comm) in fences.map(|fence| fence.comm).chain(epochs) {
                     let define = || definitions.window(&format!("Window {comm}"), comm);
-                    all.comms[comm as usize].2.get_or_insert_with(define);
+                    all.comms[comm as usize].1.get_or_insert_with(define);
                 }
             }
         }
@@ -102,17 +102,13 @@ impl Catalogue {
 
     /// The window of a fence or an epoch.
     pub(super) fn window(&self, comm: CommId) -> u32 {
-        self.comms[comm.index()].2.expect("every fence and epoch has defined its window")
+        self.comms[comm.index()].1.expect("every fence and epoch has defined its window")
     }
 
     /// The number by which a communicator's members know a world rank.
     pub(super) fn position(&self, comm: CommId, rank: Rank) -> u32 {
-        let (first, second, _) = self.comms[comm.index()];
-        let within = |group: usize| {
-            let positions = &self.groups[group].positions;
-            positions.binary_search_by_key(&rank, |member| member.0).ok().map(|at| positions[at].1)
-        };
-        within(first).or_else(|| within(second?)).unwrap_or(0)
+        let positions = &self.groups[self.comms[comm.index()].0].positions;
+        positions.binary_search_by_key(&rank, |member| member.0).map_or(0, |at| positions[at].1)
     }
 }
 

@@ -94,13 +94,8 @@ impl Saver<'_> {
         };
         let op = named.filter(is_named).unwrap_or(typical(collective.op));
         let is_rooted = matches!(collective.op, CollectiveOp::OneToAll | CollectiveOp::AllToOne);
-        let is_inter = self.run.communicators[collective.comm.index()].second_group.is_some();
-        let root = match collective.root.filter(|_| is_rooted) {
-            Some(root) if is_inter && root == self.process.rank => root::SELF,
-            Some(root) => self.catalogue.position(collective.comm, root),
-            None if is_inter && is_rooted => root::THIS_GROUP,
-            None => root::NONE,
-        };
+        let root = collective.root.filter(|_| is_rooted);
+        let root = root.map_or(root::NONE, |root| self.catalogue.position(collective.comm, root));
         let on_window = self.is_bracketed(index) && collective.op == CollectiveOp::Fence;
         let event = if on_window {
             let level = sync_level::PROCESS | sync_level::MEMORY;
