@@ -2,8 +2,11 @@
 
 use laggard_model::reserve_huge;
 
-/// The size from which a list gets huge pages at all.
-const HUGE: usize = 4 << 20;
+/// The size from which a list gets huge pages.
+const LONG: usize = 512 << 10;
+/// The least room that it then gets. glibc gives a block of this size a mapping of its own, and
+/// grows that without a copy.
+const ROOM: usize = 33 << 20;
 
 /// An empty list with room for `count` items.
 pub(crate) fn with_room<T>(count: usize) -> Vec<T> {
@@ -39,6 +42,6 @@ pub(crate) fn push<T>(column: &mut Vec<T>, item: T) {
 /// Room that is never filled costs no memory, so a list of some size gets enough for huge pages.
 #[cold]
 fn grow<T>(column: &mut Vec<T>, more: usize) {
-    let is_long = (column.len() + more) * size_of::<T>() >= HUGE / 8;
-    reserve_huge(column, if is_long { more.max(2 * HUGE / size_of::<T>()) } else { more });
+    let is_long = (column.len() + more) * size_of::<T>() >= LONG;
+    reserve_huge(column, if is_long { more.max(ROOM / size_of::<T>()) } else { more });
 }

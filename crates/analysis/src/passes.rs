@@ -10,7 +10,7 @@ use crate::predict::{self, Matches};
 use crate::usage::{self, Usage};
 use crate::waits::Synchronisation;
 use crate::words::count;
-use crate::{clocks, waits};
+use crate::{MessageRow, clocks, report, waits};
 
 const STEPS: u64 = 6;
 
@@ -18,6 +18,7 @@ const STEPS: u64 = 6;
 pub(crate) struct Summary {
     pub usage: Usage,
     pub delays: Delays,
+    pub messages: Vec<MessageRow>,
     pub notices: Vec<Notice>,
     /// What a replay needs, of as much of the run as is cheap to replay.
     pub sample: Option<Matches>,
@@ -49,9 +50,9 @@ pub(crate) fn run<E: Exchange>(
     let partition = worker.partition(processes);
     let Synchronisation { waits, meetings, sent, census, .. } = found;
     let spans = usage::spans(&partition);
-    let (delays, usage) = alongside(
+    let (delays, (usage, matrix)) = alongside(
         || delays::trace(&partition, &waits, meetings, sent, &mut step),
-        || usage::measure(&partition, &waits, spans),
+        || (usage::measure(&partition, &waits, spans), report::matrix(processes)),
     );
     step();
 
@@ -72,6 +73,7 @@ pub(crate) fn run<E: Exchange>(
             unexplained: exchange.gather(vec![delays.unexplained]).iter().sum(),
             critical_path: exchange.gather(delays.critical_path),
         },
+        messages: exchange.gather(matrix),
         notices,
         sample,
         unmatched_share: lost as f64 / (lost + messages.matched + whole).max(1) as f64,

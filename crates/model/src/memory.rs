@@ -1,14 +1,29 @@
 //! Room for long columns.
 
+const HUGE_PAGE: usize = 2 << 20;
+
 /// Reserves room for `additional` more elements, in huge pages where the system offers them.
 ///
 /// Filling a column of many megabytes otherwise spends a third of its time on page faults. If there
 /// is no such room, nothing happens and the column grows as usual.
 pub fn reserve_huge<T>(column: &mut Vec<T>, additional: usize) {
-    const HUGE_PAGE: usize = 2 << 20;
-    if column.try_reserve_exact(additional).is_err() {
+    if size_of_val(&column[..]) > HUGE_PAGE {
+        if column.try_reserve_exact(additional).is_ok() {
+            advise_huge(column);
+        }
         return;
     }
+    // What it has so far moves in after the advice, or it would keep the first pages small.
+    let mut roomy = Vec::new();
+    let wanted = column.len().saturating_add(additional);
+    if wanted > column.capacity() && roomy.try_reserve_exact(wanted).is_ok() {
+        advise_huge(&mut roomy);
+        roomy.append(column);
+        *column = roomy;
+    }
+}
+
+fn advise_huge<T>(column: &mut Vec<T>) {
     let bytes = column.capacity() * size_of::<T>();
     #[cfg(target_os = "linux")]
     if bytes >= 2 * HUGE_PAGE {

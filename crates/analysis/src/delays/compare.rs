@@ -101,7 +101,8 @@ impl<E: Exchange> Comparison<'_, E> {
         let mut next_cause = self.firsts.clone();
         let mut delay = Vec::new();
         let mut sizes = vec![0; exchange.workers()];
-        while exchange.any(unsent.len() > 0) {
+        let mut has_more = true;
+        while has_more {
             let mut outgoing: Vec<_> = sizes.iter().map(|&size| Vec::with_capacity(size)).collect();
             let mut entries = 0;
             while let Some((at, (wait, interval))) =
@@ -115,6 +116,8 @@ impl<E: Exchange> Comparison<'_, E> {
                 entries += list.len() - before;
             }
             sizes = outgoing.iter().map(|list| list.len() + list.len() / 8).collect();
+            // Asked now, so that one worker can prepare a batch while another takes in the last.
+            has_more = exchange.any(unsent.len() > 0);
             for (next, entries) in next_cause.iter_mut().zip(exchange.all_to_all(outgoing)) {
                 for (number, waiter) in lists(&entries) {
                     let cause = std::mem::replace(next, *next + 1);

@@ -24,6 +24,8 @@ struct Latest {
     /// The start of the thread, for a peer that it has not met.
     origin: Start,
     threads: Start,
+    /// The last peer that it met alone, and those before.
+    last: (u32, Start),
     ranks: FxHashMap<u32, Start>,
     /// The most recent last, each group once.
     groups: Vec<(GroupId, Start)>,
@@ -35,7 +37,10 @@ impl Latest {
         if kind.is_among_threads() {
             return self.threads;
         }
-        let pair = self.ranks.get(&peer).copied().unwrap_or(self.origin);
+        let pair = match self.last {
+            (last, start) if last == peer => start,
+            _ => self.ranks.get(&peer).copied().unwrap_or(self.origin),
+        };
         let mut since = self.groups.iter().rev().take_while(|(_, start)| start.from >= pair.from);
         since.find(|(group, _)| groups.position(*group, Rank(peer)).is_some()).map_or(pair, |g| g.1)
     }
@@ -43,9 +48,9 @@ impl Latest {
     #[inline]
     fn note_pair(&mut self, kind: WaitKind, peer: u32, start: Start) {
         if !kind.is_among_threads() {
-            match self.ranks.get_mut(&peer) {
-                Some(known) => *known = start,
-                None => drop(self.ranks.insert(peer, start)),
+            let (last, since) = std::mem::replace(&mut self.last, (peer, start));
+            if last != peer {
+                self.ranks.insert(last, since);
             }
         }
     }
@@ -91,8 +96,8 @@ pub(super) fn find<E: Exchange>(
         let mut own_meetings = leading(&mut meetings, |meeting| meeting.thread == thread);
         let mut own_waits = &waits.all[waits.of(thread)];
         let origin = Start { completion: 0, from: 0, first_wait: before_waits.len() as u32 };
-        let mut latest =
-            Latest { origin, threads: origin, ranks: Default::default(), groups: vec![] };
+        let (last, ranks) = ((0, origin), Default::default());
+        let mut latest = Latest { origin, threads: origin, last, ranks, groups: vec![] };
         while !own_waits.is_empty() || !own_causes.is_empty() {
             let to = (own_waits.first().map_or(u32::MAX, |wait| wait.segment))
                 .min(own_causes.first().map_or(u32::MAX, |cause| cause.1))

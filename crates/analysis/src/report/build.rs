@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     CallRow, DelayRow, Efficiency, ImbalanceRow, Names, PathRow, Report, ReportNotice, RunSummary,
-    WaitClasses, WaitRow, messages, stopped,
+    WaitClasses, WaitRow, stopped,
 };
 use crate::delays::{Cost, Waiting};
 use crate::passes::Summary;
@@ -18,7 +18,7 @@ use crate::{WaitKind, find_hang, findings, resources};
 
 const SCHEMA_VERSION: u32 = 1;
 
-pub(crate) fn build(run: &Run, summary: Summary) -> Report {
+pub(crate) fn build(run: &Run, mut summary: Summary) -> Report {
     let mut names = Names::new(&run.tree);
     let notices = run.notices.iter().chain(&summary.notices);
     let mut report = Report {
@@ -36,7 +36,7 @@ pub(crate) fn build(run: &Run, summary: Summary) -> Report {
             .collect(),
         stopped: stopped::group(run, summary.usage.whole.start),
         calls: calls(run),
-        messages: messages::matrix(run),
+        messages: std::mem::take(&mut summary.messages),
         unexplained_seconds: seconds(summary.delays.unexplained),
         critical_imbalance: imbalance(&summary, &mut names),
         ..Report::default()

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 pub(crate) use self::build::{build, without_calls};
 pub use self::messages::MessageRow;
+pub(crate) use self::messages::matrix;
 pub(crate) use self::paths::Names;
 use crate::{NodeRow, ThreadRow, WaitKind};
 

@@ -97,14 +97,14 @@ impl Waits {
 }
 
 /// How many calls' waits can be found again at once.
-const RECENT: usize = 1 << 17;
+const RECENT: usize = 1 << 16;
 
 /// What the passes have found so far, in no order.
 struct Found {
     waits: Vec<Wait>,
-    /// By a hash of its call, the index of a recent wait. With it, the many candidates of one
+    /// By a hash of its call, the segment and the index of a recent wait. With it, the many candidates of one
     /// `MPI_Waitall` seldom take room of their own.
-    recent: Vec<u32>,
+    recent: Vec<[u32; 2]>,
     meetings: Vec<Meeting>,
     violations: Violations,
 }
@@ -140,15 +140,17 @@ impl Found {
             cause_segment: cause.segment,
             kind,
         };
-        let hash = call.thread.wrapping_mul(0x9E37_79B1).wrapping_add(call.segment);
-        let recent = &mut self.recent[hash as usize % RECENT];
-        match self.waits.get_mut(*recent as usize) {
-            Some(known) if known.call() == wait.call() => known.keep_longer(&wait),
-            _ => {
-                *recent = self.waits.len() as u32;
-                column::push(&mut self.waits, wait);
-            }
+        let hash = call.thread.wrapping_mul(0x9E37_79B1).wrapping_add(call.segment / 2);
+        let [segment, index] = &mut self.recent[hash as usize % RECENT];
+        // The segment spares a new call the look at an old wait, which has left the cache.
+        if *segment == call.segment
+            && let Some(known) = self.waits.get_mut(*index as usize)
+            && known.call() == wait.call()
+        {
+            return known.keep_longer(&wait);
         }
+        (*segment, *index) = (call.segment, self.waits.len() as u32);
+        column::push(&mut self.waits, wait);
     }
 
     /// As [`offer`](Self::offer), where only these two calls synchronise.
@@ -165,7 +167,8 @@ impl Found {
 
 pub(crate) fn find<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Synchronisation {
     let violations = Violations::default();
-    let mut found = Found { waits: vec![], recent: vec![0; RECENT], meetings: vec![], violations };
+    let mut found =
+        Found { waits: vec![], recent: vec![[0; 2]; RECENT], meetings: vec![], violations };
     let sent = pairwise::messages(partition, &matching.messages, &mut found);
     pairwise::epochs(partition, &matching.epochs, &mut found);
     pairwise::neighbours(partition, &matching.neighbours, &mut found);

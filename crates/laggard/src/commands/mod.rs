@@ -1,10 +1,10 @@
 //! One module for each command, and those for the options that several share.
 
 pub mod demo;
-pub mod predict;
 pub mod export;
 mod input;
 mod part;
+pub mod predict;
 pub mod record;
 pub mod report;
 pub mod run;

@@ -136,6 +136,7 @@ impl<'a, 'b> Replay<'a, 'b> {
         extend(&mut self.timeline.activities, chunks);
         extend(&mut self.timeline.sends, chunks);
         extend(&mut self.timeline.receives, chunks);
+        extend(&mut self.timeline.collectives, chunks);
     }
 
     /// Whether an absurd timestamp has ended the replay.

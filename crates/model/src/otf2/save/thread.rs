@@ -29,7 +29,6 @@ impl Sort {
 }
 
 pub(super) struct Saver<'a> {
-    pub(super) run: &'a Run,
     pub(super) catalogue: &'a Catalogue,
     pub(super) process: &'a Process,
     pub(super) timeline: &'a Timeline,
@@ -57,7 +56,6 @@ pub(super) fn save(
     let incomplete = receives.filter(|r| r.0.completion == Segment::NONE).map(|r| r.1).collect();
     let (started, probes, team_events, open) = Default::default();
     let mut saver = Saver {
-        run,
         catalogue,
         process,
         timeline,
