@@ -15,6 +15,7 @@ mod groups;
 mod hangs;
 mod line;
 mod matching;
+mod mpi_memory;
 mod partition;
 mod passes;
 mod predict;
@@ -34,6 +35,7 @@ use laggard_model::Run;
 pub use cut::{Pair, Side, cut, pair_messages};
 pub use hangs::{Hang, find_hang};
 pub use line::{Line, fit_line};
+pub use mpi_memory::{LeakRow, MemoryOrigin, MemoryPoint, MemoryRow, NodeMemoryRow, VariableRow};
 pub use predict::{
     Assumptions, Bandwidth, CurvePoint, Delivery, IdealNetwork, LatencyCurve, PredictError,
     Prediction, RecordedNetwork, Replay, Scenario, Tolerance,

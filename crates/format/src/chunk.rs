@@ -45,6 +45,10 @@ codes! {
         12 => Reading,
         /// An [`Awaited`](crate::meta::Awaited), for a thread that has been in one call for a while.
         13 => Awaited,
+        /// A [`Reading`](crate::memory::Reading) of the MPI library's memory.
+        14 => Memory,
+        /// The MPI library's own [`Variables`](crate::memory::Variables).
+        15 => Variables,
     }
 }
 

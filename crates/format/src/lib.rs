@@ -7,7 +7,10 @@
 pub mod chunk;
 pub mod event;
 pub mod folder;
+pub mod libraries;
+pub mod memory;
 pub mod meta;
+pub mod offered;
 pub mod resources;
 pub mod sample;
 pub mod settings;

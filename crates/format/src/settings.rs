@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 const FOLDER: &str = "LAGGARD_OUTPUT";
 const SAMPLING: &str = "LAGGARD_SAMPLING";
 const MAX_SIZE: &str = "LAGGARD_MAX_SIZE";
+const MPI_MEMORY: &str = "LAGGARD_MPI_MEMORY";
 const SUMMARY: &str = "LAGGARD_SUMMARY";
 
 /// How stacks are sampled.
@@ -32,6 +33,8 @@ pub struct Settings {
     pub max_size: Option<u64>,
     /// Keep only totals and samples from the start.
     pub summary: bool,
+    /// Leave the MPI library's memory and its MPI_T interface alone.
+    pub no_mpi_memory: bool,
 }
 
 /// Whether a byte arrives unchanged on another host, with or without shells on the way.
@@ -73,6 +76,7 @@ impl Settings {
             (FOLDER, escape(&self.folder).into()),
             (SAMPLING, sampling.into()),
             (MAX_SIZE, self.max_size.map_or("auto".into(), |size| size.to_string().into())),
+            (MPI_MEMORY, u8::from(!self.no_mpi_memory).to_string().into()),
             (SUMMARY, u8::from(self.summary).to_string().into()),
         ]
     }
@@ -89,6 +93,7 @@ impl Settings {
             },
             max_size: text(MAX_SIZE).parse().ok(),
             summary: text(SUMMARY) == "1",
+            no_mpi_memory: text(MPI_MEMORY) == "0",
         })
     }
 

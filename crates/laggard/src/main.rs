@@ -3,6 +3,7 @@
 mod commands;
 mod demo;
 mod job;
+mod variables;
 mod watch;
 
 use std::fmt::Display;
@@ -28,6 +29,7 @@ enum Command {
     Sensitivity(commands::sensitivity::Sensitivity),
     Watch(commands::watch::Watch),
     Export(commands::export::Export),
+    Variables(commands::variables::Variables),
     Demo(commands::demo::Demo),
     #[command(hide = true)]
     Escort(job::escort::Escort),
@@ -50,6 +52,7 @@ fn main() -> ExitCode {
         Command::Sensitivity(command) => command.execute(),
         Command::Watch(command) => command.execute(),
         Command::Export(command) => command.execute(),
+        Command::Variables(command) => command.execute(),
         Command::Escort(command) => command.execute(),
         Command::Demo(command) => command.execute(),
         Command::DemoRank(command) => command.execute(),

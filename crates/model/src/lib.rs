@@ -6,6 +6,7 @@
 mod communication;
 mod ids;
 mod memory;
+pub mod mpi_memory;
 mod otf2;
 mod part;
 mod ranks;

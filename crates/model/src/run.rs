@@ -1,5 +1,6 @@
 //! The run as a whole, and its ranks.
 
+use crate::mpi_memory::MpiMemory;
 use crate::resources::Resources;
 use crate::{
     CallTree, CommId, Communicator, Nanos, Need, PathId, Rank, RegionId, SourceLine, Stall,
@@ -59,6 +60,8 @@ pub struct Process {
     /// The communicator and tag (`None` for any) of each sort of receive or probe from any source.
     /// `None` where the input does not tell such receives from others.
     pub wildcards: Option<Vec<(CommId, Option<u32>)>>,
+    /// What its MPI library held, where the input says.
+    pub mpi_memory: Option<MpiMemory>,
 }
 
 /// The clock behind a rank's times. Known offsets are already applied.

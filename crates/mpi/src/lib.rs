@@ -7,8 +7,10 @@ mod abi;
 mod communicate;
 mod library;
 mod query;
+mod tools;
 
 pub use abi::{Abi, Family, Handle, Status, StatusBuffer};
 pub use communicate::World;
 pub use library::{Error, Mpi, load_globally};
 pub use query::Neighbours;
+pub use tools::{Class, Element, Gauge, MemoryVariables, ToolConstants, Tools, Variable};

@@ -1,5 +1,6 @@
 //! Renders a [`Report`] for people and for scripts.
 
+mod mpi_memory;
 mod placement;
 mod prediction;
 mod sanitise;
@@ -10,6 +11,7 @@ use std::io::{self, BufWriter, Write};
 use laggard_analysis::Report;
 use serde::Serialize;
 
+pub use mpi_memory::write_mpi_memory;
 pub use placement::write_placement;
 pub use prediction::{write_prediction, write_sensitivity};
 pub use sanitise::sanitise;

@@ -7,7 +7,7 @@ use laggard_analysis::{
 };
 use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
 
-use crate::{placement, sanitise};
+use crate::{mpi_memory, placement, sanitise};
 
 const WIDTH: usize = 80;
 const HEIGHT: usize = 24;
@@ -49,6 +49,7 @@ fn compose(report: &Report, in_full: usize) -> String {
         page.efficiency(&report.efficiency);
     }
     placement::summary(report).iter().for_each(|text| page.paragraph("Placement:        ", text));
+    mpi_memory::summary(report).iter().for_each(|text| page.paragraph("MPI memory:       ", text));
 
     for (index, finding) in report.findings.iter().take(MOST_FINDINGS).enumerate() {
         if index <= in_full {
@@ -132,7 +133,7 @@ impl Page {
         self.0.push('\n');
     }
 
-    fn more(&mut self, label: &str, count: usize, noun: &str) {
+    pub fn more(&mut self, label: &str, count: usize, noun: &str) {
         if count > 0 {
             let plural = if count == 1 { "" } else { "s" };
             self.paragraph(
@@ -175,7 +176,7 @@ impl Page {
         }
     }
 
-    fn finding(&mut self, finding: &Finding, label: &str, in_full: bool) {
+    pub fn finding(&mut self, finding: &Finding, label: &str, in_full: bool) {
         let indent = " ".repeat(label.len());
         let (headline, detail) = match finding.message.find(". ") {
             Some(end) => (&finding.message[..=end], Some(&finding.message[end + 2..])),

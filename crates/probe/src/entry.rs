@@ -214,6 +214,25 @@ impl Frame {
     }
 }
 
+/// The frame at an address where one has been, unless the stack has since been put to other use.
+///
+/// # Safety
+/// The memory of that frame, and the word under it, are mapped.
+pub unsafe fn frame_at<'a>(address: usize) -> Option<&'a Frame> {
+    /// More than the length of [`entry`].
+    const ENTRY_BYTES: usize = 128;
+    // SAFETY: the caller's promise. The function is checked before the frame is taken for one.
+    unsafe {
+        let word = |address: usize| (address as *const usize).read_volatile();
+        let into_entry = word(address - 8).wrapping_sub(entry as unsafe extern "C" fn() as usize);
+        let function = word(address + std::mem::offset_of!(Frame, function));
+        let offset = function.wrapping_sub(Function::all().as_ptr().addr());
+        let is_function =
+            offset < size_of_val(Function::all()) && offset.is_multiple_of(size_of::<Function>());
+        (into_entry < ENTRY_BYTES && is_function).then(|| &*(address as *const Frame))
+    }
+}
+
 /// The arity of `MPI_Rget_accumulate`.
 const MOST_ARGUMENTS: usize = 13;
 

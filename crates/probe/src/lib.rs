@@ -3,7 +3,7 @@
 //! It does nothing until `MPI_Init` returns. From then on [`wrappers`] write each call to the
 //! calling [`thread`]'s stream, [`sampling`] looks at the stacks in between, and the [`writer`]
 //! thread appends both to the rank's file. Whatever fails, the probe says so once, stops, and lets
-//! the job go on.
+//! the job go on. [`memory`] accounts for what the library allocates, from the start of `MPI_Init`.
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
 compile_error!("the probe runs only on x86-64 Linux with glibc");
@@ -11,6 +11,7 @@ compile_error!("the probe runs only on x86-64 Linux with glibc");
 mod clock;
 mod entry;
 mod interpose;
+mod memory;
 mod modules;
 mod monitor;
 mod recorder;

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use laggard_format::chunk::{self, Kind};
+use laggard_format::libraries::{Family, family};
 use laggard_format::meta::Module;
 use libc::Elf64_Phdr;
 
@@ -51,7 +52,7 @@ pub fn name_at(address: u64) -> Option<String> {
     let mut name = None;
     each(|module| {
         if module.span().contains(&address) {
-            name = Some(module.file_name());
+            name = Some(String::from_utf8_lossy(module.file_name()).into());
         }
     });
     name
@@ -72,8 +73,8 @@ impl Loaded<'_> {
         loaded.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
     }
 
-    fn file_name(&self) -> String {
-        self.path.to_string_lossy().rsplit('/').next().unwrap_or_default().to_owned()
+    pub fn file_name(&self) -> &[u8] {
+        self.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
     fn build_id(&self) -> Option<String> {
@@ -102,15 +103,12 @@ impl Loaded<'_> {
         Module { path, build_id, bias: self.bias, start, end, ..Module::default() }
     }
 
-    fn code(&self) -> Code {
+    pub fn code(&self) -> Code {
         let code = self.segments(libc::PT_LOAD).filter(|segment| segment.1 & libc::PF_X != 0);
         let code = code.map(|segment| segment.0).reduce(|a, b| a.start..b.end).unwrap_or_default();
         let index =
             self.segments(libc::PT_GNU_EH_FRAME).next().map_or(0, |segment| segment.0.start);
-        let name = self.file_name();
-        let prefixes = ["libmpi", "libmca", "mca_", "libopen-", "libromio", "libhcoll"];
-        let is_mpi =
-            prefixes.iter().any(|prefix| name.starts_with(prefix)) && !name.starts_with("libmpiP");
+        let is_mpi = family(self.file_name()) == Some(Family::Mpi);
         Code { addresses: code, unwind_index: index, end: self.span().end, is_mpi }
     }
 }

@@ -56,6 +56,11 @@ pub fn mode() -> Option<Mode> {
     [Mode::Detail, Mode::Paused, Mode::Totals].get(usize::from(MODE.load(Acquire))).copied()
 }
 
+/// The library, once recording has begun.
+pub fn mpi() -> Option<&'static Mpi> {
+    RECORDER.get().map(|recorder| &recorder.mpi)
+}
+
 fn change_mode(from: &[Mode], to: u8) -> bool {
     let allowed = |mode| from.iter().any(|&from| from as u8 == mode).then_some(to);
     let changed = MODE.fetch_update(Release, Relaxed, allowed).is_ok();

@@ -1,11 +1,14 @@
 //! Every wrapped function, by family, with its number of arguments.
 //!
-//! Local queries such as `MPI_Comm_rank` neither wait nor move data, and are left alone.
+//! Local queries such as `MPI_Comm_rank` neither wait, move data nor allocate, and are left alone.
 
 use crate::entry::export;
 use crate::wrappers::collective::{self, collective};
 use crate::wrappers::communicator::{self, Making};
-use crate::wrappers::{completion, file, lifecycle, one_sided, plain, point_to_point as p2p};
+use crate::wrappers::tools::{self, categories, variables};
+use crate::wrappers::{
+    completion, file, lifecycle, local, one_sided, plain, point_to_point as p2p,
+};
 
 /// Functions that have one form.
 macro_rules! single {
@@ -136,7 +139,7 @@ single! {
         Comm_create_from_group 5, Intercomm_create_from_groups 8;
     Blocking communicator::connect::<1> => Comm_accept 5, Comm_connect 5, Comm_join 2;
     Blocking communicator::connect::<2> => Comm_spawn 8, Comm_spawn_multiple 9;
-    Blocking plain => Comm_free 1, Comm_disconnect 1;
+    Blocking communicator::free => Comm_free 1, Comm_disconnect 1;
 }
 
 // One-sided
@@ -193,4 +196,56 @@ single! {
         File_read_all_end 3, File_read_at_all_end 3, File_read_ordered_end 3,
         File_write_all_end 3, File_write_at_all_end 3, File_write_ordered_end 3;
     Blocking plain => File_delete 2;
+}
+
+// Local calls that allocate
+counted! {
+    Blocking local::makes::<{ local::DATATYPE }> =>
+        Type_contiguous 3, Type_vector 5, Type_create_hvector 5, Type_indexed 5,
+        Type_create_hindexed 5, Type_create_indexed_block 5, Type_create_hindexed_block 5,
+        Type_create_struct 5, Type_create_subarray 7, Type_create_darray 10, Type_create_resized 4;
+    Blocking local::makes::<{ local::OPERATION }> => Op_create 3;
+}
+single! {
+    Blocking local::makes::<{ local::DATATYPE }> => Type_dup 2;
+    Blocking local::makes::<{ local::GROUP }> =>
+        Comm_group 2, Comm_remote_group 2, Win_get_group 2, File_get_group 2, Group_incl 4,
+        Group_excl 4, Group_range_incl 4, Group_range_excl 4, Group_union 3, Group_intersection 3,
+        Group_difference 3;
+    Blocking local::makes::<{ local::INFO }> =>
+        Info_create 1, Info_dup 2, Comm_get_info 2, Win_get_info 2, File_get_info 2;
+    Blocking local::frees::<{ local::DATATYPE }> => Type_free 1;
+    Blocking local::frees::<{ local::GROUP }> => Group_free 1;
+    Blocking local::frees::<{ local::INFO }> => Info_free 1;
+    Blocking local::frees::<{ local::OPERATION }> => Op_free 1;
+    Blocking local::registers::<1> =>
+        Comm_create_errhandler 2, Win_create_errhandler 2, File_create_errhandler 2;
+    Blocking local::registers::<2> =>
+        Comm_create_keyval 4, Type_create_keyval 4, Win_create_keyval 4, Keyval_create 4;
+    Blocking local::allocates =>
+        Alloc_mem 3, Type_commit 1, Info_set 3, Comm_set_info 2, Win_set_info 2, Comm_set_attr 3,
+        Type_set_attr 3, Win_set_attr 3, Attr_put 3, Buffer_attach 2, Win_attach 3;
+}
+
+// The tool information interface
+single! {
+    Blocking tools::init => T_init_thread 2;
+    Blocking tools::finalize => T_finalize 0;
+    Blocking variables::count => T_pvar_get_num 1;
+    Blocking variables::info => T_pvar_get_info 13;
+    Blocking variables::index => T_pvar_get_index 3;
+    Blocking variables::open => T_pvar_handle_alloc 5;
+    Blocking variables::close => T_pvar_handle_free 2;
+    Blocking variables::close_session => T_pvar_session_free 1;
+    Blocking variables::read => T_pvar_read 3;
+    Blocking variables::refuse::<false> => T_pvar_start 2, T_pvar_stop 2;
+    Blocking variables::refuse::<true> => T_pvar_write 3, T_pvar_reset 2, T_pvar_readreset 3;
+    Blocking categories::count => T_category_get_num 1;
+    Blocking categories::info => T_category_get_info 8;
+    Blocking categories::index => T_category_get_index 2;
+    Blocking categories::count_events => T_category_get_num_events 2;
+    Blocking categories::members::<{ categories::VARIABLE }> => T_category_get_pvars 3;
+    Blocking categories::members::<{ categories::SUBCATEGORY }> => T_category_get_categories 3;
+    Blocking categories::members::<{ categories::OTHER }> =>
+        T_category_get_cvars 3, T_category_get_events 3;
 }

@@ -182,6 +182,7 @@ impl Writer {
         let recorder = self.recorder;
         if !FAULTED.load(Relaxed) {
             self.observer.turn(recorder, is_last);
+            crate::memory::journal::turn(recorder, is_last);
         }
         registry::collect(recorder);
         if modules::is_stale() || is_last {

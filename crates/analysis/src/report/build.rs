@@ -43,6 +43,7 @@ pub(crate) fn build(run: &Run, mut summary: Summary) -> Report {
     };
     report.findings = findings::find(run, &summary, &names, &report);
     resources::add_to(&mut report, run, &preempted(run, &summary));
+    crate::mpi_memory::add_to(&mut report, run, &mut names, summary.usage.whole.start);
     // Whatever it costs so far, a hang comes before all else.
     if let Some(hang) = find_hang(run) {
         let explained = ["mpi_time", "scattered_waiting", "idle_cpus"];

@@ -13,7 +13,7 @@ pub(crate) use self::build::{build, without_calls};
 pub use self::messages::MessageRow;
 pub(crate) use self::messages::matrix;
 pub(crate) use self::paths::Names;
-use crate::{NodeRow, ThreadRow, WaitKind};
+use crate::{MemoryRow, NodeMemoryRow, NodeRow, ThreadRow, WaitKind};
 
 /// Function names from the root down. They are text from the job: escape them where they are shown.
 pub type Path = Arc<[Arc<str>]>;
@@ -53,8 +53,10 @@ pub struct Report {
     pub threads: Vec<ThreadRow>,
     /// Each host, and where the ranks sat on it.
     pub nodes: Vec<NodeRow>,
-    /// Always empty: no input has the MPI library's use of memory.
-    pub mpi_memory: [(); 0],
+    /// What each rank's MPI library held, where the input says.
+    pub mpi_memory: Vec<MemoryRow>,
+    /// The same for each host.
+    pub mpi_memory_nodes: Vec<NodeMemoryRow>,
 }
 
 /// The run as a whole.

@@ -9,4 +9,5 @@ pub mod record;
 pub mod report;
 pub mod run;
 pub mod sensitivity;
+pub mod variables;
 pub mod watch;

@@ -26,6 +26,9 @@ pub struct Report {
     placement: bool,
     #[command(flatten)]
     reading: InputOptions,
+    /// Print the MPI library's memory instead: how much, from where, and what gives it back
+    #[arg(long, conflicts_with_all = ["json", "placement"])]
+    memory: bool,
 }
 
 impl Report {
@@ -34,6 +37,7 @@ impl Report {
         let form = match (self.json, self.placement) {
             (true, _) => Form::Json,
             (_, true) => Form::Placement,
+            _ if self.memory => Form::Memory,
             _ => Form::Text,
         };
         print(run, form, std::io::stdout().lock())?;
@@ -54,6 +58,7 @@ pub enum Form {
     Text,
     Json,
     Placement,
+    Memory,
 }
 
 /// Analyses a run and writes the report.
@@ -68,6 +73,7 @@ pub fn print(mut run: Run, form: Form, out: impl Write) -> Result<()> {
         Form::Text => laggard_output::write_text,
         Form::Json => laggard_output::write_json,
         Form::Placement => laggard_output::write_placement,
+        Form::Memory => laggard_output::write_mpi_memory,
     };
     let mut out = BufWriter::new(out);
     match write(&report, &mut out).and_then(|()| out.flush()) {

@@ -36,6 +36,9 @@ pub struct Recording {
     /// How to sample stacks between MPI calls
     #[arg(long, value_name = "HOW", default_value = "auto")]
     sampling: Sampling,
+    /// Do not account for the MPI library's memory, nor use or extend its MPI_T interface
+    #[arg(long)]
+    no_mpi_memory: bool,
     #[command(flatten)]
     pub guard: hangs::Guard,
 }
@@ -73,8 +76,13 @@ impl Recording {
             Sampling::Timer => settings::Sampling::Timer,
             Sampling::Off => settings::Sampling::Off,
         };
-        let settings =
-            Settings { folder, sampling, max_size: self.max_size, summary: self.summary };
+        let settings = Settings {
+            folder,
+            sampling,
+            max_size: self.max_size,
+            summary: self.summary,
+            no_mpi_memory: self.no_mpi_memory,
+        };
         // A program built with AddressSanitizer otherwise refuses to start behind any preload.
         let mut sanitizer = OsString::from("verify_asan_link_order=0");
         sanitizer

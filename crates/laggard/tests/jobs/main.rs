@@ -11,6 +11,8 @@ mod harness;
 mod hosts;
 mod input;
 mod machines;
+mod memory;
+mod memory_harm;
 mod names;
 mod report;
 mod resources;

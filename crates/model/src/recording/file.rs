@@ -10,6 +10,7 @@ use laggard_format::chunk::{Chunk, Kind, ReadError, Reader, from_json};
 use laggard_format::meta::{Anchor, Awaited, End, Module, Note, Process, Role, Thread, Total};
 
 use super::MOST_RANKS;
+use super::mpi_memory::Readings;
 use crate::resources::{Reading, Resources};
 
 /// The streams of one thread.
@@ -36,6 +37,7 @@ pub(super) struct RankFile {
     pub notes: BTreeSet<Note>,
     pub end: Option<End>,
     pub resources: Resources,
+    pub mpi_memory: Readings,
     /// Why the rest of the file could not be read.
     pub damage: Option<String>,
 }
@@ -109,6 +111,8 @@ impl RankFile {
             Kind::Facts => self.resources.add_facts(payload)?,
             Kind::Reading => self.resources.add(&Reading::decode(payload)?),
             Kind::Awaited => threads.entry(thread).or_default().awaited = Some(from_json(payload)?),
+            Kind::Memory => self.mpi_memory.add(from_json(payload)?)?,
+            Kind::Variables => self.mpi_memory.add_variables(from_json(payload)?),
             Kind::End => self.end = Some(from_json(payload)?),
         }
         Ok(())

@@ -12,6 +12,7 @@ mod gaps;
 mod jobs;
 mod lane;
 mod live;
+mod mpi_memory;
 mod notices;
 mod operations;
 mod plain;
@@ -115,6 +116,7 @@ pub fn load_recording(
     }
     clocks::unify(&mut ranks);
     notices.extend(notices::about(&ranks, first.world_size));
+    notices.extend(mpi_memory::notices(ranks.iter().map(|rank| &rank.process)));
     let is_whole =
         |rank: &replay::Replayed| rank.process.ending == Ending::Finished && rank.damage.is_none();
     let complete = ranks.len() == first.world_size as usize && ranks.iter().all(is_whole);

@@ -48,6 +48,8 @@ enum Started {
 /// What one use of a request handle stands for. A send-receive has two operations.
 struct Pending {
     since: i64,
+    /// The call that made it.
+    call: Spot,
     operations: [Option<Started>; 2],
 }
 
@@ -60,6 +62,8 @@ pub(super) struct Operations<'a> {
     /// Several requests can be open under one handle: those of finished sends share one.
     requests: FxHashMap<Handle, Vec<Pending>>,
     persistent: FxHashMap<Handle, Operation>,
+    /// The calls that made the persistent requests, also those that have no operation.
+    persistent_calls: FxHashMap<Handle, Spot>,
     /// Receives that a matching probe has posted, and split collectives, by message and by file.
     halves: FxHashMap<Handle, [Option<Started>; 2]>,
     /// The probe that last found a message with this envelope, which no receive has taken yet.
@@ -105,6 +109,7 @@ impl<'a> Operations<'a> {
             receives: Vec::new(),
             requests: FxHashMap::default(),
             persistent: FxHashMap::default(),
+            persistent_calls: FxHashMap::default(),
             halves: FxHashMap::default(),
             probed: FxHashMap::default(),
             epochs: FxHashMap::default(),
@@ -241,23 +246,26 @@ impl<'a> Operations<'a> {
                 Event::Request { request } => {
                     let operations =
                         taken.take().unwrap_or_else(|| self.start_all(&mut asked, at, timelines));
-                    self.requests
-                        .entry(request)
-                        .or_default()
-                        .push(Pending { since: at.leave, operations });
+                    self.requests.entry(request).or_default().push(Pending {
+                        since: at.leave,
+                        call: (at.thread, at.segment),
+                        operations,
+                    });
                 }
                 Event::Persistent { request, partitioned } => {
                     sent = 0;
+                    self.persistent_calls.insert(request, (at.thread, at.segment));
                     self.persist(request, asked[0].take().or(asked[1].take()), partitioned);
                 }
                 Event::Start { request } => {
                     let operation = self.persistent.get(&request).cloned();
                     sent = sent.saturating_add(operation.as_ref().map_or(0, Operation::payload));
                     let operations = self.start_all(&mut [operation, None], at, timelines);
-                    self.requests
-                        .entry(request)
-                        .or_default()
-                        .push(Pending { since: at.leave, operations });
+                    self.requests.entry(request).or_default().push(Pending {
+                        since: at.leave,
+                        call: (at.thread, at.segment),
+                        operations,
+                    });
                 }
                 Event::Complete { request, peer, tag, bytes } => {
                     for started in self.take_request(request, at).into_iter().flatten() {
@@ -289,6 +297,7 @@ impl<'a> Operations<'a> {
             }
             Event::Release { request } => {
                 self.persistent.remove(&request);
+                self.persistent_calls.remove(&request);
                 self.take_request(request, at);
             }
             Event::Ready { request } => {

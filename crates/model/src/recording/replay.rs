@@ -135,6 +135,14 @@ pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
     let (ending, end) =
         ending::describe(&file, scale, &mut namer, tables, (&strands, main), &sites, last_sample);
 
+    let first = strands[main].lane.timeline.times.first().copied().unwrap_or(0);
+    let mpi_memory = std::mem::take(&mut file.mpi_memory).finish(
+        &file.process.host,
+        operations.unfreed_requests(&mut strands),
+        (&mut namer, tables),
+        |ticks| scale.nanos(scale.since_start(ticks) - first),
+    );
+
     let tree = &mut *locked(&tables.tree);
     let mut painter = Painter { tree, samples: &mut samples, sites: &sites, blends: Vec::new() };
     let totals_span = strands[main].totals_since.map(|since| since..end.max(since));
@@ -162,6 +170,7 @@ pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
         stalls,
         posted,
         wildcards: Some(operations.wildcards.into_iter().collect()),
+        mpi_memory,
         ..Process::default()
     };
     Some(Replayed {

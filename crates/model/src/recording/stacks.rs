@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use laggard_format::libraries::{Family, family};
 use laggard_format::meta::Module;
 use laggard_format::sample::State;
 use rustc_hash::FxHashMap;
@@ -10,53 +11,6 @@ use rustc_hash::FxHashMap;
 use super::{Tables, locked};
 use crate::symbols::{Place, file_name};
 use crate::{CallTree, Frame, PathId, RegionKind, SourceLine};
-
-/// The beginnings of file names, for each origin but the application.
-const MODULES: [(Origin, &[&str]); 4] = [
-    (Origin::Probe, &["liblaggard_probe"]),
-    (
-        Origin::Mpi,
-        &[
-            "libmpi.",
-            "libmpi_",
-            "libmpich",
-            "libmpifort",
-            "libmpicxx",
-            "libmca",
-            "mca_",
-            "libopen-",
-        ],
-    ),
-    (Origin::OpenMp, &["libgomp", "libomp.", "libomp-", "libiomp", "libnvomp", "libcraymp"]),
-    (
-        Origin::Runtime,
-        &[
-            "libc.so",
-            "libc-2",
-            "libm.so",
-            "libm-2",
-            "libmvec",
-            "ld-linux",
-            "ld-2",
-            "libdl.",
-            "libdl-",
-            "librt.",
-            "librt-",
-            "libpthread",
-            "linux-vdso",
-            "libstdc++",
-            "libc++",
-            "libgcc_s",
-            "libgfortran",
-            "libquadmath",
-            "libifcore",
-            "libifport",
-            "libimf",
-            "libsvml",
-            "libintlc",
-        ],
-    ),
-];
 
 /// Calls in which a thread waits for a GPU.
 const GPU_WAITS: &[&str] = &[
@@ -214,11 +168,14 @@ impl<'a> Namer<'a> {
             ends.insert(module.start, module.end);
         }
         let with_origin = |module: Module| {
-            let is_named = |prefixes: &[&str]| {
-                prefixes.iter().any(|prefix| file_name(&module).starts_with(prefix))
+            let origin = match family(file_name(&module).as_bytes()) {
+                Some(Family::Probe) => Origin::Probe,
+                Some(Family::Mpi) => Origin::Mpi,
+                Some(Family::OpenMp) => Origin::OpenMp,
+                Some(Family::Runtime) => Origin::Runtime,
+                Some(Family::Support(_)) | None => Origin::Application,
             };
-            let origin = MODULES.iter().find(|(_, prefixes)| is_named(prefixes));
-            (module, origin.map_or(Origin::Application, |known| known.0))
+            (module, origin)
         };
         Namer {
             tables,

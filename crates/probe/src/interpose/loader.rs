@@ -1,12 +1,13 @@
-//! `dlsym`, so that a program which looks MPI up by hand is recorded too, and `dlclose`, after
+//! `dlsym`, so that a program which looks MPI up by hand is recorded too and one that
+//! patches `munmap` finds the right one, and `dlclose`, after
 //! which addresses may mean something else.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 use super::next::{self, Next};
 use crate::entry::Function;
-use crate::modules;
 use crate::recorder::{self, guarded};
+use crate::{memory, modules};
 
 /// The C library's `dlclose`.
 pub static DLCLOSE: Next<unsafe extern "C" fn(*mut c_void) -> c_int> = Next::new(c"dlclose");
@@ -18,6 +19,7 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     refresh();
     // SAFETY: the argument is the application's.
     let result = unsafe { DLCLOSE.get()(handle) };
+    memory::forget_modules();
     refresh();
     result
 }
@@ -40,6 +42,7 @@ unsafe extern "C" fn dlsym(scope: *mut c_void, name: *const c_char) -> *mut c_vo
         ".cfi_adjust_cfa_offset 24",
         "mov [rsp], rdi",
         "mov [rsp + 8], rsi",
+        "mov rdx, [rsp + 24]",
         "call {decide}",
         "mov rdi, [rsp]",
         "mov rsi, [rsp + 8]",
@@ -55,7 +58,7 @@ unsafe extern "C" fn dlsym(scope: *mut c_void, name: *const c_char) -> *mut c_vo
 }
 
 /// Allocators and sanitizers call `dlsym` before they work, so other names are passed on untouched.
-unsafe extern "C" fn decide(scope: *mut c_void, name: *const c_char) -> Decision {
+unsafe extern "C" fn decide(scope: *mut c_void, name: *const c_char, caller: usize) -> Decision {
     // SAFETY: the name is a C string, which is read no further than its first difference.
     let starts =
         |prefix: &[u8]| (0..).zip(prefix).all(|(i, &byte)| unsafe { *name.add(i) } as u8 == byte);
@@ -64,6 +67,9 @@ unsafe extern "C" fn decide(scope: *mut c_void, name: *const c_char) -> Decision
     if is_library && !name.is_null() && (starts(b"MPI_") || starts(b"PMPI_")) {
         // SAFETY: as above.
         wrapper = guarded(|| wrapper_for(scope, unsafe { CStr::from_ptr(name) })).flatten();
+    } else if !name.is_null() {
+        // SAFETY: as above.
+        wrapper = unsafe { memory::mappings::behind(scope, name, caller) };
     }
     Decision { wrapper: wrapper.unwrap_or(0), real: next::real_dlsym() as usize }
 }

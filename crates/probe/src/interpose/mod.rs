@@ -11,6 +11,7 @@ mod threads;
 pub fn prepare() {
     // It may first be needed in a signal handler, where it could not be looked up.
     crate::sampling::signals::SIGACTION.get();
+    crate::memory::prepare();
     sleeps::prepare();
     absent::withdraw(false);
 }

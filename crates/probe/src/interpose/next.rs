@@ -103,3 +103,8 @@ pub fn mpi_function(name: &CStr) -> Option<usize> {
 pub fn mpi_symbol(name: &CStr) -> Option<usize> {
     lookup(libc::RTLD_DEFAULT, name).or_else(|| lookup(mpi_scope()?, name))
 }
+
+/// A symbol for the probe's own use of the library: a function that is not the probe's, or a variable.
+pub fn library_symbol(name: &CStr) -> Option<usize> {
+    if name.to_bytes().starts_with(b"PMPI_") { mpi_function(name) } else { mpi_symbol(name) }
+}

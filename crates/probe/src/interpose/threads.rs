@@ -1,13 +1,15 @@
-//! `pthread_create`, to sample the threads of an OpenMP runtime though they never call MPI.
+//! `pthread_create`, to sample the threads of an OpenMP runtime though they never call MPI, and
+//! to know the threads of the MPI library.
 
 use std::ffi::{c_int, c_void};
 
+use laggard_format::libraries::{Family, family};
 use laggard_format::meta::Role;
 
 use super::next::Next;
-use crate::modules;
 use crate::recorder::{self, guarded};
 use crate::thread::registry;
+use crate::{memory, modules};
 
 type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 type Create = unsafe extern "C" fn(
@@ -17,8 +19,6 @@ type Create = unsafe extern "C" fn(
     *mut c_void,
 ) -> c_int;
 
-const RUNTIMES: [&str; 5] = ["libgomp", "libomp", "libiomp", "libnvomp", "libcraymp"];
-
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_create(
     thread: *mut libc::pthread_t,
@@ -27,17 +27,18 @@ unsafe extern "C" fn pthread_create(
     argument: *mut c_void,
 ) -> c_int {
     static NEXT: Next<Create> = Next::new(c"pthread_create");
-    let is_runtime = |name: String| RUNTIMES.iter().any(|prefix| name.starts_with(prefix));
+    let is_runtime = |name: String| family(name.as_bytes()) == Some(Family::OpenMp);
     let is_worker = !recorder::is_forked()
         && guarded(|| modules::name_at(routine as usize as u64)).flatten().is_some_and(is_runtime);
     // SAFETY: the arguments are the application's, or lead to them. The box is the new thread's,
     // unless there is none.
     unsafe {
-        if !is_worker {
+        if !is_worker && !memory::is_called_by_library() {
             return NEXT.get()(thread, attributes, routine, argument);
         }
         let start = Box::into_raw(Box::new((routine, argument)));
-        let result = NEXT.get()(thread, attributes, run_worker, start.cast());
+        let run: Routine = if is_worker { run::<true> } else { run::<false> };
+        let result = NEXT.get()(thread, attributes, run, start.cast());
         if result != 0 {
             drop(Box::from_raw(start));
         }
@@ -45,10 +46,13 @@ unsafe extern "C" fn pthread_create(
     }
 }
 
-unsafe extern "C-unwind" fn run_worker(start: *mut c_void) -> *mut c_void {
+unsafe extern "C-unwind" fn run<const IS_WORKER: bool>(start: *mut c_void) -> *mut c_void {
     // SAFETY: `pthread_create` above made the box for this thread.
     let (routine, argument) = *unsafe { Box::from_raw(start.cast::<(Routine, *mut c_void)>()) };
-    guarded(|| drop(registry::join(Role::OpenMp, false)));
-    // SAFETY: this is the call that the runtime asked for.
+    guarded(|| match IS_WORKER {
+        true => drop(registry::join(Role::OpenMp, false)),
+        false => memory::adopt_thread(),
+    });
+    // SAFETY: this is the call that was asked for.
     unsafe { routine(argument) }
 }

@@ -204,6 +204,16 @@ impl Unwinder {
         walk.step(self.rules.at(walk.address()), depends)
     }
 
+    /// Like [`step`](Self::step), for one who keeps a table of modules of their own.
+    pub fn step_in(&mut self, walk: &mut Walk, code: modules::Code) -> Result<(), Stop> {
+        walk.step(self.rules.in_module(walk.address(), || Some(code)), &mut |_| {})
+    }
+
+    /// Forgets what it knows of addresses.
+    pub fn forget(&mut self) {
+        self.rules.forget();
+    }
+
     /// Fills `frames`, innermost first, and gives their number and why there are no more.
     pub fn collect(
         &mut self,

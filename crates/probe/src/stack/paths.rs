@@ -43,6 +43,8 @@ pub struct Paths {
     sites: FxHashMap<(*const Function, Vec<u64>), u32>,
     site_frames: usize,
     pub unwinder: Unwinder,
+    /// How often the sites have been forgotten.
+    pub generation: u32,
 }
 
 impl Default for Paths {
@@ -53,6 +55,7 @@ impl Default for Paths {
             words: Vec::new(),
             sites: FxHashMap::default(),
             site_frames: 0,
+            generation: 0,
             unwinder: Unwinder::default(),
         }
     }
@@ -156,6 +159,7 @@ impl Paths {
         self.forget_stacks();
         self.sites.clear();
         self.site_frames = 0;
+        self.generation += 1;
     }
 
     fn forget_stacks(&mut self) {

@@ -78,14 +78,27 @@ struct Entry {
 
 impl Rules {
     pub fn at(&mut self, address: u64) -> Rule {
+        self.in_module(address, || modules::find(address))
+    }
+
+    pub fn forget(&mut self) {
+        self.remembered.fill((0, Rule::Unknown));
+    }
+
+    /// The rule at an address, whose module `find` gives if it is needed.
+    #[inline]
+    pub fn in_module(
+        &mut self,
+        address: u64,
+        find: impl FnOnce() -> Option<modules::Code>,
+    ) -> Rule {
         let unloads = UNLOADS.load(Acquire);
-        if self.unloads != unloads {
-            self.unloads = unloads;
-            self.remembered.fill((0, Rule::Unknown));
+        if std::mem::replace(&mut self.unloads, unloads) != unloads {
+            self.forget();
         }
         let slot = (address ^ address >> 10) as usize % REMEMBERED;
         if self.remembered[slot].0 != address {
-            let Some(code) = modules::find(address) else {
+            let Some(code) = find() else {
                 modules::mark_stale();
                 return Rule::Unknown;
             };

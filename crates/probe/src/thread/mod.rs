@@ -4,6 +4,7 @@
 mod current;
 mod nesting;
 mod off_cpu;
+mod open;
 mod polls;
 mod reduced;
 pub mod registry;
@@ -131,6 +132,7 @@ impl Thread {
         }
         if thread.outer.is_empty() {
             thread.catch_up();
+            crate::memory::variables::answer(thread.recorder);
         }
         Some(thread)
     }

@@ -5,10 +5,12 @@ use std::sync::Mutex;
 
 use laggard_format::Handle;
 use laggard_format::event::{self, Definition, Event, Pattern, RankRun};
+use laggard_format::memory::Stock;
 use laggard_format::meta::Note;
 
-use super::record;
+use super::{local, plain, record};
 use crate::entry::{Form, Frame};
+use crate::memory::objects;
 use crate::recorder::locked;
 use crate::thread::Thread;
 
@@ -43,7 +45,11 @@ impl Thread {
     fn made(&self, frame: &Frame, nth: usize) -> Option<Handle> {
         // SAFETY: the call has written it.
         let comm = unsafe { self.handle_at(frame.word(frame.function.arity - nth), 0) };
-        (comm.0 != self.mpi.abi.comm_null.0 as u64).then_some(comm)
+        let is_window = frame.function.name().starts_with("MPI_Win");
+        let stock = if is_window { Stock::Window } else { Stock::Communicator };
+        (comm.0 != self.mpi.abi.comm_null.0 as u64)
+            .then_some(comm)
+            .inspect(|comm| objects::made_in_call(frame, self, stock, comm.0))
     }
 
     /// A communicator without members is one whose operations cannot be matched.
@@ -68,6 +74,16 @@ pub unsafe extern "C-unwind" fn duplicate<const PARENT: usize>(frame: &mut Frame
             }
         },
     )
+}
+
+/// `(communicator)`, by pointer.
+pub unsafe extern "C-unwind" fn free(frame: &mut Frame) -> c_int {
+    // Also a call that is not recorded, as from a callback within the library, frees its object.
+    // SAFETY: the first argument points to the handle.
+    unsafe {
+        local::forget(frame, Stock::Communicator);
+        plain(frame)
+    }
 }
 
 /// Who takes part in a call of [`make`].

@@ -14,7 +14,7 @@ use crate::clock::{self, Clock};
 use crate::entry::Frame;
 use crate::recorder::{self, Recorder, guarded};
 use crate::thread::Thread;
-use crate::{interpose, writer};
+use crate::{interpose, memory, writer};
 
 static USES_SESSIONS: AtomicBool = AtomicBool::new(false);
 
@@ -35,13 +35,16 @@ pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
         Some((Clock::start(&Machine::local()), clock::now()))
     });
     // SAFETY: the arguments are the application's.
-    let code = unsafe { frame.forward() };
+    let code = unsafe {
+        if let Some(Some(_)) = begun { memory::forward_init(frame) } else { frame.forward() }
+    };
     if let (Some(Some((clock, entered))), 0) = (begun, code) {
         guarded(|| {
             let recorder = Recorder::start(Settings::from_environment()?, clock)?;
             if USES_SESSIONS.load(Relaxed) {
                 recorder.note(Note::Sessions);
             }
+            memory::after_init(recorder);
             let (thread, call) = Thread::enter_first(frame, entered)?;
             thread.synchronises(world(thread), Pattern::Init);
             thread.leave(&call, clock::now(), frame.function);
@@ -62,7 +65,10 @@ pub unsafe extern "C-unwind" fn finalize(frame: &mut Frame) -> c_int {
     let mut outermost = false;
     let code = around::<false, _>(
         frame,
-        |thread, _| thread.synchronises(world(thread), Pattern::Finalize),
+        |thread, _| {
+            thread.synchronises(world(thread), Pattern::Finalize);
+            memory::before_finalize();
+        },
         |_, _, _| Outcome::Done,
         |_, _, (), _| outermost = true,
     );

@@ -9,8 +9,10 @@ pub mod communicator;
 pub mod completion;
 pub mod file;
 pub mod lifecycle;
+pub mod local;
 pub mod one_sided;
 pub mod point_to_point;
+pub mod tools;
 
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;

@@ -3,9 +3,10 @@
 use std::ffi::c_int;
 
 use laggard_format::event::{Definition, Event, Pattern};
+use laggard_format::memory::Stock;
 
 use super::communicator::{is_foreign, pack};
-use super::{poll, record};
+use super::{local, poll, record};
 use crate::entry::Frame;
 use crate::thread::Thread;
 
@@ -57,6 +58,8 @@ pub unsafe extern "C-unwind" fn fence(frame: &mut Frame) -> c_int {
 
 /// `(window)`, by pointer.
 pub unsafe extern "C-unwind" fn free(frame: &mut Frame) -> c_int {
+    // SAFETY: the first argument points to the handle.
+    unsafe { local::forget(frame, Stock::Window) };
     record(
         frame,
         |thread, frame| thread.synchronises(thread.handle_behind(frame, 0), Pattern::Management),

@@ -1,10 +1,12 @@
 //! What is still open at the end of a rank's calls.
 
+use std::collections::BTreeMap;
+
 use laggard_format::Handle;
 use laggard_format::event::{Event, NO_RANK};
 
 use super::{Operations, Started, Timelines, View, envelope, pattern};
-use crate::{CollectiveOp, Need};
+use crate::{CollectiveOp, Need, PathId};
 
 fn receive(view: &View, peer: i32, tag: i32) -> Need {
     Need::Receive { comm: view.id, peer: view.peer(peer), tag: tag.try_into().ok() }
@@ -25,6 +27,20 @@ impl Operations<'_> {
             _ => None,
         };
         events.iter().filter_map(need).collect()
+    }
+
+    /// How many requests each call path has made that were neither completed nor freed.
+    pub fn unfreed_requests(&self, timelines: &mut impl Timelines) -> BTreeMap<PathId, u64> {
+        let plain = self.requests.iter().filter(|open| !self.persistent_calls.contains_key(open.0));
+        let calls = plain.flat_map(|open| open.1).map(|pending| &pending.call);
+        let mut counts = BTreeMap::new();
+        for &(thread, segment) in calls.chain(self.persistent_calls.values()) {
+            let activity = timelines.of(thread).activities.get(segment.index());
+            if let Some(path) = activity.and_then(|activity| activity.path().ok()) {
+                *counts.entry(path).or_default() += 1;
+            }
+        }
+        counts
     }
 
     /// The operations of these requests, or of all open ones.

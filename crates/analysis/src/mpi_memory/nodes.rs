@@ -1,0 +1,57 @@
+//! The MPI memory of whole nodes, where a shared segment counts once.
+
+use std::collections::BTreeMap;
+
+use laggard_model::mpi_memory::Segment;
+use serde::Serialize;
+
+use super::Accounted;
+
+/// The memory that the MPI library held on one host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct NodeMemoryRow {
+    /// The host's name.
+    pub host: String,
+    /// Its ranks, in order.
+    pub ranks: Vec<u32>,
+    /// The sum of the next two. The ranks need not have had their peaks together.
+    pub peak_bytes: u64,
+    /// The sum of the ranks' peaks of heap and anonymous mappings.
+    pub private_bytes: u64,
+    /// The shared segments, each counted once.
+    pub shared_bytes: u64,
+    /// The part of those that was in memory.
+    pub shared_resident_bytes: u64,
+}
+
+/// The ranks of each host, in the order of their first.
+pub(super) fn hosts<'a>(ranks: &[Accounted<'a>]) -> Vec<Vec<Accounted<'a>>> {
+    let mut hosts = BTreeMap::<&str, Vec<Accounted>>::new();
+    ranks.iter().for_each(|&rank| hosts.entry(&rank.memory.host).or_default().push(rank));
+    let mut hosts: Vec<_> = hosts.into_values().collect();
+    hosts.sort_by_key(|ranks| ranks[0].rank());
+    hosts
+}
+
+pub(super) fn row(ranks: &[Accounted]) -> NodeMemoryRow {
+    let mut segments = BTreeMap::<_, Segment>::new();
+    for rank in ranks {
+        for own in &rank.memory.segments {
+            // What has no name is each rank's own.
+            let whole =
+                segments.entry((own.id, (own.id == (0, 0)).then(|| rank.rank()))).or_default();
+            (whole.bytes, whole.resident) =
+                (whole.bytes.max(own.bytes), whole.resident.max(own.resident));
+        }
+    }
+    let sum = |part: fn(&Segment) -> u64| segments.values().map(part).fold(0, u64::saturating_add);
+    let private = ranks.iter().map(|rank| rank.memory.peaks.private).fold(0, u64::saturating_add);
+    NodeMemoryRow {
+        host: ranks[0].memory.host.clone(),
+        ranks: ranks.iter().map(Accounted::rank).collect(),
+        peak_bytes: private.saturating_add(sum(|segment| segment.bytes)),
+        private_bytes: private,
+        shared_bytes: sum(|segment| segment.bytes),
+        shared_resident_bytes: sum(|segment| segment.resident),
+    }
+}

@@ -1,0 +1,146 @@
+//! Memory that the library sets aside for each peer, and that grows with the job.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use laggard_model::mpi_memory::Stock;
+use laggard_model::{CollectiveOp, Run};
+
+use super::{Accounted, finding, remedies};
+use crate::words::count;
+use crate::{Finding, describe_bytes};
+
+/// Shared buffers are worth a word once a node has this much for each of its ranks. Mapping the
+/// others' costs a rank nothing but addresses.
+const LEAST_SHARED: u64 = 24 << 20;
+/// Private memory for peers is, once a rank has this much…
+const LEAST_PRIVATE: u64 = 16 << 20;
+/// …in a job of so many ranks. In a smaller one, a number of blocks can be theirs by chance.
+const LEAST_RANKS: u64 = 8;
+
+/// The ranks that one exchanges messages with. `None` if that may be all.
+fn partners(run: &Run, rank: Accounted) -> Option<BTreeSet<u32>> {
+    let mut partners = BTreeSet::new();
+    rank.process.undetailed.is_empty().then_some(())?;
+    for thread in &rank.process.threads {
+        let reaches_all = |segment: laggard_model::Segment, op| {
+            let name = thread.activities[segment.index()].path().map(|path| run.tree.name(path));
+            let has = |part| name.is_ok_and(|name| name.contains(part));
+            op == CollectiveOp::Fence || ["lltoall", "atherv", "catterv"].into_iter().any(has)
+        };
+        if !thread.skipped.is_empty()
+            || thread.collectives.iter().any(|own| reaches_all(own.start, own.op))
+        {
+            return None;
+        }
+        partners.extend(thread.sends.iter().chain(&thread.receives).map(|own| own.envelope.peer.0));
+        partners.extend(thread.epochs.iter().flat_map(|epoch| &epoch.peers).map(|peer| peer.0));
+    }
+    partners.extend(rank.process.neighbours.iter().flat_map(|own| &own.1).map(|peer| peer.0));
+    partners.remove(&rank.rank());
+    Some(partners)
+}
+
+pub(super) fn find(run: &Run, hosts: &[Vec<Accounted>]) -> Vec<Finding> {
+    [shared(run, hosts), private(run, hosts)].into_iter().flatten().collect()
+}
+
+/// What a rank maps for each rank of its node, and how much of all that is in memory: its segments
+/// that every one of them maps.
+fn shared_for_each(host: &[Accounted]) -> Option<(u64, u64)> {
+    let mut users = BTreeMap::<(u64, u64), usize>::new();
+    let all = host.iter().flat_map(|rank| &rank.memory.segments);
+    all.filter(|segment| segment.id != (0, 0))
+        .for_each(|own| *users.entry(own.id).or_default() += 1);
+    let common =
+        host[0].memory.segments.iter().filter(|own| users.get(&own.id) == Some(&host.len()));
+    // Each rank makes one of the same size, or one segment has a part for each.
+    let mut by_size = BTreeMap::<u64, (u64, u64)>::new();
+    for segment in common {
+        let sum = by_size.entry(segment.bytes).or_default();
+        *sum = (sum.0.saturating_add(segment.bytes), sum.1.saturating_add(segment.resident));
+    }
+    let (bytes, resident) = by_size.into_values().max()?;
+    let each = bytes / host.len() as u64;
+    (host.len() > 1 && each >= LEAST_SHARED).then_some((each, resident))
+}
+
+fn shared(run: &Run, hosts: &[Vec<Accounted>]) -> Option<Finding> {
+    let cases: Vec<_> =
+        hosts.iter().filter_map(|host| Some((host, shared_for_each(host)?))).collect();
+    let &(host, (each, resident)) =
+        cases.iter().rev().max_by_key(|case| case.1.0 * case.0.len() as u64)?;
+    let (first, peers) = (host[0], host.len() as u64 - 1);
+    let is_local = |partner: &&u32| host.iter().any(|rank| rank.rank() == **partner);
+    let silent =
+        partners(run, first).map_or(0, |all| peers - all.iter().filter(is_local).count() as u64);
+    let mut message = match silent > 0 && 2 * silent >= peers {
+        true => format!(
+            "The MPI library maps {} of buffers on rank {} for {} on its node that it never sends a \
+             message to or gets one from.",
+            describe_bytes(silent * each),
+            first.rank(),
+            count(silent, "peer"),
+        ),
+        false => "The MPI library's shared buffers grow with the number of ranks on a node.".into(),
+    };
+    message += &format!(
+        " Each rank adds {}, which all the others map: {} on {}, of which {} was ever used.",
+        describe_bytes(each),
+        describe_bytes(each * (peers + 1)),
+        first.memory.host,
+        describe_bytes(resident),
+    );
+    let advice = match remedies::smaller_segments(first) {
+        Some(setting) => format!("Make the buffers smaller with {setting}."),
+        None => {
+            "Start fewer ranks a node, with more threads each. `laggard variables shm` lists the \
+                 library's settings for shared memory."
+                .into()
+        }
+    };
+    let ranks = cases.iter().flat_map(|case| case.0.iter().map(Accounted::rank)).collect();
+    Some(finding((message, advice), first.rank(), ranks, None))
+}
+
+/// What a rank has from `MPI_Init` in as many pieces as it has peers, or a few times that.
+fn private_for_peers(rank: Accounted, size: u64) -> u64 {
+    let own = rank.memory.origins.iter().filter(|origin| {
+        let pieces = origin.at_end.pieces;
+        let is_by_peer = |peers: u64| pieces % peers == 0 && (1..=4).contains(&(pieces / peers));
+        matches!(origin.stock, Stock::Heap | Stock::Anonymous)
+            && origin.at_start == origin.at_end.level
+            && (is_by_peer(size) || is_by_peer(size - 1))
+    });
+    own.map(|origin| origin.at_start).sum()
+}
+
+fn private(run: &Run, hosts: &[Vec<Accounted>]) -> Option<Finding> {
+    let size = Some(u64::from(run.world_size)).filter(|&size| size >= LEAST_RANKS)?;
+    let cases = hosts.iter().flatten().map(|&rank| (rank, private_for_peers(rank, size)));
+    let cases: Vec<_> = cases.filter(|case| case.1 >= LEAST_PRIVATE).collect();
+    let &(rank, bytes) = cases.iter().rev().max_by_key(|case| case.1)?;
+    let mut message = format!(
+        "The MPI library sets {} aside on rank {} for its peers, which grows with the number of \
+         ranks. It comes in pieces of one for each, {} a peer, so ten times the ranks would take {}.",
+        describe_bytes(bytes),
+        rank.rank(),
+        describe_bytes(bytes / size),
+        describe_bytes(bytes.saturating_mul(10)),
+    );
+    if let Some(partners) = partners(run, rank) {
+        message +=
+            &format!(" The rank exchanges messages with {} of {}.", partners.len(), size - 1);
+    }
+    let advice = match remedies::on_demand(rank, size) {
+        Some(setting) => {
+            format!("Have the library connect peers when they first talk, with {setting}.")
+        }
+        None => "Use fewer ranks with more threads each.".into(),
+    } + " `laggard compare` on runs of several sizes measures the growth.";
+    Some(finding(
+        (message, advice),
+        rank.rank(),
+        cases.iter().map(|case| case.0.rank()).collect(),
+        None,
+    ))
+}

@@ -1,0 +1,175 @@
+//! Unexpected messages that pile up in the library.
+
+use std::collections::BTreeMap;
+
+use laggard_model::Run;
+use laggard_model::mpi_memory::Origin;
+
+use super::backlog::{self, Backlog};
+use super::buffering::{self, Verdict};
+use super::{Accounted, describe_call, finding, remedies};
+use crate::{Finding, describe_bytes};
+
+/// A pile is worth a word from so many bytes and messages on.
+const LEAST_BYTES: u64 = 4 << 20;
+const LEAST_MESSAGES: u64 = 100;
+/// No library spends more on a waiting message than twice its size and this.
+const OVERHEAD: u64 = 32 << 10;
+/// No library takes larger messages without a handshake, nor has a limit that goes lower.
+const EAGER_SIZES: (u64, u64) = (128, 256 << 10);
+
+/// What a rank took in calls that can take messages in or queue them, and its largest origin.
+fn growth<'a>(run: &Run, rank: &'a Accounted) -> Option<(u64, &'a Origin)> {
+    let makes_objects = |origin: &Origin| {
+        let name = run.tree.name(origin.path);
+        ["MPI_Type", "MPI_Group", "MPI_Info", "MPI_Init"].iter().any(|own| name.starts_with(own))
+    };
+    let parts: Vec<_> = rank.growth().filter(|part| !makes_objects(part.0)).collect();
+    let bytes = parts.iter().map(|part| part.1).sum();
+    let (largest, _) = parts.into_iter().max_by_key(|part| part.1)?;
+    (bytes >= LEAST_BYTES).then_some((bytes, largest))
+}
+
+/// Memory on one rank, and the messages that explain it.
+struct Pile<'a> {
+    holder: Accounted<'a>,
+    bytes: u64,
+    origin: &'a Origin,
+    backlog: &'a Backlog,
+}
+
+/// The longest that the library itself said its queue of unexpected messages was, and from whom.
+fn queue_length(rank: &Accounted) -> Option<(u64, Option<u32>)> {
+    let is_queue = |name: &str| name.contains("unexpected") && name.ends_with("length");
+    let queue = rank.memory.variables.iter().find(|variable| is_queue(&variable.name))?;
+    Some((queue.peak, queue.peer))
+}
+
+pub(super) fn find(run: &Run, ranks: &[Accounted]) -> Vec<Finding> {
+    let grown: Vec<_> = ranks.iter().filter_map(|rank| Some((*rank, growth(run, rank)?))).collect();
+    if grown.is_empty() {
+        return Vec::new();
+    }
+    // A pile is at the receiver, or at a sender whose messages cannot leave.
+    let mut wanted = vec![false; run.world_size as usize];
+    for (rank, _) in &grown {
+        let sends = rank.process.threads.iter().flat_map(|thread| &thread.sends);
+        for peer in sends.map(|send| send.envelope.peer.0).chain([rank.rank()]) {
+            wanted.get_mut(peer as usize).into_iter().for_each(|wanted| *wanted = true);
+        }
+    }
+    let backlogs = backlog::find(run, |rank| wanted.get(rank as usize) == Some(&true));
+    let mut by_sender = BTreeMap::<u32, &Backlog>::new();
+    for backlog in backlogs.values() {
+        let largest = by_sender.entry(backlog.sender).or_insert(backlog);
+        *largest = if backlog.from_sender > largest.from_sender { backlog } else { largest };
+    }
+    let mut piles = Vec::new();
+    for &(holder, (bytes, origin)) in &grown {
+        let explains = |backlog: &&Backlog| {
+            let each = 2 * backlog.bytes.min(EAGER_SIZES.1) + OVERHEAD;
+            backlog.messages >= LEAST_MESSAGES && bytes <= backlog.messages.saturating_mul(each)
+        };
+        let both = [backlogs.get(&holder.rank()), by_sender.get(&holder.rank()).copied()];
+        let backlog = both.into_iter().flatten().find(explains);
+        piles.extend(backlog.map(|backlog| Pile { holder, bytes, origin, backlog }));
+    }
+    match piles.iter().rev().max_by_key(|pile| pile.bytes) {
+        Some(worst) => vec![tell(run, ranks, worst, &piles)],
+        None => tell_from_variables(ranks, &grown).into_iter().collect(),
+    }
+}
+
+fn by_number<'a>(ranks: &[Accounted<'a>], rank: u32) -> Option<Accounted<'a>> {
+    ranks.binary_search_by_key(&rank, Accounted::rank).ok().map(|index| ranks[index])
+}
+
+fn tell(run: &Run, ranks: &[Accounted], worst: &Pile, all: &[Pile]) -> Finding {
+    let &Pile { holder, bytes, origin, backlog } = worst;
+    let Backlog { receiver, sender, messages, from_sender, .. } = *backlog;
+    let mut message = format!(
+        "Unexpected messages from rank {sender} piled up in the MPI library and took {} on rank {}. \
+         Up to {messages} were sent before rank {receiver} posted their receives",
+        describe_bytes(bytes),
+        holder.rank(),
+    );
+    if from_sender < messages {
+        message += &format!(", {from_sender} of them by rank {sender}");
+    }
+    message += &format!(", with {} bytes each", backlog.bytes);
+    let call = backlog.call.map(|path| {
+        let mut call = Origin::default();
+        call.path = path;
+        call
+    });
+    if let Some(call) = &call {
+        message += &format!(", from {}", describe_call(&run.tree, call));
+    }
+    message += ".";
+    if let Some((length, _)) = queue_length(&holder).filter(|queue| queue.0 >= LEAST_MESSAGES) {
+        message += &format!(" The library's own count reached {length}.");
+    }
+
+    let in_code = format!(
+        "post the receives on rank {receiver} earlier, or make every 100th send an MPI_Ssend so \
+         that rank {sender} cannot run ahead"
+    );
+    let limit = (backlog.bytes / 2).checked_ilog2().map(|power| 1 << power);
+    let other = if holder.rank() == receiver { sender } else { receiver };
+    let control =
+        remedies::eager_limit(holder, by_number(ranks, other), origin.library(), backlog.bytes);
+    let advice = match control.zip(limit.filter(|&limit| limit >= EAGER_SIZES.0)) {
+        None => format!("No eager limit helps with these messages: {in_code}."),
+        Some((control, limit)) => {
+            let effect = match backlog.is_blocking {
+                true => "so that the sender waits for the receiver",
+                false => "so that only the messages' headers wait",
+            };
+            let lower = format!("Lower the eager limit with {}, {effect}.", control.set_to(limit));
+            // A message's header counts towards the limit too.
+            match buffering::check(run, limit - EAGER_SIZES.0 / 2) {
+                Verdict::Safe => format!(
+                    "{lower} That deadlocks a program that relies on buffering; this run does not. \
+                     Or {in_code}."
+                ),
+                Verdict::Unknown => format!(
+                    "{lower} That deadlocks a program that relies on buffering, which this \
+                     recording cannot rule out. Or {in_code}."
+                ),
+                Verdict::Deadlock(from, to) => format!(
+                    "Post the receives on rank {receiver} earlier, with MPI_Irecv. Do not lower the \
+                     eager limit: the program relies on buffering, and with its messages in this \
+                     order would deadlock in a send from rank {from} to rank {to}."
+                ),
+            }
+        }
+    };
+    let holders = all.iter().map(|pile| pile.holder.rank()).collect();
+    finding((message, advice), holder.rank(), holders, call.as_ref().map(|call| (&run.tree, call)))
+}
+
+/// Without the messages, as with `--summary`, the library's own count still shows a pile.
+fn tell_from_variables(
+    ranks: &[Accounted],
+    grown: &[(Accounted, (u64, &Origin))],
+) -> Option<Finding> {
+    let long = grown.iter().filter_map(|&(rank, (bytes, origin))| {
+        Some((rank, bytes, origin, queue_length(&rank).filter(|queue| queue.0 >= LEAST_MESSAGES)?))
+    });
+    let (rank, bytes, origin, (length, sender)) = long.clone().rev().max_by_key(|case| case.1)?;
+    let message = format!(
+        "Unexpected messages{} piled up in the MPI library and took {} on rank {}. The library's \
+         own count reached {length}.",
+        sender.map(|sender| format!(" from rank {sender}")).unwrap_or_default(),
+        describe_bytes(bytes),
+        rank.rank(),
+    );
+    let sender = sender.and_then(|sender| by_number(ranks, sender));
+    let control = remedies::eager_limit(rank, sender, origin.library(), 0);
+    let advice = format!(
+        "Post the receives earlier. A recording of these messages, without --summary or a size \
+         limit, also tells how far to lower {}, and whether that would deadlock.",
+        control.map_or("the eager limit", |control| control.name),
+    );
+    Some(finding((message, advice), rank.rank(), long.map(|case| case.0.rank()).collect(), None))
+}

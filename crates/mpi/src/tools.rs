@@ -1,0 +1,324 @@
+//! The tool information interface, MPI_T: the library's control and performance variables.
+
+mod constants;
+mod open_mpi;
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+pub use self::constants::{Class, Element, ToolConstants};
+use crate::{Error, Family, Handle, Mpi};
+
+type Int = *mut c_int;
+type Text = *mut c_char;
+type Out = *mut usize;
+
+/// Room for a name, a description or a text value.
+const LONGEST_TEXT: usize = 1 << 13;
+/// The most values of one variable that are read.
+const MOST_VALUES: usize = 1 << 24;
+
+/// The function at an address.
+///
+/// # Safety
+/// `F` is that function's type.
+unsafe fn bind<F>(
+    address: &impl Fn(&CStr) -> Option<usize>,
+    name: &'static CStr,
+) -> Result<F, Error> {
+    let found = address(name).ok_or(Error::Missing(name.to_str().unwrap_or_default()))?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { std::mem::transmute_copy(&found) })
+}
+
+/// What the library says of a variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Variable {
+    /// Its name.
+    pub name: String,
+    /// What it means.
+    pub description: String,
+    /// The class of a performance variable.
+    pub class: Option<Class>,
+    /// The type of its values, if that is a usual one.
+    pub element: Option<Element>,
+    /// Whether it has its values for each MPI object of some kind.
+    pub is_bound: bool,
+    index: c_int,
+    is_continuous: bool,
+}
+
+/// A library whose tool interface is initialised. It stays so: MPICH does not survive its end
+/// while MPI is in use.
+#[derive(Debug)]
+pub struct Tools {
+    constants: ToolConstants,
+    control_count: unsafe extern "C" fn(Int) -> c_int,
+    control_info:
+        unsafe extern "C" fn(c_int, Text, Int, Int, Out, Out, Text, Int, Int, Int) -> c_int,
+    control_open: unsafe extern "C" fn(c_int, usize, Out, Int) -> c_int,
+    control_read: unsafe extern "C" fn(usize, *mut c_void) -> c_int,
+    control_close: unsafe extern "C" fn(Out) -> c_int,
+    count: unsafe extern "C" fn(Int) -> c_int,
+    #[allow(clippy::type_complexity, reason = "it is the standard's")]
+    info: unsafe extern "C" fn(
+        c_int,
+        Text,
+        Int,
+        Int,
+        Int,
+        Out,
+        Out,
+        Text,
+        Int,
+        Int,
+        Int,
+        Int,
+        Int,
+    ) -> c_int,
+    session: unsafe extern "C" fn(Out) -> c_int,
+    open: unsafe extern "C" fn(usize, c_int, usize, Out, Int) -> c_int,
+    start: unsafe extern "C" fn(usize, usize) -> c_int,
+    read: unsafe extern "C" fn(usize, usize, *mut c_void) -> c_int,
+}
+
+/// Room for a variable's texts and type.
+struct Answer {
+    texts: [Vec<u8>; 2],
+    lengths: [c_int; 2],
+    datatype: usize,
+    binding: c_int,
+}
+
+impl Answer {
+    fn new() -> Answer {
+        let texts = [(); 2].map(|()| vec![0; LONGEST_TEXT]);
+        Answer { texts, lengths: [LONGEST_TEXT as c_int - 1; 2], datatype: 0, binding: 0 }
+    }
+
+    fn variable(self, constants: &ToolConstants, index: c_int) -> Variable {
+        let [name, description] = self.texts.map(|bytes| text(&bytes));
+        Variable {
+            name,
+            description,
+            class: None,
+            element: constants.element(Handle(self.datatype)),
+            is_bound: self.binding != constants.no_object,
+            index,
+            is_continuous: true,
+        }
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into()
+}
+
+impl Tools {
+    /// Initialises the interface, before or after MPI itself.
+    ///
+    /// # Safety
+    /// `address` gives the addresses of the symbols of `mpi`'s library.
+    pub unsafe fn init(mpi: &Mpi, address: impl Fn(&CStr) -> Option<usize>) -> Result<Self, Error> {
+        // SAFETY: the standard gives the functions these types.
+        unsafe {
+            let tools = Tools {
+                constants: ToolConstants::new(mpi.abi.family, &address),
+                control_count: bind(&address, c"PMPI_T_cvar_get_num")?,
+                control_info: bind(&address, c"PMPI_T_cvar_get_info")?,
+                control_open: bind(&address, c"PMPI_T_cvar_handle_alloc")?,
+                control_read: bind(&address, c"PMPI_T_cvar_read")?,
+                control_close: bind(&address, c"PMPI_T_cvar_handle_free")?,
+                count: bind(&address, c"PMPI_T_pvar_get_num")?,
+                info: bind(&address, c"PMPI_T_pvar_get_info")?,
+                session: bind(&address, c"PMPI_T_pvar_session_create")?,
+                open: bind(&address, c"PMPI_T_pvar_handle_alloc")?,
+                start: bind(&address, c"PMPI_T_pvar_start")?,
+                read: bind(&address, c"PMPI_T_pvar_read")?,
+            };
+            let init: unsafe extern "C" fn(c_int, Int) -> c_int =
+                bind(&address, c"PMPI_T_init_thread")?;
+            match init(tools.constants.thread_multiple, &mut 0) {
+                0 => Ok(tools),
+                code => Err(Error::Call("MPI_T_init_thread", code)),
+            }
+        }
+    }
+
+    fn indices(count: unsafe extern "C" fn(Int) -> c_int) -> std::ops::Range<c_int> {
+        let mut number = 0;
+        // SAFETY: the interface is initialised.
+        unsafe { count(&mut number) };
+        0..number
+    }
+
+    /// The control variables. Indices that the library calls invalid are passed over.
+    pub fn control_variables(&self) -> impl Iterator<Item = Variable> {
+        Tools::indices(self.control_count).filter_map(|index| {
+            let mut answer = Answer::new();
+            let Answer { texts: [name, words], lengths: [first, second], datatype, binding } =
+                &mut answer;
+            // SAFETY: every pointer has the room that the standard asks for.
+            let code = unsafe {
+                (self.control_info)(
+                    index,
+                    name.as_mut_ptr().cast(),
+                    first,
+                    &mut 0,
+                    datatype,
+                    &mut 0,
+                    words.as_mut_ptr().cast(),
+                    second,
+                    binding,
+                    &mut 0,
+                )
+            };
+            (code == 0).then(|| answer.variable(&self.constants, index))
+        })
+    }
+
+    /// The performance variables. Indices that the library calls invalid are passed over.
+    pub fn performance_variables(&self) -> impl Iterator<Item = Variable> {
+        Tools::indices(self.count).filter_map(|index| {
+            let (mut answer, mut class, mut continuous) = (Answer::new(), 0, 0);
+            let Answer { texts: [name, words], lengths: [first, second], datatype, binding } =
+                &mut answer;
+            // SAFETY: every pointer has the room that the standard asks for.
+            let code = unsafe {
+                (self.info)(
+                    index,
+                    name.as_mut_ptr().cast(),
+                    first,
+                    &mut 0,
+                    &mut class,
+                    datatype,
+                    &mut 0,
+                    words.as_mut_ptr().cast(),
+                    second,
+                    binding,
+                    &mut 0,
+                    &mut continuous,
+                    &mut 0,
+                )
+            };
+            (code == 0).then(|| Variable {
+                class: Some(self.constants.class(class)),
+                is_continuous: continuous != 0,
+                ..answer.variable(&self.constants, index)
+            })
+        })
+    }
+
+    /// A control variable's value as text, unless it is bound to objects or cannot be read.
+    pub fn control_value(&self, variable: &Variable) -> Option<String> {
+        let element =
+            variable.element.filter(|_| !variable.is_bound && variable.class.is_none())?;
+        let (mut handle, mut count) = (0, 0);
+        // SAFETY: the index is the library's, and the buffer holds `count` values. Open MPI copies
+        // a text whatever its length, so there is ample room beyond that.
+        let (code, words) = unsafe {
+            if (self.control_open)(variable.index, 0, &mut handle, &mut count) != 0 {
+                return None;
+            }
+            let mut words = vec![0u64; count.max(0) as usize + LONGEST_TEXT];
+            let code = (self.control_read)(handle, words.as_mut_ptr().cast());
+            (self.control_close)(&mut handle);
+            (code, words)
+        };
+        (code == 0).then(|| element.describe(&words, count.max(0) as usize))
+    }
+
+    fn gauges(&self, wanted: impl Fn(&str) -> bool) -> Vec<Gauge> {
+        let mut session = 0;
+        let gauge = |variable: Variable| {
+            let element = variable.element.filter(|element| element.is_number())?;
+            let (mut handle, mut count) = (0, 0);
+            // SAFETY: the index is the library's, and the variable needs no object.
+            let is_open = unsafe {
+                (session != 0 || (self.session)(&mut session) == 0)
+                    && (self.open)(session, variable.index, 0, &mut handle, &mut count) == 0
+                    && (variable.is_continuous || (self.start)(session, handle) == 0)
+            };
+            let read = self.read;
+            // SAFETY: the handle stays open, and the gauge gives room for `count` values.
+            let read = move |values| unsafe { read(session, handle, values) };
+            is_open.then(|| Gauge::new(variable.name, variable.class?, element, count, read))?
+        };
+        let variables = self.performance_variables();
+        variables.filter(|own| !own.is_bound && wanted(&own.name)).filter_map(gauge).collect()
+    }
+}
+
+/// A performance variable that is ready to be read.
+pub struct Gauge {
+    /// Its name.
+    pub name: String,
+    /// Its class.
+    pub class: Class,
+    /// Whether it has a value for each rank of `MPI_COMM_WORLD`.
+    pub is_by_peer: bool,
+    element: Element,
+    words: Vec<u64>,
+    read: Box<dyn Fn(*mut c_void) -> c_int + Send>,
+}
+
+impl Gauge {
+    fn new(
+        name: String,
+        class: Class,
+        element: Element,
+        count: c_int,
+        read: impl Fn(*mut c_void) -> c_int + Send + 'static,
+    ) -> Option<Gauge> {
+        let words = vec![0; usize::try_from(count).ok().filter(|&n| n > 0 && n <= MOST_VALUES)?];
+        Some(Gauge { name, class, is_by_peer: false, element, words, read: Box::new(read) })
+    }
+
+    /// Its values.
+    ///
+    /// # Safety
+    /// MPI is initialised, and the calling thread may call it now.
+    pub unsafe fn read(&mut self) -> Option<impl Iterator<Item = u64>> {
+        let (code, gauge) = ((self.read)(self.words.as_mut_ptr().cast()), &*self);
+        let value = |index| gauge.element.number(&gauge.words, index).max(0.0) as u64;
+        (code == 0).then(|| (0..gauge.words.len()).map(value))
+    }
+}
+
+/// The variables of a running library that bear on its memory.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct MemoryVariables {
+    /// Names and values of control variables.
+    pub controls: Vec<(String, String)>,
+    /// Performance variables.
+    pub gauges: Vec<Gauge>,
+    /// Whether the tool interface was initialised for them.
+    pub holds_interface: bool,
+}
+
+impl MemoryVariables {
+    /// Finds them, and changes nothing that the library does.
+    ///
+    /// # Safety
+    /// MPI is initialised, the calling thread may call it, and `address` gives its symbols.
+    pub unsafe fn find(mpi: &Mpi, address: impl Fn(&CStr) -> Option<usize>) -> MemoryVariables {
+        const CONTROLS: &str = "EAGER IQUEUE VBUF SRQ_SIZE QUEUE_LENGTH SEND_BUFFER ON_DEMAND_THR \
+                                NUM_PACK_BUFFERS SHM_CELL SHM_HEAP_VSIZE";
+        const GAUGES: &str = "mem_allocated recvq_length recvq_buffer vbuf";
+        let has = |parts: &str, name: &str| parts.split(' ').any(|part| name.contains(part));
+        if mpi.abi.family == Family::OpenMpi || mpi.version.starts_with("Open MPI") {
+            // SAFETY: the caller's promise.
+            return unsafe { open_mpi::find(mpi, &address) }.unwrap_or_default();
+        }
+        // SAFETY: the caller's promise.
+        let Ok(tools) = (unsafe { Tools::init(mpi, address) }) else { return Self::default() };
+        let controls = tools.control_variables().filter(|control| has(CONTROLS, &control.name));
+        let with_value = |own: Variable| Some((own.name.clone(), tools.control_value(&own)?));
+        MemoryVariables {
+            controls: controls.filter_map(with_value).collect(),
+            gauges: tools.gauges(|name| has(GAUGES, name)),
+            holds_interface: true,
+        }
+    }
+}

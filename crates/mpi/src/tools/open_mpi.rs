@@ -1,0 +1,90 @@
+//! Open MPI's variables, from the registry that its MPI_T calls are a thin layer over.
+//!
+//! `MPI_T_init_thread` would load every component that `MPI_Init` has rejected, which takes as long
+//! again as `MPI_Init`, and would list variables of those that crash when they are read.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+
+use super::{Class, Element, Gauge, Int, MemoryVariables, Out, bind};
+use crate::{Family, Mpi};
+
+/// All are integers of 32 bits or more, and those of components that are not in use are invalid.
+const CONTROLS: &str = "btl_vader_eager_limit btl_vader_rndv_eager_limit btl_vader_segment_size \
+    btl_vader_fbox_size btl_vader_fbox_max btl_sm_eager_limit btl_sm_rndv_eager_limit \
+    btl_sm_segment_size btl_sm_fbox_size btl_sm_fbox_max btl_self_eager_limit btl_tcp_eager_limit \
+    btl_openib_eager_limit btl_ofi_eager_limit btl_uct_eager_limit pml_ob1_free_list_inc \
+    pml_ob1_free_list_max mpi_add_procs_cutoff";
+const QUEUES: [&CStr; 2] = [c"pml_ob1_unexpected_msgq_length", c"pml_ob1_posted_recvq_length"];
+/// The releases whose registry is known to have the functions below with these types.
+const RELEASES: [&str; 3] = ["Open MPI v3.", "Open MPI v4.", "Open MPI v5."];
+
+/// # Safety
+/// As for [`MemoryVariables::find`].
+pub(super) unsafe fn find(
+    mpi: &Mpi,
+    address: &impl Fn(&CStr) -> Option<usize>,
+) -> Option<MemoryVariables> {
+    if mpi.abi.family != Family::OpenMpi || !RELEASES.iter().any(|r| mpi.version.starts_with(r)) {
+        return None;
+    }
+    // SAFETY: the caller's promise, and the release is a known one.
+    let (controls, gauges) = unsafe { (controls(address)?, queues(mpi, address)) };
+    Some(MemoryVariables { controls, gauges: gauges.unwrap_or_default(), holds_interface: false })
+}
+
+/// # Safety
+/// `address` gives the symbols of a known release.
+unsafe fn controls(address: &impl Fn(&CStr) -> Option<usize>) -> Option<Vec<(String, String)>> {
+    // SAFETY: the caller's promise covers the types. A value is a pointer to the variable itself.
+    unsafe {
+        let find: unsafe extern "C" fn(*const c_char, Int) -> c_int =
+            bind(address, c"mca_base_var_find_by_name").ok()?;
+        let get: unsafe extern "C" fn(c_int, *mut *const u32, usize, usize) -> c_int =
+            bind(address, c"mca_base_var_get_value").ok()?;
+        let control = |name: &str| {
+            let (mut index, mut value) = (0, std::ptr::null());
+            let is_found = find(CString::new(name).ok()?.as_ptr(), &mut index) == 0
+                && get(index, &mut value, 0, 0) == 0;
+            let value = *value.as_ref().filter(|_| is_found)?;
+            Some((name.to_owned(), (value as i32).to_string()))
+        };
+        Some(CONTROLS.split(' ').filter_map(control).collect())
+    }
+}
+
+/// # Safety
+/// As for [`find`], of a known release.
+unsafe fn queues(mpi: &Mpi, address: &impl Fn(&CStr) -> Option<usize>) -> Option<Vec<Gauge>> {
+    /// Where a component's name is in its description.
+    const NAME_OFFSET: usize = 84;
+    /// The constructor's place among the words of a class, and ample room for a session.
+    const CONSTRUCTOR: usize = 2;
+    const SESSION_WORDS: usize = 128;
+    // SAFETY: the caller's promise covers the types and both layouts.
+    unsafe {
+        // The queues exist only if this component is the one that matches messages.
+        let name = address(c"mca_pml_base_selected_component")? + NAME_OFFSET;
+        if (name as *const [u8; 4]).read() != *b"ob1\0" {
+            return None;
+        }
+        let find: unsafe extern "C" fn(*const c_char, c_int, Int) -> c_int =
+            bind(address, c"mca_base_pvar_find_by_name").ok()?;
+        let open: unsafe extern "C" fn(*mut u64, c_int, *const usize, Out, Int) -> c_int =
+            bind(address, c"mca_base_pvar_handle_alloc").ok()?;
+        let read: unsafe extern "C" fn(usize, *mut c_void) -> c_int =
+            bind(address, c"mca_base_pvar_handle_read_value").ok()?;
+        let class = address(c"mca_base_pvar_session_t_class")?;
+        let construct = (class as *const Option<unsafe extern "C" fn(*mut u64)>).add(CONSTRUCTOR);
+        let session = Box::leak(Box::new([0; SESSION_WORDS])).as_mut_ptr();
+        construct.read()?(session);
+        let gauge = |name: &CStr| {
+            let (mut index, mut handle, mut count) = (0, 0, 0);
+            let is_open = find(name.as_ptr(), Class::Size as c_int, &mut index) == 0
+                && open(session, index, &mpi.abi.comm_world.0, &mut handle, &mut count) == 0;
+            let (name, read) = (name.to_string_lossy().into(), move |values| read(handle, values));
+            let gauge = Gauge::new(name, Class::Size, Element::Unsigned(4), count, read)?;
+            is_open.then_some(Gauge { is_by_peer: true, ..gauge })
+        };
+        Some(QUEUES.into_iter().filter_map(gauge).collect())
+    }
+}

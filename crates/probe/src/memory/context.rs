@@ -1,0 +1,179 @@
+//! Whether the calling thread is working for the MPI library, and in which call.
+
+use std::arch::{asm, global_asm};
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::ops::Range;
+
+use crate::entry::{self, Frame};
+use crate::stack::{self, Registers};
+use crate::thread::Thread;
+
+/// The scope of a thread that the library started.
+const LIBRARY_THREAD: usize = 1;
+
+/// A thread's own state, which begins as zeroes. It needs no setting up and has no destructor, so
+/// it is there from the thread's first instruction to its last.
+#[repr(C)]
+pub struct Local {
+    /// The frame of a call that is not recorded, [`LIBRARY_THREAD`], or 0.
+    scope: Cell<usize>,
+    stack: Cell<(u64, u64)>,
+    /// The number of the scope's path plus 1, once it is known.
+    pub path: Cell<u32>,
+    pub is_booking: Cell<bool>,
+    /// What an allocator does within a call is part of that call.
+    pub is_in_allocator: Cell<bool>,
+    pub is_resolving: Cell<bool>,
+    /// Set whenever an allocation gets past the fast path.
+    pub was_seen: Cell<bool>,
+}
+
+// `thread_local!` would call the loader, which may allocate.
+global_asm!(
+    ".pushsection .tbss.laggard_memory, \"awT\", @nobits",
+    ".globl laggard_memory",
+    ".hidden laggard_memory",
+    ".type laggard_memory, @tls_object",
+    ".balign 8",
+    "laggard_memory: .zero {size}",
+    ".popsection",
+    size = const size_of::<Local>(),
+);
+
+#[inline(always)]
+pub fn local<'a>() -> &'a Local {
+    let address: usize;
+    // SAFETY: this is the calling thread's copy of the bytes above, and `Local` is not `Sync`.
+    unsafe {
+        asm!(
+            "mov {0}, fs:[0]", "add {0}, [rip + laggard_memory@GOTTPOFF]",
+            out(reg) address, options(readonly, nostack),
+        );
+        &*std::ptr::with_exposed_provenance(address)
+    }
+}
+
+/// Whether an allocation could be the library's. This is all that the application's pay for.
+#[inline(always)]
+pub fn is_in_library() -> bool {
+    (local().scope.get() != 0 || Thread::open_call().is_some()) && super::is_on()
+}
+
+/// What the thread is doing for the library.
+pub enum Work<'a> {
+    /// A call that is not recorded.
+    Scope(&'a Frame),
+    /// A recorded call.
+    Call(&'a Frame, &'a Thread),
+    /// A call on a coroutine's stack, which cannot be looked at.
+    Elsewhere,
+    /// It is the library's own thread.
+    Background,
+}
+
+impl Work<'_> {
+    /// The size that the call is to allocate for the application, if it is such a call.
+    pub fn requested(&self) -> Option<u64> {
+        let (Work::Scope(frame) | Work::Call(frame, _)) = self else { return None };
+        let name = frame.function.name();
+        (name == "MPI_Alloc_mem" || name.starts_with("MPI_Win_allocate"))
+            .then(|| frame.word(0) as u64)
+    }
+}
+
+/// What the thread is doing for the library, if anything, and the bounds of its stack.
+pub fn work<'a>() -> Option<(Work<'a>, Range<u64>)> {
+    let local = local();
+    let (scope, (low, high)) = (local.scope.get(), local.stack.get());
+    if scope > LIBRARY_THREAD {
+        match frame_at(scope, &(low..high)) {
+            Ok(frame) => return Some((frame.map_or(Work::Elsewhere, Work::Scope), low..high)),
+            Err(Abandoned) => local.scope.set(0),
+        }
+    }
+    if let Some((thread, place)) = Thread::open_call()
+        && let Ok(frame) = frame_at(place, thread.stack())
+    {
+        let work = frame.map_or(Work::Elsewhere, |frame| Work::Call(frame, thread));
+        return Some((work, thread.stack().clone()));
+    }
+    (scope == LIBRARY_THREAD).then_some((Work::Background, low..high))
+}
+
+/// A callback has left the call by an exception or `longjmp`.
+struct Abandoned;
+
+/// The frame of a call that was entered at this address, if it lies on the thread's own stack.
+fn frame_at<'a>(address: usize, stack: &Range<u64>) -> Result<Option<&'a Frame>, Abandoned> {
+    let here = Registers::here().stack;
+    if !stack.contains(&(address as u64)) {
+        return Ok(None);
+    }
+    if stack.contains(&here) && here > address as u64 {
+        return Err(Abandoned);
+    }
+    // SAFETY: a frame has been there, so the memory is mapped.
+    unsafe { entry::frame_at(address) }.map(Some).ok_or(Abandoned)
+}
+
+fn learn_stack(local: &Local) {
+    if local.stack.get().1 == 0 {
+        let stack = stack::own_bounds();
+        local.stack.set((stack.start, stack.end));
+    }
+}
+
+/// Makes all that the calling thread allocates the library's.
+pub fn adopt_thread() {
+    let local = local();
+    learn_stack(local);
+    local.scope.set(LIBRARY_THREAD);
+}
+
+/// An MPI call that is not recorded, but whose allocations are booked.
+pub struct Scope;
+
+impl Scope {
+    /// Whether the thread is in such a call, or is the library's own.
+    pub fn is_open() -> bool {
+        local().scope.get() != 0
+    }
+
+    /// Makes a call, and says whether it is the application's own and accounting is on.
+    ///
+    /// # Safety
+    /// As for [`Frame::forward`].
+    #[inline]
+    pub unsafe fn forward(frame: &Frame) -> (c_int, bool) {
+        let local = local();
+        let is_outermost = super::is_on() && !Thread::is_in_probe() && work().is_none();
+        if is_outermost {
+            learn_stack(local);
+            local.path.set(0);
+            local.scope.set(frame.address());
+        }
+        // SAFETY: the caller's promise.
+        let code = unsafe { frame.forward() };
+        if is_outermost {
+            local.scope.set(0);
+        }
+        (code, is_outermost)
+    }
+}
+
+/// Sends what `work` allocates down the slow path, without booking it.
+pub fn as_library<T>(work: impl FnOnce() -> T) -> T {
+    let local = local();
+    let before = (local.scope.replace(LIBRARY_THREAD), local.is_in_allocator.replace(true));
+    let result = work();
+    local.scope.set(before.0);
+    local.is_in_allocator.set(before.1);
+    result
+}
+
+/// The path of the scope that the thread has just left, if it is known, and the thread's stack.
+pub fn last_scope() -> (Option<u32>, Range<u64>) {
+    let (local, (low, high)) = (local(), local().stack.get());
+    (local.path.get().checked_sub(1), low..high)
+}

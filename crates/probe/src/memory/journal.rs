@@ -1,0 +1,160 @@
+//! Writes what has changed in the ledger to the recording.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use laggard_format::chunk::{self, Kind};
+use laggard_format::event::Mode;
+use laggard_format::memory::{
+    self as format, Blind, Holding, Levels, Moment, Reading, Segment, Stock,
+};
+
+use super::ledger::{Mapping, Origin};
+use super::owners::Name;
+use super::pages::{OWN_BYTES, Pages};
+use super::paths::Path;
+use super::{Books, is_on, survey, variables, with_books};
+use crate::clock;
+use crate::recorder::{self, Recorder, locked};
+
+/// A survey of resident pages is followed by a rest this many times as long.
+const REST: u32 = 5000;
+/// While only totals are kept, smaller changes than this share wait for a larger one or the end.
+const COARSE: u64 = 16;
+
+static JOURNAL: Mutex<Option<Journal>> = Mutex::new(None);
+
+/// A copy of the books, since nothing may be allocated while they are locked, and what of it has
+/// been written.
+#[derive(Default)]
+struct Journal {
+    origins: Pages<Origin>,
+    mappings: Pages<Mapping>,
+    names: Pages<Name>,
+    paths: Pages<Path>,
+    frames: Pages<u64>,
+    peak_number: u64,
+    paths_written: usize,
+    holdings: Vec<Holding>,
+    levels: Levels,
+    recent_peak: u64,
+    /// The highest total since the last reading that was written.
+    unwritten_peak: u64,
+    resident: Option<u64>,
+    segments: Vec<Segment>,
+    next_survey: Option<Instant>,
+    has_finalized: bool,
+}
+
+/// Takes the background thread's turn.
+pub fn turn(recorder: &Recorder, is_last: bool) {
+    if is_on() {
+        take(recorder, None, is_last);
+        variables::ask();
+    }
+}
+
+/// Writes a reading of a fixed moment.
+pub(super) fn write(recorder: &Recorder, moment: Moment) {
+    take(recorder, Some(moment), true);
+}
+
+fn take(recorder: &Recorder, moment: Option<Moment>, is_whole: bool) {
+    let mut journal = locked(&JOURNAL);
+    if journal.is_none() && moment.is_none() {
+        return;
+    }
+    if let Some(reading) = journal.get_or_insert_default().read(moment, is_whole) {
+        recorder.post(Kind::Memory, 0, &chunk::to_json(&reading));
+    }
+}
+
+impl Journal {
+    fn copy(&mut self, Books { ledger, owners, paths }: &mut Books) -> Option<Reading> {
+        self.origins.clear();
+        self.mappings.clear();
+        self.origins.extend(&ledger.origins)?;
+        self.mappings.extend(&ledger.mappings)?;
+        self.names.extend(&owners.names[self.names.len()..])?;
+        self.frames.extend(&paths.frames[self.frames.len()..])?;
+        self.paths.extend(&paths.list[self.paths.len()..])?;
+        self.peak_number = ledger.peak_number;
+        let (levels, peaks) = (ledger.figures.levels, ledger.figures.peaks);
+        let recent_peak = std::mem::replace(&mut ledger.recent_peak, levels.total());
+        Some(Reading { ticks: clock::now().0, levels, peaks, recent_peak, ..Reading::default() })
+    }
+
+    /// The reading of this moment, unless it says nothing new. One that `is_whole` is never held back.
+    fn read(&mut self, moment: Option<Moment>, is_whole: bool) -> Option<Reading> {
+        let (reading, blind) = with_books(|books| (self.copy(books), books.ledger.blind))?;
+        let mut reading = Reading { moment, ..reading? };
+        self.unwritten_peak = self.unwritten_peak.max(reading.recent_peak);
+        reading.recent_peak = self.unwritten_peak;
+        if moment.is_some() || !self.has_finalized && self.next_survey < Some(Instant::now()) {
+            self.survey(&mut reading);
+        }
+        self.has_finalized |= moment == Some(Moment::Finalizing);
+
+        let step = match recorder::mode() {
+            Some(Mode::Totals) => self.recent_peak / COARSE,
+            _ => 0,
+        };
+        let has_moved = reading.recent_peak.abs_diff(self.recent_peak) > step
+            || reading.levels.total().abs_diff(self.levels.total()) > step
+            || reading.levels.requested.abs_diff(self.levels.requested) > step;
+        if !(is_whole || has_moved || reading.resident.is_some() || reading.segments.is_some()) {
+            return None;
+        }
+        (self.levels, self.recent_peak) =
+            (reading.levels, std::mem::take(&mut self.unwritten_peak));
+        self.add_origins(&mut reading, is_whole);
+        let kinds = [Blind::Heap, Blind::Mappings, Blind::Overflow].into_iter();
+        reading.blind = kinds.filter(|&kind| blind[kind as usize]).collect();
+        reading.own_bytes = OWN_BYTES.load(Relaxed) as u64;
+        Some(reading)
+    }
+
+    fn add_origins(&mut self, reading: &mut Reading, is_whole: bool) {
+        let path = |path: &Path| format::Path {
+            function: path.function.into(),
+            frames: self.frames[path.frames.0..path.frames.1].into(),
+            whole: path.whole,
+            ticks: path.ticks,
+        };
+        reading.paths = self.paths[self.paths_written..].iter().map(path).collect();
+        self.paths_written = self.paths.len();
+        let origin = |&Origin { path, owner, stock, .. }: &Origin| {
+            let owner = self.names.get(usize::from(owner)).map(Name::text).unwrap_or_default();
+            format::Origin { path, owner, stock }
+        };
+        reading.origins = self.origins[self.holdings.len()..].iter().map(origin).collect();
+        self.holdings.resize(self.origins.len(), Holding::default());
+        for (number, (origin, written)) in self.origins.iter().zip(&mut self.holdings).enumerate() {
+            let holding = origin.holding(self.peak_number);
+            // Blocks that came and went change only the count, which can wait.
+            let news = if is_whole { holding } else { Holding { made: written.made, ..holding } };
+            if news != *written {
+                *written = holding;
+                reading.holdings.push((number as u32, holding));
+            }
+        }
+    }
+
+    fn survey(&mut self, reading: &mut Reading) {
+        let start = Instant::now();
+        let stock = |mapping: &Mapping| self.origins[mapping.origin as usize].stock;
+        let own = || self.mappings.iter().filter(|mapping| stock(mapping).is_library_memory());
+        let resident = survey::resident(own());
+        let segments = survey::segments(own().filter(|mapping| stock(mapping) == Stock::Shared));
+        if resident != self.resident {
+            (self.resident, reading.resident) = (resident, resident);
+        }
+        if segments != self.segments {
+            reading.segments = Some(segments.clone());
+            self.segments = segments;
+        }
+        let rest = (start.elapsed() * REST).clamp(Duration::from_secs(1), Duration::from_secs(600));
+        self.next_survey = Some(start + rest);
+    }
+}

@@ -1,0 +1,41 @@
+//! The MPI objects that the application has made and not freed.
+
+use laggard_format::memory::Stock;
+
+use super::owners::{Source, with_modules};
+use super::{Books, context, is_on, with_books};
+use crate::entry::Frame;
+use crate::thread::Thread;
+
+/// Notes an object that a call which is not recorded has just made.
+pub fn made_in_scope(frame: &Frame, stock: Stock, handle: u64) {
+    let (known, stack) = context::last_scope();
+    with_modules(|Books { ledger, owners, paths }| {
+        let path = known.map_or_else(|| paths.walk(frame, &stack, owners), Ok)?;
+        Ok(ledger.add_object(handle, Source { path, owner: 0, requested: None }, stock))
+    });
+}
+
+/// Notes an object that a recorded call has just made.
+pub fn made_in_call(frame: &Frame, thread: &Thread, stock: Stock, handle: u64) {
+    if is_on() {
+        with_modules(|Books { ledger, owners, paths }| {
+            let path = paths.of(&context::Work::Call(frame, thread), thread.stack(), owners)?;
+            Ok(ledger.add_object(handle, Source { path, owner: 0, requested: None }, stock))
+        });
+    }
+}
+
+/// Notes that an object is about to be freed. After that, another thread may get its handle.
+pub fn freed(stock: Stock, handle: u64) {
+    if is_on() {
+        with_books(|books| books.ledger.take_object(handle, stock));
+    }
+}
+
+/// Notes a function that the library is to call back. What its module allocates is not the library's.
+pub fn called_back(function: usize) {
+    if is_on() && function >= super::pages::PAGE {
+        with_modules(|books| books.owners.mark_application(function as u64));
+    }
+}

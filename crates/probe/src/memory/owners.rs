@@ -1,0 +1,274 @@
+//! Which library asks for an allocation, if any.
+//!
+//! Inside an MPI call also the application's callbacks and other tools allocate. The caller's
+//! module usually tells them apart. Where that is the C library or unknown, the stack does.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use laggard_format::libraries::{Family, family};
+use laggard_format::memory::Stock;
+
+use super::context::{self, Work};
+use super::ledger::Ledger;
+use super::next::Next;
+use super::pages::{PAGE, Pages};
+use super::{Books, is_child, keeping_errno, with_books};
+use crate::interpose::next;
+use crate::modules::{self, Code, Loaded};
+use crate::stack::{Registers, Stop, Unwinder, Walk};
+
+const LONGEST_NAME: usize = 63;
+/// The most frames between an allocation and the library that are looked at.
+const MOST_STEPS: usize = 64;
+
+static IS_STALE: AtomicBool = AtomicBool::new(false);
+/// An address in the MPI library, whatever its file is called.
+static LIBRARY: AtomicU64 = AtomicU64::new(0);
+
+/// A module was unloaded, so its addresses may come to mean something else.
+pub fn forget_modules() {
+    IS_STALE.store(true, Relaxed);
+}
+
+/// What a module's allocations inside an MPI call are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// The library's.
+    Library,
+    /// Not the library's: the module is the application's, or an allocator.
+    Foreign,
+    /// The probe's, or those of a function that it stands in for.
+    Probe,
+    /// Its caller's.
+    Runtime,
+    /// Its own, if the library is among its callers.
+    Unknown,
+}
+
+/// A module's file name. It keeps its number and role when the module is unloaded.
+#[derive(Clone, Copy)]
+pub struct Name {
+    bytes: [u8; LONGEST_NAME],
+    role: Role,
+}
+
+impl Name {
+    const NONE: Name = Name { bytes: [0; LONGEST_NAME], role: Role::Unknown };
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes).trim_end_matches('\0').to_owned()
+    }
+
+    fn of(module: &Loaded) -> Name {
+        let (file, mut name) = (module.file_name(), Name::NONE);
+        name.bytes.iter_mut().zip(file).for_each(|(to, from)| *to = *from);
+        let holds = |address| module.span().contains(&address);
+        name.role = match family(file) {
+            _ if module.path.is_empty() => Role::Foreign,
+            _ if holds(forget_modules as fn() as usize as u64) => Role::Probe,
+            Some(Family::Mpi | Family::Support(_)) => Role::Library,
+            Some(Family::Runtime) => Role::Runtime,
+            Some(_) => Role::Foreign,
+            None if holds(LIBRARY.load(Relaxed)) => Role::Library,
+            None if holds(allocator()) => Role::Foreign,
+            None => Role::Unknown,
+        };
+        name
+    }
+}
+
+fn allocator() -> u64 {
+    Next::Malloc.known().map_or(0, |malloc| malloc as usize as u64)
+}
+
+/// A module's code, or a page that belongs to none.
+#[derive(Clone, Copy)]
+struct Module {
+    start: u64,
+    code_end: u64,
+    unwind_index: u64,
+    end: u64,
+    name: u16,
+}
+
+type Found = (Module, Name);
+
+/// Asks the loader, which takes a lock.
+fn look_up(address: u64) -> Found {
+    let start = address & !(PAGE as u64 - 1);
+    let code_end = start.saturating_add(PAGE as u64);
+    let mut found = (Module { start, code_end, unwind_index: 0, end: 0, name: 0 }, Name::NONE);
+    modules::each(|module| {
+        if module.span().contains(&address) {
+            let Code { addresses: Range { start, end: code_end }, unwind_index, end, .. } =
+                module.code();
+            if (start..code_end).contains(&address) {
+                found = (Module { start, code_end, unwind_index, end, name: 0 }, Name::of(module));
+            }
+        }
+    });
+    found
+}
+
+/// An address whose module is not in the table.
+pub struct Miss(u64);
+
+/// The modules that have been met. The probe's main table cannot serve: it begins after
+/// `MPI_Init`, and allocates as it grows.
+pub struct Owners {
+    pub names: Pages<Name>,
+    /// In order of address.
+    modules: Pages<Module>,
+    /// The probe and the allocator. With an allocator's lock held, the loader must not be asked.
+    permanent: [Found; 2],
+    unwinder: Unwinder,
+}
+
+impl Owners {
+    pub fn new() -> Owners {
+        LIBRARY.store(next::mpi_function(c"PMPI_Initialized").unwrap_or(0) as u64, Relaxed);
+        let permanent = [forget_modules as fn() as usize as u64, allocator()].map(look_up);
+        let (names, modules, unwinder) = Default::default();
+        let mut owners = Owners { names, modules, permanent, unwinder };
+        owners.names.push(Name::NONE);
+        owners.reset();
+        owners
+    }
+
+    fn reset(&mut self) {
+        self.modules.clear();
+        self.unwinder.forget();
+        self.permanent.into_iter().for_each(|found| _ = self.add(found));
+    }
+
+    fn add(&mut self, (module, name): Found) -> Option<()> {
+        // The executable has no name, and neither has code outside all modules.
+        let is_named = name.bytes[0] != 0;
+        let same =
+            |known: &Name| known.bytes == name.bytes && (is_named || known.role == name.role);
+        let known = self.names.iter().position(same);
+        let name = known.or_else(|| self.names.push(name))?.try_into().ok()?;
+        // What lay at these addresses before is gone.
+        let index = self.modules.partition_point(|old| old.code_end <= module.start);
+        while self.modules.get(index).is_some_and(|old| old.start < module.code_end) {
+            self.modules.remove(index);
+        }
+        self.modules.insert(index, Module { name, ..module })
+    }
+
+    fn module(&self, address: u64) -> Result<(Module, Role), Miss> {
+        let index = self.modules.partition_point(|module| module.code_end <= address);
+        let module = self.modules.get(index).filter(|module| module.start <= address);
+        module.map(|&module| (module, self.names[module.name as usize].role)).ok_or(Miss(address))
+    }
+
+    /// Notes that the module at an address calls MPI or gives it callbacks.
+    pub fn mark_application(&mut self, address: u64) -> Result<(), Miss> {
+        let (module, role) = self.module(address)?;
+        if role == Role::Unknown && module.name != 0 {
+            self.names[module.name as usize].role = Role::Foreign;
+        }
+        Ok(())
+    }
+
+    /// Moves a walk out to the caller.
+    pub fn step(&mut self, walk: &mut Walk) -> Result<Result<(), Stop>, Miss> {
+        let Module { start, code_end, unwind_index, end, .. } = self.module(walk.address())?.0;
+        let code = Code { addresses: start..code_end, unwind_index, end, is_mpi: false };
+        Ok(self.unwinder.step_in(walk, code))
+    }
+
+    /// The name of the innermost module that is not the runtime, if it works for the library.
+    fn owner(
+        &mut self,
+        caller: Option<u64>,
+        is_background: bool,
+        stack: &Range<u64>,
+    ) -> Result<Option<u16>, Miss> {
+        match caller.map(|caller| self.module(caller - 1)).transpose()? {
+            Some((module, Role::Library)) => return Ok(Some(module.name)),
+            Some((_, Role::Foreign | Role::Probe)) => return Ok(None),
+            _ => {}
+        }
+        let mut walk = Walk::new(Registers::here(), true, stack);
+        let (mut owner, mut has_left_probe) = (None, false);
+        for _ in 0..MOST_STEPS {
+            let (module, role) = self.module(walk.address())?;
+            match role {
+                Role::Library => return Ok(owner.or(Some(module.name))),
+                Role::Probe if !has_left_probe => {}
+                // At the root of the library's thread is the probe's function that started it.
+                Role::Probe if is_background && owner.is_some() => break,
+                Role::Foreign | Role::Probe => return Ok(None),
+                Role::Unknown => owner = owner.or(Some(module.name)),
+                Role::Runtime => {}
+            }
+            has_left_probe |= role != Role::Probe;
+            match self.step(&mut walk)? {
+                Ok(()) => {}
+                Err(Stop::Root) if !is_background => return Ok(None),
+                Err(_) => break,
+            }
+        }
+        Ok(owner.or(Some(0)))
+    }
+}
+
+/// Where an allocation comes from.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub path: u32,
+    pub owner: u16,
+    /// The size that the call is to allocate for the application, if it is such a call.
+    pub requested: Option<u64>,
+}
+
+impl Source {
+    /// The smaller blocks of such a call are the library's bookkeeping.
+    pub fn stock_of_block(&self, size: u64) -> Stock {
+        match self.requested {
+            Some(requested) if requested > 0 && size >= requested => Stock::Requested,
+            _ => Stock::Heap,
+        }
+    }
+
+    /// A rank also maps the others' parts of a window, even if it asks for nothing itself.
+    pub fn stock_of_mapping(&self, stock: Stock) -> Stock {
+        if self.requested.is_some() { Stock::Requested } else { stock }
+    }
+}
+
+/// Does `work` on the books. It is tried again for as long as it meets modules that are new.
+pub(super) fn with_modules<T>(mut work: impl FnMut(&mut Books) -> Result<T, Miss>) -> Option<T> {
+    let mut found = None;
+    for _ in 0..2 * MOST_STEPS {
+        let attempt = with_books(|books| {
+            if IS_STALE.load(Relaxed) {
+                IS_STALE.store(false, Relaxed);
+                books.owners.reset();
+            }
+            found.take().map(|found| books.owners.add(found));
+            work(books)
+        });
+        match attempt? {
+            Ok(result) => return Some(result),
+            Err(_) if is_child() => break,
+            Err(Miss(address)) => found = Some(keeping_errno(|| look_up(address))),
+        }
+    }
+    None
+}
+
+/// Lets `enter` book an allocation if it is the library's. `caller` is the address that the
+/// allocating function returns to.
+pub fn book(caller: Option<u64>, mut enter: impl FnMut(&mut Ledger, Source)) -> Option<()> {
+    let (work, stack) = context::work()?;
+    let is_background = matches!(work, Work::Background);
+    with_modules(|Books { ledger, owners, paths }| {
+        let Some(owner) = owners.owner(caller, is_background, &stack)? else { return Ok(None) };
+        let path = paths.of(&work, &stack, owners)?;
+        enter(ledger, Source { path, owner, requested: work.requested() });
+        Ok(Some(()))
+    })?
+}

@@ -1,0 +1,134 @@
+//! The call paths under which the library has allocated.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use laggard_format::event::Mode;
+use laggard_format::sample::MOST_FRAMES;
+use rustc_hash::FxHasher;
+
+use super::context::{Work, local};
+use super::owners::{Miss, Owners};
+use super::pages::{Pages, Table};
+use crate::entry::Frame;
+use crate::modules::UNLOADS;
+use crate::stack::{Frames, Stop, Walk};
+use crate::{clock, recorder};
+
+/// Past so many paths, a call is known only by its function.
+const MOST_PATHS: usize = 1 << 13;
+/// Past so many, the threads' call sites are forgotten.
+const MOST_SITES: usize = 1 << 16;
+
+const BACKGROUND: u32 = 0;
+const ELSEWHERE: u32 = 1;
+
+#[derive(Clone, Copy)]
+pub struct Path {
+    pub function: &'static str,
+    /// Where its frames begin and end in [`Paths::frames`].
+    pub frames: (usize, usize),
+    pub whole: bool,
+    pub ticks: u64,
+}
+
+pub struct Paths {
+    pub list: Pages<Path>,
+    pub frames: Pages<u64>,
+    /// By a hash of function and frames.
+    numbers: Table,
+    /// By a hash of thread and call site, so that a recorded call's stack is walked only once.
+    sites: Table,
+    /// An application's stack may have no room for this.
+    scratch: Box<Frames>,
+}
+
+fn key(value: impl Hash) -> u64 {
+    let mut hasher = FxHasher::default();
+    value.hash(&mut hasher);
+    hasher.finish().max(1)
+}
+
+impl Paths {
+    pub fn new() -> Paths {
+        let (list, frames, numbers, sites) = Default::default();
+        let mut paths = Paths { list, frames, numbers, sites, scratch: Box::new([0; MOST_FRAMES]) };
+        for function in ["[library threads]", "[calls in coroutines]"] {
+            paths.list.push(Path { function, frames: (0, 0), whole: true, ticks: 0 });
+        }
+        paths
+    }
+
+    /// The number of the path that the calling thread works under.
+    pub fn of(
+        &mut self,
+        work: &Work,
+        stack: &Range<u64>,
+        owners: &mut Owners,
+    ) -> Result<u32, Miss> {
+        match *work {
+            Work::Background => Ok(BACKGROUND),
+            Work::Elsewhere => Ok(ELSEWHERE),
+            Work::Scope(frame) => {
+                let known = &local().path;
+                if known.get() == 0 {
+                    known.set(self.walk(frame, stack, owners)? + 1);
+                }
+                Ok(known.get() - 1)
+            }
+            Work::Call(frame, _) if recorder::mode() == Some(Mode::Totals) => {
+                Ok(self.number(frame, 0, true))
+            }
+            Work::Call(frame, thread) => {
+                let site = thread.site_of(frame).map(key);
+                if let Some(known) = site.and_then(|site| self.sites.get(site)) {
+                    return Ok(known as u32);
+                }
+                let number = self.walk(frame, stack, owners)?;
+                if self.sites.len() >= MOST_SITES {
+                    self.sites = Table::default();
+                }
+                site.map(|site| self.sites.insert(site, number.into()));
+                Ok(number)
+            }
+        }
+    }
+
+    /// The number of the path that leads to a call.
+    pub fn walk(
+        &mut self,
+        frame: &Frame,
+        stack: &Range<u64>,
+        owners: &mut Owners,
+    ) -> Result<u32, Miss> {
+        let (mut walk, mut depth, mut end) = (Walk::new(frame.caller(), false, stack), 0, Ok(()));
+        while depth < MOST_FRAMES && end.is_ok() {
+            self.scratch[depth] = walk.address();
+            depth += 1;
+            owners.mark_application(walk.address())?;
+            end = owners.step(&mut walk)?;
+        }
+        Ok(self.number(frame, depth, end == Err(Stop::Root)))
+    }
+
+    /// The number of a call's function with the first `depth` frames of the scratch.
+    fn number(&mut self, frame: &Frame, depth: usize, whole: bool) -> u32 {
+        let (function, frames) = (frame.function.name(), &self.scratch[..depth]);
+        let key = key((function.as_ptr(), frames, UNLOADS.load(Relaxed)));
+        if let Some(known) = self.numbers.get(key) {
+            return known as u32;
+        }
+        if depth > 0 && self.list.len() >= MOST_PATHS {
+            return self.number(frame, 0, true);
+        }
+        // Before recording there is no clock, and all modules count as loaded from the start.
+        let ticks = recorder::mode().map_or(0, |_| clock::now().0);
+        let number = self.frames.extend(frames).and_then(|first| {
+            let path = Path { function, frames: (first, first + depth), whole, ticks };
+            let number = self.list.push(path)?;
+            self.numbers.insert(key, number as u64).map(|_| number as u32)
+        });
+        number.unwrap_or(ELSEWHERE)
+    }
+}

@@ -1,0 +1,94 @@
+//! What the kernel says of the library's mappings.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use laggard_format::memory::{Blind, Segment, Stock};
+
+use super::ledger::Mapping;
+use super::owners::{Source, with_modules};
+use super::pages::PAGE;
+use super::{Books, context};
+use crate::entry::Frame;
+
+/// Pages are asked about so many at a time.
+const BATCH: usize = 1 << 12;
+/// The C library maps a page by itself for each semaphore, which is worth no notice.
+const NOTABLE: usize = 1 << 20;
+
+/// The writable shared mappings of the process.
+pub fn shared_mappings() -> Vec<Mapping> {
+    let parse = |line: &str| {
+        let mut fields = line.split(' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        fields.next().filter(|access| access.starts_with("rw") && access.ends_with('s'))?;
+        let ((major, minor), inode) = (fields.nth(1)?.split_once(':')?, fields.next()?);
+        let hex = |digits| usize::from_str_radix(digits, 16).ok();
+        let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
+        let segment = (device, inode.parse().ok()?);
+        Some(Mapping { start: hex(start)?, end: hex(end)?, segment, origin: 0 })
+    };
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    String::from_utf8_lossy(&maps).lines().filter_map(parse).collect()
+}
+
+/// Books the shared mappings that came during `MPI_Init` without the probe's seeing it.
+pub fn adopt_unseen(before: &[Mapping], init: &Frame) {
+    let (mut after, stack) = (shared_mappings(), context::last_scope().1);
+    after.retain(|new| before.iter().all(|old| old.start != new.start));
+    with_modules(|Books { ledger, owners, paths }| {
+        let source = Source { path: paths.walk(init, &stack, owners)?, owner: 0, requested: None };
+        let mut unseen = 0;
+        for new in &after {
+            if ledger.mappings.iter().all(|old| old.end <= new.start || new.end <= old.start)
+                && let Some(origin) = ledger.origin(source, Stock::Shared)
+            {
+                ledger.add_mapping(Mapping { origin, ..*new });
+                unseen += new.end - new.start;
+            }
+        }
+        if unseen >= NOTABLE {
+            ledger.go_blind(Blind::Mappings);
+        }
+        Ok(())
+    });
+}
+
+/// Each batch of a mapping's pages, as its first page and their number.
+fn batches(mapping: &Mapping) -> impl Iterator<Item = (usize, usize)> {
+    let end = mapping.end / PAGE;
+    (mapping.start / PAGE..end).step_by(BATCH).map(move |first| (first, BATCH.min(end - first)))
+}
+
+/// The bytes of these mappings that the process has in memory. It is what `smaps` calls `Rss`, but
+/// reading that would walk all of the application's pages too.
+pub fn resident<'a>(mappings: impl Iterator<Item = &'a Mapping>) -> Option<u64> {
+    const PRESENT: u8 = 0x80;
+    let (file, mut entries) = (File::open("/proc/self/pagemap").ok()?, vec![[0u8; 8]; BATCH]);
+    let mut pages = 0;
+    for (first, count) in mappings.flat_map(batches) {
+        file.read_exact_at(entries[..count].as_flattened_mut(), 8 * first as u64).ok()?;
+        pages += entries[..count].iter().filter(|entry| entry[7] & PRESENT != 0).count();
+    }
+    Some((pages * PAGE) as u64)
+}
+
+/// The segments behind shared mappings.
+pub fn segments<'a>(mappings: impl Iterator<Item = &'a Mapping>) -> Vec<Segment> {
+    let (mut segments, mut flags) = (BTreeMap::<_, Segment>::new(), [0u8; BATCH]);
+    for mapping in mappings {
+        let segment = segments.entry(mapping.segment).or_default();
+        segment.id = mapping.segment;
+        segment.bytes += (mapping.end - mapping.start) as u64;
+        for (first, count) in batches(mapping) {
+            // SAFETY: there is a flag for each page, and addresses that are gone give an error.
+            if unsafe { libc::mincore((first * PAGE) as _, count * PAGE, flags.as_mut_ptr()) } == 0
+            {
+                let pages = flags[..count].iter().filter(|&flag| flag & 1 != 0).count();
+                segment.resident += (pages * PAGE) as u64;
+            }
+        }
+    }
+    segments.into_values().collect()
+}
