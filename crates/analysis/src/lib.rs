@@ -9,6 +9,7 @@ mod clocks;
 mod column;
 mod cut;
 mod delays;
+pub mod detail;
 mod exchange;
 mod findings;
 mod groups;
@@ -33,6 +34,7 @@ use std::num::NonZeroUsize;
 use laggard_model::Run;
 
 pub use cut::{Pair, Side, cut, pair_messages};
+pub use detail::explore;
 pub use hangs::{Hang, find_hang};
 pub use line::{Line, fit_line};
 pub use mpi_memory::{LeakRow, MemoryOrigin, MemoryPoint, MemoryRow, NodeMemoryRow, VariableRow};
@@ -49,7 +51,7 @@ pub use resources::{
 };
 pub use sensitivity::{Observation, Regression, Sensitivity, SensitivityError, regress};
 pub use wait_kind::WaitKind;
-pub use words::{describe_bytes, describe_rate, describe_seconds, describe_share};
+pub use words::{describe_bytes, describe_rate, describe_seconds, describe_share, shorten};
 
 use crate::groups::Groups;
 use crate::partition::{Definitions, Worker};
@@ -74,13 +76,27 @@ impl Default for Options {
 ///
 /// `progress` is called with the steps done and the steps in all.
 pub fn analyse(run: &mut Run, options: &Options, progress: &(dyn Fn(u64, u64) + Sync)) -> Report {
-    if run.processes.is_empty() && !run.resources.is_empty() {
-        return report::without_calls(run);
+    match summarise(run, options, None, progress) {
+        Some(summary) => report::build(run, summary),
+        None => report::without_calls(run),
     }
-    let definitions = Definitions { tree: &run.tree, groups: Groups::new(&run.communicators) };
+}
+
+/// Runs the passes, unless the program has no MPI. With `subjects`, single waits are kept too.
+fn summarise(
+    run: &mut Run,
+    options: &Options,
+    subjects: Option<&[u32]>,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Option<passes::Summary> {
+    if run.processes.is_empty() && !run.resources.is_empty() {
+        return None;
+    }
+    let groups = Groups::new(&run.communicators);
+    let definitions = Definitions { tree: &run.tree, groups, subjects };
     let shares = partition::split(&mut run.processes, options.workers.clamp(1, MOST_WORKERS));
     let summary = exchange::on_threads(shares, |processes, exchange| {
         passes::run(&Worker::new(&definitions, processes, exchange), processes, progress)
     });
-    report::build(run, summary)
+    Some(summary)
 }

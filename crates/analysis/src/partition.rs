@@ -12,6 +12,8 @@ use crate::groups::Groups;
 pub(crate) struct Definitions<'a> {
     pub tree: &'a CallTree,
     pub groups: Groups<'a>,
+    /// If single waits are to be kept: for each path, the one that stands for all blamed alike.
+    pub subjects: Option<&'a [u32]>,
 }
 
 /// A call on any rank, as it is told to other workers.

@@ -72,6 +72,7 @@ pub(crate) fn run<E: Exchange>(
             symptoms: exchange.gather(delays.symptoms),
             unexplained: exchange.gather(vec![delays.unexplained]).iter().sum(),
             critical_path: exchange.gather(delays.critical_path),
+            testimony: delays.testimony,
         },
         messages: exchange.gather(matrix),
         notices,

@@ -1,5 +1,7 @@
 //! Figures as people read them.
 
+use std::borrow::Cow;
+
 /// A duration to three digits, in the unit that suits it: "1.25 s", "340 µs".
 pub fn describe_seconds(seconds: f64) -> String {
     let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
@@ -37,6 +39,16 @@ pub fn describe_rate(bytes_per_second: f64) -> String {
     let value = bits / 1000f64.powf(power);
     let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
     format!("{value:.decimals$} {}bit/s", ["", "k", "M", "G", "T"][power as usize])
+}
+
+/// A text of at most so many characters. What does not fit is cut from its middle.
+pub fn shorten(text: &str, longest: usize) -> Cow<'_, str> {
+    if text.chars().nth(longest).is_none() {
+        return Cow::Borrowed(text);
+    }
+    let end = text.char_indices().nth(longest / 2).map_or(0, |letter| letter.0);
+    let start = text.char_indices().rev().take(longest.saturating_sub(longest / 2 + 1)).last();
+    Cow::Owned(format!("{}…{}", &text[..end], start.map_or("", |letter| &text[letter.0..])))
 }
 
 /// Words of ours as the start of a sentence.

@@ -3,6 +3,7 @@
 mod commands;
 mod demo;
 mod job;
+mod page_file;
 mod variables;
 mod watch;
 

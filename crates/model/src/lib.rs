@@ -4,6 +4,7 @@
 //! each spent on one [`Activity`], and the communication that refers to those segments.
 
 mod communication;
+mod history;
 mod ids;
 mod memory;
 pub mod mpi_memory;

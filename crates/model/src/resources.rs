@@ -10,6 +10,13 @@ pub use laggard_format::resources::{
     unpair,
 };
 
+use crate::history::History;
+use crate::{Nanos, Run};
+
+/// The figures whose course is kept too.
+const CHARTED: [Metric; 4] =
+    [Metric::ProcessCpu, Metric::Resident, Metric::GpuBusy, Metric::GpuMemory];
+
 /// One figure over time. Times are microseconds since the rank's first reading.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Series {
@@ -54,7 +61,10 @@ pub struct Resources {
     /// The same to the last reading of threads.
     pub threads_time: u64,
     start: Option<u64>,
+    /// How long after the rank's first event the first reading was.
+    lead: Nanos,
     series: BTreeMap<(Metric, u64), Series>,
+    histories: BTreeMap<(Metric, u64), History>,
 }
 
 impl Resources {
@@ -92,6 +102,20 @@ impl Resources {
             (series.last, series.changed) = (value, time);
             (series.least, series.peak) = (series.least.min(value), series.peak.max(value));
         }
+        for metric in CHARTED {
+            for (&key, series) in self.series.range((metric, 0)..=(metric, u64::MAX)) {
+                // A load is kept as its integral, so that merged points give its mean.
+                let area = series.area + series.last as f64 * (time - series.changed) as f64;
+                let value = if metric == Metric::GpuBusy { area as u64 } else { series.last };
+                self.histories.entry(key).or_default().add(time, value);
+            }
+        }
+    }
+
+    /// Notes when the rank's first event was, in nanoseconds since 1970.
+    pub(crate) fn set_first_event(&mut self, wall: i64) {
+        let start = (self.start.unwrap_or(0) as i64).saturating_mul(1000);
+        self.lead = self.setup.started.saturating_add(start).saturating_sub(wall).max(0);
     }
 
     /// Whether there is any reading.
@@ -147,5 +171,33 @@ impl Resources {
             .into_iter()
             .find(|&state| Some(state as u64) == code)
             .unwrap_or(Running)
+    }
+}
+
+impl Run {
+    /// The course of [`Metric::ProcessCpu`], `Resident`, `GpuBusy` or `GpuMemory` among one rank's
+    /// resources, as at most 128 times on the run's clock, each with a value. Since the time before,
+    /// memory is the peak, a GPU's load the mean, and CPU time the mean number of busy CPUs.
+    pub fn history<'a>(
+        &self,
+        own: &'a Resources,
+        metric: Metric,
+        subject: u32,
+    ) -> impl Iterator<Item = (Nanos, f64)> + use<'a> {
+        let process = self.processes.binary_search_by_key(&own.rank, |process| process.rank.0);
+        let threads = process.iter().flat_map(|&at| &self.processes[at].threads);
+        let first_event = threads.filter_map(|thread| thread.times.first()).min();
+        let start = first_event.map_or(0, |time| time.saturating_add(own.lead));
+        let points = own.histories.get(&(metric, subject.into())).map_or(&[][..], |h| &h.points);
+        let is_rate = matches!(metric, Metric::ProcessCpu | Metric::GpuBusy);
+        points.iter().enumerate().filter_map(move |(at, &(time, value))| {
+            let rate = || {
+                let (before, after) = (points[at.max(1) - 1], points.get(at.max(1))?);
+                let length = after.0 - before.0;
+                (length > 0).then(|| after.1.saturating_sub(before.1) as f64 / length as f64)
+            };
+            let time = start.saturating_add((time as f64 * 1e3) as Nanos);
+            Some((time, if is_rate { rate()? } else { value as f64 }))
+        })
     }
 }

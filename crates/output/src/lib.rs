@@ -1,6 +1,7 @@
 //! Renders a [`Report`] for people and for scripts.
 
 mod mpi_memory;
+mod page;
 mod placement;
 mod prediction;
 mod sanitise;
@@ -12,6 +13,7 @@ use laggard_analysis::Report;
 use serde::Serialize;
 
 pub use mpi_memory::write_mpi_memory;
+pub use page::{PAGE_START, write_page};
 pub use placement::write_placement;
 pub use prediction::{write_prediction, write_sensitivity};
 pub use sanitise::sanitise;

@@ -66,6 +66,13 @@ fn figure(number: Option<u32>) -> String {
     number.map_or("-".into(), |number| number.to_string())
 }
 
+/// The share of the time in which a CPU had work.
+pub(crate) fn busy(cpu: &CpuRow) -> Option<f64> {
+    let total: f64 = cpu.seconds.values().sum();
+    let idle: f64 = ["idle", "iowait"].iter().filter_map(|state| cpu.seconds.get(state)).sum();
+    (total > 0.0).then(|| 1.0 - idle / total)
+}
+
 fn write_cpu(report: &Report, cpu: &CpuRow, out: &mut impl Write) -> io::Result<()> {
     let describe = |key: &(u32, u32)| {
         let found = report.threads.binary_search_by_key(key, |thread| (thread.rank, thread.tid));
@@ -77,9 +84,7 @@ fn write_cpu(report: &Report, cpu: &CpuRow, out: &mut impl Write) -> io::Result<
         Some(format!("rank {} {} ({}{range})", thread.rank, sanitise(&thread.name), thread.tid))
     };
     let threads: Vec<String> = cpu.threads.iter().filter_map(describe).collect();
-    let total: f64 = cpu.seconds.values().sum();
-    let idle: f64 = ["idle", "iowait"].iter().filter_map(|state| cpu.seconds.get(state)).sum();
-    let busy = if total > 0.0 { describe_share(1.0 - idle / total) } else { "-".into() };
+    let busy = busy(cpu).map_or("-".into(), describe_share);
     let (place, threads) = (cpu.place, threads.join(", "));
     let (socket, numa) = (figure(place.socket), figure(place.numa));
     let line =

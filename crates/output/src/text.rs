@@ -18,7 +18,7 @@ const MOST_FRAMES: usize = 6;
 /// A C++ name can be pages long. The JSON report has it whole.
 const LONGEST_WORD: usize = 120;
 const LONGEST_PARAGRAPH: usize = 900;
-const OFFSETS: &str = "A name with +0x is an offset in a binary that has no symbols. Use one that is \
+pub(crate) const OFFSETS: &str = "A name with +0x is an offset in a binary that has no symbols. Use one that is \
                        not stripped, or give its debug files with --debug-dir.";
 
 /// Writes how efficient the run was, what it lost, why, and what to try.
@@ -77,14 +77,26 @@ fn compose(report: &Report, in_full: usize) -> String {
     page.0
 }
 
-fn has_no_mpi(report: &Report) -> bool {
+pub(crate) fn has_no_mpi(report: &Report) -> bool {
     report.run.mpi_library.is_none() && !report.nodes.is_empty()
+}
+
+/// The program's name without its folders.
+pub(crate) fn program(report: &Report) -> &str {
+    report.run.program.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("The job")
+}
+
+/// A finding's first sentence, and the rest.
+pub(crate) fn split_headline(message: &str) -> (&str, Option<&str>) {
+    match message.find(". ") {
+        Some(end) => (&message[..=end], Some(&message[end + 2..])),
+        None => (message, None),
+    }
 }
 
 fn title(report: &Report) -> String {
     let run = &report.run;
-    let program =
-        run.program.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("The job");
+    let program = program(report);
     let ranks = if run.ranks == 1 { "rank" } else { "ranks" };
     let library = run.mpi_library.as_ref().map_or(String::new(), |name| format!(" ({name})"));
     let mut title = format!(
@@ -178,10 +190,7 @@ impl Page {
 
     pub fn finding(&mut self, finding: &Finding, label: &str, in_full: bool) {
         let indent = " ".repeat(label.len());
-        let (headline, detail) = match finding.message.find(". ") {
-            Some(end) => (&finding.message[..=end], Some(&finding.message[end + 2..])),
-            None => (&finding.message[..], None),
-        };
+        let (headline, detail) = split_headline(&finding.message);
         self.paragraph(label, headline);
         if !in_full {
             return;

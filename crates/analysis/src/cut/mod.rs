@@ -35,7 +35,8 @@ pub struct Pair {
 
 /// Asks a question of the whole run as one partition.
 fn matched<R: Send>(run: &Run, ask: impl Fn(&Partition<Threads>, &Matching) -> R + Sync) -> R {
-    let definitions = Definitions { tree: &run.tree, groups: Groups::new(&run.communicators) };
+    let groups = Groups::new(&run.communicators);
+    let definitions = Definitions { tree: &run.tree, groups, subjects: None };
     on_threads(vec![()], |(), exchange| {
         let worker = Worker::new(&definitions, &run.processes, exchange);
         let partition = worker.partition(&run.processes);

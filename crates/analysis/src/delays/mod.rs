@@ -11,6 +11,7 @@ mod graph;
 mod intervals;
 mod ledger;
 mod spread;
+mod witness;
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::Nanos;
@@ -22,6 +23,8 @@ use self::compare::{Comparison, Delay, Kept};
 use self::ledger::Ledger;
 pub(crate) use self::ledger::{Cost, Symptom};
 use self::spread::Spread;
+use self::witness::Witness;
+pub(crate) use self::witness::{Testimony, Traced};
 use crate::exchange::{Exchange, alongside, concatenate};
 use crate::partition::Partition;
 use crate::profile::Interval;
@@ -57,6 +60,8 @@ pub(crate) struct Delays {
     pub symptoms: Vec<Symptom>,
     pub unexplained: f64,
     pub critical_path: Vec<PathTime>,
+    /// Empty unless it was asked for.
+    pub testimony: Testimony,
 }
 
 /// A wait's hold on the waits before its cause, which are in this partition.
@@ -91,6 +96,7 @@ pub(crate) fn trace<E: Exchange>(
 ) -> Delays {
     let (causes, firsts) = tell_causes(partition, waits);
     let (before_waits, before_causes) = intervals::find(partition, waits, meetings, &causes);
+    let mut witness = Witness::new(partition, waits, (&causes, &firsts));
     let finish = critical_path::finish(partition, waits);
     let numbers = Numbers::new(partition, waits, (&causes, &before_causes), finish);
     let (causes, before_causes, numbers) = (&causes[..], &before_causes[..], &numbers);
@@ -104,6 +110,9 @@ pub(crate) fn trace<E: Exchange>(
         let (cause, interval) = (&causes[at], &before_causes[at]);
         let Interval { first_wait, end_wait, .. } = *interval;
         let earlier = earlier.within(interval);
+        if let Some(witness) = &mut witness {
+            witness.note((at, cause), interval, earlier, entries);
+        }
         let whole = entries.iter().fold(earlier, |sum, entry| sum.saturating_add(entry.time));
         let scale = ledger.charge_short_term(partition.rank(cause.thread).0, cause, whole, entries);
         if first_wait < end_wait {
@@ -153,8 +162,9 @@ pub(crate) fn trace<E: Exchange>(
     });
     waiting.extend(indirect.into_rows());
     let (costs, symptoms, unexplained) = ledger.close();
+    let testimony = witness.map(|witness| witness.testify(waits, finish)).unwrap_or_default();
     step();
-    Delays { waiting, costs, symptoms, unexplained: unexplained + lost, critical_path }
+    Delays { waiting, costs, symptoms, unexplained: unexplained + lost, critical_path, testimony }
 }
 
 /// Tells the worker of each wait's cause about it. Returns the waits that this partition caused,

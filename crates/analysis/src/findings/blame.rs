@@ -4,7 +4,7 @@ use laggard_model::{CallTree, PathId, RegionKind};
 
 /// How time was spent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Manner {
+pub(crate) enum Manner {
     Computing,
     Io,
     Sleeping,
@@ -38,7 +38,7 @@ impl Manner {
 
 /// Who answers for the time in a path.
 #[derive(Clone, Copy)]
-pub(super) struct Blame {
+pub(crate) struct Blame {
     /// The path itself, or the nearest above it that is no helper of the runtime.
     pub owner: PathId,
     pub manner: Manner,
@@ -164,7 +164,7 @@ fn is_helper(name: &str) -> bool {
 }
 
 /// The blame for every path, by its id.
-pub(super) fn assign(tree: &CallTree) -> Vec<Blame> {
+pub(crate) fn assign(tree: &CallTree) -> Vec<Blame> {
     // For each path: the nearest application function, and what the helpers below that one suggest.
     let mut callers: Vec<(Option<PathId>, Option<Manner>)> = Vec::new();
     let mut blames: Vec<Blame> = Vec::new();

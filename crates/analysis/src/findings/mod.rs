@@ -7,6 +7,7 @@ mod overall;
 
 use laggard_model::{CallTree, PathId, RegionKind, Run};
 
+pub(crate) use self::blame::{Blame, Manner, assign as assign_blame};
 use self::causes::{Causes, ranked};
 use crate::passes::Summary;
 use crate::predict::Savings;

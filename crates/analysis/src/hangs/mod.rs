@@ -4,6 +4,7 @@
 //! little is known, is taken to go on; what then still cannot is [stuck](graph): a deadlock.
 
 mod graph;
+mod standstill;
 mod waits;
 mod words;
 
@@ -15,6 +16,8 @@ use laggard_model::{Ending, Nanos, Process, Run, Stall, StopCause};
 use rustc_hash::FxHashMap;
 
 use self::graph::Graph;
+pub(crate) use self::standstill::standstill;
+pub use self::standstill::{Party, Standstill};
 use self::waits::{Ledger, Wait, has_finalized};
 use crate::Finding;
 

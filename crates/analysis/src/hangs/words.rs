@@ -98,6 +98,14 @@ impl<'a> Teller<'a> {
         format!("{} {verb} in {}{what}.", capitalise(&describe_ranks(&ranks)), call(stall))
     }
 
+    /// What a rank waits for first, or else where it is.
+    pub fn about(&self, rank: u32) -> String {
+        match self.waiters.get(&rank).map(|waiter| &waiter.calls[0]) {
+            Some((stall, waits)) => self.describe(Step { rank, stall, wait: &waits[0] }),
+            None => self.whereabouts(rank),
+        }
+    }
+
     /// The ranks that are in the same collective, or else this one alone.
     fn company(&self, rank: u32, wait: &Wait) -> Vec<u32> {
         if !matches!(wait.need, Need::Collective { .. }) {

@@ -71,7 +71,8 @@ impl<'a> Replay<'a> {
         if run.processes.is_empty() {
             return Err(PredictError::NoCalls);
         }
-        let definitions = Definitions { tree: &run.tree, groups: Groups::new(&run.communicators) };
+        let groups = Groups::new(&run.communicators);
+        let definitions = Definitions { tree: &run.tree, groups, subjects: None };
         let shares = partition::split(&mut run.processes, workers);
         let (matches, span, found) = exchange::on_threads(shares, |processes, exchange| {
             let worker = Worker::new(&definitions, processes, exchange);

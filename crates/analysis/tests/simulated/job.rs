@@ -281,6 +281,7 @@ pub fn check(run: &Run) -> Report {
         "{costs} + {} is not {waiting}",
         report.unexplained_seconds
     );
+    crate::detail::check_detail(run, &report);
     report
 }
 

@@ -1,6 +1,7 @@
 //! The analysis of simulated jobs, whose answers are known.
 
 mod clocks;
+mod detail;
 mod findings;
 mod job;
 mod naive;

@@ -7,14 +7,15 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Result, bail};
 use laggard_format::folder::{REASON_FILE, plain_files, rank_files};
 use laggard_host::Launch;
-use laggard_model::RecordingOptions;
+use laggard_model::{Part, RecordingOptions};
 
 use super::{input, report};
 use crate::job::escort::{Escorted, Finish};
 use crate::job::{Recording, folder, launchers, outside, program, supervise};
+use crate::page_file::PageFile;
 use crate::say;
 
-/// Record a whole job, then print the report on standard error
+/// Record a whole job, then print the report on standard error and write its page
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  laggard run -- mpirun -n 4 ./app input.dat")]
 pub struct Run {
@@ -124,8 +125,22 @@ impl Run {
             // That has just been said.
             run.notices.retain(|notice| notice.code != "no_mpi");
             eprintln!();
-            report::print(run, report::Form::Text, std::io::stderr())?;
+            let (form, out) = (report::Form::Text, std::io::stderr());
+            let page = match PageFile::within(folder) {
+                Ok(page) => {
+                    report::print_with_page(run, form, out, &page, &Part::default()).map(|()| page)
+                }
+                Err(obstacle) => report::print(run, form, out).and(Err(obstacle)),
+            };
             eprintln!();
+            match page {
+                Ok(page) => {
+                    let (folder, page) = (folder.display(), page.name.display());
+                    say(format_args!("the recording is in {folder}, and its page is {page}"));
+                    return Ok(());
+                }
+                Err(error) => say(format_args!("{error:#}")),
+            }
         }
         if !self.no_report || self.recording.output.is_none() {
             say(format_args!("the recording is in {}", folder.display()));

@@ -11,6 +11,7 @@ use laggard_format::folder::{
 use laggard_host::Launch;
 
 use super::program;
+use crate::page_file::{PAGE_FILE, is_page};
 
 /// Keeps only what needs no quoting in a shell.
 fn plain(text: &str) -> String {
@@ -86,7 +87,8 @@ fn clear(folder: &Path, files: Vec<PathBuf>, overwrite: bool) -> Result<()> {
             folder.display()
         );
     }
-    files.iter().chain([&folder.join(NAMES_FILE)]).try_for_each(|file| remove(file))
+    let page = Some(folder.join(PAGE_FILE)).filter(|page| is_page(page));
+    files.iter().chain([&folder.join(NAMES_FILE)]).chain(&page).try_for_each(|file| remove(file))
 }
 
 fn remove(file: &Path) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The command line on real MPI jobs. The programs that they run are in `tests/programs`.
 
 mod abi;
+mod browser;
 mod causes;
 mod counts;
 mod endings;
@@ -14,6 +15,7 @@ mod machines;
 mod memory;
 mod memory_harm;
 mod names;
+mod page;
 mod report;
 mod resources;
 mod testbed;

@@ -71,6 +71,9 @@ pub(super) fn unify(ranks: &mut [Replayed]) {
         let offset = scale.first.wall.saturating_sub(origin).min(32 * LONGEST);
         let convert = |time: &mut Nanos| *time = offset + scale.nanos(*time + lead);
         let process = &mut rank.process;
+        let first = process.threads.iter().filter_map(|thread| thread.times.first()).min();
+        let first = rank.scale.nanos(first.copied().unwrap_or(0));
+        rank.resources.set_first_event(rank.scale.first.wall.saturating_add(first));
         process.clock = Clock { id, unaligned: clocks.len() > 1 };
         process.threads.iter_mut().flat_map(|thread| &mut thread.times).for_each(convert);
         process.calls.iter_mut().for_each(|total| total.time = scale.nanos(total.time));

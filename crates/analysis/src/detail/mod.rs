@@ -1,0 +1,143 @@
+//! What a picture of a run needs beyond its [`Report`], at a size that does not grow with the run.
+//!
+//! Ranks are [grouped](RankGroup), small call paths folded, time cut into cells and short waits
+//! left out, each only past a limit, and each with a note that says so.
+
+mod accounts;
+mod chains;
+mod charts;
+mod groups;
+mod lanes;
+mod latency;
+mod places;
+mod profile;
+mod state;
+mod tables;
+mod timeline;
+mod waits;
+
+use laggard_model::{EmptyPart, Part, Run};
+use serde::Serialize;
+
+use self::accounts::Accounts;
+pub use self::charts::{Chart, Line, Unit};
+use self::groups::Grouping;
+pub use self::groups::RankGroup;
+pub use self::lanes::{Content, Lane};
+pub use self::latency::Latency;
+pub use self::places::Place;
+use self::places::{Places, Subjects};
+pub use self::profile::{Measure, Profile};
+pub use self::state::State;
+pub use self::tables::{CallTotal, Matrix};
+pub use self::timeline::Timeline;
+pub use self::waits::{KeptWait, LateSide};
+use crate::delays::Testimony;
+pub use crate::hangs::{Party, Standstill};
+use crate::{Options, Report, hangs, report};
+
+/// A run that has been analysed with every single wait kept.
+pub struct Exploration<'a> {
+    /// The same as [`analyse`](crate::analyse) gives.
+    pub report: Report,
+    run: &'a Run,
+    subjects: Subjects,
+    accounts: Accounts,
+    testimony: Testimony,
+}
+
+/// The run in detail. What a script draws is serialised, and what is only printed is not.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Detail {
+    /// Text from the job. The other fields refer to it by index; 0 is the empty text.
+    pub names: Vec<String>,
+    /// The places in the program that the timeline refers to.
+    pub places: Vec<Place>,
+    /// The ranks, in order.
+    pub groups: Vec<RankGroup>,
+    /// Costs by problem, call path and group.
+    pub profile: Profile,
+    /// The part of the run that was asked for. A program without MPI has none.
+    pub timeline: Option<Timeline>,
+    /// The messages from group to group, if there are any.
+    pub matrix: Option<Matrix>,
+    /// Resources over time.
+    pub charts: Vec<Chart>,
+    /// The slowdown against added latency, after [`Detail::add_latency`].
+    pub latency_chart: Option<Chart>,
+    /// What goes with it.
+    #[serde(skip)]
+    pub latency: Option<Latency>,
+    /// For each group, the seconds in each of [`State::ALL`], summed over its threads.
+    #[serde(skip)]
+    pub split: Vec<[f64; State::ALL.len()]>,
+    /// The MPI functions, the costliest first.
+    #[serde(skip)]
+    pub calls: Vec<CallTotal>,
+    /// The nodes to draw, as indices into the report's.
+    #[serde(skip)]
+    pub nodes: Vec<usize>,
+    /// Who waits for whom, if the job hangs.
+    #[serde(skip)]
+    pub standstill: Option<Standstill>,
+    /// What was merged or left out of all views.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+/// As [`analyse`](crate::analyse), and keeps what [`Exploration::detail`] needs. That takes about
+/// 100 bytes more for each wait.
+pub fn explore<'a>(
+    run: &'a mut Run,
+    options: &Options,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Exploration<'a> {
+    let subjects = Subjects::new(&run.tree);
+    let (report, accounts, testimony) =
+        match crate::summarise(run, options, Some(&subjects.of_path), progress) {
+            Some(mut summary) => {
+                let accounts = Accounts::new(run, &subjects, &summary);
+                let testimony = std::mem::take(&mut summary.delays.testimony);
+                (report::build(run, summary), accounts, testimony)
+            }
+            None => (report::without_calls(run), Accounts::default(), Testimony::default()),
+        };
+    Exploration { report, run, subjects, accounts, testimony }
+}
+
+impl Exploration<'_> {
+    /// Frees all else.
+    pub fn into_report(self) -> Report {
+        self.report
+    }
+
+    /// The detail of a part of the run. Its window applies to the timeline, and its ranks to all.
+    pub fn detail(&self, part: &Part) -> Result<Detail, EmptyPart> {
+        let Exploration { report, run, subjects, accounts, .. } = self;
+        let window = part.window(run)?;
+        let grouping = Grouping::new(run, report, part);
+        let mut places = Places::new(&run.tree, subjects);
+        let timeline = (!run.processes.is_empty())
+            .then(|| timeline::draw(self, &grouping, window, &mut places));
+        let profile = profile::fold(&run.tree, accounts, &grouping, &mut places);
+        let is_hung =
+            report.findings.first().is_some_and(|first| matches!(first.kind, "deadlock" | "hang"));
+        Ok(Detail {
+            notes: grouping.note.iter().cloned().chain(places.note()).collect(),
+            timeline,
+            profile,
+            matrix: tables::matrix(report, &grouping),
+            charts: charts::of_resources(run, part),
+            latency_chart: None,
+            latency: None,
+            split: accounts.split(&grouping),
+            calls: tables::calls(report),
+            nodes: tables::nodes(report, part, &grouping),
+            standstill: is_hung.then(|| hangs::standstill(run)),
+            names: places.names,
+            places: places.list,
+            groups: grouping.groups,
+        })
+    }
+}

@@ -1,0 +1,170 @@
+// The page as a user meets it. crates/laggard/tests/jobs/browser.rs makes the pages and runs this.
+import assert from "node:assert/strict";
+import { countOf, fits, onPage, pixelsOf, shows } from "./browser.js";
+
+const selected = (list) => `#${list} [aria-selected=true]`;
+
+onPage("chain", "the first screen has the answer, without a script", async (page) => {
+  await shows(page, "h1", /^67% of the time is lost to waiting, mostly because of extra on rank 0\.$/);
+  await shows(page, ".finding", /371 ms[^]*Try: Spread[^]*cases\.c:15/);
+  await shows(page, "#time", /Waiting for others\s+482 ms\s+67%/);
+  await shows(page, "#efficiency", /33%[^]*50%[^]*67%/);
+  for (const part of [".finding", "#time", "#efficiency"]) {
+    const { y, height } = await page.locator(part).first().boundingBox();
+    assert.ok(y + height <= 800, part);
+  }
+  assert.equal(await page.locator("button:visible").count(), 0);
+}, { javaScriptEnabled: false });
+
+onPage("chain", "a click on a wait shows and highlights its chain", async (page) => {
+  await page.locator("#lanes").press("Escape");
+  await shows(page, "#chain", /No wait is selected/);
+  assert.equal(await countOf(page, "cause"), 0);
+  // Rank 3 has the lowest lane, and begins by waiting for rank 2.
+  const rows = await pixelsOf(page, "waiting");
+  const y = rows.findLastIndex((row) => row.length > 50) - 10;
+  await page.locator("#lanes").click({ position: { x: rows[y][10], y } });
+  await shows(page, "#chain h3", /^Rank 3 waited .* The root cause is extra on rank 0\.$/);
+  assert.deepEqual(await page.locator("#chain li strong").allInnerTexts(), ["Rank 3 ", "Rank 2 ", "Rank 1 ", "Rank 0 "]);
+  await shows(page, "#chain .root", /more than rank 1 in extra[^]*cases\.c:15/);
+  const cause = await pixelsOf(page, "cause");
+  assert.ok(cause[35].length > 50, "the delay is painted on the first lane");
+  assert.ok(cause.slice(35, y - 30).every((row) => row.length > 0), "and joined to the last");
+});
+
+onPage("chain", "the timeline obeys the pointer and the keys", async (page) => {
+  const lanes = page.locator("#lanes");
+  const range = () => page.locator("#range").innerText();
+  await lanes.press("0");
+  const whole = await range();
+  const seen = new Set([whole]);
+  const changes = async () => assert.ok(seen.size < seen.add(await range()).size, await range());
+  for (const key of ["+", "ArrowRight", "Enter"]) await lanes.press(key).then(changes);
+  await page.getByRole("button", { name: "Zoom all out" }).click();
+  assert.equal(await range(), whole);
+
+  const { x, y } = await lanes.boundingBox();
+  await page.mouse.move(x + 300, y + 50);
+  await shows(page, "#tooltip", /^rank 0 at/);
+  await page.mouse.down();
+  await page.mouse.move(x + 500, y + 50);
+  await page.mouse.up().then(changes);
+
+  for (const key of ["0", "Escape", "ArrowDown", "ArrowDown"]) await lanes.press(key);
+  const before = await page.locator("#chain").innerText();
+  await lanes.press("n");
+  assert.notEqual(await page.locator("#chain").innerText(), before);
+  await lanes.press("Escape");
+  const critical = await countOf(page, "ink");
+  await page.getByLabel("Critical path").first().uncheck();
+  assert.ok(critical > (await countOf(page, "ink")) + 1000);
+});
+
+onPage("chain", "problem, call path, rank and flame graph are linked", async (page) => {
+  await shows(page, selected("problems"), /Delay cost/);
+  await shows(page, selected("paths"), /extra\s+371 ms/);
+  await shows(page, "#ranks", /rank 0\s+371 ms/);
+  await page.locator("#problems").getByText("Late sender").click();
+  await shows(page, selected("paths"), /MPI_Recv/);
+  await shows(page, "#ranks", /^all ranks.*\s+\S+ ms\s+rank 3[^]*rank 0\s+0 s/);
+  await page.locator("#ranks").press("End");
+  await shows(page, selected("problems"), /Late sender\s+0 s/);
+  await page.locator("#ranks").press("Home");
+  await page.locator("#paths").press("ArrowLeft");
+  await shows(page, "#frame", /^chain/);
+
+  const frame = (name) => page.locator("#frames").getByText(name, { exact: true });
+  await page.getByRole("radio", { name: "Waiting" }).check();
+  assert.deepEqual([await frame("extra").count(), await frame("MPI_Recv").count()], [0, 1]);
+  await page.getByRole("radio", { name: "Delay cost" }).check();
+  await frame("extra").click();
+  await shows(page, "#frame", /^extra.* Delay cost: 371 ms/);
+  await shows(page, selected("paths"), /extra/);
+  await page.locator("#frames").press("Enter");
+  assert.equal(await frame("chain").count(), 0);
+});
+
+onPage("chain", "the matrix and the latency curve are read by keys", async (page) => {
+  await page.getByRole("application", { name: "Slowdown" }).press("End");
+  await shows(page, "#curve .legend", /slower by\s*[1-9]\d+%\s+At [\d.]+ ms added to every message/);
+  await shows(page, "#curve table", /1\.0%\s+[\d.]+ [µm]s/);
+  await shows(page, "#pair", /^From rank 0 to rank 1: [1-9]/);
+  await page.locator("#pairs").press("ArrowDown");
+  await shows(page, "#pair", /^From rank 1 to rank 1: 0 messages/);
+});
+
+onPage("demo", "a recording is dark or light, narrow, and reached by Tab", async (page) => {
+  const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+  assert.equal(await background(), "rgb(18, 22, 28)");
+  await page.getByRole("button", { name: "Light" }).click();
+  assert.equal(await background(), "rgb(244, 245, 247)");
+  assert.ok(await fits(page));
+  const stops = [];
+  for (let stop = 0; stop < 30; stop++) {
+    await page.keyboard.press("Tab");
+    stops.push(await page.evaluate(() => document.activeElement.id));
+  }
+  for (const id of ["lanes", "problems", "paths", "ranks", "frames"]) assert.ok(stops.includes(id), id);
+  await page.getByRole("button", { name: "Show it in the timeline" }).first().click();
+  assert.equal(await page.locator("#root-cause").innerText(), await page.locator("h1 code").innerText());
+  assert.ok((await countOf(page, "cause")) > 500, "the canvas has changed its colours too");
+}, { colorScheme: "dark", viewport: { width: 380, height: 700 } });
+
+onPage("many", "merged ranks are declared, and the culprit is apart", async (page) => {
+  await shows(page, "#timeline", /The 300 ranks are merged[^]*--from \S+s --to \S+s/);
+  await shows(page, "#chain h3", /refine on rank 170/);
+  await shows(page, "#ranks li:nth-child(2)", /◆ rank 170/);
+});
+
+onPage("part", "a part is in full detail", async (page) => {
+  assert.equal(await page.locator(".aggregated:visible").count(), 0);
+  await shows(page, "#range", /^200 µs to 900 µs$/);
+  assert.equal(await page.locator("#ranks li").count(), 8);
+});
+
+onPage("deadlock", "the cycle is drawn", async (page) => {
+  await shows(page, "h1", /^Deadlock: ranks 0-1 have waited/);
+  await shows(page, "#standstill", /Rank 1 waits in MPI_Recv in cycle \(hangs\.c:\d+\) for a message from rank 0/);
+  assert.equal(await page.locator("#standstill .arrow").count(), 2);
+  await shows(page, "#time", /never returned.*\s(9\d|100)%/);
+  assert.ok((await countOf(page, "stuck")) > 10_000);
+});
+
+onPage("crashed", "the end is the verdict", async (page) => {
+  await shows(page, "h1", /^The job did not run to its end: rank 1 got signal 11/);
+});
+
+onPage("killed", "the ranks' last places and the notice are in view", async (page) => {
+  await shows(page, ".job", /incomplete/);
+  await shows(page, "#stopped", /inside MPI_Recv[^]*is_killed/);
+  assert.ok((await page.locator(".notice").first().boundingBox()).y < 400);
+});
+
+onPage("single", "one rank has nobody to wait for", async (page) => {
+  await shows(page, ".job", /1 rank\b/);
+  await shows(page, "#chain", /no completed wait/);
+  await page.locator("#lanes").press("n");
+  await shows(page, "#calls", /MPI_Send\s+100\s/);
+  await page.getByRole("application", { name: "Resident memory" }).press("End");
+  await shows(page, ".chart:has-text('Resident memory') .legend", /rank 0\s*[\d.]+ MiB/);
+  await shows(page, "#placement", /Rank 0 may use CPU/);
+});
+
+onPage("plain", "a program without MPI has only its resources", async (page) => {
+  await shows(page, "#usage", /Peak memory\s+[\d.]+ [KM]iB/);
+  assert.deepEqual(await page.locator("nav a").allInnerTexts(), ["Resources", "Placement"]);
+});
+
+onPage("hostile", "names stay text", async (page) => {
+  const literal = /<\/script><!--<script>"'><img src=x onerror=alert\(1\)>&amp;\\\\u\{202e/;
+  await page.locator("#frames div").last().hover();
+  for (const part of [".job", "h1", ".notice", "[data-kind=novel]", "#chain", "#paths", "#tooltip", "#calls", "#placement"]) {
+    await shows(page, part, literal);
+  }
+  await page.getByRole("application", { name: "GPU busy" }).press("End");
+  await shows(page, ".chart", /mean\s*40%[^]*\(most\)\s*80%[^]*all 8 GPUs/);
+  assert.deepEqual([await page.locator("img").count(), await page.locator("script").count()], [0, 2]);
+  const markup = await page.content();
+  assert.ok(!markup.includes("\u202e") && !markup.includes("\u001b") && markup.length < 300_000);
+  assert.ok(await fits(page));
+});

@@ -1,0 +1,85 @@
+//! The map of which rank sat on which core.
+
+use laggard_analysis::{CpuRow, GpuRow, NodeRow, describe_bytes, describe_cpus, describe_share};
+use maud::{Markup, html};
+
+use super::text::{name, percent, plural};
+
+const MOST_CPUS: usize = 2048;
+const MOST_GPUS: usize = 16;
+const MOST_NAMED_RANKS: usize = 8;
+
+pub(super) fn node(node: &NodeRow) -> Markup {
+    let mut cpus: Vec<&CpuRow> = node.cpus.iter().take(MOST_CPUS).collect();
+    cpus.sort_by_key(|row| (row.place.socket, row.place.numa, row.place.core, row.place.cpu));
+    let domain = |row: &CpuRow| (row.place.socket, row.place.numa);
+    html! {
+        article .node .card {
+            h3 { (name(&node.host)) }
+            p .aside {
+                (plural(node.ranks.len() as u64, "rank")) " · " (plural(node.cpus.len() as u64, "CPU"))
+                @if let Some(bytes) = node.memory_bytes { " · " (describe_bytes(bytes)) }
+            }
+            @for cpus in cpus.chunk_by(|a, b| domain(a) == domain(b)) {
+                h4 {
+                    @if let Some(socket) = cpus[0].place.socket { span { "socket " (socket) } }
+                    @if let Some(numa) = cpus[0].place.numa { span { "NUMA " (numa) } }
+                }
+                div .cores {
+                    @for core in cpus.chunk_by(|a, b| a.place.core == b.place.core) {
+                        div .core { @for row in core { (cpu(row)) } }
+                    }
+                }
+            }
+            @for row in node.gpus.iter().take(MOST_GPUS) { (gpu(row)) }
+            @if node.ranks.len() <= MOST_NAMED_RANKS {
+                @for rank in node.ranks.iter().filter(|rank| !rank.cpus.is_empty()) {
+                    p .aside {
+                        "Rank " (rank.rank) " may use " (describe_cpus(&rank.cpus)) " and has "
+                        (plural(rank.busy_threads as u64, "busy thread")) "."
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn cpu(row: &CpuRow) -> Markup {
+    let mut ranks: Vec<u32> = row.threads.iter().map(|thread| thread.0).collect();
+    ranks.dedup();
+    let busy = crate::placement::busy(row);
+    let title = format!(
+        "CPU {}: {}, busy {}",
+        row.place.cpu,
+        plural(row.threads.len() as u64, "thread"),
+        busy.map_or("-".to_owned(), describe_share)
+    );
+    html! {
+        div .cpu .used[!ranks.is_empty()] .shared[row.threads.len() > 1] title=(title)
+            style={ "--busy:" (percent(busy.unwrap_or(0.0))) } {
+            small { (row.place.cpu) }
+            (few(&ranks))
+            @if ranks.len() == 1 && row.threads.len() > 1 { "×" (row.threads.len()) }
+        }
+    }
+}
+
+fn few(ranks: &[u32]) -> String {
+    let named: Vec<String> = ranks.iter().take(4).map(|rank| format!("r{rank}")).collect();
+    named.join(" ") + if ranks.len() > named.len() { " …" } else { "" }
+}
+
+fn gpu(row: &GpuRow) -> Markup {
+    html! {
+        p .device {
+            span .cpu .used[!row.ranks.is_empty()] style={ "--busy:" (percent(row.busy.unwrap_or(0.0))) } {
+                small { "GPU " (row.facts.index) } (few(&row.ranks))
+            }
+            span {
+                (name(&row.facts.name))
+                @if let Some(numa) = row.facts.numa { ", NUMA " (numa) }
+                @if let Some(busy) = row.busy { ", busy " (describe_share(busy)) }
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The whole report in one sentence.
+
+use laggard_analysis::{Finding, Report, describe_share};
+use maud::{Markup, html};
+
+use super::text::{marked, name};
+use crate::text::{has_no_mpi, split_headline};
+
+/// Whether the job stood still, which comes before how it ended.
+pub(super) fn is_hung(report: &Report) -> bool {
+    report.findings.first().is_some_and(|first| matches!(first.kind, "deadlock" | "hang"))
+}
+
+/// The verdict, and whether it is the first finding's own headline.
+pub(super) fn verdict(report: &Report) -> (Markup, bool) {
+    if let Some(first) = report.stopped.first().filter(|_| !is_hung(report)) {
+        let how = first.message.replacen("Rank", "rank", 1);
+        return (marked(&format!("The job did not run to its end: {how}"), None), false);
+    }
+    let Some(first) = report.findings.first() else {
+        let sentence = match () {
+            () if has_no_mpi(report) => {
+                "The program made no MPI call, and no problem shows in its use of the machine."
+            }
+            () if !report.run.complete => {
+                "No cause of waiting stands out, but the input is incomplete."
+            }
+            () => "Too little was recorded to say what slows the job.",
+        };
+        return (html! { (sentence) }, false);
+    };
+    match of_delay(report, first).or_else(|| of_communication(report, first)) {
+        Some(sentence) => (sentence, false),
+        None => (marked(split_headline(&first.message).0, first.function.as_deref()), true),
+    }
+}
+
+/// Where messages went unmatched, the finding's own sentence has the doubt that is due.
+fn of_communication(report: &Report, finding: &Finding) -> Option<Markup> {
+    let is_certain = finding.kind == "mpi_time" && finding.message.contains("communication itself");
+    let share = describe_share(finding.seconds / report.efficiency.total_seconds);
+    is_certain.then(|| {
+        html! { em { (share) " of the time goes to communication itself" } ", not to waiting for a late rank." }
+    })
+}
+
+fn of_delay(report: &Report, finding: &Finding) -> Option<Markup> {
+    let function = finding.function.as_deref().filter(|_| finding.kind == "delay")?;
+    let (waiting, total) = (report.efficiency.waiting_seconds, report.efficiency.total_seconds);
+    let link = match finding.seconds > 0.5 * waiting {
+        true => ", mostly because of ",
+        false => "; the largest cause is ",
+    };
+    let ranks = match finding.ranks[..] {
+        [rank] => format!("rank {rank}"),
+        [first, second] => format!("ranks {first} and {second}"),
+        ref ranks => super::text::plural(ranks.len() as u64, "rank"),
+    };
+    Some(html! {
+        em { (describe_share(waiting / total)) " of the time is lost to waiting" }
+        (link) code { (name(function)) } " on " (ranks) "."
+    })
+}
