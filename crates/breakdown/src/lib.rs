@@ -5,11 +5,16 @@
 mod benchmarks;
 mod change;
 mod input;
+mod machine;
+mod measure;
 mod network;
 mod result;
+pub mod stalls;
 
 pub use benchmarks::{read_benchmarks, read_benchmarks_with_latency};
 pub use change::Change;
 pub use input::Error;
+pub use machine::MachineFile;
+pub use measure::Pair;
 pub use network::Network;
 pub use result::{Breakdown, Component, LogGp, Notice, Part, SizeTime, Sum, WhatIf};

@@ -66,6 +66,9 @@ pub struct Sum {
     /// Half the width of the error's 95% confidence interval.
     #[serde(default)]
     pub error_margin: Option<f64>,
+    /// With UCX, the error of the sum of the components' `timed_ns`.
+    #[serde(default)]
+    pub split_error: Option<f64>,
     /// How often each figure was measured.
     #[serde(default)]
     pub rounds: usize,
@@ -89,6 +92,9 @@ pub struct Component {
     pub part: Part,
     /// Its time.
     pub ns: f64,
+    /// Its time by its own timer, before any scaling to the layers' joint time.
+    #[serde(default)]
+    pub timed_ns: Option<f64>,
     /// Its lower and upper quartile over the rounds. Figures from a machine file have none.
     #[serde(default)]
     pub quartiles_ns: Option<[f64; 2]>,
@@ -157,6 +163,16 @@ pub struct Notice {
     /// Whether it is a reason not to trust the figures.
     #[serde(default)]
     pub distrust: bool,
+}
+
+impl Notice {
+    pub(crate) fn new(code: &str, message: impl Into<String>) -> Notice {
+        Notice { code: code.to_owned(), message: message.into(), distrust: false }
+    }
+
+    pub(crate) fn doubt(code: &str, message: impl Into<String>) -> Notice {
+        Notice { distrust: true, ..Notice::new(code, message) }
+    }
 }
 
 impl Sum {

@@ -1,5 +1,6 @@
 //! The `laggard` command.
 
+mod breakdown;
 mod commands;
 mod demo;
 mod job;
@@ -31,6 +32,7 @@ enum Command {
     Watch(commands::watch::Watch),
     Export(commands::export::Export),
     Variables(commands::variables::Variables),
+    Breakdown(commands::breakdown::Breakdown),
     Demo(commands::demo::Demo),
     #[command(hide = true)]
     Escort(job::escort::Escort),
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
         Command::Watch(command) => command.execute(),
         Command::Export(command) => command.execute(),
         Command::Variables(command) => command.execute(),
+        Command::Breakdown(command) => command.execute(),
         Command::Escort(command) => command.execute(),
         Command::Demo(command) => command.execute(),
         Command::DemoRank(command) => command.execute(),

@@ -9,8 +9,8 @@ type Lookup = Box<dyn Fn(&CStr) -> Option<usize>>;
 
 /// `MPI_COMM_WORLD` between `MPI_Init` and `MPI_Finalize`.
 pub struct World {
-    mpi: Mpi,
-    address: Lookup,
+    pub(crate) mpi: Mpi,
+    pub(crate) address: Lookup,
 }
 
 /// Calls a function by its ordinary name, so that a probe sees it.
@@ -36,6 +36,11 @@ impl World {
         let world = World { mpi, address: Box::new(address) };
         call!(world, c"MPI_Init"(0 => usize, 0 => usize))?;
         Ok(world)
+    }
+
+    /// The library's name and version.
+    pub fn version(&self) -> &str {
+        &self.mpi.version
     }
 
     /// This process's rank.

@@ -4,12 +4,14 @@
 //! and the layout of a status. [`Abi`] holds that data, and [`Mpi`] is written once on top of it.
 
 mod abi;
+mod channel;
 mod communicate;
 mod library;
 mod query;
 mod tools;
 
 pub use abi::{Abi, Family, Handle, Status, StatusBuffer};
+pub use channel::{Channel, Requests};
 pub use communicate::World;
 pub use library::{Error, Mpi, load_globally};
 pub use query::Neighbours;

@@ -36,6 +36,14 @@ pub struct Table<'a> {
     shape: (usize, usize),
 }
 
+/// A line without a terminal's colour codes.
+fn uncoloured(line: &str) -> String {
+    let mut parts = line.split("\x1b[");
+    let first = parts.next();
+    let rests = parts.map(|part| part.split_once(char::is_alphabetic).map_or("", |both| both.1));
+    first.into_iter().chain(rests).collect()
+}
+
 /// A line without the rank labels and time stamps that launchers and logs put before it.
 fn unlabelled(mut line: &str) -> &str {
     loop {
@@ -189,8 +197,9 @@ pub fn find<'a>(path: &'a Path, text: &str) -> Result<Vec<Table<'a>>, Error> {
     let mut tables: Vec<Table> = Vec::new();
     let (mut title, mut is_open) = (None, false);
     for (line, whole) in (1..).zip(text.split_inclusive('\n')) {
-        let text = unlabelled(whole);
-        let mut words = text.trim_start_matches(['#', '"']).split([' ', '\t', '\n', ',', ';', '"']);
+        let plain = uncoloured(whole).replace(char::is_whitespace, " ");
+        let text = unlabelled(&plain);
+        let mut words = text.trim_start_matches(['#', '"']).split([' ', ',', ';', '"']);
         let first = words.find(|word| !word.is_empty()).unwrap_or_default();
         let mut rest = words.filter(|word| !word.is_empty());
         if first == "OSU" && text.contains(" Test") {

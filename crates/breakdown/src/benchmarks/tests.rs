@@ -47,6 +47,7 @@ fn a_table_is_read_however_it_was_saved() {
             format!("{line}{}", if line.contains('#') { "" } else { " 500.00 Pass" })
         }),
         each_line(LATENCY, |line| format!(" 0: {line}")),
+        each_line(IMB, |line| format!("\x1b[1;32m{}\x1b[0m", line.replace(' ', "\u{a0}"))),
         each_line(LATENCY, |line| format!("[1,0]<stdout>:{line}")),
         each_line(IMB, |line| format!("2024-05-01 12:00:07 [0] {line}")),
     ] {

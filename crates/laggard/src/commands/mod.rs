@@ -1,5 +1,6 @@
 //! One module for each command, and those for the options that several share.
 
+pub mod breakdown;
 pub mod demo;
 pub mod export;
 mod input;

@@ -15,11 +15,15 @@ use super::report::{load, to_stdout};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   laggard sensitivity laggard-app -o app.sensitivity
-  laggard sensitivity idle-run busy-run busier-run --json")]
+  laggard sensitivity idle-run busy-run busier-run --json
+  laggard sensitivity --counters stalls.csv")]
 pub struct Sensitivity {
     /// Recordings or OTF2 traces of one job
-    #[arg(required = true, value_name = "INPUT")]
+    #[arg(required_unless_present = "counters", value_name = "INPUT")]
     inputs: Vec<PathBuf>,
+    /// Take delivery times from this CSV file of link stall counters, not from the messages
+    #[arg(long, value_name = "FILE")]
+    counters: Vec<PathBuf>,
     /// Also save the result in this file, for `laggard govern`
     #[arg(short, long, visible_alias = "save", value_name = "FILE")]
     output: Option<PathBuf>,
@@ -31,6 +35,10 @@ pub struct Sensitivity {
 impl Sensitivity {
     pub fn execute(self) -> Result<ExitCode> {
         let result = match &self.inputs[..] {
+            inputs if !self.counters.is_empty() => {
+                let run_seconds = |input: &Path| replayed(input, |run| Ok(run.recorded_seconds()));
+                crate::breakdown::counters::sensitivity(&self.counters, inputs, run_seconds)?
+            }
             [input] => replayed(input, |replay| Ok(laggard_analysis::Sensitivity::of(replay)))?,
             inputs => {
                 let observe =

@@ -46,12 +46,17 @@ fn library_of(launcher: &Path) -> Result<PathBuf> {
     let version = version.with_context(|| format!("cannot run {}", launcher.display()))?.stdout;
     let is_open_mpi =
         ["Open MPI", "OpenRTE"].iter().any(|name| String::from_utf8_lossy(&version).contains(name));
+    library_beside(launcher, is_open_mpi)
+}
+
+/// The library of one family in the prefix of one of its programs, or else on the loader's path.
+pub fn library_beside(program: &Path, is_open_mpi: bool) -> Result<PathBuf> {
     let names: &[&str] = if is_open_mpi {
         &["libmpi.so.40"]
     } else {
         &["libmpi.so.12", "libmpich.so.12", "libmpi.so.0"]
     };
-    let real = launcher.canonicalize()?;
+    let real = program.canonicalize()?;
     let prefix = real.ancestors().nth(2).unwrap_or(Path::new("/"));
     let folders =
         ["lib", "lib64", "lib/release", "lib/x86_64-linux-gnu"].map(|folder| prefix.join(folder));

@@ -1,6 +1,7 @@
 //! The command line on real MPI jobs. The programs that they run are in `tests/programs`.
 
 mod abi;
+mod breakdown;
 mod browser;
 mod causes;
 mod counts;

@@ -1,0 +1,210 @@
+//! From the rounds of a measurement to its sum, and to the reasons for doubting that.
+
+use std::ops::Range;
+
+use super::route::Stretch;
+use super::stats::{margin, middle_mean, quartiles};
+use crate::{Component, Notice, Part, Sum};
+
+/// The time of one stretch in each round, where its marks were passed.
+pub struct Series {
+    pub stretch: Stretch,
+    pub ns: Vec<Option<f64>>,
+}
+
+/// Each figure of a round comes from a pass of its own.
+pub struct Rounds {
+    pub observed: Vec<f64>,
+    /// Consecutive, and together the whole way.
+    pub parts: Vec<Series>,
+    /// The stretches of the first part, if that crosses several layers.
+    pub layers: Vec<Series>,
+}
+
+fn known(ns: &[Option<f64>]) -> Vec<f64> {
+    ns.iter().flatten().copied().collect()
+}
+
+/// One component for each name, since a layer is passed on the way in and again on the way out.
+fn components(all: &[Series]) -> Vec<Component> {
+    let mut merged: Vec<Series> = Vec::new();
+    for series in all {
+        let Some(same) = merged.iter_mut().find(|old| old.stretch.name == series.stretch.name)
+        else {
+            merged.push(Series { stretch: series.stretch, ns: series.ns.clone() });
+            continue;
+        };
+        for (sum, ns) in same.ns.iter_mut().zip(&series.ns) {
+            *sum = sum.zip(*ns).map(|(a, b)| a + b);
+        }
+    }
+    let component = |series: &Series| {
+        let Stretch { name, layer, part, .. } = series.stretch;
+        let values = known(&series.ns);
+        let (ns, quartiles_ns) = (middle_mean(&values), Some(quartiles(&values)));
+        Component {
+            name: name.into(),
+            layer: layer.into(),
+            part,
+            ns,
+            timed_ns: Some(ns),
+            quartiles_ns,
+        }
+    };
+    merged.iter().map(component).collect()
+}
+
+impl Rounds {
+    /// The parts, with the layers in place of the first and scaled to its time.
+    fn components(&self) -> Vec<Component> {
+        let (mut parts, mut layers) = (components(&self.parts), components(&self.layers));
+        let total: f64 = layers.iter().map(|layer| layer.ns.max(0.0)).sum();
+        if total > 0.0 {
+            let factor = parts[0].ns / total;
+            for layer in &mut layers {
+                layer.ns = layer.ns.max(0.0) * factor;
+                layer.quartiles_ns = layer.quartiles_ns.map(|both| both.map(|ns| ns * factor));
+            }
+            parts.splice(..1, layers);
+        }
+        parts.sort_by_key(|component| component.part as u8);
+        parts
+    }
+
+    /// The error in a range of the rounds.
+    fn error(&self, range: Range<usize>) -> f64 {
+        let time = |series: &Series| middle_mean(&known(&series.ns[range.clone()]));
+        self.parts.iter().map(time).sum::<f64>() / middle_mean(&self.observed[range.clone()]) - 1.0
+    }
+
+    pub fn sum(&self, notices: &mut Vec<Notice>) -> Sum {
+        let mut components = self.components();
+        let observed_ns = middle_mean(&self.observed);
+        let timed_ns: f64 = components.iter().filter_map(|component| component.timed_ns).sum();
+        let flight = components.iter().position(|c| c.part == Part::Flight && c.ns < 0.0);
+        if let Some([sender, flight]) = flight.and_then(|at| components.get_mut(at - 1..=at)) {
+            let message = format!(
+                "A message arrives {:.0} ns before the {} returns, so that much of the call is not on its way, and there is no flight to show.",
+                -flight.ns, sender.name
+            );
+            notices.push(Notice::new("overlap", message));
+            sender.ns += flight.ns;
+            sender.quartiles_ns = sender.quartiles_ns.map(|both| both.map(|ns| ns + flight.ns));
+        }
+        for component in &mut components {
+            component.ns = component.ns.max(0.0);
+            component.quartiles_ns = component.quartiles_ns.map(|both| both.map(|ns| ns.max(0.0)));
+        }
+        // Neighbouring rounds are alike, so the margin comes from long batches of them.
+        let (rounds, batches) = (self.observed.len(), (self.observed.len() / 3).min(10));
+        let batch = |index| self.error(index * rounds / batches..(index + 1) * rounds / batches);
+        let mut sum = Sum {
+            observed_ns,
+            quartiles_ns: quartiles(&self.observed),
+            error_margin: margin(&(0..batches).map(batch).collect::<Vec<_>>()),
+            split_error: (!self.layers.is_empty()).then(|| timed_ns / observed_ns - 1.0),
+            rounds,
+            components,
+            ..Sum::default()
+        };
+        sum.add_up();
+        sum
+    }
+}
+
+/// The weightiest reason not to trust a sum.
+pub fn doubt(what: &str, sum: &Sum) -> Option<Notice> {
+    const AGAIN: &str = "Measure again on idle nodes, with each rank bound to a core.";
+    let (error, [low, high]) = (100.0 * sum.error, sum.quartiles_ns);
+    let (code, message) = match sum.error_margin.map(|margin| 100.0 * margin) {
+        None => (
+            "few_rounds",
+            format!(
+                "There was time for only {} of the 6 rounds that the {what} needs. Raise --time-limit.",
+                sum.rounds
+            ),
+        ),
+        Some(margin)
+            if error.abs() > 10.0
+                && margin < 5.0
+                && (0.0..40.0).contains(&(sum.modelled_ns - sum.observed_ns)) =>
+        {
+            (
+                "sum_differs",
+                format!(
+                    "The components of the {what} exceed the observed total by {error:.0}%. That is {:.0} ns, about what a timer disturbs, so they are rough; the total is not affected.",
+                    sum.modelled_ns - sum.observed_ns
+                ),
+            )
+        }
+        Some(_) if error.abs() > 10.0 => (
+            "sum_differs",
+            format!(
+                "The components of the {what} miss the observed total by {error:+.0}%. {AGAIN}"
+            ),
+        ),
+        Some(margin) if margin > 10.0 => {
+            ("noisy", format!("The error of the {what} is known only to ±{margin:.0}%. {AGAIN}"))
+        }
+        Some(_) if high > 1.5 * low => (
+            "noisy",
+            format!(
+                "The {what} changed while it was measured: its quartiles are {low:.0} and {high:.0} ns. {AGAIN}"
+            ),
+        ),
+        Some(_) => return None,
+    };
+    Some(Notice::doubt(code, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::marks::Mark;
+    use super::*;
+
+    fn steady(part: Part, name: &'static str, ns: f64) -> Series {
+        let stretch = Stretch { from: Mark::Send, to: Mark::Sent, part, name, layer: "" };
+        Series { stretch, ns: vec![Some(ns); 30] }
+    }
+
+    /// Parts that add up to 100 ns plus the flight.
+    fn sum(observed: impl Fn(usize) -> f64, flight: f64) -> (Sum, Vec<String>) {
+        let (post, end) = (Part::Post, Part::Completion);
+        let rounds = Rounds {
+            observed: (0..30).map(observed).collect(),
+            parts: vec![
+                steady(post, "", 60.0),
+                steady(Part::Flight, "f", flight),
+                steady(end, "c", 40.0),
+            ],
+            layers: vec![steady(post, "a", 10.0), steady(post, "b", 60.0), steady(post, "a", 10.0)],
+        };
+        let mut notices = Vec::new();
+        let sum = rounds.sum(&mut notices);
+        notices.extend(doubt("latency", &sum));
+        (sum, notices.into_iter().map(|notice| notice.code).collect())
+    }
+
+    fn times(sum: &Sum) -> Vec<f64> {
+        sum.components.iter().map(|component| component.ns).collect()
+    }
+
+    #[test]
+    fn no_component_depends_on_the_observed_total() {
+        let (right, notices) = sum(|round| if round == 7 { 9e6 } else { 200.0 }, 100.0);
+        assert_eq!((times(&right), right.error), (vec![15.0, 45.0, 100.0, 40.0], 0.0));
+        assert!((right.split_error.unwrap() - 0.1).abs() < 1e-9 && notices.is_empty());
+        let (wrong, notices) = sum(|_| 400.0, 100.0);
+        assert_eq!((times(&wrong), wrong.error), (times(&right), -0.5));
+        assert_eq!(notices, ["sum_differs"]);
+    }
+
+    #[test]
+    fn noise_and_overlap_are_named() {
+        assert_eq!(sum(|round| if round < 15 { 120.0 } else { 280.0 }, 100.0).1, ["noisy"]);
+        let (early, notices) = sum(|_| 95.0, -5.0);
+        assert_eq!(times(&early), [15.0, 40.0, 0.0, 40.0]);
+        assert_eq!(notices, ["overlap"]);
+        assert_eq!(doubt("latency", &Sum::default()).unwrap().code, "few_rounds");
+    }
+}

@@ -1,0 +1,215 @@
+//! The runs that a CSV file of stall counters and paths describes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use laggard_units::parse_seconds;
+
+use super::table::{Notation, Table};
+use crate::Error;
+use crate::input::{quoted, read_text};
+
+/// A link that is always stalled would delay a message for ever.
+pub const MOST_STALLED: f64 = 0.99;
+
+#[derive(Default)]
+struct Link {
+    kind: String,
+    /// The sum of Q over its samples.
+    delays: f64,
+    samples: f64,
+}
+
+#[derive(Default)]
+struct Route {
+    messages: Option<f64>,
+    links: BTreeMap<String, Link>,
+}
+
+/// A ping-pong has a delivery time, and any other run is the job's.
+#[derive(Default)]
+pub struct Run {
+    pub name: String,
+    /// Where its first row is.
+    pub place: String,
+    pub delivery_seconds: Option<f64>,
+    pub run_seconds: Option<f64>,
+    pub is_clamped: bool,
+    paths: BTreeMap<String, Route>,
+}
+
+impl Run {
+    /// For each type of link, the sum of Q along a path, as a mean over the run's messages.
+    pub fn load(&self) -> Result<BTreeMap<&str, f64>, Error> {
+        let counts: Vec<_> = self.paths.values().filter_map(|path| path.messages).collect();
+        let total = if counts.is_empty() { self.paths.len() as f64 } else { counts.iter().sum() };
+        if total == 0.0 || (1..self.paths.len()).contains(&counts.len()) {
+            let (place, name) = (&self.place, quoted(&self.name));
+            return Err(Error(format!(
+                "{place}: run {name} has no messages, or no count for some paths; give all paths one, or none"
+            )));
+        }
+        let mut load = BTreeMap::new();
+        for path in self.paths.values() {
+            for link in path.links.values() {
+                let weight = path.messages.unwrap_or(1.0) / total;
+                *load.entry(link.kind.as_str()).or_default() += weight * link.delays / link.samples;
+            }
+        }
+        Ok(load)
+    }
+}
+
+/// A column's place, and the unit in its name.
+type Column<'a> = Option<(usize, &'a str)>;
+
+struct Columns<'a> {
+    run: Column<'a>,
+    path: Column<'a>,
+    link: Column<'a>,
+    kind: Column<'a>,
+    messages: Column<'a>,
+    fraction: Column<'a>,
+    stalled: Column<'a>,
+    total: Column<'a>,
+    delivery: Column<'a>,
+    run_time: Column<'a>,
+}
+
+impl<'a> Columns<'a> {
+    fn find(names: &'a [String]) -> Result<Columns<'a>, String> {
+        let find = |stems: &[&str], is_unit: fn(&str) -> bool| {
+            let unit = |name: &'a String| {
+                let rests = stems.iter().filter_map(|stem| name.strip_prefix(stem));
+                rests.map(|rest| rest.trim_start_matches('_')).find(|unit| is_unit(unit))
+            };
+            let mut found =
+                names.iter().enumerate().filter_map(|(at, name)| Some((at, unit(name)?)));
+            match (found.next(), found.next()) {
+                (_, Some(_)) => Err(format!("two columns give {}; keep one", stems[0])),
+                (first, _) => Ok(first),
+            }
+        };
+        let plain = |name| find(&[name], str::is_empty);
+        let time = |unit: &str| unit.is_empty() || parse_seconds(&format!("1{unit}")).is_ok();
+        let columns = Columns {
+            run: plain("run")?,
+            path: plain("path")?,
+            link: plain("link")?,
+            kind: plain("link_type")?,
+            messages: plain("messages")?,
+            fraction: find(&["stall"], |unit| matches!(unit, "fraction" | "percent"))?,
+            stalled: plain("stalled_cycles")?,
+            total: plain("total_cycles")?,
+            delivery: find(&["delivery_time", "delivery"], time)?,
+            run_time: find(&["run_time", "runtime"], time)?,
+        };
+        match columns.fraction.or(columns.stalled.and(columns.total)) {
+            Some(_) => Ok(columns),
+            None => Err("no column gives the stalls; add stall_fraction, stall_percent, or stalled_cycles with total_cycles".into()),
+        }
+    }
+
+    fn figures(&self) -> [Column<'a>; 6] {
+        [self.fraction, self.stalled, self.total, self.messages, self.delivery, self.run_time]
+    }
+}
+
+/// Empty cells, and what programs write for them, give `None`.
+fn cell<'a>(row: &'a csv::StringRecord, column: Column) -> Option<&'a str> {
+    let is_missing = |cell: &str| {
+        ["", "-", "na", "n/a", "nan", "null"].iter().any(|word| cell.eq_ignore_ascii_case(word))
+    };
+    row.get(column?.0).filter(|cell| !is_missing(cell))
+}
+
+/// A figure of a run or a path may be on one of its rows or on all.
+fn agree(known: &mut Option<f64>, new: Option<f64>, what: &str) -> Result<(), String> {
+    *known = known.or(new);
+    match known.zip(new) {
+        Some((old, new)) if (old - new).abs() > 1e-9 * old => Err(format!(
+            "the {what} differs from that on an earlier row; give each run and path a name of its own"
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn add_row(
+    run: &mut Run,
+    row: &csv::StringRecord,
+    columns: &Columns,
+    notation: Notation,
+) -> Result<(), String> {
+    let number = |column: Column| cell(row, column).map(|cell| notation.number(cell)).transpose();
+    let count = |column: Column| match number(column)? {
+        Some((_, unit)) if !unit.is_empty() => Err(format!("{} follows a count", quoted(unit))),
+        count => Ok(count.map(|count| count.0)),
+    };
+    let seconds = |column: Column| {
+        let Some(((value, own), (_, named))) = number(column)?.zip(column) else { return Ok(None) };
+        let time = parse_seconds(&format!("{value}{}", if own.is_empty() { named } else { own }));
+        time.map(Some)
+            .map_err(|cause| format!("{cause}, or end the column's name in a unit, like _us"))
+    };
+    let is_percent = columns.fraction.is_some_and(|column| column.1 == "percent");
+    let stalled = match (number(columns.fraction)?, count(columns.stalled)?, count(columns.total)?)
+    {
+        (Some((value, "")), ..) if !is_percent => value,
+        (Some((value, "" | "%")), ..) => value / 100.0,
+        (Some((_, unit)), ..) => {
+            return Err(format!("{} is no unit for a share of the time", quoted(unit)));
+        }
+        (None, Some(stalled), Some(total)) if total > 0.0 => stalled / total,
+        _ => {
+            return Err(
+                "the row does not say how long the link was stalled; fill it in or delete it"
+                    .into(),
+            );
+        }
+    };
+    if stalled > 1.0 {
+        return Err(format!(
+            "the link is stalled {:.0}% of the time; name a column of percentages stall_percent, and give counters as increases in one unit",
+            100.0 * stalled
+        ));
+    }
+    agree(&mut run.delivery_seconds, seconds(columns.delivery)?, "delivery time")?;
+    agree(&mut run.run_seconds, seconds(columns.run_time)?, "run time")?;
+    run.is_clamped |= stalled > MOST_STALLED;
+    let name = |column: Column, what: &str| match cell(row, column) {
+        None if column.is_some() => {
+            Err(format!("the row names no {what}; fill it in on every row"))
+        }
+        name => Ok(name.unwrap_or_default().to_owned()),
+    };
+    let path = run.paths.entry(name(columns.path, "path")?).or_default();
+    agree(&mut path.messages, count(columns.messages)?, "number of messages")?;
+    let link = path.links.entry(name(columns.link, "link")?).or_default();
+    link.kind = name(columns.kind, "link type")?.to_lowercase();
+    link.delays += 1.0 / (1.0 - stalled.min(MOST_STALLED));
+    link.samples += 1.0;
+    Ok(())
+}
+
+/// The runs of one file, in the order of their first rows.
+pub fn read(path: &Path) -> Result<Vec<Run>, Error> {
+    let table = Table::read(path, &read_text(path, 256)?, ["run", "link"])?;
+    let columns =
+        Columns::find(&table.names).map_err(|cause| Error::at(path, table.header_line, cause))?;
+    let figures =
+        table.rows.iter().flat_map(|(_, row)| columns.figures().map(|column| cell(row, column)));
+    let notation = Notation::of(figures.flatten());
+    let (mut runs, mut known) = (Vec::new(), HashMap::new());
+    for (line, row) in &table.rows {
+        let refuse = |cause| Error::at(path, *line, cause);
+        let name = cell(row, columns.run)
+            .ok_or_else(|| refuse("the row names no run; fill it in on every row".into()))?;
+        let at = *known.entry(name).or_insert_with(|| {
+            let place = format!("{}, line {line}", path.display());
+            runs.push(Run { name: name.to_owned(), place, ..Run::default() });
+            runs.len() - 1
+        });
+        add_row(&mut runs[at], row, &columns, notation).map_err(refuse)?;
+    }
+    Ok(runs)
+}

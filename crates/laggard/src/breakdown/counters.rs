@@ -1,0 +1,72 @@
+//! A job's delay sensitivity, with delivery times from link stall counters.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use laggard_analysis::{Observation, ReportNotice, Sensitivity, describe_seconds, regress};
+use laggard_breakdown::stalls::{self, Estimate, RunEstimate};
+
+/// Regresses the runs of `inputs`, or with none of those, all that the files give a run time for.
+pub fn sensitivity(
+    files: &[PathBuf],
+    inputs: &[PathBuf],
+    run_seconds: impl Fn(&Path) -> Result<f64>,
+) -> Result<Sensitivity> {
+    let estimate = stalls::estimate(files)?;
+    let mut runs = Vec::new();
+    for input in inputs {
+        runs.push(Observation::new(
+            run_of(input, &estimate)?.delivery_seconds,
+            run_seconds(input)?,
+        ));
+    }
+    for run in estimate.runs.iter().filter(|_| inputs.is_empty()) {
+        let seconds = run.run_seconds.with_context(|| {
+            format!(
+                "run {:?} of the counters has no time; give it a run_time, or a delivery_time if it is a ping-pong, or name the job's recordings",
+                run.name
+            )
+        })?;
+        runs.push(Observation::new(run.delivery_seconds, seconds));
+    }
+    ensure!(
+        runs.len() >= 3,
+        "the regression needs three or more runs of the job under different load, and has {}; add runs, with their counters",
+        runs.len()
+    );
+    let mut result = regress(&runs)?;
+    result.notices.push(ReportNotice { code: "stall_model", message: describe(&estimate) });
+    let doubts = estimate.notes.into_iter();
+    result.notices.extend(doubts.map(|message| ReportNotice { code: "stall_doubt", message }));
+    Ok(result)
+}
+
+/// The run that is named after this recording, or after the folder of this anchor file.
+fn run_of<'a>(input: &Path, estimate: &'a Estimate) -> Result<&'a RunEstimate> {
+    let folder = input.parent().filter(|_| input.is_file()).unwrap_or(input);
+    let is_it = |run: &&RunEstimate| input.ends_with(&run.name) || folder.ends_with(&run.name);
+    match estimate.runs.iter().filter(is_it).collect::<Vec<_>>()[..] {
+        [run] => Ok(run),
+        ref found => bail!(
+            "{} runs of the counters are named after {}; put that name in the run column of one",
+            found.len(),
+            input.display()
+        ),
+    }
+}
+
+fn describe(estimate: &Estimate) -> String {
+    let time = |seconds: f64| {
+        format!("{}{}", if seconds < 0.0 { "−" } else { "" }, describe_seconds(seconds.abs()))
+    };
+    let terms = estimate.seconds_by_link_type.iter().map(|(kind, seconds)| {
+        format!(" + {} × Q of each {}", time(*seconds), format!("{kind} link").trim_start())
+    });
+    format!(
+        "Delivery times are from stall counters: {}{}, fitted on {} ping-pong runs with a correlation of {:.3}.",
+        time(estimate.base_seconds),
+        terms.collect::<String>(),
+        estimate.ping_pongs,
+        estimate.correlation
+    )
+}

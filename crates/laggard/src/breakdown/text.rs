@@ -1,0 +1,108 @@
+//! A breakdown for people, in 80 columns.
+
+use laggard_breakdown::{Breakdown, Sum};
+use laggard_output::sanitise;
+
+/// The cuts of the what-if table, in tenths.
+const CUTS: [f64; 5] = [1.0, 3.0, 5.0, 7.0, 9.0];
+
+/// The unit that suits a time, and its length in nanoseconds.
+fn unit(ns: f64) -> (&'static str, f64) {
+    match ns {
+        ..999.5 => ("ns", 1.0),
+        ..999.5e3 => ("µs", 1e3),
+        _ => ("ms", 1e6),
+    }
+}
+
+fn three_digits(value: f64) -> String {
+    let decimals = [9.995, 99.95].iter().filter(|&&limit| value < limit).count();
+    format!("{value:.decimals$}")
+}
+
+fn time(ns: f64) -> String {
+    let (name, length) = unit(ns);
+    if ns < 99.5 { format!("{ns:.1} ns") } else { format!("{} {name}", three_digits(ns / length)) }
+}
+
+/// How far the middle half of the rounds reaches to either side.
+fn spread(quartiles: Option<[f64; 2]>, ns: f64) -> String {
+    match quartiles {
+        Some([low, high]) if ns >= 0.5 => format!("±{:.0}%", 50.0 * (high - low) / ns),
+        _ => String::new(),
+    }
+}
+
+fn paragraph(text: &str) -> String {
+    textwrap::fill(&sanitise(text), 80) + "\n"
+}
+
+fn table(title: &str, sum: &Sum) -> String {
+    let row = |name: &str, ns: f64, spread: &str, rest: &str| {
+        let line = format!("  {:<25}{:>8}{spread:>7}{rest}", sanitise(name), time(ns));
+        line.trim_end().to_owned() + "\n"
+    };
+    let cuts = CUTS.map(|tenths| format!("{:>5}%", 10.0 * tenths)).concat();
+    let mut text = format!("\n{title:<53}Gain if it is cut by\n");
+    text += &format!("{:>35}{:>7}{:>7} {cuts}\n", "Time", "Spread", "Share");
+    for component in &sum.components {
+        let share =
+            if sum.modelled_ns > 0.0 { 100.0 * component.ns / sum.modelled_ns } else { 0.0 };
+        let gains = CUTS.map(|tenths| format!("{:>5.1}%", share * tenths / 10.0)).concat();
+        let spread = spread(component.quartiles_ns, component.ns);
+        text += &row(&component.name, component.ns, &spread, &format!("{share:>6.0}% {gains}"));
+    }
+    let margin = sum.error_margin.map(|margin| format!(" ± {:.1}%", 100.0 * margin));
+    let error = format!("   error {:+.1}%{}", 100.0 * sum.error, margin.unwrap_or_default());
+    text += &row("Sum", sum.modelled_ns, "", &error);
+    let (spread, rounds) = (spread(Some(sum.quartiles_ns), sum.observed_ns), sum.rounds);
+    text +=
+        &row("Observed, with no timers", sum.observed_ns, &spread, &format!("   rounds: {rounds}"));
+    if let Some(error) = sum.split_error {
+        text += &format!(
+            "  Timed one by one and not scaled, the layers have an error of {:+.1}%.\n",
+            100.0 * error
+        );
+    }
+    text
+}
+
+pub fn compose(breakdown: &Breakdown) -> String {
+    let Breakdown { mpi_library, transport, message_bytes, .. } = breakdown;
+    let hosts = match breakdown.hosts.as_slice() {
+        [first, second] if first != second => format!(" between {first} and {second}"),
+        [host, ..] => format!(" on {host}"),
+        [] => String::new(),
+    };
+    let mut text = paragraph(&format!("{mpi_library}, {transport}, {message_bytes} bytes{hosts}"));
+    let (doubts, notes): (Vec<_>, Vec<_>) =
+        breakdown.notices.iter().partition(|notice| notice.distrust);
+    if !doubts.is_empty() {
+        text += "\nDo not trust these figures.\n";
+        text.extend(doubts.iter().map(|notice| paragraph(&notice.message)));
+    }
+    text += &table("Latency: from the send to the end of the receive", &breakdown.latency);
+    text += &table("Injection: the sender's time for each of a stream", &breakdown.injection);
+    text += "\n";
+    if let Some(loggp) = &breakdown.loggp {
+        let [latency, send, receive, gap] =
+            [loggp.latency_ns, loggp.send_overhead_ns, loggp.receive_overhead_ns, loggp.gap_ns]
+                .map(time);
+        text += &format!(
+            "LogGP        L {latency}, o {send} to send and {receive} to receive, g {gap}\n"
+        );
+        if let Some(ns) = loggp.gap_per_byte_ns {
+            let (rate, unit) = if ns <= 1.0 { (1.0 / ns, "GB/s") } else { (1e3 / ns, "MB/s") };
+            text +=
+                &format!("             G {ns:.3} ns a byte, or {} {unit}\n", three_digits(rate));
+        }
+    }
+    if let Some(bytes) = breakdown.eager_limit_bytes {
+        text += &format!("Eager limit  {bytes} bytes\n");
+    }
+    if !notes.is_empty() {
+        text += "\n";
+        text.extend(notes.iter().map(|notice| paragraph(&notice.message)));
+    }
+    text
+}

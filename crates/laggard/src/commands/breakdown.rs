@@ -1,0 +1,105 @@
+//! `laggard breakdown`
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use laggard_breakdown::MachineFile;
+
+use crate::breakdown::{job, text};
+
+/// Measure where a small message's time goes. Place it after a launcher, on two ranks
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mpirun -n 2 laggard breakdown
+  srun -N 2 -n 2 laggard breakdown -o network.json
+  laggard breakdown --from network.json --machine analyser.toml")]
+pub struct Breakdown {
+    /// Print one JSON document instead of text
+    #[arg(long)]
+    json: bool,
+    /// Also save the result in this file, for `laggard predict`
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Replace that file if it is there
+    #[arg(long, requires = "output")]
+    overwrite: bool,
+    /// A TOML file of measured PCIe, wire and switch times, with lines like wire = "275ns"
+    #[arg(long, value_name = "FILE")]
+    machine: Option<PathBuf>,
+    /// Show a saved breakdown instead of measuring; it needs no launcher
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["mpi_library", "time_limit"])]
+    from: Option<PathBuf>,
+    /// Measure for at most about this long
+    #[arg(long, value_name = "TIME", default_value = "13s", value_parser = laggard_units::parse_seconds)]
+    time_limit: f64,
+    /// The MPI library to load [default: the launcher's own]
+    #[arg(long, value_name = "FILE")]
+    mpi_library: Option<PathBuf>,
+}
+
+impl Breakdown {
+    pub fn execute(self) -> Result<ExitCode> {
+        if let Some(saved) = &self.from {
+            let machine = self.prepare()?;
+            let breakdown = laggard_breakdown::Breakdown::read(saved)?;
+            self.deliver(breakdown, machine, std::io::stdout().lock())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let out = job::take_stdout().context("cannot use standard output")?;
+        let pair = match job::join(self.mpi_library.clone())? {
+            Ok(pair) => pair,
+            Err(exit_code) => return Ok(exit_code),
+        };
+        // The files may be on rank 0's host alone.
+        let machine = if pair.rank() == 0 { self.prepare() } else { Ok(None) };
+        let measured =
+            pair.measure(machine.is_ok().then(|| Duration::from_secs_f64(self.time_limit)));
+        let delivered = machine.and_then(|machine| {
+            measured?.map_or(Ok(()), |breakdown| self.deliver(breakdown, machine, out))
+        });
+        pair.leave()?;
+        delivered.map(|()| ExitCode::SUCCESS)
+    }
+
+    /// Finds what is wrong with the files before anything is measured.
+    fn prepare(&self) -> Result<Option<MachineFile>> {
+        if let Some(path) = &self.output {
+            let name = path.display();
+            ensure!(!path.is_dir(), "{name} is a folder; name a file");
+            let is_free = self.overwrite || !path.is_file();
+            ensure!(is_free, "{name} is there already; name another file, or add --overwrite");
+            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+            if !path.exists() {
+                tempfile::tempfile_in(folder.unwrap_or(".".as_ref()))
+                    .with_context(|| format!("cannot write {name}"))?;
+            }
+        }
+        Ok(self.machine.as_deref().map(MachineFile::read).transpose()?)
+    }
+
+    fn deliver(
+        &self,
+        mut breakdown: laggard_breakdown::Breakdown,
+        machine: Option<MachineFile>,
+        mut out: impl Write,
+    ) -> Result<()> {
+        machine.inspect(|machine| machine.apply(&mut breakdown));
+        let printed = match self.json {
+            true => laggard_output::write_json_line(&breakdown, &mut out),
+            false => out.write_all(text::compose(&breakdown).as_bytes()),
+        };
+        if let Some(path) = &self.output {
+            File::create(path)
+                .and_then(|mut file| laggard_output::write_json_line(&breakdown, &mut file))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        match printed {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            result => result.context("cannot write the breakdown"),
+        }
+    }
+}
