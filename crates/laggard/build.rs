@@ -5,7 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    for source in ["probe", "format", "host", "monitor", "mpi", "../Cargo.toml", "../Cargo.lock"] {
+    for source in
+        ["probe", "format", "governor", "host", "monitor", "mpi", "../Cargo.toml", "../Cargo.lock"]
+    {
         println!("cargo::rerun-if-changed=../{source}");
     }
     // The outer build holds the lock of its own folder. All its profiles share this one.

@@ -17,6 +17,7 @@ mod hangs;
 mod line;
 mod matching;
 mod mpi_memory;
+mod network;
 mod partition;
 mod passes;
 mod predict;

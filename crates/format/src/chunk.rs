@@ -49,6 +49,10 @@ codes! {
         14 => Memory,
         /// The MPI library's own [`Variables`](crate::memory::Variables).
         15 => Variables,
+        /// [`Signals`](crate::network::Signals) of congestion.
+        20 => Signals,
+        /// What the governor has [done](crate::network::Governed) so far.
+        21 => Governed,
     }
 }
 

@@ -11,6 +11,7 @@ pub mod libraries;
 pub mod memory;
 pub mod meta;
 pub mod offered;
+pub mod network;
 pub mod resources;
 pub mod sample;
 pub mod settings;

@@ -5,16 +5,20 @@
 mod cgroup;
 mod cpus;
 mod gpu;
+mod infiniband;
 mod launcher;
 mod machine;
 mod node;
 mod sensors;
+mod socket;
 mod tasks;
 
 pub use cgroup::{CpuQuota, MemoryLimit};
 pub use cpus::{CpuPlace, CpuTimes};
 pub use gpu::{Gpu, GpuState, Gpus};
+pub use infiniband::Port;
 pub use launcher::Launch;
 pub use machine::{BlockedIn, Machine};
 pub use sensors::{Quantity, Sensor};
+pub use socket::{Socket, TcpState};
 pub use tasks::{Schedule, Stat, Switches, Task, Waiting, process_cpu_time, thread_cpu_time};

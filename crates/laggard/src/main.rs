@@ -33,6 +33,7 @@ enum Command {
     Export(commands::export::Export),
     Variables(commands::variables::Variables),
     Breakdown(commands::breakdown::Breakdown),
+    Govern(commands::govern::Govern),
     Demo(commands::demo::Demo),
     #[command(hide = true)]
     Escort(job::escort::Escort),
@@ -57,6 +58,7 @@ fn main() -> ExitCode {
         Command::Export(command) => command.execute(),
         Command::Variables(command) => command.execute(),
         Command::Breakdown(command) => command.execute(),
+        Command::Govern(command) => command.execute(),
         Command::Escort(command) => command.execute(),
         Command::Demo(command) => command.execute(),
         Command::DemoRank(command) => command.execute(),

@@ -8,6 +8,7 @@ mod history;
 mod ids;
 mod memory;
 pub mod mpi_memory;
+pub mod network;
 mod otf2;
 mod part;
 mod ranks;

@@ -11,6 +11,7 @@ pub use laggard_format::resources::{
 };
 
 use crate::history::History;
+use crate::network::{Governed, Signals};
 use crate::{Nanos, Run};
 
 /// The figures whose course is kept too.
@@ -60,6 +61,10 @@ pub struct Resources {
     pub time: u64,
     /// The same to the last reading of threads.
     pub threads_time: u64,
+    /// The signs of congestion that it saw, in order of time.
+    pub signals: Vec<Signals>,
+    /// What its governor did, if it had one.
+    pub governed: Option<Governed>,
     start: Option<u64>,
     /// How long after the rank's first event the first reading was.
     lead: Nanos,

@@ -110,6 +110,11 @@ impl Monitor {
         self
     }
 
+    /// Whether this is the one monitor of its job that reads the node's figures.
+    pub fn reads_node(&self) -> bool {
+        self.node.is_some()
+    }
+
     /// Has the next turn read the threads, however thin the series has become.
     pub fn hurry(&mut self) {
         self.due

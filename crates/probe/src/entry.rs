@@ -6,7 +6,7 @@
 
 use std::ffi::{CStr, c_int};
 use std::mem::transmute;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::interpose::next;
 use crate::recorder;
@@ -36,7 +36,8 @@ pub struct Totals {
 /// One wrapped MPI function.
 #[repr(C)]
 pub struct Function {
-    /// First, for [`entry`] to find.
+    /// What a call runs: `wrapper`, unless it was diverted. First, for [`entry`] to find.
+    target: AtomicPtr<()>,
     wrapper: Wrapper,
     /// The next definitions of the `PMPI_` and the `MPI_` name, or 0 until they are first needed.
     next: [AtomicUsize; 2],
@@ -61,7 +62,8 @@ impl Function {
         let [count, ticks, bytes_sent] = [const { AtomicU64::new(0) }; 3];
         let next = [const { AtomicUsize::new(0) }; 2];
         let totals = Totals { count, ticks, bytes_sent };
-        Function { wrapper, next, profiling_name, arity, form, large, totals }
+        let target = AtomicPtr::new(wrapper as *mut ());
+        Function { target, wrapper, next, profiling_name, arity, form, large, totals }
     }
 
     /// Every function of the table.
@@ -74,6 +76,26 @@ impl Function {
         let length = (&raw const __stop_laggard_functions).addr() - start.addr();
         // SAFETY: the linker defines both symbols around a section that holds only `Function`s.
         unsafe { std::slice::from_raw_parts(start, length / size_of::<Function>()) }
+    }
+
+    /// Its place in [`Function::all`].
+    pub fn index(&self) -> usize {
+        std::ptr::from_ref(self).addr().wrapping_sub(Function::all().as_ptr().addr())
+            / size_of::<Function>()
+    }
+
+    /// Has all later calls run `wrapper`, which passes them on to [`Function::record`].
+    pub fn divert(&self, wrapper: Wrapper) {
+        self.target.store(wrapper as *mut (), std::sync::atomic::Ordering::Release);
+    }
+
+    /// Runs the function's own wrapper.
+    ///
+    /// # Safety
+    /// The frame is a call of this function.
+    pub unsafe fn record(&self, frame: &mut Frame) -> c_int {
+        // SAFETY: the caller's promise.
+        unsafe { (self.wrapper)(frame) }
     }
 
     /// The C name, such as `MPI_Send`.

@@ -14,6 +14,7 @@ mod interpose;
 mod memory;
 mod modules;
 mod monitor;
+mod network;
 mod recorder;
 mod sampling;
 mod stack;
@@ -38,6 +39,7 @@ static AT_LOAD: extern "C" fn() = {
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = {
     extern "C" fn at_exit() {
+        recorder::guarded(network::governor::stop);
         recorder::guarded(|| recorder::end(laggard_format::meta::Cause::Exit));
     }
     at_exit

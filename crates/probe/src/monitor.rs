@@ -13,6 +13,7 @@ use laggard_monitor::{Monitor, Target};
 
 use crate::clock;
 use crate::entry::{Frame, Function};
+use crate::network::signals;
 use crate::recorder::{Recorder, locked};
 use crate::thread::registry::{self, IN_PROBE, Shared};
 
@@ -37,6 +38,7 @@ pub fn before_init(frame: &Frame) {
 pub struct Observer {
     /// Made at the first turn, so that the application does not wait for it.
     monitor: Option<Monitor>,
+    network: Option<signals::Reader>,
     job: String,
     helpers: Vec<u32>,
     /// The threads whose present call has been looked at.
@@ -51,7 +53,7 @@ impl Observer {
         let (mut helpers, early) = (machine.process(None).threads(), locked(&EARLY_THREADS));
         helpers.retain(|tid| !early.contains(tid));
         let job = laggard_host::Launch::current().job.unwrap_or_default();
-        Observer { monitor: None, job, helpers, reported: Vec::new(), stalled: 0 }
+        Observer { monitor: None, network: None, job, helpers, reported: Vec::new(), stalled: 0 }
     }
 
     /// Queues what is due. The threads' streams must be collected after this.
@@ -88,6 +90,8 @@ impl Observer {
             monitor.hurry();
         }
         monitor.turn(is_last, &role, &mut chunks);
+        let network = || signals::Reader::new(monitor.reads_node());
+        self.network.get_or_insert_with(network).turn(is_last, &mut chunks);
         if !chunks.is_empty() {
             recorder.post_with(|outbox| outbox.append(&mut chunks));
         }

@@ -224,7 +224,8 @@ fn take_total(function: &Function) -> Option<Total> {
     })
 }
 
-fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+/// A thread that `work` starts gets none of the application's signals.
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: the sets are plain data, and the mask is put back as it was.
     unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());

@@ -1,5 +1,6 @@
 //! Which of the application's functions answers for a call path, and how the time there was spent.
 
+use laggard_model::network::HELD;
 use laggard_model::{CallTree, PathId, RegionKind};
 
 /// How time was spent.
@@ -179,6 +180,7 @@ pub(crate) fn assign(tree: &CallTree) -> Vec<Blame> {
             RegionKind::Unsampled | RegionKind::Unrecorded => (true, Some(Manner::Unsampled)),
             RegionKind::Library => (false, suggested),
             RegionKind::Kernel => (false, suggested.or(Some(Manner::Kernel))),
+            RegionKind::Blocked if name == HELD => (true, Some(Manner::Blocked)),
             RegionKind::Blocked => (false, suggested.or(Some(Manner::Blocked))),
             RegionKind::Preempted => (false, Some(Manner::Preempted)),
             RegionKind::GpuWait => (false, Some(Manner::Gpu)),

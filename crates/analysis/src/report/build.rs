@@ -60,6 +60,7 @@ pub(crate) fn build(run: &Run, mut summary: Summary) -> Report {
         process.undetailed.iter().map(move |&(path, time)| PathTime { time, rank, path: path.0 })
     });
     report.undetailed = path_rows(undetailed.collect(), &mut names);
+    crate::network::add_to(&mut report, run);
     report
 }
 

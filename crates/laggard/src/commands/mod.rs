@@ -6,6 +6,7 @@ pub mod export;
 mod input;
 mod part;
 pub mod predict;
+pub mod govern;
 pub mod record;
 pub mod report;
 pub mod run;

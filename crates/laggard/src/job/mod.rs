@@ -7,9 +7,11 @@ pub mod launchers;
 pub mod outside;
 mod probe;
 pub mod program;
+pub mod sensitivity;
 pub mod supervise;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -66,11 +68,7 @@ impl Recording {
         let folder = folder::create(folder).with_context(|| {
             format!("cannot write in {} (choose another folder with -o)", folder.display())
         })?;
-        let mut preload = OsString::from(probe::unpack(&folder)?);
-        // First in the list, the probe sees the application's calls and not another tool's.
-        if let Some(others) = std::env::var_os("LD_PRELOAD").filter(|others| !others.is_empty()) {
-            preload.extend([":".into(), others]);
-        }
+        preload(Some(&folder), command)?;
         let sampling = match self.sampling {
             Sampling::Auto => settings::Sampling::Auto,
             Sampling::Timer => settings::Sampling::Timer,
@@ -83,14 +81,26 @@ impl Recording {
             summary: self.summary,
             no_mpi_memory: self.no_mpi_memory,
         };
-        // A program built with AddressSanitizer otherwise refuses to start behind any preload.
-        let mut sanitizer = OsString::from("verify_asan_link_order=0");
-        sanitizer
-            .extend(std::env::var_os("ASAN_OPTIONS").into_iter().flat_map(|own| [":".into(), own]));
-        command
-            .env("LD_PRELOAD", preload)
-            .env("ASAN_OPTIONS", sanitizer)
-            .envs(settings.to_environment());
+        command.envs(settings.to_environment());
         Ok(())
     }
+}
+
+/// Makes `command` load the probe, which may be put in a recording's folder. On an error the command
+/// is as it was.
+pub fn preload(recording: Option<&Path>, command: &mut Command) -> Result<()> {
+    let mut preload = OsString::from(probe::unpack(recording)?);
+    // First in the list, the probe sees the application's calls and not another tool's. An outer
+    // `run`, `record` or `govern` may have put a copy of it there already.
+    let others = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+    let others = others.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);
+    for other in others.filter(|other| !other.is_empty() && !probe::is_named(other)) {
+        preload.extend([":".as_ref(), other]);
+    }
+    // A program built with AddressSanitizer otherwise refuses to start behind any preload.
+    let mut sanitizer = OsString::from("verify_asan_link_order=0");
+    sanitizer
+        .extend(std::env::var_os("ASAN_OPTIONS").into_iter().flat_map(|own| [":".into(), own]));
+    command.env("LD_PRELOAD", preload).env("ASAN_OPTIONS", sanitizer);
+    Ok(())
 }

@@ -12,10 +12,16 @@ use laggard_format::settings::is_plain;
 use rustix::fs::StatVfsMountFlags;
 
 const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
+const PREFIX: &str = "liblaggard_probe-";
+
+/// Whether a path is that of an unpacked probe.
+pub fn is_named(path: &std::ffi::OsStr) -> bool {
+    Path::new(path).file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()))
+}
 
 /// Gives the probe's path, unpacking it if it is not there yet. Places that every node of a cluster
 /// usually sees come first.
-pub fn unpack(recording: &Path) -> Result<PathBuf> {
+pub fn unpack(recording: Option<&Path>) -> Result<PathBuf> {
     let user = rustix::process::getuid().as_raw();
     let home_cache = || Some(PathBuf::from(var_os("HOME")?).join(".cache"));
     let cache = var_os("XDG_CACHE_HOME")
@@ -25,7 +31,9 @@ pub fn unpack(recording: &Path) -> Result<PathBuf> {
     let local = [temp_dir(), "/var/tmp".into(), "/dev/shm".into()]
         .map(|folder| folder.join(format!("laggard-{user}")));
     let mut failures = Vec::new();
-    for folder in cache.into_iter().chain([recording.join(".probe")]).chain(local) {
+    for folder in
+        cache.into_iter().chain(recording.map(|folder| folder.join(".probe"))).chain(local)
+    {
         match unpack_in(&folder, user) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{}: {error}", folder.display())),
@@ -50,7 +58,7 @@ fn unpack_in(folder: &Path, user: u32) -> io::Result<PathBuf> {
     if rustix::fs::statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    let path = folder.join(format!("liblaggard_probe-{:08x}.so", crc32fast::hash(PROBE)));
+    let path = folder.join(format!("{PREFIX}{:08x}.so", crc32fast::hash(PROBE)));
     let is_there = || std::fs::read(&path).is_ok_and(|bytes| bytes == PROBE);
     if !is_there() {
         // Many ranks may do this at once. None replaces a sound file, which another may have loaded.

@@ -67,9 +67,11 @@ pub(super) fn executables(words: &[OsString]) -> impl Iterator<Item = PathBuf> {
     })
 }
 
-/// The likeliest name of the application: the first executable after the launcher.
+/// The likeliest name of the application: the first executable after the launcher but Laggard.
 pub fn name(words: &[OsString]) -> String {
-    let program = executables(&words[1..]).next().unwrap_or_else(|| (&words[0]).into());
+    let program = executables(&words[1..])
+        .find(|path| !path.ends_with("laggard"))
+        .unwrap_or_else(|| (&words[0]).into());
     program.file_name().unwrap_or_default().to_string_lossy().into()
 }
 

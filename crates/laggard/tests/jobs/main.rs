@@ -7,6 +7,7 @@ mod causes;
 mod counts;
 mod endings;
 mod export;
+mod governor;
 mod hangs;
 mod harm;
 mod harness;

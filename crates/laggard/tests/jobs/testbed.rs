@@ -26,6 +26,11 @@ pub fn is_open_mpi(mpi: &Mpi) -> bool {
 impl Testbed {
     /// `None`, with a message, where this user cannot make the namespaces.
     pub fn up() -> Option<Testbed> {
+        Testbed::up_at(10_000)
+    }
+
+    /// The same with a shared link of so many Mbit/s.
+    pub fn up_at(megabits: u32) -> Option<Testbed> {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let trial = Command::new("unshare").args(["--net", "--mount", "--uts", "true"]).output();
         if !trial.unwrap().status.success() {
@@ -34,7 +39,7 @@ impl Testbed {
         }
         let prefix = format!("laggard-{}-{}-", std::process::id(), MADE.fetch_add(1, Relaxed));
         let testbed = Testbed { prefix, files: TempDir::new().unwrap() };
-        assert!(testbed.control("testbed", &["up", "10000"]));
+        assert!(testbed.control("testbed", &["up", &megabits.to_string()]));
         Some(testbed)
     }
 

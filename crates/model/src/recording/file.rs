@@ -113,6 +113,8 @@ impl RankFile {
             Kind::Awaited => threads.entry(thread).or_default().awaited = Some(from_json(payload)?),
             Kind::Memory => self.mpi_memory.add(from_json(payload)?)?,
             Kind::Variables => self.mpi_memory.add_variables(from_json(payload)?),
+            Kind::Signals => self.resources.signals.push(from_json(payload)?),
+            Kind::Governed => self.resources.governed = Some(from_json(payload)?),
             Kind::End => self.end = Some(from_json(payload)?),
         }
         Ok(())

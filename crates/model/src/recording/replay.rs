@@ -19,6 +19,7 @@ use super::operations::{At, Operations, Timelines};
 use super::samples::{Sampled, Samples};
 use super::stacks::{Namer, Stack};
 use super::{Tables, ending, locked, totals};
+use crate::network::HELD;
 use crate::resources::Resources;
 use crate::{PathId, Process, Rank, RegionKind, Timeline};
 
@@ -327,7 +328,8 @@ impl Replay<'_> {
             let tree = &mut *locked(&self.tables.tree);
             let root = (!whole).then(|| tree.child(None, "[unknown callers]", RegionKind::Library));
             let caller = tree.path(root, &stack, 0);
-            let path = tree.child(caller, function, RegionKind::Mpi);
+            let kind = if function == HELD { RegionKind::Blocked } else { RegionKind::Mpi };
+            let path = tree.child(caller, function, kind);
             self.sites.push(Site { stack, path, count: 0, ticks: 0, bytes_sent: 0 });
             SiteId(self.sites.len() as u32 - 1)
         });

@@ -35,7 +35,10 @@ pub(super) fn of_calls(
     };
     for site in sites.iter().filter(|site| site.count > 0) {
         tree.weigh_call_site(site.path, &site.stack, site.ticks as u64);
-        add(tree.tree.region_of(site.path), site.count, site.ticks, site.bytes_sent);
+        // The governor's holds have sites too.
+        if tree.tree.kind(site.path) == RegionKind::Mpi {
+            add(tree.tree.region_of(site.path), site.count, site.ticks, site.bytes_sent);
+        }
     }
     for total in counted.values() {
         add(

@@ -13,5 +13,6 @@ pub fn prepare() {
     crate::sampling::signals::SIGACTION.get();
     crate::memory::prepare();
     sleeps::prepare();
+    crate::network::sockets::prepare();
     absent::withdraw(false);
 }

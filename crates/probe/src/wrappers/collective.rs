@@ -3,10 +3,10 @@
 use std::ffi::c_int;
 
 use laggard_format::event::{self, Event, Pattern};
+use laggard_mpi::Mpi;
 
 use super::{int_at, record};
 use crate::entry::Frame;
-use crate::thread::Thread;
 
 /// Which arguments size a buffer: its count or counts, then its type or types.
 #[derive(Clone, Copy)]
@@ -48,7 +48,9 @@ macro_rules! shapes {
                 Shape { pattern: Pattern::$pattern, send: $send, receive: $receive, shared: $shared, comm: $comm }
             };
         }
-    )*};
+    )*
+        const SHAPES: &[(&str, Shape)] = &[$((stringify!($name), $name::SHAPE)),*];
+    };
 }
 
 shapes! {
@@ -80,20 +82,14 @@ impl Buffer {
     ///
     /// # Safety
     /// The call succeeded, it does not ignore this buffer, and the peers are its own.
-    unsafe fn bytes(
-        self,
-        thread: &Thread,
-        frame: &Frame,
-        peers: impl Iterator<Item = usize>,
-    ) -> u64 {
-        let mpi = thread.mpi;
+    unsafe fn bytes(self, mpi: &Mpi, frame: &Frame, peers: impl Iterator<Item = usize>) -> u64 {
         // SAFETY: the caller's promise covers all arrays and types.
         unsafe {
             let count_at = |counts: usize, peer: usize| match frame.function.large {
                 true => (frame.word(counts) as *const i64).add(peer).read(),
                 false => int_at(frame.word(counts), peer).into(),
             };
-            let of_type = |count, datatype| mpi.bytes(count, thread.object(frame, datatype));
+            let of_type = |count, datatype| mpi.bytes(count, mpi.abi.handle(frame.word(datatype)));
             match self {
                 Buffer::None => 0,
                 Buffer::One(count, datatype) => of_type(frame.count(count), datatype),
@@ -116,6 +112,13 @@ impl Buffer {
 }
 
 impl Shape {
+    /// The shape of a collective that has a payload, by a name such as `neighbor_alltoall`.
+    pub fn named(name: &str) -> Option<&'static Shape> {
+        let name = name.replace('_', "").replace("neighbor", "neighbour").replace("exscan", "scan");
+        let shape = &SHAPES.iter().find(|shape| shape.0.eq_ignore_ascii_case(&name))?.1;
+        (shape.pattern != Pattern::Barrier).then_some(shape)
+    }
+
     fn root(&self, frame: &Frame) -> Option<c_int> {
         matches!(self.pattern, Pattern::OneToAll | Pattern::AllToOne)
             .then(|| frame.int(self.comm - 1))
@@ -125,8 +128,9 @@ impl Shape {
     ///
     /// # Safety
     /// The call succeeded.
-    unsafe fn volume(&self, thread: &Thread, frame: &Frame) -> (u64, u64) {
-        let (mpi, comm) = (thread.mpi, thread.object(frame, self.comm));
+    #[inline(always)]
+    pub unsafe fn volume(&self, mpi: &Mpi, frame: &Frame) -> (u64, u64) {
+        let comm = mpi.abi.handle(frame.word(self.comm));
         // SAFETY: the call accepted the communicator, and each arm follows the standard's rules on
         // which arguments are significant.
         unsafe {
@@ -134,15 +138,15 @@ impl Shape {
                 let neighbours = mpi.neighbours(comm).unwrap_or_default();
                 let bytes = |buffer: Buffer, ranks: &[c_int]| {
                     let mut real = (0..ranks.len()).filter(|&i| ranks[i] >= 0).peekable();
-                    if real.peek().is_some() { buffer.bytes(thread, frame, real) } else { 0 }
+                    if real.peek().is_some() { buffer.bytes(mpi, frame, real) } else { 0 }
                 };
                 let sent = bytes(self.send, &neighbours.destinations);
                 return (sent, bytes(self.receive, &neighbours.sources));
             }
             let (rank, size, remote) = (mpi.rank(comm), mpi.size(comm), mpi.remote_size(comm));
             let peers = if self.shared { size } else { remote.unwrap_or(size) } as usize;
-            let all = |buffer: Buffer| buffer.bytes(thread, frame, 0..peers);
-            let own = |buffer: Buffer| buffer.bytes(thread, frame, std::iter::once(rank as usize));
+            let all = |buffer: Buffer| buffer.bytes(mpi, frame, 0..peers);
+            let own = |buffer: Buffer| buffer.bytes(mpi, frame, std::iter::once(rank as usize));
             let in_place = !self.shared && frame.word(0) == mpi.abi.in_place;
             let contribution = || match self.send {
                 Buffer::One(..) if in_place => own(self.receive),
@@ -182,7 +186,7 @@ fn record_shape(frame: &mut Frame, shape: &Shape) -> c_int {
         },
         |thread, frame| {
             // SAFETY: the call succeeded.
-            let (sent, received) = unsafe { shape.volume(thread, frame) };
+            let (sent, received) = unsafe { shape.volume(thread.mpi, frame) };
             if sent > 0 {
                 thread.emit(Event::Sent { bytes: sent });
             }

@@ -14,7 +14,7 @@ use crate::clock::{self, Clock};
 use crate::entry::Frame;
 use crate::recorder::{self, Recorder, guarded};
 use crate::thread::Thread;
-use crate::{interpose, memory, writer};
+use crate::{interpose, memory, network, writer};
 
 static USES_SESSIONS: AtomicBool = AtomicBool::new(false);
 
@@ -32,6 +32,7 @@ pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
         }
         interpose::absent::withdraw(true);
         crate::monitor::before_init(frame);
+        network::sockets::watch();
         Some((Clock::start(&Machine::local()), clock::now()))
     });
     // SAFETY: the arguments are the application's.
@@ -56,6 +57,7 @@ pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
             writer::hurry(recorder);
             Some(())
         });
+        guarded(network::governor::start);
     }
     code
 }
@@ -72,6 +74,7 @@ pub unsafe extern "C-unwind" fn finalize(frame: &mut Frame) -> c_int {
         |_, _, _| Outcome::Done,
         |_, _, (), _| outermost = true,
     );
+    guarded(network::governor::stop);
     if outermost {
         guarded(|| recorder::end(Cause::Finalized));
     }
