@@ -17,7 +17,7 @@ static int finish(MPI_Request *request) {
 
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
-    int rank, bytes = argc > 2 ? atoi(argv[2]) : 1 << 18;
+    int rank, bytes = argc > 2 ? atoi(argv[2]) : 60000;
     char *buffers = calloc(IN_FLIGHT, bytes);
     MPI_Request requests[IN_FLIGHT];
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
