@@ -15,9 +15,9 @@ const FULL: f64 = 2e-3;
 /// measures that and not the network.
 const FEWEST_SEGMENTS: u32 = 4;
 
-/// The signal and the queue, from a round trip, the least one, and the seconds between segments.
+/// The signal and the queue, from a round trip, the least one, and the `gap` for which a segment
+/// waits at the receiver to be acknowledged with later ones.
 pub(crate) fn congestion(round_trip: f64, least: f64, gap: f64) -> (f64, f64) {
-    // Every other segment is acknowledged only with the next.
     let queue = (round_trip - least - NOISE.max(least / 8.0) - gap).max(0.0);
     // Any queue is answered by a real cut, or the link would stay at the edge of congestion.
     (if queue > 0.0 { (0.1 + queue / FULL).min(1.0) } else { 0.0 }, queue)
@@ -28,6 +28,8 @@ pub(crate) struct Flow {
     socket: Socket,
     pub control: Control,
     last: Option<(Instant, TcpState)>,
+    /// The recent seconds, and the acknowledgements in them. A receiver that reads rarely sends few.
+    answers: (f64, f64),
     /// While the socket is paced, the limit that it had before.
     own_limit: Option<u64>,
     /// Whether the kernel keeps to the limit. Otherwise sends must be spaced.
@@ -37,7 +39,7 @@ pub(crate) struct Flow {
 impl Flow {
     pub fn new(socket: Socket, sensitivity: f64, is_paced: bool) -> Flow {
         let control = Control::new(sensitivity, Fabric::Lossy);
-        Flow { socket, control, last: None, own_limit: None, is_paced }
+        Flow { socket, control, last: None, answers: (0.0, 0.0), own_limit: None, is_paced }
     }
 
     /// The bytes that waited in the socket when it was last read.
@@ -57,7 +59,10 @@ impl Flow {
         let is_receiver_slow = state.window_limited_us > before.window_limited_us;
         let seconds = (now.instant - then).as_secs_f64();
         let rate = self.control.limit().unwrap_or(bytes / seconds);
-        let gap = f64::from(state.segment_bytes) / rate.max(1.0);
+        let segment = f64::from(state.segment_bytes) / rate.max(1.0);
+        let answers = f64::from(state.segments_received.wrapping_sub(before.segments_received));
+        self.answers = (0.7 * self.answers.0 + seconds, 0.7 * self.answers.1 + answers);
+        let gap = segment.max(self.answers.0 / self.answers.1.max(1.0) - segment);
         let (signal, queue) = match state.least_round_trip_us.filter(|_| !is_receiver_slow) {
             Some(least) => {
                 congestion(f64::from(state.round_trip_us) / 1e6, f64::from(least) / 1e6, gap)
@@ -75,7 +80,8 @@ impl Flow {
 
     fn pace(&mut self, limit: Option<f64>) {
         let Some(limit) = limit else {
-            self.own_limit.take().map(|own| self.socket.set_pacing(own));
+            // If that fails, as for lack of a descriptor, the next turn tries again.
+            self.own_limit.take_if(|own| self.socket.set_pacing(*own));
             return;
         };
         self.own_limit = self.own_limit.or_else(|| self.socket.pacing());

@@ -93,8 +93,8 @@ struct Hold {
     calm: f64,
     /// Seconds until the last cut can show in the signal.
     blind: f64,
-    /// The shortest queue of this spell of congestion, and the seconds since it was reached.
-    shortest: f64,
+    /// The longest queue since it last gave way, and for how long it has stood.
+    longest: f64,
     stuck: f64,
 }
 
@@ -173,7 +173,7 @@ impl Control {
         let (rate, queue) = (HEADROOM * reference, seen.queue);
         // The queue is drained first: what is left then says whether the rate is too high.
         let blind = 2.0 * queue;
-        Phase::Holding(Hold { rate, reference, queue, blind, shortest: queue, ..Hold::default() })
+        Phase::Holding(Hold { rate, reference, queue, blind, ..Hold::default() })
     }
 
     fn hold(&self, mut hold: Hold, seen: &Observation) -> Phase {
@@ -185,7 +185,7 @@ impl Control {
         let is_draining = seen.queue < 0.95 * std::mem::replace(&mut hold.queue, seen.queue);
         hold.blind -= seen.seconds;
         if seen.signal <= 0.0 {
-            (hold.calm, hold.shortest, hold.stuck) = (hold.calm + seen.seconds, 0.0, 0.0);
+            (hold.calm, hold.longest, hold.stuck) = (hold.calm + seen.seconds, 0.0, 0.0);
             let haste = 1.0 + 20.0 * (hold.calm - CALM).max(0.0);
             hold.rate += SLOPE * haste * hold.reference * seen.seconds;
             let is_idle_limit = hold.calm > CALM && hold.rate > 1.5 * hold.reference;
@@ -202,8 +202,10 @@ impl Control {
         hold.rate = hold.rate.max(floor);
 
         let is_trying = self.fabric == Fabric::Lossy && (seen.signal >= 1.0 || hold.rate <= floor);
-        if !is_trying || seen.queue < 0.7 * hold.shortest {
-            (hold.shortest, hold.stuck) = (seen.queue, 0.0);
+        hold.longest = hold.longest.max(seen.queue);
+        // A queue that comes and goes is that of a job with bursts, which is worth protecting.
+        if !is_trying || seen.queue < 0.6 * hold.longest {
+            (hold.longest, hold.stuck) = (seen.queue, 0.0);
         } else {
             // A short queue may be that of a sensitive job, which gives way slowly.
             hold.stuck += seen.seconds * seen.signal.max(0.25);

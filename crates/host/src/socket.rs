@@ -25,6 +25,8 @@ pub struct TcpState {
     pub least_round_trip_us: Option<u32>,
     /// The bytes that have arrived.
     pub delivered: u64,
+    /// The segments that have come in, bare acknowledgements too. It wraps around.
+    pub segments_received: u32,
     /// The size of a full segment.
     pub segment_bytes: u32,
     /// The segments that are on their way.
@@ -75,6 +77,7 @@ impl Socket {
             round_trip_us: word(68),
             least_round_trip_us: Some(word(148)).filter(|&least| least != u32::MAX),
             delivered: long(120) + u64::from(out_of_order) * u64::from(segment),
+            segments_received: word(140),
             segment_bytes: segment,
             segments_in_flight: unacknowledged,
             unsent: word(144),

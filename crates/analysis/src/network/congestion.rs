@@ -94,7 +94,8 @@ pub(super) fn find(run: &Run, report: &Report) -> Option<Finding> {
 /// A hint for a run whose time in MPI stays unexplained, if even its best round trip was long.
 pub(super) fn distance(run: &Run) -> Option<String> {
     let connections = run.resources.iter().flat_map(series::connections);
-    let least = low_median(connections.map(|series| series.least)).filter(|&least| least > LONGEST_IDLE)?;
+    let least =
+        low_median(connections.map(|series| series.least)).filter(|&least| least > LONGEST_IDLE)?;
     Some(format!(
         " Even the fastest TCP round trip took {}: the nodes are far apart, or a queue between them never emptied.",
         describe_seconds(least)
@@ -119,7 +120,9 @@ impl Calls {
         // The critical path can pass from one rank that lacks a CPU to another.
         let mut waits: Vec<f64> = waits.collect();
         waits.sort_by(|a, b| b.total_cmp(a));
-        let is_poll = |name: &str| ["MPI_Test", "MPI_Iprobe", "MPI_Improbe"].iter().any(|poll| name.starts_with(poll));
+        let is_poll = |name: &str| {
+            ["MPI_Test", "MPI_Iprobe", "MPI_Improbe"].iter().any(|poll| name.starts_with(poll))
+        };
         let polls = report.calls.iter().filter(|row| is_poll(&row.function));
         let polls = polls.map(|row| row.count as f64).sum::<f64>() / f64::from(report.run.ranks);
         let polled = rows.clone().filter(|row| row.path.last().is_some_and(|name| is_poll(name)));
@@ -183,7 +186,8 @@ fn slow_messages(run: &Run, connections: &[Series], calls: &Calls) -> Option<Los
     let copied = run.processes.iter().map(payload).fold(0.0, f64::max);
     let own = connections.iter().map(Series::bytes).sum::<f64>() / link + copied / SLOWEST_COPY;
 
-    let beyond = |idle: f64| calls.critical - calls.unnoticed - own - crossings * (idle / 2.0 + SOFTWARE);
+    let beyond =
+        |idle: f64| calls.critical - calls.unnoticed - own - crossings * (idle / 2.0 + SOFTWARE);
     let sure = beyond(least).min(crossings * excess);
     // The kernel measures the first round trip by itself, so no lack of CPUs lengthens the least.
     let is_preemption = least <= LONGEST_IDLE && beyond(least) < 1.3 * calls.preempted;

@@ -3,10 +3,10 @@
 pub mod breakdown;
 pub mod demo;
 pub mod export;
+pub mod govern;
 mod input;
 mod part;
 pub mod predict;
-pub mod govern;
 pub mod record;
 pub mod report;
 pub mod run;

@@ -20,26 +20,37 @@ fn with_stalls(mpi: &Mpi, command: &str) -> Outcome {
 /// Runs a case of `network.c` on two hosts. `laggard` is what goes before the program.
 fn on_link(testbed: &Testbed, mpi: &Mpi, laggard: &str, case: &str) -> Outcome {
     let program = mpi.build("network.c", &[]);
-    let script = format!("$MPIRUN -n 2 env UCX_TLS=tcp,self $LAGGARD {laggard} -- {} {case}", program.display());
+    let script = format!(
+        "$MPIRUN -n 2 env UCX_TLS=tcp,self $LAGGARD {laggard} -- {} {case}",
+        program.display()
+    );
     testbed.run(mpi, 2, "", &script).succeeded()
 }
 
 #[test]
 fn the_program_keeps_its_arguments_streams_and_status() {
-    let script = r#"echo in | "$0" govern --sensitivity 1.5 -- sh -c 'cat; echo "$1"; exit 7' - 'a b'"#;
+    let script =
+        r#"echo in | "$0" govern --sensitivity 1.5 -- sh -c 'cat; echo "$1"; exit 7' - 'a b'"#;
     let outcome = shell(script, &[]);
-    assert_eq!((outcome.status.code(), &*outcome.stdout, &*outcome.stderr), (Some(7), "in\na b\n", ""));
+    assert_eq!(
+        (outcome.status.code(), &*outcome.stdout, &*outcome.stderr),
+        (Some(7), "in\na b\n", "")
+    );
 }
 
 #[test]
 fn a_sensitivity_is_a_number_or_a_saved_file() {
     let given = |word: &str, file: &str| {
-        let script = r#"printf "$2" >saved; "$0" govern --sensitivity "$1" -- printenv LAGGARD_SENSITIVITY"#;
+        let script =
+            r#"printf "$2" >saved; "$0" govern --sensitivity "$1" -- printenv LAGGARD_SENSITIVITY"#;
         let outcome = shell(script, &[word, file]);
         (outcome.status.code().unwrap(), outcome.stdout + &outcome.stderr)
     };
     assert_eq!(given("0.25", ""), (0, "0.25\n".into()));
-    assert_eq!(given("saved", r#"\357\273\277{"method": "x",\r\n"sensitivity": 45}"#), (0, "45\n".into()));
+    assert_eq!(
+        given("saved", r#"\357\273\277{"method": "x",\r\n"sensitivity": 45}"#),
+        (0, "45\n".into())
+    );
     for (word, file, cause) in [
         ("-1", "", "is not from 0 to"),
         ("NaN", "", "is not from 0 to"),
@@ -49,7 +60,10 @@ fn a_sensitivity_is_a_number_or_a_saved_file() {
         ("saved", r#"{"sensitivity": null}"#, "no number under"),
     ] {
         let (code, said) = given(word, file);
-        assert!(code == 1 && said.contains(cause) && said.contains("laggard sensitivity RUN"), "{said}");
+        assert!(
+            code == 1 && said.contains(cause) && said.contains("laggard sensitivity RUN"),
+            "{said}"
+        );
     }
 }
 

@@ -123,7 +123,7 @@ unsafe extern "C-unwind" fn spaced(frame: &mut Frame) -> c_int {
             match sends_now {
                 true => SPACER.charge(bytes, began.flatten()),
                 false => {
-                    drop(locked(&PERSISTENT).insert(mpi.abi.handle_at(frame.last(), 0).0, bytes))
+                    locked(&PERSISTENT).insert(mpi.abi.handle_at(frame.last(), 0).0, bytes);
                 }
             }
         });

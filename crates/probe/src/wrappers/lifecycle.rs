@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use laggard_format::Handle;
 use laggard_format::event::Pattern;
 use laggard_format::meta::{Cause, Note};
+use laggard_format::network::Governing;
 use laggard_format::settings::Settings;
 use laggard_host::Machine;
 
@@ -118,6 +119,11 @@ pub unsafe extern "C-unwind" fn session_init(frame: &mut Frame) -> c_int {
         None if USES_SESSIONS.swap(true, Relaxed) => {}
         None => {
             interpose::absent::withdraw(true);
+            if Governing::from_environment().is_some() {
+                recorder::say(
+                    "the program uses MPI sessions, and governing starts only at MPI_Init",
+                );
+            }
             if let Some(settings) = Settings::from_environment() {
                 let reason = "the program uses MPI sessions, and recording starts only at MPI_Init";
                 writer::leave_reason(&settings.folder, reason);
