@@ -92,7 +92,13 @@ pub(super) fn of_resources(run: &Run, part: &Part) -> Vec<Chart> {
     charts.into_iter().flatten().collect()
 }
 
-fn chart(title: &'static str, unit: Unit, noun: &str, mut lines: Vec<Line>) -> Option<Chart> {
+/// `noun` is what the lines are of.
+pub(super) fn chart(
+    title: &'static str,
+    unit: Unit,
+    noun: &str,
+    mut lines: Vec<Line>,
+) -> Option<Chart> {
     lines.retain(|line| !line.points.is_empty());
     let end = lines.iter().map(|line| line.points[line.points.len() - 1][0]).reduce(f32::max)?;
     let axis = "after the start";

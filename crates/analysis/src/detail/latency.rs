@@ -5,7 +5,7 @@ use laggard_model::Run;
 use super::{Chart, Detail, Line, Unit};
 use crate::{Assumptions, Options, Replay, ReportNotice, Tolerance};
 
-const MOST_SEGMENTS: usize = 8_000_000;
+const MOST_SEGMENTS: usize = 2_000_000;
 /// The curve ends at the first point with this slowdown, so that its bend can be seen.
 const STEEPEST: f64 = 0.25;
 

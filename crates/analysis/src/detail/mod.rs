@@ -9,6 +9,7 @@ mod charts;
 mod groups;
 mod lanes;
 mod latency;
+mod memory;
 mod places;
 mod profile;
 mod state;
@@ -25,6 +26,7 @@ use self::groups::Grouping;
 pub use self::groups::RankGroup;
 pub use self::lanes::{Content, Lane};
 pub use self::latency::Latency;
+pub use self::memory::{Memory, MemoryShare};
 pub use self::places::Place;
 use self::places::{Places, Subjects};
 pub use self::profile::{Measure, Profile};
@@ -75,6 +77,9 @@ pub struct Detail {
     /// The MPI functions, the costliest first.
     #[serde(skip)]
     pub calls: Vec<CallTotal>,
+    /// The MPI library's memory, if the input has it.
+    #[serde(skip)]
+    pub memory: Option<Memory>,
     /// The nodes to draw, as indices into the report's.
     #[serde(skip)]
     pub nodes: Vec<usize>,
@@ -121,6 +126,8 @@ impl Exploration<'_> {
         let timeline = (!run.processes.is_empty())
             .then(|| timeline::draw(self, &grouping, window, &mut places));
         let profile = profile::fold(&run.tree, accounts, &grouping, &mut places);
+        let mut charts = charts::of_resources(run, part);
+        charts.extend(memory::over_time(report, part));
         let is_hung =
             report.findings.first().is_some_and(|first| matches!(first.kind, "deadlock" | "hang"));
         Ok(Detail {
@@ -128,7 +135,8 @@ impl Exploration<'_> {
             timeline,
             profile,
             matrix: tables::matrix(report, &grouping),
-            charts: charts::of_resources(run, part),
+            charts,
+            memory: memory::by_origin(report, part),
             latency_chart: None,
             latency: None,
             split: accounts.split(&grouping),

@@ -80,6 +80,10 @@ fn waiter<'a>(run: &Run, ledger: &mut Ledger, process: &'a Process) -> Option<Wa
     calls.iter().all(|call| !call.1.is_empty()).then_some(Waiter { process, calls, is_certain })
 }
 
+fn waiters<'a>(run: &'a Run, ledger: &mut Ledger) -> Waiters<'a> {
+    run.processes.iter().filter_map(|p| Some((p.rank.0, waiter(run, ledger, p)?))).collect()
+}
+
 /// Whether a rank will never communicate again.
 fn is_gone(process: &Process) -> bool {
     has_finalized(process)
@@ -133,9 +137,7 @@ pub fn find_hang(run: &Run) -> Option<Hang> {
         return None;
     }
     let mut ledger = Ledger::new(run);
-    let waiters =
-        run.processes.iter().filter_map(|p| Some((p.rank.0, waiter(run, &mut ledger, p)?)));
-    let waiters: Waiters = waiters.collect();
+    let waiters = waiters(run, &mut ledger);
     let stuck = stuck(run, &waiters);
     let is_deadlocked =
         |(rank, waiter): &(&u32, &Waiter)| stuck[**rank as usize] && !is_gone(waiter.process);

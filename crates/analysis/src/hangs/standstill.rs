@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use laggard_model::{Run, describe_ranks};
 
+use super::waiters;
 use super::waits::{Ledger, Others};
 use super::words::Teller;
-use super::{Waiters, is_gone, waiter};
 
 const MOST_PARTIES: usize = 8;
 
@@ -37,9 +37,7 @@ pub struct Party {
 
 pub(crate) fn standstill(run: &Run) -> Standstill {
     let mut ledger = Ledger::new(run);
-    let present = run.processes.iter().filter(|process| !is_gone(process));
-    let waiters: Waiters =
-        present.filter_map(|p| Some((p.rank.0, waiter(run, &mut ledger, p)?))).collect();
+    let waiters = waiters(run, &mut ledger);
     let teller = Teller { run, ledger: &ledger, waiters: &waiters };
     let awaited = |rank: u32| -> Vec<&Rc<Others>> {
         let calls = waiters.get(&rank).into_iter().flat_map(|waiter| &waiter.calls);

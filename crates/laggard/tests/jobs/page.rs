@@ -48,7 +48,10 @@ fn a_part_needs_a_page_and_must_hold_something() {
 
 #[test]
 fn a_page_that_cannot_be_written_leaves_the_status_and_the_report() {
-    let full = shell("ulimit -S -f 50; $0 run -o out -- sh -c 'sleep 0.3; exit 7'", &[]);
+    // The first run unpacks the probe, which would not fit either.
+    let script = "$0 run -o first --no-report -- sleep 0.1
+        ulimit -S -f 50; $0 run -o out -- sh -c 'sleep 0.3; exit 7'";
+    let full = shell(script, &[]);
     assert!(full.status.code() == Some(7) && full.stderr.contains("Peak memory"));
     assert!(full.said().iter().any(|line| line.contains("cannot write the page")));
     assert_eq!(full.recording().read_dir().unwrap().count(), 1, "no draft is left");

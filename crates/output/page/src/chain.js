@@ -12,7 +12,18 @@ const MOST_LINKS = 10;
  * @returns {Span[]}
  */
 function causeSpans(pieces, { late, end }) {
-  /**
+  /** @type {Span[]} */
+  const spans = [];
+  const [first, last] = pieces ? piecesIn(pieces.times, [late.since, end]) : [0, 0];
+  for (let at = first; pieces && at < last; at++) {
+    if (pieces.places[at] === late.place && Number(pieces.states[at]) !== WAITING) {
+      spans.push([Math.max(late.since, pieces.times[at]), pieces.times[at + 1]]);
+    }
+  }
+  return spans.length ? spans : [[Math.max(late.since, end - late.largest), end]];
+}
+
+/**
  * @param {Wait} wait
  * @param {Wait[]} waits All of the page.
  * @param {Lane[]} lanes

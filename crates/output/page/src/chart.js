@@ -79,7 +79,7 @@ export function addChart(parent, chart) {
     Object.entries({ x1: x(time), x2: x(time), visibility: "visible" }).forEach(([name, value]) => cursor.setAttribute(name, String(value)));
     when.textContent = `At ${seconds(time)} ${chart.axis}`;
     chart.lines.forEach(({ points }, at) => {
-      const point = points.find(([own]) => own >= time);
+      const point = time <= points[points.length - 1][0] && points.findLast(([own]) => own <= time);
       keys[at].lastElementChild?.replaceChildren(point ? FIGURES[chart.unit](point[1]) : "");
     });
   };

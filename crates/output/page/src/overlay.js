@@ -26,17 +26,6 @@ function paintArrow(context, [start, from], [x, to]) {
   }
 }
 
-/** @type {Span[]} */
-  const spans = [];
-  const [first, last] = pieces ? piecesIn(pieces.times, [late.since, end]) : [0, 0];
-  for (let at = first; pieces && at < last; at++) {
-    if (pieces.places[at] === late.place && Number(pieces.states[at]) !== WAITING) {
-      spans.push([Math.max(late.since, pieces.times[at]), pieces.times[at + 1]]);
-    }
-  }
-  return spans.length ? spans : [[Math.max(late.since, end - late.delay), end]];
-}
-
 /**
  * @param {CanvasRenderingContext2D} context
  * @param {Frame} frame

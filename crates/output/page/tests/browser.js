@@ -35,19 +35,20 @@ export async function shows(page, selector, pattern) {
   assert.match(await page.locator(selector).first().innerText(), pattern);
 }
 
-/** For each row of the timeline's pixels, those that have one of the styles' colours. */
+/** For each row of the timeline's pixels, how many have one of the styles' colours, and the first. */
 export function pixelsOf(page, colour) {
   return page.evaluate((name) => {
     const canvas = document.getElementById("lanes");
     const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     const wanted = parseInt(getComputedStyle(canvas).getPropertyValue(`--${name}`).trim().slice(1), 16);
     const has = (at) => data[at + 3] > 250 && ((data[at] << 16) | (data[at + 1] << 8) | data[at + 2]) === wanted;
-    return Array.from({ length: height }, (_, y) => [...Array(width).keys()].filter((x) => has(4 * (y * width + x))));
+    const rows = Array.from({ length: height }, (_, y) => [...Array(width).keys()].filter((x) => has(4 * (y * width + x))));
+    return rows.map((row) => ({ count: row.length, first: row[0] }));
   }, colour);
 }
 
 export async function countOf(page, colour) {
-  return (await pixelsOf(page, colour)).flat().length;
+  return (await pixelsOf(page, colour)).reduce((sum, row) => sum + row.count, 0);
 }
 
 /** Whether the page is no wider than its window. */

@@ -22,14 +22,14 @@ onPage("chain", "a click on a wait shows and highlights its chain", async (page)
   assert.equal(await countOf(page, "cause"), 0);
   // Rank 3 has the lowest lane, and begins by waiting for rank 2.
   const rows = await pixelsOf(page, "waiting");
-  const y = rows.findLastIndex((row) => row.length > 50) - 10;
-  await page.locator("#lanes").click({ position: { x: rows[y][10], y } });
+  const y = rows.findLastIndex((row) => row.count > 50) - 10;
+  await page.locator("#lanes").click({ position: { x: rows[y].first + 10, y } });
   await shows(page, "#chain h3", /^Rank 3 waited .* The root cause is extra on rank 0\.$/);
   assert.deepEqual(await page.locator("#chain li strong").allInnerTexts(), ["Rank 3 ", "Rank 2 ", "Rank 1 ", "Rank 0 "]);
   await shows(page, "#chain .root", /more than rank 1 in extra[^]*cases\.c:15/);
   const cause = await pixelsOf(page, "cause");
-  assert.ok(cause[35].length > 50, "the delay is painted on the first lane");
-  assert.ok(cause.slice(35, y - 30).every((row) => row.length > 0), "and joined to the last");
+  assert.ok(cause[35].count > 50, "the delay is painted on the first lane");
+  assert.ok(cause.slice(35, y - 30).every((row) => row.count > 0), "and joined to the last");
 });
 
 onPage("chain", "the timeline obeys the pointer and the keys", async (page) => {
@@ -147,6 +147,9 @@ onPage("single", "one rank has nobody to wait for", async (page) => {
   await shows(page, "#calls", /MPI_Send\s+100\s/);
   await page.getByRole("application", { name: "Resident memory" }).press("End");
   await shows(page, ".chart:has-text('Resident memory') .legend", /rank 0\s*[\d.]+ MiB/);
+  await shows(page, "#memory", /MiB on the average rank[^]*MPI_Init\s+\w+\s+(heap|anonymous|shared)\s+[\d.]+ MiB/);
+  await page.getByRole("application", { name: "The MPI library’s memory" }).press("End");
+  await shows(page, ".chart:has-text('MPI library') .legend", /rank 0\s*\d/);
   await shows(page, "#placement", /Rank 0 may use CPU/);
 });
 
@@ -162,7 +165,7 @@ onPage("hostile", "names stay text", async (page) => {
     await shows(page, part, literal);
   }
   await page.getByRole("application", { name: "GPU busy" }).press("End");
-  await shows(page, ".chart", /mean\s*40%[^]*\(most\)\s*80%[^]*all 8 GPUs/);
+  await shows(page, ".chart", /80%[^]*mean\s*35%[^]*n3 \(most\)[^]*n0 \(least\)[^]*all 8 GPUs/);
   assert.deepEqual([await page.locator("img").count(), await page.locator("script").count()], [0, 2]);
   const markup = await page.content();
   assert.ok(!markup.includes("\u202e") && !markup.includes("\u001b") && markup.length < 300_000);

@@ -18,8 +18,8 @@ const MOST_FRAMES: usize = 12;
 pub(super) fn list(report: &Report, detail: &Detail, is_told: bool) -> Markup {
     let card = |at: usize| {
         let example = detail.timeline.as_ref().and_then(|timeline| *timeline.examples.get(at)?);
-        // The picture of a hang says all that the rest of its message does.
-        let is_drawn = at == 0 && detail.standstill.is_some();
+        // The whole picture of a hang says all that the rest of its message does.
+        let is_drawn = at == 0 && detail.standstill.as_ref().is_some_and(|hang| hang.more == 0);
         card(report, &report.findings[at], example, at == 0 && is_told, is_drawn)
     };
     let count = report.findings.len();

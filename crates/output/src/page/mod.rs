@@ -6,6 +6,7 @@
 mod assets;
 mod data;
 mod findings;
+mod memory;
 mod placement;
 mod standstill;
 mod summary;

@@ -5,7 +5,7 @@ use laggard_analysis::{Efficiency, Report, describe_seconds, describe_share};
 use maud::{Markup, html};
 
 use super::text::{marked, percent, plural};
-use super::verdict::{is_hung, verdict};
+use super::verdict::verdict;
 use super::{findings, standstill};
 use crate::text::{OFFSETS, has_no_mpi};
 
@@ -17,8 +17,8 @@ const MOST_BARS: usize = 6;
 type Split = [f64; State::ALL.len()];
 
 pub(super) fn first_screen(report: &Report, detail: &Detail) -> Markup {
-    let (verdict, is_told) = verdict(report);
-    let is_hung = is_hung(report);
+    let is_hung = detail.standstill.is_some();
+    let (verdict, is_told) = verdict(report, is_hung);
     html! {
         h1 #verdict { (verdict) }
         (notices(report))

@@ -3,17 +3,13 @@
 use laggard_analysis::{Finding, Report, describe_share};
 use maud::{Markup, html};
 
-use super::text::{marked, name};
+use super::text::{marked, name, plural};
 use crate::text::{has_no_mpi, split_headline};
 
-/// Whether the job stood still, which comes before how it ended.
-pub(super) fn is_hung(report: &Report) -> bool {
-    report.findings.first().is_some_and(|first| matches!(first.kind, "deadlock" | "hang"))
-}
-
-/// The verdict, and whether it is the first finding's own headline.
-pub(super) fn verdict(report: &Report) -> (Markup, bool) {
-    if let Some(first) = report.stopped.first().filter(|_| !is_hung(report)) {
+/// The verdict, and whether it is the first finding's own headline. That a job hung comes before
+/// how it then ended.
+pub(super) fn verdict(report: &Report, is_hung: bool) -> (Markup, bool) {
+    if let Some(first) = report.stopped.first().filter(|_| !is_hung) {
         let how = first.message.replacen("Rank", "rank", 1);
         return (marked(&format!("The job did not run to its end: {how}"), None), false);
     }
@@ -54,7 +50,7 @@ fn of_delay(report: &Report, finding: &Finding) -> Option<Markup> {
     let ranks = match finding.ranks[..] {
         [rank] => format!("rank {rank}"),
         [first, second] => format!("ranks {first} and {second}"),
-        ref ranks => super::text::plural(ranks.len() as u64, "rank"),
+        ref ranks => plural(ranks.len() as u64, "rank"),
     };
     Some(html! {
         em { (describe_share(waiting / total)) " of the time is lost to waiting" }

@@ -4,8 +4,8 @@ use laggard_analysis::detail::{CallTotal, Detail, Latency};
 use laggard_analysis::{Report, describe_bytes, describe_seconds, describe_share};
 use maud::{Markup, html};
 
-use super::placement;
 use super::text::{grouped, marked, name};
+use super::{memory, placement};
 
 /// The rest of the MPI functions are a click away.
 const OPEN_CALLS: usize = 10;
@@ -86,6 +86,14 @@ pub(super) fn sections(report: &Report, detail: &Detail) -> Vec<Section> {
                 None => "The program together with the processes that it started.",
             },
             body: html! { div #charts .tiles { (needs_script()) } },
+        }),
+        detail.memory.as_ref().map(|held| Section {
+            id: "memory",
+            short: "MPI memory",
+            title: "MPI memory by origin",
+            lead: "What the library held at each rank’s peak. Shared memory counts on every rank \
+                   that maps it.",
+            body: memory::table(held),
         }),
         (!detail.nodes.is_empty()).then(|| Section {
             id: "placement",
