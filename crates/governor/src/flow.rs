@@ -30,6 +30,7 @@ pub(crate) struct Flow {
     last: Option<(Instant, TcpState)>,
     /// The recent seconds, and the acknowledgements in them. A receiver that reads rarely sends few.
     answers: (f64, f64),
+    was_queued: bool,
     /// While the socket is paced, the limit that it had before.
     own_limit: Option<u64>,
     /// Whether the kernel keeps to the limit. Otherwise sends must be spaced.
@@ -39,7 +40,15 @@ pub(crate) struct Flow {
 impl Flow {
     pub fn new(socket: Socket, sensitivity: f64, is_paced: bool) -> Flow {
         let control = Control::new(sensitivity, Fabric::Lossy);
-        Flow { socket, control, last: None, answers: (0.0, 0.0), own_limit: None, is_paced }
+        Flow {
+            socket,
+            control,
+            last: None,
+            answers: (0.0, 0.0),
+            was_queued: false,
+            own_limit: None,
+            is_paced,
+        }
     }
 
     /// The bytes that waited in the socket when it was last read.
@@ -69,6 +78,9 @@ impl Flow {
             }
             None => (0.0, 0.0),
         };
+        // A host that was slow for a moment lengthens one reading. A queue is still there at the next.
+        let was_queued = std::mem::replace(&mut self.was_queued, signal > 0.0);
+        let (signal, queue) = if was_queued { (signal, queue) } else { (0.0, 0.0) };
         let has_data = state.unsent > 0 || state.segments_in_flight >= FEWEST_SEGMENTS;
         let is_busy = has_data && !is_receiver_slow || !self.is_paced && was_spaced && bytes > 0.0;
         let seen = Observation { seconds, clock: now.clock, bytes, is_busy, signal, queue };

@@ -15,7 +15,10 @@ const SLOPE: f64 = 0.5;
 const CALM: f64 = 0.25;
 /// A sender is limited only once it has been busy at so many observations in a row.
 const STREAK: u32 = 10;
-/// The least signal at which it is.
+/// A sender whose data ran out within the first of these seconds under a limit sends in bursts.
+/// For the second, it is limited again only if it stays busy for longer.
+const BURST: (f64, f64) = (0.3, 2.0);
+/// The least signal at which a sender is limited.
 const ONSET: f64 = 0.2;
 /// The first limit over the rate so far, which may have been measured low.
 const HEADROOM: f64 = 1.15;
@@ -107,6 +110,11 @@ pub struct Control {
     alpha: f64,
     /// A bit for each recent observation at which the sender was busy, the latest lowest.
     busy: u16,
+    /// The seconds since it last had nothing to send, and since it last had no limit.
+    busy_for: f64,
+    held_for: f64,
+    /// The seconds for which it still counts as one that sends in bursts.
+    bursty_for: f64,
     recent: Mean,
     steady: Mean,
 }
@@ -116,7 +124,18 @@ impl Control {
     pub fn new(sensitivity: f64, fabric: Fabric) -> Control {
         let (recent, steady, sensitivity) =
             (Mean::default(), Mean::default(), sensitivity.max(0.0));
-        Control { sensitivity, fabric, phase: Phase::Free, alpha: 0.0, busy: 0, recent, steady }
+        Control {
+            sensitivity,
+            fabric,
+            phase: Phase::Free,
+            alpha: 0.0,
+            busy: 0,
+            busy_for: 0.0,
+            held_for: 0.0,
+            bursty_for: 0.0,
+            recent,
+            steady,
+        }
     }
 
     /// The state after one more observation.
@@ -129,7 +148,17 @@ impl Control {
             true => (self.recent.add(seen, 0.03), self.steady.add(seen, 0.15)),
             false => Default::default(),
         };
+        self.busy_for = if seen.is_busy { self.busy_for + seen.seconds } else { 0.0 };
+        self.held_for = self.reference().map_or(0.0, |_| self.held_for + seen.seconds);
+        self.bursty_for -= seen.seconds;
         self.phase = match self.phase {
+            // A sender that often has nothing to send does not fill the link.
+            Phase::Holding(_) if self.busy.count_zeros() > u16::BITS - STREAK => {
+                if self.held_for < BURST.0 && self.fabric == Fabric::Lossy {
+                    self.bursty_for = BURST.1;
+                }
+                Phase::Free
+            }
             Phase::Holding(hold) => self.hold(hold, seen),
             // The clock may have been set back.
             Phase::Competing(until) if (until - RETRY..until).contains(&seen.clock) => self.phase,
@@ -167,7 +196,9 @@ impl Control {
 
     fn engage(&self, seen: &Observation) -> Phase {
         let reference = self.steady.rate();
-        if self.busy.trailing_ones() < STREAK || seen.signal < ONSET || reference <= 0.0 {
+        let is_burst = self.bursty_for > 0.0 && self.busy_for < BURST.0;
+        if is_burst || self.busy.trailing_ones() < STREAK || seen.signal < ONSET || reference <= 0.0
+        {
             return Phase::Free;
         }
         let (rate, queue) = (HEADROOM * reference, seen.queue);
@@ -177,10 +208,6 @@ impl Control {
     }
 
     fn hold(&self, mut hold: Hold, seen: &Observation) -> Phase {
-        // A sender that often has nothing to send does not fill the link.
-        if self.busy.count_zeros() > u16::BITS - STREAK {
-            return Phase::Free;
-        }
         hold.reference = hold.reference.max(self.steady.rate());
         let is_draining = seen.queue < 0.95 * std::mem::replace(&mut hold.queue, seen.queue);
         hold.blind -= seen.seconds;

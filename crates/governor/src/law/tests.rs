@@ -120,6 +120,18 @@ fn a_sensitive_job_is_cut_ten_times_less() {
     assert!((cut(0.0) / cut(18.0) - 10.0).abs() < 1e-9);
 }
 
+#[test]
+fn few_bursts_are_limited_though_each_fills_the_link() {
+    let (mut control, mut limited) = (Control::new(0.0, Fabric::Lossy), 0);
+    for _ in 0..100 {
+        control = after(control, 1.0, 17);
+        limited += usize::from(control.limit().is_some());
+        let idle = Observation { seconds: TICK, ..Observation::default() };
+        control = (0..20).fold(control, |control, _| control.step(&idle));
+    }
+    assert!((1..=10).contains(&limited), "{limited}");
+}
+
 proptest! {
     #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() })]
 
