@@ -120,8 +120,7 @@ fn scale(slope: f64, undelayed: f64) -> f64 {
 impl Sensitivity {
     /// From the slope of one run's replay.
     pub fn of(replay: &Replay) -> Self {
-        let (slope, latency) = (replay.slope(), replay.network().latency_seconds.unwrap_or(0.0));
-        let undelayed = (replay.recorded_seconds() - slope * latency).max(0.0);
+        let (slope, undelayed) = replay.delay_line();
         Sensitivity {
             sensitivity: scale(slope, undelayed),
             seconds_per_second_of_delay: slope,

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use laggard_model::{Nanos, Segment, TeamEventKind};
+use laggard_model::{Segment, TeamEventKind};
 use rustc_hash::FxHashMap;
 
 use super::graph::{Cargo, Graph, Hop, Node, RECEIVES, SENDS};
 use super::lanes::{StepIndex, Threads};
 use super::matches::{Matches, Pair};
-use super::messages::Side;
+
 use super::protocol::Protocol;
 use crate::usage::Span;
 
@@ -61,11 +61,8 @@ impl Builder<'_> {
         let neighbours = to.process.neighbours.iter().find(|list| list.0 == taken.comm);
         let bytes = taken.bytes_received / neighbours.map_or(1, |list| list.1.len().max(1)) as u64;
         let post = self.index.find(sink.thread, taken.start);
-        let sides = [(source.thread, Some(start), given), (sink.thread, post, taken)];
-        let [from, to] = sides.map(|(thread, after, part)| {
-            let away = after.filter(|_| part.start != part.completion);
-            Side { thread, after, away: away.map(|step| self.graph.step(step).lane) }
-        });
+        let from = self.side(source.thread, Some(start), given.start != given.completion);
+        let to = self.side(sink.thread, post, taken.start != taken.completion);
         let transfer = self.transfer(from, to, bytes, self.mode(from.thread, to.thread, bytes));
         self.complete(sink.thread, taken.completion, taken.blocks, transfer.delivered, RECEIVES);
     }
@@ -141,12 +138,11 @@ impl Builder<'_> {
                 mains.get(&key).filter(|_| thread.timeline.team_events.is_empty())
             {
                 let last = lane.steps.end - 1;
-                let ended: Nanos = self.graph.step(last).enter;
+                let ended = self.graph.step(last).enter;
                 let steps = &self.graph.steps[main.start as usize..main.end as usize];
                 let next = main.start + steps.partition_point(|step| step.enter < ended) as Node;
                 if next < main.end {
-                    let end = self.graph.hop(Hop::Join, [last]);
-                    self.graph.wait(next, end);
+                    self.follow(next, last);
                 }
             }
         }

@@ -7,7 +7,7 @@ use super::algorithms::{Operation, Stage};
 use super::build::Builder;
 use super::graph::{Hop, Node, RECEIVES, SENDS, WORLD};
 use super::matches::Member;
-use super::messages::{Mode, Side};
+use super::messages::Mode;
 
 /// Among so many ranks or fewer, every message is replayed.
 pub(super) const FEW: usize = 8;
@@ -64,13 +64,33 @@ impl<'a> Builder<'a> {
             stages if parts.len() <= FEW => self.among_few(&parts, &stages),
             stages => self.among_many(&mut parts, &stages),
         }
+        if matches!(first.op, CollectiveOp::OneToAll | CollectiveOp::AllToOne | CollectiveOp::Scan)
+        {
+            self.relays(&parts);
+        }
+    }
+
+    /// The library's tree need not be the assumed one. So a rank that was still in the call when
+    /// another came is taken to have waited for the last such.
+    fn relays(&mut self, parts: &[Part]) {
+        let mut starts: Vec<_> = parts.iter().map(|part| part.start).collect();
+        starts.sort_by_key(|&start| self.graph.step(start).enter);
+        for part in parts.iter().filter(|part| part.collective.blocks) {
+            let Some(done) = self.index.find(part.thread, part.collective.completion) else {
+                continue;
+            };
+            let in_time = starts.partition_point(|&start| self.graph.step(start).enter < part.end);
+            if let Some(&last) = starts[..in_time].last().filter(|&&last| self.was_held(done, last))
+            {
+                self.follow(done, last);
+            }
+        }
     }
 
     fn among_few(&mut self, parts: &[Part], stages: &[Stage]) {
         let side = |part: &Part| {
             let is_away = part.collective.start != part.collective.completion;
-            let away = is_away.then(|| self.graph.step(part.start).lane);
-            Side { thread: part.thread, after: Some(part.start), away }
+            self.side(part.thread, Some(part.start), is_away)
         };
         let mut sides: Vec<_> = parts.iter().map(side).collect();
         // For each rank, the hops that end its latest round.
@@ -80,7 +100,8 @@ impl<'a> Builder<'a> {
                 if !ends[rank].is_empty() {
                     let done =
                         self.graph.hop(Hop::Join, ends[rank].drain(..).chain(sides[rank].after));
-                    sides[rank].after = Some(self.heed(sides[rank].away, done));
+                    let away = sides[rank].lane.filter(|_| sides[rank].is_away);
+                    sides[rank].after = Some(self.heed(away, done));
                 }
             }
             for &(from, to, block) in &round {

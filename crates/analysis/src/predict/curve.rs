@@ -15,6 +15,9 @@ const PRECISION: f64 = 0.005;
 const MOST_REFINEMENTS: usize = 12;
 /// Replays at the same time. Each takes memory in proportion to the run.
 const MOST_AT_ONCE: usize = 4;
+/// The delay of a short queue on Ethernet, and the nanoseconds of a byte at 1 Gbit/s.
+const QUEUE: Nanos = 1_000_000;
+const GIGABIT: f64 = 8.0;
 
 /// How the run time grows with the latency.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -87,14 +90,33 @@ impl Replay<'_> {
     /// are already open and up to speed.
     pub fn slope(&self) -> f64 {
         // Long enough to outlast jitter, and no longer than a queue is on a network of this speed.
-        let delay = (20 * self.fit.network.latency).clamp(10_000, 1_000_000);
+        let queue = (20 * self.fit.network.latency).clamp(10_000, QUEUE);
+        self.line(if self.protocol.is_tcp { QUEUE } else { queue }, self.fit.network.per_byte).0
+    }
+
+    /// The slope, and the seconds that the run would take with no delay.
+    ///
+    /// In one host's memory, even a stream of megabytes is quicker than any delay. So a run that
+    /// had no network is put on an ordinary one.
+    pub(crate) fn delay_line(&self) -> (f64, f64) {
+        let network = &self.fit.network;
+        let (slope, time) = match self.threads.is_one_host {
+            true => self.line(QUEUE, network.per_byte.max(GIGABIT)),
+            false => (self.slope(), self.span.length() as f64),
+        };
+        (slope, seconds((time - slope * network.latency as f64).max(0.0)))
+    }
+
+    /// The slope up to a delay, and the run time without it.
+    fn line(&self, delay: Nanos, per_byte: f64) -> (f64, f64) {
         let time = |delay: Nanos| {
             let mut changes = Changes::none(&self.calibration);
             changes.network.latency += delay;
-            changes.network.starts_slowly = false;
+            (changes.network.per_byte, changes.network.starts_slowly) = (per_byte, false);
             self.run_time(&changes) as f64
         };
-        ((time(delay) - time(0)) / delay as f64).max(0.0)
+        let undelayed = time(0);
+        (((time(delay) - undelayed) / delay as f64).max(0.0), undelayed)
     }
 
     fn delayed(&self, latency: f64) -> f64 {

@@ -1,10 +1,13 @@
 //! Where a replay may not do what the program would.
 
-use laggard_model::{Ending, Notice, Process, RegionKind, describe_ranks};
+use laggard_model::{Ending, Nanos, Notice, Process, RegionKind, describe_ranks};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::graph::{Graph, IN_VAIN};
+use super::Replay;
+use super::graph::{Cargo, Graph, Hop, IN_VAIN, Lane, Node};
 use super::lanes::{Sort, Threads};
+use super::network::Network;
+use super::timing::recorded_work;
 use crate::ReportNotice;
 
 /// The loaders' and passes' notices that mean that dependencies are missing.
@@ -31,6 +34,8 @@ const BESIDE_THE_POINT: [&str; 4] =
     ["call_paths_shortened", "missing_symbols", "names_not_saved", "no_sampling"];
 /// So many receives of a thread are searched for a pattern among their senders.
 const MOST_RECEIVES: usize = 4_096;
+/// From this size on, a message spends time on a link that matters beside a latency.
+const LARGE: f32 = 16_384.0;
 
 /// `found` are the notices of matching.
 pub(super) fn find(threads: &Threads, graph: &Graph, found: &[Notice]) -> Vec<ReportNotice> {
@@ -89,11 +94,21 @@ pub(super) fn find(threads: &Threads, graph: &Graph, found: &[Notice]) -> Vec<Re
             ),
         );
     }
-    let polls_in_vain = |step: &&super::graph::Step| {
+    let polls_in_vain = |&step: &Node| {
+        let step = graph.step(step);
         let timeline = threads.get(graph.lanes[step.lane as usize].thread).timeline;
         step.is(IN_VAIN) && threads.sort(timeline, step.segment) == Sort::Poll
     };
-    if graph.steps.iter().filter(polls_in_vain).count() > graph.lanes.len() {
+    let works_between_polls = |lane: &Lane| {
+        let work: Nanos = lane
+            .steps
+            .clone()
+            .filter(polls_in_vain)
+            .map(|step| recorded_work(graph, step + 1))
+            .sum();
+        work > (graph.step(lane.steps.end - 1).leave - graph.step(lane.steps.start).enter) / 20
+    };
+    if graph.lanes.iter().any(works_between_polls) {
         let message = "The program works between tests for messages. That work keeps its length, \
                        which is wrong if it only fills the time until they come.";
         say("polling", message.into());
@@ -171,4 +186,45 @@ fn has_irregular_senders(process: &Process) -> bool {
                 senders.len() > 2 * distinct && !(1..=senders.len() / 2).any(repeats)
             })
         })
+}
+
+/// Where a replay on this network is doubtful.
+pub(super) fn of_network(replay: &Replay, network: &Network) -> Vec<ReportNotice> {
+    let mut notices = Vec::new();
+    let is_slower = network.latency > replay.fit.network.latency;
+    if is_slower && network.per_byte == 0.0 && replay.graph.hops.iter().any(is_large) {
+        notices.push(ReportNotice {
+                code: "bandwidth_unknown",
+                message: "No call waited for a large message, so their time on the link is not known \
+                          and counts as none. The job may hide less latency than predicted; give the \
+                          link's rate with --bandwidth."
+                    .into(),
+            });
+    }
+    let is_narrower = network.per_byte > 1.5 * replay.fit.network.per_byte;
+    if is_narrower && replay.protocol.is_tcp && has_crossing_data(&replay.graph) {
+        notices.push(ReportNotice {
+            code: "crossing_messages",
+            message: "Ranks send each other large messages over TCP. Where those cross on a full \
+                          link, a handshake can get behind the data, so that they take up to twice \
+                          as long as predicted."
+                .into(),
+        });
+    }
+    notices
+}
+
+fn is_large(hop: &Hop) -> bool {
+    matches!(*hop, Hop::Flight { bytes, .. } | Hop::Rounds { bytes, .. } if bytes >= LARGE)
+}
+
+/// Whether some route and its way back both carry data after a handshake.
+fn has_crossing_data(graph: &Graph) -> bool {
+    let mut is_used = vec![false; graph.routes.len()];
+    for hop in &graph.hops {
+        if let Hop::Flight { route, cargo: Cargo::Data, .. } = *hop {
+            is_used[route as usize] = true;
+        }
+    }
+    is_used.chunks(2).any(|both| both == [true; 2])
 }

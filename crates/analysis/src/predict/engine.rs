@@ -5,12 +5,12 @@
 //! held to the recording, and notes by how much the model is off at each step and hop; then it
 //! runs freely with those differences. So with no change it gives the recorded times exactly.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
 use laggard_model::Nanos;
 
-use super::graph::{Graph, Hop, Node, POLLS_ON, PROGRESS};
+use super::graph::{Cargo, Graph, Hop, Node, POLLS_ON, PROGRESS};
 use crate::column;
 
 /// The time of a node that has no predecessor.
@@ -27,9 +27,9 @@ pub(super) trait Timing {
     /// When a hop ends that began at `start`. For one that heeds, `heeded` is when it would.
     fn end(&mut self, hop: usize, start: Nanos, heeded: Nanos) -> Nanos;
 
-    /// Tells that `from` is so far the last predecessor of `to`, or one of the last.
+    /// Tells how a predecessor's time compares with the latest that a node has had so far.
     #[inline]
-    fn follows(&mut self, _from: Node, _to: Node, _is_tie: bool) {}
+    fn follows(&mut self, _from: Node, _to: Node, _order: Ordering) {}
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +50,9 @@ struct Pass<'a, T> {
     lanes: Vec<Position>,
     /// Nodes that can go on at once.
     ready: Vec<Node>,
-    queue: BinaryHeap<Reverse<(Nanos, Node)>>,
+    /// Hops by their time, and then by their turn.
+    queue: BinaryHeap<Reverse<(Nanos, u32, Node)>>,
+    queued: u32,
 }
 
 /// Returns when each lane ends.
@@ -69,6 +71,7 @@ pub(super) fn run(graph: &Graph, timing: &mut impl Timing) -> Vec<Nanos> {
         lanes: graph.lanes.iter().map(|lane| position(lane.steps.start)).collect(),
         ready: Vec::new(),
         queue: BinaryHeap::new(),
+        queued: 0,
     };
     let hops = graph.steps.len()..graph.needs.len();
     pass.ready.extend(hops.filter(|&hop| graph.needs[hop] == 0).map(|hop| hop as Node));
@@ -98,7 +101,7 @@ impl<T: Timing> Pass<'_, T> {
                     None => self.advance(self.graph.step(node).lane as usize),
                 }
             }
-            let Some(Reverse((_, node))) = self.queue.pop() else { return };
+            let Some(Reverse((_, _, node))) = self.queue.pop() else { return };
             self.end(node, node as usize - self.graph.steps.len());
         }
     }
@@ -125,17 +128,23 @@ impl<T: Timing> Pass<'_, T> {
             if *needs == 0 {
                 continue;
             }
-            if time >= *latest {
-                self.timing.follows(from, node, time == *latest);
-                *latest = time;
-            }
+            self.timing.follows(from, node, time.cmp(latest));
+            *latest = time.max(*latest);
             *needs -= 1;
             if *needs > 0 {
                 continue;
             }
             match self.graph.hop_index(node).map(|hop| self.graph.hops[hop]) {
-                Some(Hop::Flight { .. } | Hop::Heed { .. }) => {
-                    self.queue.push(Reverse((*latest, node)))
+                Some(hop @ (Hop::Flight { .. } | Hop::Heed { .. })) => {
+                    // A call first answers the requests that it knows of, then sends, and then
+                    // looks for more. An answer behind the other side's data must wait for it.
+                    let stage = match hop {
+                        Hop::Flight { cargo: Cargo::Answer | Cargo::Data, .. } => 0,
+                        Hop::Flight { .. } => 1,
+                        _ => 2,
+                    };
+                    self.queued = (self.queued + 1) % (1 << 30);
+                    self.queue.push(Reverse((*latest, stage << 30 | self.queued, node)));
                 }
                 Some(_) => self.ready.push(node),
                 None => {
@@ -170,6 +179,8 @@ impl<T: Timing> Pass<'_, T> {
     /// The first moment from `time` on at which a lane is in a step that makes progress.
     fn next_progress(&mut self, lane: usize, time: Nanos) -> Nanos {
         let (steps, position) = (&self.graph.lanes[lane].steps, &mut self.lanes[lane]);
+        // A call starts its own sends before it looks for news.
+        let once_in = |enter: Nanos| time.max(enter.saturating_add(1));
         while position.heeding < position.step {
             let at = position.heeding;
             let (step, mut until) = (self.graph.step(at), self.times[at as usize]);
@@ -177,10 +188,10 @@ impl<T: Timing> Pass<'_, T> {
                 until = until.saturating_add(self.timing.work(at + 1));
             }
             if step.is(PROGRESS) && until >= time && at > steps.start {
-                return time.max(self.times[at as usize - 1].saturating_add(self.timing.work(at)));
+                return once_in(self.times[at as usize - 1].saturating_add(self.timing.work(at)));
             }
             position.heeding += 1;
         }
-        if position.step < steps.end { time.max(position.entered) } else { time }
+        if position.step < steps.end { once_in(position.entered) } else { time }
     }
 }

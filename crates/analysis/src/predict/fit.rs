@@ -1,10 +1,12 @@
 //! The network that a run was recorded on, fitted to its messages.
 
+use std::cmp::Ordering;
+
 use laggard_model::Nanos;
 
 use super::engine::{self, NEVER, Timing};
-use super::graph::{Graph, Hop, Node};
-use super::network::{CONNECTING, Network};
+use super::graph::{Cargo, Graph, Hop, Node};
+use super::network::Network;
 use super::protocol::{Protocol, quantile};
 use super::timing::{Calibration, recorded_work};
 
@@ -24,7 +26,8 @@ const BURSTS: [f64; 3] = [8_192.0, 16_384.0, 32_768.0];
 #[derive(Clone, Copy, Default)]
 struct Way {
     latencies: u32,
-    bytes: f32,
+    /// Whether this or any other way to the node had a large message or a handshake.
+    is_heavy: bool,
     /// Whether its last flight went from a higher host to a lower one.
     is_down: bool,
     connects: bool,
@@ -41,7 +44,7 @@ struct Sample {
 struct Survey<'a> {
     graph: &'a Graph,
     ways: Vec<Way>,
-    /// For each pair of routes, when it was first used; empty unless connections are made.
+    /// For each route, whether it has been used; empty unless connections are made.
     connected: Vec<bool>,
     samples: Vec<Sample>,
 }
@@ -53,7 +56,7 @@ impl Timing for Survey<'_> {
 
     fn leave(&mut self, step: Node, enter: Nanos, ready: Nanos) -> Nanos {
         let (leave, way) = (self.graph.step(step).leave, self.ways[step as usize]);
-        if ready != NEVER && way.latencies > 0 {
+        if ready != NEVER && way.latencies > 0 && !way.connects {
             let time = leave - ready;
             let was_awaited = (leave - enter) as f64 >= WAITED * time as f64;
             self.samples.push(Sample { way, time, was_awaited });
@@ -67,33 +70,33 @@ impl Timing for Survey<'_> {
             Hop::Join => {}
             Hop::Drain => return NEVER,
             Hop::Heed { .. } if heeded > start && heeded <= self.graph.deadlines[hop] => {
-                *way = Way::default();
+                *way = Way { latencies: 0, ..*way };
                 return heeded;
             }
             Hop::Heed { .. } => {}
             Hop::Rounds { latencies, bytes } => {
-                (way.latencies, way.bytes) = (way.latencies + latencies, way.bytes + bytes);
+                way.latencies += latencies;
+                way.is_heavy |= bytes > SMALL;
             }
-            Hop::Flight { route, bytes, .. } => {
+            Hop::Flight { route, bytes, cargo } => {
                 let hosts = self.graph.routes[route as usize];
                 let connected = self.connected.get_mut(route as usize);
                 way.connects |= connected.is_some_and(|it| !std::mem::replace(it, true));
-                (way.latencies, way.bytes) = (way.latencies + 1, way.bytes + bytes);
+                way.latencies += 1;
+                way.is_heavy |= bytes > SMALL || cargo == Cargo::Request;
                 way.is_down = hosts.from > hosts.to;
             }
         }
         start
     }
 
-    fn follows(&mut self, from: Node, to: Node, is_tie: bool) {
+    fn follows(&mut self, from: Node, to: Node, order: Ordering) {
         let is_hop = self.graph.hop_index(from).is_some();
-        let (way, known) = (
-            if is_hop { self.ways[from as usize] } else { Way::default() },
-            &mut self.ways[to as usize],
-        );
-        if !is_tie || way.latencies > known.latencies {
-            *known = way;
-        }
+        let way = if is_hop { self.ways[from as usize] } else { Way::default() };
+        let known = &mut self.ways[to as usize];
+        let is_last = order.then(way.latencies.cmp(&known.latencies)).is_gt();
+        let is_heavy = way.is_heavy || known.is_heavy;
+        *known = Way { is_heavy, ..if is_last { way } else { *known } };
     }
 }
 
@@ -101,7 +104,7 @@ impl Timing for Survey<'_> {
 #[derive(Clone, Default)]
 pub(super) struct Fit {
     pub network: Network,
-    /// Whether any small message was waited for. If not, the latency counts as 0.
+    /// Whether small messages or the kernel showed the latency. If not, the latency counts as 0.
     pub has_latency: bool,
     /// The mean time of the messages that were waited for, for each latency in them, and their
     /// number.
@@ -116,14 +119,14 @@ pub(super) fn fit(graph: &Graph, protocol: Protocol, tries_bursts: bool) -> Fit 
     engine::run(graph, &mut survey);
     let mut samples = survey.samples;
 
-    let latency = latency(&samples, false).or_else(|| latency(&samples, true));
-    samples.retain(|sample| sample.was_awaited && !sample.way.connects);
+    let latency = latency(&samples).or(protocol.kernel_latency);
+    samples.retain(|sample| sample.was_awaited);
     let latencies: f64 = samples.iter().map(|sample| f64::from(sample.way.latencies)).sum();
     let time: f64 = samples.iter().map(|sample| sample.time as f64).sum();
     let network = Network {
         latency: latency.unwrap_or(0),
         starts_slowly: protocol.is_tcp,
-        head: protocol.head as f64,
+
         ..Network::default()
     };
     Fit {
@@ -134,22 +137,19 @@ pub(super) fn fit(graph: &Graph, protocol: Protocol, tries_bursts: bool) -> Fit 
 }
 
 /// The mean over both directions, so that an error of the clocks cancels out.
-fn latency(samples: &[Sample], with_connecting: bool) -> Option<Nanos> {
+fn latency(samples: &[Sample]) -> Option<Nanos> {
     let in_direction = |is_down: bool| {
-        let each = |sample: &Sample| {
-            let connecting = if sample.way.connects { CONNECTING } else { 0 };
-            sample.time / Nanos::from(sample.way.latencies + connecting)
-        };
+        let each = |sample: &Sample| sample.time / Nanos::from(sample.way.latencies);
         let own = samples.iter().filter(|sample| sample.way.is_down == is_down);
-        let own = own.filter(|sample| with_connecting || !sample.way.connects);
-        let small = own.clone().filter(|sample| sample.was_awaited && sample.way.bytes <= SMALL);
-        let usual = quantile(&mut small.map(each).collect::<Vec<_>>(), 0.25)?;
-        // Small messages that always queue behind large ones would make it seem too long.
-        let others = own.filter(|sample| sample.way.bytes > SMALL || !sample.was_awaited);
-        Some(
-            quantile(&mut others.map(each).collect::<Vec<_>>(), 0.05)
-                .map_or(usual, |most| usual.min(most)),
-        )
+        let shows = |sample: &&Sample| sample.was_awaited && !sample.way.is_heavy;
+        let mut times: Vec<_> = own.clone().filter(shows).map(each).collect();
+        let usual = quantile(&mut times, 0.25)?;
+        // If other messages were as quick, these only queued behind them, or were preempted.
+        let as_quick = own.filter(|sample| !shows(sample) && each(sample) <= usual + usual / 4);
+        let mut others: Vec<_> = as_quick.map(each).collect();
+        let is_shown = others.len() <= 2 * times.len();
+        times.append(&mut others);
+        quantile(&mut times, 0.25).filter(|_| is_shown).map(|time| time.min(usual))
     };
     match [false, true].map(in_direction) {
         [Some(up), Some(down)] => Some(up.midpoint(down)),
@@ -167,19 +167,22 @@ fn with_bandwidth(graph: &Graph, network: Network, tries_bursts: bool) -> Networ
     if largest <= SMALL {
         return network;
     }
-    let contradicted = |one: &Calibration| one.reliefs.iter().map(|r| r.link as f64).sum::<f64>();
+    let contradicted =
+        |one: &Calibration| one.reliefs.iter().map(|r| r.link.max(0) as f64).sum::<f64>();
     let slowest = |burst: f64| {
+        let share = |per_byte: f64| {
+            let tried = Calibration::new(graph, &Network { per_byte, burst, ..network.clone() });
+            contradicted(&tried) / tried.occupancy.max(1.0)
+        };
+        // Some messages contradict the model at any bandwidth.
         let [mut low, mut high] = PER_BYTE;
+        let allowed = share(low) + CONTRADICTED;
         for _ in 0..HALVINGS {
             let per_byte = (low * high).sqrt();
-            let tried = Calibration::new(graph, &Network { per_byte, burst, ..network.clone() });
-            *if contradicted(&tried) > CONTRADICTED * tried.occupancy {
-                &mut high
-            } else {
-                &mut low
-            } = per_byte;
+            *if share(per_byte) > allowed { &mut high } else { &mut low } = per_byte;
         }
-        Network { per_byte: low, burst, ..network.clone() }
+        let is_found = low > PER_BYTE[0] && high < PER_BYTE[1];
+        is_found.then(|| Network { per_byte: low, burst, ..network.clone() })
     };
     // The time left unexplained. Time on links counts a little too, so that messages which nobody
     // waited for are not taken to have arrived just in time.
@@ -193,7 +196,7 @@ fn with_bandwidth(graph: &Graph, network: Network, tries_bursts: bool) -> Networ
         .into_iter()
         .filter(|&burst| tries_bursts && network.starts_slowly && burst < largest.into());
     for burst in [0.0].into_iter().chain(bursts) {
-        let tried = slowest(burst);
+        let Some(tried) = slowest(burst) else { continue };
         // A burst must earn its place.
         let misfit = misfit(&tried) * if burst > 0.0 { 1.1 } else { 1.0 };
         if misfit < best.0 {

@@ -55,6 +55,7 @@ pub(super) struct Lane {
     /// The thread's number in the whole run.
     pub thread: u32,
     pub window: u32,
+    pub host: u32,
     pub steps: Range<Node>,
     /// Whether it is the rank's first thread.
     pub is_main: bool,
@@ -67,10 +68,11 @@ pub(super) struct Lane {
 pub(super) enum Cargo {
     /// The whole message.
     Eager,
-    /// A handshake, perhaps with the first bytes.
-    Control,
-    /// What follows a handshake.
-    Rest,
+    /// The two halves of a handshake. They are empty, but an answer has the size of the data.
+    Request,
+    Answer,
+    /// The data that follow one.
+    Data,
 }
 
 #[derive(Clone, Copy, Debug)]

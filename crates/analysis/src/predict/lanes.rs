@@ -12,8 +12,11 @@ use super::matches::{segments_in, starting_in};
 use crate::column;
 use crate::usage::{Span, lifetime_call, lifetime_span};
 
-/// Polls with less time than this between them are one spin.
+/// Polls with less work than this between them are one spin.
 const SPIN_GAP: Nanos = 2_000;
+/// The same where the thread also slept, and the longest sleep that is still part of a spin.
+const SLEEP_OVERHEAD: Nanos = 200_000;
+const POLLING_SLEEP: Nanos = 20_000_000;
 
 const NO_STEP: Node = Node::MAX;
 /// While steps are laid out: the segment starts or completes something.
@@ -119,7 +122,7 @@ impl StepIndex {
     pub fn lay_out(graph: &mut Graph, threads: &Threads, count: usize, windows: &[Span]) -> Self {
         let mut index = StepIndex { windows: windows.len(), stretches: vec![], steps: vec![] };
         let mut is_cut_short = false;
-        for (&Thread { process, timeline, .. }, thread) in threads.all[..count].iter().zip(0..) {
+        for (&Thread { process, timeline, host }, thread) in threads.all[..count].iter().zip(0..) {
             let first = lifetime_call(timeline, CollectiveOp::Init).map_or(0, |call| call.0 + 1);
             let finalize = lifetime_call(timeline, CollectiveOp::Finalize);
             let is_main = std::ptr::eq(timeline, &process.threads[0]);
@@ -136,7 +139,7 @@ impl StepIndex {
                     let from = graph.steps.len() as Node;
                     index.add_steps(graph, threads, thread, segments);
                     let steps = from..graph.steps.len() as Node;
-                    graph.lanes.push(Lane { thread, window, steps, is_main, ends_the_run });
+                    graph.lanes.push(Lane { thread, window, host, steps, is_main, ends_the_run });
                 }
             }
         }
@@ -179,7 +182,9 @@ impl StepIndex {
             polls += u64::from(sort == Sort::Poll);
             match graph.steps.last_mut() {
                 Some(spin)
-                    if is_spinning && sort == Sort::Poll && enter - spin.leave < SPIN_GAP =>
+                    if is_spinning
+                        && sort == Sort::Poll
+                        && goes_on(threads, timeline, spin, &step) =>
                 {
                     *spin = Step { enter: spin.enter, segment: spin.segment, ..step };
                 }
@@ -211,6 +216,23 @@ impl StepIndex {
         let (segments, base) = own.iter().find(|stretch| stretch.0.contains(&segment.0))?;
         Some(self.steps[base + (segment.0 - segments.start) as usize]).filter(|&step| step < BUSY)
     }
+}
+
+/// Whether a thread did nothing worth the name between a spin and its next poll.
+fn goes_on(threads: &Threads, timeline: &Timeline, spin: &Step, poll: &Step) -> bool {
+    let is_idle = |&segment: &u32| {
+        let path = timeline.activities[segment as usize].path();
+        let path =
+            path.ok().or_else(|| Some(timeline.blends[path.err()?.index()].shares.first()?.0));
+        path.is_some_and(|path| {
+            matches!(threads.run.tree.kind(path), RegionKind::Blocked | RegionKind::Preempted)
+        })
+    };
+    let length = |segment| timeline.leave(Segment(segment)) - timeline.enter(Segment(segment));
+    let idle: Nanos = (spin.after..poll.segment).filter(is_idle).map(length).sum();
+    let longest = (spin.leave - spin.enter).max(poll.leave - poll.enter);
+    let allowed = if idle > 0 { SLEEP_OVERHEAD } else { SPIN_GAP };
+    poll.enter - spin.leave - idle <= allowed.max(longest / 10) && idle <= POLLING_SLEEP
 }
 
 fn is_fork(timeline: &Timeline, segment: u32) -> bool {

@@ -1,17 +1,19 @@
 //! Turns messages into hops.
 
-use laggard_model::{Message, Nanos, Segment};
+use laggard_model::{Nanos, Segment};
 use rustc_hash::FxHashMap;
 
 use super::build::Builder;
-use super::graph::{Cargo, Hop, IN_VAIN, Node, RECEIVES, Route, SENDS};
+use super::graph::{Cargo, Hop, IN_VAIN, Node, PROGRESS, RECEIVES, Route, SENDS};
 use super::lanes::Sort;
 use super::matches::Pair;
 
 /// An eager send that lasts longer than this was held up by a full buffer.
 const BACK_PRESSURE: Nanos = 100_000;
+/// A call that lasts this long until another begins is taken to wait for it.
+const HELD: Nanos = 5_000;
 /// So many calls after a test are searched for the place where its message is needed.
-const MOST_LATER_POLLS: usize = 4_096;
+const MOST_LATER_POLLS: usize = 512;
 
 /// One end of a message.
 #[derive(Clone, Copy)]
@@ -19,8 +21,9 @@ pub(super) struct Side {
     pub thread: u32,
     /// What must have happened for it to send, or to be ready to receive.
     pub after: Option<Node>,
-    /// Its lane, if it leaves the library while the message is under way.
-    pub away: Option<u32>,
+    pub lane: Option<u32>,
+    /// Whether it leaves the library while the message is under way.
+    pub is_away: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,34 +79,40 @@ impl Builder<'_> {
         Hop::Flight { route: there + u32::from(is_back), bytes: bytes as f32, cargo }
     }
 
-    /// A hop after which a side knows of `arrival`.
-    pub fn heed(&mut self, away: Option<u32>, arrival: Node) -> Node {
-        away.map_or(arrival, |lane| self.graph.hop(Hop::Heed { lane }, [arrival]))
+    /// A hop after which a lane knows of `arrival`.
+    pub fn heed(&mut self, lane: Option<u32>, arrival: Node) -> Node {
+        lane.map_or(arrival, |lane| self.graph.hop(Hop::Heed { lane }, [arrival]))
+    }
+
+    /// The end of a message that starts in this step, if that is in a lane.
+    #[inline]
+    pub fn side(&self, thread: u32, start: Option<Node>, is_away: bool) -> Side {
+        Side { thread, after: start, lane: start.map(|step| self.graph.step(step).lane), is_away }
     }
 
     #[inline]
     pub fn transfer(&mut self, from: Side, to: Side, bytes: u64, mode: Mode) -> Transfer {
         let (there, back) = ([from.thread, to.thread], [to.thread, from.thread]);
-        let (head, cargo) = match mode {
-            Mode::Rendezvous => (self.protocol.head.min(bytes), Cargo::Control),
-            _ => (bytes, Cargo::Eager),
+        let first = match mode {
+            Mode::Rendezvous => self.flight(there, 0, Cargo::Request),
+            _ => self.flight(there, bytes, Cargo::Eager),
         };
-        let request = self.flight(there, head, cargo);
-        let announced = self.graph.hop(request, from.after);
+        let announced = self.graph.hop(first, from.after);
         if mode == Mode::Eager {
             return Transfer { announced, delivered: announced, answered: None };
         }
-        let seen = self.heed(to.away, announced);
-        let answer = self.flight(back, 0, Cargo::Control);
+        let seen = self.heed(to.lane, announced);
+        let answer =
+            self.flight(back, if mode == Mode::Rendezvous { bytes } else { 0 }, Cargo::Answer);
         let answered = self.graph.hop(answer, [seen].into_iter().chain(to.after));
         if mode == Mode::Synchronous {
             return Transfer { announced, delivered: announced, answered: Some(answered) };
         }
         // Other transports than TCP let the receiver fetch the data without the sender.
         let is_pushed = self.protocol.is_tcp && self.crosses(from.thread, to.thread);
-        let cleared = self.heed(from.away.filter(|_| is_pushed), answered);
-        let rest = self.flight(there, bytes - head, Cargo::Rest);
-        Transfer { announced, delivered: self.graph.hop(rest, [cleared]), answered: Some(answered) }
+        let cleared = self.heed(from.lane.filter(|_| is_pushed && from.is_away), answered);
+        let data = self.flight(there, bytes, Cargo::Data);
+        Transfer { announced, delivered: self.graph.hop(data, [cleared]), answered: Some(answered) }
     }
 
     pub fn messages(&mut self, pairs: &[Pair]) {
@@ -112,7 +121,7 @@ impl Builder<'_> {
             let all = thread.timeline.probes.iter().rev();
             probes.extend(all.map(|probe| ((number, probe.receive), probe.segment)));
         }
-        let mut drains = Vec::new();
+        let (mut drains, mut held) = (Vec::new(), Vec::new());
         for &Pair { source, sink } in pairs {
             let (sender, receiver) =
                 (self.threads.get(source.thread), self.threads.get(sink.thread));
@@ -132,13 +141,9 @@ impl Builder<'_> {
                 Mode::Eager if sort == Sort::SynchronousSend => Mode::Synchronous,
                 mode => mode,
             };
-            let side = |thread, step: Option<Node>, message: &Message| {
-                let away = step
-                    .filter(|_| message.start != message.completion || sort == Sort::BufferedSend);
-                Side { thread, after: step, away: away.map(|step| self.graph.step(step).lane) }
-            };
-            let (from, to) =
-                (side(source.thread, Some(start), send), side(sink.thread, post, receive));
+            let is_away = send.start != send.completion || sort == Sort::BufferedSend;
+            let from = self.side(source.thread, Some(start), is_away);
+            let to = self.side(sink.thread, post, receive.start != receive.completion);
             let transfer = self.transfer(from, to, send.bytes, mode);
 
             self.complete(
@@ -157,7 +162,13 @@ impl Builder<'_> {
             if let Some(answered) = transfer.answered {
                 self.complete(source.thread, send.completion, send.blocks, answered, 0);
             }
-            let done = self.index.find(source.thread, send.completion).filter(|_| send.blocks);
+            let done = self.index.find(source.thread, send.completion);
+            let is_blocking =
+                |&step: &Node| send.blocks || self.graph.step(step).segment != send.completion.0;
+            let done = done.filter(is_blocking);
+            if let Some((done, post)) = done.zip(post).filter(|_| mode == Mode::Eager) {
+                held.extend(self.was_held(done, post).then_some((done, post)));
+            }
             if let Some(done) = done.filter(|_| self.crosses(source.thread, sink.thread)) {
                 let step = self.graph.step(done);
                 if mode == Mode::Rendezvous || step.leave - step.enter > BACK_PRESSURE {
@@ -165,6 +176,9 @@ impl Builder<'_> {
                 }
             }
         }
+        // Even a small send can wait for its receiver, as Open MPI's do in shared memory.
+        held.retain(|&(done, _)| !self.graph.step(done).is(RECEIVES));
+        held.into_iter().for_each(|(done, post)| self.follow(done, post));
         // A call that also received may have lasted for that reason, and then says nothing about
         // how much the sender's side can buffer. Without buffers, as in RDMA, it need not.
         for (done, delivered, mode) in drains {
@@ -174,6 +188,18 @@ impl Builder<'_> {
                 self.graph.wait(done, drain);
             }
         }
+    }
+
+    /// Whether a step was under way for a good while until another was entered.
+    pub fn was_held(&self, step: Node, other: Node) -> bool {
+        let (step, other) = (self.graph.step(step), self.graph.step(other));
+        step.enter + HELD < other.enter && other.enter < step.leave
+    }
+
+    /// Has a step wait for the enter of another, with no latency.
+    pub fn follow(&mut self, step: Node, other: Node) {
+        let entered = self.graph.hop(Hop::Join, [other]);
+        self.graph.wait(step, entered);
     }
 
     /// Has the call that completed an operation wait for a hop.
@@ -186,21 +212,19 @@ impl Builder<'_> {
         self.graph.steps[found as usize].flags |= flags;
         let timeline = self.threads.get(thread).timeline;
         let mut needed = found;
-        if !blocks && self.threads.sort(timeline, call.0) == Sort::Poll {
+        if self.threads.sort(timeline, call.0) == Sort::Poll {
             let end = self.graph.lanes[self.graph.step(found).lane as usize].steps.end - 1;
             for later in (found + 1..end).take(MOST_LATER_POLLS) {
                 let step = self.graph.step(later);
-                match self.threads.sort(timeline, step.segment) {
-                    Sort::Wait => needed = later,
-                    Sort::Poll if step.is(IN_VAIN) => needed = later,
-                    Sort::Poll => {}
-                    _ => break,
+                let sort = self.threads.sort(timeline, step.segment);
+                if sort == Sort::Wait && !blocks || step.is(IN_VAIN) {
+                    needed = later;
                 }
-                if self.threads.sort(timeline, step.segment) == Sort::Wait {
+                if sort != Sort::Poll {
                     break;
                 }
             }
-            self.graph.steps[found as usize].flags |= super::graph::PROGRESS;
+            self.graph.steps[found as usize].flags |= PROGRESS;
         }
         self.graph.wait_since(needed, hop, self.graph.step(found).leave);
     }

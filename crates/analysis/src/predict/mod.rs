@@ -4,8 +4,10 @@
 //! recorded network, and `engine` walks the graph with the lengths that `timing` gives.
 
 mod algorithms;
+mod balance;
 mod build;
 mod collectives;
+mod crowding;
 mod curve;
 mod doubts;
 mod engine;

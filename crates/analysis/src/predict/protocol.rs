@@ -1,6 +1,6 @@
 //! How the library sent its messages, from what the run shows and what is usual.
 
-use laggard_model::{Nanos, Segment};
+use laggard_model::{Nanos, Run, Segment};
 
 use super::Assumptions;
 use super::lanes::{Sort, Threads};
@@ -27,12 +27,13 @@ const MOST_MESSAGES: usize = 4_096;
 pub(super) struct Protocol {
     /// The largest message that goes without a handshake: within a host, and between hosts.
     pub eager_limits: [u64; 2],
-    /// How many bytes travel with the request of a handshake between hosts.
-    pub head: u64,
+
     pub is_tcp: bool,
     pub is_open_mpi: bool,
     /// The usual time in a call that starts a small send.
     pub overhead: Option<Nanos>,
+    /// Half the quickest round trip of a usual TCP connection, where the recording has that.
+    pub kernel_latency: Option<Nanos>,
 }
 
 #[derive(Default)]
@@ -104,12 +105,26 @@ impl Protocol {
         let limit = assumptions.eager_limit.unwrap_or_else(|| across.limit(between));
         Protocol {
             eager_limits: [within.limit(shared), limit],
-            head: if is_tcp && is_open_mpi { limit } else { 0 },
+
             is_tcp,
             is_open_mpi,
             overhead: quantile(&mut small_starts, 0.5),
+            kernel_latency: kernel_latency(threads.run).filter(|_| is_tcp),
         }
     }
+}
+
+fn kernel_latency(run: &Run) -> Option<Nanos> {
+    let quickest = run.resources.iter().filter_map(|rank| {
+        let connections = rank.signals.iter().flat_map(|signals| &signals.connections);
+        let busiest = connections.clone().max_by_key(|connection| connection.delivered)?;
+        let own = connections.filter(|connection| connection.id == busiest.id);
+        own.map(|connection| connection.least_round_trip)
+            .filter(|&time| (1..u32::MAX).contains(&time))
+            .min()
+    });
+    let mut halves: Vec<_> = quickest.map(|microseconds| 500 * Nanos::from(microseconds)).collect();
+    quantile(&mut halves, 0.5)
 }
 
 /// The time in the quicker of the blocking collectives among a few ranks.

@@ -36,7 +36,7 @@ pub struct Prediction {
 pub struct RecordedNetwork {
     /// The number of hosts. With one, every message counts as crossing the network.
     pub hosts: u32,
-    /// From the start of a small send to the end of its receive, if any was waited for.
+    /// From the start of a small send to the end of its receive, if the run shows it.
     pub latency_seconds: Option<f64>,
     /// The payload that a host's link carries, if any large message was waited for.
     pub bytes_per_second: Option<f64>,

@@ -13,7 +13,7 @@ use super::lanes::Threads;
 use super::matches::{ALWAYS, Matches};
 use super::protocol::Protocol;
 use super::timing::{Calibration, Changes};
-use super::{Assumptions, build, fit, work};
+use super::{Assumptions, balance, build, fit, work};
 use crate::describe_seconds;
 use crate::exchange::Exchange;
 use crate::matching::Matching;
@@ -32,6 +32,8 @@ const MOST_WINDOWS: usize = 16;
 const SHORTEST_WINDOW: usize = 400;
 /// The windows stand for the run if the function's share of their time is within this factor.
 const TYPICAL: f64 = 1.25;
+/// A saving below this share of the run time is not given in figures.
+const NEGLIGIBLE: f64 = 0.002;
 
 /// Evenly spread windows that hold about `wanted` of the segments, if they would be long enough.
 pub(super) fn windows(
@@ -74,10 +76,14 @@ pub(crate) fn sample<E: Exchange>(
 pub(crate) struct Saving {
     pub seconds: f64,
     pub basis: &'static str,
+    is_negligible: bool,
 }
 
 impl fmt::Display for Saving {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.is_negligible {
+            return write!(f, "balancing this alone would save next to no run time");
+        }
         let bound = if self.basis == "critical_path" { ", at most" } else { "" };
         write!(
             f,
@@ -126,12 +132,16 @@ impl<'a> Savings<'a> {
                 .sum::<i128>() as f64
         };
         let (total, length) = (sum(&usage.profile), usage.window.length() as f64);
-        let saving = |time: f64, basis| Saving { seconds: seconds(time.clamp(0.0, length)), basis };
+        let saving = |time: f64, basis| Saving {
+            seconds: seconds(time.clamp(0.0, length)),
+            basis,
+            is_negligible: time < NEGLIGIBLE * length,
+        };
 
         if let Some(((graph, calibration), matches)) = model.as_ref().zip(sample.as_ref()) {
             let mut work = work::recorded(graph);
             let sampled = work::change((graph, threads), &is_chosen, &mut work, |own| {
-                work::balance(graph, threads, own)
+                balance::balance(graph, threads, own)
             });
             let ends = Changes { work: Some(work), ..Changes::none(calibration) }
                 .replay(graph, calibration);

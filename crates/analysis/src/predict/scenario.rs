@@ -6,7 +6,7 @@ use laggard_model::{CallTree, Nanos, PathId, RegionKind};
 
 use super::network::Network;
 use super::timing::Changes;
-use super::{PredictError, Prediction, Replay, work};
+use super::{PredictError, Prediction, Replay, balance, doubts, work};
 use crate::{ReportNotice, describe_rate, describe_seconds, describe_share, findings};
 
 /// The share of an Ethernet link's rate that is left for the payload of TCP.
@@ -80,6 +80,7 @@ impl Scenario {
     ) -> Result<Changes, PredictError> {
         let mut changes = Changes::none(&replay.calibration);
         self.change_network(&mut changes.network, prediction)?;
+        prediction.notices.extend(doubts::of_network(replay, &changes.network));
         let words = &mut prediction.changes;
         changes.overhead = nanos(self.added_overhead);
         if let Some(overhead) = self.overhead {
@@ -126,7 +127,7 @@ impl Scenario {
             let work = changes.work.get_or_insert_with(|| work::recorded(graph));
             work::change((graph, threads), &paths, work, |own| {
                 if is_balanced {
-                    work::balance(graph, threads, own);
+                    balance::balance(graph, threads, own);
                 }
                 own.iter_mut().for_each(|time| *time = (*time as f64 / speedup) as Nanos);
             });

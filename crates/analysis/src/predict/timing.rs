@@ -1,11 +1,17 @@
 //! The lengths of steps and hops: as recorded, and after a change.
 
+use std::borrow::Cow;
+
 use laggard_model::Nanos;
 
-use super::engine::{self, Timing};
-use super::graph::{FIXED, Graph, Hop, IN_VAIN, MPI, Node, RECEIVES, SENDS};
-use super::network::{Links, Network, Relief};
+use super::crowding::Busy;
+use super::engine::{self, NEVER, Timing};
+use super::graph::{Cargo, FIXED, Graph, Hop, IN_VAIN, MPI, Node, RECEIVES, SENDS};
+use super::network::{Links, Network, OVERTAKES, Relief};
 use crate::column;
+
+/// An answer can have queued only if that left its data this share of their time on the link.
+const HELD_BACK: f64 = 0.8;
 
 #[inline]
 pub(super) fn recorded_work(graph: &Graph, step: Node) -> Nanos {
@@ -25,6 +31,9 @@ pub(super) struct Calibration {
     pub residuals: Vec<Nanos>,
     /// For a hop that heeds, any relief means that it did not have to.
     pub reliefs: Vec<Relief>,
+    /// The steps whose residual was partly spent behind other traffic on their host's links, in
+    /// order, and for how long. That part changes with the bandwidth.
+    pub crowded: Vec<(Node, Nanos)>,
     /// The time that all hops would spend on links, without their relief.
     pub occupancy: f64,
 }
@@ -33,6 +42,7 @@ struct Recorded<'a> {
     graph: &'a Graph,
     network: &'a Network,
     links: Links<'a>,
+    busy: Busy,
     result: Calibration,
 }
 
@@ -42,11 +52,20 @@ impl Calibration {
             network: network.clone(),
             residuals: column::filled(0, graph.steps.len()),
             reliefs: column::filled(Relief::default(), graph.hops.len()),
+            crowded: Vec::new(),
             occupancy: 0.0,
         };
-        let mut recorded = Recorded { graph, network, links: Links::new(graph, network), result };
+        let mut recorded = Recorded {
+            graph,
+            network,
+            links: Links::new(graph, network),
+            busy: Busy::default(),
+            result,
+        };
         engine::run(graph, &mut recorded);
-        recorded.result
+        let Recorded { busy, mut result, .. } = recorded;
+        result.crowded = busy.during(graph, &result.residuals);
+        result
     }
 }
 
@@ -82,12 +101,23 @@ impl Timing for Recorded<'_> {
                 end - relief.link
             }
             Hop::Flight { route, bytes, cargo } => {
-                let booking = self.links.book(start, route, (bytes.into(), cargo), 0);
-                let spare = (booking.arrival - booking.earliest).min(booking.occupancy);
-                relief.link = over(booking.arrival).min(spare);
-                self.links.give_back(route, relief.link);
-                self.result.occupancy += booking.occupancy as f64;
-                booking.arrival - relief.link
+                let mut occupancy = 0;
+                let arrival = self.links.book(start, route, (bytes.into(), cargo), |offer| {
+                    // An answer that gets behind data makes an exchange take turns, and keeps it so.
+                    // That hangs on microseconds, so it is replayed only where it happened.
+                    if cargo == Cargo::Answer {
+                        let data = (HELD_BACK * f64::from(bytes) * self.network.per_byte) as Nanos;
+                        let is_held = offer.queued > data / 8 && over(offer.arrival + data) == 0;
+                        relief.link = if is_held { 0 } else { OVERTAKES };
+                        return relief.link;
+                    }
+                    self.result.occupancy += offer.occupancy as f64;
+                    relief.link = over(offer.arrival).min(offer.spare);
+                    occupancy = offer.spare - relief.link;
+                    relief.link
+                });
+                self.busy.add(self.graph.routes[route as usize], arrival - occupancy..arrival);
+                arrival
             }
         };
         relief.rest = over(end);
@@ -113,6 +143,7 @@ pub(super) struct Changes {
 struct Changed<'a> {
     graph: &'a Graph,
     calibration: &'a Calibration,
+    residuals: &'a [Nanos],
     changes: &'a Changes,
     links: Links<'a>,
 }
@@ -125,7 +156,18 @@ impl Changes {
     /// When each lane would end.
     pub fn replay(&self, graph: &Graph, calibration: &Calibration) -> Vec<Nanos> {
         let links = Links::new(graph, &self.network);
-        engine::run(graph, &mut Changed { graph, calibration, changes: self, links })
+        let mut residuals = Cow::from(&calibration.residuals);
+        let growth = self.network.per_byte / calibration.network.per_byte - 1.0;
+        for &(step, time) in
+            calibration.crowded.iter().filter(|_| growth != 0.0 && growth.is_finite())
+        {
+            let residual = &mut residuals.to_mut()[step as usize];
+            *residual = residual.saturating_add((time as f64 * growth) as Nanos);
+        }
+        engine::run(
+            graph,
+            &mut Changed { graph, calibration, residuals: &residuals, changes: self, links },
+        )
     }
 }
 
@@ -151,7 +193,7 @@ impl Timing for Changed<'_> {
     #[inline]
     fn leave(&mut self, node: Node, enter: Nanos, ready: Nanos) -> Nanos {
         let (step, changes) = (self.graph.step(node), self.changes);
-        let mut residual = self.calibration.residuals[node as usize];
+        let mut residual = self.residuals[node as usize];
         if !step.is(MPI) {
             return enter.max(ready).saturating_add(residual);
         }
@@ -191,6 +233,8 @@ impl Timing for Changed<'_> {
                 let buffered = relief.rest as f64 * network.per_byte / recorded.per_byte;
                 start.saturating_sub(network.latency).saturating_sub(buffered as Nanos)
             }
+            // Where that is not known, a socket is taken to buffer all.
+            Hop::Drain if network.starts_slowly && recorded.per_byte != network.per_byte => NEVER,
             Hop::Drain => start - network.latency - relief.rest,
             Hop::Rounds { latencies, bytes } => {
                 let [link, flight] = rounds(network, latencies, bytes);
@@ -199,9 +243,9 @@ impl Timing for Changed<'_> {
                 start.saturating_add(time)
             }
             Hop::Flight { route, bytes, cargo } => {
-                let booking = self.links.book(start, route, (bytes.into(), cargo), relief.link);
+                let arrival = self.links.book(start, route, (bytes.into(), cargo), |_| relief.link);
                 // Where clocks are off by a latency, a message seems to arrive before it is sent.
-                (booking.arrival - relief.rest).max(start - recorded.latency)
+                (arrival - relief.rest).max(start - recorded.latency)
             }
         }
     }

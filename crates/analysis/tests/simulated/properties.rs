@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::job::{Job, US, WORLD, check, dice};
-use crate::naive;
+use crate::{naive, prediction};
 
 /// An operation, and three numbers from which its ranks and length follow.
 type Step = (u8, usize, usize, Nanos);
@@ -59,6 +59,29 @@ proptest! {
         failure_persistence: None,
         ..ProptestConfig::default()
     })]
+
+    #[test]
+    fn a_replay_with_no_change_gives_the_recorded_time(
+        ranks in 2..12usize,
+        steps in steps(),
+        seed: u64,
+    ) {
+        let mut run = simulate(ranks, &steps[..steps.len().min(30)]);
+        // Sizes, hosts and clocks that the times do not fit, and a rank that is missing.
+        let mut roll = dice(seed);
+        let (hosts, tick) = (1 + roll(3), [1, 1, 5 * US][roll(3)]);
+        for process in &mut run.processes {
+            process.host = roll(hosts) as u32;
+            let timeline = &mut process.threads[0];
+            timeline.sends.iter_mut().for_each(|send| send.bytes = 1 << roll(22));
+            timeline.collectives.iter_mut().for_each(|part| part.bytes_sent = 1 << roll(22));
+            timeline.times.iter_mut().for_each(|time| *time -= *time % tick);
+        }
+        if roll(4) == 0 {
+            run.processes.remove(roll(ranks));
+        }
+        prediction::assert_is_exact(&run, roll(2) == 0);
+    }
 
     #[test]
     fn valid_jobs_follow_the_formulas(ranks in 2..7usize, steps in steps()) {

@@ -8,10 +8,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use laggard_analysis::{Assumptions, Bandwidth, Options, Replay, Scenario};
-use laggard_model::RecordingOptions;
 
 use self::networks::Networks;
-use super::report::{load, to_stdout};
+use super::input::InputOptions;
+use super::report::to_stdout;
 
 /// Predict the run time on another network, or with a cause removed
 ///
@@ -64,9 +64,8 @@ pub struct Predict {
     /// What carried the messages between hosts [default: inferred]
     #[arg(long)]
     transport: Option<Transport>,
-    /// Which job, where a script launched several [default: the one with the most data]
-    #[arg(long, value_name = "NUMBER")]
-    job: Option<usize>,
+    #[command(flatten)]
+    reading: InputOptions,
     /// Print one JSON document instead of text
     #[arg(long)]
     json: bool,
@@ -81,9 +80,7 @@ enum Transport {
 impl Predict {
     pub fn execute(self) -> Result<ExitCode> {
         let described = self.networks.read()?;
-        let mut options = RecordingOptions::default();
-        options.job = self.job;
-        let mut run = load(&self.input, &options)?;
+        let mut run = self.reading.load(&self.input)?;
         let mut assumptions = Assumptions::default();
         assumptions.eager_limit = self.eager_limit.or(described.eager_limit());
         assumptions.is_tcp = self.transport.map(|transport| transport == Transport::Tcp);

@@ -18,6 +18,7 @@ mod memory;
 mod memory_harm;
 mod names;
 mod page;
+mod predict;
 mod report;
 mod resources;
 mod testbed;

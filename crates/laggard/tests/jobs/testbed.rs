@@ -48,6 +48,12 @@ impl Testbed {
         command.args(arguments).env("TESTBED_PREFIX", &self.prefix).status().unwrap().success()
     }
 
+    /// Sets it up anew, with another rate and an added delay.
+    pub fn reshape(&self, mbit_per_second: u32, delay_microseconds: u32) {
+        let [rate, delay] = [mbit_per_second, delay_microseconds].map(|value| value.to_string());
+        assert!(self.control("testbed", &["up", &rate, &delay]));
+    }
+
     /// Starts Slurm on the first two hosts, and gives the shell's command for using it.
     pub fn start_slurm(&self) -> String {
         let folder = self.files.path().to_str().unwrap();
