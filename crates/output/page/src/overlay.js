@@ -27,6 +27,24 @@ function paintArrow(context, [start, from], [x, to]) {
 }
 
 /**
+ * Tints the waits that share the root cause. In a lane of many ranks they overlap, and count once.
+ * @param {CanvasRenderingContext2D} context
+ * @param {Frame} frame
+ * @param {Wait[]} kin
+ */
+function paintKin(context, frame, kin) {
+  const covered = frame.tops.map(() => -Infinity);
+  context.fillStyle = `${colour("waiting")}60`;
+  for (const { lane, start, end } of kin.toSorted((a, b) => a.start - b.start)) {
+    if (lane === null || end <= covered[lane]) continue;
+    const { top, height } = boxOf(frame, lane);
+    const from = xOf(frame, Math.max(start, covered[lane]));
+    context.fillRect(from, top, xOf(frame, end) - from, height);
+    covered[lane] = end;
+  }
+}
+
+/**
  * @param {CanvasRenderingContext2D} context
  * @param {Frame} frame
  * @param {Lane[]} lanes
@@ -56,13 +74,10 @@ export function paintChain(context, frame, lanes, { links, root, causes, meanwhi
   context.clip();
   const isLegible = right - left >= LEGIBLE;
   if (isLegible) {
-    const restore = (/** @type {Wait} */ wait) => block(wait.lane, [wait.start, wait.end], "waiting", wait.call.name, false);
     context.fillStyle = `${colour("card")}80`;
     context.fillRect(frame.left, top, frame.width, bottom - top);
-    context.globalAlpha = 0.35;
-    kin.forEach(restore);
-    context.globalAlpha = 1;
-    meanwhile.flat().forEach(restore);
+    paintKin(context, frame, kin);
+    meanwhile.flat().forEach((wait) => block(wait.lane, [wait.start, wait.end], "waiting", wait.call.name, false));
   } else {
     const x = (left + right) / 2;
     context.fillStyle = colour("cause");

@@ -106,6 +106,7 @@ export function paintJumps(context, frame, stretches) {
  * @param {number[]} place The left edge, the right edge and the height.
  */
 export function fitText(context, text, [left, right, y]) {
+  if (right - left < 40) return;
   const letters = Math.floor((text.length * (right - left - 10)) / context.measureText(text).width);
   // A long name differs from its like at the end.
   if (letters >= Math.min(6, text.length)) {

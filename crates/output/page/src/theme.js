@@ -2,9 +2,12 @@
 import { byId } from "./dom.js";
 import { choose } from "./store.js";
 
+/** @type {Record<string, string>} The colours of the present theme that have been asked for. */
+let palette = {};
+
 /** @param {string} name A custom property, without its dashes. */
 export function colour(name) {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+  return (palette[name] ??= getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim());
 }
 
 /** @param {string} name Its red, green and blue are returned. */
@@ -20,6 +23,7 @@ export function startTheme() {
   const isDark = () => (root.theme ? root.theme === "dark" : system.matches);
   const show = () => {
     toggle.textContent = isDark() ? "Light" : "Dark";
+    palette = {};
     choose({});
   };
   toggle.addEventListener("click", () => {
