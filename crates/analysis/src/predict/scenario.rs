@@ -132,7 +132,11 @@ impl Scenario {
                 own.iter_mut().for_each(|time| *time = (*time as f64 / speedup) as Nanos);
             });
             words.extend(is_balanced.then(|| format!("{name} balanced")));
-            words.extend((speedup != 1.0).then(|| format!("{name} {speedup} times as fast")));
+            words.extend(
+                (speedup != 1.0).then(|| {
+                    format!("{name} taking {} of its time", describe_share(1.0 / speedup))
+                }),
+            );
         }
         Ok(changes)
     }
