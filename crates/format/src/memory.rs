@@ -191,6 +191,9 @@ pub struct Reading {
     pub peaks: Peaks,
     /// The size of the accounting's own tables.
     pub own_bytes: u64,
+    /// After `MPI_Init`: the heap that is in equal blocks of which there are as many as peers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_peers: Option<u64>,
     /// The part of the library's mappings that this process has in memory, if it was looked at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resident: Option<u64>,

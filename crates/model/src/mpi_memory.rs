@@ -21,6 +21,8 @@ pub struct MpiMemory {
     pub start: Levels,
     /// The levels before `MPI_Finalize`, or else the last that are known.
     pub end: Levels,
+    /// The heap after `MPI_Init` that is in equal blocks, as many as peers. Small jobs cannot tell.
+    pub for_peers: Option<u64>,
     /// The levels over time. Each holds until the next.
     pub points: Vec<Point>,
     /// Where memory and objects came from. Several may differ only in their line.

@@ -303,7 +303,7 @@ impl MemoryVariables {
     /// # Safety
     /// MPI is initialised, the calling thread may call it, and `address` gives its symbols.
     pub unsafe fn find(mpi: &Mpi, address: impl Fn(&CStr) -> Option<usize>) -> MemoryVariables {
-        const CONTROLS: &str = "EAGER IQUEUE VBUF SRQ_SIZE QUEUE_LENGTH SEND_BUFFER ON_DEMAND_THR \
+        const CONTROLS: &str = "EAGER SHM_POSIX VBUF SRQ_SIZE QUEUE_LENGTH SEND_BUFFER ON_DEMAND_THR \
                                 NUM_PACK_BUFFERS SHM_CELL SHM_HEAP_VSIZE";
         const GAUGES: &str = "mem_allocated recvq_length recvq_buffer vbuf";
         let has = |parts: &str, name: &str| parts.split(' ').any(|part| name.contains(part));

@@ -19,11 +19,12 @@ fn largest(report: &Report) -> Option<&MemoryRow> {
 
 /// The line of the main report.
 pub(crate) fn summary(report: &Report) -> Option<String> {
-    let row = largest(report)?;
-    Some(format!(
-        "up to {} a rank; `laggard report --memory` tells why",
-        describe_bytes(row.peak_bytes)
-    ))
+    let peak = describe_bytes(largest(report)?.peak_bytes);
+    let more = match report.findings.iter().any(|finding| finding.kind == "mpi_memory") {
+        true => "has advice",
+        false => "tells why",
+    };
+    Some(format!("up to {peak} a rank; `laggard report --memory` {more}"))
 }
 
 /// Writes the ranks and nodes with the most MPI memory, where the largest rank's came from, and the

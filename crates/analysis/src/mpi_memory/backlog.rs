@@ -6,6 +6,7 @@ use laggard_model::{Envelope, Message, Nanos, PathId, Rank, Run, Timeline};
 use rustc_hash::FxHashMap;
 
 /// The messages that waited for one rank, when they were most.
+#[derive(Clone, Copy)]
 pub(super) struct Backlog {
     pub receiver: u32,
     pub messages: u64,

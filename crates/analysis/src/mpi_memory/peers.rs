@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laggard_model::mpi_memory::Stock;
 use laggard_model::{CollectiveOp, Run};
 
 use super::{Accounted, finding, remedies};
@@ -12,10 +11,8 @@ use crate::{Finding, describe_bytes};
 /// Shared buffers are worth a word once a node has this much for each of its ranks. Mapping the
 /// others' costs a rank nothing but addresses.
 const LEAST_SHARED: u64 = 24 << 20;
-/// Private memory for peers is, once a rank has this much…
+/// Private memory for peers is, once a rank has this much.
 const LEAST_PRIVATE: u64 = 16 << 20;
-/// …in a job of so many ranks. In a smaller one, a number of blocks can be theirs by chance.
-const LEAST_RANKS: u64 = 8;
 
 /// The ranks that one exchanges messages with. `None` if that may be all.
 fn partners(run: &Run, rank: Accounted) -> Option<BTreeSet<u32>> {
@@ -102,29 +99,17 @@ fn shared(run: &Run, hosts: &[Vec<Accounted>]) -> Option<Finding> {
     Some(finding((message, advice), first.rank(), ranks, None))
 }
 
-/// What a rank has from `MPI_Init` in as many pieces as it has peers, or a few times that.
-fn private_for_peers(rank: Accounted, size: u64) -> u64 {
-    let own = rank.memory.origins.iter().filter(|origin| {
-        let pieces = origin.at_end.pieces;
-        let is_by_peer = |peers: u64| pieces % peers == 0 && (1..=4).contains(&(pieces / peers));
-        matches!(origin.stock, Stock::Heap | Stock::Anonymous)
-            && origin.at_start == origin.at_end.level
-            && (is_by_peer(size) || is_by_peer(size - 1))
-    });
-    own.map(|origin| origin.at_start).sum()
-}
-
 fn private(run: &Run, hosts: &[Vec<Accounted>]) -> Option<Finding> {
-    let size = Some(u64::from(run.world_size)).filter(|&size| size >= LEAST_RANKS)?;
-    let cases = hosts.iter().flatten().map(|&rank| (rank, private_for_peers(rank, size)));
+    let size = Some(u64::from(run.world_size)).filter(|&size| size > 1)?;
+    let cases = hosts.iter().flatten().filter_map(|&rank| Some((rank, rank.memory.for_peers?)));
     let cases: Vec<_> = cases.filter(|case| case.1 >= LEAST_PRIVATE).collect();
     let &(rank, bytes) = cases.iter().rev().max_by_key(|case| case.1)?;
     let mut message = format!(
         "The MPI library sets {} aside on rank {} for its peers, which grows with the number of \
-         ranks. It comes in pieces of one for each, {} a peer, so ten times the ranks would take {}.",
+         ranks. It is in as many equal blocks as there are peers, {} a peer, so ten times the ranks would take {}.",
         describe_bytes(bytes),
         rank.rank(),
-        describe_bytes(bytes / size),
+        describe_bytes(bytes / (size - 1)),
         describe_bytes(bytes.saturating_mul(10)),
     );
     if let Some(partners) = partners(run, rank) {

@@ -1,5 +1,6 @@
 //! Unexpected messages that pile up in the library.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use laggard_model::Run;
@@ -13,6 +14,8 @@ use crate::{Finding, describe_bytes};
 /// A pile is worth a word from so many bytes and messages on.
 const LEAST_BYTES: u64 = 4 << 20;
 const LEAST_MESSAGES: u64 = 100;
+/// How many of the ranks that grew most are always looked at.
+const FIRST_LOOK: usize = 8;
 /// No library spends more on a waiting message than twice its size and this.
 const OVERHEAD: u64 = 32 << 10;
 /// No library takes larger messages without a handshake, nor has a limit that goes lower.
@@ -35,7 +38,7 @@ struct Pile<'a> {
     holder: Accounted<'a>,
     bytes: u64,
     origin: &'a Origin,
-    backlog: &'a Backlog,
+    backlog: Backlog,
 }
 
 /// The longest that the library itself said its queue of unexpected messages was, and from whom.
@@ -45,14 +48,31 @@ fn queue_length(rank: &Accounted) -> Option<(u64, Option<u32>)> {
     Some((queue.peak, queue.peer))
 }
 
+/// A rank that has grown, by how much, and its largest origin.
+type Grown<'a> = (Accounted<'a>, (u64, &'a Origin));
+
 pub(super) fn find(run: &Run, ranks: &[Accounted]) -> Vec<Finding> {
-    let grown: Vec<_> = ranks.iter().filter_map(|rank| Some((*rank, growth(run, rank)?))).collect();
+    let mut grown: Vec<Grown> =
+        ranks.iter().filter_map(|rank| Some((*rank, growth(run, rank)?))).collect();
+    grown.sort_by_key(|case| Reverse(case.1.0));
+    // Following every message takes long, so the others are looked at only if these have a pile.
+    let (first, others) = grown.split_at(grown.len().min(FIRST_LOOK));
+    let mut all = piles(run, first);
+    if all.is_empty() {
+        return tell_from_variables(ranks, &grown).into_iter().collect();
+    }
+    all.extend(piles(run, others));
+    vec![tell(run, ranks, &all[0], &all)]
+}
+
+/// Those of the ranks whose growth is explained by waiting messages.
+fn piles<'a>(run: &Run, grown: &[Grown<'a>]) -> Vec<Pile<'a>> {
     if grown.is_empty() {
         return Vec::new();
     }
     // A pile is at the receiver, or at a sender whose messages cannot leave.
     let mut wanted = vec![false; run.world_size as usize];
-    for (rank, _) in &grown {
+    for (rank, _) in grown {
         let sends = rank.process.threads.iter().flat_map(|thread| &thread.sends);
         for peer in sends.map(|send| send.envelope.peer.0).chain([rank.rank()]) {
             wanted.get_mut(peer as usize).into_iter().for_each(|wanted| *wanted = true);
@@ -65,19 +85,16 @@ pub(super) fn find(run: &Run, ranks: &[Accounted]) -> Vec<Finding> {
         *largest = if backlog.from_sender > largest.from_sender { backlog } else { largest };
     }
     let mut piles = Vec::new();
-    for &(holder, (bytes, origin)) in &grown {
+    for &(holder, (bytes, origin)) in grown {
         let explains = |backlog: &&Backlog| {
             let each = 2 * backlog.bytes.min(EAGER_SIZES.1) + OVERHEAD;
             backlog.messages >= LEAST_MESSAGES && bytes <= backlog.messages.saturating_mul(each)
         };
         let both = [backlogs.get(&holder.rank()), by_sender.get(&holder.rank()).copied()];
         let backlog = both.into_iter().flatten().find(explains);
-        piles.extend(backlog.map(|backlog| Pile { holder, bytes, origin, backlog }));
+        piles.extend(backlog.map(|&backlog| Pile { holder, bytes, origin, backlog }));
     }
-    match piles.iter().rev().max_by_key(|pile| pile.bytes) {
-        Some(worst) => vec![tell(run, ranks, worst, &piles)],
-        None => tell_from_variables(ranks, &grown).into_iter().collect(),
-    }
+    piles
 }
 
 fn by_number<'a>(ranks: &[Accounted<'a>], rank: u32) -> Option<Accounted<'a>> {
@@ -86,7 +103,7 @@ fn by_number<'a>(ranks: &[Accounted<'a>], rank: u32) -> Option<Accounted<'a>> {
 
 fn tell(run: &Run, ranks: &[Accounted], worst: &Pile, all: &[Pile]) -> Finding {
     let &Pile { holder, bytes, origin, backlog } = worst;
-    let Backlog { receiver, sender, messages, from_sender, .. } = *backlog;
+    let Backlog { receiver, sender, messages, from_sender, .. } = backlog;
     let mut message = format!(
         "Unexpected messages from rank {sender} piled up in the MPI library and took {} on rank {}. \
          Up to {messages} were sent before rank {receiver} posted their receives",
@@ -149,10 +166,7 @@ fn tell(run: &Run, ranks: &[Accounted], worst: &Pile, all: &[Pile]) -> Finding {
 }
 
 /// Without the messages, as with `--summary`, the library's own count still shows a pile.
-fn tell_from_variables(
-    ranks: &[Accounted],
-    grown: &[(Accounted, (u64, &Origin))],
-) -> Option<Finding> {
+fn tell_from_variables(ranks: &[Accounted], grown: &[Grown]) -> Option<Finding> {
     let long = grown.iter().filter_map(|&(rank, (bytes, origin))| {
         Some((rank, bytes, origin, queue_length(&rank).filter(|queue| queue.0 >= LEAST_MESSAGES)?))
     });

@@ -6,12 +6,13 @@ use super::Accounted;
 /// that the library has, and that lets the message through, is the one to lower.
 const OWN_LIMITS: &str = "btl_self_eager_limit";
 const NODE_LIMITS: &str = "btl_vader_eager_limit btl_sm_eager_limit btl_tcp_eager_limit \
-    MVP_SMP_EAGERSIZE MPIR_CVAR_SMP_EAGERSIZE MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_CELL_SIZE";
+    MV2_SMP_EAGERSIZE MPIR_CVAR_CH4_MVP_SHM_POSIX_CELL_SIZE MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_CELL_SIZE";
 const NETWORK_LIMITS: &str = "btl_openib_eager_limit btl_uct_eager_limit btl_ofi_eager_limit \
-    btl_tcp_eager_limit MPIR_CVAR_IBA_EAGER_THRESHOLD MPIR_CVAR_CH4_OFI_EAGER_MAX_MSG_SIZE";
+    btl_tcp_eager_limit MV2_IBA_EAGER_THRESHOLD MPIR_CVAR_CH4_OFI_EAGER_MAX_MSG_SIZE";
 /// The sizes of the segment that each rank of a node makes and all others map.
 const SEGMENT_SIZES: &str = "btl_vader_segment_size btl_sm_segment_size";
-const CELL_COUNT: &str = "MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_NUM_CELLS";
+const CELL_COUNT: &str =
+    "MPIR_CVAR_CH4_MVP_SHM_POSIX_NUM_CELLS MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_NUM_CELLS";
 
 /// A control variable, and the value that it had if that is known.
 pub(super) struct Control<'a> {
@@ -72,8 +73,7 @@ pub(super) fn smaller_segments(rank: Accounted) -> Option<String> {
 
 /// A setting that keeps the library from connecting all of so many ranks at the start.
 pub(super) fn on_demand(rank: Accounted, ranks: u64) -> Option<String> {
-    const THRESHOLDS: &str =
-        "mpi_add_procs_cutoff MVP_ON_DEMAND_THRESHOLD MPIR_CVAR_ON_DEMAND_THRESHOLD";
+    const THRESHOLDS: &str = "mpi_add_procs_cutoff MVP_ON_DEMAND_THRESHOLD MV2_ON_DEMAND_THRESHOLD";
     let is_above = |control: &Control| control.value.is_some_and(|threshold| threshold >= ranks);
     Some(controls(rank, THRESHOLDS).find(is_above)?.set_to(1))
 }

@@ -35,6 +35,8 @@ pub struct MemoryRow {
     pub start_bytes: u64,
     /// The heap alone then.
     pub start_heap_bytes: u64,
+    /// The part of that which is in equal blocks, as many as peers. Small jobs cannot tell.
+    pub start_peer_bytes: Option<u64>,
     /// Heap and mappings before `MPI_Finalize`, or at the end of the recording.
     pub end_bytes: u64,
     /// The heap alone then.
@@ -188,6 +190,7 @@ pub(super) fn row(
         peak_seconds: since_start(memory.peak_time),
         start_bytes: memory.start.total(),
         start_heap_bytes: memory.start.heap,
+        start_peer_bytes: memory.for_peers,
         end_bytes: memory.end.total(),
         end_heap_bytes: memory.end.heap,
         accounting_bytes: memory.own_bytes,

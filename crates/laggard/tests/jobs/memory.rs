@@ -149,6 +149,37 @@ fn buffers_for_peers_that_never_talk_are_named_with_their_setting() {
 }
 
 #[test]
+fn memory_for_each_peer_is_told_with_its_growth() {
+    let mpi = Mpi::debian("openmpi");
+    let library = mpi.build("libmpi_extra.c", &["-shared", "-fPIC", "-fno-builtin", "-DFOR_PEERS"]);
+    let job = planted(&mpi, "pairs").ranks(8).env("LD_PRELOAD", library.to_str().unwrap());
+    let report = job.report();
+    let message = text(report.finding("mpi_memory"), "message");
+    assert!(message.contains("3.0") && message.contains("with 1 of 7"), "{message}");
+    assert!((figure(&report, 0, "start_peer_bytes") / f64::from(21 << 20) - 1.0).abs() < 0.02);
+}
+
+#[test]
+fn a_large_temporary_copy_is_named_with_its_call() {
+    let report = planted(&Mpi::any(), "swap_in_place").report();
+    let message = text(report.finding("mpi_memory"), "message");
+    assert!(message.contains("70.0 MiB") && message.contains("gave it back"), "{message}");
+    assert_eq!(report.finding("mpi_memory")["function"], "swap_in_place");
+}
+
+#[test]
+fn a_pile_of_immediate_sends_is_found_also_from_totals_alone() {
+    let job = planted(&Mpi::debian("openmpi"), "started_early");
+    let before = job.report();
+    let finding = before.finding("mpi_memory");
+    assert!(text(finding, "message").contains("from MPI_Isend in started_early"), "{finding}");
+    let after = advised(job.clone(), finding).report();
+    assert!(figure(&after, 0, "peak_heap_bytes") < 0.7 * figure(&before, 0, "peak_heap_bytes"));
+    let summary = job.options("--summary").report();
+    assert!(text(summary.finding("mpi_memory"), "message").contains("messages from rank 1 "));
+}
+
+#[test]
 fn each_byte_goes_to_its_owner() {
     on_each_mpi(|mpi| {
         let report = owners(mpi, &[]).report();

@@ -56,3 +56,11 @@ fn an_allocator_before_the_probe_gets_a_notice() {
     assert_eq!(report.notices(), ["mpi_heap_unseen"]);
     assert!(figure(&report, 0, "peak_mapped_bytes") > 0.0);
 }
+
+#[test]
+fn a_sanitizer_starts_and_still_finds_nothing() {
+    let mpi = Mpi::all().pop().unwrap();
+    let program = mpi.build("memory.c", &["-pthread", "-ldl", "-fsanitize=address"]);
+    let report = mpi.job_of(program).args("pairs").env("ASAN_OPTIONS", "detect_leaks=0").report();
+    assert!(figure(&report.whole(), 0, "peak_heap_bytes") > 0.0);
+}

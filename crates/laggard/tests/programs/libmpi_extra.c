@@ -43,6 +43,15 @@ int MPI_Barrier(MPI_Comm comm) {
     return MPI_SUCCESS;
 }
 
+#ifdef FOR_PEERS
+int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
+    int code = PMPI_Init_thread(argc, argv, required, provided);
+    PMPI_Comm_size(WORLD, &size);
+    for (int peer = 1; peer < size; peer++) blocks[0] = malloc(3 << 20);
+    return code;
+}
+#endif
+
 #ifdef VARIABLES
 /* Indices 1 and 3 are one name under two classes, and the others are invalid. */
 int PMPI_T_pvar_get_num(int *count) { return *count = 5, MPI_SUCCESS; }

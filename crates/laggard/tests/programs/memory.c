@@ -50,6 +50,21 @@ FUNCTION static void pairs(void) {
     MPI_Sendrecv_replace(message, 8, MPI_BYTE, rank ^ 1, 0, rank ^ 1, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
+/* Rank 0 takes in all that rank 1 has started to send before it asks for any of it. */
+FUNCTION static void started_early(void) {
+    enum { COUNT = 6000 };
+    static MPI_Request requests[COUNT];
+    for (int i = 0; rank == 1 && i < COUNT; i++) MPI_Isend(message, sizeof message, MPI_BYTE, 0, 0, WORLD, &requests[i]);
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < COUNT; i++)
+        rank ? MPI_Wait(&requests[i], MPI_STATUS_IGNORE)
+             : MPI_Recv(message, sizeof message, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+FUNCTION static void swap_in_place(void) {
+    MPI_Sendrecv_replace(calloc(1, 70 << 20), 70 << 20, MPI_BYTE, rank ^ 1, 0, rank ^ 1, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
 /* Prints the size and the resident size of the shared mappings, but for the C library's. */
 FUNCTION static void smaps(void) {
     pairs();
@@ -124,6 +139,8 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(WORLD, &rank);
     CASE(leaks);
     CASE(head_to_head);
+    CASE(started_early);
+    CASE(swap_in_place);
     CASE(pairs);
     CASE(smaps);
     CASE(stress);

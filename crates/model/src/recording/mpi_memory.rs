@@ -60,6 +60,7 @@ impl Readings {
         }
         if reading.moment == Some(Moment::Started) {
             memory.start = reading.levels;
+            memory.for_peers = reading.for_peers.map(|bytes| bytes.min(reading.levels.heap));
         }
         if !self.has_finalized {
             memory.end = reading.levels;

@@ -19,7 +19,7 @@ use crate::clock;
 use crate::recorder::{self, Recorder, locked};
 
 /// A survey of resident pages is followed by a rest this many times as long.
-const REST: u32 = 5000;
+const REST: u32 = 25_000;
 /// While only totals are kept, smaller changes than this share wait for a larger one or the end.
 const COARSE: u64 = 16;
 
@@ -65,9 +65,26 @@ fn take(recorder: &Recorder, moment: Option<Moment>, is_whole: bool) {
     if journal.is_none() && moment.is_none() {
         return;
     }
-    if let Some(reading) = journal.get_or_insert_default().read(moment, is_whole) {
+    if let Some(mut reading) = journal.get_or_insert_default().read(moment, is_whole) {
+        reading.for_peers =
+            (moment == Some(Moment::Started)).then(|| for_peers(recorder)).flatten();
         recorder.post(Kind::Memory, 0, &chunk::to_json(&reading));
     }
+}
+
+/// The heap that seems to be set aside for each peer: up to four blocks for each other rank, or one
+/// for each rank.
+fn for_peers(recorder: &Recorder) -> Option<u64> {
+    /// In a smaller job any number of blocks is the number of ranks by chance. Pools come in powers
+    /// of two, so those need a larger one.
+    const LEAST_RANKS: (u64, u64) = (8, 256);
+    // SAFETY: this thread has just initialised MPI.
+    let ranks = unsafe { recorder.mpi.size(recorder.mpi.abi.comm_world) } as u64;
+    let is_telling = |number: u64| !number.is_power_of_two() || number >= LEAST_RANKS.1;
+    let is_by_peer = |count: u64| {
+        is_telling(count) && (count == ranks || (1..=4).any(|each| count == each * (ranks - 1)))
+    };
+    (ranks >= LEAST_RANKS.0).then(|| with_books(|books| books.ledger.bytes_in_sets(is_by_peer)))?
 }
 
 impl Journal {

@@ -176,6 +176,16 @@ impl Ledger {
         Some(self.retire(word))
     }
 
+    /// The bytes in sets of blocks with one size and origin, of the sets whose number `is_wanted`.
+    pub fn bytes_in_sets(&self, is_wanted: impl Fn(u64) -> bool) -> u64 {
+        let mut sets = Table::default();
+        for (_, word) in self.blocks.entries().filter(|entry| entry.1 != 0) {
+            sets.insert(word, sets.get(word).unwrap_or(0) + 1);
+        }
+        let wanted = sets.entries().filter(|&(_, count)| is_wanted(count));
+        wanted.map(|(word, count)| (word >> ORIGIN_BITS) * count).sum()
+    }
+
     pub fn add_mapping(&mut self, mapping: Mapping) {
         self.cut(mapping.start..mapping.end);
         let index = self.mappings.partition_point(|other| other.start < mapping.start);

@@ -131,6 +131,11 @@ impl Table {
         slots.find(|&slot| [key, 0].contains(&self.slots[slot].0))
     }
 
+    /// Keys and values, in no order.
+    pub fn entries(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.slots.iter().copied().filter(|entry| entry.0 != 0)
+    }
+
     pub fn get(&self, key: u64) -> Option<u64> {
         let (found, value) = self.slots[self.slot(key)?];
         (found != 0).then_some(value)
