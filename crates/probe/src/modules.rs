@@ -103,13 +103,16 @@ impl Loaded<'_> {
         Module { path, build_id, bias: self.bias, start, end, ..Module::default() }
     }
 
+    /// The address of `.eh_frame_hdr`, or 0.
+    pub fn unwind_index(&self) -> u64 {
+        self.segments(libc::PT_GNU_EH_FRAME).next().map_or(0, |segment| segment.0.start)
+    }
+
     pub fn code(&self) -> Code {
         let code = self.segments(libc::PT_LOAD).filter(|segment| segment.1 & libc::PF_X != 0);
         let code = code.map(|segment| segment.0).reduce(|a, b| a.start..b.end).unwrap_or_default();
-        let index =
-            self.segments(libc::PT_GNU_EH_FRAME).next().map_or(0, |segment| segment.0.start);
         let is_mpi = family(self.file_name()) == Some(Family::Mpi);
-        Code { addresses: code, unwind_index: index, end: self.span().end, is_mpi }
+        Code { addresses: code, unwind_index: self.unwind_index(), end: self.span().end, is_mpi }
     }
 }
 

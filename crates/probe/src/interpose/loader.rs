@@ -19,7 +19,7 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     refresh();
     // SAFETY: the argument is the application's.
     let result = unsafe { DLCLOSE.get()(handle) };
-    memory::forget_modules();
+    guarded(memory::forget_modules);
     refresh();
     result
 }

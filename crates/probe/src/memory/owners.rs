@@ -4,7 +4,7 @@
 //! module usually tells them apart. Where that is the C library or unknown, the stack does.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use laggard_format::libraries::{Family, family};
 use laggard_format::memory::Stock;
@@ -13,7 +13,7 @@ use super::context::{self, Work};
 use super::ledger::Ledger;
 use super::next::Next;
 use super::pages::{PAGE, Pages};
-use super::{Books, is_child, keeping_errno, with_books};
+use super::{Books, is_child, is_on, keeping_errno, with_books};
 use crate::interpose::next;
 use crate::modules::{self, Code, Loaded};
 use crate::stack::{Registers, Stop, Unwinder, Walk};
@@ -22,13 +22,16 @@ const LONGEST_NAME: usize = 63;
 /// The most frames between an allocation and the library that are looked at.
 const MOST_STEPS: usize = 64;
 
-static IS_STALE: AtomicBool = AtomicBool::new(false);
 /// An address in the MPI library, whatever its file is called.
 static LIBRARY: AtomicU64 = AtomicU64::new(0);
 
-/// A module was unloaded, so its addresses may come to mean something else.
+/// Forgets the modules that have been unloaded, whose addresses may come to mean something else.
 pub fn forget_modules() {
-    IS_STALE.store(true, Relaxed);
+    if is_on() && !is_child() {
+        let mut loaded = Vec::new();
+        keeping_errno(|| modules::each(|module| loaded.push(module.unwind_index())));
+        with_books(|books| books.owners.keep_only(&loaded));
+    }
 }
 
 /// What a module's allocations inside an MPI call are.
@@ -100,7 +103,7 @@ fn look_up(address: u64) -> Found {
     let code_end = start.saturating_add(PAGE as u64);
     let mut found = (Module { start, code_end, unwind_index: 0, end: 0, name: 0 }, Name::NONE);
     modules::each(|module| {
-        if module.span().contains(&address) {
+        if module.bias <= address && module.span().contains(&address) {
             let Code { addresses: Range { start, end: code_end }, unwind_index, end, .. } =
                 module.code();
             if (start..code_end).contains(&address) {
@@ -120,26 +123,31 @@ pub struct Owners {
     pub names: Pages<Name>,
     /// In order of address.
     modules: Pages<Module>,
-    /// The probe and the allocator. With an allocator's lock held, the loader must not be asked.
-    permanent: [Found; 2],
     unwinder: Unwinder,
 }
 
 impl Owners {
     pub fn new() -> Owners {
         LIBRARY.store(next::mpi_function(c"PMPI_Initialized").unwrap_or(0) as u64, Relaxed);
-        let permanent = [forget_modules as fn() as usize as u64, allocator()].map(look_up);
         let (names, modules, unwinder) = Default::default();
-        let mut owners = Owners { names, modules, permanent, unwinder };
+        let mut owners = Owners { names, modules, unwinder };
         owners.names.push(Name::NONE);
-        owners.reset();
+        // With an allocator's lock held the loader must not be asked, so these are known ahead.
+        for address in [forget_modules as fn() as usize as u64, allocator()] {
+            owners.add(look_up(address));
+        }
         owners
     }
 
-    fn reset(&mut self) {
-        self.modules.clear();
-        self.unwinder.forget();
-        self.permanent.into_iter().for_each(|found| _ = self.add(found));
+    /// Keeps the modules whose unwind index is among these.
+    fn keep_only(&mut self, loaded: &[u64]) {
+        for index in (0..self.modules.len()).rev() {
+            let Module { start, code_end, unwind_index, .. } = self.modules[index];
+            if unwind_index == 0 || !loaded.contains(&unwind_index) {
+                self.modules.remove(index);
+                self.unwinder.forget(start..code_end);
+            }
+        }
     }
 
     fn add(&mut self, (module, name): Found) -> Option<()> {
@@ -174,9 +182,13 @@ impl Owners {
 
     /// Moves a walk out to the caller.
     pub fn step(&mut self, walk: &mut Walk) -> Result<Result<(), Stop>, Miss> {
-        let Module { start, code_end, unwind_index, end, .. } = self.module(walk.address())?.0;
+        Ok(self.step_in(self.module(walk.address())?.0, walk))
+    }
+
+    fn step_in(&mut self, module: Module, walk: &mut Walk) -> Result<(), Stop> {
+        let Module { start, code_end, unwind_index, end, .. } = module;
         let code = Code { addresses: start..code_end, unwind_index, end, is_mpi: false };
-        Ok(self.unwinder.step_in(walk, code))
+        self.unwinder.step_in(walk, code)
     }
 
     /// The name of the innermost module that is not the runtime, if it works for the library.
@@ -193,8 +205,11 @@ impl Owners {
         }
         let mut walk = Walk::new(Registers::here(), true, stack);
         let (mut owner, mut has_left_probe) = (None, false);
+        let (mut module, mut role) = self.module(walk.address())?;
         for _ in 0..MOST_STEPS {
-            let (module, role) = self.module(walk.address())?;
+            if !(module.start..module.code_end).contains(&walk.address()) {
+                (module, role) = self.module(walk.address())?;
+            }
             match role {
                 Role::Library => return Ok(owner.or(Some(module.name))),
                 Role::Probe if !has_left_probe => {}
@@ -205,7 +220,7 @@ impl Owners {
                 Role::Runtime => {}
             }
             has_left_probe |= role != Role::Probe;
-            match self.step(&mut walk)? {
+            match self.step_in(module, &mut walk) {
                 Ok(()) => {}
                 Err(Stop::Root) if !is_background => return Ok(None),
                 Err(_) => break,
@@ -244,10 +259,6 @@ pub(super) fn with_modules<T>(mut work: impl FnMut(&mut Books) -> Result<T, Miss
     let mut found = None;
     for _ in 0..2 * MOST_STEPS {
         let attempt = with_books(|books| {
-            if IS_STALE.load(Relaxed) {
-                IS_STALE.store(false, Relaxed);
-                books.owners.reset();
-            }
             found.take().map(|found| books.owners.add(found));
             work(books)
         });

@@ -209,9 +209,9 @@ impl Unwinder {
         walk.step(self.rules.in_module(walk.address(), || Some(code)), &mut |_| {})
     }
 
-    /// Forgets what it knows of addresses.
-    pub fn forget(&mut self) {
-        self.rules.forget();
+    /// Forgets what it knows of these addresses.
+    pub fn forget(&mut self, addresses: Range<u64>) {
+        self.rules.forget(addresses);
     }
 
     /// Fills `frames`, innermost first, and gives their number and why there are no more.

@@ -81,8 +81,9 @@ impl Rules {
         self.in_module(address, || modules::find(address))
     }
 
-    pub fn forget(&mut self) {
-        self.remembered.fill((0, Rule::Unknown));
+    pub fn forget(&mut self, addresses: std::ops::Range<u64>) {
+        let known = self.remembered.iter_mut().filter(|known| addresses.contains(&known.0));
+        known.for_each(|known| *known = (0, Rule::Unknown));
     }
 
     /// The rule at an address, whose module `find` gives if it is needed.
@@ -94,7 +95,7 @@ impl Rules {
     ) -> Rule {
         let unloads = UNLOADS.load(Acquire);
         if std::mem::replace(&mut self.unloads, unloads) != unloads {
-            self.forget();
+            self.remembered.fill((0, Rule::Unknown));
         }
         let slot = (address ^ address >> 10) as usize % REMEMBERED;
         if self.remembered[slot].0 != address {
