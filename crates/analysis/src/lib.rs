@@ -7,6 +7,7 @@
 
 mod clocks;
 mod column;
+mod comparison;
 mod cut;
 mod delays;
 pub mod detail;
@@ -34,6 +35,10 @@ use std::num::NonZeroUsize;
 
 use laggard_model::Run;
 
+pub use comparison::{
+    CauseChange, CauseKind, Comparison, Digest, Extrapolation, MemoryGrowth, RunFigures, Scaling,
+    ScalingRow, compare,
+};
 pub use cut::{Pair, Side, cut, pair_messages};
 pub use detail::explore;
 pub use hangs::{Hang, find_hang};

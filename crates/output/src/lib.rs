@@ -2,6 +2,7 @@
 
 mod mpi_memory;
 mod page;
+mod comparison;
 mod placement;
 mod prediction;
 mod sanitise;
@@ -14,6 +15,7 @@ use serde::Serialize;
 
 pub use mpi_memory::write_mpi_memory;
 pub use page::{PAGE_START, write_page};
+pub use comparison::write_comparison;
 pub use placement::write_placement;
 pub use prediction::{write_prediction, write_sensitivity};
 pub use sanitise::sanitise;

@@ -145,7 +145,11 @@ pub fn write_sensitivity(result: &Sensitivity, out: &mut impl Write) -> io::Resu
     finish(page, &result.notices, out)
 }
 
-fn finish(mut page: Page, notices: &[ReportNotice], out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn finish(
+    mut page: Page,
+    notices: &[ReportNotice],
+    out: &mut impl Write,
+) -> io::Result<()> {
     if !notices.is_empty() {
         page.gap();
     }

@@ -1,6 +1,7 @@
 //! One module for each command, and those for the options that several share.
 
 pub mod breakdown;
+pub mod compare;
 pub mod demo;
 pub mod export;
 pub mod govern;

@@ -4,6 +4,7 @@ mod abi;
 mod breakdown;
 mod browser;
 mod causes;
+mod compare;
 mod counts;
 mod endings;
 mod export;
