@@ -7,7 +7,7 @@ use crate::Event;
 use crate::cursor::MASKS;
 
 /// A position of one byte, and a word from there.
-pub(crate) const WINDOW: usize = 256 + 8;
+const WINDOW: usize = 256 + 8;
 
 /// The tables that make the ids in these records global. An id beyond them is global already.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub(crate) struct Window<'a> {
 
 impl Window<'_> {
     #[inline(always)]
-    pub(crate) fn u8(&mut self) -> u8 {
+    fn u8(&mut self) -> u8 {
         let byte = self.bytes[usize::from(self.at)];
         self.at = self.at.wrapping_add(1);
         byte
@@ -31,7 +31,7 @@ impl Window<'_> {
 
     /// An uncompressed number of this width, which is at most eight.
     #[inline(always)]
-    pub(crate) fn fixed(&mut self, width: u8) -> u64 {
+    fn fixed(&mut self, width: u8) -> u64 {
         let word = self.bytes[usize::from(self.at)..].first_chunk().expect("the window has room");
         self.at = self.at.wrapping_add(width);
         u64::from_le_bytes(*word) & MASKS[usize::from(width)]
@@ -67,12 +67,13 @@ impl Window<'_> {
         Mappings { regions, comms }: Mappings,
         mut visit: impl FnMut(Event),
     ) -> Option<()> {
-        if kind == 12 {
-            visit(Event::Enter { region: self.id(regions)? });
-            return Some(());
-        }
-        if kind == 13 {
-            visit(Event::Leave { region: self.id(regions)? });
+        // Two plain branches for these are foreseen better than a jump through a table.
+        if kind & !1 == 12 {
+            let region = self.id(regions)?;
+            match kind & 1 {
+                0 => visit(Event::Enter { region }),
+                _ => visit(Event::Leave { region }),
+            }
             return Some(());
         }
         match kind {

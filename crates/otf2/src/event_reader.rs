@@ -124,20 +124,20 @@ impl Decoder<'_> {
         visit: &mut impl FnMut(Record),
     ) -> usize {
         let (mut rest, attributes) = (bytes, Attributes { list: None, local: self.local });
-        while let Some(bytes) = rest.first_chunk() {
-            let mut window = Window { bytes, at: 0 };
-            let mut kind = window.u8();
-            if kind == TIMESTAMP {
-                let raw = window.fixed(8);
+        let mut events = 0;
+        while let Some(&[first, ref stamp @ ..]) = rest.first_chunk::<9>() {
+            let mut record = rest;
+            if first == TIMESTAMP {
+                let raw = u64::from_le_bytes(*stamp);
                 if raw > self.correction.until {
                     break;
                 }
-                self.time = self.correction.apply(raw);
-                kind = window.u8();
+                (self.time, record) = (self.correction.apply(raw), &rest[9..]);
             }
-            let time = self.time;
+            let Some(bytes) = record.first_chunk() else { break };
+            let (mut window, time) = (Window { bytes, at: 1 }, self.time);
             let read = window.event(
-                kind,
+                bytes[0],
                 mappings,
                 #[inline(always)]
                 |event| visit(Record { time, event, attributes }),
@@ -145,9 +145,9 @@ impl Decoder<'_> {
             if read.is_none() {
                 break;
             }
-            self.events += 1;
-            rest = &rest[usize::from(window.at)..];
+            (rest, events) = (&record[usize::from(window.at)..], events + 1);
         }
+        self.events += events;
         bytes.len() - rest.len()
     }
 }

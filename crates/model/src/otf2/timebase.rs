@@ -47,6 +47,9 @@ impl Timebase {
     #[inline(always)]
     pub(super) fn plausible_nanos(&self, tick: u64) -> Nanos {
         let ticks = tick.wrapping_sub(self.earliest);
+        if self.fraction == 0 {
+            return self.earliest_time + (ticks * self.whole) as Nanos;
+        }
         let rounded = (u128::from(ticks) * u128::from(self.fraction) + (1 << 63)) >> 64;
         self.earliest_time + (ticks * self.whole + rounded as u64) as Nanos
     }
