@@ -10,6 +10,7 @@ mod tables;
 use laggard_analysis::Report;
 use laggard_model::{Nanos, Part, Run};
 
+pub use counters::{Counter, counters};
 pub use perfetto::write_perfetto;
 pub use tables::{table_names, write_tables};
 
@@ -20,6 +21,8 @@ pub struct Subject<'a> {
     pub run: &'a Run,
     /// Its report.
     pub report: &'a Report,
+    /// Its [`counters`].
+    pub counters: &'a [Counter],
     /// The window and the ranks.
     pub part: &'a Part,
     /// The start of the whole run, from which times count.

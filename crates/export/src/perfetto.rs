@@ -10,7 +10,7 @@ use laggard_model::{Nanos, PathId, RegionKind, Segment, Step, Timeline};
 use laggard_output::sanitise;
 use serde_json::{Value, json};
 
-use crate::{Subject, counters};
+use crate::Subject;
 
 /// A time as microseconds, with all its digits.
 struct Micros(Nanos);
@@ -106,9 +106,9 @@ pub fn write_perfetto(
             })?;
         }
     }
-    for counter in counters::all(subject) {
+    for counter in subject.counters {
         let (pid, name) = (pid(counter.rank), text(&counter.name));
-        for (seconds, value) in counter.points {
+        for (seconds, value) in &counter.points {
             let ts = Micros((seconds * 1e9).round() as Nanos);
             event(format_args!(
                 r#""ph":"C","pid":{pid},"ts":{ts},"name":{name},"args":{{"value":{value}}}"#

@@ -4,11 +4,11 @@ use std::io;
 use std::path::Path;
 
 use laggard_analysis::{Pair, pair_messages};
-use laggard_model::{PathId, Rank, Segment};
+use laggard_model::{PathId, Rank, Segment, Step};
 
 use crate::perfetto::timeline_of;
 use crate::sheet::Sheet;
-use crate::{Subject, counters};
+use crate::Subject;
 
 type Fill = fn(&Subject, &mut Sheet) -> io::Result<()>;
 
@@ -25,6 +25,7 @@ const TABLES: &[(&str, &str, Fill)] = &[
         "rank tid name role cpus user_seconds system_seconds runqueue_seconds",
         threads,
     ),
+    ("mpi_memory.csv", "rank peak_bytes peak_heap_bytes peak_mapped_bytes", mpi_memory),
     ("counters.csv", "rank name seconds value", counters),
     (
         "messages.csv",
@@ -141,8 +142,14 @@ fn threads(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
     })
 }
 
+fn mpi_memory(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    chosen(subject, &subject.report.mpi_memory, |row| row.rank).try_for_each(|row| {
+        sheet.row(&[&row.rank, &row.peak_bytes, &row.peak_heap_bytes, &row.peak_mapped_bytes])
+    })
+}
+
 fn counters(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
-    for counter in counters::all(subject) {
+    for counter in subject.counters {
         for (seconds, value) in &counter.points {
             sheet.row(&[&counter.rank, &counter.name, seconds, value])?;
         }
@@ -169,7 +176,6 @@ fn messages(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
 }
 
 fn timeline(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
-    use laggard_model::Step;
     let tree = &subject.run.tree;
     for process in subject.part.processes(subject.run) {
         for (thread, timeline) in process.threads.iter().enumerate() {

@@ -58,6 +58,8 @@ pub struct Digest {
     pub(super) notices: Vec<ReportNotice>,
     /// The rank on which the MPI library held the most.
     pub(super) memory: Option<MemoryRow>,
+    /// The setting of its library that shrinks shared buffers.
+    pub(super) smaller_segments: Option<String>,
     pub(super) hosts: usize,
 }
 
@@ -94,6 +96,7 @@ impl Digest {
             },
             causes,
             memory: report.mpi_memory.into_iter().max_by_key(|row| row.peak_bytes),
+            smaller_segments: crate::mpi_memory::smaller_segments(run),
             hosts: report.nodes.len(),
             findings: report.findings,
             notices: report.notices,

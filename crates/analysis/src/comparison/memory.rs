@@ -99,9 +99,13 @@ fn remarks(runs: &[&Digest]) -> Vec<String> {
     let mut remarks = Vec::new();
     let [fewest, .., most] = runs else { return remarks };
     let ends = fewest.memory.as_ref().zip(most.memory.as_ref());
-    remarks.extend(ends.and_then(|(fewest, most)| fastest_growing(fewest, most)));
-    let advice = most.findings.iter().filter(|finding| finding.kind == "mpi_memory");
-    remarks.extend(advice.take(1).map(|finding| format!("Try: {}", finding.advice)));
+    if let Some((kind, words)) = ends.and_then(|(fewest, most)| fastest_growing(fewest, most)) {
+        let advice = match most.smaller_segments.as_ref().filter(|_| kind == "shared") {
+            Some(setting) => format!("Make those buffers smaller with {setting}."),
+            None => "Fewer ranks with more threads each need less of it.".into(),
+        };
+        remarks.push(format!("{words} {advice}"));
+    }
     if runs.iter().map(|run| run.figures.ranks).collect::<BTreeSet<_>>().len() < 3 {
         remarks
             .push("Two rank counts cannot show whether the growth is linear; add a third.".into());
@@ -116,7 +120,8 @@ fn remarks(runs: &[&Digest]) -> Vec<String> {
     remarks
 }
 
-fn fastest_growing(fewest: &MemoryRow, most: &MemoryRow) -> Option<String> {
+/// The kind of memory, and a sentence.
+fn fastest_growing(fewest: &MemoryRow, most: &MemoryRow) -> Option<(&'static str, String)> {
     let mut growth = BTreeMap::<_, i64>::new();
     for (row, sign) in [(fewest, -1), (most, 1)] {
         for origin in row.origins.iter().filter(|origin| origin.kind != "requested") {
@@ -127,9 +132,7 @@ fn fastest_growing(fewest: &MemoryRow, most: &MemoryRow) -> Option<String> {
     let ((kind, library, function), bytes) = growth.into_iter().max_by_key(|origin| origin.1)?;
     (bytes > most.peak_bytes as i64 / 100).then(|| {
         let bytes = describe_bytes(bytes as u64);
-        format!(
-            "What grows most is the {kind} memory that {library} takes in {function}, by {bytes}."
-        )
+        (kind, format!("What grows most is the {kind} memory that {library} takes in {function}, by {bytes}."))
     })
 }
 

@@ -66,7 +66,6 @@ pub fn cut(run: &mut Run, part: &Part) -> Result<Option<Notice>, EmptyPart> {
     let window = part.window(run)?;
     let span = run.span();
     run.processes.iter_mut().for_each(|process| process.clock.unaligned = false);
-    run.resources.retain(|resources| part.has(laggard_model::Rank(resources.rank)));
     let mut threads = run.processes.iter().flat_map(|process| &process.threads);
     if part.is_whole() && threads.all(|thread| thread.skipped.is_empty()) {
         return Ok(None);

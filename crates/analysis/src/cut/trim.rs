@@ -26,8 +26,10 @@ pub(super) fn apply(run: &mut Run, choices: Vec<Choice>, window: Range<Nanos>) {
         if is_timed {
             // Totals have no times, so those of a window come from the calls that it shows.
             (process.calls, process.undetailed) = (totals.into_values().collect(), Vec::new());
+            process.mpi_memory = None;
         }
     }
+    run.resources.retain(|_| !is_timed || run.processes.is_empty());
     run.processes.retain(|process| !process.threads.is_empty());
 }
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use laggard_analysis::{Options, Report, analyse, cut, describe_bytes};
-use laggard_export::{Subject, table_names, write_perfetto, write_tables};
+use laggard_export::{Subject, counters, table_names, write_perfetto, write_tables};
 use laggard_model::{Part, Run, find_otf2_anchor, save_otf2};
 
 use super::input::{InputOptions, with_progress};
@@ -61,7 +61,7 @@ impl Export {
         }
         part.window(&run)?;
         let mut report = analysed(&mut run);
-        let origin = run.span().start;
+        let (origin, counters) = (run.span().start, counters(&run, &report, &part));
         // The tables' ranks wait for the others too, so these stay until the rows are written.
         let mut kept = part.clone();
         kept.ranks.take_if(|_| format == Format::Csv);
@@ -75,12 +75,10 @@ impl Export {
             say(format_args!("note: {message}"));
         }
         if is_timed && format == Format::Csv {
-            let notices = std::mem::replace(&mut report, analysed(&mut run)).notices;
-            report.notices.retain(|new| notices.iter().all(|old| old.code != new.code));
-            report.notices.extend(notices);
+            report = of_window(&mut run, report);
         }
 
-        let subject = Subject { run: &run, report: &report, part: &part, origin };
+        let subject = Subject { run: &run, report: &report, counters: &counters, part: &part, origin };
         let written = if format == Format::Otf2 { output.join(ANCHOR) } else { output.clone() };
         with_progress("Writing", |progress| match format {
             Format::Otf2 => save_otf2(&run, origin, &written, progress),
@@ -132,6 +130,15 @@ impl Export {
 
 fn analysed(run: &mut Run) -> Report {
     with_progress("Analysing", |progress| analyse(run, &Options::default(), progress))
+}
+
+/// The report on a run that was cut to a window, with what is known only of the whole.
+fn of_window(run: &mut Run, whole: Report) -> Report {
+    let Report { threads, mpi_memory, notices, .. } = whole;
+    let mut report = Report { threads, mpi_memory, ..analysed(run) };
+    report.notices.retain(|new| notices.iter().all(|old| old.code != new.code));
+    report.notices.extend(notices);
+    report
 }
 
 fn size(file: &Path) -> u64 {

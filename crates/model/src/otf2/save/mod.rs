@@ -78,13 +78,12 @@ pub fn save_otf2(
 
 /// `events` has, for each rank, the number of each thread's.
 fn define_locations(run: &Run, events: &[Vec<u64>], definitions: &mut DefinitionWriter) {
-    let hosts: FxHashMap<_, _> = run.resources.iter().map(|r| (r.rank, r.host.as_str())).collect();
     let machine = definitions.node("machine", "machine", None);
     let mut nodes = FxHashMap::default();
     for (threads, rank) in events.iter().zip(0..) {
-        let host = hosts.get(&rank).copied().unwrap_or("unknown");
+        let host = process_of(run, rank).map_or(0, |process| process.host);
         let node =
-            *nodes.entry(host).or_insert_with(|| definitions.node(host, "node", Some(machine)));
+            *nodes.entry(host).or_insert_with(|| definitions.node(&format!("host {host}"), "node", Some(machine)));
         let process = definitions.process(&format!("MPI Rank {rank}"), node);
         for (thread, &events) in threads.iter().enumerate() {
             let name =
