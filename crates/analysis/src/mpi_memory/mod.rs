@@ -60,6 +60,12 @@ pub(crate) fn add_to(report: &mut Report, run: &Run, names: &mut Names, start: N
     report.findings.extend(findings);
 }
 
+/// The setting that makes each rank's shared buffers smaller, if the run's library has one.
+pub(crate) fn smaller_segments(run: &Run) -> Option<String> {
+    let process = run.processes.first()?;
+    remedies::smaller_segments(Accounted { process, memory: process.mpi_memory.as_ref()? })
+}
+
 /// A call in words: "MPI_Send in exchange (halo.c:12)".
 fn describe_call(tree: &CallTree, origin: &Origin) -> String {
     let mut words = tree.name(origin.path).to_owned();
