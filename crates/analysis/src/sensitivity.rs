@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use laggard_model::Run;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{Replay, ReportNotice, describe_seconds, fit_line};
@@ -22,7 +23,7 @@ const GOOD_CORRELATION: f64 = 0.9;
 const SAME_JOB: f64 = 1.1;
 
 /// A job's delay sensitivity. It serialises to the document of `sensitivity --json`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Sensitivity {
     /// The percentage of its run time that the job would spend on delay if every message took a
@@ -42,7 +43,7 @@ pub struct Sensitivity {
 }
 
 /// The fit over several runs.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Regression {
     /// Pearson's r of run time and delivery time.
@@ -59,7 +60,7 @@ pub struct Regression {
 }
 
 /// One run of a job.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Observation {
     /// The mean delivery time of its messages.

@@ -1,9 +1,10 @@
 //! The kinds of waiting.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// What a thread waited for. A call has at most one wait state, so kinds never overlap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum WaitKind {

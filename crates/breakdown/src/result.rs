@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::input::read_text;
@@ -10,7 +11,7 @@ use crate::{Error, Network};
 const SCHEMA_VERSION: u32 = 1;
 
 /// Where a small message's time goes between two ranks.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Breakdown {
     /// The version of this document.
@@ -50,7 +51,7 @@ pub struct Breakdown {
 }
 
 /// A total, and the components that should add up to it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Sum {
     /// The total, from passes with no inner timer.
@@ -80,7 +81,7 @@ pub struct Sum {
 }
 
 /// One stretch of a message's way.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Component {
     /// Such as "UCP post".
@@ -101,7 +102,7 @@ pub struct Component {
 }
 
 /// The three parts of a message's way.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
     /// The sender works.
@@ -114,7 +115,7 @@ pub enum Part {
 }
 
 /// The gain from cutting one component.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct WhatIf {
     /// The component's name.
@@ -128,7 +129,7 @@ pub struct WhatIf {
 }
 
 /// The parameters of the LogGP model.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LogGp {
     /// L: half a round trip, less both overheads.
@@ -144,7 +145,7 @@ pub struct LogGp {
 }
 
 /// Half the round trip of one size.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SizeTime {
     /// The size of the message.
     pub bytes: u64,
@@ -153,7 +154,7 @@ pub struct SizeTime {
 }
 
 /// Something that the reader of a breakdown should know.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Notice {
     /// A fixed name for scripts.

@@ -62,9 +62,9 @@ fn resources(run: &Run, own: &Resources, seconds: impl Fn(Nanos) -> f64) -> Vec<
     let counter = |(name, metric, subject)| {
         // A history's value is for the time since the point before.
         let mut since = None;
-        let points = run.history(own, metric, subject).map(|(time, value)| {
-            (seconds(since.replace(time).unwrap_or(time)), value)
-        });
+        let points = run
+            .history(own, metric, subject)
+            .map(|(time, value)| (seconds(since.replace(time).unwrap_or(time)), value));
         Counter { rank: own.rank, name, points: points.collect() }
     };
     figures.into_iter().map(counter).collect()

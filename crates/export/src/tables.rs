@@ -6,9 +6,9 @@ use std::path::Path;
 use laggard_analysis::{Pair, pair_messages};
 use laggard_model::{PathId, Rank, Segment, Step};
 
+use crate::Subject;
 use crate::perfetto::timeline_of;
 use crate::sheet::Sheet;
-use crate::Subject;
 
 type Fill = fn(&Subject, &mut Sheet) -> io::Result<()>;
 

@@ -244,6 +244,7 @@ pub struct Node {
 /// A hardware thread. A core or a cache is named by its lowest CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct CpuFacts {
     /// Its number.
     pub cpu: u32,
@@ -260,6 +261,7 @@ pub struct CpuFacts {
 /// What a thread is to the job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub enum ThreadRole {
     /// The first of its process, or the one that initialised MPI.
     Main,
@@ -295,6 +297,7 @@ pub struct ThreadFacts {
 /// A GPU.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct GpuFacts {
     /// `nvidia`, `amd` or `intel`.
     pub vendor: String,

@@ -35,6 +35,7 @@ enum Command {
     Variables(commands::variables::Variables),
     Breakdown(commands::breakdown::Breakdown),
     Govern(commands::govern::Govern),
+    Schema(commands::schema::Schema),
     Demo(commands::demo::Demo),
     #[command(hide = true)]
     Escort(job::escort::Escort),
@@ -61,6 +62,7 @@ fn main() -> ExitCode {
         Command::Variables(command) => command.execute(),
         Command::Breakdown(command) => command.execute(),
         Command::Govern(command) => command.execute(),
+        Command::Schema(command) => command.execute(),
         Command::Escort(command) => command.execute(),
         Command::Demo(command) => command.execute(),
         Command::DemoRank(command) => command.execute(),

@@ -1,8 +1,8 @@
 //! Renders a [`Report`] for people and for scripts.
 
+mod comparison;
 mod mpi_memory;
 mod page;
-mod comparison;
 mod placement;
 mod prediction;
 mod sanitise;
@@ -13,9 +13,9 @@ use std::io::{self, BufWriter, Write};
 use laggard_analysis::Report;
 use serde::Serialize;
 
+pub use comparison::write_comparison;
 pub use mpi_memory::write_mpi_memory;
 pub use page::{PAGE_START, write_page};
-pub use comparison::write_comparison;
 pub use placement::write_placement;
 pub use prediction::{write_prediction, write_sensitivity};
 pub use sanitise::sanitise;

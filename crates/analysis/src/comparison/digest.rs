@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use laggard_model::{PathId, RegionKind, Run};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::findings::{is_startup, owners};
@@ -10,7 +11,7 @@ use crate::passes::Summary;
 use crate::{Finding, MemoryRow, Options, ReportNotice, report};
 
 /// How a part of the run time was spent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CauseKind {
@@ -27,7 +28,7 @@ pub enum CauseKind {
 }
 
 /// One run as a whole.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunFigures {
     /// The input as it was named.

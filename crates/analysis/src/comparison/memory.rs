@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Digest, RunFigures};
 use crate::{MemoryRow, describe_bytes, fit_line};
 
 /// A straight line through one figure of the rank that has the most.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct MemoryGrowth {
     /// `peak_bytes` or `peak_heap_bytes`.
@@ -26,7 +27,7 @@ pub struct MemoryGrowth {
 }
 
 /// The figure of one rank in a job that was not run.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Extrapolation {
     /// The job's ranks.

@@ -6,6 +6,7 @@ mod scaling;
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::digest::{CauseKind, Digest, RunFigures};
@@ -14,7 +15,7 @@ pub use self::scaling::{Scaling, ScalingRow};
 use crate::{Finding, ReportNotice};
 
 /// The document of `compare --json`. "Before" is the first run and "after" the last.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Comparison {
     /// The runs, in the order given.
@@ -36,7 +37,7 @@ pub struct Comparison {
 }
 
 /// One part of the run time, in seconds of the average rank.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CauseChange {
     /// How the time was spent.

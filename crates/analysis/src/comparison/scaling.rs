@@ -1,5 +1,6 @@
 //! How the run time changes with the number of ranks.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{CauseChange, Digest, changes};
@@ -7,7 +8,7 @@ use super::{CauseChange, Digest, changes};
 const MOST_OBSTACLES: usize = 5;
 
 /// The complete runs beside the one with the fewest ranks.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Scaling {
     /// By rank count. Of several runs with one count, the median stands for them.
@@ -18,7 +19,7 @@ pub struct Scaling {
 }
 
 /// One rank count.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ScalingRow {
     /// The number of ranks.

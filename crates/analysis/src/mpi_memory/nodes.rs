@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use laggard_model::mpi_memory::Segment;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Accounted;
 
 /// The memory that the MPI library held on one host.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct NodeMemoryRow {
     /// The host's name.
     pub host: String,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use laggard_model::mpi_memory::{Origin, Point, Stock};
 use laggard_model::{CallTree, Nanos};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Accounted, leaks};
@@ -13,7 +14,7 @@ use crate::report::Names;
 use crate::words::seconds;
 
 /// The memory that one rank's MPI library held.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct MemoryRow {
     /// The rank.
     pub rank: u32,
@@ -56,7 +57,7 @@ pub struct MemoryRow {
 }
 
 /// The memory of one kind that one library took in one call path.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct MemoryOrigin {
     /// The MPI function, `[library threads]`, or `[others]` for all the smaller origins.
     pub function: Arc<str>,
@@ -77,7 +78,7 @@ pub struct MemoryOrigin {
 }
 
 /// The levels at one moment.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct MemoryPoint {
     /// Since the start of the run.
     pub seconds: f64,
@@ -90,7 +91,7 @@ pub struct MemoryPoint {
 }
 
 /// The objects of one kind that one call made and nothing freed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct LeakRow {
     /// `communicator`, `window`, `datatype`, `group`, `info object`, `operation` or `request`.
     pub kind: &'static str,
@@ -105,7 +106,7 @@ pub struct LeakRow {
 }
 
 /// One of the library's own performance variables.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct VariableRow {
     /// Its name.
     pub name: String,

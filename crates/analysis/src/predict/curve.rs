@@ -1,6 +1,7 @@
 //! The run time against added latency.
 
 use laggard_model::Nanos;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Replay;
@@ -20,7 +21,7 @@ const QUEUE: Nanos = 1_000_000;
 const GIGABIT: f64 = 8.0;
 
 /// How the run time grows with the latency.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LatencyCurve {
     /// The run time with none added.
@@ -32,7 +33,7 @@ pub struct LatencyCurve {
 }
 
 /// One point of a [`LatencyCurve`].
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct CurvePoint {
     /// Added to every message.
     pub added_latency_seconds: f64,
@@ -41,7 +42,7 @@ pub struct CurvePoint {
 }
 
 /// How much added latency a job bears.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Tolerance {
     /// The share by which the run time may grow.
     pub slowdown: f64,

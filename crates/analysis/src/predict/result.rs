@@ -1,5 +1,6 @@
 //! What a replay gives. It serialises to the document of `predict --json`.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::collectives::FEW;
@@ -7,7 +8,7 @@ use super::{LatencyCurve, Replay};
 use crate::{ReportNotice, describe_bytes};
 
 /// The run time in one scenario. Run times are from the end of `MPI_Init` to `MPI_Finalize`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Prediction {
     /// As it was.
@@ -31,7 +32,7 @@ pub struct Prediction {
 }
 
 /// The network as a run's messages show it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RecordedNetwork {
     /// The number of hosts. With one, every message counts as crossing the network.
@@ -52,7 +53,7 @@ pub struct RecordedNetwork {
 
 /// The run on a network that takes no time. The product of the two efficiencies is POP's
 /// communication efficiency.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct IdealNetwork {
     /// The run time.
@@ -64,7 +65,7 @@ pub struct IdealNetwork {
 }
 
 /// How long the messages took that calls waited for. One with a handshake counts as three trips.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Delivery {
     /// The mean time of a trip.

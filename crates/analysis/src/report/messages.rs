@@ -3,10 +3,11 @@
 use bytemuck::{Pod, Zeroable};
 use laggard_model::Process;
 use rustc_hash::FxHashMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// The point-to-point messages from one rank to another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, Pod, Zeroable)]
 #[repr(C)]
 pub struct MessageRow {
     /// The sender.

@@ -7,6 +7,7 @@ mod stopped;
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use self::build::{build, without_calls};
@@ -19,7 +20,7 @@ use crate::{MemoryRow, NodeMemoryRow, NodeRow, ThreadRow, WaitKind};
 pub type Path = Arc<[Arc<str>]>;
 
 /// All that Laggard says about a run. Times are seconds, and those of a path are exclusive.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Report {
     /// Rises when a field changes its meaning.
     pub schema_version: u32,
@@ -60,7 +61,7 @@ pub struct Report {
 }
 
 /// The run as a whole.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct RunSummary {
     /// The size of `MPI_COMM_WORLD`.
     pub ranks: u32,
@@ -76,7 +77,7 @@ pub struct RunSummary {
 
 /// The main part of the run: from when all ranks have left `MPI_Init` until all have entered
 /// `MPI_Finalize`. The three efficiencies are POP's, and `None` if nothing is known of that time.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Efficiency {
     /// The product of the next two: the share of time that the average rank spends outside MPI.
     pub parallel: Option<f64>,
@@ -99,7 +100,7 @@ pub struct Efficiency {
 }
 
 /// Something that is missing, repaired or doubtful.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct ReportNotice {
     /// A stable name for scripts.
     pub code: &'static str,
@@ -108,7 +109,7 @@ pub struct ReportNotice {
 }
 
 /// One thing that the user should know about the run's speed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Finding {
     /// A stable name for scripts.
     pub kind: &'static str,
@@ -139,7 +140,7 @@ pub struct Finding {
 }
 
 /// Ranks that ended early in the same place and for the same reason.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct StoppedRanks {
     /// The ranks, in order.
     pub ranks: Vec<u32>,
@@ -162,7 +163,7 @@ pub struct StoppedRanks {
 }
 
 /// One level of a stack.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct StackFrame {
     /// The function.
     pub function: String,
@@ -171,7 +172,7 @@ pub struct StackFrame {
 }
 
 /// All calls of one MPI function on one rank.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct CallRow {
     /// Its C name.
     pub function: Arc<str>,
@@ -186,7 +187,7 @@ pub struct CallRow {
 }
 
 /// The waiting of one kind, in one call path on one rank.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct WaitRow {
     /// What was waited for.
     pub kind: WaitKind,
@@ -207,7 +208,7 @@ pub struct WaitRow {
 }
 
 /// Two ways to divide waiting: by its cause, and by its effect.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct WaitClasses {
     /// Not due to the other side's own waiting.
     pub direct_seconds: f64,
@@ -220,7 +221,7 @@ pub struct WaitClasses {
 }
 
 /// The waiting of one kind that one call path on one rank caused.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct DelayRow {
     /// The kind of waiting that was finally suffered.
     pub kind: WaitKind,
@@ -235,7 +236,7 @@ pub struct DelayRow {
 }
 
 /// Time in one call path on one rank.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct PathRow {
     /// The call path.
     pub path: Path,
@@ -246,7 +247,7 @@ pub struct PathRow {
 }
 
 /// How much longer a call path takes on the critical path than on the average rank.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct ImbalanceRow {
     /// The call path.
     pub path: Path,

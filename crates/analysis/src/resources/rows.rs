@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use laggard_model::resources::{CpuFacts, GpuFacts, Metric, Resources, ThreadRole};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::gpus;
 use super::node::{Host, seconds};
 
 /// One thread, over its whole life.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct ThreadRow {
     /// Its rank.
     pub rank: u32,
@@ -44,7 +45,7 @@ pub struct ThreadRow {
 }
 
 /// One host, over the time of the readings.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct NodeRow {
     /// Its name.
     pub host: String,
@@ -67,7 +68,7 @@ pub struct NodeRow {
 }
 
 /// One rank's process.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct RankRow {
     /// The rank.
     pub rank: u32,
@@ -92,7 +93,7 @@ pub struct RankRow {
 }
 
 /// One hardware thread.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct CpuRow {
     /// Where it is.
     #[serde(flatten)]
@@ -104,7 +105,7 @@ pub struct CpuRow {
 }
 
 /// One GPU.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct GpuRow {
     /// What it is.
     #[serde(flatten)]
@@ -126,7 +127,7 @@ pub struct GpuRow {
 }
 
 /// One sensor.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct SensorRow {
     /// Its chip or domain.
     pub name: String,

@@ -1,12 +1,13 @@
 //! Keeps two ranks of one machine out of each other's way.
 
 use laggard_host::Machine;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
 use crate::Notice;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Place {
     host: String,
     /// Hosts that are containers may share a kernel, and so its CPUs.

@@ -78,7 +78,8 @@ impl Export {
             report = of_window(&mut run, report);
         }
 
-        let subject = Subject { run: &run, report: &report, counters: &counters, part: &part, origin };
+        let subject =
+            Subject { run: &run, report: &report, counters: &counters, part: &part, origin };
         let written = if format == Format::Otf2 { output.join(ANCHOR) } else { output.clone() };
         with_progress("Writing", |progress| match format {
             Format::Otf2 => save_otf2(&run, origin, &written, progress),

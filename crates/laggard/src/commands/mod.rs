@@ -11,6 +11,7 @@ pub mod predict;
 pub mod record;
 pub mod report;
 pub mod run;
+pub mod schema;
 pub mod sensitivity;
 pub mod variables;
 pub mod watch;

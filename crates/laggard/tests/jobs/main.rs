@@ -22,5 +22,6 @@ mod page;
 mod predict;
 mod report;
 mod resources;
+mod schema;
 mod testbed;
 mod waits;

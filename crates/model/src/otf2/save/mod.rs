@@ -82,8 +82,9 @@ fn define_locations(run: &Run, events: &[Vec<u64>], definitions: &mut Definition
     let mut nodes = FxHashMap::default();
     for (threads, rank) in events.iter().zip(0..) {
         let host = process_of(run, rank).map_or(0, |process| process.host);
-        let node =
-            *nodes.entry(host).or_insert_with(|| definitions.node(&format!("host {host}"), "node", Some(machine)));
+        let node = *nodes
+            .entry(host)
+            .or_insert_with(|| definitions.node(&format!("host {host}"), "node", Some(machine)));
         let process = definitions.process(&format!("MPI Rank {rank}"), node);
         for (thread, &events) in threads.iter().enumerate() {
             let name =

@@ -1,0 +1,45 @@
+//! `laggard schema`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use laggard_analysis::{Comparison, Prediction, Report, Sensitivity};
+use laggard_breakdown::Breakdown;
+use schemars::generate::SchemaSettings;
+
+use super::report::to_stdout;
+
+/// Print the JSON Schema of what a command's --json prints
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  laggard schema > report.schema.json\n  laggard schema predict"
+)]
+pub struct Schema {
+    #[arg(default_value = "report", value_name = "COMMAND")]
+    document: Document,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Document {
+    Report,
+    Compare,
+    Predict,
+    Sensitivity,
+    Breakdown,
+}
+
+impl Schema {
+    pub fn execute(self) -> Result<ExitCode> {
+        let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+        let schema = match self.document {
+            Document::Report => generator.into_root_schema_for::<Report>(),
+            Document::Compare => generator.into_root_schema_for::<Comparison>(),
+            Document::Predict => generator.into_root_schema_for::<Prediction>(),
+            Document::Sensitivity => generator.into_root_schema_for::<Sensitivity>(),
+            Document::Breakdown => generator.into_root_schema_for::<Breakdown>(),
+        };
+        to_stdout(|out| writeln!(out, "{:#}", schema.as_value()))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
