@@ -60,9 +60,9 @@ pub fn write_comparison(comparison: &Comparison, out: &mut impl Write) -> io::Re
     }
     comparison.mpi_memory.iter().for_each(|growth| memory(&mut page, growth));
     let remarks = comparison.mpi_memory.iter().flat_map(|growth| &growth.remarks);
-    remarks.for_each(|remark| page.paragraph("", remark));
-    if !comparison.notices.is_empty() {
+    for remark in remarks {
         page.gap();
+        page.paragraph("", remark);
     }
     finish(page, &comparison.notices, out)
 }
