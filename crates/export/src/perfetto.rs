@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 
 use crate::Subject;
 
+const ARRIVAL: &str = r#""cat":"message","name":"[received]""#;
+
 /// A time as microseconds, with all its digits.
 struct Micros(Nanos);
 
@@ -94,6 +96,12 @@ pub fn write_perfetto(
                     Step::End(segment) => (segment, true),
                 };
                 let here = ArrowEnd { process: at, thread, segment, is_head, message: usize::MAX };
+                // Perfetto points an arrow at whichever slice began later, which would turn that of
+                // a late sender round. So arrows end at a slice of their own.
+                let has_arrived = is_head && ends.peek().is_some_and(|end| *end <= here);
+                if has_arrived {
+                    event(format_args!(r#""ph":"B",{place},"ts":{ts},{ARRIVAL}"#))?;
+                }
                 while let Some(ArrowEnd { message, .. }) = ends.next_if(|end| *end <= here) {
                     let send = pairs[message].send;
                     let bytes = timeline_of(subject, send).sends[send.index as usize].bytes;
@@ -101,6 +109,9 @@ pub fn write_perfetto(
                     event(format_args!(
                         r#""ph":{phase},{place},"ts":{ts},"id":{message},"cat":"message","name":"{bytes} bytes""#
                     ))?;
+                }
+                if has_arrived {
+                    event(format_args!(r#""ph":"E",{place},"ts":{ts}"#))?;
                 }
                 Ok(())
             })?;

@@ -151,7 +151,8 @@ fn perfetto_has_nested_slices_arrows_inside_calls_and_counters() {
             "B" => stack.push(event["name"].as_str().unwrap()),
             "E" => sends += u64::from(stack.pop().unwrap() == "MPI_Isend"),
             _ => {
-                assert!(stack.last().unwrap().starts_with("MPI_"));
+                let inside = if phase == "f" { "[received]" } else { "MPI_Isend" };
+                assert_eq!(stack.last(), Some(&inside));
                 let ends = arrows.entry(event["id"].as_u64().unwrap()).or_insert([f64::NAN; 2]);
                 ends[usize::from(phase == "f")] = time;
             }
