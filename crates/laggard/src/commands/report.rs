@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use laggard_model::{Part, Run};
 
-pub use super::input::load;
 use super::input::{InputOptions, with_progress};
 use super::part::PartOptions;
 use crate::page_file::PageFile;

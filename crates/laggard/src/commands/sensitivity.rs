@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use laggard_analysis::{Assumptions, Observation, Options, Replay, regress};
 use laggard_model::RecordingOptions;
 
-use super::report::{load, to_stdout};
+use super::input::load;
+use super::report::to_stdout;
 
 /// Tell how much network delay costs a job, from 0 to ping-pong's 100
 ///

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use laggard_format::settings::is_plain;
 use rustix::fs::StatVfsMountFlags;
+use rustix::process::{Resource, getrlimit};
 
 const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
 const PREFIX: &str = "liblaggard_probe-";
@@ -61,6 +62,10 @@ fn unpack_in(folder: &Path, user: u32) -> io::Result<PathBuf> {
     let path = folder.join(format!("{PREFIX}{:08x}.so", crc32fast::hash(PROBE)));
     let is_there = || std::fs::read(&path).is_ok_and(|bytes| bytes == PROBE);
     if !is_there() {
+        // Writing past the limit would be fatal.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < PROBE.len() as u64) {
+            return Err(io::Error::other("`ulimit -f` is below its size"));
+        }
         // Many ranks may do this at once. None replaces a sound file, which another may have loaded.
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(PROBE)?;

@@ -98,4 +98,7 @@ fn stock_lammps_is_slowed_by_its_pair_forces_on_rank_0() {
     let ratio = report.cost_on(0, pair, "late_sender") + report.cost_on(0, pair, "late_receiver");
     let ratio = ratio / (times[2] - times[0]);
     assert!((0.8..1.2).contains(&ratio), "{ratio}");
+    // Evenly spread, the forces would take the table's mean in place of its maximum.
+    let saving = report.finding("delay")["saving_seconds"].as_f64().unwrap();
+    assert!((0.5..1.5).contains(&(saving / (times[2] - times[1]))), "{saving}");
 }

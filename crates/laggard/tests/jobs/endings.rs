@@ -151,3 +151,9 @@ fn a_limit_on_file_size_does_not_kill_the_job() {
             .succeeded();
     assert!(outcome.said()[0].contains("File too large"));
 }
+
+#[test]
+fn a_limit_below_the_size_of_the_probe_leaves_the_job_unrecorded() {
+    let script = r#"ulimit -f 100; XDG_CACHE_HOME=$PWD TMPDIR=$PWD "$0" run -o out -- echo done"#;
+    assert_eq!(shell(script, &[]).succeeded().stdout, "done\n");
+}
