@@ -87,6 +87,7 @@ fn split(text: &str) -> Vec<String> {
 fn assert_fields(debug: &str, line: &str) {
     let (name, fields) = debug.split_once(" { ").unwrap_or((debug, ""));
     let printed_name = line.split(' ').next().unwrap().replace('_', "");
+    let printed_name = printed_name.replace("UINT64", "UNSIGNEDINT");
     assert_eq!(name.to_uppercase(), printed_name, "{line}");
     let printed = split(line);
     for (field, value) in fields.split([',', '}']).filter_map(|f| f.trim().split_once(": ")) {
