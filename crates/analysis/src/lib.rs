@@ -11,6 +11,7 @@ mod comparison;
 mod cut;
 mod delays;
 pub mod detail;
+mod distributed;
 mod exchange;
 mod findings;
 mod groups;
@@ -26,6 +27,7 @@ mod profile;
 mod report;
 mod resources;
 mod sensitivity;
+mod traffic;
 mod usage;
 mod wait_kind;
 mod waits;
@@ -33,14 +35,15 @@ mod words;
 
 use std::num::NonZeroUsize;
 
-use laggard_model::Run;
+use laggard_model::{Peers, Run};
 
 pub use comparison::{
     CauseChange, CauseKind, Comparison, Digest, Extrapolation, MemoryGrowth, RunFigures, Scaling,
     ScalingRow, compare,
 };
 pub use cut::{Pair, Side, cut, pair_messages};
-pub use detail::explore;
+pub use detail::{explore, explore_share};
+pub use distributed::analyse_share;
 pub use hangs::{Hang, find_hang};
 pub use line::{Line, fit_line};
 pub use mpi_memory::{LeakRow, MemoryOrigin, MemoryPoint, MemoryRow, NodeMemoryRow, VariableRow};
@@ -59,8 +62,8 @@ pub use sensitivity::{Observation, Regression, Sensitivity, SensitivityError, re
 pub use wait_kind::WaitKind;
 pub use words::{describe_bytes, describe_rate, describe_seconds, describe_share, shorten};
 
-use crate::groups::Groups;
 use crate::partition::{Definitions, Worker};
+use crate::traffic::Traffic;
 
 /// Every pair of workers has a channel, so their number is bounded.
 const MOST_WORKERS: usize = 64;
@@ -83,7 +86,7 @@ impl Default for Options {
 /// `progress` is called with the steps done and the steps in all.
 pub fn analyse(run: &mut Run, options: &Options, progress: &(dyn Fn(u64, u64) + Sync)) -> Report {
     match summarise(run, options, None, progress) {
-        Some(summary) => report::build(run, summary),
+        Some((summary, traffic)) => report::build(run, summary, &traffic),
         None => report::without_calls(run),
     }
 }
@@ -94,15 +97,15 @@ fn summarise(
     options: &Options,
     subjects: Option<&[u32]>,
     progress: &(dyn Fn(u64, u64) + Sync),
-) -> Option<passes::Summary> {
+) -> Option<(passes::Summary, Traffic)> {
     if run.processes.is_empty() && !run.resources.is_empty() {
         return None;
     }
-    let groups = Groups::new(&run.communicators);
-    let definitions = Definitions { tree: &run.tree, groups, subjects };
+    let mut definitions = Definitions::new(&run.tree, &run.communicators, run.is_window());
+    definitions.subjects = subjects;
     let shares = partition::split(&mut run.processes, options.workers.clamp(1, MOST_WORKERS));
     let summary = exchange::on_threads(shares, |processes, exchange| {
         passes::run(&Worker::new(&definitions, processes, exchange), processes, progress)
     });
-    Some(summary)
+    Some((summary, Traffic::of(run, &Peers::default())))
 }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::{CallTree, Ending, Nanos, PathId, Process, Rank, Segment, Timeline};
+use laggard_model::{
+    CallTree, Communicator, Ending, Nanos, Owners, PathId, Process, Rank, Segment, Timeline,
+};
 
 use crate::exchange::Exchange;
 use crate::groups::Groups;
@@ -14,6 +16,14 @@ pub(crate) struct Definitions<'a> {
     pub groups: Groups<'a>,
     /// If single waits are to be kept: for each path, the one that stands for all blamed alike.
     pub subjects: Option<&'a [u32]>,
+    /// Whether only a window was loaded, so that every rank ends early.
+    is_window: bool,
+}
+
+impl<'a> Definitions<'a> {
+    pub fn new(tree: &'a CallTree, communicators: &'a [Communicator], is_window: bool) -> Self {
+        Definitions { tree, groups: Groups::new(communicators), subjects: None, is_window }
+    }
 }
 
 /// A call on any rank, as it is told to other workers.
@@ -29,28 +39,27 @@ pub(crate) struct Call {
 }
 
 /// One worker's place among the others.
-pub(crate) struct Worker<'a, E> {
+pub(crate) struct Worker<'a> {
     definitions: &'a Definitions<'a>,
-    pub exchange: E,
-    /// The lowest rank of each worker but the first.
-    boundaries: Vec<u32>,
+    pub exchange: Exchange,
+    owners: Owners,
     /// The ranks of all workers that end early, or whose detail does, in order.
     stopped: Vec<u32>,
 }
 
-impl<'a, E: Exchange> Worker<'a, E> {
-    pub fn new(definitions: &'a Definitions, processes: &[Process], exchange: E) -> Self {
+impl<'a> Worker<'a> {
+    pub fn new(definitions: &'a Definitions, processes: &[Process], exchange: Exchange) -> Self {
         let lowest = processes.first().map_or(u32::MAX, |process| process.rank.0);
-        let boundaries = exchange.all_gather(&[lowest]).split_off(1);
+        let owners = Owners::new(exchange.all_gather(&[lowest]));
         let stopped = processes
             .iter()
             .filter(|process| process.ending != Ending::Finished || !process.undetailed.is_empty());
         let stopped = exchange.all_gather(&stopped.map(|p| p.rank.0).collect::<Vec<_>>());
-        Worker { definitions, exchange, boundaries, stopped }
+        Worker { definitions, exchange, owners, stopped }
     }
 
     /// A view of this worker's processes.
-    pub fn partition(&'a self, processes: &'a [Process]) -> Partition<'a, E> {
+    pub fn partition(&'a self, processes: &'a [Process]) -> Partition<'a> {
         let threads_of = |(process, index): (&'a Process, u32)| {
             process.threads.iter().map(move |timeline| Thread {
                 timeline,
@@ -59,8 +68,8 @@ impl<'a, E: Exchange> Worker<'a, E> {
             })
         };
         let threads = processes.iter().zip(0..).flat_map(threads_of).collect();
-        let Worker { definitions, exchange, boundaries, stopped } = self;
-        Partition { definitions, processes, exchange, threads, boundaries, stopped }
+        let Worker { definitions, exchange, owners, stopped } = self;
+        Partition { definitions, processes, exchange, threads, owners, stopped }
     }
 }
 
@@ -71,24 +80,24 @@ struct Thread<'a> {
 }
 
 /// Consecutive ranks. Their threads are numbered from 0, rank by rank.
-pub(crate) struct Partition<'a, E> {
+pub(crate) struct Partition<'a> {
     pub definitions: &'a Definitions<'a>,
     pub processes: &'a [Process],
-    pub exchange: &'a E,
+    pub exchange: &'a Exchange,
     threads: Vec<Thread<'a>>,
-    boundaries: &'a [u32],
+    owners: &'a Owners,
     stopped: &'a [u32],
 }
 
-impl<E: Exchange> Partition<'_, E> {
+impl Partition<'_> {
     /// The worker that owns a rank, or would if the input held it.
     #[inline]
     pub fn owner(&self, rank: u32) -> usize {
-        self.boundaries.partition_point(|&lowest| lowest <= rank)
+        self.owners.of(rank)
     }
 
     pub fn is_stopped(&self, rank: u32) -> bool {
-        self.stopped.binary_search(&rank).is_ok()
+        self.definitions.is_window || self.stopped.binary_search(&rank).is_ok()
     }
 
     pub fn threads(&self) -> Range<u32> {

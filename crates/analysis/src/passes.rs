@@ -3,7 +3,7 @@
 use laggard_model::{Notice, Process};
 
 use crate::delays::{self, Delays};
-use crate::exchange::{Exchange, alongside};
+use crate::exchange::alongside;
 use crate::matching::{Census, Matching};
 use crate::partition::Worker;
 use crate::predict::{self, Matches};
@@ -26,8 +26,8 @@ pub(crate) struct Summary {
     pub unmatched_share: f64,
 }
 
-pub(crate) fn run<E: Exchange>(
-    worker: &Worker<E>,
+pub(crate) fn run(
+    worker: &Worker,
     processes: &mut [Process],
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Summary {
@@ -82,8 +82,8 @@ pub(crate) fn run<E: Exchange>(
 }
 
 /// Matches the operations, corrects the clocks and finds the waits. `step` is called once.
-pub(crate) fn synchronise<E: Exchange>(
-    worker: &Worker<E>,
+pub(crate) fn synchronise(
+    worker: &Worker,
     processes: &mut [Process],
     step: &mut impl FnMut(),
 ) -> (Matching, Synchronisation, Vec<Notice>) {

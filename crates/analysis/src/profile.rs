@@ -5,7 +5,6 @@ use std::ops::Range;
 use laggard_model::{Activity, CallTree, Nanos, Timeline};
 use rustc_hash::FxHashMap;
 
-use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::waits::{Wait, Waits};
 
@@ -149,16 +148,16 @@ struct Checkpoints {
 }
 
 /// Gives the profile of an interval in a time that does not grow with its length.
-pub(crate) struct Profiler<'a, E> {
-    partition: &'a Partition<'a, E>,
+pub(crate) struct Profiler<'a> {
+    partition: &'a Partition<'a>,
     waits: &'a Waits,
     /// Built for a thread when it first has a long interval.
     checkpoints: FxHashMap<u32, Checkpoints>,
     pub profile: Profile,
 }
 
-impl<'a, E: Exchange> Profiler<'a, E> {
-    pub fn new(partition: &'a Partition<E>, waits: &'a Waits) -> Self {
+impl<'a> Profiler<'a> {
+    pub fn new(partition: &'a Partition, waits: &'a Waits) -> Self {
         Profiler {
             partition,
             waits,

@@ -4,7 +4,6 @@ use bytemuck::{Pod, Zeroable};
 use laggard_model::{CollectiveOp, Ending, Nanos, PathId, Process, RegionKind, Segment, Timeline};
 use rustc_hash::FxHashMap;
 
-use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::profile::Profile;
 use crate::waits::{Wait, Waits};
@@ -89,7 +88,7 @@ pub(crate) fn lifetime_span(process: &Process, op: CollectiveOp) -> Option<Span>
 }
 
 /// The whole run, and its window.
-pub(crate) fn spans<E: Exchange>(partition: &Partition<E>) -> (Span, Span) {
+pub(crate) fn spans(partition: &Partition) -> (Span, Span) {
     let mut latest = [Nanos::MIN; 4];
     for process in partition.processes {
         let Some(own) = extent(process) else { continue };
@@ -105,8 +104,8 @@ pub(crate) fn spans<E: Exchange>(partition: &Partition<E>) -> (Span, Span) {
     (whole, Span { start: init, end: finalize })
 }
 
-pub(crate) fn measure<E: Exchange>(
-    partition: &Partition<E>,
+pub(crate) fn measure(
+    partition: &Partition,
     waits: &Waits,
     (whole, window): (Span, Span),
 ) -> Usage {

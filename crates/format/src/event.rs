@@ -5,6 +5,8 @@
 //! the thread is blocked in. Handles and ranks are as the application used them: the probe keeps
 //! no table of requests or communicators, and the reader resolves them.
 
+use serde::{Deserialize, Serialize};
+
 use crate::wire::{self, Context, Field, Sink, Window, codes, records};
 use crate::{Handle, Malformed, Ticks};
 
@@ -133,7 +135,7 @@ records! {
 }
 
 /// World ranks at equal steps. A process outside the world is [`NO_RANK`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RankRun {
     /// The first rank.
     pub first: i32,

@@ -13,7 +13,7 @@ macro_rules! metrics {
     ($($(#[$doc:meta])* $code:literal => $variant:ident $name:literal,)*) => {
         /// What a value measures. Times are microseconds, sizes bytes, and counters run on from
         /// reading to reading. The subject is 0 unless the metric names one.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub enum Metric { $($(#[$doc])* $variant = $code,)* }
 
         impl Metric {

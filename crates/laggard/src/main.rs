@@ -4,7 +4,10 @@ mod breakdown;
 mod commands;
 mod demo;
 mod job;
+mod launched;
 mod page_file;
+mod room;
+mod team;
 mod variables;
 mod watch;
 

@@ -1,9 +1,11 @@
 //! Messages, collectives and other synchronisation, as one side saw them. Nothing is matched yet.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{CommId, Nanos, Rank, Segment};
 
 /// A group of ranks with its own order of operations: a communicator, a window or a file.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Communicator {
     /// The world ranks, in the communicator's order. Empty for one like `MPI_COMM_SELF`, on which
     /// every rank is alone.
@@ -13,7 +15,7 @@ pub struct Communicator {
 }
 
 /// What matches a send with a receive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Envelope {
     /// The communicator.
     pub comm: CommId,
@@ -24,7 +26,7 @@ pub struct Envelope {
 }
 
 /// One side of a point-to-point message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     /// Whom it went to or came from.
     pub envelope: Envelope,
@@ -43,7 +45,7 @@ pub struct Message {
 }
 
 /// A blocking probe, or a spin on probes, that ended because a message had come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Probe {
     /// The probing call.
     pub segment: Segment,
@@ -52,7 +54,7 @@ pub struct Probe {
 }
 
 /// Who depends on whom in a collective operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CollectiveOp {
     /// `MPI_Init` and `MPI_Init_thread`.
     Init,
@@ -100,10 +102,15 @@ impl CollectiveOp {
             FileIo,
         ]
     };
+
+    /// Whether it is the start or the end of MPI, which no communicator counts.
+    pub fn is_lifetime(self) -> bool {
+        matches!(self, CollectiveOp::Init | CollectiveOp::Finalize)
+    }
 }
 
 /// One rank's part in a collective operation. The k-th on a communicator matches the others' k-th.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Collective {
     /// The communicator, window or file.
     pub comm: CommId,
@@ -128,7 +135,7 @@ pub struct Collective {
 }
 
 /// The role of a rank in an [`Epoch`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EpochSide {
     /// The origin, from `MPI_Win_start` to `MPI_Win_complete`.
     Access,
@@ -138,7 +145,7 @@ pub enum EpochSide {
 
 /// A one-sided epoch. On a window, an origin's k-th access to a target matches that target's k-th
 /// exposure to the origin.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Epoch {
     /// The window.
     pub window: CommId,
@@ -153,7 +160,7 @@ pub struct Epoch {
 }
 
 /// What a thread does in a [`TeamEvent`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TeamEventKind {
     /// The master opens a parallel region at the enter of the segment.
     Fork,
@@ -165,7 +172,7 @@ pub enum TeamEventKind {
 
 /// Synchronisation among a rank's threads. In a team, the k-th barriers match one another, and
 /// each worker's k-th idle segment matches the master's k-th fork.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TeamEvent {
     /// Tells the teams of one rank apart.
     pub team: u32,
@@ -176,7 +183,7 @@ pub struct TeamEvent {
 }
 
 /// Operations known only by their number. They keep their places in the order of matching.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Skipped {
     /// So many sends with this envelope.
     Sends(Envelope, u64),

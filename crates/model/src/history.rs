@@ -1,10 +1,12 @@
 //! The course of a figure over a run of any length, in a bounded number of points.
 
+use serde::{Deserialize, Serialize};
+
 const MOST_POINTS: usize = 128;
 
 /// Times and values. Points that merge keep the later time and the greater value, which is the
 /// peak of a level and the last value of a counter.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct History {
     pub points: Vec<(u64, u64)>,
     /// The last point takes in further values until it is this far from the one before.

@@ -1,12 +1,14 @@
 //! Small typed ids, and the unit of time.
 
+use serde::{Deserialize, Serialize};
+
 /// A time on the run's common clock, or a duration, in nanoseconds.
 pub type Nanos = i64;
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub struct $name(pub u32);
 
         impl $name {

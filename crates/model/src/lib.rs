@@ -11,15 +11,20 @@ pub mod mpi_memory;
 pub mod network;
 mod otf2;
 mod part;
+mod peers;
 mod ranks;
 mod recording;
+mod renaming;
 pub mod resources;
 mod run;
+mod scope;
 mod stall;
+mod surplus;
 mod symbols;
 mod timeline;
 mod tree;
 mod walk;
+mod window;
 mod words;
 
 pub use communication::{
@@ -27,13 +32,18 @@ pub use communication::{
     TeamEvent, TeamEventKind,
 };
 pub use ids::{BlendId, CommId, Nanos, PathId, Rank, RegionId, Segment};
-pub use memory::reserve_huge;
-pub use otf2::{Otf2LoadError, find_otf2_anchor, load_otf2, save_otf2};
+pub use memory::{give_back_memory, reserve_huge};
+pub use otf2::{Otf2LoadError, find_otf2_anchor, load_otf2, load_otf2_within, save_otf2};
 pub use part::{EmptyPart, Part};
+pub use peers::{Owners, Peers, Transport};
 pub use ranks::describe_ranks;
-pub use recording::{Live, LiveRank, RecordingError, RecordingOptions, load_recording};
+pub use recording::{
+    Live, LiveRank, RecordingError, RecordingOptions, load_recording, load_recording_within,
+};
 pub use run::{CallTotal, Clock, Ending, Frame, Notice, Process, Run, StopCause};
+pub use scope::{NoRoom, Scope};
 pub use stall::{Need, Stall};
+pub use surplus::Surplus;
 pub use timeline::{Activity, Blend, Timeline};
 pub use tree::{CallTree, RegionKind, SourceLine};
 pub use walk::Step;

@@ -1,12 +1,24 @@
 //! Room for long columns.
 
+use std::sync::LazyLock;
+
+use rustix::process::{Resource, getrlimit};
+
 const HUGE_PAGE: usize = 2 << 20;
+
+/// Under `ulimit -v` or `-d`, room counts even if it is never filled.
+static ARE_ADDRESSES_LIMITED: LazyLock<bool> = LazyLock::new(|| {
+    [Resource::As, Resource::Data].iter().any(|&r| getrlimit(r).current.is_some())
+});
 
 /// Reserves room for `additional` more elements, in huge pages where the system offers them.
 ///
 /// Filling a column of many megabytes otherwise spends a third of its time on page faults. If there
 /// is no such room, nothing happens and the column grows as usual.
 pub fn reserve_huge<T>(column: &mut Vec<T>, additional: usize) {
+    if *ARE_ADDRESSES_LIMITED {
+        return;
+    }
     if size_of_val(&column[..]) > HUGE_PAGE {
         if column.try_reserve_exact(additional).is_ok() {
             advise_huge(column);
@@ -21,6 +33,15 @@ pub fn reserve_huge<T>(column: &mut Vec<T>, additional: usize) {
         roomy.append(column);
         *column = roomy;
     }
+}
+
+/// Returns to the system what many small blocks have left free, which long columns cannot use.
+pub fn give_back_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
 
 fn advise_huge<T>(column: &mut Vec<T>) {

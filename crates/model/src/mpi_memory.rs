@@ -4,11 +4,12 @@
 
 pub use laggard_format::libraries::{Family, family};
 pub use laggard_format::memory::{Blind, Holding, Levels, Peaks, Segment, Stock};
+use serde::{Deserialize, Serialize};
 
 use crate::{Nanos, PathId, SourceLine};
 
 /// One rank's MPI memory.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MpiMemory {
     /// The host's name.
@@ -42,7 +43,7 @@ pub struct MpiMemory {
 }
 
 /// The levels at one moment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Point {
     /// When.
     pub time: Nanos,
@@ -53,7 +54,7 @@ pub struct Point {
 }
 
 /// All that came from one call site, by one library, of one kind.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Origin {
     /// The path of the MPI call, or a name in square brackets.
@@ -93,7 +94,7 @@ impl Origin {
 }
 
 /// One of the library's own performance variables.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Variable {
     /// Its name.

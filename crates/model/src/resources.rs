@@ -9,6 +9,7 @@ pub use laggard_format::resources::{
     CpuFacts, GpuFacts, Metric, Node, Reading, Setup, ThreadFacts, ThreadRole, ThreadState, pair,
     unpair,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::history::History;
 use crate::network::{Governed, Signals};
@@ -19,7 +20,7 @@ const CHARTED: [Metric; 4] =
     [Metric::ProcessCpu, Metric::Resident, Metric::GpuBusy, Metric::GpuMemory];
 
 /// One figure over time. Times are microseconds since the rank's first reading.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Series {
     /// When it was first read.
     pub since: u64,
@@ -37,7 +38,7 @@ pub struct Series {
 }
 
 /// One rank's resources. Figures of the whole node are with the one rank that read them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Resources {
     /// The rank.
     pub rank: u32,

@@ -1,5 +1,7 @@
 //! The run as a whole, and its ranks.
 
+use serde::{Deserialize, Serialize};
+
 use crate::mpi_memory::MpiMemory;
 use crate::resources::Resources;
 use crate::{
@@ -34,7 +36,7 @@ pub struct Run {
 }
 
 /// One rank.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Process {
     /// Its rank in `MPI_COMM_WORLD`.
     pub rank: Rank,
@@ -61,11 +63,11 @@ pub struct Process {
     /// `None` where the input does not tell such receives from others.
     pub wildcards: Option<Vec<(CommId, Option<u32>)>>,
     /// What its MPI library held, where the input says.
-    pub mpi_memory: Option<MpiMemory>,
+    pub mpi_memory: Option<Box<MpiMemory>>,
 }
 
 /// The clock behind a rank's times. Known offsets are already applied.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Clock {
     /// Ranks with the same id share a clock, so that no offset between them may be estimated.
     pub id: u32,
@@ -74,7 +76,7 @@ pub struct Clock {
 }
 
 /// All calls of one MPI function on one rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallTotal {
     /// The function.
     pub function: RegionId,
@@ -87,7 +89,7 @@ pub struct CallTotal {
 }
 
 /// How a rank's part of the input ends.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     /// It left `MPI_Finalize`, or the input gives no reason to think otherwise.
     #[default]
@@ -108,7 +110,7 @@ pub enum Ending {
 }
 
 /// Why a rank stops before the end of `MPI_Finalize`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StopCause {
     /// It called `MPI_Abort` with this code.
     Abort(i32),
@@ -121,7 +123,7 @@ pub enum StopCause {
 }
 
 /// One level of a stack.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Frame {
     /// The function's name.
     pub function: String,

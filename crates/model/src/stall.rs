@@ -1,9 +1,11 @@
 //! What a thread waits for in the call that the input ends in.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{CollectiveOp, CommId, Envelope, Frame, Nanos, Rank};
 
 /// An operation that has started and is not known to be complete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Need {
     /// A send.
     Send(Envelope),
@@ -28,7 +30,7 @@ pub enum Need {
 }
 
 /// A thread in an MPI call that it never left.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stall {
     /// The kernel's id for the thread.
     pub tid: u32,

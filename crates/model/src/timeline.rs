@@ -1,11 +1,13 @@
 //! What one thread did, in columns.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     BlendId, Collective, Epoch, Message, Nanos, PathId, Probe, Segment, Skipped, TeamEvent,
 };
 
 /// What a segment was spent on: one call path, or a [`Blend`] of several. It takes four bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Activity(u32);
 
 impl Activity {
@@ -33,14 +35,14 @@ impl From<BlendId> for Activity {
 }
 
 /// How sampled time divides among call paths. Many segments may share one blend.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Blend {
     /// Each path with its fraction of the time. The fractions add up to 1.
     pub shares: Vec<(PathId, f32)>,
 }
 
 /// One thread's time, without holes, and its communication.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timeline {
     /// Segment `i` lasts from `times[i]` to `times[i + 1]`. They never decrease.
     pub times: Vec<Nanos>,
@@ -81,6 +83,29 @@ impl Timeline {
     #[inline]
     fn push_time(&mut self, time: Nanos) {
         self.times.push(self.times.last().map_or(time, |&last| time.max(last)));
+    }
+
+    /// Hands over each reference to a segment, also those that are [`Segment::NONE`].
+    pub fn for_each_segment(&mut self, mut visit: impl FnMut(&mut Segment)) {
+        let messages = self.sends.iter_mut().chain(&mut self.receives);
+        let pairs = (messages.map(|m| [&mut m.start, &mut m.completion]))
+            .chain(self.collectives.iter_mut().map(|c| [&mut c.start, &mut c.completion]))
+            .chain(self.epochs.iter_mut().map(|epoch| [&mut epoch.open, &mut epoch.close]));
+        pairs.flatten().for_each(&mut visit);
+        self.probes.iter_mut().for_each(|probe| visit(&mut probe.segment));
+        self.team_events.iter_mut().for_each(|event| visit(&mut event.segment));
+        self.skipped.iter_mut().for_each(|skipped| visit(&mut skipped.0));
+    }
+
+    /// Gives back the room that was kept for more.
+    pub fn shrink_to_fit(&mut self) {
+        self.times.shrink_to_fit();
+        self.activities.shrink_to_fit();
+        self.blends.shrink_to_fit();
+        self.sends.shrink_to_fit();
+        self.receives.shrink_to_fit();
+        self.collectives.shrink_to_fit();
+        self.team_events.shrink_to_fit();
     }
 
     /// When a segment begins.

@@ -1,11 +1,13 @@
 //! The call paths of a run, shared by all ranks.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
+use crate::renaming::Renaming;
 use crate::{PathId, RegionId};
 
 /// What time in a region means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum RegionKind {
     /// The application computes.
     Function,
@@ -32,7 +34,7 @@ pub enum RegionKind {
 }
 
 /// A place in the source code.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourceLine {
     /// The file as the compiler was given it.
     pub file: String,
@@ -40,7 +42,7 @@ pub struct SourceLine {
     pub line: u32,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Node {
     parent: Option<PathId>,
     region: RegionId,
@@ -50,12 +52,14 @@ struct Node {
 /// Interned regions and call paths. A parent's id is always below its children's.
 ///
 /// Loaders fill the tree from several threads, so ids differ from load to load: order by name
-/// whatever a user sees.
-#[derive(Clone, Debug, Default)]
+/// whatever a user sees. One that was deserialised can be read, but not added to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallTree {
     regions: Vec<(String, RegionKind)>,
+    #[serde(skip)]
     region_ids: FxHashMap<(String, RegionKind), RegionId>,
     nodes: Vec<Node>,
+    #[serde(skip)]
     node_ids: FxHashMap<(Option<PathId>, RegionId), PathId>,
 }
 
@@ -75,6 +79,19 @@ impl CallTree {
             self.nodes.push(Node { parent, region, source: None });
             PathId(self.nodes.len() as u32 - 1)
         })
+    }
+
+    /// Adds all that another tree has, and gives the ids that it has here.
+    pub(crate) fn absorb(&mut self, other: &CallTree) -> Renaming {
+        let regions: Vec<_> =
+            other.regions.iter().map(|(name, kind)| self.region(name, *kind)).collect();
+        let mut paths: Vec<PathId> = Vec::with_capacity(other.nodes.len());
+        for Node { parent, region, source } in &other.nodes {
+            let path = self.child(parent.map(|own| paths[own.index()]), regions[region.index()]);
+            source.iter().for_each(|source| self.set_source(path, source.clone()));
+            paths.push(path);
+        }
+        Renaming { regions, paths }
     }
 
     /// Notes where a path is in the source: the call site of an MPI call, or a line of a function.

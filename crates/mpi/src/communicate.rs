@@ -3,9 +3,9 @@
 use std::ffi::{CStr, c_int};
 use std::path::Path;
 
-use crate::{Error, Handle, Mpi, load_globally};
+use crate::{Error, Family, Handle, Mpi, load_globally};
 
-type Lookup = Box<dyn Fn(&CStr) -> Option<usize>>;
+type Lookup = Box<dyn Fn(&CStr) -> Option<usize> + Send>;
 
 /// `MPI_COMM_WORLD` between `MPI_Init` and `MPI_Finalize`.
 pub struct World {
@@ -15,7 +15,7 @@ pub struct World {
 
 /// Calls a function by its ordinary name, so that a probe sees it.
 macro_rules! call {
-    ($world:expr, $name:literal($($argument:expr => $type:ty),*)) => {{
+    ($world:expr, $name:tt($($argument:expr => $type:ty),*)) => {{
         let name = $name.to_str().expect("a name is ASCII");
         let function = ($world.address)($name).ok_or(Error::Missing(name))?;
         // SAFETY: the standard gives the function this signature, and each buffer comes with its
@@ -26,16 +26,29 @@ macro_rules! call {
         if code == 0 { Ok(()) } else { Err(Error::Call(name, code)) }
     }};
 }
+pub(crate) use call;
 
 impl World {
     /// Loads a library and initialises it.
     pub fn init(library: &Path) -> Result<World, Error> {
+        let world = World::load(library)?;
+        call!(world, c"MPI_Init"(0 => usize, 0 => usize))?;
+        Ok(world)
+    }
+
+    /// The same for a process that has other threads, though only this one calls MPI.
+    pub fn init_funneled(library: &Path) -> Result<World, Error> {
+        let world = World::load(library)?;
+        let level = if world.mpi.abi.family == Family::Standard { 1024 } else { 1 };
+        call!(world, c"MPI_Init_thread"(0 => usize, 0 => usize, level => c_int, &mut 0 => *mut c_int))?;
+        Ok(world)
+    }
+
+    fn load(library: &Path) -> Result<World, Error> {
         let address = load_globally(library)?;
         // SAFETY: the lookup is that of a library which stays loaded.
         let mpi = unsafe { Mpi::detect(&address) }?;
-        let world = World { mpi, address: Box::new(address) };
-        call!(world, c"MPI_Init"(0 => usize, 0 => usize))?;
-        Ok(world)
+        Ok(World { mpi, address: Box::new(address) })
     }
 
     /// The library's name and version.

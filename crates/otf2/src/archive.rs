@@ -47,6 +47,15 @@ impl Archive {
         LocalDefinitions::read(ChunkFile::open(path, self.anchor.definition_chunk_size, buffer)?)
     }
 
+    /// The size of a location's file of events, or 0 if it has none.
+    pub fn size_of_events(&self, location: u64) -> u64 {
+        self.event_file(location).metadata().map_or(0, |file| file.len())
+    }
+
+    fn event_file(&self, location: u64) -> PathBuf {
+        self.folder.join(format!("{location}.evt"))
+    }
+
     /// Opens a location's events, whose ids and times `local` makes global. `buffer` is working
     /// space, to be used again.
     pub fn events<'a>(
@@ -55,7 +64,7 @@ impl Archive {
         local: &'a LocalDefinitions,
         buffer: &'a mut Vec<u8>,
     ) -> Result<EventReader<'a>, Error> {
-        let path = self.folder.join(format!("{location}.evt"));
+        let path = self.event_file(location);
         Ok(EventReader::new(ChunkFile::open(path, self.anchor.event_chunk_size, buffer)?, local))
     }
 }

@@ -9,7 +9,6 @@ use rustc_hash::FxHashMap;
 
 use super::fit::{Fit, Line, Sample, fit};
 use super::{bonds, node, received, retime, sent};
-use crate::exchange::Exchange;
 use crate::matching::{Instance, Matching, Part};
 use crate::partition::{Partition, Worker};
 use crate::usage::{extent, lifetime_span};
@@ -37,11 +36,7 @@ struct Fastest {
 type Samples = FxHashMap<([u32; 2], Nanos), Sample>;
 
 /// Aligns the clocks, and returns the largest correction.
-pub(crate) fn align<E: Exchange>(
-    worker: &Worker<E>,
-    processes: &mut [Process],
-    matching: &Matching,
-) -> Nanos {
+pub(crate) fn align(worker: &Worker, processes: &mut [Process], matching: &Matching) -> Nanos {
     let exchange = &worker.exchange;
     let nodes = || processes.iter().map(|process| node(process.clock));
     let highest = exchange.max(nodes().max().unwrap_or(0));
@@ -74,7 +69,7 @@ fn keep(samples: &mut Samples, route: [u32; 2], period: Nanos, sample: Sample) {
     *fastest = sample.min(*fastest);
 }
 
-fn samples<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Vec<Fastest> {
+fn samples(partition: &Partition, matching: &Matching) -> Vec<Fastest> {
     let exchange = partition.exchange;
     let longest = partition.processes.iter().filter_map(extent).map(|span| span.length()).max();
     let period = (exchange.max(longest.unwrap_or(0)) / PERIODS).max(1);

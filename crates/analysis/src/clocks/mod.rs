@@ -3,6 +3,8 @@
 mod align;
 mod bonds;
 mod fit;
+mod forward;
+mod points;
 mod repair;
 
 use laggard_model::{Clock, Ending, Message, Nanos, Notice, Process, Segment};
@@ -62,7 +64,7 @@ impl Violations {
     }
 
     /// Those of all workers.
-    pub fn of_all(&self, exchange: &impl Exchange) -> Self {
+    pub fn of_all(&self, exchange: &Exchange) -> Self {
         Violations {
             count: exchange.sum(self.count),
             worst: exchange.max(self.worst),
@@ -94,7 +96,7 @@ pub(crate) fn notice(offset: Nanos, violations: &Violations) -> Option<Notice> {
 
 /// When a send went out.
 #[inline]
-fn sent<E: Exchange>(partition: &Partition<E>, end: End) -> Nanos {
+fn sent(partition: &Partition, end: End) -> Nanos {
     let timeline = partition.timeline(end.thread);
     let send = &timeline.sends[end.index as usize];
     timeline.enter(send.start) + Nanos::from(send.inset)
@@ -102,7 +104,7 @@ fn sent<E: Exchange>(partition: &Partition<E>, end: End) -> Nanos {
 
 /// When the call that completed a receive was entered, and when the message had arrived.
 #[inline]
-fn received<E: Exchange>(partition: &Partition<E>, end: End) -> Option<(Nanos, Nanos)> {
+fn received(partition: &Partition, end: End) -> Option<(Nanos, Nanos)> {
     let timeline = partition.timeline(end.thread);
     let Message { completion: call, inset, .. } = timeline.receives[end.index as usize];
     (call != Segment::NONE)

@@ -73,7 +73,9 @@ impl Digest {
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Digest {
         let (mut causes, report) = match crate::summarise(run, options, None, progress) {
-            Some(summary) => (thread_time(run, &summary), report::build(run, summary)),
+            Some((summary, traffic)) => {
+                (thread_time(run, &summary), report::build(run, summary, &traffic))
+            }
             None => (BTreeMap::new(), report::without_calls(run)),
         };
         let efficiency = &report.efficiency;

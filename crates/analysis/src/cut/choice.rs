@@ -6,7 +6,6 @@ use std::ops::Range;
 use laggard_model::{CollectiveOp, Nanos, Part, Segment, TeamEventKind, Timeline};
 use rustc_hash::FxHashMap;
 
-use crate::exchange::Exchange;
 use crate::matching::{End, Entry, Links, Matching, in_order_of_start};
 use crate::partition::Partition;
 
@@ -33,10 +32,7 @@ pub(super) struct Choice {
 impl Choice {
     /// Before the other sides are looked at.
     fn new(timeline: &Timeline, is_wanted: bool, window: &Range<Nanos>) -> Choice {
-        let leaves = timeline.times.get(1..).unwrap_or_default();
-        let first = leaves.partition_point(|&leave| leave <= window.start) as u32;
-        let end = timeline.times[..leaves.len()].partition_point(|&enter| enter < window.end);
-        let segments = if is_wanted { first..first.max(end as u32) } else { 0..0 };
+        let segments = if is_wanted { timeline.segments_in(window) } else { 0..0 };
         let fate = |start: Segment, end: Segment| match segments.contains(&start.0) {
             true if end == Segment::NONE || segments.contains(&end.0) => Fate::Kept,
             true => Fate::Lost,
@@ -65,8 +61,8 @@ fn fate(choices: &mut [Choice], list: List, end: End) -> &mut Fate {
 }
 
 /// A choice for each thread of a partition that holds the whole run.
-pub(super) fn choose<E: Exchange>(
-    partition: &Partition<E>,
+pub(super) fn choose(
+    partition: &Partition,
     matching: &Matching,
     part: &Part,
     window: Range<Nanos>,

@@ -8,8 +8,7 @@ mod trim;
 use laggard_model::{EmptyPart, Notice, Part, Run};
 
 use self::choice::Choice;
-use crate::exchange::{Threads, on_threads};
-use crate::groups::Groups;
+use crate::exchange::on_threads;
 use crate::matching::{End, Matching};
 use crate::partition::{Definitions, Partition, Worker};
 use crate::words::count;
@@ -34,9 +33,8 @@ pub struct Pair {
 }
 
 /// Asks a question of the whole run as one partition.
-fn matched<R: Send>(run: &Run, ask: impl Fn(&Partition<Threads>, &Matching) -> R + Sync) -> R {
-    let groups = Groups::new(&run.communicators);
-    let definitions = Definitions { tree: &run.tree, groups, subjects: None };
+fn matched<R: Send>(run: &Run, ask: impl Fn(&Partition, &Matching) -> R + Sync) -> R {
+    let definitions = Definitions::new(&run.tree, &run.communicators, run.is_window());
     on_threads(vec![()], |(), exchange| {
         let worker = Worker::new(&definitions, &run.processes, exchange);
         let partition = worker.partition(&run.processes);

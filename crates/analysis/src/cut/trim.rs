@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use laggard_model::{
-    CallTotal, CallTree, Ending, Nanos, RegionId, RegionKind, Run, Segment, Timeline,
-};
+use laggard_model::{Ending, Nanos, Run, Segment, Timeline};
 
 use super::choice::{Choice, Fate};
 
@@ -18,8 +16,8 @@ pub(super) fn apply(run: &mut Run, choices: Vec<Choice>, window: Range<Nanos>) {
         }
         let mut totals = BTreeMap::new();
         for (timeline, choice) in process.threads.iter_mut().zip(&mut choices) {
-            clip(timeline, &choice, &window);
-            add_up_calls(&run.tree, timeline, &choice, &mut totals);
+            timeline.clip(choice.segments.clone(), &window);
+            timeline.add_up_calls(&run.tree, choice.segments.clone(), &mut totals);
             trim(timeline, &choice);
         }
         process.threads.retain(|timeline| !timeline.activities.is_empty());
@@ -31,55 +29,6 @@ pub(super) fn apply(run: &mut Run, choices: Vec<Choice>, window: Range<Nanos>) {
     }
     run.resources.retain(|_| !is_timed || run.processes.is_empty());
     run.processes.retain(|process| !process.threads.is_empty());
-}
-
-/// Shortens the segments that reach across an edge of the window.
-fn clip(timeline: &mut Timeline, choice: &Choice, window: &Range<Nanos>) {
-    let Range { start, end } = choice.segments;
-    if start == end {
-        return;
-    }
-    let head = window.start.saturating_sub(timeline.times[start as usize]).max(0);
-    let tail = timeline.times[end as usize].saturating_sub(window.end).max(0);
-    timeline.times[start as usize] += head;
-    timeline.times[end as usize] -= tail;
-    let (first, last) = (Segment(start), Segment(end - 1));
-    for collective in &mut timeline.collectives {
-        if collective.start == first {
-            collective.begin_after = (collective.begin_after - head).max(0);
-        }
-        if collective.completion == last {
-            collective.end_before = (collective.end_before - tail).max(0);
-        }
-    }
-    timeline.sends.iter_mut().filter(|m| m.start == first).for_each(|send| send.inset = 0);
-    timeline.receives.iter_mut().filter(|m| m.completion == last).for_each(|m| m.inset = 0);
-}
-
-fn add_up_calls(
-    tree: &CallTree,
-    timeline: &Timeline,
-    choice: &Choice,
-    totals: &mut BTreeMap<RegionId, CallTotal>,
-) {
-    let mut add = |segment: Segment, count, time, bytes: u64| {
-        let path = timeline.activities[segment.index()].path().ok();
-        if let Some(path) = path.filter(|&path| tree.kind(path) == RegionKind::Mpi) {
-            let function = tree.region_of(path);
-            let none = CallTotal { function, count: 0, time: 0, bytes_sent: 0 };
-            let total = totals.entry(function).or_insert(none);
-            (total.count, total.time) = (total.count + count, total.time + time);
-            total.bytes_sent = total.bytes_sent.saturating_add(bytes);
-        }
-    };
-    for segment in choice.segments.clone().map(Segment) {
-        add(segment, 1, timeline.leave(segment) - timeline.enter(segment), 0);
-    }
-    let sends = timeline.sends.iter().map(|send| (send.start, send.bytes));
-    let collectives = timeline.collectives.iter().map(|c| (c.start, c.bytes_sent));
-    for (start, bytes) in sends.chain(collectives).filter(|op| choice.segments.contains(&op.0.0)) {
-        add(start, 0, 0, bytes);
-    }
 }
 
 fn trim(timeline: &mut Timeline, choice: &Choice) {

@@ -7,7 +7,6 @@ use super::graph::{Graph, Node};
 use super::ledger::quantise;
 use super::spread::Spread;
 use super::{Cause, Claim, settle};
-use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::profile::Interval;
 use crate::waits::Waits;
@@ -29,8 +28,8 @@ pub(super) struct Numbers {
 }
 
 impl Numbers {
-    pub fn new<E: Exchange>(
-        partition: &Partition<E>,
+    pub fn new(
+        partition: &Partition,
         waits: &Waits,
         (causes, intervals): (&[Cause], &[Interval]),
         finish: Option<Finish>,
@@ -77,8 +76,8 @@ pub(super) struct Gathered {
     counts: Vec<usize>,
 }
 
-pub(super) fn graph<E: Exchange>(
-    partition: &Partition<E>,
+pub(super) fn graph(
+    partition: &Partition,
     waits: &Waits,
     numbers: &Numbers,
     (causes, intervals): (&[Cause], &[Interval]),
@@ -103,8 +102,8 @@ pub(super) fn graph<E: Exchange>(
 }
 
 /// For each kind, the later waiting that each link is responsible for; and what cycles lost.
-pub(super) fn later_waiting<E: Exchange>(
-    partition: &Partition<E>,
+pub(super) fn later_waiting(
+    partition: &Partition,
     Gathered { graph, counts }: &Gathered,
     numbers: &Numbers,
     claims: &[Claim],
@@ -124,8 +123,8 @@ pub(super) fn later_waiting<E: Exchange>(
 }
 
 /// For each link, 1 if it is on the critical path.
-pub(super) fn critical<E: Exchange>(
-    partition: &Partition<E>,
+pub(super) fn critical(
+    partition: &Partition,
     Gathered { graph, counts }: &Gathered,
     numbers: &Numbers,
     finish: Option<Finish>,

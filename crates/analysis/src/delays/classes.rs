@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 use super::ledger::quantise;
 use super::spread::Spread;
 use super::{Cause, Claim, settle};
-use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::waits::Waits;
 use crate::{WaitKind, column};
@@ -56,8 +55,8 @@ impl Tally {
 }
 
 /// This partition's waits, with all but their indirect part.
-pub(super) fn add_up_waiting<E: Exchange>(
-    partition: &Partition<E>,
+pub(super) fn add_up_waiting(
+    partition: &Partition,
     waits: &Waits,
     claims: &[Claim],
     is_wrong_order: &[bool],

@@ -6,7 +6,6 @@ use laggard_model::{Nanos, PathId, RegionKind};
 use super::Cause;
 use super::backward::Numbers;
 use crate::column;
-use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::profile::{Interval, Profiler};
 use crate::waits::Waits;
@@ -78,8 +77,8 @@ fn lists(entries: &[Entry]) -> impl Iterator<Item = (Nanos, &[Entry])> {
 }
 
 /// The delays behind the waits that this partition caused.
-pub(super) struct Comparison<'a, E> {
-    pub partition: &'a Partition<'a, E>,
+pub(super) struct Comparison<'a> {
+    pub partition: &'a Partition<'a>,
     pub waits: &'a Waits,
     pub numbers: &'a Numbers,
     pub causes: &'a [Cause],
@@ -89,7 +88,7 @@ pub(super) struct Comparison<'a, E> {
     pub before_causes: &'a [Interval],
 }
 
-impl<E: Exchange> Comparison<'_, E> {
+impl Comparison<'_> {
     /// Computes and hands over every delay, in the same order each time.
     pub fn for_each(&self, mut take: impl FnMut(Delay)) {
         let Comparison { partition, waits, .. } = *self;

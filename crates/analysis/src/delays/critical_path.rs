@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use laggard_model::{CollectiveOp, Nanos};
 
-use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::profile::{Interval, Profile};
 use crate::usage::{PathTime, lifetime_call};
@@ -21,7 +20,7 @@ pub(super) struct Finish {
 }
 
 /// The last enter of `MPI_Finalize`, or the last event of a rank that never got there.
-pub(super) fn finish<E: Exchange>(partition: &Partition<E>, waits: &Waits) -> Option<Finish> {
+pub(super) fn finish(partition: &Partition, waits: &Waits) -> Option<Finish> {
     let mut ends = Vec::new();
     for (process, first) in partition.processes() {
         let threads = || process.threads.iter().zip(first..);
@@ -46,8 +45,8 @@ pub(super) fn finish<E: Exchange>(partition: &Partition<E>, waits: &Waits) -> Op
 }
 
 /// This partition's time on the critical path, given the thread and interval of each cause on it.
-pub(super) fn profile<E: Exchange>(
-    partition: &Partition<E>,
+pub(super) fn profile(
+    partition: &Partition,
     waits: &Waits,
     finish: Option<Finish>,
     causes: impl Iterator<Item = (u32, Interval)>,

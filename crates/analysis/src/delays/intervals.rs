@@ -4,7 +4,6 @@ use laggard_model::{Nanos, Rank, Segment};
 use rustc_hash::FxHashMap;
 
 use super::Cause;
-use crate::exchange::Exchange;
 use crate::groups::{GroupId, Groups};
 use crate::partition::Partition;
 use crate::profile::Interval;
@@ -77,8 +76,8 @@ fn leading<'a, T>(items: &mut &'a [T], holds: impl Fn(&T) -> bool) -> &'a [T] {
 }
 
 /// The interval before each wait, and the one before each cause.
-pub(super) fn find<E: Exchange>(
-    partition: &Partition<E>,
+pub(super) fn find(
+    partition: &Partition,
     waits: &Waits,
     meetings: Vec<Meeting>,
     causes: &[Cause],

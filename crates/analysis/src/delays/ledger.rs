@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use super::Cause;
 use super::compare::{Entry, UNKNOWN};
 use crate::WaitKind;
-use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::waits::Waits;
 
@@ -65,7 +64,7 @@ struct Recent {
 }
 
 impl Ledger {
-    pub fn new<E: Exchange>(partition: &Partition<E>, waits: &Waits) -> Self {
+    pub fn new(partition: &Partition, waits: &Waits) -> Self {
         let own = waits.all.iter().fold(0u32, |kinds, wait| kinds | 1 << wait.kind as u32);
         let all = partition.exchange.all_gather(&[own]).into_iter().fold(0, |all, own| all | own);
         let kinds: Vec<_> =

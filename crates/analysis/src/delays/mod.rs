@@ -25,7 +25,7 @@ pub(crate) use self::ledger::{Cost, Symptom};
 use self::spread::Spread;
 use self::witness::Witness;
 pub(crate) use self::witness::{Testimony, Traced};
-use crate::exchange::{Exchange, alongside, concatenate};
+use crate::exchange::alongside;
 use crate::partition::Partition;
 use crate::profile::Interval;
 use crate::usage::PathTime;
@@ -87,8 +87,8 @@ fn settle<F: Fn(f64, f64) -> f64>(
 }
 
 /// `step` is called after each of two steps.
-pub(crate) fn trace<E: Exchange>(
-    partition: &Partition<E>,
+pub(crate) fn trace(
+    partition: &Partition,
     waits: &Waits,
     meetings: Vec<Meeting>,
     sent: SendTimes,
@@ -169,7 +169,7 @@ pub(crate) fn trace<E: Exchange>(
 
 /// Tells the worker of each wait's cause about it. Returns the waits that this partition caused,
 /// worker by worker in the order of their waits, and where each worker's begin.
-fn tell_causes<E: Exchange>(partition: &Partition<E>, waits: &Waits) -> (Vec<Cause>, Vec<usize>) {
+fn tell_causes(partition: &Partition, waits: &Waits) -> (Vec<Cause>, Vec<usize>) {
     let mut outgoing = partition.exchange.lists();
     for wait in &waits.all {
         let cause = Cause {
@@ -183,11 +183,9 @@ fn tell_causes<E: Exchange>(partition: &Partition<E>, waits: &Waits) -> (Vec<Cau
         };
         column::push(&mut outgoing[partition.owner(wait.cause_rank)], cause);
     }
-    let incoming = partition.exchange.all_to_all(outgoing);
-    let firsts =
-        incoming.iter().scan(0, |next, list| Some(std::mem::replace(next, *next + list.len())));
-    let firsts = firsts.collect();
-    (concatenate(incoming), firsts)
+    let (causes, counts) = partition.exchange.joined(outgoing);
+    let firsts = counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count)));
+    (causes, firsts.collect())
 }
 
 /// Running sums of a partition's waiting. Over many ranks they may wrap, but a difference within

@@ -6,7 +6,6 @@ use laggard_model::{Nanos, Segment};
 use super::Cause;
 use super::compare::{Entry, UNKNOWN};
 use super::critical_path::Finish;
-use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::profile::Interval;
 use crate::waits::Waits;
@@ -64,8 +63,8 @@ pub(crate) struct Testimony {
 }
 
 /// Looks on while one partition's delays are computed.
-pub(super) struct Witness<'a, E> {
-    partition: &'a Partition<'a, E>,
+pub(super) struct Witness<'a> {
+    partition: &'a Partition<'a>,
     subjects: &'a [u32],
     first_thread: u32,
     first_wait: u32,
@@ -75,10 +74,10 @@ pub(super) struct Witness<'a, E> {
     parts: Vec<(u32, Nanos)>,
 }
 
-impl<'a, E: Exchange> Witness<'a, E> {
+impl<'a> Witness<'a> {
     /// `None` unless single waits were asked for.
     pub fn new(
-        partition: &'a Partition<'a, E>,
+        partition: &'a Partition<'a>,
         waits: &Waits,
         (causes, firsts): (&[Cause], &[usize]),
     ) -> Option<Self> {

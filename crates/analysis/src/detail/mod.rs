@@ -17,7 +17,7 @@ mod tables;
 mod timeline;
 mod waits;
 
-use laggard_model::{EmptyPart, Part, Run};
+use laggard_model::{EmptyPart, Part, Peers, Run};
 use serde::Serialize;
 
 use self::accounts::Accounts;
@@ -36,7 +36,9 @@ pub use self::timeline::Timeline;
 pub use self::waits::{KeptWait, LateSide};
 use crate::delays::Testimony;
 pub use crate::hangs::{Party, Standstill};
-use crate::{Options, Report, hangs, report};
+use crate::passes::Summary;
+use crate::traffic::Traffic;
+use crate::{Options, Report, ReportNotice, distributed, hangs, report};
 
 /// A run that has been analysed with every single wait kept.
 pub struct Exploration<'a> {
@@ -46,6 +48,8 @@ pub struct Exploration<'a> {
     subjects: Subjects,
     accounts: Accounts,
     testimony: Testimony,
+    standstill: Option<Standstill>,
+    has_timeline: bool,
 }
 
 /// The run in detail. What a script draws is serialised, and what is only printed is not.
@@ -99,19 +103,45 @@ pub fn explore<'a>(
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Exploration<'a> {
     let subjects = Subjects::new(&run.tree);
-    let (report, accounts, testimony) =
-        match crate::summarise(run, options, Some(&subjects.of_path), progress) {
-            Some(mut summary) => {
-                let accounts = Accounts::new(run, &subjects, &summary);
-                let testimony = std::mem::take(&mut summary.delays.testimony);
-                (report::build(run, summary), accounts, testimony)
-            }
-            None => (report::without_calls(run), Accounts::default(), Testimony::default()),
-        };
-    Exploration { report, run, subjects, accounts, testimony }
+    let found = crate::summarise(run, options, Some(&subjects.of_path), progress);
+    Exploration::new(run, subjects, found)
 }
 
-impl Exploration<'_> {
+/// As [`analyse_share`](crate::analyse_share). Single waits are not gathered, so the detail has no
+/// timeline, and the report has a notice that says so.
+pub fn explore_share<'a>(
+    run: &'a mut Run,
+    peers: &Peers,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Option<Exploration<'a>> {
+    let found = distributed::summarise_share(run, peers, progress);
+    let mut all =
+        peers.is_first().then(|| Exploration::new(run, Subjects::new(&run.tree), found))?;
+    if std::mem::take(&mut all.has_timeline) {
+        let message = "The page has no timeline and no latency curve, since no process held all \
+                       ranks. For those, choose a window with --from and --to, without --distributed.";
+        all.report.notices.push(ReportNotice { code: "no_timeline", message: message.into() });
+    }
+    Some(all)
+}
+
+impl<'a> Exploration<'a> {
+    fn new(run: &'a Run, subjects: Subjects, found: Option<(Summary, Traffic)>) -> Self {
+        let (report, accounts, testimony, balance) = match found {
+            Some((mut summary, traffic)) => {
+                let accounts = Accounts::new(run, &subjects, &summary);
+                let testimony = std::mem::take(&mut summary.delays.testimony);
+                (report::build(run, summary, &traffic), accounts, testimony, traffic.balance)
+            }
+            None => (report::without_calls(run), Accounts::default(), Testimony::default(), None),
+        };
+        let is_hung =
+            report.findings.first().is_some_and(|first| matches!(first.kind, "deadlock" | "hang"));
+        let standstill = balance.filter(|_| is_hung).map(|own| hangs::standstill(run, &own));
+        let has_timeline = !run.processes.is_empty();
+        Exploration { report, run, subjects, accounts, testimony, standstill, has_timeline }
+    }
+
     /// Frees all else.
     pub fn into_report(self) -> Report {
         self.report
@@ -123,13 +153,11 @@ impl Exploration<'_> {
         let window = part.window(run)?;
         let grouping = Grouping::new(run, report, part);
         let mut places = Places::new(&run.tree, subjects);
-        let timeline = (!run.processes.is_empty())
-            .then(|| timeline::draw(self, &grouping, window, &mut places));
+        let timeline =
+            self.has_timeline.then(|| timeline::draw(self, &grouping, window, &mut places));
         let profile = profile::fold(&run.tree, accounts, &grouping, &mut places);
         let mut charts = charts::of_resources(run, part);
         charts.extend(memory::over_time(report, part));
-        let is_hung =
-            report.findings.first().is_some_and(|first| matches!(first.kind, "deadlock" | "hang"));
         Ok(Detail {
             notes: grouping.note.iter().cloned().chain(places.note()).collect(),
             timeline,
@@ -142,7 +170,7 @@ impl Exploration<'_> {
             split: accounts.split(&grouping),
             calls: tables::calls(report),
             nodes: tables::nodes(report, part, &grouping),
-            standstill: is_hung.then(|| hangs::standstill(run)),
+            standstill: self.standstill.clone(),
             names: places.names,
             places: places.list,
             groups: grouping.groups,

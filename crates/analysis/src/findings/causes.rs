@@ -27,6 +27,8 @@ pub(super) struct Cause<'a> {
     pub manner: (Manner, f64),
     /// The kind of waiting that it mostly causes at first hand.
     pub kind: WaitKind,
+    /// The same for the waiting that follows from that.
+    pub later_kind: WaitKind,
 }
 
 /// A cause beside the rest of the run.
@@ -97,6 +99,7 @@ impl<'a> Causes<'a> {
             largest(costs().map(|(row, cost)| (place(blame(row.path).owner), cost)))?;
         let (manner, part) = largest(costs().map(|(row, cost)| (blame(row.path).manner, cost)))?;
         let (kind, _) = largest(rows().map(|row| (row.kind, row.short_term)))?;
+        let (later_kind, _) = largest(rows().map(|row| (row.kind, row.long_term)))?;
         Some(Cause {
             subject,
             cost,
@@ -105,6 +108,7 @@ impl<'a> Causes<'a> {
             path,
             manner: (manner, part / cost),
             kind: WaitKind::from_code(kind),
+            later_kind: WaitKind::from_code(later_kind),
         })
     }
 

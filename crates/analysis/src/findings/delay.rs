@@ -88,11 +88,19 @@ impl Causes<'_> {
         let rows = self.summary.delays.waiting.iter().filter(|row| is_named[row.path as usize]);
         let waiters = bulk(rows.map(|row| (row.rank, row.time)));
         let sites: Vec<_> = sites.into_iter().map(|site| site.0).collect();
-        let spread = match cause.long_term / cause.cost {
-            share if share >= 0.95 => "; nearly all of it is passed on through other waits".into(),
-            share if share >= NOTABLE => {
-                format!("; {} of it is passed on through other waits", describe_share(share))
-            }
+        let share = cause.long_term / cause.cost;
+        let later =
+            self.summary.delays.waiting.iter().filter(|row| row.kind == cause.later_kind as u32);
+        let later = ranked(later.map(|row| (row.path, row.time)));
+        let later = ranked(later.into_iter().map(|(path, time)| (site(PathId(path)), time)));
+        let later = later.first().filter(|site| share >= 0.5 && !sites.contains(&site.0));
+        let way = match later {
+            Some((site, _)) => format!("passed on through other waits, mostly to {site}"),
+            None => "passed on through other waits".to_owned(),
+        };
+        let spread = match share {
+            0.95.. => format!("; nearly all of it is {way}"),
+            NOTABLE.. => format!("; {} of it is {way}", describe_share(share)),
             _ => String::new(),
         };
         (!waiters.is_empty()).then(|| {

@@ -3,6 +3,7 @@
 //! Each such call [waits](waits) for certain ranks. A rank that is outside MPI, or of which too
 //! little is known, is taken to go on; what then still cannot is [stuck](graph): a deadlock.
 
+mod balance;
 mod graph;
 mod standstill;
 mod waits;
@@ -12,9 +13,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use laggard_model::resources::{Resources, ThreadRole, ThreadState};
-use laggard_model::{Ending, Nanos, Process, Run, Stall, StopCause};
+use laggard_model::{Ending, Nanos, Peers, Process, Run, Stall, StopCause};
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::balance::Balance;
 use self::graph::Graph;
 pub(crate) use self::standstill::standstill;
 pub use self::standstill::{Party, Standstill};
@@ -125,6 +127,10 @@ fn stuck(run: &Run, waiters: &Waiters) -> Vec<bool> {
 
 /// Why a job that was killed, or is still running, stands still; `None` if it does not.
 pub fn find_hang(run: &Run) -> Option<Hang> {
+    explain(run, &Balance::if_stalled(run, &Peers::default())?)
+}
+
+pub(crate) fn explain(run: &Run, balance: &Balance) -> Option<Hang> {
     // After a crash or an abort, that the others wait is no news.
     let has_failed = |process: &Process| {
         matches!(
@@ -132,11 +138,10 @@ pub fn find_hang(run: &Run) -> Option<Hang> {
             Ending::Stopped { cause: StopCause::Abort(_) | StopCause::Signal(4 | 6..=8 | 11), .. }
         )
     };
-    let mut stalls = run.processes.iter().flat_map(|process| &process.stalls);
-    if !stalls.any(|stall| stall.waited >= SHORTEST_STALL) || run.processes.iter().any(has_failed) {
+    if run.processes.iter().any(has_failed) {
         return None;
     }
-    let mut ledger = Ledger::new(run);
+    let mut ledger = Ledger::new(run, balance);
     let waiters = waiters(run, &mut ledger);
     let stuck = stuck(run, &waiters);
     let is_deadlocked =

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use laggard_model::{Run, describe_ranks};
 
-use super::waiters;
 use super::waits::{Ledger, Others};
 use super::words::Teller;
+use super::{Balance, waiters};
 
 const MOST_PARTIES: usize = 8;
 
@@ -35,8 +35,8 @@ pub struct Party {
     pub awaited: Vec<usize>,
 }
 
-pub(crate) fn standstill(run: &Run) -> Standstill {
-    let mut ledger = Ledger::new(run);
+pub(crate) fn standstill(run: &Run, balance: &Balance) -> Standstill {
+    let mut ledger = Ledger::new(run, balance);
     let waiters = waiters(run, &mut ledger);
     let teller = Teller { run, ledger: &ledger, waiters: &waiters };
     let awaited = |rank: u32| -> Vec<&Rc<Others>> {

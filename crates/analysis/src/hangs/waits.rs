@@ -1,12 +1,11 @@
 //! Whom each stalled call waits for, given all that the other ranks have done.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use laggard_model::{
-    Collective, CollectiveOp, CommId, Envelope, Need, Process, Rank, Run, Segment, Skipped, Stall,
-};
+use laggard_model::{CollectiveOp, CommId, Envelope, Need, Process, Rank, Run, Stall};
 use rustc_hash::FxHashMap;
+
+use super::balance::{Balance, number};
 
 /// The ranks that an operation cannot do without.
 #[derive(Debug, Default)]
@@ -30,16 +29,9 @@ type Instance = (CommId, u64, CollectiveOp, Option<Rank>);
 
 pub(super) struct Ledger<'a> {
     run: &'a Run,
-    /// By receiver and by the envelope that it would see: the sends less the completed receives.
-    unreceived: BTreeMap<(Rank, Envelope), i64>,
-    /// How many collectives each rank has entered on each communicator, start and end aside.
-    entered: FxHashMap<(Rank, CommId), u64>,
+    balance: &'a Balance,
     collectives: FxHashMap<Instance, Rc<Others>>,
     senders: FxHashMap<CommId, Rc<Others>>,
-}
-
-fn is_counted(collective: &Collective) -> bool {
-    !matches!(collective.op, CollectiveOp::Init | CollectiveOp::Finalize)
 }
 
 fn admits(need: &Need, seen: Envelope) -> bool {
@@ -48,43 +40,8 @@ fn admits(need: &Need, seen: Envelope) -> bool {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(run: &'a Run) -> Ledger<'a> {
-        let (mut unreceived, mut entered) = (FxHashMap::<_, i64>::default(), FxHashMap::default());
-        for process in &run.processes {
-            let rank = process.rank;
-            let mut add = |key, count: i64| {
-                let sum = unreceived.entry(key).or_default();
-                *sum = sum.saturating_add(count);
-            };
-            let mut enter = |comm, count| {
-                let sum: &mut u64 = entered.entry((rank, comm)).or_default();
-                *sum = sum.saturating_add(count);
-            };
-            let sent = |envelope: Envelope| (envelope.peer, Envelope { peer: rank, ..envelope });
-            for thread in &process.threads {
-                thread.sends.iter().for_each(|send| add(sent(send.envelope), 1));
-                let received = thread.receives.iter().filter(|r| r.completion != Segment::NONE);
-                received.for_each(|receive| add((rank, receive.envelope), -1));
-                thread.collectives.iter().filter(|c| is_counted(c)).for_each(|c| enter(c.comm, 1));
-                for &(_, skipped) in &thread.skipped {
-                    match skipped {
-                        Skipped::Sends(envelope, count) => add(sent(envelope), count as i64),
-                        Skipped::Receives(envelope, count) => {
-                            add((rank, envelope), (count as i64).wrapping_neg())
-                        }
-                        Skipped::Collectives(comm, count) => enter(comm, count),
-                    }
-                }
-            }
-        }
-        let unreceived = unreceived.into_iter().filter(|entry| entry.1 > 0).collect();
-        Ledger {
-            run,
-            unreceived,
-            entered,
-            collectives: FxHashMap::default(),
-            senders: FxHashMap::default(),
-        }
+    pub fn new(run: &'a Run, balance: &'a Balance) -> Ledger<'a> {
+        Ledger { run, balance, collectives: FxHashMap::default(), senders: FxHashMap::default() }
     }
 
     pub fn process(&self, rank: u32) -> Option<&'a Process> {
@@ -95,7 +52,7 @@ impl<'a> Ledger<'a> {
     /// The envelopes of the messages that were sent to a rank and that it has not received.
     fn inbox(&self, rank: Rank) -> impl Iterator<Item = Envelope> {
         let least = Envelope { comm: CommId(0), peer: Rank(0), tag: 0 };
-        let keys = self.unreceived.range((rank, least)..).map(|entry| entry.0);
+        let keys = self.balance.unreceived.range((rank, least)..);
         keys.take_while(move |key| key.0 == rank).map(|key| key.1)
     }
 
@@ -127,7 +84,7 @@ impl<'a> Ledger<'a> {
                 let seen = Envelope { peer: process.rank, ..envelope };
                 let mut posted =
                     self.process(envelope.peer.0).into_iter().flat_map(|peer| &peer.posted);
-                let is_open = self.unreceived.contains_key(&(envelope.peer, seen));
+                let is_open = self.balance.unreceived.contains(&(envelope.peer, seen));
                 (is_open && !posted.any(|receive| admits(receive, seen)))
                     .then(|| one(envelope.peer))
             }
@@ -145,10 +102,9 @@ impl<'a> Ledger<'a> {
                 Some(self.senders.entry(comm).or_insert_with(all).clone())
             }
             Need::Collective { comm, op, later } => {
-                let count = self.entered.get(&(process.rank, comm)).copied().unwrap_or(0);
-                let number =
-                    if op == CollectiveOp::Finalize { 0 } else { count.saturating_sub(later) };
-                let root = nth(process, comm, number).and_then(|collective| collective.root);
+                let Balance { counts, entered, .. } = self.balance;
+                let number = number(op, counts.get(&(process.rank, comm)), later);
+                let root = entered.get(&(process.rank, comm, number)).and_then(|own| own.1);
                 let instance = (comm, number, op, root);
                 if !self.collectives.contains_key(&instance) {
                     let others = Rc::new(self.absent_from(instance)?);
@@ -173,16 +129,16 @@ impl<'a> Ledger<'a> {
             ranks
         };
         let different = chosen(&|rank| {
-            let theirs = self.process(rank.0).and_then(|process| nth(process, comm, number));
+            let theirs = self.balance.entered.get(&(rank, comm, number));
             let has_one_root = communicator.second_group.is_none();
-            theirs.is_some_and(|theirs| theirs.op != op || has_one_root && theirs.root != root)
+            theirs.is_some_and(|theirs| theirs.0 != op || has_one_root && theirs.1 != root)
         });
         if !different.is_empty() {
             return Some(Others { ranks: different, any: false, is_mismatch: true });
         }
         let ranks = chosen(&|rank| match op {
             Finalize => !self.process(rank.0).is_some_and(has_finalized),
-            _ => self.entered.get(&(rank, comm)).is_none_or(|&count| count < number),
+            _ => self.balance.counts.get(&(rank, comm)).is_none_or(|&count| count < number),
         });
         // In the other patterns it depends on the library's algorithm who needs whom.
         Some(Others {
@@ -197,11 +153,4 @@ impl<'a> Ledger<'a> {
 pub(super) fn has_finalized(process: &Process) -> bool {
     let mut last = process.threads.iter().filter_map(|thread| thread.collectives.last());
     last.any(|collective| collective.op == CollectiveOp::Finalize)
-}
-
-/// A rank's collective of this number, counted from 1, where their order is beyond doubt.
-fn nth(process: &Process, comm: CommId, number: u64) -> Option<&Collective> {
-    let [thread] = &process.threads[..] else { return None };
-    let mut own = thread.collectives.iter().filter(|c| c.comm == comm && is_counted(c));
-    own.nth(number.checked_sub(1)? as usize).filter(|_| thread.skipped.is_empty())
 }

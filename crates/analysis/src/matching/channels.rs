@@ -9,7 +9,6 @@ use rustc_hash::FxHashMap;
 use super::Unmatched;
 use super::links::{BATCH, End, Links};
 use crate::column;
-use crate::exchange::Exchange;
 use crate::partition::Partition;
 
 const NONE: u32 = u32::MAX;
@@ -69,8 +68,8 @@ struct Sinks {
 
 /// Links sources to sinks. Every worker adds all its sinks, then its sources, each in the order of
 /// matching, and then finishes.
-pub(super) struct Pairing<'a, E> {
-    partition: &'a Partition<'a, E>,
+pub(super) struct Pairing<'a> {
+    partition: &'a Partition<'a>,
     sinks: Sinks,
     outgoing: Vec<Vec<Operation>>,
     unsent: usize,
@@ -78,8 +77,8 @@ pub(super) struct Pairing<'a, E> {
     links: Links,
 }
 
-impl<'a, E: Exchange> Pairing<'a, E> {
-    pub fn new(partition: &'a Partition<E>) -> Self {
+impl<'a> Pairing<'a> {
+    pub fn new(partition: &'a Partition) -> Self {
         let exchange = partition.exchange;
         let links = Links { sources: exchange.lists(), sinks: exchange.lists() };
         Pairing { partition, sinks: Sinks::default(), outgoing: exchange.lists(), unsent: 0, links }

@@ -91,7 +91,7 @@ pub(crate) struct Census {
 
 impl Census {
     /// That of all workers.
-    pub fn of_all(self, exchange: &impl Exchange) -> Self {
+    pub fn of_all(self, exchange: &Exchange) -> Self {
         let [whole, partial, contradictory] =
             [self.whole, self.partial, self.contradictory].map(|count| exchange.sum(count));
         Census { whole, partial, contradictory }
@@ -124,7 +124,7 @@ pub(crate) fn in_order_of_start<'a>(
 }
 
 impl Instances {
-    pub(super) fn new<E: Exchange>(partition: &Partition<E>) -> Self {
+    pub(super) fn new(partition: &Partition) -> Self {
         let exchange = partition.exchange;
         let own: usize = partition.threads().map(|t| partition.timeline(t).collectives.len()).sum();
         let rounds = exchange.max(own).div_ceil(BATCH).max(1);
@@ -183,9 +183,9 @@ impl Instances {
 
     /// Has `decide` fill in an answer, at first `nothing`, for each part of each operation, and
     /// hands it to `apply` on the part's own worker. Returns this worker's count of operations.
-    pub fn visit<E: Exchange, T: Pod + Send>(
+    pub fn visit<T: Pod + Send>(
         &self,
-        partition: &Partition<E>,
+        partition: &Partition,
         nothing: T,
         mut decide: impl FnMut(&Instance, &mut [T]),
         mut apply: impl FnMut(End, T),
@@ -227,9 +227,9 @@ impl Instances {
     }
 
     /// The operation that these parts make up, unless they contradict one another.
-    fn check<'p, E: Exchange>(
+    fn check<'p>(
         &self,
-        partition: &Partition<E>,
+        partition: &Partition,
         parts: &'p [Part],
         census: &mut Census,
     ) -> Option<Instance<'p>> {
@@ -268,7 +268,7 @@ fn widen(extremes: &mut FxHashMap<u32, [u64; 3]>, [comm, fewest, most]: [u64; 3]
     *range = [comm, range[1].min(fewest), range[2].max(most)];
 }
 
-fn part<E: Exchange>(partition: &Partition<E>, at: End, number: u32) -> Part {
+fn part(partition: &Partition, at: End, number: u32) -> Part {
     let timeline = partition.timeline(at.thread);
     let collective = &timeline.collectives[at.index as usize];
     let mut start = partition.call(at.thread, collective.start);

@@ -25,7 +25,7 @@ impl Links {
     /// Hands each sink what `pack` makes of its source.
     pub fn forward<T: Pod + Send>(
         &self,
-        exchange: &impl Exchange,
+        exchange: &Exchange,
         mut pack: impl FnMut(End) -> T,
         mut unpack: impl FnMut(End, T),
     ) {
@@ -45,7 +45,7 @@ impl Links {
     #[inline]
     pub fn round_trip<S, Q: Pod + Send, A: Pod + Send>(
         &self,
-        exchange: &impl Exchange,
+        exchange: &Exchange,
         state: &mut S,
         ask: impl Fn(End) -> Q,
         mut answer: impl FnMut(&mut S, End, Q) -> A,
@@ -72,10 +72,7 @@ impl Links {
 }
 
 /// Where each batch starts, in lists that differ from worker to worker.
-fn batches<T, E: Exchange>(
-    exchange: &E,
-    lists: &[Vec<T>],
-) -> impl Iterator<Item = usize> + use<T, E> {
+fn batches<T>(exchange: &Exchange, lists: &[Vec<T>]) -> impl Iterator<Item = usize> + use<T> {
     (0..exchange.max(lists.iter().map(Vec::len).max().unwrap_or(0))).step_by(BATCH)
 }
 

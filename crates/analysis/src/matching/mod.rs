@@ -45,7 +45,7 @@ impl Unmatched {
         self.sources + self.sinks + self.doubtful
     }
 
-    fn of_all(self, exchange: &impl Exchange) -> Self {
+    fn of_all(self, exchange: &Exchange) -> Self {
         let [matched, sources, sinks, doubtful] =
             [self.matched, self.sources, self.sinks, self.doubtful].map(|n| exchange.sum(n));
         Unmatched { matched, sources, sinks, doubtful }
@@ -53,7 +53,7 @@ impl Unmatched {
 }
 
 impl Matching {
-    pub fn new<E: Exchange>(partition: &Partition<E>) -> Self {
+    pub fn new(partition: &Partition) -> Self {
         let (messages, unmatched_messages) = pairs::messages(partition);
         let (epochs, unmatched_epochs) = pairs::epochs(partition);
         Matching {
@@ -115,18 +115,26 @@ fn in_order<'a, T: 'a, S>(
     mut take: impl FnMut(Entry<'a, T, S>),
 ) {
     let threads = || process.threads.iter().zip(first_thread..);
-    let is_in_order = threads().filter(|(timeline, _)| !list(timeline).is_empty()).count() < 2
-        && threads().all(|(timeline, _)| timeline.skipped.is_empty());
+    let is_active =
+        |timeline: &'a Timeline| !list(timeline).is_empty() || !timeline.skipped.is_empty();
+    let is_in_order = process.threads.iter().filter(|timeline| is_active(timeline)).count() < 2;
     let mut merged = Vec::new();
     for (timeline, thread) in threads() {
-        let place = |segment: Segment| (timeline.enter(segment), thread, segment);
-        for (item, index) in list(timeline).iter().zip(0..) {
-            let entry = Entry::Recorded(timeline, item, End { thread, index });
-            if is_in_order { take(entry) } else { merged.push((place(start(item)), entry)) }
+        let mut add = |segment: Segment, entry| match is_in_order {
+            true => take(entry),
+            false => merged.push(((timeline.enter(segment), thread, segment), entry)),
+        };
+        let (items, mut done) = (list(timeline), 0);
+        let gaps = timeline.skipped.iter().filter_map(|&(at, gap)| Some((at, skipped(gap)?)));
+        for gap in gaps.map(Some).chain([None]) {
+            let is_due = |item: &T| gap.as_ref().is_none_or(|gap| start(item) <= gap.0);
+            let due = done + items[done..].partition_point(is_due);
+            for (item, index) in items[done..due].iter().zip(done as u32..) {
+                add(start(item), Entry::Recorded(timeline, item, End { thread, index }));
+            }
+            gap.into_iter().for_each(|(at, gap)| add(at, Entry::Skipped(gap)));
+            done = due;
         }
-        let gaps = timeline.skipped.iter();
-        merged
-            .extend(gaps.filter_map(|&(at, gap)| Some((place(at), Entry::Skipped(skipped(gap)?)))));
     }
     merged.sort_by_key(|entry| entry.0);
     merged.into_iter().for_each(|entry| take(entry.1));

@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 
 use super::channels::{Channel, Operation, Pairing};
 use super::{End, Entry, Links, Unmatched, in_order};
-use crate::exchange::{Exchange, concatenate};
 use crate::partition::Partition;
 
 /// Stands in for the operation behind a count of skipped ones.
@@ -15,17 +14,17 @@ fn completed(timeline: &Timeline, completion: Segment) -> Nanos {
     if completion == Segment::NONE { Nanos::MAX } else { timeline.leave(completion) }
 }
 
-pub(super) fn messages<E: Exchange>(partition: &Partition<E>) -> (Links, Unmatched) {
+pub(super) fn messages(partition: &Partition) -> (Links, Unmatched) {
     // Times are slow to look up, and only serve to clear a channel of doubt.
-    let untimed = messages_with::<E, false>(partition);
+    let untimed = messages_with::<false>(partition);
     if !partition.exchange.any(untimed.1.doubtful > 0) {
         return untimed;
     }
     drop(untimed);
-    messages_with::<E, true>(partition)
+    messages_with::<true>(partition)
 }
 
-fn messages_with<E: Exchange, const TIMES: bool>(partition: &Partition<E>) -> (Links, Unmatched) {
+fn messages_with<const TIMES: bool>(partition: &Partition) -> (Links, Unmatched) {
     let mut pairing = Pairing::new(partition);
     for process in partition.processes() {
         let to = process.0.rank.0;
@@ -83,7 +82,7 @@ fn messages_with<E: Exchange, const TIMES: bool>(partition: &Partition<E>) -> (L
     pairing.finish()
 }
 
-pub(super) fn epochs<E: Exchange>(partition: &Partition<E>) -> (Links, Unmatched) {
+pub(super) fn epochs(partition: &Partition) -> (Links, Unmatched) {
     let mut pairing = Pairing::new(partition);
     for side in [EpochSide::Access, EpochSide::Exposure] {
         for process in partition.processes() {
@@ -119,7 +118,7 @@ pub(super) fn epochs<E: Exchange>(partition: &Partition<E>) -> (Links, Unmatched
 
 /// Every collective on the communicator has a place in the order, since a count of skipped ones
 /// does not tell their sort. What is unmatched here is reported with the other collectives.
-pub(super) fn neighbours<E: Exchange>(partition: &Partition<E>) -> Links {
+pub(super) fn neighbours(partition: &Partition) -> Links {
     type Channels = FxHashMap<(u32, CommId), Vec<Channel>>;
     let exchange = partition.exchange;
     let is_used = |t: &Timeline| t.collectives.iter().any(|c| c.op == CollectiveOp::Neighbourhood);
@@ -139,7 +138,7 @@ pub(super) fn neighbours<E: Exchange>(partition: &Partition<E>) -> Links {
             }
         }
     }
-    for channel in concatenate(exchange.all_to_all(requests)) {
+    for channel in exchange.joined(requests).0 {
         outward.entry((channel.from, CommId(channel.comm))).or_default().push(channel);
     }
 

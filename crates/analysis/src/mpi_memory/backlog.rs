@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use laggard_model::{Envelope, Message, Nanos, PathId, Rank, Run, Timeline};
+use laggard_model::{Envelope, Nanos, PathId, Peers, Rank, Run};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// The messages that waited for one rank, when they were most.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Backlog {
     pub receiver: u32,
     pub messages: u64,
@@ -21,31 +22,44 @@ pub(super) struct Backlog {
 }
 
 /// The start of a send or the posting of a receive, under the receiver's envelope.
-struct Step<'a> {
+#[derive(Serialize, Deserialize)]
+struct Step {
     time: Nanos,
     channel: Envelope,
-    send: Option<(&'a Timeline, &'a Message)>,
+    /// A send's bytes, its call, and whether that blocks.
+    send: Option<(u64, Option<PathId>, bool)>,
 }
 
-/// The backlog of each rank that is `wanted`, if it ever had any.
-pub(super) fn find(run: &Run, wanted: impl Fn(u32) -> bool) -> BTreeMap<u32, Backlog> {
-    let mut steps = FxHashMap::<u32, Vec<Step>>::default();
+/// The backlog of each rank that is `wanted`, if it ever had any. This is collective.
+pub(super) fn find(
+    run: &Run,
+    wanted: impl Fn(u32) -> bool,
+    peers: &Peers,
+) -> BTreeMap<u32, Backlog> {
+    let owners = peers.owners(run.processes.first().map(|process| process.rank.0));
+    let mut outgoing = peers.each::<FxHashMap<u32, Vec<Step>>>();
+    let mut add = |rank, step| outgoing[owners.of(rank)].entry(rank).or_default().push(step);
     for process in &run.processes {
         for thread in &process.threads {
-            for send in thread.sends.iter().filter(|send| wanted(send.envelope.peer.0)) {
-                let channel = Envelope { peer: process.rank, ..send.envelope };
-                let step =
-                    Step { time: thread.enter(send.start), channel, send: Some((thread, send)) };
-                steps.entry(send.envelope.peer.0).or_default().push(step);
+            for own in thread.sends.iter().filter(|send| wanted(send.envelope.peer.0)) {
+                let channel = Envelope { peer: process.rank, ..own.envelope };
+                let call = thread.activities[own.start.index()].path().ok();
+                let send = Some((own.bytes, call, own.completion == own.start));
+                add(own.envelope.peer.0, Step { time: thread.enter(own.start), channel, send });
             }
-            if wanted(process.rank.0) {
-                steps.entry(process.rank.0).or_default().extend(thread.receives.iter().map(
-                    |own| Step { time: thread.enter(own.start), channel: own.envelope, send: None },
-                ));
+            for own in thread.receives.iter().take_while(|_| wanted(process.rank.0)) {
+                let time = thread.enter(own.start);
+                add(process.rank.0, Step { time, channel: own.envelope, send: None });
             }
         }
     }
-    steps.into_iter().filter_map(|(rank, steps)| Some((rank, largest(rank, steps)?))).collect()
+    let mut steps = FxHashMap::<u32, Vec<Step>>::default();
+    for (rank, mut more) in peers.all_to_all(outgoing).into_iter().flatten() {
+        let all = steps.entry(rank).or_default();
+        if all.is_empty() { *all = more } else { all.append(&mut more) }
+    }
+    let own = steps.into_iter().filter_map(|(rank, steps)| Some((rank, largest(rank, steps)?)));
+    peers.all_gather(Vec::from_iter(own)).into_iter().flatten().collect()
 }
 
 /// A channel's sends that no receive has been posted for, or its receives that no send has come for.
@@ -87,15 +101,15 @@ fn largest(receiver: u32, mut steps: Vec<Step>) -> Option<Backlog> {
         by_sender.entry(channel.peer).or_default().extend(queue.sends);
     }
     let (sender, mut sends) = by_sender.into_iter().rev().max_by_key(|own| own.1.len())?;
-    sends.sort_unstable_by_key(|&index| (steps[index].send.map(|send| send.1.bytes), index));
-    let (thread, median) = steps[*sends.get(sends.len() / 2)?].send?;
+    sends.sort_unstable_by_key(|&index| (steps[index].send.map(|send| send.0), index));
+    let (bytes, call, is_blocking) = steps[*sends.get(sends.len() / 2)?].send?;
     Some(Backlog {
         receiver,
         messages,
         sender: sender.0,
         from_sender: sends.len() as u64,
-        bytes: median.bytes,
-        call: thread.activities[median.start.index()].path().ok(),
-        is_blocking: median.completion == median.start,
+        bytes,
+        call,
+        is_blocking,
     })
 }

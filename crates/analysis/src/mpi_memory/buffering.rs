@@ -3,8 +3,9 @@
 //! The run is played again without times. A send above the limit then ends only once its receive is
 //! posted, as it would with a lower eager limit. If every rank still gets to its end, that is safe.
 
-use laggard_model::{CollectiveOp, CommId, Message, Process, Rank, Run, Segment};
+use laggard_model::{CollectiveOp, CommId, Message, Owners, Peers, Process, Rank, Run, Segment};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// What a lower eager limit would do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +19,7 @@ pub(super) enum Verdict {
 }
 
 /// Something that ranks count up, and wait for.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Counter {
     /// By communicator, sender, receiver and tag.
     Sends(CommId, Rank, Rank, u32),
@@ -77,52 +78,98 @@ fn steps(run: &Run, process: &Process) -> Option<Vec<Step>> {
     Some(steps.into_iter().map(|step| step.1).collect())
 }
 
-/// Plays all ranks as far as they get, and gives the steps at which any are stuck.
-fn stuck(ranks: &[Vec<Step>], limit: u64) -> Vec<Step> {
-    let mut counters = FxHashMap::<Counter, (u64, Vec<usize>)>::default();
-    let (mut places, mut ready) = (vec![0; ranks.len()], (0..ranks.len()).collect::<Vec<_>>());
-    // All who wait for one counter at one time need the same count.
-    let mut needs = FxHashMap::<Counter, u64>::default();
-    while let Some(rank) = ready.pop() {
-        while let Some(&step) = ranks[rank].get(places[rank]) {
-            match step {
-                Step::Add(counter) => {
-                    let (count, waiting) = counters.entry(counter).or_default();
-                    *count += 1;
-                    if needs.get(&counter).is_some_and(|needed| *count >= *needed) {
-                        needs.remove(&counter);
-                        ready.append(waiting);
-                    }
-                }
-                Step::AwaitReceiver(_, _, bytes) if bytes <= limit => {}
-                Step::Await(counter, needed) | Step::AwaitReceiver(counter, needed, _) => {
-                    let (count, waiting) = counters.entry(counter).or_default();
-                    if *count < needed {
-                        waiting.push(rank);
-                        needs.insert(counter, needed);
-                        break;
-                    }
-                }
-            }
-            places[rank] += 1;
-        }
-    }
-    ranks.iter().zip(places).filter_map(|(steps, place)| steps.get(place).copied()).collect()
+/// The counters that this process's ranks can wait for.
+#[derive(Default)]
+struct Counters {
+    /// Each count, the ranks that wait for it, and the count that they all need.
+    all: FxHashMap<Counter, (u64, Vec<usize>, u64)>,
+    ready: Vec<usize>,
 }
 
-/// What would happen if sends of more than `limit` bytes were not buffered.
-pub(super) fn check(run: &Run, limit: u64) -> Verdict {
-    let is_whole = run.complete && run.processes.iter().all(|own| own.undetailed.is_empty());
-    let ranks: Option<Vec<_>> = run.processes.iter().map(|own| steps(run, own)).collect();
-    let Some(ranks) = ranks.filter(|_| is_whole) else { return Verdict::Unknown };
+impl Counters {
+    fn add(&mut self, counter: Counter, more: u64) {
+        let (count, waiting, needed) = self.all.entry(counter).or_default();
+        *count += more;
+        if count >= needed {
+            self.ready.append(waiting);
+        }
+    }
+
+    /// Says whether a rank can go on, and otherwise has it wait.
+    fn lets_pass(&mut self, rank: usize, counter: Counter, need: u64) -> bool {
+        let (count, waiting, needed) = self.all.entry(counter).or_default();
+        if *count < need {
+            waiting.push(rank);
+            *needed = need;
+        }
+        *count >= need
+    }
+}
+
+/// Plays all ranks as far as they get. Gives `None` if that is their end, and otherwise the first
+/// send at which one is stuck, if any is.
+fn stuck(
+    ranks: &[Vec<Step>],
+    limit: u64,
+    owners: &Owners,
+    peers: &Peers,
+) -> Option<Option<(u32, u32)>> {
+    let mut counters = Counters { ready: (0..ranks.len()).collect(), ..Counters::default() };
+    let mut places = vec![0; ranks.len()];
+    while peers.any(!counters.ready.is_empty()) {
+        let mut outgoing = peers.each::<FxHashMap<Counter, u64>>();
+        while let Some(rank) = counters.ready.pop() {
+            while let Some(&step) = ranks[rank].get(places[rank]) {
+                match step {
+                    Step::Add(counter) => {
+                        let homes = match counter {
+                            Counter::Sends(_, _, waiter, _) | Counter::Receives(_, waiter, ..) => {
+                                owners.of(waiter.0)..owners.of(waiter.0) + 1
+                            }
+                            Counter::Arrivals(..) => 0..peers.count(),
+                        };
+                        for home in homes {
+                            match home == peers.own() {
+                                true => counters.add(counter, 1),
+                                false => *outgoing[home].entry(counter).or_default() += 1,
+                            }
+                        }
+                    }
+                    Step::AwaitReceiver(_, _, bytes) if bytes <= limit => {}
+                    Step::Await(counter, need) | Step::AwaitReceiver(counter, need, _) => {
+                        if !counters.lets_pass(rank, counter, need) {
+                            break;
+                        }
+                    }
+                }
+                places[rank] += 1;
+            }
+        }
+        let incoming = peers.all_to_all(outgoing).into_iter().flatten();
+        incoming.for_each(|(counter, more)| counters.add(counter, more));
+    }
     let send = |step: &Step| match *step {
         Step::AwaitReceiver(Counter::Receives(_, from, to, _), ..) => Some((from.0, to.0)),
         _ => None,
     };
-    let stuck_at = stuck(&ranks, limit);
-    match stuck_at.iter().find_map(send) {
-        None if stuck_at.is_empty() => Verdict::Safe,
-        Some((from, to)) if stuck(&ranks, u64::MAX).is_empty() => Verdict::Deadlock(from, to),
-        _ => Verdict::Unknown,
+    let own = ranks.iter().zip(places).filter_map(|(steps, place)| steps.get(place).map(send));
+    peers.all_gather(own.reduce(Option::or)).into_iter().flatten().reduce(Option::or)
+}
+
+/// What would happen if sends of more than `limit` bytes were not buffered. This is collective.
+pub(super) fn check(run: &Run, limit: u64, peers: &Peers) -> Verdict {
+    let is_whole = run.complete && run.processes.iter().all(|own| own.undetailed.is_empty());
+    let ranks: Option<Vec<_>> = run.processes.iter().map(|own| steps(run, own)).collect();
+    if peers.any(!is_whole || ranks.is_none()) {
+        return Verdict::Unknown;
+    }
+    let (ranks, owners) =
+        (ranks.unwrap_or_default(), peers.owners(run.processes.first().map(|own| own.rank.0)));
+    match stuck(&ranks, limit, &owners, peers) {
+        None => Verdict::Safe,
+        Some(Some((from, to))) if stuck(&ranks, u64::MAX, &owners, peers).is_none() => {
+            Verdict::Deadlock(from, to)
+        }
+        Some(_) => Verdict::Unknown,
     }
 }

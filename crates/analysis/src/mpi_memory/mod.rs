@@ -9,8 +9,10 @@ mod piles;
 mod remedies;
 mod rows;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use laggard_model::mpi_memory::{MpiMemory, Origin};
-use laggard_model::{CallTree, Nanos, Process, Run, describe_ranks};
+use laggard_model::{CallTree, Nanos, Peers, Process, Run, describe_ranks};
 
 pub use self::nodes::NodeMemoryRow;
 pub use self::rows::{LeakRow, MemoryOrigin, MemoryPoint, MemoryRow, VariableRow};
@@ -39,24 +41,54 @@ impl Accounted<'_> {
     }
 }
 
+fn accounted(run: &Run) -> Vec<Accounted<'_>> {
+    let one = |process| Some(Accounted { process, memory: process.mpi_memory.as_ref()? });
+    run.processes.iter().filter_map(one).collect()
+}
+
+/// What the findings need to know of the ranks' messages.
+#[derive(Default)]
+pub(crate) struct Survey {
+    piles: piles::Piles,
+    /// For the ranks that a finding may name, those that they exchange messages with.
+    partners: BTreeMap<u32, BTreeSet<u32>>,
+}
+
+impl Survey {
+    /// This is collective.
+    pub fn of(run: &Run, peers: &Peers) -> Survey {
+        let ranks = accounted(run);
+        if !peers.any(!ranks.is_empty()) {
+            return Survey::default();
+        }
+        let partners = peers.gather(peers::of_notable(run, &ranks)).into_iter().collect();
+        Survey { piles: piles::survey(run, &ranks, peers), partners }
+    }
+}
+
 /// Adds the rows and the findings. These cost memory and not time, so they come last.
-pub(crate) fn add_to(report: &mut Report, run: &Run, names: &mut Names, start: Nanos) {
-    let accounted = |process| Some(Accounted { process, memory: process.mpi_memory.as_ref()? });
-    let ranks: Vec<Accounted> = run.processes.iter().filter_map(accounted).collect();
+pub(crate) fn add_to(
+    report: &mut Report,
+    run: &Run,
+    survey: &Survey,
+    names: &mut Names,
+    start: Nanos,
+) {
+    let ranks = accounted(run);
     let detail = rows::Detail::of(ranks.len());
     let row = |&rank: &Accounted| rows::row(rank, &run.tree, names, start, detail);
     report.mpi_memory = ranks.iter().map(row).collect();
     let hosts = nodes::hosts(&ranks);
     report.mpi_memory_nodes = hosts.iter().map(|ranks| nodes::row(ranks)).collect();
 
-    let mut findings = piles::find(run, &ranks);
+    let mut findings = piles::find(run, &ranks, &survey.piles);
     findings.extend(leaks::find(&run.tree, &ranks));
     let is_explained = |rank: &&Accounted| {
         findings.iter().any(|finding| finding.ranks.binary_search(&rank.rank()).is_ok())
     };
     let others: Vec<Accounted> = ranks.iter().filter(|rank| !is_explained(rank)).copied().collect();
     findings.extend(large_calls(&run.tree, &others));
-    findings.extend(peers::find(run, &hosts));
+    findings.extend(peers::find(run, &hosts, &survey.partners));
     report.findings.extend(findings);
 }
 

@@ -1,5 +1,6 @@
 //! Memory that the library sets aside for each peer, and that grows with the job.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use laggard_model::{CollectiveOp, Run};
@@ -37,8 +38,22 @@ fn partners(run: &Run, rank: Accounted) -> Option<BTreeSet<u32>> {
     Some(partners)
 }
 
-pub(super) fn find(run: &Run, hosts: &[Vec<Accounted>]) -> Vec<Finding> {
-    [shared(run, hosts), private(run, hosts)].into_iter().flatten().collect()
+type Partners = BTreeMap<u32, BTreeSet<u32>>;
+
+/// The partners of the first of these ranks on each host, and of the one with the most for peers.
+pub(super) fn of_notable(run: &Run, ranks: &[Accounted]) -> Vec<(u32, BTreeSet<u32>)> {
+    let mut hosts = BTreeSet::new();
+    let maps_much = |rank: &&Accounted| {
+        rank.memory.segments.iter().map(|own| own.bytes).sum::<u64>() >= LEAST_SHARED
+    };
+    let firsts = ranks.iter().filter(|rank| hosts.insert(&rank.memory.host)).filter(maps_much);
+    let most = ranks.iter().rev().max_by_key(|rank| rank.memory.for_peers);
+    let notable = firsts.chain(most.filter(|rank| rank.memory.for_peers >= Some(LEAST_PRIVATE)));
+    notable.filter_map(|&rank| Some((rank.rank(), partners(run, rank)?))).collect()
+}
+
+pub(super) fn find(run: &Run, hosts: &[Vec<Accounted>], partners: &Partners) -> Vec<Finding> {
+    [shared(hosts, partners), private(run, hosts, partners)].into_iter().flatten().collect()
 }
 
 /// What a rank maps for each rank of its node, and how much of all that is in memory: its segments
@@ -61,15 +76,16 @@ fn shared_for_each(host: &[Accounted]) -> Option<(u64, u64)> {
     (host.len() > 1 && each >= LEAST_SHARED).then_some((each, resident))
 }
 
-fn shared(run: &Run, hosts: &[Vec<Accounted>]) -> Option<Finding> {
+fn shared(hosts: &[Vec<Accounted>], partners: &Partners) -> Option<Finding> {
     let cases: Vec<_> =
         hosts.iter().filter_map(|host| Some((host, shared_for_each(host)?))).collect();
     let &(host, (each, resident)) =
         cases.iter().rev().max_by_key(|case| case.1.0 * case.0.len() as u64)?;
     let (first, peers) = (host[0], host.len() as u64 - 1);
     let is_local = |partner: &&u32| host.iter().any(|rank| rank.rank() == **partner);
-    let silent =
-        partners(run, first).map_or(0, |all| peers - all.iter().filter(is_local).count() as u64);
+    let silent = partners
+        .get(&first.rank())
+        .map_or(0, |all| peers - all.iter().filter(is_local).count() as u64);
     let mut message = match silent > 0 && 2 * silent >= peers {
         true => format!(
             "The MPI library maps {} of buffers on rank {} for {} on its node that it never sends a \
@@ -99,11 +115,11 @@ fn shared(run: &Run, hosts: &[Vec<Accounted>]) -> Option<Finding> {
     Some(finding((message, advice), first.rank(), ranks, None))
 }
 
-fn private(run: &Run, hosts: &[Vec<Accounted>]) -> Option<Finding> {
+fn private(run: &Run, hosts: &[Vec<Accounted>], partners: &Partners) -> Option<Finding> {
     let size = Some(u64::from(run.world_size)).filter(|&size| size > 1)?;
     let cases = hosts.iter().flatten().filter_map(|&rank| Some((rank, rank.memory.for_peers?)));
     let cases: Vec<_> = cases.filter(|case| case.1 >= LEAST_PRIVATE).collect();
-    let &(rank, bytes) = cases.iter().rev().max_by_key(|case| case.1)?;
+    let &(rank, bytes) = cases.iter().max_by_key(|case| (case.1, Reverse(case.0.rank())))?;
     let mut message = format!(
         "The MPI library sets {} aside on rank {} for its peers, which grows with the number of \
          ranks. It is in as many equal blocks as there are peers, {} a peer, so ten times the ranks would take {}.",
@@ -112,7 +128,7 @@ fn private(run: &Run, hosts: &[Vec<Accounted>]) -> Option<Finding> {
         describe_bytes(bytes / (size - 1)),
         describe_bytes(bytes.saturating_mul(10)),
     );
-    if let Some(partners) = partners(run, rank) {
+    if let Some(partners) = partners.get(&rank.rank()) {
         message +=
             &format!(" The rank exchanges messages with {} of {}.", partners.len(), size - 1);
     }

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use laggard_model::Run;
 use laggard_model::mpi_memory::Origin;
+use laggard_model::{Peers, Run};
+use rustc_hash::FxHashSet;
 
 use super::backlog::{self, Backlog};
 use super::buffering::{self, Verdict};
@@ -33,12 +34,12 @@ fn growth<'a>(run: &Run, rank: &'a Accounted) -> Option<(u64, &'a Origin)> {
     (bytes >= LEAST_BYTES).then_some((bytes, largest))
 }
 
-/// Memory on one rank, and the messages that explain it.
-struct Pile<'a> {
-    holder: Accounted<'a>,
-    bytes: u64,
-    origin: &'a Origin,
-    backlog: Backlog,
+/// The ranks whose growth is explained by waiting messages, the largest first.
+#[derive(Default)]
+pub(super) struct Piles {
+    holders: Vec<(u32, Backlog)>,
+    /// An eager limit that is too low for the first one's messages, and what it would do.
+    remedy: Option<(u64, Verdict)>,
 }
 
 /// The longest that the library itself said its queue of unexpected messages was, and from whom.
@@ -51,58 +52,70 @@ fn queue_length(rank: &Accounted) -> Option<(u64, Option<u32>)> {
 /// A rank that has grown, by how much, and its largest origin.
 type Grown<'a> = (Accounted<'a>, (u64, &'a Origin));
 
-pub(super) fn find(run: &Run, ranks: &[Accounted]) -> Vec<Finding> {
-    let mut grown: Vec<Grown> =
-        ranks.iter().filter_map(|rank| Some((*rank, growth(run, rank)?))).collect();
-    grown.sort_by_key(|case| Reverse(case.1.0));
-    // Following every message takes long, so the others are looked at only if these have a pile.
-    let (first, others) = grown.split_at(grown.len().min(FIRST_LOOK));
-    let mut all = piles(run, first);
-    if all.is_empty() {
-        return tell_from_variables(ranks, &grown).into_iter().collect();
-    }
-    all.extend(piles(run, others));
-    vec![tell(run, ranks, &all[0], &all)]
+fn grown<'a>(run: &Run, ranks: &'a [Accounted<'a>]) -> Vec<Grown<'a>> {
+    ranks.iter().filter_map(|rank| Some((*rank, growth(run, rank)?))).collect()
 }
 
-/// Those of the ranks whose growth is explained by waiting messages.
-fn piles<'a>(run: &Run, grown: &[Grown<'a>]) -> Vec<Pile<'a>> {
+/// This is collective, and `ranks` are this process's.
+pub(super) fn survey(run: &Run, ranks: &[Accounted], peers: &Peers) -> Piles {
+    let own = grown(run, ranks).iter().map(|case| (case.0.rank(), case.1.0)).collect::<Vec<_>>();
+    let mut grown = peers.all_gather(own).concat();
+    grown.sort_by_key(|case| Reverse(case.1));
+    // Following every message takes long, so the others are looked at only if these have a pile.
+    let (first, others) = grown.split_at(grown.len().min(FIRST_LOOK));
+    let mut holders = piles(run, ranks, first, peers);
+    let Some(&(_, worst)) = holders.first() else { return Piles::default() };
+    holders.extend(piles(run, ranks, others, peers));
+    let limit = (worst.bytes / 2).checked_ilog2().map(|power| 1 << power);
+    // A message's header counts towards the limit too.
+    let check = |limit| (limit, buffering::check(run, limit - EAGER_SIZES.0 / 2, peers));
+    Piles { holders, remedy: limit.filter(|&limit| limit >= EAGER_SIZES.0).map(check) }
+}
+
+pub(super) fn find(run: &Run, ranks: &[Accounted], piles: &Piles) -> Vec<Finding> {
+    tell(run, ranks, piles)
+        .or_else(|| tell_from_variables(ranks, &grown(run, ranks)))
+        .into_iter()
+        .collect()
+}
+
+/// Those of the ranks, each given with its growth, for which waiting messages explain that.
+fn piles(run: &Run, own: &[Accounted], grown: &[(u32, u64)], peers: &Peers) -> Vec<(u32, Backlog)> {
     if grown.is_empty() {
         return Vec::new();
     }
     // A pile is at the receiver, or at a sender whose messages cannot leave.
-    let mut wanted = vec![false; run.world_size as usize];
-    for (rank, _) in grown {
+    let mut wanted = FxHashSet::default();
+    for rank in grown.iter().filter_map(|case| by_number(own, case.0)) {
         let sends = rank.process.threads.iter().flat_map(|thread| &thread.sends);
-        for peer in sends.map(|send| send.envelope.peer.0).chain([rank.rank()]) {
-            wanted.get_mut(peer as usize).into_iter().for_each(|wanted| *wanted = true);
-        }
+        wanted.extend(sends.map(|send| send.envelope.peer.0).chain([rank.rank()]));
     }
-    let backlogs = backlog::find(run, |rank| wanted.get(rank as usize) == Some(&true));
+    let wanted: FxHashSet<u32> = peers.all_gather(wanted).into_iter().flatten().collect();
+    let backlogs = backlog::find(run, |rank| wanted.contains(&rank), peers);
     let mut by_sender = BTreeMap::<u32, &Backlog>::new();
     for backlog in backlogs.values() {
         let largest = by_sender.entry(backlog.sender).or_insert(backlog);
         *largest = if backlog.from_sender > largest.from_sender { backlog } else { largest };
     }
-    let mut piles = Vec::new();
-    for &(holder, (bytes, origin)) in grown {
+    let pile = |&(holder, bytes): &(u32, u64)| {
         let explains = |backlog: &&Backlog| {
             let each = 2 * backlog.bytes.min(EAGER_SIZES.1) + OVERHEAD;
             backlog.messages >= LEAST_MESSAGES && bytes <= backlog.messages.saturating_mul(each)
         };
-        let both = [backlogs.get(&holder.rank()), by_sender.get(&holder.rank()).copied()];
-        let backlog = both.into_iter().flatten().find(explains);
-        piles.extend(backlog.map(|&backlog| Pile { holder, bytes, origin, backlog }));
-    }
-    piles
+        let both = [backlogs.get(&holder), by_sender.get(&holder).copied()];
+        Some((holder, *both.into_iter().flatten().find(explains)?))
+    };
+    grown.iter().filter_map(pile).collect()
 }
 
 fn by_number<'a>(ranks: &[Accounted<'a>], rank: u32) -> Option<Accounted<'a>> {
     ranks.binary_search_by_key(&rank, Accounted::rank).ok().map(|index| ranks[index])
 }
 
-fn tell(run: &Run, ranks: &[Accounted], worst: &Pile, all: &[Pile]) -> Finding {
-    let &Pile { holder, bytes, origin, backlog } = worst;
+fn tell(run: &Run, ranks: &[Accounted], piles: &Piles) -> Option<Finding> {
+    let &(holder, backlog) = piles.holders.first()?;
+    let holder = by_number(ranks, holder)?;
+    let (bytes, origin) = growth(run, &holder)?;
     let Backlog { receiver, sender, messages, from_sender, .. } = backlog;
     let mut message = format!(
         "Unexpected messages from rank {sender} piled up in the MPI library and took {} on rank {}. \
@@ -131,20 +144,18 @@ fn tell(run: &Run, ranks: &[Accounted], worst: &Pile, all: &[Pile]) -> Finding {
         "post the receives on rank {receiver} earlier, or make every 100th send an MPI_Ssend so \
          that rank {sender} cannot run ahead"
     );
-    let limit = (backlog.bytes / 2).checked_ilog2().map(|power| 1 << power);
     let other = if holder.rank() == receiver { sender } else { receiver };
     let control =
         remedies::eager_limit(holder, by_number(ranks, other), origin.library(), backlog.bytes);
-    let advice = match control.zip(limit.filter(|&limit| limit >= EAGER_SIZES.0)) {
+    let advice = match control.zip(piles.remedy) {
         None => format!("No eager limit helps with these messages: {in_code}."),
-        Some((control, limit)) => {
+        Some((control, (limit, verdict))) => {
             let effect = match backlog.is_blocking {
                 true => "so that the sender waits for the receiver",
                 false => "so that only the messages' headers wait",
             };
             let lower = format!("Lower the eager limit with {}, {effect}.", control.set_to(limit));
-            // A message's header counts towards the limit too.
-            match buffering::check(run, limit - EAGER_SIZES.0 / 2) {
+            match verdict {
                 Verdict::Safe => format!(
                     "{lower} That deadlocks a program that relies on buffering; this run does not. \
                      Or {in_code}."
@@ -161,8 +172,9 @@ fn tell(run: &Run, ranks: &[Accounted], worst: &Pile, all: &[Pile]) -> Finding {
             }
         }
     };
-    let holders = all.iter().map(|pile| pile.holder.rank()).collect();
-    finding((message, advice), holder.rank(), holders, call.as_ref().map(|call| (&run.tree, call)))
+    let holders = piles.holders.iter().map(|pile| pile.0).collect();
+    let call = call.as_ref().map(|call| (&run.tree, call));
+    Some(finding((message, advice), holder.rank(), holders, call))
 }
 
 /// Without the messages, as with `--summary`, the library's own count still shows a pile.

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use laggard_model::resources::{Metric, ThreadRole};
-use laggard_model::{CollectiveOp, Process, Run};
+use laggard_model::{CollectiveOp, Peers, Process, Run};
 
 use super::series::{self, Series};
 use crate::{Finding, Report, describe_bytes, describe_seconds, describe_share};
@@ -60,10 +60,10 @@ struct Calls {
     crossings: f64,
 }
 
-pub(super) fn find(run: &Run, report: &Report) -> Option<Finding> {
+pub(super) fn find(run: &Run, report: &Report, crossings: f64) -> Option<Finding> {
     run.resources.iter().find(|rank| !rank.signals.is_empty())?;
     let connections: Vec<Series> = run.resources.iter().flat_map(series::connections).collect();
-    let (calls, length) = (Calls::of(run, report), report.efficiency.seconds);
+    let (calls, length) = (Calls::of(run, report, crossings), report.efficiency.seconds);
     let losses = [
         slow_messages(run, &connections, &calls),
         slow_streams(run, &connections, &calls),
@@ -103,13 +103,12 @@ pub(super) fn distance(run: &Run) -> Option<String> {
 }
 
 impl Calls {
-    fn of(run: &Run, report: &Report) -> Calls {
+    fn of(run: &Run, report: &Report, crossings: f64) -> Calls {
         let is_transfer = |name: &str| {
             name.starts_with("MPI_") && !OTHER_CALLS.iter().any(|other| name.starts_with(other))
         };
         let rows = report.critical_path.iter();
         let rows = rows.filter(|row| row.path.last().is_some_and(|name| is_transfer(name)));
-        let crossings = run.processes.iter().map(|own| crossings(run, own)).fold(0.0, f64::max);
         let waits = run.resources.iter().filter_map(|rank| {
             let main = rank.threads.values().find(|thread| thread.role == ThreadRole::Main)?;
             let waited = rank.growth(Metric::ThreadRunQueue, main.tid)? as f64 / 1e6;
@@ -147,6 +146,13 @@ fn ranks_of<'a>(connections: impl IntoIterator<Item = &'a Series>) -> Vec<u32> {
     let mut ranks: Vec<u32> = connections.into_iter().map(|series| series.rank).collect();
     ranks.dedup();
     ranks
+}
+
+/// The most [`crossings`] of any rank, if there are signals to weigh them against. This is collective.
+pub(crate) fn most_crossings(run: &Run, peers: &Peers) -> f64 {
+    let is_needed = peers.any(run.resources.iter().any(|rank| !rank.signals.is_empty()));
+    let own = run.processes.iter().filter(|_| is_needed).map(|own| crossings(run, own));
+    peers.all_gather(own.fold(0.0, f64::max)).into_iter().fold(0.0, f64::max)
 }
 
 /// How often a rank waited for a message to cross the network, at most.

@@ -8,11 +8,12 @@ mod tests;
 
 use laggard_model::Run;
 
+pub(crate) use self::congestion::most_crossings;
 use crate::{Finding, Report, describe_seconds};
 
 /// Adds the findings. The report has its critical path and its other findings.
-pub(crate) fn add_to(report: &mut Report, run: &Run) {
-    let congestion = congestion::find(run, report);
+pub(crate) fn add_to(report: &mut Report, run: &Run, crossings: f64) {
+    let congestion = congestion::find(run, report, crossings);
     for finding in report.findings.iter_mut().filter(|finding| finding.kind == "mpi_time") {
         finding.message.extend(congestion::distance(run).filter(|_| congestion.is_none()));
     }

@@ -108,7 +108,7 @@ impl Job {
             bytes_sent: 0,
         };
         report.calls = vec![row(0), row(1)];
-        super::add_to(&mut report, &run);
+        super::add_to(&mut report, &run, super::most_crossings(&run, &Default::default()));
         report.findings.first().map(|finding| (finding.seconds / 2.0).round())
     }
 }

@@ -123,7 +123,7 @@ impl StepIndex {
         let mut index = StepIndex { windows: windows.len(), stretches: vec![], steps: vec![] };
         let mut is_cut_short = false;
         for (&Thread { process, timeline, host }, thread) in threads.all[..count].iter().zip(0..) {
-            let first = lifetime_call(timeline, CollectiveOp::Init).map_or(0, |call| call.0 + 1);
+            let main = main_part(timeline);
             let finalize = lifetime_call(timeline, CollectiveOp::Finalize);
             let is_main = std::ptr::eq(timeline, &process.threads[0]);
             if is_main {
@@ -132,8 +132,8 @@ impl StepIndex {
             let ends_the_run = finalize.is_some() || is_cut_short;
             for (&span, window) in windows.iter().zip(0..) {
                 let Range { start, end } = segments_in(timeline, span);
-                let end = finalize.map_or(end, |call| end.min(call.0));
-                let segments = start.max(first).min(end)..end;
+                let end = end.min(main.end);
+                let segments = start.max(main.start).min(end)..end;
                 index.stretches.push((segments.clone(), index.steps.len()));
                 if !timeline.times.is_empty() {
                     let from = graph.steps.len() as Node;
@@ -199,7 +199,10 @@ impl StepIndex {
         let tree = &threads.run.tree;
         let is_poll = |name: &str| name.starts_with("MPI_Test") || name.ends_with("probe");
         let made = process.calls.iter().filter(|calls| is_poll(tree.region_name(calls.function)));
-        let share = range.len() as f64 / timeline.activities.len().max(1) as f64;
+        let length = |span: &Range<u32>| {
+            timeline.times[span.end as usize] - timeline.times[span.start as usize]
+        };
+        let share = length(&range) as f64 / length(&main_part(timeline)).max(1) as f64;
         if polls > 0
             && made.map(|calls| calls.count as f64).sum::<f64>() * share > 1.1 * polls as f64
         {
@@ -216,6 +219,14 @@ impl StepIndex {
         let (segments, base) = own.iter().find(|stretch| stretch.0.contains(&segment.0))?;
         Some(self.steps[base + (segment.0 - segments.start) as usize]).filter(|&step| step < BUSY)
     }
+}
+
+/// The segments between `MPI_Init` and `MPI_Finalize`.
+fn main_part(timeline: &Timeline) -> Range<u32> {
+    let [init, finalize] =
+        [CollectiveOp::Init, CollectiveOp::Finalize].map(|op| lifetime_call(timeline, op));
+    init.map_or(0, |call| call.0 + 1)
+        ..finalize.map_or(timeline.activities.len() as u32, |call| call.0)
 }
 
 /// Whether a thread did nothing worth the name between a spin and its next poll.

@@ -49,6 +49,8 @@ pub(crate) struct Matches {
     pub(super) neighbours: Vec<Pair>,
     pub(super) epochs: Vec<Pair>,
     pub(super) members: Vec<Member>,
+    /// The sinks of the three sorts of pair that are on this worker, by its own numbers.
+    pub(super) own_sinks: [Vec<End>; 3],
 }
 
 /// The segments from the one in which a window starts up to the one in which it ends.
@@ -78,8 +80,8 @@ struct Filter {
 }
 
 impl Filter {
-    fn new<E: Exchange, T>(
-        partition: &Partition<E>,
+    fn new<T>(
+        partition: &Partition,
         windows: &[Span],
         list: impl Fn(&Timeline) -> &[T],
         start: impl Fn(&T) -> Segment,
@@ -108,15 +110,12 @@ impl Filter {
 
 impl Matches {
     /// Every worker must call this, and the first gets the result.
-    pub(super) fn gather<E: Exchange>(
-        partition: &Partition<E>,
-        matching: &Matching,
-        windows: Vec<Span>,
-    ) -> Self {
+    pub(super) fn gather(partition: &Partition, matching: &Matching, windows: Vec<Span>) -> Self {
         let exchange = partition.exchange;
         let first = exchange.offset(partition.threads().len()) as u32;
         let place = |end: End| Place { thread: first + end.thread, index: end.index };
-        let pairs = |links: &Links, filter: &mut Filter| {
+        let mut own_sinks: [Vec<End>; 3] = Default::default();
+        let pairs = |links: &Links, filter: &mut Filter, own_sinks: &mut Vec<End>| {
             let chosen = |ends: &Vec<End>| {
                 let kept = ends.iter().zip(0..).filter(|(end, _)| filter.has(**end));
                 kept.map(|(&end, at)| [at, place(end).thread, end.index]).collect()
@@ -128,6 +127,11 @@ impl Matches {
                     source: Place { thread, index },
                     sink: place(sinks[at as usize]),
                 }));
+            }
+            if let Exchange::Processes(_) = exchange {
+                let own =
+                    |pair: &Pair| End { thread: pair.sink.thread - first, index: pair.sink.index };
+                *own_sinks = pairs.iter().map(own).collect();
             }
             let mut pairs = exchange.gather(pairs);
             pairs.sort_by_key(|pair| (pair.source, pair.sink));
@@ -151,9 +155,10 @@ impl Matches {
         let mut sends = Filter::new(partition, &windows, |t| &t.sends, |send| send.start);
         let mut epochs = Filter::new(partition, &windows, |t| &t.epochs, |epoch| epoch.open);
         Matches {
-            messages: pairs(&matching.messages, &mut sends),
-            neighbours: pairs(&matching.neighbours, &mut collectives),
-            epochs: pairs(&matching.epochs, &mut epochs),
+            messages: pairs(&matching.messages, &mut sends, &mut own_sinks[0]),
+            neighbours: pairs(&matching.neighbours, &mut collectives, &mut own_sinks[1]),
+            epochs: pairs(&matching.epochs, &mut epochs, &mut own_sinks[2]),
+            own_sinks,
             members,
             windows,
         }

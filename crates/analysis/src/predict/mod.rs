@@ -11,6 +11,7 @@ mod crowding;
 mod curve;
 mod doubts;
 mod engine;
+mod excerpt;
 mod fit;
 mod graph;
 mod lanes;
@@ -24,9 +25,10 @@ mod scenario;
 mod timing;
 mod work;
 
-use laggard_model::{CollectiveOp, Nanos, Run};
+use laggard_model::{Nanos, Run};
 
 pub use self::curve::{CurvePoint, LatencyCurve, Tolerance};
+pub(crate) use self::excerpt::{Excerpt, excerpt};
 use self::fit::Fit;
 use self::graph::Graph;
 use self::lanes::Threads;
@@ -37,7 +39,6 @@ pub use self::result::{Delivery, IdealNetwork, PredictError, Prediction, Recorde
 pub(crate) use self::savings::{Savings, sample};
 pub use self::scenario::{Assumptions, Bandwidth, Scenario};
 use self::timing::{Calibration, Changes};
-use crate::groups::Groups;
 use crate::partition::{self, Definitions, Worker};
 use crate::usage::{self, Span};
 use crate::words::seconds;
@@ -73,8 +74,7 @@ impl<'a> Replay<'a> {
         if run.processes.is_empty() {
             return Err(PredictError::NoCalls);
         }
-        let groups = Groups::new(&run.communicators);
-        let definitions = Definitions { tree: &run.tree, groups, subjects: None };
+        let definitions = Definitions::new(&run.tree, &run.communicators, run.is_window());
         let shares = partition::split(&mut run.processes, workers);
         let (matches, span, found) = exchange::on_threads(shares, |processes, exchange| {
             let worker = Worker::new(&definitions, processes, exchange);
@@ -96,11 +96,10 @@ impl<'a> Replay<'a> {
             return Err(PredictError::TooLarge);
         }
         let has_detail = |process: &laggard_model::Process| {
-            let is_lifetime = |op| matches!(op, CollectiveOp::Init | CollectiveOp::Finalize);
             process.undetailed.is_empty()
                 || process.threads.iter().any(|thread| {
                     thread.sends.len() + thread.receives.len() > 0
-                        || thread.collectives.iter().any(|one| !is_lifetime(one.op))
+                        || thread.collectives.iter().any(|one| !one.op.is_lifetime())
                 })
         };
         if !run.processes.iter().any(has_detail) {

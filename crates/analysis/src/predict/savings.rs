@@ -15,7 +15,6 @@ use super::protocol::Protocol;
 use super::timing::{Calibration, Changes};
 use super::{Assumptions, balance, build, fit, work};
 use crate::describe_seconds;
-use crate::exchange::Exchange;
 use crate::matching::Matching;
 use crate::partition::Partition;
 use crate::passes::Summary;
@@ -58,10 +57,7 @@ pub(super) fn windows(
 }
 
 /// The matches in as much of the run as is cheap to replay. Every worker must call this.
-pub(crate) fn sample<E: Exchange>(
-    partition: &Partition<E>,
-    matching: &Matching,
-) -> Option<Matches> {
+pub(crate) fn sample(partition: &Partition, matching: &Matching) -> Option<Matches> {
     let exchange = partition.exchange;
     let own = partition.threads().map(|thread| partition.timeline(thread).times.len() as u64).sum();
     let [segments, threads] =

@@ -12,13 +12,14 @@ use super::{
 };
 use crate::delays::{Cost, Waiting};
 use crate::passes::Summary;
+use crate::traffic::Traffic;
 use crate::usage::{PathTime, RankUsage};
 use crate::words::seconds;
-use crate::{WaitKind, find_hang, findings, resources};
+use crate::{WaitKind, findings, hangs, resources};
 
 const SCHEMA_VERSION: u32 = 1;
 
-pub(crate) fn build(run: &Run, mut summary: Summary) -> Report {
+pub(crate) fn build(run: &Run, mut summary: Summary, traffic: &Traffic) -> Report {
     let mut names = Names::new(&run.tree);
     let notices = run.notices.iter().chain(&summary.notices);
     let mut report = Report {
@@ -43,9 +44,10 @@ pub(crate) fn build(run: &Run, mut summary: Summary) -> Report {
     };
     report.findings = findings::find(run, &summary, &names, &report);
     resources::add_to(&mut report, run, &preempted(run, &summary));
-    crate::mpi_memory::add_to(&mut report, run, &mut names, summary.usage.whole.start);
+    let start = summary.usage.whole.start;
+    crate::mpi_memory::add_to(&mut report, run, &traffic.of_memory, &mut names, start);
     // Whatever it costs so far, a hang comes before all else.
-    if let Some(hang) = find_hang(run) {
+    if let Some(hang) = traffic.balance.as_ref().and_then(|balance| hangs::explain(run, balance)) {
         let explained = ["mpi_time", "scattered_waiting", "idle_cpus"];
         report.findings.retain(|finding| !explained.contains(&finding.kind));
         report.findings.insert(0, hang.finding);
@@ -60,7 +62,7 @@ pub(crate) fn build(run: &Run, mut summary: Summary) -> Report {
         process.undetailed.iter().map(move |&(path, time)| PathTime { time, rank, path: path.0 })
     });
     report.undetailed = path_rows(undetailed.collect(), &mut names);
-    crate::network::add_to(&mut report, run);
+    crate::network::add_to(&mut report, run, traffic.crossings);
     report
 }
 

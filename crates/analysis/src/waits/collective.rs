@@ -9,7 +9,6 @@ use laggard_model::{CollectiveOp, Nanos, Segment};
 use super::{Company, Found};
 use crate::WaitKind;
 use crate::clocks::Violations;
-use crate::exchange::Exchange;
 use crate::groups::GroupId;
 use crate::matching::{Census, Instance, Instances, Part};
 use crate::partition::{Call, Partition};
@@ -30,11 +29,7 @@ const INDEPENDENT: u32 = 0;
 const WITH_CAUSE: u32 = 1;
 const WITH_ALL: u32 = 2;
 
-pub(super) fn find<E: Exchange>(
-    partition: &Partition<E>,
-    instances: &Instances,
-    found: &mut Found,
-) -> Census {
+pub(super) fn find(partition: &Partition, instances: &Instances, found: &mut Found) -> Census {
     let mut violations = Violations::default();
     let decide = |instance: &Instance, outcomes: &mut [Outcome]| {
         violations.check_collective(instance);

@@ -11,7 +11,6 @@ use laggard_model::{Nanos, Segment};
 
 pub(crate) use self::wrong_order::SendTimes;
 use crate::clocks::Violations;
-use crate::exchange::Exchange;
 use crate::groups::GroupId;
 use crate::matching::{Census, Matching};
 use crate::partition::{Call, Partition};
@@ -165,7 +164,7 @@ impl Found {
     }
 }
 
-pub(crate) fn find<E: Exchange>(partition: &Partition<E>, matching: &Matching) -> Synchronisation {
+pub(crate) fn find(partition: &Partition, matching: &Matching) -> Synchronisation {
     let violations = Violations::default();
     let mut found =
         Found { waits: vec![], recent: vec![[0; 2]; RECENT], meetings: vec![], violations };

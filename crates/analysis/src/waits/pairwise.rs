@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::{Found, SendTimes};
 use crate::WaitKind;
-use crate::exchange::Exchange;
 use crate::matching::{End, Links};
 use crate::partition::{Call, Partition};
 
@@ -24,11 +23,7 @@ fn spans(call: Call, other: Call) -> bool {
     call.enter < other.enter && other.enter < call.leave
 }
 
-pub(super) fn messages<E: Exchange>(
-    partition: &Partition<E>,
-    links: &Links,
-    found: &mut Found,
-) -> SendTimes {
+pub(super) fn messages(partition: &Partition, links: &Links, found: &mut Found) -> SendTimes {
     let send = |end: End| &partition.timeline(end.thread).sends[end.index as usize];
     let receive = |end: End| &partition.timeline(end.thread).receives[end.index as usize];
     // A message can be probed many times, but only the first probe waits for it.
@@ -74,7 +69,7 @@ pub(super) fn messages<E: Exchange>(
     sent
 }
 
-pub(super) fn epochs<E: Exchange>(partition: &Partition<E>, links: &Links, found: &mut Found) {
+pub(super) fn epochs(partition: &Partition, links: &Links, found: &mut Found) {
     let epoch = |end: End| &partition.timeline(end.thread).epochs[end.index as usize];
     let open = |end: End| partition.call(end.thread, epoch(end).open);
     let close = |end: End| {
@@ -97,7 +92,7 @@ pub(super) fn epochs<E: Exchange>(partition: &Partition<E>, links: &Links, found
     });
 }
 
-pub(super) fn neighbours<E: Exchange>(partition: &Partition<E>, links: &Links, found: &mut Found) {
+pub(super) fn neighbours(partition: &Partition, links: &Links, found: &mut Found) {
     let collective = |end: End| &partition.timeline(end.thread).collectives[end.index as usize];
     let started = |end: End| partition.call(end.thread, collective(end).start);
     links.forward(partition.exchange, started, |end, neighbour| {

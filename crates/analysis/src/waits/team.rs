@@ -7,7 +7,6 @@ use laggard_model::{Segment, TeamEventKind};
 
 use super::{Company, Found, Meeting, Waits};
 use crate::WaitKind;
-use crate::exchange::Exchange;
 use crate::partition::{Call, Partition};
 
 /// One team's events of one kind: for each thread, its segments in order.
@@ -20,7 +19,7 @@ struct Team {
     barriers: ByThread,
 }
 
-pub(super) fn find<E: Exchange>(partition: &Partition<E>, found: &mut Found) {
+pub(super) fn find(partition: &Partition, found: &mut Found) {
     for (process, main) in partition.processes() {
         let mut teams = BTreeMap::<u32, Team>::new();
         for (timeline, thread) in process.threads.iter().zip(main..) {
@@ -44,7 +43,7 @@ pub(super) fn find<E: Exchange>(partition: &Partition<E>, found: &mut Found) {
     }
 }
 
-fn idle_threads<E: Exchange>(partition: &Partition<E>, team: &Team, main: u32, found: &mut Found) {
+fn idle_threads(partition: &Partition, team: &Team, main: u32, found: &mut Found) {
     for fork in &team.forks {
         // The fork is the enter of its segment, so all of that segment comes after it.
         found.meet(fork.thread, Segment(fork.segment), Company::Threads, fork.leave - fork.enter);
@@ -67,7 +66,7 @@ fn idle_threads<E: Exchange>(partition: &Partition<E>, team: &Team, main: u32, f
     }
 }
 
-fn barriers<E: Exchange>(partition: &Partition<E>, team: &Team, found: &mut Found) {
+fn barriers(partition: &Partition, team: &Team, found: &mut Found) {
     let mut threads: Vec<_> = team.barriers.iter().collect();
     let mut calls = Vec::new();
     for number in 0.. {
@@ -86,11 +85,7 @@ fn barriers<E: Exchange>(partition: &Partition<E>, team: &Team, found: &mut Foun
 
 /// A collective synchronises a whole rank. Without this, a thread that sends but takes no part in
 /// collectives would answer for all that it did since it began.
-pub(super) fn share_meetings<E: Exchange>(
-    partition: &Partition<E>,
-    waits: &Waits,
-    meetings: &mut Vec<Meeting>,
-) {
+pub(super) fn share_meetings(partition: &Partition, waits: &Waits, meetings: &mut Vec<Meeting>) {
     let mut shared = Vec::new();
     for meeting in meetings.iter().filter(|m| partition.process(m.thread).threads.len() > 1) {
         if let Company::Ranks(_) = meeting.company {

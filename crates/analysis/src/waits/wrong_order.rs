@@ -3,7 +3,6 @@
 use laggard_model::{Nanos, Segment};
 
 use super::Waits;
-use crate::exchange::Exchange;
 use crate::matching::End;
 use crate::partition::Partition;
 use crate::{WaitKind, column};
@@ -16,7 +15,7 @@ pub(crate) struct SendTimes {
 }
 
 impl SendTimes {
-    pub(super) fn new<E: Exchange>(partition: &Partition<E>) -> Self {
+    pub(super) fn new(partition: &Partition) -> Self {
         let mut count = 0;
         let start = |thread| {
             let end = count + partition.timeline(thread).receives.len();
@@ -33,7 +32,7 @@ impl SendTimes {
 
     /// For each wait, whether it is a late sender after which the thread receives a message that
     /// was sent earlier.
-    pub fn wrong_order<E: Exchange>(self, partition: &Partition<E>, waits: &Waits) -> Vec<bool> {
+    pub fn wrong_order(self, partition: &Partition, waits: &Waits) -> Vec<bool> {
         let mut is_wrong = vec![false; waits.all.len()];
         let mut earliest = Vec::new();
         for thread in partition.threads().filter(|&thread| !waits.of(thread).is_empty()) {

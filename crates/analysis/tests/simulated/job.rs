@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laggard_analysis::{Options, Report, WaitKind, analyse};
+use laggard_analysis::{Options, Report, WaitKind, analyse, analyse_share};
 use laggard_model::*;
 
 pub const US: Nanos = 1_000;
@@ -264,14 +264,15 @@ impl Job {
     }
 }
 
-/// Analyses a run, and checks what must hold for every run: that the number of workers does not
-/// matter, and that all waiting is accounted for.
+/// Analyses a run, and checks what must hold for every run: that the number of workers or
+/// processes does not matter, and that all waiting is accounted for.
 pub fn check(run: &Run) -> Report {
     let with = |workers| analyse(&mut run.clone(), &Options { workers }, &|_, _| ());
     let report = with(1);
     for workers in [2, 5] {
         assert!(with(workers) == report, "{workers} workers give another report than one");
     }
+    assert!(among_processes(run) == report, "several processes give another report than one");
     let waiting: f64 = report.waits.iter().map(|row| row.seconds).sum();
     let costs: f64 =
         report.delays.iter().map(|row| row.short_term_seconds + row.long_term_seconds).sum();
@@ -283,6 +284,18 @@ pub fn check(run: &Run) -> Report {
     );
     crate::detail::check_detail(run, &report);
     report
+}
+
+/// The report of four processes, of which the third has no ranks.
+fn among_processes(run: &Run) -> Report {
+    let ends = [0, 1, 2, 2, 3].map(|thirds| run.world_size * thirds / 3);
+    let report = crate::threads::among(4, |peers| {
+        let (mut share, own) = (run.clone(), ends[peers.own()]..ends[peers.own() + 1]);
+        share.processes.retain(|process| own.contains(&process.rank.0));
+        share.resources.retain(|rank| own.contains(&rank.rank) || run.processes.is_empty());
+        analyse_share(&mut share, &peers, &|_, _| ())
+    });
+    report.unwrap()
 }
 
 /// The waits of a millisecond or so and more: kind, last name, rank and milliseconds.

@@ -11,4 +11,6 @@ mod properties;
 mod resources;
 mod scale;
 mod sensitivity;
+#[path = "../../../../tests/support/threads.rs"]
+mod threads;
 mod waits;

@@ -49,7 +49,7 @@ impl Breakdown {
             self.deliver(breakdown, machine, std::io::stdout().lock())?;
             return Ok(ExitCode::SUCCESS);
         }
-        let out = job::take_stdout().context("cannot use standard output")?;
+        let out = crate::launched::take_stdout().context("cannot use standard output")?;
         let pair = match job::join(self.mpi_library.clone())? {
             Ok(pair) => pair,
             Err(exit_code) => return Ok(exit_code),

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use laggard_model::RecordingOptions;
 
 use super::{input, report};
 use crate::demo::{self, installed::Installed};
@@ -40,7 +39,7 @@ impl Demo {
                     .with_context(|| format!("cannot write in {}", folder.display()))?;
             }
         }
-        let run = input::load_recorded(folder, &RecordingOptions::default())?;
+        let run = input::InputOptions::default().load(folder)?;
         report::print(run, report::Form::Text, std::io::stdout().lock())?;
         Ok(ExitCode::SUCCESS)
     }

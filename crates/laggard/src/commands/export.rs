@@ -55,7 +55,8 @@ impl Export {
     pub fn execute(self) -> Result<ExitCode> {
         self.check_output()?;
         let (format, output) = (self.format, &self.output);
-        let (mut run, part) = (self.reading.load(&self.input)?, Part::from(self.part));
+        let mut part = Part::from(self.part);
+        let mut run = self.reading.load_around(&self.input, &mut part)?;
         if run.processes.is_empty() && format == Format::Otf2 {
             bail!("the program made no MPI call, so there is no trace to write; use --format csv");
         }
@@ -66,10 +67,8 @@ impl Export {
         let mut kept = part.clone();
         kept.ranks.take_if(|_| format == Format::Csv);
         let is_timed = part.from.or(part.to).is_some();
-        run.notices.clear();
-        if is_timed || format != Format::Csv {
-            run.notices = Vec::from_iter(cut(&mut run, &kept)?);
-        }
+        let lost = (is_timed || format != Format::Csv).then(|| cut(&mut run, &kept)).transpose()?;
+        run.notices = Vec::from_iter(lost.flatten());
         let of_whole = report.notices.iter().map(|notice| &notice.message);
         for message in of_whole.chain(run.notices.iter().map(|notice| &notice.message)) {
             say(format_args!("note: {message}"));

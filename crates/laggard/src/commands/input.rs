@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use laggard_model::{
-    RecordingError, RecordingOptions, Run, find_otf2_anchor, load_otf2, load_recording,
+    NoRoom, Otf2LoadError, Part, Peers, RecordingError, RecordingOptions, Run, Scope,
+    find_otf2_anchor, load_otf2_within, load_recording_within,
 };
 
-#[derive(clap::Args)]
+use crate::room::Room;
+
+#[derive(clap::Args, Default)]
 pub struct InputOptions {
     /// Which job, where a script launched several [default: the one with the most data]
     #[arg(long, value_name = "NUMBER")]
@@ -16,22 +19,95 @@ pub struct InputOptions {
     /// Also look here for debug files, and for binaries that have moved
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
+    /// Refuse an input that needs more memory than this, such as 4GiB [default: what is free]
+    #[arg(long, value_name = "SIZE", value_parser = crate::job::size)]
+    max_memory: Option<u64>,
 }
 
 impl InputOptions {
     /// Loads a recording or an OTF2 trace.
     pub fn load(&self, input: &Path) -> Result<Run> {
-        let mut options = RecordingOptions::default();
-        (options.job, options.debug_folders) = (self.job, self.debug_dir.clone());
-        load(input, &options)
+        self.load_window(input, &Part::default(), Peers::default())
+    }
+
+    /// Loads only the time of a part, and only this process's share of the ranks.
+    pub fn load_window(&self, input: &Path, part: &Part, peers: Peers) -> Result<Run> {
+        let (room, mut scope) = (Room::at_hand(self.max_memory, &peers), Scope::default());
+        (scope.from, scope.to, scope.room, scope.peers) =
+            (part.from, part.to, Some(room.bytes()), peers);
+        room.watch();
+        self.load_within(input, &scope)?.map_err(|refusal| room.refusal(Some(refusal.need)))
+    }
+
+    /// Loads the whole run if there is ample room. Otherwise it loads the time of a part, which then
+    /// becomes all of the run.
+    pub fn load_around(&self, input: &Path, part: &mut Part) -> Result<Run> {
+        if part.from.or(part.to).is_some() {
+            let (room, mut scope) =
+                (Room::at_hand(self.max_memory, &Peers::default()), Scope::default());
+            scope.room = Some(room.bytes() / 2);
+            room.watch();
+            if let Ok(whole) = self.load_within(input, &scope)? {
+                return Ok(whole);
+            }
+            laggard_model::give_back_memory();
+        }
+        let window = self.load_window(input, part, Peers::default());
+        (part.from, part.to) = (None, None);
+        window
+    }
+
+    fn load_within(&self, input: &Path, scope: &Scope) -> Result<Result<Run, NoRoom>> {
+        const REMEDY: &str =
+            "give the folder that `laggard run` or `record` wrote, or an OTF2 anchor file";
+        let (name, shows_bar) = (input.display(), scope.peers.is_first());
+        if !input.try_exists().with_context(|| format!("cannot read {name}"))? {
+            bail!("{name} does not exist; {REMEDY}");
+        }
+        let kinds = scope.peers.all_gather(input.is_dir());
+        if kinds.contains(&!kinds[0]) {
+            bail!("{name} is not the same on all hosts; put the input on a shared file system");
+        }
+        if input.is_dir() {
+            let mut options = RecordingOptions::default();
+            (options.job, options.debug_folders) = (self.job, self.debug_dir.clone());
+            let load =
+                |progress: &Progress| load_recording_within(input, &options, scope, progress);
+            match with_progress_if(shows_bar, "Reading", load) {
+                Err(RecordingError::NoRanks(_)) => {}
+                Err(RecordingError::NoRoom(refusal)) => return Ok(Err(refusal)),
+                result => return Ok(Ok(result?)),
+            }
+        }
+        let Some(anchor) = find_otf2_anchor(input)? else {
+            if input.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+                bail!(
+                    "{name} is not a recording: it is empty. If a job was to be recorded there, it never called MPI_Init from a shared MPI library; otherwise {REMEDY}"
+                );
+            }
+            bail!("{name} is not a recording or an OTF2 trace; {REMEDY}");
+        };
+        match with_progress_if(shows_bar, "Reading", |bar| load_otf2_within(&anchor, scope, bar)) {
+            Err(Otf2LoadError::NoRoom(refusal)) => Ok(Err(refusal)),
+            result => Ok(Ok(result?)),
+        }
     }
 }
 
-/// Runs `work` with a bar on standard error, if that is a terminal and the work takes a while.
-pub fn with_progress<T>(
+/// Is told the work that is done, and all of it.
+type Progress<'a> = dyn Fn(u64, u64) + Sync + 'a;
+
+/// As [`with_progress`], where only one of several processes may draw.
+pub fn with_progress_if<T>(
+    is_shown: bool,
     label: &'static str,
-    work: impl FnOnce(&(dyn Fn(u64, u64) + Sync)) -> T,
+    work: impl FnOnce(&Progress) -> T,
 ) -> T {
+    if is_shown { with_progress(label, work) } else { work(&|_, _| ()) }
+}
+
+/// Runs `work` with a bar on standard error, if that is a terminal and the work takes a while.
+pub fn with_progress<T>(label: &'static str, work: impl FnOnce(&Progress) -> T) -> T {
     let style =
         ProgressStyle::with_template("{msg} {wide_bar} {percent}%").expect("the template is valid");
     let bar = ProgressBar::no_length().with_style(style);
@@ -44,34 +120,4 @@ pub fn with_progress<T>(
     });
     bar.finish_and_clear();
     result
-}
-
-/// Loads a recording.
-pub fn load_recorded(folder: &Path, options: &RecordingOptions) -> Result<Run, RecordingError> {
-    with_progress("Reading", |progress| load_recording(folder, options, progress))
-}
-
-/// Loads whichever kind of input this is.
-pub fn load(input: &Path, options: &RecordingOptions) -> Result<Run> {
-    const REMEDY: &str =
-        "give the folder that `laggard run` or `record` wrote, or an OTF2 anchor file";
-    let name = input.display();
-    if !input.try_exists().with_context(|| format!("cannot read {name}"))? {
-        bail!("{name} does not exist; {REMEDY}");
-    }
-    if input.is_dir() {
-        match load_recorded(input, options) {
-            Err(RecordingError::NoRanks(_)) => {}
-            result => return Ok(result?),
-        }
-    }
-    match find_otf2_anchor(input)? {
-        Some(anchor) => Ok(with_progress("Reading", |progress| load_otf2(&anchor, progress))?),
-        None if input.read_dir().is_ok_and(|mut entries| entries.next().is_none()) => {
-            bail!(
-                "{name} is not a recording: it is empty. If a job was to be recorded there, it never called MPI_Init from a shared MPI library; otherwise {REMEDY}"
-            )
-        }
-        None => bail!("{name} is not a recording or an OTF2 trace; {REMEDY}"),
-    }
 }

@@ -3,7 +3,7 @@
 use laggard_model::{Nanos, Part};
 use laggard_units::{RankList, Refusal, parse_seconds};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "A part of the run")]
 pub struct PartOptions {
     /// From this time after the run's start, such as 1.5s or 300ms

@@ -5,19 +5,22 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use laggard_model::{Part, Run};
+use laggard_analysis::{analyse_share, explore_share};
+use laggard_model::{Part, Peers, Run};
 
-use super::input::{InputOptions, with_progress};
+use super::input::{InputOptions, with_progress, with_progress_if};
 use super::part::PartOptions;
 use crate::page_file::PageFile;
-use crate::say;
+use crate::{launched, say, team};
 
 /// Analyse a recording or an OTF2 trace
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  laggard report laggard-app\n  laggard report scorep-run/traces.otf2 --json\n  laggard report laggard-app --html step.html --from 2s --to 2.1s --ranks 0-63"
-)]
-#[command(mut_group("PartOptions", |part| part.requires("html")))]
+#[command(after_help = "Examples:
+  laggard report laggard-app
+  laggard report scorep-run/traces.otf2 --json
+  laggard report laggard-app --html step.html --from 2s --to 2.1s --ranks 0-63
+  mpirun -n 16 laggard report scorep-run/traces.otf2 --distributed")]
+#[command(mut_arg("ranks", |ranks| ranks.requires("html")))]
 pub struct Report {
     /// A recording's folder, an OTF2 anchor file, or the folder that holds one
     input: PathBuf,
@@ -35,29 +38,70 @@ pub struct Report {
     /// Print the MPI library's memory instead: how much, from where, and what gives it back
     #[arg(long, conflicts_with_all = ["json", "placement"])]
     memory: bool,
+    /// Share the ranks among the processes of a launcher, for a run that one machine cannot hold
+    #[arg(long)]
+    distributed: bool,
+    /// The MPI library to load [default: the launcher's own]
+    #[arg(long, value_name = "FILE", requires = "distributed")]
+    mpi_library: Option<PathBuf>,
     #[command(flatten)]
     part: PartOptions,
 }
 
 impl Report {
     pub fn execute(self) -> Result<ExitCode> {
-        let page = self.html.map(|name| PageFile::named(&name, &self.input)).transpose()?;
-        let run = self.reading.load(&self.input)?;
-        let form = match (self.json, self.placement) {
-            (true, _) => Form::Json,
-            (_, true) => Form::Placement,
-            _ if self.memory => Form::Memory,
-            _ => Form::Text,
-        };
+        let (mut part, input) = (Part::from(self.part.clone()), &self.input);
         let out = std::io::stdout().lock();
-        match page {
-            Some(page) => {
-                print_with_page(run, form, out, &page, &self.part.into())?;
-                say(format_args!("the page is {}", page.name.display()));
-            }
-            None => print(run, form, out)?,
+        if self.distributed {
+            self.distribute(part)?;
+        } else if let Some(page) = self.page()? {
+            let run = self.reading.load_around(input, &mut part)?;
+            print_with_page(run, self.form(), out, &page, &part)?;
+            say(format_args!("the page is {}", page.name.display()));
+        } else {
+            print(self.reading.load_window(input, &part, Peers::default())?, self.form(), out)?;
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn page(&self) -> Result<Option<PageFile>> {
+        self.html.as_ref().map(|name| PageFile::named(name, &self.input)).transpose()
+    }
+
+    fn form(&self) -> Form {
+        match (self.json, self.placement, self.memory) {
+            (true, ..) => Form::Json,
+            (_, true, _) => Form::Placement,
+            (.., true) => Form::Memory,
+            _ => Form::Text,
+        }
+    }
+
+    /// The first process writes the result, once all have left MPI and so freed their memory.
+    fn distribute(&self, mut part: Part) -> Result<()> {
+        let out = launched::take_stdout().context("cannot use standard output")?;
+        let found = team::together(self.mpi_library.clone(), |peers| {
+            let page = peers.is_first().then(|| self.page()).transpose()?.flatten();
+            // Freeing a large run piece by piece takes time.
+            let run =
+                Box::leak(self.reading.load_window(&self.input, &part, peers.clone())?.into());
+            (part.from, part.to) = (None, None);
+            with_progress_if(peers.is_first(), "Analysing", |progress| {
+                if self.html.is_none() {
+                    return Ok(analyse_share(run, &peers, progress).map(|report| (report, None)));
+                }
+                let Some(all) = explore_share(run, &peers, progress) else { return Ok(None) };
+                let detail = all.detail(&part)?;
+                Ok(Some((all.into_report(), page.zip(Some(detail)))))
+            })
+        })?;
+        let Some((report, page)) = found else { return Ok(()) };
+        write(&report, self.form(), out)?;
+        page.map_or(Ok(()), |(page, detail)| {
+            page.write(&report, &detail)?;
+            say(format_args!("the page is {}", page.name.display()));
+            Ok(())
+        })
     }
 }
 

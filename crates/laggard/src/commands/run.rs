@@ -1,13 +1,14 @@
 //! `laggard run`
 
 use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Result, bail};
 use laggard_format::folder::{REASON_FILE, plain_files, rank_files};
 use laggard_host::Launch;
-use laggard_model::{Part, RecordingOptions};
+use laggard_model::Part;
 
 use super::{input, report};
 use crate::job::escort::{Escorted, Finish};
@@ -46,6 +47,8 @@ impl Run {
         };
         // Whatever becomes of the report, the exit status is the job's.
         if prepared.is_ok() {
+            let code = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
+            crate::room::exit_with(code.max(was_stopped.into()));
             let report = std::panic::AssertUnwindSafe(|| self.conclude(&folder, status));
             if let Ok(Err(error)) = std::panic::catch_unwind(report) {
                 say(format_args!("{error:#}"));
@@ -121,7 +124,7 @@ impl Run {
 
     fn report(&self, folder: &Path) -> Result<()> {
         if !self.no_report {
-            let mut run = input::load_recorded(folder, &RecordingOptions::default())?;
+            let mut run = input::InputOptions::default().load(folder)?;
             // That has just been said.
             run.notices.retain(|notice| notice.code != "no_mpi");
             eprintln!();

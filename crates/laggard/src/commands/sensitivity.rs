@@ -5,9 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use laggard_analysis::{Assumptions, Observation, Options, Replay, regress};
-use laggard_model::RecordingOptions;
 
-use super::input::load;
+use super::input::InputOptions;
 use super::report::to_stdout;
 
 /// Tell how much network delay costs a job, from 0 to ping-pong's 100
@@ -61,7 +60,7 @@ impl Sensitivity {
 }
 
 fn replayed<T>(input: &Path, ask: impl FnOnce(&Replay) -> Result<T>) -> Result<T> {
-    let mut run = load(input, &RecordingOptions::default())?;
+    let mut run = InputOptions::default().load(input)?;
     let replay = Replay::new(&mut run, &Options::default(), &Assumptions::default());
     replay
         .map_err(Into::into)

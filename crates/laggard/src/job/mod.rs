@@ -56,7 +56,7 @@ enum Sampling {
     Off,
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
+pub fn size(text: &str) -> Result<u64, &'static str> {
     let has_unit = text.trim().ends_with(|last: char| last.is_ascii_alphabetic());
     let size = text.trim().parse::<ByteSize>().ok().filter(|_| has_unit);
     size.map(|size| size.as_u64()).ok_or("give a size with its unit, such as 200MB or 1.5GiB")

@@ -16,6 +16,7 @@ fn deadlock(job: Job) -> Value {
     let outcome = job.run();
     assert!(!outcome.status.success() && outcome.said()[0].contains("ending the job"));
     let report = outcome.report();
+    report.check_in_shares(&outcome.recording());
     assert_eq!(report.0["findings"][0]["kind"], "deadlock");
     report.finding("deadlock").clone()
 }

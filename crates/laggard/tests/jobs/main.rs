@@ -6,6 +6,7 @@ mod browser;
 mod causes;
 mod compare;
 mod counts;
+mod distributed;
 mod endings;
 mod export;
 mod governor;
@@ -24,4 +25,6 @@ mod report;
 mod resources;
 mod schema;
 mod testbed;
+#[path = "../../../../tests/support/threads.rs"]
+mod threads;
 mod waits;

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use laggard_model::{RecordingOptions, Scope, load_recording_within};
 use serde_json::Value;
 
 use crate::harness::LAGGARD;
@@ -28,6 +29,26 @@ fn passes_through(row: &Value, function: &str) -> bool {
     row["path"].as_array().unwrap().iter().any(|name| name == function)
 }
 
+/// Asserts that two documents are the same, but for the rounding of their numbers.
+#[track_caller]
+pub fn assert_alike(left: &Value, right: &Value) {
+    let mut pairs = vec![("", left, right)];
+    while let Some((name, left, right)) = pairs.pop() {
+        match (left, right) {
+            (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+                pairs.extend(a.iter().zip(b).map(|(a, b)| (name, a, b)));
+            }
+            (Value::Object(a), Value::Object(b)) if a.keys().eq(b.keys()) => {
+                pairs.extend(a.iter().zip(b.values()).map(|((name, a), b)| (&name[..], a, b)));
+            }
+            (Value::Number(_), Value::Number(_)) => {
+                assert!((number(left) - number(right)).abs() < 1e-7, "{name}: {left}, {right}");
+            }
+            _ => assert_eq!(left, right, "{name}"),
+        }
+    }
+}
+
 impl Report {
     /// The report of an input. Whatever that is, its costs must add up to its waiting.
     #[track_caller]
@@ -46,7 +67,24 @@ impl Report {
             (waiting - explained).abs() < 1e-5,
             "{waiting} s of waiting, {explained} s explained"
         );
+        if std::env::var_os("LAGGARD_TEST_SHARES").is_some() && options.is_empty() {
+            report.check_in_shares(input);
+        }
         report
+    }
+
+    /// Asserts that three processes make the same of a recording.
+    #[track_caller]
+    pub fn check_in_shares(&self, input: &Path) {
+        let together = crate::threads::among(3, |peers| {
+            let (mut scope, options) = (Scope::default(), RecordingOptions::default());
+            scope.peers = peers;
+            let mut share = load_recording_within(input, &options, &scope, &|_, _| ()).ok()?;
+            laggard_analysis::analyse_share(&mut share, &scope.peers, &|_, _| ())
+        });
+        if input.is_dir() && laggard_model::find_otf2_anchor(input).unwrap().is_none() {
+            assert_alike(&serde_json::to_value(together.unwrap()).unwrap(), &self.0);
+        }
     }
 
     pub fn rows(&self, table: &str) -> impl Iterator<Item = &Value> {

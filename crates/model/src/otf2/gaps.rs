@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::problems::Problem;
 use super::rank::LoadedRank;
-use crate::{CommId, Communicator, Envelope, Nanos, Rank};
+use crate::{CommId, Communicator, Nanos, Peers, Surplus};
 
 /// From when on a rank's operations of each kind may be incomplete.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,39 +35,31 @@ impl Gaps {
     }
 }
 
-pub(super) fn drop_doubtful_pairs(ranks: &mut [LoadedRank], communicators: &[Communicator]) {
-    if ranks.iter().any(|rank| rank.gaps.sends.min(rank.gaps.receives) < Nanos::MAX) {
-        drop_messages(ranks);
+pub(super) fn drop_doubtful_pairs(
+    ranks: &mut [LoadedRank],
+    communicators: &[Communicator],
+    peers: &Peers,
+) {
+    if peers.any(ranks.iter().any(|rank| rank.gaps.sends.min(rank.gaps.receives) < Nanos::MAX)) {
+        drop_messages(ranks, peers);
     }
-    if ranks.iter().any(|rank| rank.gaps.collectives < Nanos::MAX) {
-        drop_collectives(ranks, communicators);
+    if peers.any(ranks.iter().any(|rank| rank.gaps.collectives < Nanos::MAX)) {
+        drop_collectives(ranks, communicators, peers);
     }
 }
 
-fn drop_messages(ranks: &mut [LoadedRank]) {
-    let as_sent = |receiver, seen: Envelope| (seen.peer, Envelope { peer: receiver, ..seen });
-    // Sends less receives, for each sender and envelope.
-    let mut surplus: FxHashMap<(Rank, Envelope), i64> = FxHashMap::default();
-    for LoadedRank { process, .. } in ranks.iter() {
-        for thread in &process.threads {
-            for send in &thread.sends {
-                *surplus.entry((process.rank, send.envelope)).or_default() += 1;
-            }
-            for receive in &thread.receives {
-                *surplus.entry(as_sent(process.rank, receive.envelope)).or_default() -= 1;
-            }
-        }
-    }
+fn drop_messages(ranks: &mut [LoadedRank], peers: &Peers) {
+    let surplus = Surplus::of(ranks.iter().map(|rank| &rank.process), |_| true, peers);
     for LoadedRank { process, gaps, problems, .. } in ranks {
         let rank = process.rank;
         for thread in &mut process.threads {
             let (times, before) = (&thread.times, thread.sends.len() + thread.receives.len());
             thread.sends.retain(|send| {
-                times[send.start.index()] < gaps.sends || surplus[&(rank, send.envelope)] >= 0
+                times[send.start.index()] < gaps.sends || surplus.of_send(rank, send.envelope) >= 0
             });
             thread.receives.retain(|receive| {
                 times[receive.start.index()] < gaps.receives
-                    || surplus[&as_sent(rank, receive.envelope)] <= 0
+                    || surplus.of_receive(rank, receive.envelope) <= 0
             });
             let dropped = before - thread.sends.len() - thread.receives.len();
             if dropped > 0 {
@@ -78,18 +70,17 @@ fn drop_messages(ranks: &mut [LoadedRank]) {
     }
 }
 
-fn drop_collectives(ranks: &mut [LoadedRank], communicators: &[Communicator]) {
-    let count = |rank: &LoadedRank| {
-        let mut counts: FxHashMap<CommId, u64> = FxHashMap::default();
-        for collective in rank.process.threads.iter().flat_map(|thread| &thread.collectives) {
-            *counts.entry(collective.comm).or_default() += 1;
+fn drop_collectives(ranks: &mut [LoadedRank], communicators: &[Communicator], peers: &Peers) {
+    let count = |rank: &LoadedRank| rank.process.count_collectives();
+    let most_of = |counts: &mut dyn Iterator<Item = (CommId, u64)>| {
+        let mut most: FxHashMap<CommId, u64> = FxHashMap::default();
+        for (comm, count) in counts {
+            most.entry(comm).and_modify(|most| *most = count.max(*most)).or_insert(count);
         }
-        counts
+        most
     };
-    let mut most: FxHashMap<CommId, u64> = FxHashMap::default();
-    for (comm, count) in ranks.iter().flat_map(count) {
-        most.entry(comm).and_modify(|most| *most = count.max(*most)).or_insert(count);
-    }
+    let own = most_of(&mut ranks.iter().flat_map(count));
+    let most = most_of(&mut peers.all_gather(own).into_iter().flatten());
     for rank in ranks.iter_mut().filter(|rank| rank.gaps.collectives < Nanos::MAX) {
         let (counts, gap) = (count(rank), rank.gaps.collectives);
         for thread in &mut rank.process.threads {
@@ -97,7 +88,7 @@ fn drop_collectives(ranks: &mut [LoadedRank], communicators: &[Communicator]) {
             thread.collectives.retain(|collective| {
                 times[collective.start.index()] < gap
                     || communicators[collective.comm.index()].members.is_empty()
-                    || counts[&collective.comm] == most[&collective.comm]
+                    || counts.get(&collective.comm) == most.get(&collective.comm)
             });
             rank.problems.add(Problem::Doubtful, (before - thread.collectives.len()) as u64);
         }

@@ -25,7 +25,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use laggard_otf2::Archive;
 use rayon::prelude::*;
 
-use crate::{Ending, Rank, Run};
+use crate::scope::Budget;
+use crate::window::Window;
+use crate::{EmptyPart, Ending, NoRoom, Peers, Rank, Run, Scope};
 use paths::SharedTree;
 use problems::Problem;
 use rank::{LoadedRank, Scratch};
@@ -63,16 +65,30 @@ pub enum Otf2LoadError {
         /// The most that is accepted.
         limit: u64,
     },
+    /// It does not fit in the memory at hand.
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
+    /// The window that was asked for holds nothing.
+    #[error(transparent)]
+    Window(#[from] EmptyPart),
+    /// What another of the processes met.
+    #[error("{0}")]
+    Elsewhere(String),
 }
 
 /// The steps of progress in one event file.
 const STEPS_PER_FILE: u64 = 1000;
+/// The memory that a rank takes whatever it did, with its rows in the report.
+const BYTES_A_RANK: u64 = 2000;
+const MOST_BYTES_AN_EVENT: u64 = 100;
 
 /// What the workers share.
 struct Loader<'a> {
     archive: &'a Archive,
     tables: &'a Tables,
     tree: &'a SharedTree,
+    window: Option<&'a Window>,
+    budget: Budget,
     advance: &'a (dyn Fn(u64) + Sync),
 }
 
@@ -83,38 +99,80 @@ pub fn load_otf2(
     anchor: &Path,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<Run, Otf2LoadError> {
-    let archive = Archive::open(anchor)?;
+    load_otf2_within(anchor, &Scope::default(), progress)
+}
+
+/// As [`load_otf2`], for a window of time, a share of the ranks or a limit on memory.
+pub fn load_otf2_within(
+    anchor: &Path,
+    scope: &Scope,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<Run, Otf2LoadError> {
+    let (archive, peers) = (Archive::open(anchor)?, &scope.peers);
     let mut run = Run::default();
-    let tables = Tables::read(&archive, &mut run)?;
+    let tables = Tables::read(&archive, &mut run, peers)?;
     let tree = SharedTree::new(std::mem::take(&mut run.tree));
+    let window = Window::of(scope, || tables.start)?;
 
-    let files: usize = tables.ranks.iter().map(|rank| rank.locations.len()).sum();
-    let (done, total) = (AtomicU64::new(0), files as u64 * STEPS_PER_FILE);
+    let sizes: Vec<_> = tables.ranks.iter().map(|rank| rank.events.saturating_add(100)).collect();
+    let share = peers.shares(&sizes).swap_remove(peers.own());
+    let locations = || tables.ranks[share.clone()].par_iter().flat_map_iter(|rank| &rank.locations);
+    // Asking for the size of every file takes a while, and is spared where the room is ample.
+    let room = scope.room.filter(|&room| {
+        let events = tables.ranks[share.clone()].iter().map(|rank| rank.events);
+        events.clone().any(|events| events == 0)
+            || events.fold(0, u64::saturating_add) > room / MOST_BYTES_AN_EVENT
+    });
+    let size = room.map(|_| locations().map(|&own| archive.size_of_events(own)).sum());
+    let budget = Budget::new(room, share.len() as u64 * BYTES_A_RANK, size.unwrap_or(0));
+    let (done, total) = (AtomicU64::new(0), locations().count() as u64 * STEPS_PER_FILE);
     let advance = |steps| progress(done.fetch_add(steps, Ordering::Relaxed) + steps, total);
-    let loader = Loader { archive: &archive, tables: &tables, tree: &tree, advance: &advance };
-    let mut ranks: Vec<LoadedRank> = (0..run.world_size)
-        .into_par_iter()
-        .map_init(|| Scratch::new(&loader), |scratch, rank| loader.load_rank(Rank(rank), scratch))
-        .collect::<Result<_, _>>()?;
+    let loader = Loader {
+        archive: &archive,
+        tables: &tables,
+        tree: &tree,
+        window: window.as_ref(),
+        budget,
+        advance: &advance,
+    };
+    let mut ranks: Vec<_> = share.map(|rank| LoadedRank::new(Rank(rank as u32))).collect();
+    (ranks.par_iter_mut())
+        .try_for_each_init(|| Scratch::new(&loader), |own, rank| loader.load_rank(rank, own))?;
 
-    rank::distrust_without_local_definitions(&mut ranks, archive.anchor());
-    if ranks.iter().all(|rank| rank.process.threads.is_empty()) {
-        let cause = ranks.iter_mut().find_map(|rank| rank.fault.take());
-        return Err(cause.map_or(Otf2LoadError::Unusable("it holds no events"), |e| (*e).into()));
-    }
-    rank::identify_clocks(&mut ranks, &tables);
-    gaps::drop_doubtful_pairs(&mut ranks, &run.communicators);
+    rank::distrust_without_local_definitions(&mut ranks, archive.anchor(), peers);
+    require_events(&mut ranks, peers)?;
+    rank::identify_clocks(&mut ranks, &tables, peers);
+    gaps::drop_doubtful_pairs(&mut ranks, &run.communicators, peers);
 
-    run.tree = tree.finish(&mut run.notices);
-    run.notices.extend(problems::notices(&ranks, &run.tree));
-    run.complete = tables.is_whole
-        && ranks.iter().all(|rank| {
-            rank.process.ending == Ending::Finished && !rank.problems.any(Problem::LOSE_EVENTS)
-        });
-    let program = ranks.iter().find_map(|rank| rank.program);
-    run.program = program.map(|path| run.tree.name(path).to_owned());
+    run.tree = tree.finish(&mut run.notices, peers);
+    run.notices.extend(problems::notices(&ranks, &run.tree, peers));
+    let is_partial = |rank: &LoadedRank| {
+        rank.process.ending != Ending::Finished || rank.problems.any(Problem::LOSE_EVENTS)
+    };
+    run.complete = !peers.any(!tables.is_whole || ranks.iter().any(is_partial));
+    let program = ranks.iter().find_map(|rank| Some(run.tree.name(rank.program?).to_owned()));
+    run.program = peers.all_gather(program).into_iter().flatten().next();
     let processes = ranks.into_iter().map(|rank| rank.process);
     run.processes = processes.filter(|process| !process.threads.is_empty()).collect();
     run.processes.shrink_to_fit();
+    if let Some(renaming) = run.tree.unite(peers) {
+        run.processes.par_iter_mut().for_each(|process| process.rename_paths(&renaming));
+    }
+    window.map(|window| window.finish(&mut run, scope)).transpose()?;
     Ok(run)
+}
+
+/// Fails with the first fault if no rank has any events.
+fn require_events(ranks: &mut [LoadedRank], peers: &Peers) -> Result<(), Otf2LoadError> {
+    if peers.any(ranks.iter().any(|rank| !rank.process.threads.is_empty())) {
+        return Ok(());
+    }
+    let own = ranks.iter_mut().find_map(|rank| rank.fault.take());
+    let first =
+        peers.all_gather(own.as_ref().map(ToString::to_string)).into_iter().flatten().next();
+    Err(match (own, first) {
+        (Some(own), _) => (*own).into(),
+        (None, Some(first)) => Otf2LoadError::Elsewhere(first),
+        (None, None) => Otf2LoadError::Unusable("it holds no events"),
+    })
 }

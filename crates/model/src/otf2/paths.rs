@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Otf2LoadError;
 use super::regions::{Region, Role, shorten};
 use super::tables::Tables;
-use crate::{CallTree, Frame, Notice, PathId, RegionKind};
+use crate::{CallTree, Frame, Notice, PathId, Peers, RegionKind};
 
 /// A function that is entered deeper than this counts as its caller.
 const DEEPEST: usize = 1000;
@@ -49,8 +49,8 @@ impl SharedTree {
         tree.names(path).into_iter().map(frame).collect()
     }
 
-    pub(super) fn finish(self, notices: &mut Vec<Notice>) -> CallTree {
-        if self.too_deep.into_inner() {
+    pub(super) fn finish(self, notices: &mut Vec<Notice>, peers: &Peers) -> CallTree {
+        if peers.any(self.too_deep.into_inner()) {
             let message = format!(
                 "Calls nest more than {DEEPEST} deep. Time in deeper functions counts for their \
                  caller at that depth."

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::rank::LoadedRank;
-use crate::{CallTree, Notice, describe_ranks};
+use crate::{CallTree, Notice, Peers, RegionId, describe_ranks};
 
 macro_rules! problems {
     ($($name:ident $code:literal $message:literal)*) => {
@@ -90,36 +90,42 @@ impl Problems {
     }
 }
 
-pub(super) fn notices(ranks: &[LoadedRank], tree: &CallTree) -> Vec<Notice> {
+pub(super) fn notices(ranks: &[LoadedRank], tree: &CallTree, peers: &Peers) -> Vec<Notice> {
     let notice = |&(problem, code, message): &(Problem, &'static str, &str)| {
         let affected = ranks.iter().filter(|rank| rank.problems.any(&[problem]));
         let numbers: Vec<u32> = affected.clone().map(|rank| rank.process.rank.0).collect();
         let amounts = affected.clone().flat_map(|rank| &rank.problems.0);
         let count = amounts.filter(|a| a.0 == problem).fold(0, |sum, a| a.1.saturating_add(sum));
-        let fault = affected.clone().find_map(|rank| rank.fault.as_ref());
+        let fault = affected.clone().find_map(|rank| Some(format!(" {}.", rank.fault.as_ref()?)));
+        let (counts, faults): (Vec<u64>, Vec<_>) =
+            peers.all_gather((count, fault)).into_iter().unzip();
+        let count = Some(counts.into_iter().fold(0, u64::saturating_add)).filter(|&n| n > 0)?;
         let message = message
-            .replace("{ranks}", &describe_ranks(&numbers))
+            .replace("{ranks}", &describe_ranks(&peers.gather(numbers)))
             .replace("{count}", &count.to_string())
             .replace("{seconds}", &format!("{:.6}", count as f64 * 1e-9))
-            .replace(" {fault}", &fault.map(|fault| format!(" {fault}.")).unwrap_or_default());
-        (count > 0).then(|| Notice::new(code, message))
+            .replace(" {fault}", &faults.into_iter().flatten().next().unwrap_or_default());
+        Some(Notice::new(code, message))
     };
-    WORDS.iter().filter_map(notice).chain(calls_without_records(ranks, tree)).collect()
+    let mut notices: Vec<_> = WORDS.iter().filter_map(notice).collect();
+    notices.extend(calls_without_records(ranks, tree, peers));
+    notices
 }
 
 /// A single call may have no record for a good reason, such as a peer of `MPI_PROC_NULL`. A
 /// function that has none anywhere is one that the tracer does not follow.
-fn calls_without_records(ranks: &[LoadedRank], tree: &CallTree) -> Option<Notice> {
-    let bare: BTreeSet<_> = ranks.iter().flat_map(|rank| &rank.without_records).collect();
-    let mut never = bare.clone();
-    for rank in ranks.iter().filter(|_| !bare.is_empty()) {
-        for call in &rank.process.calls {
-            if !rank.without_records.contains(&call.function) {
-                never.remove(&call.function);
-            }
-        }
+fn calls_without_records(ranks: &[LoadedRank], tree: &CallTree, peers: &Peers) -> Option<Notice> {
+    // The regions of MPI's functions have the same ids in every process.
+    let of_all = |own: BTreeSet<RegionId>| peers.all_gather(own).into_iter().flatten();
+    let bare = ranks.iter().flat_map(|rank| &rank.without_records).copied().collect();
+    let mut never: BTreeSet<_> = of_all(bare).collect();
+    let mut followed = BTreeSet::new();
+    for rank in ranks.iter().filter(|_| !never.is_empty()) {
+        let functions = rank.process.calls.iter().map(|call| call.function);
+        followed.extend(functions.filter(|function| !rank.without_records.contains(function)));
     }
-    let names: BTreeSet<_> = never.into_iter().map(|&region| tree.region_name(region)).collect();
+    of_all(followed).for_each(|function| _ = never.remove(&function));
+    let names: BTreeSet<_> = never.into_iter().map(|region| tree.region_name(region)).collect();
     let message = format!(
         "The trace does not say with whom these calls communicate: {}. Their time is counted, but \
          waiting in them or for them is not found. `laggard run` records them.",

@@ -8,7 +8,8 @@ use super::problems::{Problem, Problems};
 use super::replay::{CallTotals, Forks, LooseEnds, Replay};
 use super::tables::Tables;
 use super::{Loader, Otf2LoadError, STEPS_PER_FILE};
-use crate::{Clock, PathId, Process, Rank, RegionId};
+use crate::scope::{Booked, Contents};
+use crate::{Clock, PathId, Peers, Process, Rank, RegionId};
 
 /// Segments are numbered in 32 bits.
 const MOST_SEGMENTS: u64 = 4_000_000_000;
@@ -47,7 +48,7 @@ pub(super) struct LoadedRank {
 }
 
 impl LoadedRank {
-    fn new(rank: Rank) -> Self {
+    pub(super) fn new(rank: Rank) -> Self {
         LoadedRank {
             process: Process { rank, ..Process::default() },
             problems: Problems::default(),
@@ -72,15 +73,16 @@ pub(super) struct RankState {
 impl<'a> Loader<'a> {
     pub(super) fn load_rank(
         &self,
-        rank: Rank,
+        place: &mut LoadedRank,
         scratch: &mut Scratch<'a>,
-    ) -> Result<LoadedRank, Otf2LoadError> {
-        let loaded = LoadedRank::new(rank);
+    ) -> Result<(), Otf2LoadError> {
+        let rank = place.process.rank;
+        let (loaded, mut booked, mut size) = (LoadedRank::new(rank), Booked::default(), 0);
         let mut state = RankState { loaded, forks: <_>::default(), loose_ends: <_>::default() };
         let locations = &self.tables.ranks[rank.index()].locations;
         state.loaded.process.threads.reserve_exact(locations.len());
         for (index, &location) in locations.iter().enumerate() {
-            self.load_thread(location, &mut state, scratch)?;
+            size += self.load_thread(location, &mut state, scratch, (&mut booked, size))?;
             if state.loaded.process.threads.is_empty() {
                 (self.advance)((locations.len() - index - 1) as u64 * STEPS_PER_FILE);
                 break;
@@ -90,26 +92,32 @@ impl<'a> Loader<'a> {
         forks.add_serial_ends(&mut loaded.process.threads);
         loose_ends.tie(&mut loaded);
         (loaded.process.calls, loaded.without_records) = scratch.totals.take();
-        Ok(loaded)
+        self.window.inspect(|window| window.keep(&mut loaded.process));
+        *place = loaded;
+        Ok(self.budget.book(&mut booked, size, place.process.weight())?)
     }
 
+    /// `earlier` is the size of the rank's files before this one. Gives this one's.
     fn load_thread(
         &self,
         location: u64,
         state: &mut RankState,
         Scratch { buffer, paths, totals }: &mut Scratch<'a>,
-    ) -> Result<(), Otf2LoadError> {
-        let before = state.loaded.process.threads.len();
+        (booked, earlier): (&mut Booked, u64),
+    ) -> Result<u64, Otf2LoadError> {
+        let (before, held) = (state.loaded.process.threads.len(), booked.weight());
         let (local, local_fault) = match self.archive.local_definitions(location, buffer) {
             Ok(local) => (local, None),
             Err(fault) => (<_>::default(), Some(fault)),
         };
-        let mut steps = 0;
+        let (mut steps, mut size) = (0, 0);
         let mut replay = Replay::new(self.tables, paths, totals, state);
         let fault = match self.archive.events(location, &local, buffer) {
             Err(fault) => Some(fault),
             Ok(mut events) => loop {
                 let more = replay.read_chunk(&mut events);
+                let (read, length) = events.progress();
+                size = length;
                 self.tree.check_size()?;
                 self.tables.communicators.check_size()?;
                 if replay.segments() as u64 > MOST_SEGMENTS {
@@ -119,9 +127,20 @@ impl<'a> Loader<'a> {
                 if !matches!(more, Ok(true)) || replay.is_lost() {
                     break more.err();
                 }
-                let (read, length) = events.progress();
-                if read == self.archive.anchor().event_chunk_size {
-                    replay.reserve((length / read) as usize);
+                match self.window {
+                    Some(window) if replay.now() < window.times.start => replay.forget(),
+                    Some(window) if replay.now() > window.times.end => {
+                        replay.stop_early();
+                        break None;
+                    }
+                    Some(_) => {}
+                    None => {
+                        let weight = held + Contents::of(replay.timeline()).weight();
+                        self.budget.book(booked, earlier + read, weight)?;
+                        if read == self.archive.anchor().event_chunk_size {
+                            replay.reserve((length / read) as usize);
+                        }
+                    }
                 }
                 let reached = (read as f64 / length as f64 * STEPS_PER_FILE as f64) as u64;
                 (self.advance)(reached - std::mem::replace(&mut steps, reached));
@@ -146,19 +165,24 @@ impl<'a> Loader<'a> {
         } else if is_cut && !self.tables.silent.contains(&location) {
             loaded.problems.add(Problem::MissingThread, 1);
         } else {
-            return Ok(());
+            return Ok(size);
         }
         loaded.fault = loaded.fault.take().or(fault.map(Box::new));
-        Ok(())
+        Ok(size)
     }
 }
 
 /// Local definitions are optional, so only the other ranks show whether they should be there. A rank
 /// that lacks mapping tables which the others need would call the wrong functions, and is dropped.
-pub(super) fn distrust_without_local_definitions(ranks: &mut [LoadedRank], anchor: &Anchor) {
-    let need_mappings = ranks.iter().any(|rank| rank.has_mappings && rank.local_fault.is_none());
+pub(super) fn distrust_without_local_definitions(
+    ranks: &mut [LoadedRank],
+    anchor: &Anchor,
+    peers: &Peers,
+) {
+    let any = |holds: fn(&LoadedRank) -> bool| peers.any(ranks.iter().any(holds));
+    let need_mappings = any(|rank| rank.has_mappings && rank.local_fault.is_none());
     let expected = anchor.creator.starts_with("Score-P")
-        || ranks.iter().any(|rank| rank.has_mappings || rank.clock_offsets > 0);
+        || any(|rank| rank.has_mappings || rank.clock_offsets > 0);
     for rank in ranks {
         let Some(fault) = rank.local_fault.take() else { continue };
         if need_mappings {
@@ -173,11 +197,11 @@ pub(super) fn distrust_without_local_definitions(ranks: &mut [LoadedRank], ancho
 
 /// With offsets, each rank has a clock of its own that was measured. Without, the ranks of a node
 /// share one, except that EZTrace counts from a different moment in every process.
-pub(super) fn identify_clocks(ranks: &mut [LoadedRank], tables: &Tables) {
-    let measured = ranks.iter().any(|rank| rank.clock_offsets > 0);
+pub(super) fn identify_clocks(ranks: &mut [LoadedRank], tables: &Tables, peers: &Peers) {
+    let measured = peers.any(ranks.iter().any(|rank| rank.clock_offsets > 0));
     let several_nodes = tables.ranks.iter().any(|rank| rank.node != tables.ranks[0].node);
-    for (rank, place) in ranks.iter_mut().zip(&tables.ranks) {
-        let own = rank.process.rank.0;
+    for rank in ranks {
+        let (own, place) = (rank.process.rank.0, &tables.ranks[rank.process.rank.index()]);
         rank.process.host = place.node;
         rank.process.clock = if measured {
             let lost = rank.problems.any(&[Problem::NoLocalDefinitions]);

@@ -10,13 +10,15 @@ use super::definitions::{Context, Definitions};
 use super::id_map::IdMap;
 use super::regions::Regions;
 use super::timebase::Timebase;
-use crate::{Notice, Run};
+use crate::{Nanos, Notice, Peers, Run};
 
 /// Where a rank's events are.
 pub(super) struct RankLocations {
     /// Its threads, the main thread first.
     pub(super) locations: Vec<u64>,
     pub(super) node: u32,
+    /// How many events the definitions announce for them.
+    pub(super) events: u64,
 }
 
 pub(super) struct Tables {
@@ -25,6 +27,8 @@ pub(super) struct Tables {
     /// Whether Laggard wrote the archive, so that its parameters are [marks](super::marks).
     pub(super) has_marks: bool,
     pub(super) timebase: Timebase,
+    /// About when the first event is.
+    pub(super) start: Nanos,
     pub(super) strings: IdMap<String>,
     pub(super) ranks: Vec<RankLocations>,
     /// The locations whose definitions announce no events, and that therefore need no file.
@@ -36,7 +40,11 @@ pub(super) struct Tables {
 
 impl Tables {
     /// Also gives `run` its size, its regions, its communicators and the first notices.
-    pub(super) fn read(archive: &Archive, run: &mut Run) -> Result<Self, Otf2LoadError> {
+    pub(super) fn read(
+        archive: &Archive,
+        run: &mut Run,
+        peers: &Peers,
+    ) -> Result<Self, Otf2LoadError> {
         let (mut all, fault) = Definitions::read(archive);
         all.locations.sort_by_key(|location| location.id);
         all.locations.dedup_by_key(|location| location.id);
@@ -60,11 +68,13 @@ impl Tables {
         run.world_size = ranks.len() as u32;
         run.counts_bytes_by_member = archive.anchor().creator.starts_with("Score-P");
         let silent = all.locations.iter().filter(|location| location.events == 0);
+        let (timebase, start) = timebase(archive, &all, &ranks, peers)
+            .ok_or(Otf2LoadError::Unusable("its clock has no ticks"))?;
         Ok(Tables {
             is_whole,
             has_marks: archive.anchor().creator == super::marks::CREATOR,
-            timebase: timebase(archive, &all, &ranks)
-                .ok_or(Otf2LoadError::Unusable("its clock has no ticks"))?,
+            timebase,
+            start,
             silent: silent.map(|location| location.id).collect(),
             regions: Regions::new(&all, &mut run.tree),
             communicators: Communicators::new(&all, run.world_size, &mut run.communicators)?,
@@ -104,13 +114,17 @@ fn find_ranks(
             rank_of_process.entry(process).or_insert(rank);
         }
         let node = process.and_then(|process| all.nodes.get(process)).copied().unwrap_or(0);
-        ranks.push(RankLocations { locations: vec![main], node });
+        let events = defined.map_or(0, |index| all.locations[index].events);
+        ranks.push(RankLocations { locations: vec![main], node, events });
     }
     let streams = all.locations.iter().filter(|l| l.kind == location::ACCELERATOR_STREAM);
     let mut left_out = streams.filter(|stream| !is_main.contains(&stream.id)).count();
     for thread in threads.filter(|thread| !is_main.contains(&thread.id)) {
         match rank_of_process.get(&thread.group) {
-            Some(&rank) => ranks[rank].locations.push(thread.id),
+            Some(&rank) => {
+                ranks[rank].locations.push(thread.id);
+                ranks[rank].events = ranks[rank].events.saturating_add(thread.events);
+            }
             None => left_out += 1,
         }
     }
@@ -125,8 +139,13 @@ fn find_ranks(
 }
 
 /// Time counts from the trace's stated beginning. Some writers state 0 and then count from 1970,
-/// and in that case it counts from an early event.
-fn timebase(archive: &Archive, all: &Definitions, ranks: &[RankLocations]) -> Option<Timebase> {
+/// and in that case it counts from an early event. Also gives the time at which the run starts.
+fn timebase(
+    archive: &Archive,
+    all: &Definitions,
+    ranks: &[RankLocations],
+    peers: &Peers,
+) -> Option<(Timebase, Nanos)> {
     const DAY: u64 = 86_400;
     let (ticks_per_second, stated) = all.clock?;
     let first_tick = |rank: &RankLocations| {
@@ -137,7 +156,9 @@ fn timebase(archive: &Archive, all: &Definitions, ranks: &[RankLocations]) -> Op
         let _ = events.read_chunk(|record| first = first.or(Some(record.time)));
         first
     };
-    let first = (stated == 0).then(|| ranks.iter().find_map(first_tick)).flatten();
+    let looks = stated == 0 && peers.is_first();
+    let first = peers.broadcast(looks.then(|| ranks.iter().find_map(first_tick)).flatten());
     let origin = first.filter(|first| first / DAY > ticks_per_second).unwrap_or(stated);
-    Timebase::new(ticks_per_second, origin)
+    let timebase = Timebase::new(ticks_per_second, origin)?;
+    Some((timebase, first.and_then(|first| timebase.nanos(first)).unwrap_or(0)))
 }

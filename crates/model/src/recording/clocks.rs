@@ -5,18 +5,20 @@
 //! the analysis to fit from messages: the probe never communicates, so it cannot hang a job.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use laggard_format::meta::Anchor;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::replay::Replayed;
-use crate::{Clock, Ending, Nanos};
+use crate::{Clock, Ending, Nanos, Peers};
 
 /// Times and durations are held below this, about two years, so that their sums cannot overflow.
 pub(super) const LONGEST: i64 = 1 << 56;
 
 /// A rank's clock, by its first and last anchors. In a replay, times are ticks since the first.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Scale {
     first: Anchor,
     span: u64,
@@ -44,26 +46,47 @@ impl Scale {
         ((nanos as f64 / self.nanos_per_tick) as i64).min(LONGEST)
     }
 
+    /// The ticks in a stretch of nanoseconds since `origin`, which is by the wall clock. They reach a
+    /// little further, since ranks that share a counter do not quite agree on the wall clock.
+    pub fn around(&self, times: &Range<Nanos>, origin: i64) -> Range<i64> {
+        const MARGIN: Nanos = 1_000_000;
+        let lead = self.first.wall.saturating_sub(origin);
+        let ticks = |time: Nanos| self.ticks(time.saturating_sub(lead).max(0) as u64);
+        ticks(times.start - MARGIN)..ticks(times.end.saturating_add(MARGIN))
+    }
+
     pub fn nanos(&self, ticks: i64) -> Nanos {
         ((ticks as f64 * self.nanos_per_tick) as i64).clamp(-LONGEST, LONGEST)
     }
 }
 
-pub(super) fn unify(ranks: &mut [Replayed]) {
-    let mut clocks = BTreeMap::<String, (u32, Scale)>::new();
-    for rank in &*ranks {
-        let id = clocks.len() as u32;
-        let (_, best) = clocks.entry(rank.clock.clone()).or_insert((id, rank.scale));
-        if rank.scale.span > best.span {
-            *best = rank.scale;
+/// Numbers names in the order of their first use on any process, each with the longest scale that
+/// came with it.
+fn number<'a>(
+    uses: impl Iterator<Item = (&'a str, Scale)>,
+    peers: &Peers,
+) -> BTreeMap<String, (u32, Scale)> {
+    fn add(known: &mut BTreeMap<String, (u32, Scale)>, name: &str, scale: Scale) {
+        match known.get_mut(name) {
+            Some((_, best)) if scale.span > best.span => *best = scale,
+            Some(_) => {}
+            None => _ = known.insert(name.to_owned(), (known.len() as u32, scale)),
         }
     }
-    let mut hosts = BTreeMap::new();
-    for rank in &mut *ranks {
-        let id = hosts.len() as u32;
-        rank.process.host = *hosts.entry(&rank.resources.host).or_insert(id);
+    let (mut own, mut all) = (BTreeMap::new(), BTreeMap::new());
+    uses.for_each(|(name, scale)| add(&mut own, name, scale));
+    let mut own = Vec::from_iter(own);
+    own.sort_by_key(|(_, (number, _))| *number);
+    for (name, (_, scale)) in peers.all_gather(own).into_iter().flatten() {
+        add(&mut all, &name, scale);
     }
-    let origin = ranks.iter().map(|rank| rank.scale.first.wall).min().unwrap_or(0);
+    all
+}
+
+/// Times then count from `origin`, which is by the wall clock.
+pub(super) fn unify(ranks: &mut [Replayed], origin: i64, peers: &Peers) {
+    let clocks = number(ranks.iter().map(|rank| (&*rank.clock, rank.scale)), peers);
+    let hosts = number(ranks.iter().map(|rank| (&*rank.resources.host, rank.scale)), peers);
     ranks.par_iter_mut().for_each(|rank| {
         let (id, scale) = clocks[&rank.clock];
         let lead = (rank.scale.first.ticks.wrapping_sub(scale.first.ticks) as i64)
@@ -74,6 +97,7 @@ pub(super) fn unify(ranks: &mut [Replayed]) {
         let first = process.threads.iter().filter_map(|thread| thread.times.first()).min();
         let first = rank.scale.nanos(first.copied().unwrap_or(0));
         rank.resources.set_first_event(rank.scale.first.wall.saturating_add(first));
+        process.host = hosts[&rank.resources.host].0;
         process.clock = Clock { id, unaligned: clocks.len() > 1 };
         process.threads.iter_mut().flat_map(|thread| &mut thread.times).for_each(convert);
         process.calls.iter_mut().for_each(|total| total.time = scale.nanos(total.time));

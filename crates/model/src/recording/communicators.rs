@@ -8,16 +8,18 @@ use std::sync::Arc;
 use laggard_format::Handle;
 use laggard_format::event::{RankRun, THIS_RANK};
 use laggard_format::meta::Process;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{Tables, locked};
-use crate::{CommId, Communicator, Rank};
+use crate::{CommId, Communicator, Peers, Rank};
 
 /// The most members of all communicators together. Later ones are left unmatched.
 const MOST_MEMBERS: usize = 1 << 28;
 
 /// How a communicator was made.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Making {
     parent: Option<CommId>,
     tag: i32,
@@ -25,10 +27,16 @@ struct Making {
     groups: Option<[Vec<RankRun>; 2]>,
 }
 
-/// The communicators of all ranks. The world is first, and then `MPI_COMM_SELF`.
+/// A making, and which of those like it.
+type Identity = (Making, u32);
+
+/// The world is first, and then `MPI_COMM_SELF`.
+const PREDEFINED: usize = 2;
+
+/// The communicators of all ranks.
 pub(super) struct CommunicatorTable {
     all: Vec<Arc<Communicator>>,
-    ids: FxHashMap<(Making, u32), CommId>,
+    ids: FxHashMap<Identity, CommId>,
     members: usize,
 }
 
@@ -43,8 +51,37 @@ impl CommunicatorTable {
         }
     }
 
-    pub fn finish(self) -> Vec<Communicator> {
+    /// The communicators of all processes.
+    pub fn finish(mut self, processes: &mut [crate::Process], peers: &Peers) -> Vec<Communicator> {
+        if peers.count() > 1 {
+            let own = self.take_made();
+            peers.gather_each([own.clone()], |made| drop(self.absorb(made)));
+            let all = peers.broadcast(self.take_made());
+            self.absorb(all);
+            let ids = self.absorb(own);
+            processes.par_iter_mut().for_each(|process| process.rename_communicators(&ids));
+        }
         self.all.into_iter().map(Arc::unwrap_or_clone).collect()
+    }
+
+    /// Removes all that the ranks made, in the order of their ids.
+    fn take_made(&mut self) -> Vec<(Identity, Arc<Communicator>)> {
+        let mut made = Vec::from_iter(self.ids.drain());
+        made.sort_unstable_by_key(|made| made.1);
+        made.into_iter().map(|made| made.0).zip(self.all.drain(PREDEFINED..)).collect()
+    }
+
+    /// Adds what another table had made, and gives for each of its ids the one here.
+    fn absorb(&mut self, made: Vec<(Identity, Arc<Communicator>)>) -> Vec<CommId> {
+        let mut ids: Vec<_> = (0..PREDEFINED as u32).map(CommId).collect();
+        for (mut identity, communicator) in made {
+            identity.0.parent = identity.0.parent.map(|parent| ids[parent.index()]);
+            ids.push(*self.ids.entry(identity).or_insert_with(|| {
+                self.all.push(communicator);
+                CommId(self.all.len() as u32 - 1)
+            }));
+        }
+        ids
     }
 }
 

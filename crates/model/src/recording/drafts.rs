@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Message, Probe, Segment, Timeline};
+use crate::window::Forgotten;
+use crate::{Envelope, Message, Probe, Segment, Skipped, Timeline};
 
 /// A place on one of the rank's threads.
 pub(super) type Spot = (u32, Segment);
@@ -18,8 +19,43 @@ pub(super) struct Draft {
     pub probe: Option<Spot>,
 }
 
+/// A rank's sends, or its receives.
+#[derive(Default)]
+pub(super) struct Drafts {
+    pub all: Vec<Draft>,
+    /// The places of those that were over before the window. Until it opens, order does not matter.
+    vacant: Vec<u32>,
+}
+
+impl Drafts {
+    /// Gives the draft's place.
+    #[inline]
+    pub fn add(&mut self, draft: Draft, is_early: bool) -> u32 {
+        if let Some(place) = self.vacant.pop_if(|_| is_early) {
+            self.all[place as usize] = draft;
+            return place;
+        }
+        self.all.push(draft);
+        self.all.len() as u32 - 1
+    }
+
+    /// Counts a message of this `sort`, and frees its place.
+    pub fn forget(&mut self, place: u32, sort: fn(Envelope, u64) -> Skipped, into: &mut Forgotten) {
+        let draft = &mut self.all[place as usize];
+        if std::mem::take(&mut draft.is_real) {
+            into.add(sort(draft.message.envelope, 0));
+        }
+        self.vacant.push(place);
+    }
+}
+
 /// Hands the messages to the finished timelines.
-pub(super) fn deliver(sends: Vec<Draft>, mut receives: Vec<Draft>, timelines: &mut [Timeline]) {
+pub(super) fn deliver(mut sends: Vec<Draft>, mut receives: Vec<Draft>, timelines: &mut [Timeline]) {
+    if let [only] = timelines {
+        // With one thread, the drafts' memory serves for the messages.
+        only.sends = sends.into_iter().filter(|d| d.is_real).map(|draft| draft.message).collect();
+        sends = Vec::new();
+    }
     for draft in sends.into_iter().filter(|draft| draft.is_real) {
         timelines[draft.thread as usize].sends.push(draft.message);
     }

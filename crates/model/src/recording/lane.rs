@@ -124,7 +124,7 @@ impl Lane {
 
     /// Writes what lies between the last call and `until`, where a call at `next` begins.
     #[inline]
-    fn close_gap(&mut self, until: i64, next: SiteId) {
+    pub fn close_gap(&mut self, until: i64, next: SiteId) {
         if let Some(spin) = self.spin.take() {
             self.timeline.begin(spin.start, spin.path);
             self.last = Some((self.left(), spin.site));
@@ -163,6 +163,15 @@ impl Lane {
     fn close_gap_in_place(&mut self, until: i64) {
         if let Some((_, site)) = self.last {
             self.close_gap(until, site);
+        }
+    }
+
+    /// Keeps only the first segment, which then stands for all that went before, and the last.
+    pub fn forget(&mut self) {
+        let Timeline { times, activities, .. } = &mut self.timeline;
+        if let Some(last) = activities.len().checked_sub(1).filter(|&last| last > 1) {
+            times.drain(1..last);
+            activities.drain(1..last);
         }
     }
 

@@ -29,8 +29,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use laggard_format::chunk::ReadError;
 use rayon::prelude::*;
 
+use crate::scope::Budget;
 use crate::symbols::Symbols;
-use crate::{Ending, Run};
+use crate::window::Window;
+use crate::{EmptyPart, Ending, NoRoom, Run, Scope};
 use communicators::CommunicatorTable;
 use file::RankFile;
 pub use live::{Live, LiveRank};
@@ -38,6 +40,8 @@ use stacks::SharedTree;
 
 /// The largest `MPI_COMM_WORLD` that is loaded.
 const MOST_RANKS: u32 = 1 << 24;
+/// The memory that a rank takes whatever it did, with its resources and its rows in the report.
+const BYTES_A_RANK: u64 = 8_000;
 
 /// Choices in loading a recording.
 #[derive(Clone, Debug, Default)]
@@ -72,6 +76,12 @@ pub enum RecordingError {
     /// The job that was asked for is not there.
     #[error("there is no job {0}: the recording holds {1}, counted from 1")]
     NoSuchJob(usize, usize),
+    /// It does not fit in the memory at hand.
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
+    /// The window that was asked for holds nothing.
+    #[error(transparent)]
+    Window(#[from] EmptyPart),
 }
 
 /// What the ranks share while they are loaded.
@@ -79,6 +89,10 @@ struct Tables {
     tree: Mutex<SharedTree>,
     symbols: Mutex<Symbols>,
     communicators: Mutex<CommunicatorTable>,
+    /// In nanoseconds since the first rank began, which was at `origin` by the wall clock.
+    window: Option<Window>,
+    origin: i64,
+    budget: Budget,
 }
 
 /// A panic ends the whole load, so a poisoned lock is never relied on.
@@ -93,49 +107,74 @@ pub fn load_recording(
     options: &RecordingOptions,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<Run, RecordingError> {
-    if let Some(run) = plain::load(folder) {
-        return Ok(run);
-    }
-    let (job, mut notices) = jobs::choose(folder, options.job)?;
-    let first = &job.files[0].process;
+    load_recording_within(folder, options, &Scope::default(), progress)
+}
+
+/// As [`load_recording`], for a window of time, a share of the ranks or a limit on memory. Of a
+/// program without MPI, every process gets all.
+pub fn load_recording_within(
+    folder: &Path,
+    options: &RecordingOptions,
+    scope: &Scope,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<Run, RecordingError> {
+    let peers = &scope.peers;
+    let Some((job, mut notices)) = jobs::choose(folder, options.job, peers)? else {
+        return plain::load(folder).ok_or_else(|| jobs::why_none(folder));
+    };
+    let (first, size) = (&job.first, job.files.iter().map(|entry| entry.size).sum());
     let tables = Tables {
         tree: Mutex::default(),
         symbols: Mutex::new(Symbols::new(folder, &options.debug_folders)),
         communicators: Mutex::new(CommunicatorTable::new(first.world_size)),
+        window: Window::of(scope, || 0)?,
+        origin: job.started,
+        budget: Budget::new(scope.room, job.files.len() as u64 * BYTES_A_RANK, size),
     };
-    let (done, total) = (AtomicU64::new(0), job.size());
-    let mut ranks: Vec<_> = (job.files.par_iter())
-        .filter_map(|entry| {
-            let rank = replay::replay(RankFile::read(&entry.path, entry.process.clone()), &tables);
-            progress(done.fetch_add(entry.size, Relaxed) + entry.size, total);
-            rank
-        })
-        .collect();
-    if ranks.is_empty() {
+    let done = AtomicU64::new(0);
+    let mut ranks: Vec<_> = job.files.iter().map(|_| None).collect();
+    (job.files.into_par_iter().zip(&mut ranks)).try_for_each(|(entry, rank)| {
+        let file = RankFile::read(&folder.join(entry.name), entry.process);
+        *rank = replay::replay(file, entry.size, &tables)?;
+        progress(done.fetch_add(entry.size, Relaxed) + entry.size, size);
+        Ok::<_, NoRoom>(())
+    })?;
+    #[expect(clippy::filter_map_identity, reason = "unlike `flatten`, this needs no second list")]
+    let mut ranks: Vec<_> = ranks.into_iter().filter_map(|rank| rank).collect();
+    if !peers.any(!ranks.is_empty()) {
         return Err(RecordingError::NoCalls(folder.to_owned()));
     }
-    clocks::unify(&mut ranks);
-    notices.extend(notices::about(&ranks, first.world_size));
-    notices.extend(mpi_memory::notices(ranks.iter().map(|rank| &rank.process)));
-    let is_whole =
-        |rank: &replay::Replayed| rank.process.ending == Ending::Finished && rank.damage.is_none();
-    let complete = ranks.len() == first.world_size as usize && ranks.iter().all(is_whole);
+    clocks::unify(&mut ranks, job.started, peers);
+    let (found, is_everyone_there) = notices::about(&ranks, first.world_size, peers);
+    notices.extend(found);
+    let is_partial =
+        |rank: &replay::Replayed| rank.process.ending != Ending::Finished || rank.damage.is_some();
+    let complete = !peers.any(!is_everyone_there || ranks.iter().any(is_partial));
 
     fn own<T>(mutex: Mutex<T>) -> T {
         mutex.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
-    notices.extend(own(tables.symbols).finish());
     let resources = ranks.iter_mut().map(|rank| std::mem::take(&mut rank.resources));
-    Ok(Run {
+    let resources = resources.filter(|resources| resources.is_read()).collect();
+    let mut processes: Vec<_> = ranks.into_iter().map(|rank| rank.process).collect();
+    processes.shrink_to_fit();
+    if let Some(window) = &tables.window {
+        processes.par_iter_mut().for_each(|process| window.keep(process));
+    }
+    notices.extend(mpi_memory::notices(&processes, peers));
+    notices.extend(own(tables.symbols).finish(peers));
+    let mut run = Run {
         counts_bytes_by_member: false,
-        resources: resources.filter(|resources| resources.is_read()).collect(),
+        resources,
         world_size: first.world_size,
         program: Some(first.program.clone()),
         mpi_library: Some(first.mpi_library.clone()),
         complete,
-        tree: own(tables.tree).finish(),
-        communicators: own(tables.communicators).finish(),
-        processes: ranks.into_iter().map(|rank| rank.process).collect(),
+        tree: own(tables.tree).finish(&mut processes, peers),
+        communicators: own(tables.communicators).finish(&mut processes, peers),
+        processes,
         notices,
-    })
+    };
+    tables.window.map(|window| window.finish(&mut run, scope)).transpose()?;
+    Ok(run)
 }

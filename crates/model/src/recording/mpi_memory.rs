@@ -9,7 +9,7 @@ use laggard_format::sample::MOST_FRAMES;
 use super::stacks::Namer;
 use super::{Tables, locked};
 use crate::mpi_memory::{Blind, Holding, MpiMemory, Origin, Point, Stock, Variable};
-use crate::{Nanos, Notice, PathId, Process, RegionKind, SourceLine, describe_ranks};
+use crate::{Nanos, Notice, PathId, Peers, Process, RegionKind, SourceLine, describe_ranks};
 
 /// Sizes and counts are held below this, so that their sums cannot overflow.
 const LARGEST: u64 = 1 << 42;
@@ -96,7 +96,7 @@ impl Readings {
         requests: BTreeMap<PathId, u64>,
         (namer, tables): (&mut Namer, &Tables),
         time: impl Fn(u64) -> Nanos,
-    ) -> Option<MpiMemory> {
+    ) -> Option<Box<MpiMemory>> {
         let Readings { mut memory, paths, variables, .. } = self;
         memory.points.first()?;
         let paths: Vec<_> = paths.iter().map(|path| name(path, namer, tables)).collect();
@@ -115,7 +115,8 @@ impl Readings {
         }
         memory.points.iter_mut().for_each(|point| convert(&mut point.time));
         (memory.host, memory.peak_time) = (host.into(), time(memory.peaks.ticks));
-        Some(memory)
+        memory.origins.shrink_to_fit();
+        Some(Box::new(memory))
     }
 }
 
@@ -129,7 +130,7 @@ fn name(path: &format::Path, namer: &mut Namer, tables: &Tables) -> (PathId, Opt
 }
 
 /// Says where the accounting could not see.
-pub(super) fn notices<'a>(processes: impl Iterator<Item = &'a Process> + Clone) -> Vec<Notice> {
+pub(super) fn notices(processes: &[Process], peers: &Peers) -> Vec<Notice> {
     const TEXTS: [(Blind, &str, &str); 4] = [
         (
             Blind::Heap,
@@ -160,7 +161,7 @@ pub(super) fn notices<'a>(processes: impl Iterator<Item = &'a Process> + Clone) 
         let is_blind = |process: &&Process| {
             process.mpi_memory.as_ref().is_some_and(|memory| memory.blind.contains(&blind))
         };
-        let ranks: Vec<u32> = processes.clone().filter(is_blind).map(|own| own.rank.0).collect();
+        let ranks = peers.gather(processes.iter().filter(is_blind).map(|own| own.rank.0).collect());
         (!ranks.is_empty())
             .then(|| Notice::new(code, format!("On {} {text}", describe_ranks(&ranks))))
     };

@@ -3,7 +3,7 @@
 use laggard_format::meta::Note;
 
 use super::replay::Replayed;
-use crate::{Ending, Notice, describe_ranks};
+use crate::{Ending, Notice, Peers, describe_ranks};
 
 /// For each note of the probe: the notice's code, and what follows "On ranks …".
 const NOTES: [(Note, &str, &str); 8] = [
@@ -50,11 +50,13 @@ const NOTES: [(Note, &str, &str); 8] = [
     (Note::Unknown, "unknown_note", "the probe left a note that only a newer Laggard can read."),
 ];
 
-pub(super) fn about(ranks: &[Replayed], world_size: u32) -> Vec<Notice> {
+/// The notices, and whether no rank is missing. Only the first process knows either.
+pub(super) fn about(ranks: &[Replayed], world_size: u32, peers: &Peers) -> (Vec<Notice>, bool) {
     let mut notices = Vec::new();
     let mut add = |code, concerned: &dyn Fn(&Replayed) -> bool, text: &str| {
         let concerned: Vec<u32> =
             ranks.iter().filter(|rank| concerned(rank)).map(|rank| rank.process.rank.0).collect();
+        let concerned = peers.gather(concerned);
         if !concerned.is_empty() {
             notices.push(Notice::new(code, format!("On {} {text}", describe_ranks(&concerned))));
         }
@@ -65,7 +67,8 @@ pub(super) fn about(ranks: &[Replayed], world_size: u32) -> Vec<Notice> {
         "the recording stops before the end of MPI_Finalize: the job died, is still running, or \
          could no longer write. The figures cover the time until then.",
     );
-    if let Some(damage) = ranks.iter().find_map(|rank| rank.damage.as_ref()) {
+    let damage = peers.all_gather(ranks.iter().find_map(|rank| rank.damage.clone()));
+    if let Some(damage) = damage.into_iter().flatten().next() {
         let text =
             format!("the file is read only up to a fault ({damage}). What came later is missing.");
         add("damaged_file", &|rank| rank.damage.is_some(), &text);
@@ -87,10 +90,12 @@ pub(super) fn about(ranks: &[Replayed], world_size: u32) -> Vec<Notice> {
         "some calls use a communicator whose making was not seen. Waiting in them counts as time in MPI.",
     );
 
-    let mut present = ranks.iter().map(|rank| rank.process.rank.0).peekable();
+    let present = peers.gather(ranks.iter().map(|rank| rank.process.rank.0).collect());
+    let mut present = present.into_iter().peekable();
     let missing: Vec<u32> =
         (0..world_size).filter(|rank| present.next_if_eq(rank).is_none()).collect();
-    if !missing.is_empty() {
+    let is_whole = missing.is_empty() || !peers.is_first();
+    if !is_whole {
         let message = format!(
             "Nothing is recorded of {}, so waiting for that part of the job is not seen. If the \
              folder is on each node's own disk, copy all rank-N.laggard files into one. If those \
@@ -99,5 +104,5 @@ pub(super) fn about(ranks: &[Replayed], world_size: u32) -> Vec<Notice> {
         );
         notices.push(Notice::new("missing_ranks", message));
     }
-    notices
+    (notices, is_whole)
 }

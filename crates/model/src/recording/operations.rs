@@ -10,7 +10,8 @@ use laggard_format::event::{ANY, Definition, Event, NO_RANK, Pattern};
 use rustc_hash::FxHashMap;
 
 use super::communicators::{Communicators, View, world_ranks};
-use super::drafts::{self, Draft, Spot};
+use super::drafts::{self, Draft, Drafts, Spot};
+use crate::window::Forgotten;
 use crate::{
     Collective, CollectiveOp, CommId, Envelope, Epoch, EpochSide, Message, Rank, Segment, Skipped,
     Timeline,
@@ -27,6 +28,8 @@ pub(super) struct At {
     pub blocks: bool,
     pub enter: i64,
     pub leave: i64,
+    /// Whether it ended before the window, so that what it completes is only counted.
+    pub is_early: bool,
 }
 
 /// What a call's arguments ask for.
@@ -57,8 +60,9 @@ struct Pending {
 pub(super) struct Operations<'a> {
     pub communicators: Communicators<'a>,
     world_size: u32,
-    sends: Vec<Draft>,
-    receives: Vec<Draft>,
+    sends: Drafts,
+    receives: Drafts,
+    forgotten: Forgotten,
     /// Several requests can be open under one handle: those of finished sends share one.
     requests: FxHashMap<Handle, Vec<Pending>>,
     persistent: FxHashMap<Handle, Operation>,
@@ -105,8 +109,9 @@ impl<'a> Operations<'a> {
         Operations {
             communicators,
             world_size,
-            sends: Vec::new(),
-            receives: Vec::new(),
+            sends: Drafts::default(),
+            receives: Drafts::default(),
+            forgotten: Forgotten::default(),
             requests: FxHashMap::default(),
             persistent: FxHashMap::default(),
             persistent_calls: FxHashMap::default(),
@@ -305,11 +310,13 @@ impl<'a> Operations<'a> {
                 match pending.and_then(|pending| pending.operations[0].as_ref()) {
                     // A partitioned send really starts when its last partition is ready.
                     Some(&Started::Send { draft, .. }) => {
-                        let draft = &mut self.sends[draft as usize];
+                        let draft = &mut self.sends.all[draft as usize];
                         (draft.thread, draft.message.start) = (at.thread, at.segment);
                     }
                     Some(&Started::Receive { draft, .. }) if at.blocks => {
-                        self.receives[draft as usize].probe.get_or_insert((at.thread, at.segment));
+                        self.receives.all[draft as usize]
+                            .probe
+                            .get_or_insert((at.thread, at.segment));
                     }
                     _ => {}
                 }
@@ -394,8 +401,8 @@ impl<'a> Operations<'a> {
         };
         match operation {
             Operation::Send { envelope, bytes, may_block } => {
-                self.sends.push(draft(Some(envelope), bytes));
-                Started::Send { draft: self.sends.len() as u32 - 1, may_block }
+                let draft = self.sends.add(draft(Some(envelope), bytes), at.is_early);
+                Started::Send { draft, may_block }
             }
             Operation::Receive { view, peer, tag, mark } => {
                 let known = envelope(&view, peer, tag)
@@ -403,8 +410,8 @@ impl<'a> Operations<'a> {
                 let probe = known
                     .filter(|_| !self.probed.is_empty())
                     .and_then(|known| self.probed.remove(&known));
-                self.receives.push(Draft { probe, ..draft(known, 0) });
-                Started::Receive { draft: self.receives.len() as u32 - 1, view, peer, tag }
+                let draft = self.receives.add(Draft { probe, ..draft(known, 0) }, at.is_early);
+                Started::Receive { draft, view, peer, tag }
             }
             Operation::Collective(collective) => {
                 let list = &mut timelines.of(at.thread).collectives;
@@ -416,8 +423,8 @@ impl<'a> Operations<'a> {
 
     fn draft(&mut self, started: &Started) -> Option<&mut Draft> {
         match *started {
-            Started::Send { draft, .. } => Some(&mut self.sends[draft as usize]),
-            Started::Receive { draft, .. } => Some(&mut self.receives[draft as usize]),
+            Started::Send { draft, .. } => Some(&mut self.sends.all[draft as usize]),
+            Started::Receive { draft, .. } => Some(&mut self.receives.all[draft as usize]),
             Started::Collective { .. } => None,
         }
     }
@@ -432,16 +439,43 @@ impl<'a> Operations<'a> {
         status: Option<(i32, i32, u64)>,
         timelines: &mut impl Timelines,
     ) {
+        if !at.is_early {
+            return self.note_completion(started, at, status, timelines);
+        }
+        self.note_completion(started.clone(), at, status, timelines);
+        match started {
+            Started::Send { draft, .. } => {
+                self.sends.forget(draft, Skipped::Sends, &mut self.forgotten)
+            }
+            Started::Receive { draft, .. } => {
+                self.receives.forget(draft, Skipped::Receives, &mut self.forgotten);
+            }
+            Started::Collective { thread, index } => {
+                let list = &mut timelines.of(thread).collectives;
+                let is_last = index as usize + 1 == list.len();
+                list.pop_if(|_| is_last).inspect(|last| self.forgotten.add_collective(last));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn note_completion(
+        &mut self,
+        started: Started,
+        at: At,
+        status: Option<(i32, i32, u64)>,
+        timelines: &mut impl Timelines,
+    ) {
         match started {
             Started::Send { draft, may_block } => {
-                let draft = &mut self.sends[draft as usize];
+                let draft = &mut self.sends.all[draft as usize];
                 if draft.thread == at.thread {
                     (draft.message.completion, draft.message.blocks) =
                         (at.segment, at.blocks && may_block);
                 }
             }
             Started::Receive { draft, view, peer, tag } => {
-                let draft = &mut self.receives[draft as usize];
+                let draft = &mut self.receives.all[draft as usize];
                 (draft.message.completion, draft.message.blocks, draft.completer) =
                     (at.segment, at.blocks, at.thread);
                 let Some((source, sent_tag, bytes)) = status else { return };
@@ -462,9 +496,15 @@ impl<'a> Operations<'a> {
         }
     }
 
+    /// How many sends and receives there are.
+    pub fn messages(&self) -> usize {
+        self.sends.all.len() + self.receives.all.len()
+    }
+
     /// Hands the messages to the finished timelines.
-    pub fn finish(&mut self, timelines: &mut [Timeline]) {
-        drafts::deliver(take(&mut self.sends), take(&mut self.receives), timelines);
+    pub fn finish(&mut self, timelines: &mut [Timeline], main: usize) {
+        take(&mut self.forgotten).enter_in(&mut timelines[main]);
+        drafts::deliver(take(&mut self.sends.all), take(&mut self.receives.all), timelines);
     }
 }
 

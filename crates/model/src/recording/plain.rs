@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use laggard_format::folder::{plain_files, rank_files};
+use laggard_format::folder::plain_files;
 
 use super::file::{RankFile, read_head};
 use crate::{Notice, Run};
 
-/// `None` if the folder holds an MPI job, or nothing.
+/// `None` if the folder holds no such recording.
 pub(super) fn load(folder: &Path) -> Option<Run> {
-    rank_files(folder).ok()?.is_empty().then_some(())?;
     let read = |path: &Path| Some(RankFile::read(path, read_head(path).ok()?.0));
     let files: Vec<RankFile> =
         plain_files(folder).ok()?.iter().filter_map(|file| read(&file.path)).collect();

@@ -4,6 +4,7 @@ mod stalls;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::ops::Range;
 
 use laggard_format::Malformed;
 use laggard_format::event::{Codec, Definition, Event, Mode, Pattern, Record};
@@ -21,12 +22,15 @@ use super::stacks::{Namer, Stack};
 use super::{Tables, ending, locked, totals};
 use crate::network::HELD;
 use crate::resources::Resources;
-use crate::{PathId, Process, Rank, RegionKind, Timeline};
+use crate::scope::{Booked, Contents};
+use crate::{NoRoom, PathId, Process, Rank, RegionKind, Segment, Timeline};
 
 /// The deepest that callbacks nest MPI calls.
 const MOST_NESTED: usize = 256;
 /// The most segments of one thread.
 const MOST_SEGMENTS: usize = 1 << 30;
+/// The calls between two looks at the memory that is needed.
+const CALLS_A_LOOK: usize = 1 << 16;
 
 /// One rank, with its times still in ticks.
 pub(super) struct Replayed {
@@ -91,11 +95,18 @@ struct Replay<'a> {
     site_ids: FxHashMap<(String, Vec<u64>, usize), SiteId>,
     operations: Operations<'a>,
     was_paused: bool,
+    /// The ticks that are wanted.
+    window: Range<i64>,
 }
 
-/// Gives `None` for a rank that wrote no call.
-pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
-    let scale = Scale::new(file.anchors?)?;
+/// Gives `None` for a rank that wrote no call. `size` is that of its file.
+pub(super) fn replay(
+    mut file: RankFile,
+    size: u64,
+    tables: &Tables,
+) -> Result<Option<Replayed>, NoRoom> {
+    let Some(scale) = file.anchors.and_then(Scale::new) else { return Ok(None) };
+    let window = tables.window.as_ref().map(|window| scale.around(&window.times, tables.origin));
     let threads = std::mem::take(&mut file.threads);
     let callers: Vec<&Streams> =
         threads.values().filter(|streams| !streams.events.is_empty()).collect();
@@ -111,11 +122,18 @@ pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
             file.process.world_size,
         ),
         was_paused: false,
+        window: window.unwrap_or(i64::MIN..i64::MAX),
     };
-    let mut is_sound = replay.calls();
+    let mut booked = Booked::default();
+    let mut is_sound = replay.calls(|unread, weight| match tables.window {
+        None => tables.budget.book(&mut booked, size.saturating_sub(unread), weight),
+        Some(_) => Ok(()),
+    })?;
     let (stalls, posted) = replay.stalls(&callers);
     replay.close_open_calls();
-    let main = replay.strands.iter().position(|strand| strand.is_main)?;
+    let Some(main) = replay.strands.iter().position(|strand| strand.is_main) else {
+        return Ok(None);
+    };
 
     let mut samples = Samples::default();
     let mut decode = |streams: &Streams| {
@@ -154,9 +172,11 @@ pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
         strand.lane.gaps.divide(&mut timeline, sampled, &mut painter);
         timelines.push(timeline);
     }
-    operations.finish(&mut timelines);
+    operations.finish(&mut timelines, main);
     timelines.swap(0, main);
     timelines.retain(|timeline| !timeline.activities.is_empty());
+    timelines.iter_mut().for_each(Timeline::shrink_to_fit);
+    timelines.shrink_to_fit();
 
     let neighbours: BTreeMap<_, _> = operations.communicators.neighbours.into_iter().collect();
     let process = Process {
@@ -174,7 +194,8 @@ pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
         mpi_memory,
         ..Process::default()
     };
-    Some(Replayed {
+    tables.budget.book(&mut booked, size, process.weight())?;
+    Ok(Some(Replayed {
         process,
         resources: file.resources,
         clock: file.process.clock,
@@ -183,7 +204,7 @@ pub(super) fn replay(mut file: RankFile, tables: &Tables) -> Option<Replayed> {
         damage: file.damage.or((!is_sound).then(|| Malformed.to_string())),
         was_paused,
         unplaced: operations.unplaced,
-    })
+    }))
 }
 
 impl<'a> Strand<'a> {
@@ -209,8 +230,12 @@ impl<'a> Strand<'a> {
 
 impl Replay<'_> {
     /// Replays all calls in the order of their leaves, and says whether all records were sound.
-    fn calls(&mut self) -> bool {
-        let mut is_sound = true;
+    /// Now and then `book` is told the bytes that are left to read, and the weight so far.
+    fn calls(
+        &mut self,
+        mut book: impl FnMut(u64, u64) -> Result<(), NoRoom>,
+    ) -> Result<bool, NoRoom> {
+        let (mut is_sound, mut count) = (true, 0);
         let mut next_leave = |replay: &mut Self, thread: usize| {
             replay.read_to_leave(thread).inspect_err(|_| is_sound = false).ok().flatten()
         };
@@ -221,6 +246,11 @@ impl Replay<'_> {
             let others = queue.peek().map_or(i64::MAX, |next| next.0.0);
             loop {
                 self.close_call(thread, leave, true);
+                count += 1;
+                if count % CALLS_A_LOOK == 0 {
+                    let unread = self.strands.iter().map(|strand| strand.input.len() as u64).sum();
+                    book(unread, self.weight())?;
+                }
                 let Some(next) = next_leave(self, thread) else { break };
                 leave = next;
                 if leave > others {
@@ -229,7 +259,13 @@ impl Replay<'_> {
                 }
             }
         }
-        is_sound
+        Ok(is_sound)
+    }
+
+    fn weight(&self) -> u64 {
+        let threads = self.strands.iter().map(|strand| Contents::of(&strand.lane.timeline));
+        let messages = Contents { messages: self.operations.messages(), ..Contents::default() };
+        threads.chain([messages]).map(Contents::weight).sum()
     }
 
     fn close_open_calls(&mut self) {
@@ -259,6 +295,17 @@ impl Replay<'_> {
                     }
                     let (events, definitions) = (strand.events.len(), strand.definitions.len());
                     let (site, enter) = (strand.site(number)?, self.scale.since_start(time.0));
+                    // The first call is read in any case, since it tells the main thread.
+                    if enter > self.window.end
+                        && strand.open.is_empty()
+                        && strand.lane.last.is_some()
+                    {
+                        // The time up to this call is still wanted.
+                        strand.lane.close_gap(enter, site);
+                        strand.lane.last = Some((enter, site));
+                        strand.input = &[];
+                        return Ok(None);
+                    }
                     strand.open.push(Open { site, enter, events, definitions });
                 }
                 Record::Event(Event::Leave { .. }) if strand.open.is_empty() => {
@@ -299,6 +346,8 @@ impl Replay<'_> {
                 if let Some((skipped, segment)) =
                     self.operations.skipped(event).zip(strand.lane.mark())
                 {
+                    let is_early = strand.lane.timeline.enter(segment) < self.window.start;
+                    let segment = if is_early { Segment(0) } else { segment };
                     strand.lane.timeline.skipped.push((segment, skipped));
                 }
             }
@@ -348,7 +397,7 @@ impl Replay<'_> {
         let mut events = std::mem::take(&mut strand.events);
         let own = &events[first..];
         let span = Span { site, path: self.sites[site.0 as usize].path, enter, leave };
-        let is_counted = !strand.lane.is_hidden();
+        let (is_counted, is_early) = (!strand.lane.is_hidden(), leave < self.window.start);
         if let [Event::Polls { .. }, ..] = own {
             let (mut polls, mut inside) = (0u64, 0);
             for event in own {
@@ -362,7 +411,8 @@ impl Replay<'_> {
         } else {
             strand.is_main |= matches!(own, [Event::Collective { pattern: Pattern::Init, .. }]);
             let (segment, blocks) = strand.lane.call(span, own.first() == Some(&Event::Polled {}));
-            let at = At { thread: thread as u32, segment, blocks, enter, leave };
+            let segment = if is_early { Segment(0) } else { segment };
+            let at = At { thread: thread as u32, segment, blocks, enter, leave, is_early };
             let (mut sent, definitions) = (0, strand.definitions.split_off(definitions));
             if own.last() != Some(&Event::Failed {}) {
                 for definition in definitions {
@@ -376,6 +426,9 @@ impl Replay<'_> {
         }
         events.truncate(first);
         self.strands[thread].events = events;
+        if is_early {
+            self.strands[thread].lane.forget();
+        }
     }
 }
 

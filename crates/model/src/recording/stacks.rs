@@ -6,11 +6,12 @@ use std::sync::Arc;
 use laggard_format::libraries::{Family, family};
 use laggard_format::meta::Module;
 use laggard_format::sample::State;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Tables, locked};
 use crate::symbols::{Place, file_name};
-use crate::{CallTree, Frame, PathId, RegionKind, SourceLine};
+use crate::{CallTree, Frame, PathId, Peers, Process, RegionKind, SourceLine};
 
 /// Calls in which a thread waits for a GPU.
 const GPU_WAITS: &[&str] = &[
@@ -278,13 +279,24 @@ impl SharedTree {
 
     fn weigh(&mut self, path: PathId, place: &Place, weight: u64) {
         if let Some(line) = source(place) {
-            let sum = self.lines.entry((path, line)).or_default();
-            *sum = sum.saturating_add(weight);
+            self.weigh_line(path, line, weight);
         }
     }
 
-    /// The tree, in which each path has its busiest line.
-    pub fn finish(mut self) -> CallTree {
+    fn weigh_line(&mut self, path: PathId, line: SourceLine, weight: u64) {
+        let sum = self.lines.entry((path, line)).or_default();
+        *sum = sum.saturating_add(weight);
+    }
+
+    /// The tree of all processes. On the first, each path has its busiest line.
+    pub fn finish(mut self, processes: &mut [Process], peers: &Peers) -> CallTree {
+        if let Some(renaming) = self.tree.unite(peers) {
+            processes.par_iter_mut().for_each(|process| process.rename_paths(&renaming));
+            let own = std::mem::take(&mut self.lines).into_iter();
+            let own =
+                own.map(|((path, line), weight)| (renaming.paths[path.index()], line, weight));
+            peers.gather_each(own, |(path, line, weight)| self.weigh_line(path, line, weight));
+        }
         let mut lines: Vec<_> = self.lines.into_iter().collect();
         lines.sort_by(|((_, a), first), ((_, b), second)| {
             (first, &b.file, b.line).cmp(&(second, &a.file, a.line))

@@ -14,8 +14,8 @@ use laggard_format::folder::NAMES_FILE;
 use laggard_format::meta::Module;
 use serde::{Deserialize, Serialize};
 
-use crate::Notice;
 use crate::words::name_some;
+use crate::{Notice, Peers};
 use binary::Binary;
 
 /// A function that an address is in. Inlining can put it in several.
@@ -37,7 +37,8 @@ pub(crate) struct Symbols {
     file: PathBuf,
     debug_folders: Vec<PathBuf>,
     saved: Names,
-    has_changed: bool,
+    /// What is new, or better than what was saved.
+    found: Names,
     opened: BTreeMap<String, Option<Binary>>,
     looked_up: BTreeMap<(String, u64), Arc<[Place]>>,
     /// Modules that were needed, are not as they were, and have no saved names.
@@ -57,7 +58,7 @@ impl Symbols {
             saved: saved.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default(),
             debug_folders: [debug_folders, &["/usr/lib/debug".into()]].concat(),
             file,
-            has_changed: false,
+            found: Names::new(),
             opened: BTreeMap::new(),
             looked_up: BTreeMap::new(),
             missing: Vec::new(),
@@ -83,8 +84,7 @@ impl Symbols {
             (Some(found), Some(saved)) if worth(&found) <= worth(saved) => saved.clone(),
             (None, Some(saved)) => saved.clone(),
             (Some(found), _) => {
-                self.has_changed = true;
-                self.saved.entry(key.0.clone()).or_default().insert(offset, found.clone());
+                self.found.entry(key.0.clone()).or_default().insert(offset, found.clone());
                 found
             }
             (None, None) => {
@@ -97,11 +97,18 @@ impl Symbols {
         self.looked_up.entry(key).or_insert(places.into()).clone()
     }
 
-    /// Saves the names, and says what could not be named or saved.
-    pub fn finish(mut self) -> Vec<Notice> {
+    /// Saves the names that all processes found, and says what could not be named or saved.
+    pub fn finish(mut self, peers: &Peers) -> Vec<Notice> {
         let mut notices = Vec::new();
+        let found = peers.gather(Vec::from_iter(std::mem::take(&mut self.found)));
+        let has_changed = !found.is_empty();
+        for (module, names) in found {
+            self.saved.entry(module).or_default().extend(names);
+        }
+        self.missing = peers.gather(self.missing);
         if !self.missing.is_empty() {
             self.missing.sort();
+            self.missing.dedup();
             let message = format!(
                 "Functions in {} are shown as offsets, since that is missing here or was rebuilt. \
                  Run the report once where the job ran; the recording then keeps its names.",
@@ -109,7 +116,7 @@ impl Symbols {
             );
             notices.push(Notice::new("missing_symbols", message));
         }
-        if let Some(Err(error)) = self.has_changed.then(|| self.save()) {
+        if let Some(Err(error)) = has_changed.then(|| self.save()) {
             let message = format!(
                 "Function names could not be saved in the recording ({error}), so a copy of it \
                  needs the same binaries."

@@ -4,21 +4,32 @@ mod damage;
 mod eztrace;
 mod found;
 mod planted;
+mod scope;
 mod script;
+#[path = "../../../../tests/support/threads.rs"]
+mod threads;
 #[path = "../../../../tests/support/traces.rs"]
 mod traces;
 
 use std::path::Path;
 
-use laggard_analysis::{Options, Report, analyse};
-use laggard_model::{Nanos, Run, Segment, Timeline, load_otf2};
+use laggard_analysis::{Options, Report, analyse, analyse_share};
+use laggard_model::{Nanos, Run, Scope, Segment, Timeline, load_otf2, load_otf2_within};
 
 const MILLISECOND: Nanos = 1_000_000;
 
-/// Loads an archive, and checks what the analysis relies on.
+/// Loads an archive, and checks what the analysis relies on, and that several processes would come
+/// to the same report.
 fn load(anchor: &Path) -> Run {
     let run = load_otf2(anchor, &|done, total| assert!(done <= total)).unwrap();
     assert_sound(&run);
+    let together = threads::among(3, |peers| {
+        let mut scope = Scope::default();
+        scope.peers = peers;
+        let mut share = load_otf2_within(anchor, &scope, &|_, _| ()).unwrap();
+        analyse_share(&mut share, &scope.peers, &|_, _| ())
+    });
+    assert_eq!(together.unwrap(), report(run.clone()), "{anchor:?}");
     run
 }
 

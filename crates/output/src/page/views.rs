@@ -81,9 +81,9 @@ pub(super) fn sections(report: &Report, detail: &Detail) -> Vec<Section> {
             id: "resources",
             short: "Resources",
             title: "Resources over time",
-            lead: match detail.timeline {
-                Some(_) => "A rank that waits in MPI usually spins, and so keeps its CPU busy.",
-                None => "The program together with the processes that it started.",
+            lead: match report.calls.is_empty() {
+                false => "A rank that waits in MPI usually spins, and so keeps its CPU busy.",
+                true => "The program together with the processes that it started.",
             },
             body: html! { div #charts .tiles { (needs_script()) } },
         }),

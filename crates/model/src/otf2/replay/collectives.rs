@@ -158,7 +158,7 @@ impl Replay<'_, '_> {
     pub(super) fn begin_transfer(&mut self, file: u32, bytes: u64, operation: u64) {
         let Some(comm) = self.member_of(self.tables.communicators.files.get(file)) else { return };
         let start = started(self.call(), self.now);
-        self.transfers.insert((file, operation), self.timeline.collectives.len());
+        self.transfers.insert((file, operation), self.timeline.collectives.len() as u32);
         self.timeline.collectives.push(Collective {
             comm: comm.id,
             op: CollectiveOp::FileIo,
@@ -171,7 +171,7 @@ impl Replay<'_, '_> {
     pub(super) fn complete_transfer(&mut self, file: u32, operation: u64) {
         if let Some(index) = self.transfers.remove(&(file, operation)) {
             let call = self.call();
-            let transfer = &mut self.timeline.collectives[index];
+            let transfer = &mut self.timeline.collectives[index as usize];
             transfer.completion = call.segment;
             (transfer.blocks, transfer.end_before) = (call.role.blocks(), self.now);
         }

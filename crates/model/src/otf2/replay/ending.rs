@@ -1,6 +1,7 @@
 //! The end of a thread's events.
 
 use super::Replay;
+use super::loose_ends::NO_COMM;
 use crate::otf2::marks::End;
 use crate::otf2::paths::{NO_PATH, SharedTree};
 use crate::otf2::problems::Problem;
@@ -26,6 +27,8 @@ impl Replay<'_, '_> {
             self.left_open(id, request);
         }
         self.timeline.finish(self.now);
+        self.forgotten.retain(|comm| comm != NO_COMM);
+        self.forgotten.enter_in(&mut self.timeline);
         self.state.loaded.process.threads.push(self.timeline);
     }
 
@@ -38,7 +41,7 @@ impl Replay<'_, '_> {
             inside = self.last_call;
         }
         let is_cut = is_cut || is_stopped;
-        if self.finalize.is_some() && inside.is_none() {
+        if self.finalize.is_some() && inside.is_none() || self.state.loose_ends.is_stopped_early {
             return Ending::Finished;
         }
         if !is_cut && self.finalize.is_none() && self.tables.regions.eztrace_end.is_none() {

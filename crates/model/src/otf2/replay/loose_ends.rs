@@ -36,6 +36,8 @@ struct End {
 pub(in crate::otf2) struct LooseEnds {
     ends: Vec<End>,
     pub(super) has_placeholders: bool,
+    /// Whether a thread was read only up to the end of a window.
+    pub(super) is_stopped_early: bool,
 }
 
 impl Replay<'_, '_> {
@@ -57,6 +59,13 @@ impl Replay<'_, '_> {
 }
 
 impl LooseEnds {
+    /// Those of a thread's that refer to one of its operations.
+    pub(super) fn requests_of(&mut self, thread: usize) -> impl Iterator<Item = &mut Request> {
+        let refers = |end: &End| end.is_start || end.request.kind != Kind::Send;
+        let own = self.ends.iter_mut().filter(move |end| end.thread == thread && refers(end));
+        own.map(|end| &mut end.request)
+    }
+
     /// Joins the ends that belong together, and brings the rank's timelines into their final form.
     pub(in crate::otf2) fn tie(mut self, rank: &mut LoadedRank) {
         let threads = rank.process.threads.len();
@@ -72,7 +81,7 @@ impl LooseEnds {
             }
         }
         // What is open where a file breaks off may well have been completed later.
-        let is_whole = !rank.problems.any(&[Problem::Truncated]);
+        let is_whole = !self.is_stopped_early && !rank.problems.any(&[Problem::Truncated]);
         open.values().for_each(|start| never_completed(start, is_whole, rank));
 
         for timeline in &mut rank.process.threads {
@@ -98,12 +107,7 @@ impl LooseEnds {
                         .max(0),
                 };
             }
-            timeline.times.shrink_to_fit();
-            timeline.activities.shrink_to_fit();
-            timeline.sends.shrink_to_fit();
-            timeline.receives.shrink_to_fit();
-            timeline.collectives.shrink_to_fit();
-            timeline.team_events.shrink_to_fit();
+            timeline.shrink_to_fit();
         }
     }
 }

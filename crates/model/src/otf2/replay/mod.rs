@@ -2,6 +2,7 @@
 
 mod collectives;
 mod ending;
+mod forgetting;
 mod loose_ends;
 mod marked;
 mod messages;
@@ -21,6 +22,7 @@ use super::rank::RankState;
 use super::regions::{Region, Role};
 use super::tables::Tables;
 use super::timebase::Timebase;
+use crate::window::Forgotten;
 use crate::{Nanos, PathId, Rank, RegionId, Segment, Timeline, reserve_huge};
 use collectives::Operation;
 use requests::Requests;
@@ -41,6 +43,7 @@ pub(super) struct Replay<'a, 'b> {
     state: &'b mut RankState,
     rank: Rank,
     timeline: Timeline,
+    forgotten: Forgotten,
 
     /// The time of the current event. It never decreases.
     now: Nanos,
@@ -68,7 +71,7 @@ pub(super) struct Replay<'a, 'b> {
     /// The segment and the time of a collective's begin record, until its end record.
     begun: Option<(Segment, Nanos)>,
     /// Collective I/O in progress, by file and operation, with its index in the timeline.
-    transfers: FxHashMap<(u32, u64), usize>,
+    transfers: FxHashMap<(u32, u64), u32>,
     /// Open epochs, by window and whether they are exposures, with their index in the timeline.
     epochs: FxHashMap<(u32, bool), usize>,
     init: Option<Segment>,
@@ -98,6 +101,7 @@ impl<'a, 'b> Replay<'a, 'b> {
             rank: state.loaded.process.rank,
             state,
             timeline: Timeline::default(),
+            forgotten: Forgotten::default(),
             now: Nanos::MIN,
             next_ticks: NO_TICKS,
             timebase: tables.timebase,
@@ -125,6 +129,19 @@ impl<'a, 'b> Replay<'a, 'b> {
 
     pub(super) fn segments(&self) -> usize {
         self.timeline.activities.len()
+    }
+
+    pub(super) fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    pub(super) fn now(&self) -> Nanos {
+        self.now
+    }
+
+    /// Notes that the rest of the events will not be read, though nothing is wrong with them.
+    pub(super) fn stop_early(&mut self) {
+        self.state.loose_ends.is_stopped_early = true;
     }
 
     /// Makes room for a file that goes on as it began and has `chunks` times what has been read.

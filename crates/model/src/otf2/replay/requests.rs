@@ -71,6 +71,10 @@ impl Requests {
         Some(())
     }
 
+    pub(super) fn all(&mut self) -> impl Iterator<Item = &mut Request> {
+        self.slots.iter_mut().flatten().map(|slot| &mut slot.1).chain(self.overflow.values_mut())
+    }
+
     pub(super) fn drain(&mut self) -> Vec<(u64, Request)> {
         self.slots.iter_mut().filter_map(Option::take).chain(self.overflow.drain()).collect()
     }

@@ -17,7 +17,7 @@ pub(super) struct Frame {
     /// Where the thread is when it has left.
     caller: PathId,
     /// The first segment.
-    segment: Segment,
+    pub(super) segment: Segment,
     /// Whether a record of communication lies in it.
     has_records: bool,
     /// [`Replay::mpi_time`] less the time, at the enter.

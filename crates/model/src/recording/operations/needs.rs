@@ -58,8 +58,11 @@ impl Operations<'_> {
         open.sort_by_key(|pending| pending.since);
         let started = open.into_iter().flat_map(|pending| pending.operations.iter().flatten());
         let need = |started: &Started| match *started {
-            Started::Send { draft, .. } => Need::Send(self.sends[draft as usize].message.envelope),
-            Started::Receive { draft, ref view, peer, tag } => match &self.receives[draft as usize]
+            Started::Send { draft, .. } => {
+                Need::Send(self.sends.all[draft as usize].message.envelope)
+            }
+            Started::Receive { draft, ref view, peer, tag } => match &self.receives.all
+                [draft as usize]
             {
                 // The draft's tag also tells a partitioned receive from others.
                 draft if draft.is_real => {

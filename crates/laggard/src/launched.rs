@@ -1,0 +1,66 @@
+//! Becomes a rank, with the MPI library of whichever launcher started this process.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow};
+
+use crate::demo::installed::{Installed, library_beside};
+
+const REMEDY: &str = "name the launcher's library with --mpi-library FILE";
+
+/// Keeps standard output for the result. Libraries log to it, and get standard error instead.
+pub fn take_stdout() -> std::io::Result<File> {
+    let kept = std::io::stdout().as_fd().try_clone_to_owned()?;
+    // SAFETY: both descriptors stay open.
+    unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
+    Ok(kept.into())
+}
+
+/// The library beside the nearest ancestor that is a launcher or its daemon. Slurm belongs to no
+/// library, so then it is that of the launcher on the PATH, or any that the loader finds.
+fn libraries() -> Result<Vec<PathBuf>> {
+    let parent = |process: &u32| {
+        let status = std::fs::read(format!("/proc/{process}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    };
+    for process in std::iter::successors(parent(&std::process::id()), parent).take(16) {
+        let Ok(program) = std::fs::read_link(format!("/proc/{process}/exe")) else { continue };
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        if name == "slurmstepd" {
+            break;
+        }
+        let is_open_mpi = name.starts_with("orte") || name.starts_with("prte");
+        if is_open_mpi || name.contains("hydra") {
+            return Ok(vec![library_beside(&program, is_open_mpi)?]);
+        }
+    }
+    if std::env::var_os("OMPI_COMM_WORLD_SIZE").is_some() {
+        return Ok(vec!["libmpi.so.40".into()]);
+    }
+    let on_path = Installed::find(None, None).ok().flatten().map(|mpi| mpi.library);
+    let names = ["libmpi.so.12", "libmpi_cray.so.12", "libmpich.so.12", "libmpi.so.40"];
+    Ok(on_path.into_iter().chain(names.map(PathBuf::from)).collect())
+}
+
+/// The library that the user named, or else the launcher's.
+pub fn library(named: Option<PathBuf>) -> Result<PathBuf> {
+    let mut candidates = named.map_or_else(libraries, |library| Ok(vec![library]))?;
+    let loads = |library: &PathBuf| laggard_mpi::load_globally(library).is_ok();
+    Ok(candidates.swap_remove(candidates.iter().position(loads).unwrap_or(0)))
+}
+
+/// Gives the remedy for a library that cannot be used.
+pub fn unusable(cause: impl std::fmt::Display) -> Error {
+    anyhow!("{cause}; {REMEDY}")
+}
+
+/// The same for one that `sees` fewer ranks than were `started`.
+pub fn foreign(library: &Path, sees: u32, started: u32) -> Error {
+    anyhow!(
+        "{} does not belong to the launcher, and sees {sees} of its {started} ranks; {REMEDY}, or give srun its --mpi option",
+        library.display()
+    )
+}

@@ -1,0 +1,285 @@
+//! Keeps only a window of time, while a run is loaded.
+//!
+//! Operations match by their order. So those before the window are kept by number, as
+//! [`Skipped`] in a first segment that stands for all that went before. Those after it are dropped,
+//! as if the files ended there.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    CallTotal, CallTree, Collective, CommId, EmptyPart, Ending, Envelope, Message, Nanos, Notice,
+    Process, RegionId, RegionKind, Run, Scope, Segment, Skipped, Timeline, describe_ranks,
+};
+
+const NOTICE: &str = "window";
+
+/// The operations before a window, by number.
+#[derive(Default)]
+pub(crate) struct Forgotten(FxHashMap<Skipped, u64>);
+
+impl Forgotten {
+    /// Counts one operation, given as none of its sort.
+    pub fn add(&mut self, sort: Skipped) {
+        *self.0.entry(sort).or_default() += 1;
+    }
+
+    pub fn add_collective(&mut self, collective: &Collective) {
+        if !collective.op.is_lifetime() {
+            self.add(Skipped::Collectives(collective.comm, 0));
+        }
+    }
+
+    /// Puts the counts in a timeline's first segment.
+    pub fn enter_in(self, timeline: &mut Timeline) {
+        let counted = self.0.into_iter().map(|(sort, count)| match sort {
+            Skipped::Sends(envelope, _) => Skipped::Sends(envelope, count),
+            Skipped::Receives(envelope, _) => Skipped::Receives(envelope, count),
+            Skipped::Collectives(comm, _) => Skipped::Collectives(comm, count),
+        });
+        timeline.skipped.splice(..0, counted.map(|skipped| (Segment(0), skipped)));
+    }
+
+    /// Drops the counts of a communicator that does not exist.
+    pub fn retain(&mut self, is_real: impl Fn(CommId) -> bool) {
+        self.0.retain(|sort, _| match *sort {
+            Skipped::Sends(envelope, _) | Skipped::Receives(envelope, _) => is_real(envelope.comm),
+            Skipped::Collectives(comm, _) => is_real(comm),
+        });
+    }
+}
+
+/// Indices into a timeline's sends, receives and collectives, each in order.
+pub(crate) type Indices = [Vec<u32>; 3];
+
+/// What a segment is called once those before `first` have become one.
+pub(crate) fn renumber(segment: &mut Segment, first: Segment) {
+    if *segment != Segment::NONE {
+        segment.0 = (segment.0 + 1).saturating_sub(first.0);
+    }
+}
+
+/// Retains the items for which `stays` holds, and gives their former indices.
+fn sift<T>(list: &mut Vec<T>, mut stays: impl FnMut(u32, &T) -> bool) -> Vec<u32> {
+    let (mut kept, mut indices) = (Vec::new(), 0..);
+    list.retain(|item| {
+        let index = indices.next().filter(|&index| stays(index, item));
+        kept.extend(index);
+        index.is_some()
+    });
+    kept
+}
+
+impl Timeline {
+    /// Makes one segment of those before `first`, which is not 0. Of the operations that start in
+    /// them, only the `open` ones stay. Gives the former indices of all that stay.
+    pub(crate) fn forget_before(
+        &mut self,
+        first: Segment,
+        open: &Indices,
+        forgotten: &mut Forgotten,
+    ) -> Indices {
+        let stays =
+            |list: usize, index, start| start >= first || open[list].binary_search(&index).is_ok();
+        let mut messages = |list, messages, sort: fn(Envelope, u64) -> Skipped| {
+            sift(messages, |index, message: &Message| {
+                stays(list, index, message.start) || {
+                    forgotten.add(sort(message.envelope, 0));
+                    false
+                }
+            })
+        };
+        let sends = messages(0, &mut self.sends, Skipped::Sends);
+        let receives = messages(1, &mut self.receives, Skipped::Receives);
+        let collectives = sift(&mut self.collectives, |index, collective| {
+            stays(2, index, collective.start) || {
+                forgotten.add_collective(collective);
+                false
+            }
+        });
+        self.probes.retain_mut(|probe| {
+            let place = receives.binary_search(&probe.receive);
+            place.inspect(|&place| probe.receive = place as u32).is_ok() && probe.segment >= first
+        });
+        self.for_each_segment(|segment| renumber(segment, first));
+        self.times.drain(1..first.index());
+        self.activities.drain(1..first.index());
+        [sends, receives, collectives]
+    }
+
+    /// Drops the segments from `end` on, which is not 0, and the operations that start in them.
+    fn drop_from(&mut self, end: Segment) {
+        self.sends.retain(|send| send.start < end);
+        self.receives.retain(|receive| receive.start < end);
+        self.probes.retain(|p| p.segment < end && (p.receive as usize) < self.receives.len());
+        self.collectives.retain(|collective| collective.start < end);
+        self.epochs.retain(|epoch| epoch.open < end);
+        self.team_events.retain(|event| event.segment < end);
+        self.skipped.retain(|skipped| skipped.0 < end);
+        self.for_each_segment(|segment| {
+            if *segment >= end {
+                *segment = Segment::NONE;
+            }
+        });
+        self.times.truncate(end.index() + 1);
+        self.activities.truncate(end.index());
+    }
+
+    /// The segments that reach into a window.
+    pub fn segments_in(&self, window: &Range<Nanos>) -> Range<u32> {
+        let leaves = self.times.get(1..).unwrap_or_default();
+        let first = leaves.partition_point(|&leave| leave <= window.start);
+        let end = self.times[..leaves.len()].partition_point(|&enter| enter < window.end);
+        first as u32..first.max(end) as u32
+    }
+
+    /// Shortens the first and the last of these segments so that they end at a window's edges.
+    pub fn clip(&mut self, Range { start, end }: Range<u32>, window: &Range<Nanos>) {
+        if start == end {
+            return;
+        }
+        let head = window.start.saturating_sub(self.times[start as usize]).max(0);
+        let tail = self.times[end as usize].saturating_sub(window.end).max(0);
+        self.times[start as usize] += head;
+        self.times[end as usize] -= tail;
+        let (first, last) = (Segment(start), Segment(end - 1));
+        for collective in &mut self.collectives {
+            if collective.start == first {
+                collective.begin_after = (collective.begin_after - head).max(0);
+            }
+            if collective.completion == last {
+                collective.end_before = (collective.end_before - tail).max(0);
+            }
+        }
+        self.sends.iter_mut().filter(|m| m.start == first).for_each(|send| send.inset = 0);
+        self.receives.iter_mut().filter(|m| m.completion == last).for_each(|m| m.inset = 0);
+    }
+
+    /// Adds the MPI calls among these segments to the totals of their functions.
+    pub fn add_up_calls(
+        &self,
+        tree: &CallTree,
+        segments: Range<u32>,
+        totals: &mut BTreeMap<RegionId, CallTotal>,
+    ) {
+        let mut add = |segment: Segment, count, time, bytes: u64| {
+            let path = self.activities[segment.index()].path().ok();
+            if let Some(path) = path.filter(|&path| tree.kind(path) == RegionKind::Mpi) {
+                let function = tree.region_of(path);
+                let none = CallTotal { function, count: 0, time: 0, bytes_sent: 0 };
+                let total = totals.entry(function).or_insert(none);
+                (total.count, total.time) = (total.count + count, total.time + time);
+                total.bytes_sent = total.bytes_sent.saturating_add(bytes);
+            }
+        };
+        for segment in segments.clone().map(Segment) {
+            add(segment, 1, self.leave(segment) - self.enter(segment), 0);
+        }
+        let sends = self.sends.iter().map(|send| (send.start, send.bytes));
+        let collectives = self.collectives.iter().map(|c| (c.start, c.bytes_sent));
+        for (start, bytes) in sends.chain(collectives).filter(|op| segments.contains(&op.0.0)) {
+            add(start, 0, 0, bytes);
+        }
+    }
+
+    fn keep_window(&mut self, window: &Range<Nanos>) {
+        let Range { start: first, end } = self.segments_in(window);
+        self.clip(first..end, window);
+        if end == 0 {
+            let activity = self.activities[0];
+            *self = Timeline { blends: std::mem::take(&mut self.blends), ..Timeline::default() };
+            (self.times, self.activities) = (vec![window.start; 2], vec![activity]);
+            return;
+        }
+        self.drop_from(Segment(end));
+        if first > 0 {
+            let mut forgotten = Forgotten::default();
+            self.forget_before(Segment(first), &Indices::default(), &mut forgotten);
+            forgotten.enter_in(self);
+            // The counts of one thread must come before the operations of any other.
+            (self.times[0], self.times[1]) = (window.start - 1, self.times[1].max(window.start));
+        }
+        self.shrink_to_fit();
+    }
+}
+
+/// The window that a [`Scope`] asks for.
+pub(crate) struct Window {
+    /// On the loader's clock.
+    pub times: Range<Nanos>,
+    /// When the run starts on that clock, and the last moment of it that has been seen.
+    origin: Nanos,
+    latest: AtomicI64,
+}
+
+impl Window {
+    /// `None` if all of the run is wanted. `origin` finds when it starts.
+    pub fn of(scope: &Scope, origin: impl FnOnce() -> Nanos) -> Result<Option<Window>, EmptyPart> {
+        if scope.to.is_some_and(|to| to <= scope.from.unwrap_or(0)) {
+            return Err(EmptyPart::Backwards);
+        }
+        Ok(scope.from.or(scope.to).map(|_| {
+            let origin = origin();
+            let time = |time: Nanos| origin.saturating_add(time);
+            let times = time(scope.from.unwrap_or(0))..scope.to.map_or(Nanos::MAX, time);
+            Window { times, origin, latest: origin.into() }
+        }))
+    }
+
+    /// Drops all of a rank that is outside, and what is known only of its whole run.
+    pub fn keep(&self, process: &mut Process) {
+        for thread in process.threads.iter_mut().filter(|thread| !thread.activities.is_empty()) {
+            self.latest.fetch_max(thread.times[thread.activities.len()], Relaxed);
+            thread.keep_window(&self.times);
+        }
+        if matches!(process.ending, Ending::Stopped { time, .. } if time > self.times.end) {
+            (process.ending, process.stalls, process.posted) = Default::default();
+        }
+        (process.undetailed, process.mpi_memory) = (Vec::new(), None);
+    }
+
+    /// Counts the calls of a run whose ranks have all been [kept](Self::keep), and says what it is.
+    pub fn finish(self, run: &mut Run, scope: &Scope) -> Result<(), EmptyPart> {
+        let latest = scope.peers.all_gather(self.latest.into_inner()).into_iter().max();
+        let seconds = |time: Nanos| time.saturating_sub(self.origin) as f64 / 1e9;
+        let latest = latest.unwrap_or(self.origin);
+        if latest <= self.times.start {
+            return Err(EmptyPart::TooLate(seconds(latest)));
+        }
+        let mut absent = Vec::new();
+        for process in &mut run.processes {
+            let mut totals = BTreeMap::new();
+            for thread in &process.threads {
+                thread.add_up_calls(&run.tree, thread.segments_in(&self.times), &mut totals);
+            }
+            process.calls = totals.into_values().collect();
+            if process.threads.iter().all(|thread| thread.times.last() <= Some(&self.times.start)) {
+                absent.push(process.rank.0);
+            }
+        }
+        run.resources.clear();
+        let mut message = format!(
+            "Only the time from {:.6} s to {:.6} s was read, and times count from its start. \
+             Waiting across its edges counts as time in MPI, and what is known only of the whole \
+             run, such as its use of CPUs and memory, is left out.",
+            seconds(self.times.start),
+            seconds(self.times.end.min(latest)),
+        );
+        let absent = scope.peers.gather(absent);
+        if !absent.is_empty() {
+            message += &format!(" Nothing of {} falls in that time.", describe_ranks(&absent));
+        }
+        run.notices.push(Notice::new(NOTICE, message));
+        Ok(())
+    }
+}
+
+impl Run {
+    /// Whether only a window was loaded, so that any rank's operations may end early.
+    pub fn is_window(&self) -> bool {
+        self.notices.iter().any(|notice| notice.code == NOTICE)
+    }
+}
