@@ -13,6 +13,7 @@ mod otf2;
 mod part;
 mod peers;
 mod ranks;
+mod readers;
 mod recording;
 mod renaming;
 pub mod resources;

@@ -7,7 +7,7 @@ use rustix::process::{Resource, getrlimit};
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Under `ulimit -v` or `-d`, room counts even if it is never filled.
-static ARE_ADDRESSES_LIMITED: LazyLock<bool> = LazyLock::new(|| {
+pub(crate) static ARE_ADDRESSES_LIMITED: LazyLock<bool> = LazyLock::new(|| {
     [Resource::As, Resource::Data].iter().any(|&r| getrlimit(r).current.is_some())
 });
 

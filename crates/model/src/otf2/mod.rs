@@ -25,6 +25,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use laggard_otf2::Archive;
 use rayon::prelude::*;
 
+use crate::readers::with_readers;
 use crate::scope::Budget;
 use crate::window::Window;
 use crate::{EmptyPart, Ending, NoRoom, Peers, Rank, Run, Scope};
@@ -123,7 +124,9 @@ pub fn load_otf2_within(
         events.clone().any(|events| events == 0)
             || events.fold(0, u64::saturating_add) > room / MOST_BYTES_AN_EVENT
     });
-    let size = room.map(|_| locations().map(|&own| archive.size_of_events(own)).sum());
+    let size = room.map(|_| {
+        with_readers(share.len(), || locations().map(|&own| archive.size_of_events(own)).sum())
+    });
     let budget = Budget::new(room, share.len() as u64 * BYTES_A_RANK, size.unwrap_or(0));
     let (done, total) = (AtomicU64::new(0), locations().count() as u64 * STEPS_PER_FILE);
     let advance = |steps| progress(done.fetch_add(steps, Ordering::Relaxed) + steps, total);
@@ -136,8 +139,10 @@ pub fn load_otf2_within(
         advance: &advance,
     };
     let mut ranks: Vec<_> = share.map(|rank| LoadedRank::new(Rank(rank as u32))).collect();
-    (ranks.par_iter_mut())
-        .try_for_each_init(|| Scratch::new(&loader), |own, rank| loader.load_rank(rank, own))?;
+    with_readers(ranks.len(), || {
+        (ranks.par_iter_mut())
+            .try_for_each_init(|| Scratch::new(&loader), |own, rank| loader.load_rank(rank, own))
+    })?;
 
     rank::distrust_without_local_definitions(&mut ranks, archive.anchor(), peers);
     require_events(&mut ranks, peers)?;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::file::read_head;
 use super::{BYTES_A_RANK, RecordingError};
+use crate::readers::with_readers;
 use crate::words::name_some;
 use crate::{Notice, Owners, Peers};
 
@@ -47,8 +48,9 @@ pub(super) fn choose(
     if !peers.any(!names.is_empty()) {
         return Ok(None);
     }
-    let heads: Vec<_> =
-        names.into_par_iter().map(|name| (read_head(&folder.join(&name)), name)).collect();
+    let heads: Vec<_> = with_readers(names.len(), || {
+        names.into_par_iter().map(|name| (read_head(&folder.join(&name)), name)).collect()
+    });
     let (mut entries, mut unreadable) = (Vec::new(), Vec::new());
     for (head, name) in heads {
         match head {

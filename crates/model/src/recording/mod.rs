@@ -29,6 +29,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use laggard_format::chunk::ReadError;
 use rayon::prelude::*;
 
+use crate::readers::with_readers;
 use crate::scope::Budget;
 use crate::symbols::Symbols;
 use crate::window::Window;
@@ -133,12 +134,13 @@ pub fn load_recording_within(
     };
     let done = AtomicU64::new(0);
     let mut ranks: Vec<_> = job.files.iter().map(|_| None).collect();
-    (job.files.into_par_iter().zip(&mut ranks)).try_for_each(|(entry, rank)| {
+    let load = |(entry, rank): (jobs::Entry, &mut Option<_>)| {
         let file = RankFile::read(&folder.join(entry.name), entry.process);
         *rank = replay::replay(file, entry.size, &tables)?;
         progress(done.fetch_add(entry.size, Relaxed) + entry.size, size);
         Ok::<_, NoRoom>(())
-    })?;
+    };
+    with_readers(ranks.len(), || job.files.into_par_iter().zip(&mut ranks).try_for_each(load))?;
     #[expect(clippy::filter_map_identity, reason = "unlike `flatten`, this needs no second list")]
     let mut ranks: Vec<_> = ranks.into_iter().filter_map(|rank| rank).collect();
     if !peers.any(!ranks.is_empty()) {

@@ -32,10 +32,11 @@ fn within(anchor: &Path, change: impl FnOnce(&mut Scope)) -> Result<Run, Otf2Loa
 }
 
 /// The reports of a window that was loaded alone, and of one that was cut from the whole run.
-fn window_both_ways(anchor: &Path, from: Nanos, to: Nanos) -> [Report; 2] {
+/// Times count from `origin`.
+fn window_both_ways(anchor: &Path, origin: Nanos, from: Nanos, to: Nanos) -> [Report; 2] {
     let window = within(anchor, |scope| (scope.from, scope.to) = (Some(from), Some(to))).unwrap();
     let (mut whole, mut part) = (load(anchor), Part::default());
-    let lead = whole.span().start;
+    let lead = whole.span().start - origin;
     (part.from, part.to) = (Some(from - lead), Some(to - lead));
     cut(&mut whole, &part).unwrap();
     [report(window), report(whole)]
@@ -50,7 +51,7 @@ fn a_window_has_the_calls_and_the_waits_of_that_part_of_the_whole() {
     let folder = TempDir::new().unwrap();
     let anchor = halo(folder.path());
     for (from, to) in [(0, 30), (700, 1100), (1500, 9000)] {
-        let [window, part] = window_both_ways(&anchor, from * MILLISECOND, to * MILLISECOND);
+        let [window, part] = window_both_ways(&anchor, 1, from * MILLISECOND, to * MILLISECOND);
         assert_eq!(window.calls, part.calls);
         // A step has 0.13 ms of waiting, and the two treat those at the edges differently.
         assert!(waiting(&part) > 0.02 && (waiting(&window) - waiting(&part)).abs() < 3e-4);
@@ -67,7 +68,7 @@ fn windows_of_real_traces_keep_their_matching() {
     for anchor in traces::scalasca().iter().filter(|own| !own.to_str().unwrap().contains("skew")) {
         let span = load(anchor).span();
         let at = |percent| span.end - (span.end - span.start) / 100 * percent;
-        let [window, part] = window_both_ways(anchor, at(30), at(5));
+        let [window, part] = window_both_ways(anchor, 0, at(30), at(5));
         assert_eq!(window.calls, part.calls, "{anchor:?}");
         let edges = 0.02 * window.efficiency.total_seconds;
         assert!(waiting(&window) >= waiting(&part) - 1e-6, "{anchor:?}");
