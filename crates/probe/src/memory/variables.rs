@@ -55,17 +55,18 @@ pub(super) fn stop(recorder: &Recorder) -> bool {
 
 /// Has the next MPI call take a sample. It is safe anywhere.
 pub(super) fn ask() {
-    if HAS_GAUGES.load(Relaxed) && !IS_ASKED.swap(true, Relaxed) {
+    if HAS_GAUGES.load(Relaxed) {
+        IS_ASKED.store(true, Relaxed);
         EPOCH.fetch_add(1, Release);
     }
 }
 
-/// Takes a sample if one was asked for. The thread is about to make a call that is not nested.
+/// Takes a sample if one was asked for. The thread is between its own MPI calls.
 pub fn answer(recorder: &Recorder) {
-    if IS_ASKED.swap(false, Relaxed)
-        && !Scope::is_open()
+    if !Scope::is_open()
         && let Ok(mut gauges) = GAUGES.try_lock()
         && let Some(gauges) = &mut *gauges
+        && IS_ASKED.swap(false, Relaxed)
     {
         sample(recorder, gauges, Vec::new());
     }

@@ -132,7 +132,6 @@ impl Thread {
         }
         if thread.outer.is_empty() {
             thread.catch_up();
-            crate::memory::variables::answer(thread.recorder);
         }
         Some(thread)
     }
@@ -163,7 +162,7 @@ impl Thread {
         Some(thread)
     }
 
-    /// Takes on the recorder's mode between calls.
+    /// Does, between calls, all that a change of [`EPOCH`] can ask for. Nothing asks twice.
     fn catch_up(&mut self) {
         self.epoch = EPOCH.load(Acquire);
         let unloads = UNLOADS.load(Acquire);
@@ -177,6 +176,7 @@ impl Thread {
             self.stream.event(Event::Switch { time: clock::now(), mode });
             self.stream.publish();
         }
+        crate::memory::variables::answer(self.recorder);
     }
 
     /// Makes the calling thread take on the recorder's mode now rather than at its next call.
