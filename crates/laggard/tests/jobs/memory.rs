@@ -48,7 +48,7 @@ fn advised(job: Job, finding: &Value) -> Job {
 #[test]
 fn a_flood_is_measured_as_the_allocator_does_and_the_advice_gives_the_memory_back() {
     let job = flood(&Mpi::debian("openmpi"));
-    let outcome = job.clone().args("300 wait").run().succeeded();
+    let outcome = job.clone().args("300 sent").run().succeeded();
     let (report, printed) = (outcome.report().whole(), outcome.figure("heap_growth_bytes"));
     let in_probe = list(&report, 0, "origins")
         .filter(|origin| origin["kind"] == "heap" && path(origin) == "main/MPI_Iprobe");
@@ -75,7 +75,7 @@ fn a_flood_is_measured_as_the_allocator_does_and_the_advice_gives_the_memory_bac
 #[test]
 fn the_advice_is_in_the_words_of_the_library_in_use() {
     let job = flood(&Mpi::all().pop().unwrap()).args("1");
-    let before = job.clone().args("wait").report().whole();
+    let before = job.clone().args("sent").report().whole();
     let after = advised(job, before.finding("mpi_memory")).report().whole();
     let growth = |report| figure(report, 0, "peak_bytes") - figure(report, 0, "start_bytes");
     assert!(growth(&before) >= 7.3 * growth(&after));
