@@ -18,3 +18,10 @@ target() {
         exit (a / b > limit)
     }' || missed=1
 }
+
+# instructions OBJECT FILE...: those in the objects that match, from callgrind's files with strings
+# in full. The line after `calls=` has the callee's cost, which its own lines have too.
+instructions() {
+    awk -v pattern="$1" '/^ob=/ { object = $0 } /^calls=/ { getline; next }
+        /^[-+*0-9]/ && object ~ pattern { sum += $2 } END { printf "%.0f", sum }' "${@:2}"
+}

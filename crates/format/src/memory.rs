@@ -169,6 +169,8 @@ pub enum Blind {
     Mappings,
     /// The probe's own tables could not grow.
     Overflow,
+    /// The library has C++ code, and the program has an `operator new` of its own.
+    New,
     /// Something from a later Laggard.
     #[serde(other)]
     Unknown,

@@ -64,6 +64,7 @@ functions! {
     comm_get_parent = "MPI_Comm_get_parent"(*mut Handle);
     group_size = "MPI_Group_size"(Handle, Int);
     group_translate_ranks = "MPI_Group_translate_ranks"(Handle, c_int, *const c_int, Handle, Int);
+    group_incl = "MPI_Group_incl"(Handle, c_int, *const c_int, *mut Handle);
     group_free = "MPI_Group_free"(*mut Handle);
     type_size = "MPI_Type_size_x"(Handle, *mut i64);
     get_elements = "MPI_Get_elements_x"(*const c_void, Handle, *mut i64);

@@ -5,7 +5,10 @@
 
 #![allow(clippy::missing_safety_doc, reason = "the module states the one contract of all methods")]
 
+mod runs;
+
 use std::ffi::c_int;
+use std::ops::Range;
 
 use crate::{Family, Handle, Mpi, Status};
 
@@ -69,17 +72,34 @@ impl Mpi {
     /// The world rank of each member of a group; `MPI_UNDEFINED` for one from another world.
     pub unsafe fn group_members(&self, group: Handle) -> Vec<c_int> {
         let size: c_int = ask!(self.group_size(group));
-        let ranks: Vec<c_int> = (0..size).collect();
-        let mut members = vec![self.abi.undefined; ranks.len()];
-        if size > 0 {
-            let mut world: Handle = ask!(self.comm_group(self.abi.comm_world));
-            let translate = self.functions.group_translate_ranks;
-            // SAFETY: both arrays have `size` elements, and the world's group is ours to free.
-            unsafe {
-                translate(group, size, ranks.as_ptr(), world, members.as_mut_ptr());
-                (self.functions.group_free)(&mut world);
-            }
+        if size <= 0 {
+            return Vec::new();
         }
+        let translate = |ranks: Range<c_int>, into: Handle| {
+            let ranks: Vec<c_int> = ranks.collect();
+            let (mut found, count) = (vec![self.abi.undefined; ranks.len()], ranks.len() as c_int);
+            let function = self.functions.group_translate_ranks;
+            // SAFETY: both arrays have `count` elements, and the ranks are in the group.
+            unsafe { function(group, count, ranks.as_ptr(), into, found.as_mut_ptr()) };
+            found
+        };
+        // SAFETY: it is given only the groups that are made here.
+        let free = |mut own: Handle| unsafe { (self.functions.group_free)(&mut own) };
+        let world: Handle = ask!(self.comm_group(self.abi.comm_world));
+        let members = if self.version.starts_with("Open MPI") && size > runs::BLOCK {
+            let confirm = |first: c_int, guess: &[c_int]| {
+                let count = guess.len() as c_int;
+                let guessed = ask!(self.group_incl(world, count, guess.as_ptr()));
+                let places = translate(first..first + count, guessed);
+                free(guessed);
+                (0..).zip(places).take_while(|(expected, place)| expected == place).count()
+            };
+            let search = |rank| translate(rank..rank + 1, world)[0];
+            runs::members(size, ask!(self.group_size(world)), search, confirm)
+        } else {
+            translate(0..size, world)
+        };
+        free(world);
         members
     }
 

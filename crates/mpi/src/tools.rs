@@ -258,7 +258,7 @@ pub struct Gauge {
     /// Whether it has a value for each rank of `MPI_COMM_WORLD`.
     pub is_by_peer: bool,
     element: Element,
-    words: Vec<u64>,
+    count: usize,
     read: Box<dyn Fn(*mut c_void) -> c_int + Send>,
 }
 
@@ -270,8 +270,13 @@ impl Gauge {
         count: c_int,
         read: impl Fn(*mut c_void) -> c_int + Send + 'static,
     ) -> Option<Gauge> {
-        let words = vec![0; usize::try_from(count).ok().filter(|&n| n > 0 && n <= MOST_VALUES)?];
-        Some(Gauge { name, class, is_by_peer: false, element, words, read: Box::new(read) })
+        let count = usize::try_from(count).ok().filter(|&n| n > 0 && n <= MOST_VALUES)?;
+        Some(Gauge { name, class, is_by_peer: false, element, count, read: Box::new(read) })
+    }
+
+    /// How many values it has.
+    pub fn count(&self) -> usize {
+        self.count
     }
 
     /// Its values.
@@ -279,9 +284,10 @@ impl Gauge {
     /// # Safety
     /// MPI is initialised, and the calling thread may call it now.
     pub unsafe fn read(&mut self) -> Option<impl Iterator<Item = u64>> {
-        let (code, gauge) = ((self.read)(self.words.as_mut_ptr().cast()), &*self);
-        let value = |index| gauge.element.number(&gauge.words, index).max(0.0) as u64;
-        (code == 0).then(|| (0..gauge.words.len()).map(value))
+        let (mut words, element) = (vec![0u64; self.count], self.element);
+        let code = (self.read)(words.as_mut_ptr().cast());
+        let value = move |index| element.number(&words, index).max(0.0) as u64;
+        (code == 0).then(|| (0..self.count).map(value))
     }
 }
 

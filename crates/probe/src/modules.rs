@@ -1,6 +1,7 @@
 //! The executable and shared libraries of the process, in a table that a signal handler can read.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -10,6 +11,7 @@ use laggard_format::chunk::{self, Kind};
 use laggard_format::libraries::{Family, family};
 use laggard_format::meta::Module;
 use libc::Elf64_Phdr;
+use rustc_hash::FxBuildHasher;
 
 use crate::clock;
 use crate::recorder::{EPOCH, Recorder, locked};
@@ -77,7 +79,7 @@ impl Loaded<'_> {
         self.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
-    fn build_id(&self) -> Option<String> {
+    fn build_id(&self) -> Option<&[u8]> {
         const NT_GNU_BUILD_ID: usize = 3;
         self.segments(libc::PT_NOTE).find_map(|(range, _)| {
             // SAFETY: notes lie in a loaded segment.
@@ -87,19 +89,50 @@ impl Loaded<'_> {
                 let name = notes.split_off(..word(0).next_multiple_of(4))?;
                 let value = notes.split_off(..word(1).next_multiple_of(4))?;
                 if word(2) == NT_GNU_BUILD_ID && name == b"GNU\0" {
-                    return Some(
-                        value[..word(1)].iter().map(|byte| format!("{byte:02x}")).collect(),
-                    );
+                    return Some(&value[..word(1)]);
                 }
             }
             None
         })
     }
 
+    /// Tells the module from all others that are or were loaded. It is never 0.
+    fn key(&self) -> u64 {
+        FxBuildHasher.hash_one((self.path, self.bias, self.span(), self.build_id())).max(1)
+    }
+
+    /// A value of the dynamic section.
+    pub fn dynamic(&self, tag: u64) -> Option<u64> {
+        let (section, _) = self.segments(libc::PT_DYNAMIC).next()?;
+        // SAFETY: the section lies in a loaded segment.
+        let (words, _) = unsafe { bytes(section) }.as_chunks();
+        let entries = words.as_chunks().0.iter().map(|entry| entry.map(u64::from_ne_bytes));
+        entries
+            .take_while(|&[tag, _]| tag != 0)
+            .find(|entry| entry[0] == tag)
+            .map(|[_, value]| value)
+    }
+
+    /// An address of the dynamic section. The loader has added the bias to those, except where the
+    /// section is read-only, as the vDSO's is; then there is none.
+    pub fn table(&self, tag: u64) -> Option<u64> {
+        self.dynamic(tag).filter(|address| self.span().contains(address))
+    }
+
+    /// The names of its dynamic symbols and of the libraries that it needs, each ending in a NUL.
+    pub fn strings(&self) -> Option<&[u8]> {
+        const STRTAB: u64 = 5;
+        const STRSZ: u64 = 10;
+        let start = self.table(STRTAB)?;
+        // SAFETY: the loader has used this table.
+        Some(unsafe { bytes(start..start + self.dynamic(STRSZ)?) })
+    }
+
     fn describe(&self) -> Module {
         let Range { start, end } = self.span();
-        let (path, build_id) = (self.path.to_string_lossy().into(), self.build_id());
-        let build_id = build_id.unwrap_or_default();
+        let path = self.path.to_string_lossy().into();
+        let build_id = self.build_id().unwrap_or_default().iter();
+        let build_id = build_id.map(|byte| format!("{byte:02x}")).collect();
         Module { path, build_id, bias: self.bias, start, end, ..Module::default() }
     }
 
@@ -137,6 +170,8 @@ pub struct Code {
 
 /// A [`Code`] that is published by the store to `code_end`, and free while that is 0.
 struct Slot {
+    /// The module's [key](Loaded::key), or 0.
+    key: AtomicU64,
     code_start: AtomicU64,
     code_end: AtomicU64,
     unwind_index: AtomicU64,
@@ -145,8 +180,8 @@ struct Slot {
 }
 
 static SLOTS: [Slot; MOST_MODULES] = [const {
-    let [code_start, code_end, unwind_index, end] = [const { AtomicU64::new(0) }; 4];
-    Slot { code_start, code_end, unwind_index, end, is_mpi: AtomicBool::new(false) }
+    let [key, code_start, code_end, unwind_index, end] = [const { AtomicU64::new(0) }; 5];
+    Slot { key, code_start, code_end, unwind_index, end, is_mpi: AtomicBool::new(false) }
 }; MOST_MODULES];
 static SLOTS_USED: AtomicUsize = AtomicUsize::new(0);
 static STALE: AtomicBool = AtomicBool::new(false);
@@ -154,12 +189,21 @@ static STALE: AtomicBool = AtomicBool::new(false);
 /// Changes whenever a module is unloaded, after which its addresses may mean something else.
 pub static UNLOADS: AtomicU32 = AtomicU32::new(0);
 
-/// The modules in the slots, and the ticks at which they were last compared with the loader's.
-static KNOWN: Mutex<(Vec<Option<Module>>, u64)> = Mutex::new((Vec::new(), 0));
+/// The ticks at which the slots were last compared with the loader's list. Whoever changes them
+/// holds this.
+static COMPARED: Mutex<u64> = Mutex::new(0);
+
+fn slots() -> &'static [Slot] {
+    &SLOTS[..SLOTS_USED.load(Acquire)]
+}
+
+fn has_slot(key: u64) -> bool {
+    slots().iter().any(|slot| slot.key.load(Relaxed) == key)
+}
 
 /// The module whose code holds an address. It is safe in a signal handler.
 pub fn find(address: u64) -> Option<Code> {
-    SLOTS[..SLOTS_USED.load(Acquire)].iter().find_map(|slot| {
+    slots().iter().find_map(|slot| {
         let code_end = slot.code_end.load(Acquire);
         let addresses = slot.code_start.load(Relaxed)..code_end;
         addresses.contains(&address).then(|| Code {
@@ -186,43 +230,47 @@ pub fn refresh() {
     let Some(recorder) = Recorder::get() else { return };
     STALE.store(false, Relaxed);
     // The loader's lock is taken first: a thread that holds it may be on its way here.
-    let (now, mut loaded) = (clock::now().0, Vec::new());
-    each(|module| loaded.push((module.describe(), module.code())));
+    let (now, mut loaded, mut new) = (clock::now().0, Vec::new(), Vec::new());
+    each(|module| {
+        let key = module.key();
+        loaded.push(key);
+        if !has_slot(key) {
+            new.push((key, module.describe(), module.code()));
+        }
+    });
+    loaded.sort_unstable();
 
-    let (known, compared) = &mut *locked(&KNOWN);
+    let mut compared = locked(&COMPARED);
     if now < *compared {
         return;
     }
-    for (module, slot) in known.iter_mut().zip(&SLOTS) {
-        let Some(old) = module else { continue };
-        if let Some(index) = loaded.iter().position(|(new, _)| new == old) {
-            loaded.remove(index);
-        } else {
+    for slot in slots() {
+        let key = slot.key.load(Relaxed);
+        if key != 0 && loaded.binary_search(&key).is_err() {
             slot.code_end.store(0, Release);
-            *module = None;
+            slot.key.store(0, Relaxed);
             UNLOADS.fetch_add(1, Release);
             EPOCH.fetch_add(1, Release);
         }
     }
-    for (module, code) in loaded {
-        let index = known.iter().position(Option::is_none).unwrap_or(known.len());
-        let Some(slot) = SLOTS.get(index) else { break };
+    for (key, module, code) in new.into_iter().filter(|new| !has_slot(new.0)) {
+        let Some(index) = SLOTS.iter().position(|slot| slot.key.load(Relaxed) == 0) else { break };
+        let slot = &SLOTS[index];
+        slot.key.store(key, Relaxed);
         slot.code_start.store(code.addresses.start, Relaxed);
         slot.unwind_index.store(code.unwind_index, Relaxed);
         slot.end.store(code.end, Relaxed);
         slot.is_mpi.store(code.is_mpi, Relaxed);
         slot.code_end.store(code.addresses.end, Release);
-        recorder.post(Kind::Module, 0, &chunk::to_json(&located(&module, *compared)));
-        known.resize(known.len().max(index + 1), None);
-        known[index] = Some(module);
-        SLOTS_USED.store(known.len(), Release);
+        SLOTS_USED.fetch_max(index + 1, Release);
+        recorder.post(Kind::Module, 0, &chunk::to_json(&located(module, *compared)));
     }
     *compared = now;
 }
 
 /// The module with a path that holds from any working directory.
-fn located(module: &Module, since: u64) -> Module {
-    let mut module = Module { since, ..module.clone() };
+fn located(module: Module, since: u64) -> Module {
+    let mut module = Module { since, ..module };
     if !module.path.starts_with('/') {
         let file = laggard_host::Machine::local().mapped_file(module.start);
         module.path = file.filter(|file| file.starts_with('/')).unwrap_or(module.path);

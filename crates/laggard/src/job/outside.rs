@@ -59,7 +59,7 @@ pub fn record(job: &Escorted, program: &str, launch: &Launch, expects_mpi: bool)
             write(&mut chunks)?;
         }
     }
-    if !has_lasted || uses_mpi(job.folder, rank) {
+    if !has_lasted || uses_mpi(job.folder, launch) {
         return file.map_or(Ok(()), |_| std::fs::remove_file(&path));
     }
     monitor.turn(true, &|_| None, &mut chunks);
@@ -72,7 +72,10 @@ pub fn record(job: &Escorted, program: &str, launch: &Launch, expects_mpi: bool)
     write(&mut chunks)
 }
 
-fn uses_mpi(folder: &Path, rank: u32) -> bool {
-    folder.join(rank_file_name(rank, 1)).exists()
-        || rank_files(folder).is_ok_and(|files| !files.is_empty())
+/// Ranks do not list the folder, which has a file for each of them.
+fn uses_mpi(folder: &Path, launch: &Launch) -> bool {
+    match launch.rank {
+        Some(rank) => [rank, 0].iter().any(|&rank| folder.join(rank_file_name(rank, 1)).exists()),
+        None => rank_files(folder).is_ok_and(|files| !files.is_empty()),
+    }
 }

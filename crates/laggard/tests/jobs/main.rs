@@ -15,6 +15,7 @@ mod harness;
 mod hosts;
 mod input;
 mod machines;
+mod many_ranks;
 mod memory;
 mod memory_harm;
 mod names;

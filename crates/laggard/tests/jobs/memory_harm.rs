@@ -58,6 +58,16 @@ fn an_allocator_before_the_probe_gets_a_notice() {
 }
 
 #[test]
+fn a_library_that_uses_new_gets_a_notice_only_beside_an_allocator_that_answers_it() {
+    let mpi = Mpi::all().pop().unwrap();
+    let library = mpi.build("libmpi_extra.c", &["-shared", "-fPIC", "-DUSES_NEW", "-lstdc++"]);
+    for (allocator, notices) in [("", &[][..]), (ALLOCATORS[0], &["mpi_new_unseen"])] {
+        let preload = format!("{allocator} {}", library.display());
+        assert_eq!(planted(&mpi, "pairs").env("LD_PRELOAD", &preload).report().notices(), notices);
+    }
+}
+
+#[test]
 fn a_sanitizer_starts_and_still_finds_nothing() {
     let mpi = Mpi::all().pop().unwrap();
     let program = mpi.build("memory.c", &["-pthread", "-ldl", "-fsanitize=address"]);

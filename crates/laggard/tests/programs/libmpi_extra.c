@@ -79,6 +79,11 @@ int PMPI_T_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void 
 }
 #endif
 
+#ifdef USES_NEW
+void *_Znwm(size_t bytes);
+void *with_new(void) { return _Znwm(1); }
+#endif
+
 #ifdef OWN_ALLOCATOR
 #include "allocator.h"
 int munmap(void *address, size_t length) { return syscall(SYS_munmap, address, length); }

@@ -130,7 +130,7 @@ fn name(path: &format::Path, namer: &mut Namer, tables: &Tables) -> (PathId, Opt
 
 /// Says where the accounting could not see.
 pub(super) fn notices<'a>(processes: impl Iterator<Item = &'a Process> + Clone) -> Vec<Notice> {
-    const TEXTS: [(Blind, &str, &str); 4] = [
+    const TEXTS: [(Blind, &str, &str); 5] = [
         (
             Blind::Heap,
             "mpi_heap_unseen",
@@ -149,6 +149,13 @@ pub(super) fn notices<'a>(processes: impl Iterator<Item = &'a Process> + Clone) 
             Blind::Overflow,
             "mpi_memory_overflow",
             "the probe had no memory left for its tables, so the MPI library's figures are too low.",
+        ),
+        (
+            Blind::New,
+            "mpi_new_unseen",
+            "what the MPI library allocates with C++ new may be missing from its memory figures, \
+             as an allocator such as jemalloc or tcmalloc answers those calls itself. Record once \
+             without that allocator to see all of it.",
         ),
         (
             Blind::Unknown,

@@ -86,27 +86,20 @@ unsafe fn weak_references(
     own: &Range<u64>,
     found: &mut Vec<(*const libc::c_char, u64, bool)>,
 ) {
-    const STRTAB: u64 = 5;
     const SYMTAB: u64 = 6;
     const RELA: u64 = 7;
     const RELASZ: u64 = 8;
     const RELACOUNT: u64 = 0x6fff_fff9;
     const ADDRESS_RELOCATIONS: [u64; 2] = [1, 6];
     const WEAK: u8 = 2;
-    let Some((dynamic, _)) = module.segments(libc::PT_DYNAMIC).next() else { return };
-    // SAFETY: the caller's promise covers the section and all that it points to.
+    let (Some(names), Some(symbols), Some(relocations)) =
+        (module.strings(), module.table(SYMTAB), module.table(RELA))
+    else {
+        return;
+    };
+    let value = |tag| module.dynamic(tag);
+    // SAFETY: the caller's promise covers all that the section points to.
     unsafe {
-        let length = (dynamic.end - dynamic.start) as usize / 16;
-        let entries = std::slice::from_raw_parts(dynamic.start as *const [u64; 2], length);
-        let value =
-            |tag| entries.iter().take_while(|e| e[0] != 0).find(|e| e[0] == tag).map(|e| e[1]);
-        // The loader has added the bias to these, except where the section is read-only.
-        let table = |tag| value(tag).filter(|address| module.span().contains(address));
-        let (Some(names), Some(symbols), Some(relocations)) =
-            (table(STRTAB), table(SYMTAB), table(RELA))
-        else {
-            return;
-        };
         let count = value(RELASZ).unwrap_or(0) as usize / size_of::<Elf64_Rela>();
         let relocations = std::slice::from_raw_parts(relocations as *const Elf64_Rela, count);
         for relocation in relocations.iter().skip(value(RELACOUNT).unwrap_or(0) as usize) {
@@ -128,7 +121,7 @@ unsafe fn weak_references(
                 let read_only = module
                     .segments(libc::PT_GNU_RELRO)
                     .any(|(r, _)| (r.start..r.end & !0xfff).contains(&slot));
-                found.push(((names + u64::from(symbol.st_name)) as _, slot, read_only));
+                found.push((names.as_ptr().add(symbol.st_name as usize).cast(), slot, read_only));
             }
         }
     }

@@ -1,12 +1,17 @@
 //! `malloc` and its relatives. Each goes on to the next definition of its own name, and no block
 //! is changed or marked, so whichever allocator the program has works as it would have.
 
+use std::ffi::CStr;
 use std::hint::black_box;
+
+use laggard_format::libraries::{Family, family};
 
 use super::context::{self, local};
 use super::ledger::{Block, Calls};
 use super::next::Next;
 use super::{bitmap, owners, with_books};
+use crate::interpose::next::lookup;
+use crate::modules;
 
 /// Exports a function that allocates. Its stub adds the caller's address as a fourth argument.
 macro_rules! allocating {
@@ -167,4 +172,25 @@ pub fn is_seen() -> bool {
             is_seen
         }
     })
+}
+
+/// Whether a part of the library uses C++'s `new`, and that is not the runtime's, which would call
+/// `malloc` on its behalf.
+pub fn misses_new() -> bool {
+    const NEW: [&CStr; 2] = [c"_Znwm", c"_Znam"];
+    let definer = lookup(libc::RTLD_DEFAULT, NEW[0]).and_then(|new| modules::name_at(new as u64));
+    if definer.is_none_or(|name| family(name.as_bytes()) == Some(Family::Runtime)) {
+        return false;
+    }
+    let mut is_used = false;
+    modules::each(|module| {
+        let name = module.file_name();
+        // Compiler wrappers link the old C++ bindings into programs that never call them.
+        let is_binding = name.windows(3).any(|part| part == b"cxx" || part == b"i++");
+        let mut names = module.strings().unwrap_or_default().split(|&byte| byte == 0);
+        is_used |= matches!(family(name), Some(Family::Mpi | Family::Support(_)))
+            && !is_binding
+            && names.any(|name| NEW.iter().any(|new| new.to_bytes() == name));
+    });
+    is_used
 }

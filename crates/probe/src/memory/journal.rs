@@ -126,7 +126,7 @@ impl Journal {
         (self.levels, self.recent_peak) =
             (reading.levels, std::mem::take(&mut self.unwritten_peak));
         self.add_origins(&mut reading, is_whole);
-        let kinds = [Blind::Heap, Blind::Mappings, Blind::Overflow].into_iter();
+        let kinds = [Blind::Heap, Blind::Mappings, Blind::Overflow, Blind::New].into_iter();
         reading.blind = kinds.filter(|&kind| blind[kind as usize]).collect();
         reading.own_bytes = OWN_BYTES.load(Relaxed) as u64;
         Some(reading)

@@ -11,6 +11,8 @@ use crate::clock;
 
 /// A block's origin shares a word with its size.
 const ORIGIN_BITS: u32 = 20;
+/// A peak is notable once it is this and a sixteenth of the growth above the last such.
+const LEAST_STEP: u64 = 1 << 19;
 
 /// The kinds of call that are counted.
 #[derive(Clone, Copy)]
@@ -80,17 +82,25 @@ pub struct Ledger {
     /// In order of address.
     pub mappings: Pages<Mapping>,
     /// By [`Blind`].
-    pub blind: [bool; 3],
+    pub blind: [bool; 4],
     origin_numbers: Table,
     blocks: Table,
     objects: Table,
     /// The peak at which the library's variables are next worth a look.
     notable_peak: u64,
+    /// The total after `MPI_Init`.
+    base: u64,
 }
 
 impl Ledger {
     pub fn count(&mut self, calls: Calls) {
         self.figures.calls[calls as usize] += 1;
+    }
+
+    /// Judges later peaks by their growth from now on, however much the library has mapped by now.
+    pub fn set_base(&mut self) {
+        self.base = self.figures.levels.total();
+        self.notable_peak = self.base + LEAST_STEP;
     }
 
     pub fn go_blind(&mut self, blind: Blind) {
@@ -147,8 +157,8 @@ impl Ledger {
             (peaks.total, peaks.ticks) = (total, clock::now().0);
             self.peak_number += 1;
             if total > self.notable_peak {
-                self.notable_peak = total + total / 16 + (1 << 19);
-                variables::ask();
+                self.notable_peak = total + total.saturating_sub(self.base) / 16 + LEAST_STEP;
+                variables::ask_at_peak();
             }
         }
     }

@@ -134,6 +134,8 @@ pub unsafe fn forward_init(frame: &Frame) -> c_int {
             survey::adopt_unseen(&before, frame);
             if !heap::is_seen() || figures().is_some_and(|figures| figures.peaks.heap == 0) {
                 with_books(|books| books.ledger.go_blind(Blind::Heap));
+            } else if heap::misses_new() {
+                with_books(|books| books.ledger.go_blind(Blind::New));
             }
         });
     }
@@ -143,6 +145,7 @@ pub unsafe fn forward_init(frame: &Frame) -> c_int {
 /// Takes the first reading, once recording has begun.
 pub fn after_init(recorder: &Recorder) {
     if is_on() {
+        with_books(|books| books.ledger.set_base());
         journal::write(recorder, Moment::Started);
         variables::start(recorder);
     }

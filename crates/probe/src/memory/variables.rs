@@ -19,6 +19,10 @@ use crate::recorder::{EPOCH, Recorder, locked};
 /// UCX has no control variables in MPI_T, and takes these from the environment.
 const UCX_SETTINGS: [&str; 2] = ["UCX_RNDV_THRESH", "UCX_TLS"];
 
+/// A variable with more values than this, as one with a value for each rank of a large job, is read
+/// only at new peaks of memory.
+const MOST_ROUTINE_VALUES: usize = 256;
+
 /// A variable with its last value.
 type Sampled = (Gauge, Option<u64>);
 
@@ -26,6 +30,7 @@ type Sampled = (Gauge, Option<u64>);
 static GAUGES: Mutex<Option<Vec<Sampled>>> = Mutex::new(None);
 static HAS_GAUGES: AtomicBool = AtomicBool::new(false);
 static IS_ASKED: AtomicBool = AtomicBool::new(false);
+static IS_AT_PEAK: AtomicBool = AtomicBool::new(false);
 static HOLDS_INTERFACE: AtomicBool = AtomicBool::new(false);
 
 /// Whether MPI_T is initialised on the probe's behalf.
@@ -61,6 +66,12 @@ pub(super) fn ask() {
     }
 }
 
+/// Like [`ask`], for all variables.
+pub(super) fn ask_at_peak() {
+    IS_AT_PEAK.store(HAS_GAUGES.load(Relaxed), Relaxed);
+    ask();
+}
+
 /// Takes a sample if one was asked for. The thread is between its own MPI calls.
 pub fn answer(recorder: &Recorder) {
     if !Scope::is_open()
@@ -84,7 +95,9 @@ fn sample(recorder: &Recorder, gauges: &mut [Sampled], controls: Vec<(String, St
         let peer = largest.1.filter(|_| gauge.is_by_peer);
         (last.replace(value) != Some(value)).then_some(VariableSample { name, class, value, peer })
     };
-    let samples: Vec<_> = gauges.iter_mut().filter_map(read).collect();
+    let most = if IS_AT_PEAK.swap(false, Relaxed) { usize::MAX } else { MOST_ROUTINE_VALUES };
+    let gauges = gauges.iter_mut().filter(|(gauge, _)| gauge.count() <= most);
+    let samples: Vec<_> = gauges.filter_map(read).collect();
     if !samples.is_empty() || !controls.is_empty() {
         let variables = Variables { ticks: clock::now().0, controls, samples };
         recorder.post(Kind::Variables, 0, &chunk::to_json(&variables));
