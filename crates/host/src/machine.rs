@@ -100,7 +100,7 @@ impl Machine {
     /// on all CPUs.
     pub fn trusts_cycle_counter(&self) -> bool {
         self.read("sys/devices/system/clocksource/clocksource0/current_clocksource")
-            .is_some_and(|source| source == "tsc")
+            .is_some_and(|source| matches!(&*source, "tsc" | "arch_sys_counter"))
     }
 
     /// The nanoseconds that a thread of this process has waited for a CPU.

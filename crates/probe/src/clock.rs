@@ -6,8 +6,7 @@ use laggard_format::Ticks;
 use laggard_format::meta::Anchor;
 use laggard_host::Machine;
 
-/// A tick is four cycles: still finer than the counter can be read, and shorter to store.
-const CYCLE_SHIFT: u32 = 2;
+use crate::arch;
 
 static USES_CYCLES: AtomicBool = AtomicBool::new(false);
 static TICKS_PER_MILLISECOND: AtomicU64 = AtomicU64::new(1_000_000);
@@ -16,8 +15,7 @@ static TICKS_PER_MILLISECOND: AtomicU64 = AtomicU64::new(1_000_000);
 #[inline(always)]
 pub fn now() -> Ticks {
     Ticks(if USES_CYCLES.load(Relaxed) {
-        // SAFETY: every x86-64 processor has the instruction.
-        unsafe { std::arch::x86_64::_rdtsc() >> CYCLE_SHIFT }
+        arch::counter()
     } else {
         read(libc::CLOCK_MONOTONIC_RAW) as u64
     })

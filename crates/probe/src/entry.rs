@@ -5,9 +5,9 @@
 //! position and passed on as words.
 
 use std::ffi::{CStr, c_int};
-use std::mem::transmute;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use crate::arch::{self, REGISTER_ARGUMENTS, entry};
 use crate::interpose::next;
 use crate::recorder;
 use crate::stack::Registers;
@@ -123,10 +123,10 @@ impl Function {
     }
 }
 
-/// A call as it lies on the stack. The arguments after the sixth follow it.
+/// A call as it lies on the stack. The arguments that are in no register follow it.
 #[repr(C)]
 pub struct Frame {
-    registers: [usize; 6],
+    pub registers: [usize; REGISTER_ARGUMENTS],
     pub function: &'static Function,
     /// Which of [`Function::symbols`] was called.
     symbol: usize,
@@ -143,7 +143,7 @@ impl Frame {
     #[inline(always)]
     fn on_stack(&self, index: usize) -> *mut usize {
         debug_assert!(index < self.function.arity);
-        (self.address() + size_of::<Frame>() + 8 * (index - 6)) as *mut usize
+        (self.address() + size_of::<Frame>() + 8 * (index - REGISTER_ARGUMENTS)) as *mut usize
     }
 
     /// An argument's word. `index` is below the function's arity.
@@ -151,6 +151,13 @@ impl Frame {
     pub fn word(&self, index: usize) -> usize {
         // SAFETY: the caller of the MPI function put this argument there.
         self.registers.get(index).copied().unwrap_or_else(|| unsafe { *self.on_stack(index) })
+    }
+
+    /// The arguments that are in no register, and zeroes after them.
+    #[inline(always)]
+    pub fn words_on_stack(&self) -> [usize; MOST_ARGUMENTS - REGISTER_ARGUMENTS] {
+        let word = |index| if index < self.function.arity { self.word(index) } else { 0 };
+        std::array::from_fn(|index| word(index + REGISTER_ARGUMENTS))
     }
 
     /// Replaces an argument. Those on the stack belong to the callee too.
@@ -185,7 +192,12 @@ impl Frame {
     #[inline(always)]
     pub fn caller(&self) -> Registers {
         let stack = (self.address() + size_of::<Frame>()) as u64;
-        Registers { instruction: self.return_address, stack, frame: Some(self.frame_pointer) }
+        Registers {
+            instruction: self.return_address,
+            stack,
+            frame: Some(self.frame_pointer),
+            link: None,
+        }
     }
 
     /// Makes the call to the next definition of its symbol: another tool's or the library's.
@@ -194,45 +206,12 @@ impl Frame {
     /// The arguments are the application's, or as good.
     #[inline(always)]
     pub unsafe fn forward(&self) -> c_int {
-        type W = usize;
         let next = match self.function.next[self.symbol & 1].load(Relaxed) {
             0 => self.function.resolve(self.symbol),
             next => next,
         };
-        let [a, b, c, d, e, f] = self.registers;
-        // SAFETY: in the C calling convention a function ignores arguments past its own.
-        unsafe {
-            match self.function.arity {
-                ..=6 => transmute::<W, extern "C-unwind" fn(W, W, W, W, W, W) -> c_int>(next)(
-                    a, b, c, d, e, f,
-                ),
-                7 => transmute::<W, extern "C-unwind" fn(W, W, W, W, W, W, W) -> c_int>(next)(
-                    a,
-                    b,
-                    c,
-                    d,
-                    e,
-                    f,
-                    self.word(6),
-                ),
-                arity => {
-                    /// Too large for registers, so it is passed as the arguments on the stack are.
-                    #[repr(C)]
-                    struct Rest([W; MOST_ARGUMENTS - 6]);
-                    let rest =
-                        std::array::from_fn(|i| if i + 6 < arity { self.word(i + 6) } else { 0 });
-                    transmute::<W, extern "C-unwind" fn(W, W, W, W, W, W, Rest) -> c_int>(next)(
-                        a,
-                        b,
-                        c,
-                        d,
-                        e,
-                        f,
-                        Rest(rest),
-                    )
-                }
-            }
-        }
+        // SAFETY: the caller's promise.
+        unsafe { arch::call(next, self) }
     }
 }
 
@@ -256,32 +235,7 @@ pub unsafe fn frame_at<'a>(address: usize) -> Option<&'a Frame> {
 }
 
 /// The arity of `MPI_Rget_accumulate`.
-const MOST_ARGUMENTS: usize = 13;
-
-/// Builds the [`Frame`] from the argument registers, the function in r11 and the symbol in r10.
-#[unsafe(naked)]
-pub unsafe extern "C" fn entry() {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "sub rsp, 72",
-        ".cfi_adjust_cfa_offset 72",
-        "mov [rsp], rdi",
-        "mov [rsp + 8], rsi",
-        "mov [rsp + 16], rdx",
-        "mov [rsp + 24], rcx",
-        "mov [rsp + 32], r8",
-        "mov [rsp + 40], r9",
-        "mov [rsp + 48], r11",
-        "mov [rsp + 56], r10",
-        "mov [rsp + 64], rbp",
-        "mov rdi, rsp",
-        "call [r11]",
-        "add rsp, 72",
-        ".cfi_adjust_cfa_offset -72",
-        "ret",
-        ".cfi_endproc",
-    )
-}
+pub const MOST_ARGUMENTS: usize = 13;
 
 /// Defines one function, and exports it as `MPI_name` and `PMPI_name`. Fortran bindings call the
 /// second, and so does a tool that was preloaded before the probe.
@@ -301,15 +255,7 @@ macro_rules! export {
         #[unsafe(naked)]
         #[unsafe(export_name = concat!($prefix, $(stringify!($name)),*))]
         unsafe extern "C" fn $stub() {
-            std::arch::naked_asm!(
-                ".cfi_startproc",
-                "lea r11, [rip + {function}]",
-                concat!("mov r10d, ", $symbol),
-                "jmp {entry}",
-                ".cfi_endproc",
-                function = sym FUNCTION,
-                entry = sym $crate::entry::entry,
-            )
+            $crate::arch::stub!(enter FUNCTION, $symbol)
         }
     };
 }

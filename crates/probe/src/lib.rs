@@ -5,9 +5,14 @@
 //! thread appends both to the rank's file. Whatever fails, the probe says so once, stops, and lets
 //! the job go on. [`memory`] accounts for what the library allocates, from the start of `MPI_Init`.
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
-compile_error!("the probe runs only on x86-64 Linux with glibc");
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", all(target_arch = "aarch64", target_endian = "little")),
+    target_env = "gnu"
+)))]
+compile_error!("the probe runs only on Linux with glibc, on x86-64 or AArch64");
 
+mod arch;
 mod clock;
 mod entry;
 mod interpose;

@@ -156,6 +156,13 @@ pub unsafe fn bytes<'a>(range: Range<u64>) -> &'a [u8] {
     unsafe { std::slice::from_raw_parts(range.start as _, (range.end - range.start) as usize) }
 }
 
+/// The bytes at an address, if they lie in a module's code.
+pub fn code_bytes<const N: usize>(code: &Code, address: u64) -> Option<[u8; N]> {
+    let is_inside = code.addresses.contains(&address) && address + N as u64 <= code.addresses.end;
+    // SAFETY: a module is not unloaded while its code is on a stack.
+    is_inside.then(|| unsafe { (address as *const [u8; N]).read() })
+}
+
 /// What unwinding needs to know of a module.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Code {

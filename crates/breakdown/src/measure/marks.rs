@@ -1,6 +1,5 @@
 //! The points that a message passes, and the clock that is read at two of them at a time.
 
-use std::arch::x86_64::{_mm_lfence, _rdtsc};
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
@@ -70,8 +69,10 @@ thread_local! {
 }
 
 /// The cycle counter, read after all that comes before and before all that follows.
+#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub fn now() -> u64 {
+    use std::arch::x86_64::{_mm_lfence, _rdtsc};
     // SAFETY: every x86-64 processor has these instructions.
     unsafe {
         _mm_lfence();
@@ -79,6 +80,18 @@ pub fn now() -> u64 {
         _mm_lfence();
         ticks
     }
+}
+
+/// The generic timer, read in the same way. Where it is coarse, the means of many readings are not.
+#[cfg(target_arch = "aarch64")]
+#[inline(always)]
+pub fn now() -> u64 {
+    let ticks;
+    // SAFETY: Linux lets every process read it.
+    unsafe {
+        std::arch::asm!("isb", "mrs {}, cntvct_el0", "isb", out(reg) ticks, options(nostack))
+    };
+    ticks
 }
 
 #[inline(always)]

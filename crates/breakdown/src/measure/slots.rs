@@ -9,8 +9,8 @@ const DT_SYMTAB: u64 = 6;
 const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
 const DT_JMPREL: u64 = 23;
-const R_X86_64_GLOB_DAT: u64 = 6;
-const R_X86_64_JUMP_SLOT: u64 = 7;
+/// The relocations `GLOB_DAT` and `JUMP_SLOT`.
+const SLOT_KINDS: [u64; 2] = if cfg!(target_arch = "aarch64") { [1025, 1026] } else { [6, 7] };
 
 /// A word that holds a function's address.
 #[derive(Clone, Copy)]
@@ -81,7 +81,7 @@ impl Library {
                 for [offset, info, _] in
                     std::slice::from_raw_parts(table as *const [u64; 3], size / 24)
                 {
-                    if !matches!(info & 0xffff_ffff, R_X86_64_GLOB_DAT | R_X86_64_JUMP_SLOT) {
+                    if !SLOT_KINDS.contains(&(info & 0xffff_ffff)) {
                         continue;
                     }
                     let symbol = &*(symbols as *const libc::Elf64_Sym).add((info >> 32) as usize);
@@ -120,8 +120,9 @@ pub fn imports(part: &str, names: &[&CStr]) -> Vec<Import> {
                 let Some(function) = functions.find(|function| !function.is_null()) else {
                     continue;
                 };
-                let page = (slot.0 & !4095) as *mut c_void;
-                if libc::mprotect(page, 4096, libc::PROT_READ | libc::PROT_WRITE) == 0 {
+                let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+                let page = (slot.0 / size * size) as *mut c_void;
+                if libc::mprotect(page, size, libc::PROT_READ | libc::PROT_WRITE) == 0 {
                     found.push(Import { index, slot, function: function as usize });
                 }
             }

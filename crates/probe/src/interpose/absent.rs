@@ -6,9 +6,10 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 
-use libc::{Elf64_Rela, Elf64_Sym};
+use libc::{Elf64_Rela, Elf64_Sym, PROT_EXEC, PROT_READ, PROT_WRITE};
 
 use super::next;
+use crate::arch::{ADDRESS_RELOCATIONS, page};
 use crate::entry::Function;
 use crate::modules::{self, Loaded};
 
@@ -29,19 +30,21 @@ pub fn withdraw(searches_local_scopes: bool) {
         unsafe {
             let name = CStr::from_ptr(name);
             if name.to_bytes().windows(4).any(|part| part == b"MPI_") && is_absent(name) {
-                overwrite(slot, read_only, || (slot as *mut u64).write_unaligned(0));
+                let access = if read_only { PROT_READ } else { PROT_READ | PROT_WRITE };
+                overwrite(slot, access, || (slot as *mut u64).write_unaligned(0));
             }
         }
     }
     // With no library loaded yet, one that has them all may still come.
     if scope.is_some() {
         let names = Function::all().iter().flat_map(Function::symbols);
-        names.filter(|name| is_absent(name)).for_each(|name| hide(name, &own));
+        let mut access = None;
+        names.filter(|name| is_absent(name)).for_each(|name| hide(name, &own, &mut access));
     }
 }
 
-/// Makes later lookups pass over one of the probe's symbols.
-fn hide(name: &CStr, own: &Range<u64>) {
+/// Makes later lookups pass over one of the probe's symbols. `access` is that to their table, once known.
+fn hide(name: &CStr, own: &Range<u64>, access: &mut Option<c_int>) {
     const RTLD_DL_SYMENT: c_int = 1;
     let Some(address) =
         next::lookup(libc::RTLD_DEFAULT, name).filter(|&a| own.contains(&(a as u64)))
@@ -59,21 +62,35 @@ fn hide(name: &CStr, own: &Range<u64>) {
         );
         if !symbol.is_null() {
             let value = &raw mut (*symbol).st_value;
-            overwrite(value as u64, true, || value.write(0));
+            let access = *access.get_or_insert_with(|| access_to_symbol(value as u64));
+            overwrite(value as u64, access, || value.write(0));
         }
     }
 }
 
+/// Writes to a page that has this access, and keeps that.
+///
 /// # Safety
-/// The word at `address` is data that may be changed, on a page that is never executed.
-unsafe fn overwrite(address: u64, read_only: bool, write: impl FnOnce()) {
-    let page = (address & !0xfff) as *mut c_void;
-    // SAFETY: the caller's promise, and the protection is put back.
-    let protect = |access| !read_only || unsafe { libc::mprotect(page, 0x1000, access) } == 0;
-    if protect(libc::PROT_READ | libc::PROT_WRITE) {
+/// The word at `address` is data that may be changed.
+unsafe fn overwrite(address: u64, access: c_int, write: impl FnOnce()) {
+    let (start, is_writable) = (address as usize / page() * page(), access & PROT_WRITE != 0);
+    // SAFETY: the page loses no access that it had.
+    let protect = |new| is_writable || unsafe { libc::mprotect(start as _, page(), new) } == 0;
+    if protect(access | PROT_WRITE) {
         write();
-        protect(libc::PROT_READ);
+        protect(access);
     }
+}
+
+/// The access to the probe's own symbols. Some linkers put them on the pages of its code.
+fn access_to_symbol(address: u64) -> c_int {
+    let mut is_code = false;
+    modules::each(|module| {
+        let mut segments = module.segments(libc::PT_LOAD);
+        is_code |=
+            segments.any(|(range, flags)| range.contains(&address) && flags & libc::PF_X != 0);
+    });
+    if is_code { PROT_READ | PROT_EXEC } else { PROT_READ }
 }
 
 /// Lists a module's weak references that were bound to the probe: name, slot, and whether that is
@@ -90,7 +107,6 @@ unsafe fn weak_references(
     const RELA: u64 = 7;
     const RELASZ: u64 = 8;
     const RELACOUNT: u64 = 0x6fff_fff9;
-    const ADDRESS_RELOCATIONS: [u64; 2] = [1, 6];
     const WEAK: u8 = 2;
     let (Some(names), Some(symbols), Some(relocations)) =
         (module.strings(), module.table(SYMTAB), module.table(RELA))
@@ -120,7 +136,7 @@ unsafe fn weak_references(
                 // The loader protects only the pages that the range covers to their end.
                 let read_only = module
                     .segments(libc::PT_GNU_RELRO)
-                    .any(|(r, _)| (r.start..r.end & !0xfff).contains(&slot));
+                    .any(|(r, _)| (r.start..r.end & !(page() as u64 - 1)).contains(&slot));
                 found.push((names.as_ptr().add(symbol.st_name as usize).cast(), slot, read_only));
             }
         }

@@ -36,32 +36,15 @@ struct Decision {
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym(scope: *mut c_void, name: *const c_char) -> *mut c_void {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "sub rsp, 24",
-        ".cfi_adjust_cfa_offset 24",
-        "mov [rsp], rdi",
-        "mov [rsp + 8], rsi",
-        "mov rdx, [rsp + 24]",
-        "call {decide}",
-        "mov rdi, [rsp]",
-        "mov rsi, [rsp + 8]",
-        "add rsp, 24",
-        ".cfi_adjust_cfa_offset -24",
-        "test rax, rax",
-        "jz 2f",
-        "ret",
-        "2: jmp rdx",
-        ".cfi_endproc",
-        decide = sym decide,
-    )
+    crate::arch::stub!(ask decide)
 }
 
 /// Allocators and sanitizers call `dlsym` before they work, so other names are passed on untouched.
 unsafe extern "C" fn decide(scope: *mut c_void, name: *const c_char, caller: usize) -> Decision {
     // SAFETY: the name is a C string, which is read no further than its first difference.
-    let starts =
-        |prefix: &[u8]| (0..).zip(prefix).all(|(i, &byte)| unsafe { *name.add(i) } as u8 == byte);
+    let starts = |prefix: &[u8]| {
+        (0..).zip(prefix).all(|(i, &byte)| unsafe { *name.cast::<u8>().add(i) } == byte)
+    };
     let is_library = scope != libc::RTLD_DEFAULT && scope != libc::RTLD_NEXT;
     let mut wrapper = None;
     if is_library && !name.is_null() && (starts(b"MPI_") || starts(b"PMPI_")) {

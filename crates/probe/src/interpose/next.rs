@@ -4,16 +4,16 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use crate::modules;
+use crate::{arch, modules};
 
 /// The C library's `dlsym`. It is found by version, which the probe's own has not.
 pub fn real_dlsym() -> unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void {
     static REAL: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-    // SAFETY: every glibc for x86-64 has the function at this version, with this signature.
+    // SAFETY: every glibc has the function at this version, with this signature.
     unsafe {
         if REAL.load(Relaxed).is_null() {
             REAL.store(
-                libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()),
+                libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), arch::FIRST_GLIBC.as_ptr()),
                 Relaxed,
             );
         }

@@ -13,7 +13,7 @@ const GRANULE_BITS: usize = 3;
 /// A leaf covers 1 GiB with 16 MiB of addresses, of which only the written pages are memory.
 const LEAF_BITS: usize = 30;
 const LEAF_WORDS: usize = 1 << (LEAF_BITS - GRANULE_BITS - 6);
-const LEAVES: usize = 1 << (47 - LEAF_BITS);
+const LEAVES: usize = 1 << (crate::arch::ADDRESS_BITS - LEAF_BITS);
 
 static ROOT: [AtomicPtr<AtomicU64>; LEAVES] =
     [const { AtomicPtr::new(std::ptr::null_mut()) }; LEAVES];

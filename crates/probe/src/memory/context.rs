@@ -1,10 +1,10 @@
 //! Whether the calling thread is working for the MPI library, and in which call.
 
-use std::arch::{asm, global_asm};
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::ops::Range;
 
+use crate::arch::{thread_address, thread_bytes};
 use crate::entry::{self, Frame};
 use crate::stack::{self, Registers};
 use crate::thread::Thread;
@@ -29,29 +29,13 @@ pub struct Local {
     pub was_seen: Cell<bool>,
 }
 
-// `thread_local!` would call the loader, which may allocate.
-global_asm!(
-    ".pushsection .tbss.laggard_memory, \"awT\", @nobits",
-    ".globl laggard_memory",
-    ".hidden laggard_memory",
-    ".type laggard_memory, @tls_object",
-    ".balign 8",
-    "laggard_memory: .zero {size}",
-    ".popsection",
-    size = const size_of::<Local>(),
-);
+thread_bytes!("laggard_memory", size_of::<Local>());
 
 #[inline(always)]
 pub fn local<'a>() -> &'a Local {
-    let address: usize;
+    let address = thread_address!("laggard_memory");
     // SAFETY: this is the calling thread's copy of the bytes above, and `Local` is not `Sync`.
-    unsafe {
-        asm!(
-            "mov {0}, fs:[0]", "add {0}, [rip + laggard_memory@GOTTPOFF]",
-            out(reg) address, options(readonly, nostack),
-        );
-        &*std::ptr::with_exposed_provenance(address)
-    }
+    unsafe { &*std::ptr::with_exposed_provenance(address) }
 }
 
 /// Whether an allocation could be the library's. This is all that the application's pay for.

@@ -10,6 +10,7 @@ use super::context::{self, local};
 use super::ledger::{Block, Calls};
 use super::next::Next;
 use super::{bitmap, owners, with_books};
+use crate::arch::stub;
 use crate::interpose::next::lookup;
 use crate::modules;
 
@@ -30,10 +31,7 @@ macro_rules! allocating {
                     }
                 }
             }
-            std::arch::naked_asm!(
-                ".cfi_startproc", "mov rcx, [rsp]", "jmp {choose}", ".cfi_endproc",
-                choose = sym choose,
-            )
+            stub!(jump choose, with the caller as argument 4)
         }
     )*};
 }
@@ -139,7 +137,7 @@ unsafe extern "C" fn free() {
     }
     // As a stub it is hidden from the compiler, so the probe's own calls go to whichever `free`
     // comes first, like everyone's.
-    std::arch::naked_asm!(".cfi_startproc", "jmp {choose}", ".cfi_endproc", choose = sym choose)
+    stub!(jump choose)
 }
 
 #[inline(never)]

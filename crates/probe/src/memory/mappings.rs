@@ -11,8 +11,8 @@ use laggard_format::memory::Stock;
 use super::context::{self, local};
 use super::ledger::{Calls, Mapping};
 use super::next::{NAMES, Next};
-use super::pages::PAGE;
 use super::{is_on, keeping_errno, owners, with_books};
+use crate::arch::{page, stub};
 use crate::interpose::next::lookup;
 
 const FAILED: usize = usize::MAX;
@@ -26,7 +26,7 @@ pub unsafe fn behind(scope: *mut c_void, name: *const c_char, caller: usize) -> 
     let is_named = |known: &&&CStr| {
         let mut bytes = (0..).zip(known.to_bytes_with_nul());
         // SAFETY: the name is read no further than its first difference.
-        bytes.all(|(i, &byte)| unsafe { name.add(i).read_volatile() } as u8 == byte)
+        bytes.all(|(i, &byte)| unsafe { name.cast::<u8>().add(i).read_volatile() } == byte)
     };
     let name = NAMES[Next::Mmap as usize..].iter().find(is_named)?;
     let own = link_map(behind as unsafe fn(_, _, _) -> _ as usize)?;
@@ -71,9 +71,7 @@ macro_rules! stubs {
                 unsafe { $function([a, b, c, d, e, f]) }
             }
             // The padding is for a patcher that has the address from elsewhere.
-            std::arch::naked_asm!(
-                ".cfi_startproc", ".nops 16", "jmp {run}", ".cfi_endproc", run = sym run,
-            )
+            stub!(jump run, with room for a patch)
         }
     )*};
 }
@@ -109,8 +107,8 @@ fn book(mapping: Mapping, stock: Stock) {
 
 /// Takes addresses off the books, and gives the first mapping that had any of them.
 fn cut(start: usize, length: usize) -> Option<Mapping> {
-    let end = start.checked_add(length.checked_next_multiple_of(PAGE)?)?;
-    let is_valid = is_on() && start.is_multiple_of(PAGE) && length > 0;
+    let end = start.checked_add(length.checked_next_multiple_of(page())?)?;
+    let is_valid = is_on() && start.is_multiple_of(page()) && length > 0;
     is_valid.then(|| with_books(|books| books.ledger.cut(start..end)))??
 }
 
@@ -141,7 +139,7 @@ unsafe fn map<const LARGE: bool>(arguments: [usize; 6]) -> usize {
         };
         let segment = if has(libc::MAP_ANONYMOUS) { (0, 0) } else { keeping_errno(identity) };
         let stock = if has(libc::MAP_SHARED) { Stock::Shared } else { Stock::Anonymous };
-        let end = start + length.next_multiple_of(PAGE);
+        let end = start + length.next_multiple_of(page());
         book(Mapping { start, end, segment, origin: 0 }, stock);
     }
     start
@@ -162,7 +160,7 @@ unsafe fn remap(arguments: [usize; 6]) -> usize {
     let new = unsafe { call(Next::Mremap, arguments) };
     if let Some(mapping) = taken {
         let (start, length) = if new == FAILED { (old, old_length) } else { (new, new_length) };
-        let end = start + length.next_multiple_of(PAGE);
+        let end = start + length.next_multiple_of(page());
         with_books(|books| books.ledger.add_mapping(Mapping { start, end, ..mapping }));
     }
     new
@@ -179,7 +177,7 @@ unsafe fn attach(arguments: [usize; 6]) -> usize {
             libc::shmctl(id, libc::IPC_STAT, &mut status);
             status.shm_segsz
         });
-        let (end, segment) = (start + length.next_multiple_of(PAGE), (0, id as u64 + 1));
+        let (end, segment) = (start + length.next_multiple_of(page()), (0, id as u64 + 1));
         book(Mapping { start, end, segment, origin: 0 }, Stock::Shared);
     }
     start

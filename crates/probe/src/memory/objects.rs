@@ -35,7 +35,7 @@ pub fn freed(stock: Stock, handle: u64) {
 
 /// Notes a function that the library is to call back. What its module allocates is not the library's.
 pub fn called_back(function: usize) {
-    if is_on() && function >= super::pages::PAGE {
+    if is_on() && function >= crate::arch::page() {
         with_modules(|books| books.owners.mark_application(function as u64));
     }
 }

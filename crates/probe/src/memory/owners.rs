@@ -12,8 +12,9 @@ use laggard_format::memory::Stock;
 use super::context::{self, Work};
 use super::ledger::Ledger;
 use super::next::Next;
-use super::pages::{PAGE, Pages};
+use super::pages::Pages;
 use super::{Books, is_child, is_on, keeping_errno, with_books};
+use crate::arch::page;
 use crate::interpose::next;
 use crate::modules::{self, Code, Loaded};
 use crate::stack::{Registers, Stop, Unwinder, Walk};
@@ -99,8 +100,8 @@ type Found = (Module, Name);
 
 /// Asks the loader, which takes a lock.
 fn look_up(address: u64) -> Found {
-    let start = address & !(PAGE as u64 - 1);
-    let code_end = start.saturating_add(PAGE as u64);
+    let start = address & !(page() as u64 - 1);
+    let code_end = start.saturating_add(page() as u64);
     let mut found = (Module { start, code_end, unwind_index: 0, end: 0, name: 0 }, Name::NONE);
     modules::each(|module| {
         if module.bias <= address && module.span().contains(&address) {

@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-pub const PAGE: usize = 4096;
+use crate::arch::page;
 
 /// The size of all lists and tables.
 pub static OWN_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -41,7 +41,7 @@ impl<T: Copy> Pages<T> {
     /// Makes room for so many elements in all.
     fn reserve(&mut self, length: usize) -> Option<()> {
         if length * size_of::<T>() > self.bytes {
-            let bytes = (length * size_of::<T>()).next_power_of_two().max(PAGE);
+            let bytes = (length * size_of::<T>()).next_power_of_two().max(page());
             let start = map(bytes)?.cast();
             OWN_BYTES.fetch_add(bytes, Relaxed);
             // SAFETY: the new memory is larger.

@@ -8,8 +8,8 @@ use laggard_format::memory::{Blind, Segment, Stock};
 
 use super::ledger::Mapping;
 use super::owners::{Source, with_modules};
-use super::pages::PAGE;
 use super::{Books, context};
+use crate::arch::page;
 use crate::entry::Frame;
 
 /// Pages are asked about so many at a time.
@@ -57,8 +57,8 @@ pub fn adopt_unseen(before: &[Mapping], init: &Frame) {
 
 /// Each batch of a mapping's pages, as its first page and their number.
 fn batches(mapping: &Mapping) -> impl Iterator<Item = (usize, usize)> {
-    let end = mapping.end / PAGE;
-    (mapping.start / PAGE..end).step_by(BATCH).map(move |first| (first, BATCH.min(end - first)))
+    let end = mapping.end / page();
+    (mapping.start / page()..end).step_by(BATCH).map(move |first| (first, BATCH.min(end - first)))
 }
 
 /// The bytes of these mappings that the process has in memory. It is what `smaps` calls `Rss`, but
@@ -71,7 +71,7 @@ pub fn resident<'a>(mappings: impl Iterator<Item = &'a Mapping>) -> Option<u64> 
         file.read_exact_at(entries[..count].as_flattened_mut(), 8 * first as u64).ok()?;
         pages += entries[..count].iter().filter(|entry| entry[7] & PRESENT != 0).count();
     }
-    Some((pages * PAGE) as u64)
+    Some((pages * page()) as u64)
 }
 
 /// The segments behind shared mappings.
@@ -83,10 +83,11 @@ pub fn segments<'a>(mappings: impl Iterator<Item = &'a Mapping>) -> Vec<Segment>
         segment.bytes += (mapping.end - mapping.start) as u64;
         for (first, count) in batches(mapping) {
             // SAFETY: there is a flag for each page, and addresses that are gone give an error.
-            if unsafe { libc::mincore((first * PAGE) as _, count * PAGE, flags.as_mut_ptr()) } == 0
+            if unsafe { libc::mincore((first * page()) as _, count * page(), flags.as_mut_ptr()) }
+                == 0
             {
                 let pages = flags[..count].iter().filter(|&flag| flag & 1 != 0).count();
-                segment.resident += (pages * PAGE) as u64;
+                segment.resident += (pages * page()) as u64;
             }
         }
     }

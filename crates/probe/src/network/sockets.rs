@@ -136,7 +136,7 @@ macro_rules! openers {
             #[unsafe(naked)]
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name() {
-                std::arch::naked_asm!(".cfi_startproc", "mov r8, [rsp]", "jmp {}", ".cfi_endproc", sym open)
+                crate::arch::stub!(jump open, with the caller as argument 5)
             }
 
             unsafe extern "C-unwind" fn open($($argument: $type,)* $(_: $unused,)? caller: u64) -> c_int {

@@ -11,10 +11,10 @@ use laggard_format::sample::{Codec, MOST_FRAMES, SAMPLE_ROOM, Sample, State};
 use laggard_format::settings::Sampling;
 use rustc_hash::FxHashMap;
 
-use crate::clock;
 use crate::recorder::{self, Recorder};
 use crate::stack::{Registers, Stop, Unwinder, Walk};
 use crate::thread::registry::{self, OUTSIDE, Shared};
+use crate::{arch, clock};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(3100);
 /// The interval grows by its shortest length with each so many turns.
@@ -71,6 +71,7 @@ impl BlockedSampler {
             instruction: blocked.instruction,
             stack: blocked.stack_pointer,
             frame: None,
+            link: None,
         };
         let mut frames = [0; MOST_FRAMES];
         let mut walk = Walk::new(registers, true, &thread.stack);
@@ -93,14 +94,15 @@ impl BlockedSampler {
 fn state_of(system_call: i64) -> State {
     use libc::*;
     match system_call {
-        SYS_nanosleep | SYS_clock_nanosleep | SYS_pause => State::Sleeping,
+        SYS_nanosleep | SYS_clock_nanosleep => State::Sleeping,
         SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_write | SYS_writev
-        | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_open | SYS_openat | SYS_creat
-        | SYS_close | SYS_fsync | SYS_fdatasync | SYS_sync | SYS_syncfs | SYS_sync_file_range
-        | SYS_msync | SYS_ftruncate | SYS_fallocate | SYS_stat | SYS_fstat | SYS_newfstatat
-        | SYS_statx | SYS_unlink | SYS_unlinkat | SYS_rename | SYS_renameat | SYS_mkdir
-        | SYS_getdents64 | SYS_sendto | SYS_sendmsg | SYS_recvfrom | SYS_recvmsg
-        | SYS_io_getevents => State::InputOutput,
+        | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_openat | SYS_close | SYS_fsync
+        | SYS_fdatasync | SYS_sync | SYS_syncfs | SYS_sync_file_range | SYS_msync
+        | SYS_ftruncate | SYS_fallocate | SYS_fstat | SYS_newfstatat | SYS_statx | SYS_unlinkat
+        | SYS_renameat | SYS_mkdirat | SYS_getdents64 | SYS_sendto | SYS_sendmsg | SYS_recvfrom
+        | SYS_recvmsg | SYS_io_getevents => State::InputOutput,
+        _ if arch::OLD_FILE_CALLS.contains(&system_call) => State::InputOutput,
+        _ if arch::OLD_SLEEP_CALLS.contains(&system_call) => State::Sleeping,
         SYS_futex | SYS_flock | SYS_semop | SYS_semtimedop => State::Lock,
         _ => State::Blocked,
     }

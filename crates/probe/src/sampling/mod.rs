@@ -22,10 +22,10 @@ use laggard_format::meta::Note;
 use laggard_format::sample::{Codec, MOST_FRAMES, SAMPLE_ROOM, Sample, State};
 use laggard_format::settings::Sampling;
 
-use crate::clock;
 use crate::recorder::{self, Recorder, guarded, locked};
 use crate::stack::{Frames, Registers, Stop, Unwinder, Walk};
 use crate::thread::registry::{self, OUTSIDE, Shared};
+use crate::{arch, clock};
 pub use signal_stack::SignalStack;
 use source::{Fired, PerfEvent, Timer};
 
@@ -147,12 +147,9 @@ fn take_sample(thread: &Shared, fired: Fired, context: &libc::ucontext_t) -> Opt
     let mode = recorder::mode().filter(|&mode| mode != Mode::Paused)?;
     let sampler = thread.sampler.get()?;
     let registers = Registers::interrupted(context);
-    // The instruction for system calls leaves its return address in rcx.
-    let after_system_call =
-        context.uc_mcontext.gregs[libc::REG_RCX as usize] as u64 == registers.instruction;
     let (state, weight) = match fired {
         Fired::PerfEvent(weight) => (State::User, weight),
-        Fired::Timer(weight) if after_system_call => (State::Kernel, weight),
+        Fired::Timer(weight) if arch::is_after_system_call(context) => (State::Kernel, weight),
         Fired::Timer(_) if sampler.has_perf_event => return None,
         Fired::Timer(weight) => (State::User, weight),
     };

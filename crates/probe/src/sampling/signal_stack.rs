@@ -60,13 +60,7 @@ impl SignalStack {
         extern "C" fn call(work: &mut &mut dyn FnMut()) {
             work();
         }
-        // SAFETY: nothing else uses the stack meanwhile, its top is aligned, and r12 survives a call.
-        unsafe {
-            std::arch::asm!(
-                "mov r12, rsp", "mov rsp, {top}", "call {call}", "mov rsp, r12",
-                top = in(reg) self.0 + ALTERNATE + WORK, call = sym call,
-                in("rdi") &mut work, out("r12") _, clobber_abi("C"),
-            );
-        }
+        // SAFETY: nothing else uses the stack meanwhile, and its top is aligned.
+        unsafe { crate::arch::call_on_stack(self.0 + ALTERNATE + WORK, call, &mut work) };
     }
 }

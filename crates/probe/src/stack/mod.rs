@@ -1,4 +1,4 @@
-//! Walks stacks by the `.eh_frame` tables that every x86-64 binary has.
+//! Walks stacks by the `.eh_frame` tables that every binary has.
 //!
 //! Walking neither allocates nor locks, and reads only the thread's own stack, so a signal handler
 //! may do it whatever the tables say. General unwinders do not tell which values a walk depended on,
@@ -7,12 +7,13 @@
 pub mod paths;
 mod rules;
 
+use std::convert::Infallible;
 use std::ops::Range;
 
 use laggard_format::sample::MOST_FRAMES;
 
-use crate::modules;
-use rules::{Base, Rule, Rules, SavedFrame};
+use crate::{arch, modules};
+use rules::{Base, Return, Rule, Rules, SavedFrame};
 
 /// The registers that unwinding follows.
 #[derive(Clone, Copy, Debug)]
@@ -20,31 +21,38 @@ pub struct Registers {
     /// A return address, or the interrupted instruction.
     pub instruction: u64,
     pub stack: u64,
-    /// rbp, if it is known.
+    /// The frame pointer, if it is known.
     pub frame: Option<u64>,
+    /// The link register, if there is one and it is known.
+    pub link: Option<u64>,
 }
 
 impl Registers {
     /// The registers of the code that a signal interrupted.
     pub fn interrupted(context: &libc::ucontext_t) -> Registers {
-        let register = |name: i32| context.uc_mcontext.gregs[name as usize] as u64;
-        let (instruction, stack) = (register(libc::REG_RIP), register(libc::REG_RSP));
-        Registers { instruction, stack, frame: Some(register(libc::REG_RBP)) }
+        let start = std::ptr::from_ref(context);
+        // SAFETY: the offsets are those of the context's own words.
+        let Ok(registers) = Registers::saved::<Infallible>(|offset| unsafe {
+            Ok(start.byte_add(offset).cast::<u64>().read())
+        });
+        registers
+    }
+
+    /// The registers in a `ucontext_t`, of which `word` reads what is at an offset.
+    fn saved<E>(mut word: impl FnMut(usize) -> Result<u64, E>) -> Result<Registers, E> {
+        let ([instruction, stack, frame], link) = arch::SAVED_REGISTERS;
+        Ok(Registers {
+            instruction: word(instruction)?,
+            stack: word(stack)?,
+            frame: Some(word(frame)?),
+            link: link.map(word).transpose()?,
+        })
     }
 
     /// The registers of the calling function.
     #[inline(always)]
     pub fn here() -> Registers {
-        let (instruction, stack, frame): (u64, u64, u64);
-        // SAFETY: this only copies registers.
-        unsafe {
-            std::arch::asm!(
-                "mov rdx, rbp", "mov rcx, rsp", "lea rax, [rip]",
-                out("rax") instruction, out("rcx") stack, out("rdx") frame,
-                options(nomem, nostack, preserves_flags),
-            );
-        }
-        Registers { instruction, stack, frame: Some(frame) }
+        arch::registers_here()
     }
 }
 
@@ -79,7 +87,7 @@ pub enum Dependency {
 pub enum Stop {
     /// The thread's first frame is reached.
     Root,
-    /// The frame is found from rbp, which is not known.
+    /// The frame is found from the frame pointer, which is not known.
     NoFramePointer,
     /// The tables or the stack give no caller.
     Lost,
@@ -122,12 +130,14 @@ impl Walk {
     }
 
     fn step(&mut self, rule: Rule, depends: &mut impl FnMut(Dependency)) -> Result<(), Stop> {
-        let Registers { stack, frame, .. } = self.registers;
-        let (base, offset, indirect, saved) = match rule {
+        let Registers { stack, frame, link, .. } = self.registers;
+        let (base, offset, indirect, saved, returns) = match rule {
             Rule::Root => return Err(Stop::Root),
             Rule::Unknown => return Err(Stop::Lost),
             Rule::Signal => return self.leave_signal_handler(depends),
-            Rule::Call { base, offset, indirect, saved } => (base, offset, indirect, saved),
+            Rule::Call { base, offset, indirect, saved, returns } => {
+                (base, offset, indirect, saved, returns)
+            }
         };
         let mut frame_pointer = || {
             depends(self.frame_source);
@@ -146,11 +156,15 @@ impl Walk {
             depends(Dependency::Word(top, word));
             top = word;
         }
-        if top <= stack {
-            return Err(Stop::Lost);
-        }
-        let instruction = self.read(top - 8)?;
-        depends(Dependency::Word(top - 8, instruction));
+        let instruction = arch::code_address(match returns {
+            Return::BelowTop(offset) if top > stack => {
+                let address = top.wrapping_add_signed(offset.into());
+                self.read(address).inspect(|&word| depends(Dependency::Word(address, word)))?
+            }
+            // The caller's link register is not known, so a walk cannot go round in a circle.
+            Return::InLink if top >= stack => link.ok_or(Stop::Lost)?,
+            _ => return Err(Stop::Lost),
+        });
         let saved_at = match saved {
             SavedFrame::BelowTop(offset) => Some(top.wrapping_add_signed(offset.into())),
             _ => saved_at,
@@ -163,24 +177,21 @@ impl Walk {
             }
             None => frame.filter(|_| saved == SavedFrame::Unchanged),
         };
-        (self.registers, self.interrupted) = (Registers { instruction, stack: top, frame }, false);
+        self.registers = Registers { instruction, stack: top, frame, link: None };
+        self.interrupted = false;
         if instruction == 0 { Err(Stop::Root) } else { Ok(()) }
     }
 
-    /// The stack pointer of a signal's return is at the interrupted code's `ucontext_t`.
+    /// The stack pointer of a signal's return leads to the interrupted code's `ucontext_t`.
     fn leave_signal_handler(&mut self, depends: &mut impl FnMut(Dependency)) -> Result<(), Stop> {
-        let registers =
-            self.registers.stack + std::mem::offset_of!(libc::ucontext_t, uc_mcontext) as u64;
-        let mut register = |name: i32| {
-            let address = registers + 8 * name as u64;
+        let registers = Registers::saved(|offset| {
+            let address = self.registers.stack + arch::SIGNAL_CONTEXT + offset as u64;
             self.read(address).inspect(|&word| depends(Dependency::Word(address, word)))
-        };
-        let (instruction, stack) = (register(libc::REG_RIP)?, register(libc::REG_RSP)?);
-        let frame = Some(register(libc::REG_RBP)?);
-        if stack <= self.registers.stack {
+        })?;
+        if registers.stack <= self.registers.stack {
             return Err(Stop::Lost);
         }
-        (self.registers, self.interrupted) = (Registers { instruction, stack, frame }, true);
+        (self.registers, self.interrupted) = (registers, true);
         Ok(())
     }
 }
@@ -235,9 +246,9 @@ impl Unwinder {
         (frames.len(), Stop::Lost)
     }
 
-    /// Like [`collect`](Self::collect), for a blocked thread, whose rbp the kernel does not tell.
+    /// Like [`collect`](Self::collect), for a blocked thread, whose frame pointer the kernel does not tell.
     ///
-    /// Where rbp is needed, it is taken to be the first place above the stack pointer which holds
+    /// Where that is needed, it is taken to be the first place above the stack pointer which holds
     /// the return address of a call to this function and from which the root can be reached.
     pub fn collect_blocked(&mut self, walk: &mut Walk, frames: &mut Frames) -> (usize, Stop) {
         const SEARCHED_BYTES: u64 = 64 << 10;
@@ -247,8 +258,10 @@ impl Unwinder {
         }
         let (stack, function) = (walk.registers.stack, rules::function_start(walk.address()));
         for frame in (stack..stack + SEARCHED_BYTES).step_by(16) {
-            let Ok(return_address) = walk.read(frame + 8) else { break };
-            if !function.is_some_and(|function| may_have_called(return_address, function)) {
+            let Ok(return_address) = walk.read(frame + 8).map(arch::code_address) else { break };
+            let has_called =
+                |(function, code)| arch::may_have_called(&code, return_address, function);
+            if !function.zip(modules::find(return_address)).is_some_and(has_called) {
                 continue;
             }
             let mut attempt = walk.clone();
@@ -260,24 +273,4 @@ impl Unwinder {
         }
         (depth, stop)
     }
-}
-
-/// Whether the instruction before `return_address` is a call that can lead to `function`.
-fn may_have_called(return_address: u64, function: u64) -> bool {
-    const CALL: u8 = 0xe8;
-    const INDIRECT: u8 = 0xff;
-    let Some(code) =
-        modules::find(return_address).filter(|code| code.addresses.start + 7 < return_address)
-    else {
-        return false;
-    };
-    // SAFETY: these bytes lie in the module's code.
-    let before = unsafe { modules::bytes(return_address - 7..return_address) };
-    if before[2] == CALL {
-        let distance = i32::from_le_bytes([before[3], before[4], before[5], before[6]]);
-        // A call into another module goes to a stub in this one.
-        let target = return_address.wrapping_add_signed(distance.into());
-        return target == function || !code.addresses.contains(&function);
-    }
-    before.windows(2).any(|pair| pair[0] == INDIRECT && pair[1] & 0x38 == 0x10)
 }

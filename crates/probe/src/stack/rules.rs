@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Acquire;
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian,
     Operation, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
-    UnwindTableRow, X86_64,
+    UnwindTableRow,
 };
 
+use crate::arch::{self, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
 use crate::modules::{self, UNLOADS};
 
 /// The register that a frame's top is found from.
@@ -17,11 +18,19 @@ pub enum Base {
     Frame,
 }
 
-/// Where the caller's rbp is.
+/// Where the return address is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Return {
+    BelowTop(i32),
+    /// Still in the link register.
+    InLink,
+}
+
+/// Where the caller's frame pointer is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SavedFrame {
     Unchanged,
-    BelowTop(i16),
+    BelowTop(i32),
     AtFrame(i16),
     Unknown,
 }
@@ -34,12 +43,13 @@ pub enum Rule {
     Root,
     /// This is the return from a signal handler.
     Signal,
-    /// The frame's top, just above its return address, is `base + offset`, or the word there.
+    /// The frame's top, which is its caller's stack pointer, is `base + offset`, or the word there.
     Call {
         base: Base,
         offset: i32,
         indirect: bool,
         saved: SavedFrame,
+        returns: Return,
     },
 }
 
@@ -103,8 +113,11 @@ impl Rules {
                 modules::mark_stale();
                 return Rule::Unknown;
             };
-            let rule = Entry::find(&code, address)
-                .and_then(|entry| entry.rule(&mut self.context, address));
+            let rule = match arch::is_signal_return(&code, address) {
+                true => Some(Rule::Signal),
+                false => Entry::find(&code, address)
+                    .and_then(|entry| entry.rule(&mut self.context, address)),
+            };
             self.remembered[slot] = (address, rule.unwrap_or(Rule::Unknown));
         }
         self.remembered[slot].1
@@ -127,8 +140,9 @@ impl Entry {
         let index =
             EhFrameHdr::new(from(code.unwind_index)?, NativeEndian).parse(&bases, 8).ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
-        let (section, bases) =
+        let (mut section, bases) =
             (EhFrame::new(from(start)?, NativeEndian), bases.set_eh_frame(start));
+        section.set_vendor(arch::VENDOR);
         let description = index
             .table()?
             .fde_for_address(&section, &bases, address, EhFrame::cie_from_offset)
@@ -144,26 +158,28 @@ impl Entry {
             .description
             .unwind_info_for_address(&self.section, &self.bases, context, address)
             .ok()?;
-        match row.register(X86_64::RA) {
+        let has_link = arch::SAVED_REGISTERS.1.is_some();
+        let returns = match row.register(RETURN_ADDRESS) {
+            None | Some(RegisterRule::SameValue) if has_link => Return::InLink,
             None | Some(RegisterRule::Undefined) => return Some(Rule::Root),
-            Some(RegisterRule::Offset(-8)) => {}
+            Some(RegisterRule::Offset(offset @ ..0)) => Return::BelowTop(offset.try_into().ok()?),
             _ => return None,
-        }
+        };
         let (register, offset, indirect) = match row.cfa() {
             &CfaRule::RegisterAndOffset { register, offset } => (register, offset, false),
             CfaRule::Expression(expression) => self.simplify(expression, address)?,
         };
         let base = match register {
-            X86_64::RSP => Base::Stack,
-            X86_64::RBP => Base::Frame,
+            STACK_POINTER => Base::Stack,
+            FRAME_POINTER => Base::Frame,
             _ => return None,
         };
-        let saved = match row.register(X86_64::RBP) {
+        let saved = match row.register(FRAME_POINTER) {
             None | Some(RegisterRule::SameValue) => Some(SavedFrame::Unchanged),
             Some(RegisterRule::Offset(offset)) => offset.try_into().ok().map(SavedFrame::BelowTop),
             Some(RegisterRule::Expression(expression)) => match self.simplify(&expression, address)
             {
-                Some((X86_64::RBP, offset, false)) => {
+                Some((FRAME_POINTER, offset, false)) => {
                     offset.try_into().ok().map(SavedFrame::AtFrame)
                 }
                 _ => None,
@@ -171,11 +187,11 @@ impl Entry {
             _ => None,
         };
         let saved = saved.unwrap_or(SavedFrame::Unknown);
-        Some(Rule::Call { base, offset: offset.try_into().ok()?, indirect, saved })
+        Some(Rule::Call { base, offset: offset.try_into().ok()?, indirect, saved, returns })
     }
 
     /// An expression as a register, an offset and whether the word there is meant. That covers the
-    /// two kinds that compilers and linkers write: for realigned stacks, and for the PLT.
+    /// two kinds that compilers and linkers write: for realigned stacks, and for x86-64's PLT.
     fn simplify(
         &self,
         expression: &UnwindExpression<usize>,
@@ -188,7 +204,7 @@ impl Entry {
         match (next()?, next()?) {
             (None, _) => Some((register, offset, false)),
             (Some(Operation::Deref { .. }), None) => Some((register, offset, true)),
-            (Some(Operation::RegisterOffset { register: X86_64::RA, .. }), _) => {
+            (Some(Operation::RegisterOffset { register: RETURN_ADDRESS, .. }), _) => {
                 // `& 15 >= n`: from byte n of its 16, a PLT entry has pushed a word.
                 let (_and, bound) = (next()?, next()??);
                 let Operation::UnsignedConstant { value } = bound else { return None };

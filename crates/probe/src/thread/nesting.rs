@@ -11,7 +11,7 @@ use super::registry::OUTSIDE;
 use super::{Call, Thread};
 use crate::entry::Frame;
 use crate::stack::{Stop, Walk};
-use crate::{modules, recorder};
+use crate::{arch, modules, recorder};
 
 /// How a new call relates to the open one.
 enum Relation {
@@ -87,7 +87,8 @@ impl Thread {
         }
         let mut walk = Walk::new(frame.caller(), false, bounds);
         let (mut saw_application, mut called_back) = (false, false);
-        while walk.registers.stack < open {
+        let in_entry = open - arch::BELOW_FRAME;
+        while walk.registers.stack < in_entry {
             let code = modules::find(walk.address()).or_else(|| {
                 modules::refresh();
                 modules::find(walk.address())
@@ -103,7 +104,7 @@ impl Thread {
             }
         }
         match (
-            walk.registers.stack == open && walk.registers.instruction == wrapper_return,
+            walk.registers.stack == in_entry && walk.registers.instruction == wrapper_return,
             called_back,
         ) {
             (false, _) => Relation::Abandoned,
