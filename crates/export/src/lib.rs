@@ -7,8 +7,8 @@ mod perfetto;
 mod sheet;
 mod tables;
 
-use laggard_analysis::Report;
-use laggard_model::{Nanos, Part, Run};
+use laggard_analysis::{Report, Side};
+use laggard_model::{Nanos, Part, Run, Timeline};
 
 pub use counters::{Counter, counters};
 pub use perfetto::write_perfetto;
@@ -30,6 +30,11 @@ pub struct Subject<'a> {
 }
 
 impl Subject<'_> {
+    /// The thread at one end of a message.
+    fn timeline(&self, side: Side) -> &Timeline {
+        &self.run.processes[side.process as usize].threads[side.thread as usize]
+    }
+
     fn seconds(&self, time: Nanos) -> f64 {
         (time - self.origin) as f64 / 1e9
     }

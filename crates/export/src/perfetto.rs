@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use laggard_analysis::{Pair, Side, pair_messages};
-use laggard_model::{Nanos, PathId, RegionKind, Segment, Step, Timeline};
+use laggard_model::{Nanos, PathId, RegionKind, Segment, Step};
 use laggard_output::sanitise;
 use serde_json::{Value, json};
 
@@ -104,7 +104,7 @@ pub fn write_perfetto(
                 }
                 while let Some(ArrowEnd { message, .. }) = ends.next_if(|end| *end <= here) {
                     let send = pairs[message].send;
-                    let bytes = timeline_of(subject, send).sends[send.index as usize].bytes;
+                    let bytes = subject.timeline(send).sends[send.index as usize].bytes;
                     let phase = if is_head { r#""f","bp":"e""# } else { r#""s""# };
                     event(format_args!(
                         r#""ph":{phase},{place},"ts":{ts},"id":{message},"cat":"message","name":"{bytes} bytes""#
@@ -144,16 +144,12 @@ fn label(subject: &Subject, path: PathId) -> String {
     format!(r#""cat":"{category}","name":{}{}"#, text(tree.name(path)), source.unwrap_or_default())
 }
 
-pub(crate) fn timeline_of<'a>(subject: &Subject<'a>, side: Side) -> &'a Timeline {
-    &subject.run.processes[side.process as usize].threads[side.thread as usize]
-}
-
 /// An arrow runs from the start of a send to the end of the call that completed its receive.
 fn arrow_ends(subject: &Subject, pairs: &[Pair]) -> Vec<ArrowEnd> {
     let mut ends = Vec::with_capacity(2 * pairs.len());
     for (message, &Pair { send, receive }) in pairs.iter().enumerate() {
-        let start = timeline_of(subject, send).sends[send.index as usize].start;
-        let completion = timeline_of(subject, receive).receives[receive.index as usize].completion;
+        let start = subject.timeline(send).sends[send.index as usize].start;
+        let completion = subject.timeline(receive).receives[receive.index as usize].completion;
         if completion != Segment::NONE {
             ends.extend([(send, start, false), (receive, completion, true)].map(
                 |(Side { process, thread, .. }, segment, is_head)| ArrowEnd {

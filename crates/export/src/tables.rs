@@ -7,7 +7,6 @@ use laggard_analysis::{Pair, pair_messages};
 use laggard_model::{PathId, Rank, Segment, Step};
 
 use crate::Subject;
-use crate::perfetto::timeline_of;
 use crate::sheet::Sheet;
 
 type Fill = fn(&Subject, &mut Sheet) -> io::Result<()>;
@@ -162,7 +161,7 @@ fn messages(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
         let [from, to] =
             [send, receive].map(|side| subject.run.processes[side.process as usize].rank);
         if subject.part.has(from) || subject.part.has(to) {
-            let (sender, receiver) = (timeline_of(subject, send), timeline_of(subject, receive));
+            let (sender, receiver) = (subject.timeline(send), subject.timeline(receive));
             let message = sender.sends[send.index as usize];
             let completion = receiver.receives[receive.index as usize].completion;
             let sent = subject.seconds(sender.enter(message.start));

@@ -4,6 +4,7 @@
 
 mod cgroup;
 mod cpus;
+mod equipment;
 mod gpu;
 mod infiniband;
 mod launcher;

@@ -3,8 +3,13 @@
 mod breakdown;
 mod commands;
 mod demo;
+mod destination;
+mod doctor;
 mod job;
+mod old_glibc;
 mod page_file;
+mod stdout;
+mod values;
 mod variables;
 mod watch;
 
@@ -16,7 +21,13 @@ use clap::{Parser, Subcommand};
 
 /// Tells why an MPI job is slow and what to change.
 #[derive(Parser)]
-#[command(version, after_help = "Example:\n  laggard run -- mpirun -n 4 ./app")]
+#[command(
+    version,
+    after_help = "Examples:
+  laggard demo
+  laggard run -- mpirun -n 4 ./app
+  laggard help report"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -24,19 +35,25 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(commands::demo::Demo),
+    Doctor(commands::doctor::Doctor),
     Run(commands::run::Run),
     Record(commands::record::Record),
     Report(commands::report::Report),
-    Predict(commands::predict::Predict),
-    Sensitivity(commands::sensitivity::Sensitivity),
     Watch(commands::watch::Watch),
     Compare(commands::compare::Compare),
     Export(commands::export::Export),
-    Variables(commands::variables::Variables),
+    Predict(commands::predict::Predict),
+    Sensitivity(commands::sensitivity::Sensitivity),
     Breakdown(commands::breakdown::Breakdown),
     Govern(commands::govern::Govern),
+    Variables(commands::variables::Variables),
     Schema(commands::schema::Schema),
-    Demo(commands::demo::Demo),
+    Completions(commands::manual::Completions),
+    #[command(hide = true)]
+    ManualPages(commands::manual::ManualPages),
+    #[command(hide = true)]
+    ProbeTrial(doctor::probe::ProbeTrial),
     #[command(hide = true)]
     Escort(job::escort::Escort),
     #[command(hide = true)]
@@ -63,6 +80,10 @@ fn main() -> ExitCode {
         Command::Breakdown(command) => command.execute(),
         Command::Govern(command) => command.execute(),
         Command::Schema(command) => command.execute(),
+        Command::Doctor(command) => command.execute(),
+        Command::Completions(command) => command.execute(),
+        Command::ManualPages(command) => command.execute(),
+        Command::ProbeTrial(command) => command.execute(),
         Command::Escort(command) => command.execute(),
         Command::Demo(command) => command.execute(),
         Command::DemoRank(command) => command.execute(),
@@ -71,4 +92,21 @@ fn main() -> ExitCode {
         say(format_args!("{error:#}"));
         error.downcast_ref().map_or(ExitCode::FAILURE, job::program::CannotStart::exit_code)
     })
+}
+
+#[test]
+fn every_command_has_examples_and_every_option_its_help() {
+    let mut laggard = <Arguments as clap::CommandFactory>::command().disable_help_subcommand(true);
+    laggard.build();
+    for command in laggard.get_subcommands().filter(|command| !command.is_hide_set()) {
+        let (name, examples) = (command.get_name(), command.get_after_help().unwrap().to_string());
+        assert!(
+            examples.starts_with("Examples:\n") && examples.contains(&format!("laggard {name}"))
+        );
+        for option in command.get_arguments() {
+            let help = option.get_help().map(ToString::to_string).unwrap_or_default();
+            let is_in_style = help.starts_with(char::is_uppercase) && !help.ends_with('.');
+            assert!(is_in_style, "{name} {option}: {help:?}");
+        }
+    }
 }

@@ -8,14 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use laggard_analysis::Report;
 use laggard_analysis::detail::Detail;
-use laggard_format::folder::{NAMES_FILE, REASON_FILE};
 use laggard_output::{PAGE_START, write_page};
+
+use crate::destination::{folder_of, has_ending, holds_data, real_path, spare_inputs};
 
 /// The page that `run` leaves in a recording's folder.
 pub const PAGE_FILE: &str = "report.html";
-
-/// The endings of the files of recordings and OTF2 archives.
-const INPUT_ENDINGS: [&str; 6] = ["laggard", "otf2", "def", "evt", "snap", "marker"];
 
 /// A place that a page may be written to.
 pub struct PageFile {
@@ -42,26 +40,17 @@ impl PageFile {
     /// The file that the user named. Only a web page or an empty file is replaced.
     pub fn named(name: &Path, input: &Path) -> Result<PageFile> {
         const REMEDY: &str = "give --html the name of a new file, such as report.html";
-        let path = fs::canonicalize(name).unwrap_or_else(|_| name.to_owned());
-        let ends = |endings: &[&str]| {
-            path.extension().is_some_and(|own| endings.iter().any(|e| own.eq_ignore_ascii_case(e)))
-        };
-        let is_input = ends(&INPUT_ENDINGS)
-            || [NAMES_FILE, REASON_FILE].iter().any(|own| path.ends_with(own))
-            || fs::canonicalize(input).is_ok_and(|input| input == path);
-        let shown = name.display();
+        let (path, shown) = (real_path(name), name.display());
         ensure!(!path.is_dir(), "{shown} is a folder; {REMEDY}");
-        ensure!(!is_input, "{shown} is, or is named like, a file of the input; {REMEDY}");
-        let is_replaceable = ends(&["html", "htm"])
-            || is_page(&path)
-            || !fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() > 0);
+        spare_inputs(name, &[input], REMEDY)?;
+        let is_replaceable =
+            has_ending(&path, &["html", "htm"]) || is_page(&path) || !holds_data(&path);
         ensure!(is_replaceable, "{shown} exists and is no web page, so it is kept; {REMEDY}");
-        let file = PageFile { name: name.to_owned(), path };
         ensure!(
-            file.folder().is_dir(),
+            folder_of(&path).is_dir(),
             "cannot write {shown}: its folder does not exist; make it first"
         );
-        Ok(file)
+        Ok(PageFile { name: name.to_owned(), path })
     }
 
     /// The page in a recording's folder. Nobody named it, so only Laggard's own is replaced.
@@ -73,10 +62,6 @@ impl PageFile {
             path.display()
         );
         Ok(PageFile { name: path.clone(), path })
-    }
-
-    fn folder(&self) -> &Path {
-        self.path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
     }
 
     /// Writes the page whole or not at all.
@@ -91,7 +76,7 @@ impl PageFile {
             let kept = fs::metadata(&self.path).map(|file| file.permissions());
             let mut draft = tempfile::Builder::new()
                 .permissions(kept.unwrap_or(Permissions::from_mode(0o666)))
-                .tempfile_in(self.folder())?;
+                .tempfile_in(folder_of(&self.path))?;
             write_page(report, detail, draft.as_file_mut())?;
             draft.persist(&self.path).map(drop).map_err(|failure| failure.error)
         };

@@ -7,8 +7,7 @@ use laggard_analysis::{
     describe_seconds, describe_share,
 };
 
-use crate::prediction::finish;
-use crate::text::Page;
+use crate::layout::Text;
 
 const MOST_CAUSES: usize = 8;
 const MOST_FINDINGS: usize = 3;
@@ -19,7 +18,7 @@ const NOISE: f64 = 3.0;
 
 /// Writes what got better or worse, and how the runs scale.
 pub fn write_comparison(comparison: &Comparison, out: &mut impl Write) -> io::Result<()> {
-    let mut page = Page::default();
+    let mut page = Text::default();
     let [before, .., after] = &comparison.runs[..] else { return Ok(()) };
     page.paragraph("", &verdict(before, after, comparison.change_percent));
     page.gap();
@@ -64,7 +63,7 @@ pub fn write_comparison(comparison: &Comparison, out: &mut impl Write) -> io::Re
         page.gap();
         page.paragraph("", remark);
     }
-    finish(page, &comparison.notices, out)
+    page.finish(&comparison.notices, out)
 }
 
 fn verdict(before: &RunFigures, after: &RunFigures, percent: Option<f64>) -> String {
@@ -88,7 +87,7 @@ fn verdict(before: &RunFigures, after: &RunFigures, percent: Option<f64>) -> Str
     }
 }
 
-fn table<'a>(page: &mut Page, header: &str, causes: impl Iterator<Item = &'a CauseChange>) {
+fn table<'a>(page: &mut Text, header: &str, causes: impl Iterator<Item = &'a CauseChange>) {
     for (index, cause) in causes.enumerate() {
         if index == 0 {
             page.gap();
@@ -109,7 +108,7 @@ fn table<'a>(page: &mut Page, header: &str, causes: impl Iterator<Item = &'a Cau
     }
 }
 
-fn scaling(page: &mut Page, scaling: &Scaling) {
+fn scaling(page: &mut Text, scaling: &Scaling) {
     page.gap();
     page.paragraph("", "                              Scaling efficiency, if the problem");
     page.paragraph("", " Ranks   Run time   Speedup   is fixed   grows with the ranks");
@@ -124,7 +123,7 @@ fn scaling(page: &mut Page, scaling: &Scaling) {
     table(page, &header, scaling.obstacles.iter());
 }
 
-fn memory(page: &mut Page, growth: &MemoryGrowth) {
+fn memory(page: &mut Text, growth: &MemoryGrowth) {
     let size = |bytes: f64| describe_bytes(bytes.abs() as u64);
     let subject = if growth.figure == "peak_bytes" { "MPI memory" } else { "The heap alone" };
     let margin = growth.bytes_per_rank_margin;

@@ -1,54 +1,28 @@
-//! Renders a [`Report`] for people and for scripts.
+//! Renders a [`Report`](laggard_analysis::Report) and the other results for people and for scripts.
 
+mod breakdown;
+mod checkup;
 mod comparison;
+mod json;
+mod layout;
 mod mpi_memory;
 mod page;
 mod placement;
 mod prediction;
 mod sanitise;
+mod sensitivity;
 mod text;
+mod variables;
 
-use std::io::{self, BufWriter, Write};
-
-use laggard_analysis::Report;
-use serde::Serialize;
-
+pub use breakdown::write_breakdown;
+pub use checkup::{Check, CheckStatus, Checkup, write_checkup};
 pub use comparison::write_comparison;
+pub use json::{write_json, write_json_line};
 pub use mpi_memory::write_mpi_memory;
 pub use page::{PAGE_START, write_page};
 pub use placement::write_placement;
-pub use prediction::{write_prediction, write_sensitivity};
+pub use prediction::write_prediction;
 pub use sanitise::sanitise;
+pub use sensitivity::write_sensitivity;
 pub use text::write_text;
-
-/// Writes the report as one JSON document and a line break.
-pub fn write_json(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    write_json_line(report, out)
-}
-
-/// Writes any value as one line of JSON that cannot act on a terminal.
-pub fn write_json_line(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, out);
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Inert))?;
-    out.write_all(b"\n")?;
-    out.flush()
-}
-
-/// Also escapes the characters that JSON allows in a string but a terminal would act on.
-struct Inert;
-
-impl serde_json::ser::Formatter for Inert {
-    fn write_string_fragment<W: ?Sized + Write>(
-        &mut self,
-        out: &mut W,
-        text: &str,
-    ) -> io::Result<()> {
-        if text.bytes().all(|byte| byte < 0x7f) {
-            return out.write_all(text.as_bytes());
-        }
-        text.chars().try_for_each(|c| match sanitise::is_active(c) {
-            true => write!(out, "\\u{:04x}", u32::from(c)),
-            false => write!(out, "{c}"),
-        })
-    }
-}
+pub use variables::{ControlVariable, PerformanceVariable, Variables, write_variables};

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use laggard_analysis::{MemoryOrigin, MemoryRow, Report, describe_bytes, describe_seconds};
 
-use crate::text::Page;
+use crate::layout::{Text, in_file};
 
 const MOST_RANKS: usize = 8;
 const MOST_NODES: usize = 4;
@@ -30,7 +30,7 @@ pub(crate) fn summary(report: &Report) -> Option<String> {
 /// Writes the ranks and nodes with the most MPI memory, where the largest rank's came from, and the
 /// findings on it.
 pub fn write_mpi_memory(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let mut page = Page::default();
+    let mut page = Text::default();
     match largest(report) {
         Some(row) => {
             ranks(&mut page, report);
@@ -52,11 +52,10 @@ pub fn write_mpi_memory(report: &Report, out: &mut impl Write) -> io::Result<()>
         page.gap();
         page.paragraph("Note: ", &notice.message);
     }
-    out.write_all(page.0.as_bytes())?;
-    out.flush()
+    page.finish(&[], out)
 }
 
-fn ranks(page: &mut Page, report: &Report) {
+fn ranks(page: &mut Text, report: &Report) {
     let mut rows: Vec<&MemoryRow> = report.mpi_memory.iter().collect();
     rows.sort_by_key(|row| std::cmp::Reverse(row.peak_bytes));
     let line = |rank: &str, cells: [String; 7]| {
@@ -101,7 +100,7 @@ fn describe_path(path: &[std::sync::Arc<str>]) -> String {
     format!("{}{}", if shown.len() < path.len() { "... > " } else { "" }, shown.join(" > "))
 }
 
-fn origins(page: &mut Page, row: &MemoryRow) {
+fn origins(page: &mut Text, row: &MemoryRow) {
     page.gap();
     let when = describe_seconds(row.peak_seconds);
     page.paragraph("", &format!("Rank {} at its peak, {when} into the run:", row.rank));
@@ -126,8 +125,7 @@ fn origins(page: &mut Page, row: &MemoryRow) {
         page.paragraph("", "Never freed:");
     }
     for leak in row.leaks.iter().take(MOST_ROWS) {
-        let file = leak.source.as_ref().and_then(|source| source.rsplit('/').next());
-        let line = file.map_or(String::new(), |file| format!(" ({file})"));
+        let line = in_file(leak.source.as_deref());
         let plural = if leak.count == 1 { "" } else { "s" };
         let text = format!("{}{plural} from {}{line}", leak.kind, describe_path(&leak.path));
         page.paragraph(&format!("{:>10}  ", leak.count), &text);
@@ -135,7 +133,7 @@ fn origins(page: &mut Page, row: &MemoryRow) {
     page.more("", row.leaks.len().saturating_sub(MOST_ROWS), "call");
 }
 
-fn variables(page: &mut Page, row: &MemoryRow) {
+fn variables(page: &mut Text, row: &MemoryRow) {
     if !row.variables.is_empty() {
         page.gap();
         page.paragraph("", "The library's own variables, at their highest:");

@@ -54,12 +54,17 @@ pub fn write_placement(report: &Report, out: &mut impl Write) -> io::Result<()> 
     }
     for node in &report.nodes {
         writeln!(out, "{}\n  socket  NUMA  core   CPU  busy  threads", sanitise(&node.host))?;
-        let mut cpus: Vec<&CpuRow> = node.cpus.iter().collect();
-        cpus.sort_by_key(|row| (row.place.socket, row.place.numa, row.place.core, row.place.cpu));
-        cpus.into_iter().try_for_each(|cpu| write_cpu(report, cpu, out))?;
+        by_place(&node.cpus).into_iter().try_for_each(|cpu| write_cpu(report, cpu, out))?;
         write_gpus(node, out)?;
     }
     out.flush()
+}
+
+/// The CPUs by socket, NUMA node and core.
+pub(crate) fn by_place(cpus: &[CpuRow]) -> Vec<&CpuRow> {
+    let mut cpus = Vec::from_iter(cpus);
+    cpus.sort_by_key(|row| (row.place.socket, row.place.numa, row.place.core, row.place.cpu));
+    cpus
 }
 
 fn figure(number: Option<u32>) -> String {

@@ -1,20 +1,19 @@
-//! A prediction and a sensitivity in plain words.
+//! A prediction in plain words.
 
 use std::io::{self, Write};
 
 use laggard_analysis::{
-    LatencyCurve, Prediction, RecordedNetwork, ReportNotice, Sensitivity, describe_rate,
-    describe_seconds, describe_share,
+    LatencyCurve, Prediction, RecordedNetwork, describe_rate, describe_seconds, describe_share,
 };
 
-use crate::text::Page;
+use crate::layout::Text;
 
 /// The widest bar of the latency curve, which stands for twice the run time.
 const BAR: f64 = 40.0;
 
 /// Writes the predicted run time, what it rests on, and where it is unsound.
 pub fn write_prediction(prediction: &Prediction, out: &mut impl Write) -> io::Result<()> {
-    let mut page = Page::default();
+    let mut page = Text::default();
     let (recorded, predicted) = (prediction.recorded_seconds, prediction.predicted_seconds);
     page.paragraph(
         "Recorded:       ",
@@ -47,7 +46,7 @@ pub fn write_prediction(prediction: &Prediction, out: &mut impl Write) -> io::Re
     }
     page.gap();
     page.paragraph("Assumed: ", &prediction.assumptions.join(" "));
-    finish(page, &prediction.notices, out)
+    page.finish(&prediction.notices, out)
 }
 
 fn difference(recorded: f64, predicted: f64) -> String {
@@ -67,7 +66,7 @@ fn network(network: &RecordedNetwork) -> String {
     format!("{hosts}; latency {latency}, bandwidth {bandwidth}")
 }
 
-fn latency_curve(page: &mut Page, curve: &LatencyCurve) {
+fn latency_curve(page: &mut Text, curve: &LatencyCurve) {
     let tolerances = curve.tolerances.iter().filter_map(|tolerance| {
         let latency = describe_seconds(tolerance.added_latency_seconds?);
         Some(format!("{latency} for {:.0}%", 100.0 * tolerance.slowdown))
@@ -93,67 +92,4 @@ fn latency_curve(page: &mut Page, curve: &LatencyCurve) {
             format!("{:>10}  {bar}", describe_share(slowdown)).trim_end(),
         );
     }
-}
-
-/// Writes a job's sensitivity and where it comes from.
-pub fn write_sensitivity(result: &Sensitivity, out: &mut impl Write) -> io::Result<()> {
-    let mut page = Page::default();
-    let (sensitivity, slope) = (result.sensitivity, result.seconds_per_second_of_delay);
-    page.paragraph(
-        "Sensitivity:  ",
-        &format!("{sensitivity:.1}, where ping-pong has 100 and a job that never waits has 0"),
-    );
-    let cost = |slope: f64| describe_seconds(slope.max(0.0) * 1e-3);
-    page.paragraph(
-        "Slope:        ",
-        &format!(
-            "each millisecond of delay in its messages adds {} to a run of {}",
-            cost(slope),
-            describe_seconds(result.undelayed_seconds)
-        ),
-    );
-    let Some(fit) = &result.regression else {
-        page.paragraph("From:         ", "the replay of one run");
-        return finish(page, &result.notices, out);
-    };
-    let ([low, high], [least, most]) =
-        (fit.sensitivity_interval, fit.confidence_interval.map(cost));
-    page.paragraph(
-        "From:         ",
-        &format!(
-            "the regression over {} runs, with a correlation of {:.3}",
-            fit.runs.len(),
-            fit.correlation
-        ),
-    );
-    page.paragraph(
-        "95% interval: ",
-        &format!("sensitivity {low:.1} to {high:.1}, slope {least} to {most}"),
-    );
-    if let Some(slope) = fit.predicted_seconds_per_second_of_delay {
-        page.paragraph(
-            "Cross-check:  ",
-            &format!("a replay of the least delayed run gives a slope of {}", cost(slope)),
-        );
-    }
-    page.gap();
-    page.paragraph("", "Run   Delivery time   Run time");
-    for (index, run) in fit.runs.iter().enumerate() {
-        let [delivery, time] = [run.delivery_seconds, run.run_seconds].map(describe_seconds);
-        page.paragraph(&format!("{:>3} {delivery:>15} ", index + 1), &format!("{time:>10}"));
-    }
-    finish(page, &result.notices, out)
-}
-
-pub(crate) fn finish(
-    mut page: Page,
-    notices: &[ReportNotice],
-    out: &mut impl Write,
-) -> io::Result<()> {
-    if !notices.is_empty() {
-        page.gap();
-    }
-    notices.iter().for_each(|notice| page.paragraph("Note: ", &notice.message));
-    out.write_all(page.0.as_bytes())?;
-    out.flush()
 }

@@ -5,19 +5,15 @@ use std::io::{self, Write};
 use laggard_analysis::{
     Efficiency, Finding, Report, StoppedRanks, describe_seconds, describe_share,
 };
-use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
 
-use crate::{mpi_memory, placement, sanitise};
+use crate::layout::{Text, in_file};
+use crate::{mpi_memory, placement};
 
-const WIDTH: usize = 80;
 const HEIGHT: usize = 24;
 const MOST_FINDINGS: usize = 3;
 const MOST_NOTICES: usize = 6;
 const MOST_STOPPED: usize = 4;
 const MOST_FRAMES: usize = 6;
-/// A C++ name can be pages long. The JSON report has it whole.
-const LONGEST_WORD: usize = 120;
-const LONGEST_PARAGRAPH: usize = 900;
 pub(crate) const OFFSETS: &str = "A name with +0x is an offset in a binary that has no symbols. Use one that is \
                        not stripped, or give its debug files with --debug-dir.";
 
@@ -33,7 +29,7 @@ pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
 
 /// The page, with only the headlines of the findings after the first `in_full`.
 fn compose(report: &Report, in_full: usize) -> String {
-    let mut page = Page::default();
+    let mut page = Text::default();
     page.paragraph("", &title(report));
     if !report.stopped.is_empty() {
         page.gap();
@@ -81,6 +77,11 @@ pub(crate) fn has_no_mpi(report: &Report) -> bool {
     report.run.mpi_library.is_none() && !report.nodes.is_empty()
 }
 
+/// Whether next to no call was recorded singly, as with `--summary`.
+pub(crate) fn has_only_totals(efficiency: &Efficiency) -> bool {
+    efficiency.unrecorded_seconds > 0.99 * efficiency.total_seconds
+}
+
 /// The program's name without its folders.
 pub(crate) fn program(report: &Report) -> &str {
     report.run.program.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("The job")
@@ -114,47 +115,7 @@ fn title(report: &Report) -> String {
     title
 }
 
-fn shorten(text: &str, longest: usize) -> String {
-    match text.char_indices().nth(longest) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Page(pub String);
-
-impl Page {
-    pub fn gap(&mut self) {
-        self.0.push('\n');
-    }
-
-    /// All text goes through here. Lines after the first are indented as far as `label` reaches.
-    pub fn paragraph(&mut self, label: &str, text: &str) {
-        let words: Vec<_> = sanitise(text).split(' ').map(|w| shorten(w, LONGEST_WORD)).collect();
-        let text = shorten(&words.join(" "), LONGEST_PARAGRAPH);
-        let indent = " ".repeat(label.len());
-        let options = Options::new(WIDTH)
-            .initial_indent(label)
-            .subsequent_indent(&indent)
-            .break_words(false)
-            .word_separator(WordSeparator::AsciiSpace)
-            .word_splitter(WordSplitter::NoHyphenation)
-            .wrap_algorithm(WrapAlgorithm::FirstFit);
-        self.0 += &textwrap::fill(&text, options);
-        self.0.push('\n');
-    }
-
-    pub fn more(&mut self, label: &str, count: usize, noun: &str) {
-        if count > 0 {
-            let plural = if count == 1 { "" } else { "s" };
-            self.paragraph(
-                label,
-                &format!("`laggard report --json` has {count} more {noun}{plural}."),
-            );
-        }
-    }
-
+impl Text {
     fn efficiency(&mut self, efficiency: &Efficiency) {
         let Efficiency {
             parallel: Some(parallel),
@@ -173,7 +134,7 @@ impl Page {
             let share = describe_share(seconds / efficiency.total_seconds);
             format!("{}, {share} of all ranks' time", describe_seconds(seconds))
         };
-        if efficiency.unrecorded_seconds > 0.99 * efficiency.total_seconds {
+        if has_only_totals(efficiency) {
             return self.paragraph("Lost to waiting:  ", "not measured");
         }
         let mut waiting = part(efficiency.waiting_seconds);
@@ -204,8 +165,7 @@ impl Page {
     fn stopped(&mut self, group: &StoppedRanks) {
         self.paragraph("- ", &group.message);
         for frame in group.stack.iter().rev().take(MOST_FRAMES) {
-            let file = frame.source.as_ref().and_then(|source| source.rsplit('/').next());
-            let source = file.map_or(String::new(), |file| format!(" ({file})"));
+            let source = in_file(frame.source.as_deref());
             self.paragraph("    in ", &format!("{}{source}", frame.function));
         }
         self.more("    ", group.stack.len().saturating_sub(MOST_FRAMES), "frame");

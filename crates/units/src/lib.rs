@@ -3,7 +3,7 @@
 mod quantity;
 mod ranks;
 
-pub use quantity::{parse_bytes_per_second, parse_seconds, parse_share};
+pub use quantity::{parse_bytes, parse_bytes_per_second, parse_seconds, parse_share};
 pub use ranks::RankList;
 
 /// Why a text was refused, with an example of what to write.

@@ -1,5 +1,7 @@
 //! A number with its unit.
 
+use bytesize::ByteSize;
+
 use crate::Refusal;
 
 /// A time of zero or more, in seconds: `50us`, `50 µs`, `1.5ms`, `2 min`.
@@ -23,6 +25,13 @@ pub fn parse_bytes_per_second(text: &str) -> Result<f64, Refusal> {
     const EXAMPLE: &str = "100Gbit/s or 12GB/s";
     let rate = parse(text, EXAMPLE, rate_unit)?;
     if rate > 0.0 { Ok(rate) } else { Err(Refusal::new("a rate must be above zero", EXAMPLE)) }
+}
+
+/// A size in bytes: `8192B`, `200MB`, `1.5 GiB`.
+pub fn parse_bytes(text: &str) -> Result<u64, Refusal> {
+    let bytes_in = |unit: &str| format!("1{unit}").parse::<ByteSize>().ok();
+    let factor = |unit: &str| bytes_in(unit).filter(|_| unit.starts_with(char::is_alphabetic));
+    Ok(parse(text, "64KiB or 200MB", |unit| Some(factor(unit)?.0 as f64))?.round() as u64)
 }
 
 /// A percentage of zero or more, as a fraction: `25%` is 0.25.
@@ -102,12 +111,19 @@ mod tests {
         check(parse_bytes_per_second, &rates, 12.5e9);
         check(parse_bytes_per_second, &["1MiB/s", "8192 Kibit/s"], 1048576.0);
         check(parse_share, &["25%", "25 %"], 0.25);
+        assert_eq!(
+            ["1536B", "1.5 KiB", "1.536kb"].map(|text| parse_bytes(text).unwrap()),
+            [1536; 3]
+        );
     }
 
     #[test]
     fn what_is_unclear_is_refused_with_an_example() {
         for text in ["50", "", "us", "1,5ms", "-1ms", "1e99s", "nan s", "5 m", "1ms 2us"] {
             assert!(parse_seconds(text).unwrap_err().to_string().contains("50us"), "{text}");
+        }
+        for text in ["64", "1,5GB", "-1MB", "5 5MB", "3 XB"] {
+            assert!(parse_bytes(text).unwrap_err().to_string().contains("64KiB"), "{text}");
         }
         for text in ["100", "12GB", "10gb/s", "10GBPS", "0Gbit/s", "1 µs", "3 XB/s", "1é"] {
             let refusal = parse_bytes_per_second(text).unwrap_err();

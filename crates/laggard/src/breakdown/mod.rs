@@ -1,5 +1,4 @@
-//! What the commands add to `laggard-breakdown`: joining a job, text, and runs for the counters.
+//! What the commands add to `laggard-breakdown`: joining a job, and runs for the counters.
 
 pub mod counters;
 pub mod job;
-pub mod text;

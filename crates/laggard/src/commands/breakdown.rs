@@ -1,26 +1,27 @@
 //! `laggard breakdown`
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use laggard_breakdown::MachineFile;
 
-use crate::breakdown::{job, text};
+use crate::breakdown::job;
+use crate::destination;
+use crate::stdout::{TextOrJson, printed};
+use crate::values::duration;
 
-/// Measure where a small message's time goes. Place it after a launcher, on two ranks
+/// Measure where a small message's time goes; place this after a launcher, on two ranks
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mpirun -n 2 laggard breakdown
   srun -N 2 -n 2 laggard breakdown -o network.json
   laggard breakdown --from network.json --machine analyser.toml")]
 pub struct Breakdown {
-    /// Print one JSON document instead of text
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: TextOrJson,
     /// Also save the result in this file, for `laggard predict`
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -34,8 +35,8 @@ pub struct Breakdown {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["mpi_library", "time_limit"])]
     from: Option<PathBuf>,
     /// Measure for at most about this long
-    #[arg(long, value_name = "TIME", default_value = "13s", value_parser = laggard_units::parse_seconds)]
-    time_limit: f64,
+    #[arg(long, value_name = "TIME", default_value = "13s", value_parser = duration)]
+    time_limit: Duration,
     /// The MPI library to load [default: the launcher's own]
     #[arg(long, value_name = "FILE")]
     mpi_library: Option<PathBuf>,
@@ -56,8 +57,7 @@ impl Breakdown {
         };
         // The files may be on rank 0's host alone.
         let machine = if pair.rank() == 0 { self.prepare() } else { Ok(None) };
-        let measured =
-            pair.measure(machine.is_ok().then(|| Duration::from_secs_f64(self.time_limit)));
+        let measured = pair.measure(machine.is_ok().then_some(self.time_limit));
         let delivered = machine.and_then(|machine| {
             measured?.map_or(Ok(()), |breakdown| self.deliver(breakdown, machine, out))
         });
@@ -68,15 +68,7 @@ impl Breakdown {
     /// Finds what is wrong with the files before anything is measured.
     fn prepare(&self) -> Result<Option<MachineFile>> {
         if let Some(path) = &self.output {
-            let name = path.display();
-            ensure!(!path.is_dir(), "{name} is a folder; name a file");
-            let is_free = self.overwrite || !path.is_file();
-            ensure!(is_free, "{name} is there already; name another file, or add --overwrite");
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-            if !path.exists() {
-                tempfile::tempfile_in(folder.unwrap_or(".".as_ref()))
-                    .with_context(|| format!("cannot write {name}"))?;
-            }
+            destination::check_saving(path, self.machine.as_slice(), self.overwrite)?;
         }
         Ok(self.machine.as_deref().map(MachineFile::read).transpose()?)
     }
@@ -88,18 +80,11 @@ impl Breakdown {
         mut out: impl Write,
     ) -> Result<()> {
         machine.inspect(|machine| machine.apply(&mut breakdown));
-        let printed = match self.json {
+        let shown = match self.form.json {
             true => laggard_output::write_json_line(&breakdown, &mut out),
-            false => out.write_all(text::compose(&breakdown).as_bytes()),
+            false => laggard_output::write_breakdown(&breakdown, &mut out),
         };
-        if let Some(path) = &self.output {
-            File::create(path)
-                .and_then(|mut file| laggard_output::write_json_line(&breakdown, &mut file))
-                .with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        match printed {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-            result => result.context("cannot write the breakdown"),
-        }
+        self.output.iter().try_for_each(|file| destination::save(file, &breakdown))?;
+        printed(shown)
     }
 }

@@ -8,7 +8,7 @@ use laggard_analysis::{Comparison, Digest, Options, compare};
 use laggard_units::{Refusal, parse_share};
 
 use super::input::{InputOptions, with_progress};
-use super::report::to_stdout;
+use crate::stdout::TextOrJson;
 
 /// Tell what got better or worse between runs, and how they scale
 ///
@@ -28,9 +28,8 @@ pub struct Compare {
     /// Estimate MPI memory at these rank counts [default: 8 and 64 times the most that ran]
     #[arg(long, value_name = "RANKS", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
     extrapolate: Vec<u32>,
-    /// Print one JSON document instead of text
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: TextOrJson,
     #[command(flatten)]
     reading: InputOptions,
 }
@@ -55,10 +54,7 @@ impl Compare {
             self.extrapolate = [8, 64].map(|factor| most.saturating_mul(factor)).into();
         }
         let comparison = compare(&runs, &self.extrapolate).context("give at least two inputs")?;
-        to_stdout(|out| match self.json {
-            true => laggard_output::write_json_line(&comparison, out),
-            false => laggard_output::write_comparison(&comparison, out),
-        })?;
+        self.form.print(&comparison, laggard_output::write_comparison)?;
         self.fail_above.map_or(Ok(()), |limit| judge(&comparison, limit))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -6,6 +6,7 @@ use std::process::{ExitCode, Stdio};
 use anyhow::{Context, Result, ensure};
 use laggard_model::RecordingOptions;
 
+use super::mpi::MpiOptions;
 use super::{input, report};
 use crate::demo::{self, installed::Installed};
 use crate::job::{Recording, folder, supervise};
@@ -13,24 +14,33 @@ use crate::say;
 
 /// Record a small built-in MPI program with a planted imbalance, and report on it
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  laggard demo
+  laggard demo -o demo1 --launcher mpirun.mpich")]
 pub struct Demo {
     /// Keep the recording in this folder
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// The launcher [default: mpirun or mpiexec on the PATH]
-    #[arg(long, value_name = "PROGRAM")]
-    launcher: Option<PathBuf>,
-    /// The MPI library to load [default: the launcher's own]
-    #[arg(long, value_name = "FILE")]
-    mpi_library: Option<PathBuf>,
+    /// Replace a recording that is in the folder
+    #[arg(long, requires = "output")]
+    overwrite: bool,
+    #[command(flatten)]
+    mpi: MpiOptions,
 }
 
 impl Demo {
     pub fn execute(self) -> Result<ExitCode> {
-        let scratch = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
-        let folder = self.output.as_deref().unwrap_or(scratch.path());
-        folder::claim(folder, false)?;
-        match Installed::find(self.launcher.as_deref(), self.mpi_library)? {
+        let scratch;
+        let folder = match &self.output {
+            Some(folder) => folder,
+            None => {
+                scratch = tempfile::tempdir()
+                    .context("cannot make a temporary folder (set TMPDIR, or give -o)")?;
+                scratch.path()
+            }
+        };
+        folder::claim(folder, self.overwrite)?;
+        match self.mpi.installed()? {
             Some(mpi) => record(&mpi, folder)?,
             None => {
                 say(

@@ -8,10 +8,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use laggard_analysis::{Options, Report, analyse, cut, describe_bytes};
 use laggard_export::{Subject, counters, table_names, write_perfetto, write_tables};
-use laggard_model::{Part, Run, find_otf2_anchor, save_otf2};
+use laggard_model::{Part, Run, save_otf2};
 
 use super::input::{InputOptions, with_progress};
 use super::part::PartOptions;
+use crate::destination::{cannot_write, spare_contents, spare_inputs};
 use crate::say;
 
 const ANCHOR: &str = "traces.otf2";
@@ -27,6 +28,7 @@ const LARGEST_FOR_A_BROWSER: u64 = 1 << 30;
 pub struct Export {
     /// A recording's folder, an OTF2 anchor file, or the folder that holds one
     input: PathBuf,
+    /// What to write
     #[arg(long)]
     format: Format,
     /// The folder for otf2 and csv, or the file for perfetto
@@ -86,7 +88,7 @@ impl Export {
             Format::Csv => write_tables(&subject, &written, progress),
             Format::Perfetto => write_perfetto(&subject, &mut create(&written)?, progress),
         })
-        .with_context(|| format!("cannot write {}; give another -o", written.display()))?;
+        .with_context(|| cannot_write(&written))?;
         say(format_args!("wrote {}", written.display()));
         if format == Format::Perfetto && size(&written) > LARGEST_FOR_A_BROWSER {
             say(format_args!(
@@ -101,31 +103,13 @@ impl Export {
     fn check_output(&self) -> Result<()> {
         let (output, name) = (&self.output, self.output.display());
         let files = match self.format {
-            Format::Perfetto if output.is_dir() => {
-                bail!("{name} is a folder; give -o a file's name")
-            }
             Format::Perfetto => vec![output.clone()],
             _ if output.exists() && !output.is_dir() => bail!("{name} is a file; give -o a folder"),
             Format::Otf2 => [ANCHOR, "traces.def", "traces/0.evt"].map(|f| output.join(f)).into(),
             Format::Csv => table_names().map(|table| output.join(table)).collect(),
         };
-        let anchor =
-            find_otf2_anchor(&self.input).ok().flatten().and_then(|a| a.canonicalize().ok());
-        for file in files.iter().filter(|file| size(file) > 0) {
-            let real = file.canonicalize()?;
-            let of_trace = anchor.as_ref().map(|anchor| anchor.with_extension(""));
-            let is_input = of_trace.is_some_and(|stem| {
-                real.starts_with(&stem)
-                    || ["otf2", "def"].iter().any(|e| real == stem.with_extension(e))
-            });
-            if is_input || real.extension().is_some_and(|extension| extension == "laggard") {
-                bail!("{} is part of a recording or of the input; give another -o", file.display());
-            }
-            if !self.overwrite {
-                bail!("{} exists; give another -o, or --overwrite", file.display());
-            }
-        }
-        Ok(())
+        files.iter().try_for_each(|file| spare_inputs(file, &[&self.input], "give another -o"))?;
+        files.iter().try_for_each(|file| spare_contents(file, self.overwrite))
     }
 }
 

@@ -9,7 +9,7 @@ use laggard_format::network::Governing;
 use laggard_host::Launch;
 
 use crate::job::program::{self, CannotStart};
-use crate::job::{self, launchers, sensitivity};
+use crate::job::{launchers, probe, sensitivity};
 use crate::say;
 
 /// Hold a job's sending back while the network is congested; place this after any launcher
@@ -37,7 +37,7 @@ impl Govern {
         settings.paces_sockets = !self.no_socket_pacing;
         let (mut command, launch) = (program::command(&self.command)?, Launch::current());
         let obstacle = program::obstacle(&self.command[..1])
-            .or_else(|| job::preload(None, &mut command).err().map(|error| format!("{error:#}")));
+            .or_else(|| probe::preload(None, &mut command).err().map(|error| format!("{error:#}")));
         match obstacle {
             Some(obstacle) if launch.rank.unwrap_or(0) == 0 => {
                 say(format_args!("the job runs ungoverned: {obstacle}"));

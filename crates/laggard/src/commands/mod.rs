@@ -3,9 +3,12 @@
 pub mod breakdown;
 pub mod compare;
 pub mod demo;
+pub mod doctor;
 pub mod export;
 pub mod govern;
 mod input;
+pub mod manual;
+mod mpi;
 mod part;
 pub mod predict;
 pub mod record;

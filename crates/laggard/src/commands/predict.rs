@@ -11,7 +11,7 @@ use laggard_analysis::{Assumptions, Bandwidth, Options, Replay, Scenario};
 
 use self::networks::Networks;
 use super::input::InputOptions;
-use super::report::to_stdout;
+use crate::stdout::TextOrJson;
 
 /// Predict the run time on another network, or with a cause removed
 ///
@@ -59,16 +59,15 @@ pub struct Predict {
     #[arg(long)]
     curve: bool,
     /// The largest message that goes without a handshake [default: inferred]
-    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    #[arg(long, value_name = "SIZE", value_parser = laggard_units::parse_bytes)]
     eager_limit: Option<u64>,
     /// What carried the messages between hosts [default: inferred]
-    #[arg(long)]
+    #[arg(long, value_name = "KIND")]
     transport: Option<Transport>,
     #[command(flatten)]
     reading: InputOptions,
-    /// Print one JSON document instead of text
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: TextOrJson,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -104,10 +103,7 @@ impl Predict {
         let is_plain = prediction.changes.is_empty();
         prediction.ideal_network = (is_plain || self.ideal).then(|| replay.ideal_network());
         prediction.latency_curve = (is_plain || self.curve).then(|| replay.latency_curve());
-        to_stdout(|out| match self.json {
-            true => laggard_output::write_json_line(&prediction, out),
-            false => laggard_output::write_prediction(&prediction, out),
-        })?;
+        self.form.print(&prediction, laggard_output::write_prediction)?;
         // The process is about to end, and freeing a large run piece by piece takes time.
         drop(replay);
         std::mem::forget(run);

@@ -13,7 +13,9 @@ use crate::say;
 
 /// Record one rank; place this after any launcher
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  srun laggard record -o run1 -- ./app\n  laggard report run1")]
+#[command(after_help = "Examples:
+  srun laggard record -o run1 -- ./app
+  laggard report run1")]
 pub struct Record {
     #[command(flatten)]
     recording: Recording,

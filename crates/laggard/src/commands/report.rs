@@ -1,6 +1,6 @@
 //! `laggard report`
 
-use std::io::{BufWriter, ErrorKind, StdoutLock, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -58,14 +58,6 @@ impl Report {
             None => print(run, form, out)?,
         }
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-/// Writes to standard output. A reader that has gone away is no error.
-pub fn to_stdout(write: impl FnOnce(&mut StdoutLock) -> std::io::Result<()>) -> Result<()> {
-    match write(&mut std::io::stdout().lock()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write the result"),
     }
 }
 

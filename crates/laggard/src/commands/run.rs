@@ -17,7 +17,10 @@ use crate::say;
 
 /// Record a whole job, then print the report on standard error and write its page
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  laggard run -- mpirun -n 4 ./app input.dat")]
+#[command(after_help = "Examples:
+  laggard run -- mpirun -n 4 ./app input.dat
+  laggard run -o run1 --stop-on-hang 5min -- srun ./app
+  laggard run --summary --no-report -- mpirun -n 4 ./app")]
 pub struct Run {
     #[command(flatten)]
     recording: Recording,

@@ -6,9 +6,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use laggard_analysis::{Comparison, Prediction, Report, Sensitivity};
 use laggard_breakdown::Breakdown;
+use laggard_output::{Checkup, Variables};
 use schemars::generate::SchemaSettings;
 
-use super::report::to_stdout;
+use crate::stdout::to_stdout;
 
 /// Print the JSON Schema of what a command's --json prints
 #[derive(clap::Args)]
@@ -16,6 +17,7 @@ use super::report::to_stdout;
     after_help = "Examples:\n  laggard schema > report.schema.json\n  laggard schema predict"
 )]
 pub struct Schema {
+    /// Whose document to describe
     #[arg(default_value = "report", value_name = "COMMAND")]
     document: Document,
 }
@@ -27,6 +29,8 @@ enum Document {
     Predict,
     Sensitivity,
     Breakdown,
+    Variables,
+    Doctor,
 }
 
 impl Schema {
@@ -38,6 +42,8 @@ impl Schema {
             Document::Predict => generator.into_root_schema_for::<Prediction>(),
             Document::Sensitivity => generator.into_root_schema_for::<Sensitivity>(),
             Document::Breakdown => generator.into_root_schema_for::<Breakdown>(),
+            Document::Variables => generator.into_root_schema_for::<Variables>(),
+            Document::Doctor => generator.into_root_schema_for::<Checkup>(),
         };
         to_stdout(|out| writeln!(out, "{:#}", schema.as_value()))?;
         Ok(ExitCode::SUCCESS)

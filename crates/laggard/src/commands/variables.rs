@@ -1,14 +1,12 @@
 //! `laggard variables`
 
-use std::io::BufWriter;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use super::report::to_stdout;
-use crate::demo::installed::Installed;
-use crate::variables::Listing;
+use super::mpi::MpiOptions;
+use crate::stdout::TextOrJson;
+use crate::variables;
 
 /// List and search the MPI library's control and performance variables (MPI_T)
 #[derive(clap::Args)]
@@ -24,31 +22,20 @@ pub struct Variables {
     /// Show only performance variables
     #[arg(long)]
     performance: bool,
-    /// Print one JSON document instead of text
-    #[arg(long)]
-    json: bool,
-    /// Ask the library that belongs to this launcher [default: mpirun or mpiexec]
-    #[arg(long, value_name = "PROGRAM", conflicts_with = "mpi_library")]
-    launcher: Option<PathBuf>,
-    /// Ask this shared library
-    #[arg(long, value_name = "FILE")]
-    mpi_library: Option<PathBuf>,
+    #[command(flatten)]
+    form: TextOrJson,
+    #[command(flatten)]
+    mpi: MpiOptions,
 }
 
 impl Variables {
     pub fn execute(self) -> Result<ExitCode> {
         const NO_MPI: &str =
             "no mpirun is on the PATH; load your MPI, or name it with --mpi-library";
-        let library = match self.mpi_library {
-            Some(library) => library,
-            None => Installed::find(self.launcher.as_deref(), None)?.context(NO_MPI)?.library,
-        };
-        let mut listing = Listing::of(&library)?;
-        listing.search(&self.words, !self.performance, !self.control);
-        to_stdout(|out| match self.json {
-            true => laggard_output::write_json_line(&listing.to_json(), out),
-            false => listing.write_text(&mut BufWriter::new(out)),
-        })?;
+        let mut found = variables::search(&self.mpi.library()?.context(NO_MPI)?, &self.words)?;
+        found.control.retain(|_| !self.performance);
+        found.performance.retain(|_| !self.control);
+        self.form.print(&found, laggard_output::write_variables)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -1,20 +1,23 @@
 //! `laggard watch`
 
-use std::io::{self, ErrorKind, IsTerminal};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use laggard_format::folder::{plain_files, rank_files};
+use anyhow::{Result, bail};
+use laggard_format::chunk::{ReadError, Reader};
 
-use crate::job::hangs::seconds;
+use crate::job::folder;
+use crate::stdout::printed;
+use crate::values::duration;
 use crate::watch::{View, lines, screen};
 
 /// Show a running job: its ranks' calls, CPUs, memory, GPUs and findings
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  laggard watch run1\n  laggard watch run1 --json | my-collector"
+    after_help = "Examples:\n  laggard watch run1\n  laggard watch run1 --json > samples.jsonl"
 )]
 pub struct Watch {
     /// The folder that the job records in
@@ -24,17 +27,17 @@ pub struct Watch {
     #[arg(long)]
     json: bool,
     /// The time between updates
-    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = seconds)]
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = duration)]
     interval: Duration,
     /// How long to wait for the job to start
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
     wait: Duration,
 }
 
 impl Watch {
     pub fn execute(self) -> Result<ExitCode> {
         let (folder, since) = (&self.folder, Instant::now());
-        while [rank_files(folder), plain_files(folder)].iter().flatten().all(Vec::is_empty) {
+        while folder::all_files(folder).next().is_none() {
             if since.elapsed() > self.wait || folder.is_file() {
                 bail!(
                     "no job records in {}; give the folder that `laggard run` or `record` writes, or wait longer with --wait",
@@ -43,16 +46,23 @@ impl Watch {
             }
             std::thread::sleep(Duration::from_millis(100));
         }
+        refuse_newer(folder)?;
         let view = View::new(folder);
-        let result = match (self.json, io::stdout().is_terminal()) {
+        printed(match (self.json, io::stdout().is_terminal()) {
             (true, _) => lines::json(view, self.interval),
             (false, false) => lines::heartbeat(view, self.interval),
             (false, true) => screen::show(view, self.interval),
-        };
-        match result {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-            result => result.context("cannot show the job")?,
-        }
+        })?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The view passes over a file that it cannot read, since that may be still being written.
+fn refuse_newer(folder: &Path) -> Result<()> {
+    for path in folder::all_files(folder).map(|file| file.path).filter(|path| path.is_file()) {
+        if let Ok(Err(error @ ReadError::Newer(_))) = File::open(&path).map(Reader::new) {
+            bail!("cannot read {}: {error}", path.display());
+        }
+    }
+    Ok(())
 }

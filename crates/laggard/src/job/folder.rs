@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use laggard_format::folder::{
-    NAMES_FILE, REASON_FILE, plain_file_name, plain_files, rank_file_name, rank_files,
+    NAMES_FILE, REASON_FILE, RankFile, plain_file_name, plain_files, rank_file_name, rank_files,
 };
 use laggard_host::Launch;
 
@@ -52,14 +52,14 @@ pub fn create(folder: &Path) -> io::Result<PathBuf> {
     std::path::absolute(folder)
 }
 
+/// The files of ranks and of programs without MPI. A folder that cannot be read has none.
+pub fn all_files(folder: &Path) -> impl Iterator<Item = RankFile> {
+    [rank_files(folder), plain_files(folder)].into_iter().flatten().flatten()
+}
+
 /// Refuses a folder that holds a recording, or else removes the recording's files and no others.
 pub fn claim(folder: &Path, overwrite: bool) -> Result<()> {
-    let files = [rank_files(folder), plain_files(folder)]
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|file| file.path);
-    clear(folder, files.collect(), overwrite)?;
+    clear(folder, all_files(folder).map(|file| file.path).collect(), overwrite)?;
     remove(&folder.join(REASON_FILE))
 }
 
@@ -71,8 +71,7 @@ pub fn claim_for_rank(folder: &Path, launch: &Launch, overwrite: bool) -> Result
     let mut files: Vec<_> = turns.take_while(|path| path.exists()).collect();
     files.extend(Some(folder.join(plain_file_name(rank))).filter(|path| path.exists()));
     if let (0, Some(size)) = (rank, launch.size) {
-        let all = [rank_files(folder), plain_files(folder)].into_iter().flatten().flatten();
-        files.extend(all.filter(|file| file.rank >= size).map(|file| file.path));
+        files.extend(all_files(folder).filter(|file| file.rank >= size).map(|file| file.path));
     }
     clear(folder, files, overwrite)
 }

@@ -1,74 +1,31 @@
-//! Notices that a running job hangs, and ends it if the user asked for that.
+//! Ends a running job that hangs, if the user asked for that.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use laggard_analysis::{Hang, find_hang};
 use laggard_host::Machine;
-use laggard_model::{Live, LiveRank, RecordingError, RecordingOptions, load_recording};
+use laggard_model::Live;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::escort::Escorted;
+use super::examiner::{Examiner, is_stalled};
 use crate::say;
+use crate::values::duration;
 
 const LOOK: Duration = Duration::from_millis(500);
 /// How long a job has to end by itself after SIGTERM.
 const GRACE: Duration = Duration::from_secs(10);
-/// Loading a whole recording is followed by a pause this many times as long.
-const THRIFT: u32 = 20;
 
 /// The options that end a job which hangs.
 #[derive(clap::Args, Default)]
 pub struct Guard {
-    /// End the job once its ranks have been in a deadlock for so many seconds
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    /// End the job once its ranks have been in a deadlock for so long, such as 5min
+    #[arg(long, value_name = "TIME", value_parser = duration)]
     stop_on_hang: Option<Duration>,
     /// Also end it once this file has not grown for as long, whatever the ranks are doing
     #[arg(long, value_name = "FILE", requires = "stop_on_hang")]
     hang_log: Option<PathBuf>,
-}
-
-/// A positive number of seconds.
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let number =
-        text.strip_suffix('s').unwrap_or(text).parse().ok().filter(|&n: &f64| n > 0.0 && n < 1e9);
-    number.map(Duration::from_secs_f64).ok_or("give a positive number of seconds, such as 300")
-}
-
-/// Looks for the reason why ranks stand still, as seldom as the cost of that demands.
-#[derive(Default)]
-pub struct Examiner {
-    /// The latest answer, while it holds.
-    pub hang: Option<Hang>,
-    next: Option<Instant>,
-}
-
-impl Examiner {
-    /// Examines the latest job of a recording, if `is_stalled` and the last time is long enough ago.
-    pub fn examine(&mut self, folder: &Path, is_stalled: bool) {
-        let began = Instant::now();
-        if !is_stalled {
-            self.hang = None;
-        } else if self.next.is_none_or(|next| next <= began) {
-            let load = |job| {
-                let mut options = RecordingOptions::default();
-                options.job = Some(job);
-                load_recording(folder, &options, &|_, _| {})
-            };
-            let run = match load(usize::MAX) {
-                Err(RecordingError::NoSuchJob(_, jobs)) => load(jobs),
-                other => other,
-            };
-            self.hang = run.ok().as_ref().and_then(find_hang);
-            self.next = Some(Instant::now() + began.elapsed() * THRIFT);
-        }
-    }
-}
-
-/// Whether a rank has been in one blocking call for so long.
-pub fn is_stalled(rank: &LiveRank, time: Duration) -> bool {
-    rank.call().and_then(|call| call.1).is_some_and(|seconds| seconds >= time.as_secs_f64())
 }
 
 impl Guard {

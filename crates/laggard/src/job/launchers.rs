@@ -5,13 +5,14 @@
 //! refuse or override one another. So the variables go into the command that starts its daemons,
 //! whose ranks inherit them; that works as well for an `mpirun` inside a script.
 
-use std::env::{var, var_os};
+use std::env::var;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use laggard_format::settings::is_plain;
 
+use super::parameters::{parameter_files, setting};
 use super::program::executables;
 
 const PRELOAD: &str = "LD_PRELOAD";
@@ -125,11 +126,11 @@ impl Needs {
 }
 
 /// An option's name, or nothing if the word is no option.
-fn option(word: &str) -> &str {
+pub(super) fn option(word: &str) -> &str {
     if word.starts_with('-') { word.trim_start_matches('-') } else { "" }
 }
 
-fn is_launcher(word: &OsStr) -> bool {
+pub(super) fn is_launcher(word: &OsStr) -> bool {
     Path::new(word).file_stem().is_some_and(|name| LAUNCHERS.iter().any(|&known| name == known))
 }
 
@@ -154,36 +155,6 @@ fn launcher_options(
         part[..part.iter().position(starts).unwrap_or(0)].to_vec()
     };
     all.split(|&at| has_parts && words[at] == ":").flat_map(options).collect()
-}
-
-/// The files in which the user or the site may have set Open MPI's parameters, strongest first.
-fn parameter_files(words: &[OsString]) -> Vec<PathBuf> {
-    let lists = words.windows(2).filter(|pair| pair[0].to_str().map(option) == Some("tune"));
-    let lists = lists.filter_map(|pair| pair[1].to_str());
-    let mut files: Vec<PathBuf> = lists.flat_map(|list| list.split(',')).map(Into::into).collect();
-    let home = PathBuf::from(var_os("HOME").unwrap_or_default());
-    files.extend([".openmpi", ".prte"].map(|folder| home.join(folder).join("mca-params.conf")));
-    let launcher = words.iter().map(OsString::as_os_str).find(|word| is_launcher(word));
-    let launcher = which::which(launcher.unwrap_or("mpirun".as_ref())).ok();
-    let prefix = launcher.and_then(|path| Some(path.canonicalize().ok()?.parent()?.join("..")));
-    let folders = match prefix.map(|prefix| prefix.join("etc")).filter(|etc| etc.is_dir()) {
-        Some(own) => vec![own],
-        None => vec!["/etc/openmpi".into(), "/etc/prrte".into()],
-    };
-    for folder in folders {
-        files
-            .extend(["openmpi", "prte"].map(|name| folder.join(format!("{name}-mca-params.conf"))));
-    }
-    files
-}
-
-/// A parameter's value in a file of lines such as `name = value` or `--mca name value`.
-fn setting(file: &Path, parameter: &str) -> Option<String> {
-    let text = std::fs::read_to_string(Some(file).filter(|file| file.is_file())?).ok()?;
-    text.lines().rev().find_map(|line| {
-        let value = line.split('#').next()?.split_once(parameter)?.1;
-        Some(value.trim_matches([' ', '\t', '=', '"', '\'']).to_owned())
-    })
 }
 
 #[cfg(test)]

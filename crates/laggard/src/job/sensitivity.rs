@@ -29,6 +29,11 @@ pub fn read(word: &OsStr) -> Result<f64> {
     })
 }
 
+/// Whether a file holds a sensitivity, and so may be replaced by another.
+pub fn is_saved(path: &Path) -> bool {
+    path.is_file() && read_file(path).is_ok()
+}
+
 fn read_file(path: &Path) -> Result<f64> {
     ensure!(!path.is_dir(), "it is a folder");
     let file = std::fs::File::open(path).context("it is no number, and no file to read")?;

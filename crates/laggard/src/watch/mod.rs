@@ -12,7 +12,7 @@ use laggard_host::Machine;
 use laggard_model::resources::{GpuFacts, Metric, Reading, Resources};
 use laggard_model::{Live, LiveRank};
 
-use crate::job::hangs::{Examiner, is_stalled};
+use crate::job::examiner::{Examiner, is_stalled};
 
 /// From a call of this length on, a hang is looked for.
 const STALL: Duration = Duration::from_secs(3);

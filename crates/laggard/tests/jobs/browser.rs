@@ -60,6 +60,7 @@ fn the_page_works_in_a_browser() {
         ./halo_trace halo 300 20 170
         $0 report "$1/tests/data/scalasca/chain" --html chain.html
         $0 report demo --html demo.html
+        cp -r "$1/tests/data/recordings/v1/summary" . && $0 report summary --html summary.html
         $0 report halo --html many.html
         $0 report halo --html part.html --ranks 168-173 --from 200us --to 900us
         $0 run -o plain -- sleep 0.5; mv plain/report.html plain.html"#;

@@ -7,6 +7,11 @@ use crate::harness::{Job, Mpi, compile};
 use crate::report::number;
 use crate::resources::{job, says, two_cpus};
 
+/// The stand-in for NVML.
+pub fn nvml() -> std::path::PathBuf {
+    compile("gcc", "nvml.c", &["-std=gnu2x", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"])
+}
+
 /// A file tree with this machine's own processes, in which the job's two CPUs have company.
 struct Tree(TempDir);
 
@@ -61,12 +66,7 @@ impl Tree {
 
     /// A job on this machine, with the stand-in for NVML on its library path.
     fn job(&self, arguments: &str) -> Job {
-        let library = compile(
-            "gcc",
-            "nvml.c",
-            &["-std=gnu2x", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"],
-        );
-        let _ = std::os::unix::fs::symlink(library, self.0.path().join("libnvidia-ml.so.1"));
+        let _ = std::os::unix::fs::symlink(nvml(), self.0.path().join("libnvidia-ml.so.1"));
         let root = self.0.path().to_str().unwrap();
         job(&Mpi::debian("mpich"), arguments)
             .env("LAGGARD_TEST_MACHINE", root)

@@ -1,4 +1,4 @@
-//! Where the page is written, and where it must not be.
+//! Where the page and other results are written, and where they must not be.
 
 use crate::harness::{Outcome, repository, shell};
 
@@ -67,4 +67,20 @@ fn a_recording_that_is_replaced_takes_its_page_with_it() {
     let script = "$0 run -o out -- sleep 0.3 && test -s out/report.html &&
         $0 run -o out --overwrite --no-report -- sleep 0.1 && test ! -e out/report.html";
     shell(script, &[]).succeeded();
+}
+
+#[test]
+fn no_other_command_writes_over_an_input_either() {
+    let script = r#"echo why > demo/not-recorded.txt; echo notes > notes.txt; ln -s demo/names.json link
+        sums() { find trace demo notes.txt -type f | sort | xargs cksum; }; sums > before
+        for command in 'export --format perfetto' sensitivity; do
+            for file in demo/names.json demo/not-recorded.txt demo/rank-7.laggard link; do
+                $0 $command demo --overwrite -o $file && exit 1
+            done
+            $0 $command trace --overwrite -o trace/traces.def && exit 1
+            $0 $command trace -o notes.txt && exit 1
+        done
+        sums | cmp - before && $0 sensitivity demo -o saved && $0 sensitivity trace -o saved"#;
+    let outcome = beside_inputs(script).succeeded();
+    assert_eq!(outcome.said().iter().filter(|line| line.contains("give another -o")).count(), 12);
 }

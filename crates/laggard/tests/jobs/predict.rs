@@ -9,7 +9,15 @@ use tempfile::TempDir;
 use crate::harness::{LAGGARD, Mpi, command, on_each_mpi, repository};
 use crate::testbed::Testbed;
 
-const PATTERNS: &str = "../../../../workloads/patterns.c";
+pub const PATTERNS: &str = "../../../../workloads/patterns.c";
+/// A saved breakdown, with no more than it must have.
+pub const BREAKDOWN: &str = r#"{
+    "latency": {"observed_ns": 1500, "modelled_ns": 1500, "components": [
+        {"name": "MPI post", "layer": "MPI", "part": "post", "ns": 300},
+        {"name": "flight", "layer": "network", "part": "flight", "ns": 1000},
+        {"name": "MPI completion", "layer": "MPI", "part": "completion", "ns": 200}]},
+    "injection": {"observed_ns": 300, "modelled_ns": 300, "components": [
+        {"name": "MPI post", "layer": "MPI", "part": "post", "ns": 300}]}}"#;
 
 /// Runs a command on inputs, in a folder. Options are split at `|`.
 fn laggard(folder: &Path, name: &str, inputs: &[&Path], options: &str) -> Output {
@@ -113,6 +121,23 @@ fn networks_come_from_benchmarks_and_unclear_values_are_refused() {
         let said = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(status) && said.contains(words), "{options}: {said}");
     }
+}
+
+#[test]
+fn a_changed_component_of_a_breakdown_changes_the_run_by_as_much() {
+    let (folder, trace) = (TempDir::new().unwrap(), repository("tests/data/scalasca/ring_halo"));
+    let file = folder.path().join("network.json");
+    std::fs::write(&file, BREAKDOWN).unwrap();
+    let options = |change: &str| format!("--breakdown|{}|--change|{change}", file.display());
+    let [recorded, slower] = times(&trace, &options("flight=+50ms"));
+    assert!(slower > recorded + 0.05);
+    assert!((slower - times(&trace, "--add-latency|50ms")[1]).abs() < 1e-6);
+    assert_eq!(times(&trace, &options("flight=+0%"))[1], recorded);
+    assert!(times(&trace, &options("MPI post=+50ms"))[1] > recorded + 0.05);
+
+    let unknown = laggard(folder.path(), "predict", &[&trace], &options("wire=-50%"));
+    assert_eq!(unknown.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&unknown.stderr).contains("name one of MPI post, flight"));
 }
 
 #[test]

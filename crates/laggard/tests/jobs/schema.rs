@@ -11,7 +11,8 @@ def printed(*words):
     return json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
 for before, command, after in [
     ([], "compare", [run, run]), ([], "predict", [run]), ([], "sensitivity", [run]),
-    ([launcher, "-n", "2"], "breakdown", ["--time-limit", "1s"]), ([], "report", [run]),
+    ([launcher, "-n", "2"], "breakdown", ["--time-limit", "1s"]), ([], "doctor", []),
+    ([], "variables", ["--launcher", launcher]), ([], "report", [run]),
 ]:
     schema = printed(laggard, "schema", command)
     jsonschema.Draft202012Validator.check_schema(schema)

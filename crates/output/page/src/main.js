@@ -14,7 +14,7 @@ if (detail.profile.rows.length) {
   new Linked();
   new Flame();
 }
-if (detail.timeline) new Timeline(detail.timeline);
+if (detail.timeline && document.getElementById("timeline")) new Timeline(detail.timeline);
 if (detail.matrix) new Matrix(detail.matrix);
 if (detail.latency_chart) addChart(byId("curve"), detail.latency_chart);
 detail.charts.forEach((chart) => addChart(byId("charts"), chart));

@@ -153,6 +153,12 @@ onPage("single", "one rank has nobody to wait for", async (page) => {
   await shows(page, "#placement", /Rank 0 may use CPU/);
 });
 
+onPage("summary", "totals have call paths and MPI's memory, and no timeline", async (page) => {
+  assert.equal(await page.locator("#timeline").count(), 0);
+  await shows(page, "#linked", /MPI_Barrier/);
+  await shows(page, "#memory", /19.0 MiB on the average rank.*MPI_Init\s+PMIx\s+shared/s);
+});
+
 onPage("plain", "a program without MPI has only its resources", async (page) => {
   await shows(page, "#usage", /Peak memory\s+[\d.]+ [KM]iB/);
   assert.deepEqual(await page.locator("nav a").allInnerTexts(), ["Resources", "Placement"]);

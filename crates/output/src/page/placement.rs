@@ -4,14 +4,14 @@ use laggard_analysis::{CpuRow, GpuRow, NodeRow, describe_bytes, describe_cpus, d
 use maud::{Markup, html};
 
 use super::text::{name, percent, plural};
+use crate::placement::{busy, by_place};
 
 const MOST_CPUS: usize = 2048;
 const MOST_GPUS: usize = 16;
 const MOST_NAMED_RANKS: usize = 8;
 
 pub(super) fn node(node: &NodeRow) -> Markup {
-    let mut cpus: Vec<&CpuRow> = node.cpus.iter().take(MOST_CPUS).collect();
-    cpus.sort_by_key(|row| (row.place.socket, row.place.numa, row.place.core, row.place.cpu));
+    let cpus = by_place(&node.cpus[..node.cpus.len().min(MOST_CPUS)]);
     let domain = |row: &CpuRow| (row.place.socket, row.place.numa);
     html! {
         article .node .card {
@@ -47,7 +47,7 @@ pub(super) fn node(node: &NodeRow) -> Markup {
 fn cpu(row: &CpuRow) -> Markup {
     let mut ranks: Vec<u32> = row.threads.iter().map(|thread| thread.0).collect();
     ranks.dedup();
-    let busy = crate::placement::busy(row);
+    let busy = busy(row);
     let title = format!(
         "CPU {}: {}, busy {}",
         row.place.cpu,

@@ -6,6 +6,7 @@ use maud::{Markup, html};
 
 use super::text::{grouped, marked, name};
 use super::{memory, placement};
+use crate::text::has_only_totals;
 
 /// The rest of the MPI functions are a click away.
 const OPEN_CALLS: usize = 10;
@@ -34,8 +35,9 @@ impl Section {
 /// Those for which the run has anything to show.
 pub(super) fn sections(report: &Report, detail: &Detail) -> Vec<Section> {
     let has_paths = !detail.profile.rows.is_empty();
+    let has_calls = report.undetailed.is_empty() || !has_only_totals(&report.efficiency);
     let sections = [
-        detail.timeline.as_ref().map(|timeline| Section {
+        detail.timeline.as_ref().filter(|_| has_calls).map(|timeline| Section {
             id: "timeline",
             short: "Timeline",
             title: "Timeline",

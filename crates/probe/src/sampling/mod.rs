@@ -9,6 +9,7 @@ pub mod crash;
 mod signal_stack;
 pub mod signals;
 mod source;
+mod trial;
 
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};

@@ -20,19 +20,6 @@ pub fn bandwidth(text: &str) -> Result<Bandwidth> {
     }
 }
 
-pub fn size(text: &str) -> Result<u64> {
-    let size = text
-        .trim()
-        .parse::<bytesize::ByteSize>()
-        .ok()
-        .filter(|_| text.contains(char::is_alphabetic));
-    Ok(size
-        .with_context(|| {
-            format!("{text:?} is not a size with a unit; write for example 64KiB or 8192B")
-        })?
-        .0)
-}
-
 pub fn speedup(text: &str) -> Result<(String, f64)> {
     const EXAMPLE: &str =
         "write for example solve=2x for twice as fast, or solve=-30% for 30% less time";

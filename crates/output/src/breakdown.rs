@@ -1,7 +1,11 @@
 //! A breakdown for people, in 80 columns.
 
+use std::io::{self, Write};
+
 use laggard_breakdown::{Breakdown, Sum};
-use laggard_output::sanitise;
+
+use crate::layout::Text;
+use crate::sanitise;
 
 /// The cuts of the what-if table, in tenths.
 const CUTS: [f64; 5] = [1.0, 3.0, 5.0, 7.0, 9.0];
@@ -31,10 +35,6 @@ fn spread(quartiles: Option<[f64; 2]>, ns: f64) -> String {
         Some([low, high]) if ns >= 0.5 => format!("±{:.0}%", 50.0 * (high - low) / ns),
         _ => String::new(),
     }
-}
-
-fn paragraph(text: &str) -> String {
-    textwrap::fill(&sanitise(text), 80) + "\n"
 }
 
 fn table(title: &str, sum: &Sum) -> String {
@@ -67,42 +67,44 @@ fn table(title: &str, sum: &Sum) -> String {
     text
 }
 
-pub fn compose(breakdown: &Breakdown) -> String {
+/// Writes the two sums with what cutting each component would gain, and the model's parameters.
+pub fn write_breakdown(breakdown: &Breakdown, out: &mut impl Write) -> io::Result<()> {
     let Breakdown { mpi_library, transport, message_bytes, .. } = breakdown;
     let hosts = match breakdown.hosts.as_slice() {
         [first, second] if first != second => format!(" between {first} and {second}"),
         [host, ..] => format!(" on {host}"),
         [] => String::new(),
     };
-    let mut text = paragraph(&format!("{mpi_library}, {transport}, {message_bytes} bytes{hosts}"));
+    let mut page = Text::default();
+    page.paragraph("", &format!("{mpi_library}, {transport}, {message_bytes} bytes{hosts}"));
     let (doubts, notes): (Vec<_>, Vec<_>) =
         breakdown.notices.iter().partition(|notice| notice.distrust);
     if !doubts.is_empty() {
-        text += "\nDo not trust these figures.\n";
-        text.extend(doubts.iter().map(|notice| paragraph(&notice.message)));
+        page.0 += "\nDo not trust these figures.\n";
+        doubts.iter().for_each(|notice| page.paragraph("", &notice.message));
     }
-    text += &table("Latency: from the send to the end of the receive", &breakdown.latency);
-    text += &table("Injection: the sender's time for each of a stream", &breakdown.injection);
-    text += "\n";
+    page.0 += &table("Latency: from the send to the end of the receive", &breakdown.latency);
+    page.0 += &table("Injection: the sender's time for each of a stream", &breakdown.injection);
+    page.gap();
     if let Some(loggp) = &breakdown.loggp {
         let [latency, send, receive, gap] =
             [loggp.latency_ns, loggp.send_overhead_ns, loggp.receive_overhead_ns, loggp.gap_ns]
                 .map(time);
-        text += &format!(
+        page.0 += &format!(
             "LogGP        L {latency}, o {send} to send and {receive} to receive, g {gap}\n"
         );
         if let Some(ns) = loggp.gap_per_byte_ns {
             let (rate, unit) = if ns <= 1.0 { (1.0 / ns, "GB/s") } else { (1e3 / ns, "MB/s") };
-            text +=
+            page.0 +=
                 &format!("             G {ns:.3} ns a byte, or {} {unit}\n", three_digits(rate));
         }
     }
     if let Some(bytes) = breakdown.eager_limit_bytes {
-        text += &format!("Eager limit  {bytes} bytes\n");
+        page.0 += &format!("Eager limit  {bytes} bytes\n");
     }
     if !notes.is_empty() {
-        text += "\n";
-        text.extend(notes.iter().map(|notice| paragraph(&notice.message)));
+        page.gap();
+        notes.iter().for_each(|notice| page.paragraph("", &notice.message));
     }
-    text
+    page.finish(&[], out)
 }

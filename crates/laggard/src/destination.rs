@@ -1,0 +1,82 @@
+//! The files that commands write, which must never be ones that a run is kept in.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use laggard_format::folder::{NAMES_FILE, REASON_FILE};
+use laggard_model::find_otf2_anchor;
+use serde::Serialize;
+
+/// The files of an OTF2 archive that are named after its anchor file.
+const ARCHIVE_ENDINGS: [&str; 4] = ["otf2", "def", "snap", "marker"];
+
+/// The folder that a file is in.
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+/// A file's path with its links followed, also if only its folder exists.
+pub fn real_path(file: &Path) -> PathBuf {
+    let in_folder = || Some(fs::canonicalize(folder_of(file)).ok()?.join(file.file_name()?));
+    fs::canonicalize(file).ok().or_else(in_folder).unwrap_or_else(|| file.to_owned())
+}
+
+pub fn has_ending(file: &Path, endings: &[&str]) -> bool {
+    file.extension()
+        .is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+}
+
+/// Refuses a file that is part of an input, or is named like a file of any recording.
+pub fn spare_inputs(file: &Path, inputs: &[impl AsRef<Path>], remedy: &str) -> Result<()> {
+    let real = real_path(file);
+    let holds_it = |input: &Path| {
+        let archive = find_otf2_anchor(input).ok().flatten();
+        let stem = archive.map(|anchor| real_path(&anchor).with_extension(""));
+        real == real_path(input)
+            || stem.is_some_and(|stem| {
+                real.starts_with(&stem)
+                    || real.with_extension("") == stem && has_ending(&real, &ARCHIVE_ENDINGS)
+            })
+    };
+    let is_taken = has_ending(&real, &["laggard"])
+        || [NAMES_FILE, REASON_FILE].iter().any(|name| real.ends_with(name))
+        || inputs.iter().any(|input| holds_it(input.as_ref()));
+    let name = file.display();
+    ensure!(!is_taken, "{name} is part of the input, or named like a recording's file; {remedy}");
+    Ok(())
+}
+
+/// Refuses a file that holds something, unless it may be overwritten.
+pub fn spare_contents(file: &Path, overwrite: bool) -> Result<()> {
+    let name = file.display();
+    ensure!(!file.is_dir(), "{name} is a folder; give -o a file's name");
+    ensure!(overwrite || !holds_data(file), "{name} exists; give another -o, or add --overwrite");
+    Ok(())
+}
+
+/// Whether this is a regular file that is not empty.
+pub fn holds_data(file: &Path) -> bool {
+    fs::metadata(file).is_ok_and(|file| file.is_file() && file.len() > 0)
+}
+
+/// Finds what is wrong with the file of `-o`, before the work whose result it is for.
+pub fn check_saving(file: &Path, inputs: &[impl AsRef<Path>], overwrite: bool) -> Result<()> {
+    spare_inputs(file, inputs, "give another -o")?;
+    spare_contents(file, overwrite)?;
+    if !file.exists() {
+        tempfile::tempfile_in(folder_of(file)).with_context(|| cannot_write(file))?;
+    }
+    Ok(())
+}
+
+/// Saves a result as JSON.
+pub fn save(file: &Path, result: &impl Serialize) -> Result<()> {
+    File::create(file)
+        .and_then(|mut out| laggard_output::write_json_line(result, &mut out))
+        .with_context(|| cannot_write(file))
+}
+
+pub fn cannot_write(file: &Path) -> String {
+    format!("cannot write {} (give another -o)", file.display())
+}

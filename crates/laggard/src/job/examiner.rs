@@ -1,0 +1,45 @@
+//! Notices that a running job hangs.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use laggard_analysis::{Hang, find_hang};
+use laggard_model::{LiveRank, RecordingError, RecordingOptions, load_recording};
+
+/// Loading a whole recording is followed by a pause this many times as long.
+const THRIFT: u32 = 20;
+
+/// Looks for the reason why ranks stand still, as seldom as the cost of that demands.
+#[derive(Default)]
+pub struct Examiner {
+    /// The latest answer, while it holds.
+    pub hang: Option<Hang>,
+    next: Option<Instant>,
+}
+
+impl Examiner {
+    /// Examines the latest job of a recording, if `is_stalled` and the last time is long enough ago.
+    pub fn examine(&mut self, folder: &Path, is_stalled: bool) {
+        let began = Instant::now();
+        if !is_stalled {
+            self.hang = None;
+        } else if self.next.is_none_or(|next| next <= began) {
+            let load = |job| {
+                let mut options = RecordingOptions::default();
+                options.job = Some(job);
+                load_recording(folder, &options, &|_, _| {})
+            };
+            let run = match load(usize::MAX) {
+                Err(RecordingError::NoSuchJob(_, jobs)) => load(jobs),
+                other => other,
+            };
+            self.hang = run.ok().as_ref().and_then(find_hang);
+            self.next = Some(Instant::now() + began.elapsed() * THRIFT);
+        }
+    }
+}
+
+/// Whether a rank has been in one blocking call for so long.
+pub fn is_stalled(rank: &LiveRank, time: Duration) -> bool {
+    rank.call().and_then(|call| call.1).is_some_and(|seconds| seconds >= time.as_secs_f64())
+}

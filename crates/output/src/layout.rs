@@ -1,0 +1,65 @@
+//! Text for a terminal of 80 columns.
+
+use std::io::{self, Write};
+
+use laggard_analysis::{ReportNotice, shorten};
+use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
+
+use crate::sanitise;
+
+const WIDTH: usize = 80;
+/// A C++ name can be pages long. The JSON documents have it whole.
+const LONGEST_WORD: usize = 120;
+const LONGEST_PARAGRAPH: usize = 900;
+
+#[derive(Default)]
+pub(crate) struct Text(pub String);
+
+impl Text {
+    pub fn gap(&mut self) {
+        self.0.push('\n');
+    }
+
+    /// Makes the text inert and wraps it. Lines after the first are indented as far as `label` reaches.
+    pub fn paragraph(&mut self, label: &str, text: &str) {
+        let text = sanitise(text);
+        let words: Vec<_> = text.split(' ').map(|word| shorten(word, LONGEST_WORD)).collect();
+        let indent = " ".repeat(label.len());
+        let options = Options::new(WIDTH)
+            .initial_indent(label)
+            .subsequent_indent(&indent)
+            .break_words(false)
+            .word_separator(WordSeparator::AsciiSpace)
+            .word_splitter(WordSplitter::NoHyphenation)
+            .wrap_algorithm(WrapAlgorithm::FirstFit);
+        self.0 += &textwrap::fill(&shorten(&words.join(" "), LONGEST_PARAGRAPH), options);
+        self.0.push('\n');
+    }
+
+    /// Says that so many of a list are not shown.
+    pub fn more(&mut self, label: &str, count: usize, noun: &str) {
+        if count > 0 {
+            let plural = if count == 1 { "" } else { "s" };
+            self.paragraph(
+                label,
+                &format!("`laggard report --json` has {count} more {noun}{plural}."),
+            );
+        }
+    }
+
+    /// Adds the notices, and writes the text.
+    pub fn finish(mut self, notices: &[ReportNotice], out: &mut impl Write) -> io::Result<()> {
+        if !notices.is_empty() {
+            self.gap();
+        }
+        notices.iter().for_each(|notice| self.paragraph("Note: ", &notice.message));
+        out.write_all(self.0.as_bytes())?;
+        out.flush()
+    }
+}
+
+/// A source line without its folders, to follow a function's name: " (halo.c:12)".
+pub(crate) fn in_file(source: Option<&str>) -> String {
+    let file = source.and_then(|source| source.rsplit('/').next());
+    file.map_or(String::new(), |file| format!(" ({file})"))
+}
