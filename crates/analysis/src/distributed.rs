@@ -44,6 +44,9 @@ pub(crate) fn summarise_share(
     summary.sample.iter_mut().for_each(|matches| matches.refer_to(&excerpts));
     laggard_model::give_back_memory();
     run.processes = peers.gather(std::mem::take(&mut run.processes));
-    run.resources = peers.gather(std::mem::take(&mut run.resources));
+    peers.gather_each(std::mem::take(&mut run.resources), |mut rank| {
+        rank.shrink_to_fit();
+        run.resources.push(rank);
+    });
     Some((summary, traffic))
 }

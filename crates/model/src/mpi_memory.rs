@@ -8,6 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Nanos, PathId, SourceLine};
 
+/// In a job of more ranks than this, each keeps less detail.
+pub const MOST_IN_DETAIL: u32 = 64;
+/// The name of the origin that stands for the small ones of such a rank.
+pub const OTHERS: &str = "[others]";
+
 /// One rank's MPI memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]

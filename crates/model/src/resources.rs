@@ -124,6 +124,14 @@ impl Resources {
         self.lead = self.setup.started.saturating_add(start).saturating_sub(wall).max(0);
     }
 
+    /// Gives back the room that was kept for more.
+    pub fn shrink_to_fit(&mut self) {
+        // A map that is built at once has its nodes full.
+        self.series = std::mem::take(&mut self.series).into_iter().collect();
+        self.histories.values_mut().for_each(|history| history.points.shrink_to_fit());
+        self.signals.shrink_to_fit();
+    }
+
     /// Whether there is any reading.
     pub fn is_read(&self) -> bool {
         self.start.is_some()

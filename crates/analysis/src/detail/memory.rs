@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use laggard_model::mpi_memory::OTHERS;
 use laggard_model::{Part, Rank};
 
 use super::charts::chart;
@@ -50,7 +51,7 @@ pub(super) fn by_origin(report: &Report, part: &Part) -> Option<Memory> {
     let ranks = rows(report, part).count() as f64;
     let mut means = BTreeMap::<_, f64>::new();
     for origin in rows(report, part).flat_map(|row| &row.origins) {
-        if origin.kind != "requested" && &*origin.function != "[others]" {
+        if origin.kind != "requested" && &*origin.function != OTHERS {
             *means.entry((&origin.function, &origin.library, origin.kind)).or_default() +=
                 origin.peak_bytes as f64 / ranks;
         }
@@ -70,7 +71,7 @@ pub(super) fn by_origin(report: &Report, part: &Part) -> Option<Memory> {
     // Less is only what rounding took.
     if rest > MOST_SHARES as u64 {
         shares.push(MemoryShare {
-            function: "[others]".into(),
+            function: OTHERS.into(),
             mean_bytes: rest,
             ..Default::default()
         });

@@ -112,12 +112,16 @@ impl<'a> Causes<'a> {
         })
     }
 
-    /// Where only totals were kept: the function whose longest time on a rank is furthest above its
-    /// mean, and by how much.
+    /// The function whose longest time on a rank is furthest above its mean, and by how much.
     pub fn most_uneven(&self, processes: &[Process]) -> Option<(&'a str, f64)> {
         let mut times = BTreeMap::<&str, (f64, f64)>::new();
+        let mut rows = &self.summary.usage.profile[..];
         for process in processes {
-            let computed = process.undetailed.iter().filter_map(|&(path, time)| {
+            let count = rows.partition_point(|row| row.rank == process.rank.0);
+            let detailed = rows.split_off(..count).unwrap_or_default();
+            let detailed = detailed.iter().map(|row| (PathId(row.path), row.time));
+            let all = detailed.chain(process.undetailed.iter().copied());
+            let computed = all.filter_map(|(path, time)| {
                 let manner = self.blames[path.index()].manner;
                 let subject = self
                     .subject(path.0)

@@ -110,14 +110,16 @@ pub(crate) fn find(run: &Run, summary: &Summary, names: &Names, report: &Report)
         is_unmatched && !is_efficient || efficiency.unrecorded_seconds > DOUBTFUL * total;
     // Of a job that was cut short, little can be said as a whole.
     let is_open = findings.is_empty() && report.run.complete;
-    if is_open && is_doubtful {
+    let spread = efficiency.communication.zip(efficiency.parallel).map(|(most, mean)| most - mean);
+    let is_uneven = efficiency.load_balance.is_some_and(|balance| balance < 1.0 - MUCH)
+        && spread.is_some_and(|spread| spread >= if is_doubtful { STEADY } else { MUCH });
+    if is_open && is_uneven {
         let ranks = run.processes.iter().zip(&summary.usage.ranks).filter(|rank| rank.1.known > 0);
         let useful =
             ranks.map(|(process, own)| (process.rank.0, own.useful as f64 / own.known as f64));
-        let is_uneven = efficiency.load_balance.is_some_and(|balance| balance < 1.0 - MUCH);
-        let finding = overall::uneven(report, useful, causes.most_uneven(&run.processes));
-        findings.extend(finding.filter(|_| is_uneven));
-    } else if is_open {
+        let function = causes.most_uneven(&run.processes);
+        findings.extend(overall::uneven(report, useful, function, is_doubtful));
+    } else if is_open && !is_doubtful {
         findings.push(overall::balanced(report, waiting, is_efficient));
     }
     if !is_efficient {

@@ -86,16 +86,18 @@ pub(super) fn scattered(causes: &Causes, report: &Report, waiting: f64) -> Findi
     }
 }
 
-/// The ranks' totals differ, but the input does not show who waited for whom.
+/// The ranks' totals differ, but nobody was found to wait for that. `is_doubtful` says that the input
+/// may not show it.
 pub(super) fn uneven(
     report: &Report,
     useful: impl Iterator<Item = (u32, f64)> + Clone,
     function: Option<(&str, f64)>,
+    is_doubtful: bool,
 ) -> Option<Finding> {
     let efficiency = &report.efficiency;
     let (mean, most) = (efficiency.parallel?, efficiency.communication?);
     let ranks = bulk(useful.map(|(rank, share)| (rank, share - mean)).filter(|rank| rank.1 > 0.0));
-    let (cause, advice) = match function {
+    let (mut cause, mut advice) = match function {
         Some((function, excess)) => (
             format!(
                 "The largest difference is in {function}: {} more than on the average rank.",
@@ -108,6 +110,12 @@ pub(super) fn uneven(
             "Record the job in full detail with `laggard run` to find the function.",
         ),
     };
+    if !is_doubtful {
+        cause += " The others spend the difference in MPI calls whose other side had begun, as when a \
+                  large message moves only while both sides are in MPI.";
+        advice = "Spread that work more evenly. Calling MPI_Test during it, or the library's progress \
+                  thread, would at least let the others go on.";
+    }
     Some(Finding {
         kind: "load_imbalance",
         function: function.map(|(function, _)| function.to_owned()),

@@ -75,7 +75,7 @@ pub(crate) fn add_to(
     start: Nanos,
 ) {
     let ranks = accounted(run);
-    let detail = rows::Detail::of(ranks.len());
+    let detail = rows::Detail::of(run.world_size);
     let row = |&rank: &Accounted| rows::row(rank, &run.tree, names, start, detail);
     report.mpi_memory = ranks.iter().map(row).collect();
     let hosts = nodes::hosts(&ranks);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use laggard_model::mpi_memory::{Origin, Point, Stock};
+use laggard_model::mpi_memory::{MOST_IN_DETAIL, OTHERS, Origin, Point, Stock};
 use laggard_model::{CallTree, Nanos};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -128,8 +128,8 @@ pub(super) struct Detail {
 }
 
 impl Detail {
-    pub fn of(ranks: usize) -> Detail {
-        let (origins, points) = if ranks <= 64 { (24, 200) } else { (6, 12) };
+    pub fn of(ranks: u32) -> Detail {
+        let (origins, points) = if ranks <= MOST_IN_DETAIL { (24, 200) } else { (6, 12) };
         Detail { origins, points }
     }
 }
@@ -196,20 +196,30 @@ pub(super) fn row(
         end_heap_bytes: memory.end.heap,
         accounting_bytes: memory.own_bytes,
         leaks: leaks.collect(),
-        origins: origins(&memory.origins, &points, names, detail.origins),
+        origins: origins(&memory.origins, &points, (tree, names), detail.origins),
         timeline: points.iter().map(point).collect(),
         variables: variables.collect(),
         controls: memory.controls.iter().cloned().collect(),
     }
 }
 
-fn origins(all: &[Origin], points: &[Point], names: &mut Names, most: usize) -> Vec<MemoryOrigin> {
+fn origins(
+    all: &[Origin],
+    points: &[Point],
+    (tree, names): (&CallTree, &mut Names),
+    most: usize,
+) -> Vec<MemoryOrigin> {
     let at_peak = |origin: &Origin| match origin.stock {
         Stock::Requested => origin.last.peak,
         _ => origin.last.at_peak,
     };
     let mut alike = BTreeMap::<_, Vec<&Origin>>::new();
+    let mut others = BTreeMap::<Stock, Vec<&Origin>>::new();
     for origin in all.iter().filter(|origin| kind(origin.stock).is_some()) {
+        if tree.name(origin.path) == OTHERS {
+            others.entry(origin.stock).or_default().push(origin);
+            continue;
+        }
         let key = (names.number(origin.path.0), origin.library(), origin.stock);
         alike.entry(key).or_default().push(origin);
     }
@@ -217,7 +227,6 @@ fn origins(all: &[Origin], points: &[Point], names: &mut Names, most: usize) -> 
     // What is not there at the peak may still be large at another time.
     let weight = |origin: &&Origin| at_peak(origin).max(origin.last.peak);
     alike.sort_by_cached_key(|(_, parts)| std::cmp::Reverse(parts.iter().map(weight).sum::<u64>()));
-    let mut others = BTreeMap::<Stock, Vec<&Origin>>::new();
     for ((_, _, stock), parts) in alike.split_off(most.min(alike.len())) {
         others.entry(stock).or_default().extend(parts);
     }
@@ -244,9 +253,8 @@ fn origins(all: &[Origin], points: &[Point], names: &mut Names, most: usize) -> 
         .map(|((path, library, stock), parts)| row(names.path(*path), library, *stock, parts));
     let mut rows: Vec<MemoryOrigin> = named.collect();
     rows.sort_by_key(|row| std::cmp::Reverse(row.peak_bytes));
-    let rest = others
-        .iter()
-        .map(|(&stock, parts)| row(["[others]".into()].into(), "various", stock, parts));
+    let rest =
+        others.iter().map(|(&stock, parts)| row([OTHERS.into()].into(), "various", stock, parts));
     rows.extend(rest);
     rows
 }

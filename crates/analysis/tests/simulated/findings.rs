@@ -161,3 +161,23 @@ fn the_first_of_a_chain_is_blamed_for_the_last() {
         (row.short_term_seconds - 0.01).abs() < 1e-5 && (row.long_term_seconds - 0.01).abs() < 1e-5
     );
 }
+
+#[test]
+fn an_imbalance_behind_messages_that_move_only_inside_mpi_is_not_called_balanced() {
+    let mut job = Job::new(2);
+    for _ in 0..10 {
+        let starts = [0, 1].map(|rank| job.call(rank, "MPI_Isendrecv", 0));
+        job.work(0, "solve", 30 * MS);
+        job.work(1, "solve", 10 * MS);
+        let both_in_mpi = job.now[0];
+        for (rank, start) in starts.into_iter().enumerate() {
+            let calls = [start, job.call(rank, "MPI_Wait", both_in_mpi)];
+            job.sent(rank, 1 - rank, calls, true);
+            job.received(1 - rank, rank, calls, true);
+        }
+    }
+    let report = check(&job.finish());
+    let finding = report.findings.iter().find(|own| own.kind == "load_imbalance").unwrap();
+    assert_eq!((finding.function.as_deref(), &finding.ranks[..]), (Some("solve"), &[0][..]));
+    assert!(!kinds(&report).contains(&"balanced"));
+}

@@ -20,7 +20,7 @@ pub struct InputOptions {
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
     /// Refuse an input that needs more memory than this, such as 4GiB [default: what is free]
-    #[arg(long, value_name = "SIZE", value_parser = crate::job::size)]
+    #[arg(long, value_name = "SIZE", value_parser = laggard_units::parse_bytes)]
     max_memory: Option<u64>,
 }
 

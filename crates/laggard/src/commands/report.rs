@@ -1,6 +1,6 @@
 //! `laggard report`
 
-use std::io::{BufWriter, ErrorKind, StdoutLock, Write};
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -11,7 +11,7 @@ use laggard_model::{Part, Peers, Run};
 use super::input::{InputOptions, with_progress, with_progress_if};
 use super::part::PartOptions;
 use crate::page_file::PageFile;
-use crate::{launched, say, team};
+use crate::{launched, say, stdout, team};
 
 /// Analyse a recording or an OTF2 trace
 #[derive(clap::Args)]
@@ -105,14 +105,6 @@ impl Report {
     }
 }
 
-/// Writes to standard output. A reader that has gone away is no error.
-pub fn to_stdout(write: impl FnOnce(&mut StdoutLock) -> std::io::Result<()>) -> Result<()> {
-    match write(&mut std::io::stdout().lock()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write the result"),
-    }
-}
-
 /// How a report is written.
 pub enum Form {
     Text,
@@ -161,8 +153,5 @@ fn write(report: &laggard_analysis::Report, form: Form, out: impl Write) -> Resu
         Form::Memory => laggard_output::write_mpi_memory,
     };
     let mut out = BufWriter::new(out);
-    match write(report, &mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write the report"),
-    }
+    stdout::printed(write(report, &mut out).and_then(|()| out.flush()))
 }

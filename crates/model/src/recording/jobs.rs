@@ -90,7 +90,7 @@ fn deal(folder: &Path, peers: &Peers) -> Result<(Vec<String>, Owners), Recording
     let files = files.unwrap_or_default();
     let size = |path: &Path| match peers.count() {
         1 => 0,
-        _ => path.metadata().map_or(0, |file| file.len()) + BYTES_A_RANK / 8,
+        _ => path.metadata().map_or(0, |file| file.len()) + BYTES_A_RANK / 16,
     };
     let shares = peers.shares(&files.par_iter().map(|file| size(&file.path)).collect::<Vec<_>>());
     let lowest =

@@ -42,7 +42,7 @@ use stacks::SharedTree;
 /// The largest `MPI_COMM_WORLD` that is loaded.
 const MOST_RANKS: u32 = 1 << 24;
 /// The memory that a rank takes whatever it did, with its resources and its rows in the report.
-const BYTES_A_RANK: u64 = 8_000;
+const BYTES_A_RANK: u64 = 16_000;
 
 /// Choices in loading a recording.
 #[derive(Clone, Debug, Default)]

@@ -8,11 +8,15 @@ use laggard_format::sample::MOST_FRAMES;
 
 use super::stacks::Namer;
 use super::{Tables, locked};
-use crate::mpi_memory::{Blind, Holding, MpiMemory, Origin, Point, Stock, Variable};
+use crate::mpi_memory::{
+    Blind, Holding, MOST_IN_DETAIL, MpiMemory, OTHERS, Origin, Point, Stock, Variable,
+};
 use crate::{Nanos, Notice, PathId, Peers, Process, RegionKind, SourceLine, describe_ranks};
 
 /// Sizes and counts are held below this, so that their sums cannot overflow.
 const LARGEST: u64 = 1 << 42;
+/// An origin that never held this much is small.
+const SMALL: u64 = 128 << 10;
 /// The most origins of one rank. The probe makes no more.
 const MOST_ORIGINS: usize = 1 << 20;
 
@@ -92,7 +96,7 @@ impl Readings {
     /// and `time` turns ticks into the model's time.
     pub fn finish(
         self,
-        host: &str,
+        process: &laggard_format::meta::Process,
         requests: BTreeMap<PathId, u64>,
         (namer, tables): (&mut Namer, &Tables),
         time: impl Fn(u64) -> Nanos,
@@ -114,9 +118,51 @@ impl Readings {
             memory.variables.push(Variable { name, class, ..variable });
         }
         memory.points.iter_mut().for_each(|point| convert(&mut point.time));
-        (memory.host, memory.peak_time) = (host.into(), time(memory.peaks.ticks));
+        (memory.host, memory.peak_time) = (process.host.clone(), time(memory.peaks.ticks));
+        if process.world_size > MOST_IN_DETAIL {
+            let others = locked(&tables.tree).child(None, OTHERS, RegionKind::Library);
+            merge_small(&mut memory, others);
+        }
         memory.origins.shrink_to_fit();
         Some(Box::new(memory))
+    }
+}
+
+/// Makes one origin, for each kind of memory, of those that no report would name. Start-up alone
+/// has dozens, which would outweigh a short rank's calls.
+fn merge_small(memory: &mut MpiMemory, path: PathId) {
+    memory.origins.retain(|origin| !origin.stock.is_objects() || origin.last.level > 0);
+    let leaks = memory.origins.iter().filter(|origin| origin.stock.is_objects());
+    let leaks: Vec<PathId> = leaks.map(|origin| origin.path).collect();
+    let is_small = |origin: &mut Origin| {
+        origin.stock.is_library_memory()
+            && origin.last.peak < SMALL
+            && !leaks.contains(&origin.path)
+    };
+    let mut small: Vec<_> = memory.origins.extract_if(.., is_small).collect();
+    small.sort_by_key(|origin| origin.stock);
+    for parts in small.chunk_by(|a, b| a.stock == b.stock) {
+        let sum =
+            |part: &dyn Fn(&Origin) -> u64| parts.iter().map(part).fold(0, u64::saturating_add);
+        let holding = |of: fn(&Origin) -> Holding| Holding {
+            level: sum(&|own| of(own).level),
+            at_peak: sum(&|own| of(own).at_peak),
+            peak: sum(&|own| of(own).peak),
+            pieces: sum(&|own| of(own).pieces),
+            made: sum(&|own| of(own).made),
+        };
+        let level = |point: &Point| (point.time, sum(&|own| own.level_at(point.time)));
+        let mut levels: Vec<_> = memory.points.iter().map(level).collect();
+        levels.dedup_by_key(|level| level.1);
+        memory.origins.push(Origin {
+            path,
+            stock: parts[0].stock,
+            last: holding(|own| own.last),
+            at_start: sum(&|own| own.at_start),
+            at_end: holding(|own| own.at_end),
+            levels,
+            ..Origin::default()
+        });
     }
 }
 

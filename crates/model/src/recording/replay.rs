@@ -156,7 +156,7 @@ pub(super) fn replay(
 
     let first = strands[main].lane.timeline.times.first().copied().unwrap_or(0);
     let mpi_memory = std::mem::take(&mut file.mpi_memory).finish(
-        &file.process.host,
+        &file.process,
         operations.unfreed_requests(&mut strands),
         (&mut namer, tables),
         |ticks| scale.nanos(scale.since_start(ticks) - first),
@@ -195,6 +195,7 @@ pub(super) fn replay(
         ..Process::default()
     };
     tables.budget.book(&mut booked, size, process.weight())?;
+    file.resources.shrink_to_fit();
     Ok(Some(Replayed {
         process,
         resources: file.resources,
