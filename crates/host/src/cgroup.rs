@@ -84,7 +84,9 @@ impl Machine {
     /// The bytes in use under a limit. Cached files are left out, since they give way.
     pub fn memory_in_use(&self, limit: &MemoryLimit) -> Option<u64> {
         let stat = self.read(&format!("{}/memory.stat", limit.folder))?;
-        let sum = |own, shared| Some(field(&stat, own)?.saturating_add(field(&stat, shared)?));
+        // Before Linux 4.12, shared memory is not told from cached files.
+        let shared = |label| field(&stat, label).unwrap_or(0);
+        let sum = |own, label| Some(field(&stat, own)?.saturating_add(shared(label)));
         sum("anon", "shmem").or_else(|| sum("total_rss", "total_shmem"))
     }
 

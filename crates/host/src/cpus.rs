@@ -70,12 +70,15 @@ impl Machine {
             let first = |file: &str| {
                 self.cpu_list(&format!("sys/devices/system/cpu/cpu{cpu}/{file}"))?.first().copied()
             };
+            // On AArch64 this is the firmware's number, which can be large.
+            let socket = self
+                .number(&format!("sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id"));
             CpuPlace {
                 cpu,
                 core: first("topology/thread_siblings_list").unwrap_or(cpu),
                 cache: last_level.and_then(|i| first(&format!("cache/index{i}/shared_cpu_list"))),
                 numa: nodes.iter().find(|node| node.1.contains(&cpu)).map(|node| node.0),
-                socket: first("topology/physical_package_id"),
+                socket: socket.and_then(|socket| socket.try_into().ok()),
             }
         };
         let online = self.cpu_list("sys/devices/system/cpu/online");
@@ -104,15 +107,13 @@ impl Machine {
     /// The CPUs of the process that launched this rank. A wrapper script in between is already
     /// bound as the rank is, and is known by having a rank in its environment.
     pub fn launcher_cpus(&self) -> Option<Vec<u32>> {
-        let parent = |process: &String| self.status_field(process, "PPid:");
         let is_wrapper = |process: &String| {
             let variables = self.read(&format!("proc/{process}/environ")).unwrap_or_default();
             let mut names =
                 variables.split('\0').filter_map(|entry| Some(entry.split_once('=')?.0));
             names.any(|name| ["PMIX_RANK", "PMI_RANK", "SLURM_STEP_ID"].contains(&name))
         };
-        let mut ancestors = std::iter::successors(parent(&"self".into()), parent).take(8);
-        let launcher = ancestors.find(|process| !is_wrapper(process))?;
+        let launcher = self.ancestors().find(|process| !is_wrapper(process))?;
         parse_list(&self.status_field(&launcher, "Cpus_allowed_list:")?)
     }
 }
@@ -137,12 +138,13 @@ mod tests {
             ("sys/devices/system/cpu/cpu0/cache/index3/shared_cpu_list", "0,4\n"),
             ("sys/devices/system/cpu/cpu4/cache/index3/shared_cpu_list", "0,4\n"),
             ("sys/devices/system/cpu/cpu4/topology/thread_siblings_list", "0,4\n"),
-            ("sys/devices/system/cpu/cpu4/topology/physical_package_id", "1\n"),
+            ("sys/devices/system/cpu/cpu4/topology/physical_package_id", "268435456\n"),
             ("sys/devices/system/cpu/cpu5/topology/physical_package_id", "-1\n"),
             ("sys/devices/system/node/node2/cpulist", "0,4\n"),
             ("proc/stat", "cpu  9 9 9 9 9 9 9 9\ncpu4 1 2 3 4 5 6 7 8 0 0\ncpu5 1 x\nintr 5\n"),
         ]);
-        let known = CpuPlace { cpu: 4, core: 0, cache: Some(0), numa: Some(2), socket: Some(1) };
+        let known =
+            CpuPlace { cpu: 4, core: 0, cache: Some(0), numa: Some(2), socket: Some(1 << 28) };
         let unknown = CpuPlace { cpu: 5, core: 5, cache: None, numa: None, socket: None };
         assert_eq!(machine.topology()[1..], [known, unknown]);
         let [times] = machine.cpu_times()[..] else { panic!("one line is whole") };

@@ -42,8 +42,9 @@ impl Launch {
 
 /// Hydra names its job in no variable, but all of its proxies are given one port to report to.
 fn hydra_job(machine: &Machine) -> Option<String> {
-    machine.ancestors().find_map(|arguments| {
-        Some(arguments.windows(2).find(|pair| pair[0] == "--control-port")?[1].clone())
+    machine.ancestors().find_map(|process| {
+        let line = machine.read(&format!("proc/{process}/cmdline"))?;
+        line.split('\0').skip_while(|&word| word != "--control-port").nth(1).map(str::to_owned)
     })
 }
 

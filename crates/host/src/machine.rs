@@ -139,13 +139,10 @@ impl Machine {
         })
     }
 
-    /// The arguments of this process's parent, grandparent and so on.
-    pub(crate) fn ancestors(&self) -> impl Iterator<Item = Vec<String>> {
+    /// The ids of this process's parent, grandparent and so on.
+    pub(crate) fn ancestors(&self) -> impl Iterator<Item = String> {
         let parent = |process: &String| self.status_field(process, "PPid:");
-        std::iter::successors(parent(&"self".to_owned()), parent).take(32).filter_map(|process| {
-            let line = self.read(&format!("proc/{process}/cmdline"))?;
-            Some(line.split('\0').map(str::to_owned).collect())
-        })
+        std::iter::successors(parent(&"self".to_owned()), parent).take(32)
     }
 }
 

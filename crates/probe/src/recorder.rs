@@ -102,6 +102,17 @@ pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
+/// Runs `work` where the application may look at `errno` afterwards.
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: every thread has an `errno`, which lives as long as it does.
+    unsafe {
+        let errno = libc::__errno_location();
+        let (before, result) = (*errno, work());
+        *errno = before;
+        result
+    }
+}
+
 /// Whether the probe has panicked.
 pub static FAULTED: AtomicBool = AtomicBool::new(false);
 

@@ -36,7 +36,7 @@ use self::owners::Owners;
 pub use self::owners::forget_modules;
 use self::paths::Paths;
 use crate::entry::Frame;
-use crate::recorder::{Recorder, guarded};
+use crate::recorder::{Recorder, guarded, keeping_errno};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static PID: AtomicU32 = AtomicU32::new(0);
@@ -96,16 +96,6 @@ fn with_books<T>(work: impl FnOnce(&mut Books) -> T) -> Option<T> {
     std::sync::atomic::compiler_fence(Release);
     local.is_booking.set(false);
     result.flatten()
-}
-
-fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: every thread has an `errno`, which lives as long as it does.
-    unsafe {
-        let errno = libc::__errno_location();
-        let (before, result) = (*errno, work());
-        *errno = before;
-        result
-    }
 }
 
 /// The levels and counts of this moment.

@@ -11,7 +11,7 @@ use libc::{sockaddr, socklen_t};
 
 use crate::interpose::next::Next;
 use crate::modules;
-use crate::recorder::locked;
+use crate::recorder::{keeping_errno, locked};
 
 /// The beginnings of the names of libraries that carry MPI's messages.
 const TRANSPORTS: [&str; 10] = [
@@ -106,9 +106,8 @@ fn note(descriptor: c_int, caller: u64) {
     if descriptor < 0 || !IS_WATCHING.load(Relaxed) {
         return;
     }
-    // SAFETY: the C library gives the calling thread's own `errno`.
-    let errno = unsafe { *libc::__errno_location() };
-    if let Some(socket) = Socket::at(descriptor) {
+    keeping_errno(|| {
+        let Some(socket) = Socket::at(descriptor) else { return };
         let slot = &OPENED[COUNT.fetch_add(1, Relaxed) % OPENED.len()];
         slot.cookie.store(0, Relaxed);
         slot.descriptor.store(descriptor, Relaxed);
@@ -116,9 +115,7 @@ fn note(descriptor: c_int, caller: u64) {
         slot.cookie.store(socket.cookie, Release);
         HAS_NEW.store(true, Release);
         super::governor::wake();
-    }
-    // SAFETY: as above.
-    unsafe { *libc::__errno_location() = errno };
+    });
 }
 
 /// Exports each function as a stub that passes its caller's address on as a fifth argument.
