@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use laggard_units::parse_seconds;
 
 /// A time to wait, above zero. A bare number is seconds, as for `sleep`.
 pub fn duration(text: &str) -> Result<Duration> {
-    let seconds = text.parse().or_else(|_| parse_seconds(text))?;
-    ensure!(
-        seconds > 0.0 && seconds < 1e9,
-        "{text:?} is no time to wait; write for example 30s or 5min"
-    );
-    Ok(Duration::from_secs_f64(seconds))
+    let seconds = text.parse().ok().or_else(|| parse_seconds(text).ok());
+    let seconds = seconds.filter(|&seconds| seconds > 0.0 && seconds < 1e9);
+    seconds.map(Duration::from_secs_f64).with_context(|| {
+        format!("{text:?} is not a clear time to wait; write for example 30s or 5min")
+    })
 }
 
 #[test]

@@ -11,7 +11,7 @@ export const CRITICAL = STATES.length;
  * @param {number} count
  * @param {(at: number) => boolean} isBefore
  */
-export function search(count, isBefore) {
+function search(count, isBefore) {
   let [low, high] = [0, count];
   while (low < high) {
     const middle = (low + high) >> 1;
