@@ -29,6 +29,8 @@ const DEEPEST: f64 = 0.9;
 const DRAIN: (f64, f64) = (0.001, 0.025);
 /// A queue that holding back has not shortened in so many seconds is someone else's.
 const PATIENCE: f64 = 0.25;
+/// If all who fill a queue hold back, it is gone within so many seconds.
+const TRIAL: f64 = 0.1;
 /// Senders that have given up try again at multiples of this on the wall clock. So they try
 /// together, without a word to each other, and none takes another for ungoverned for long.
 const RETRY: f64 = 2.0;
@@ -83,6 +85,12 @@ enum Phase {
     Holding(Hold),
     /// Holding back did not help, so the sender competes until this time on the wall clock.
     Competing(f64),
+}
+
+impl Phase {
+    fn competing(clock: f64) -> Phase {
+        Phase::Competing((clock / RETRY).ceil() * RETRY)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -167,6 +175,16 @@ impl Control {
         self
     }
 
+    /// The state of a sender that may have come to a standing queue, and so cannot measure it. It holds
+    /// back only for as long as governed senders need to empty the queue.
+    #[must_use]
+    pub(crate) fn on_trial(mut self, clock: f64) -> Control {
+        if self.reference().is_some() && self.held_for > TRIAL {
+            self.phase = Phase::competing(clock);
+        }
+        self
+    }
+
     /// The bytes a second to keep to, if any.
     pub fn limit(&self) -> Option<f64> {
         let Phase::Holding(hold) = self.phase else { return None };
@@ -238,7 +256,7 @@ impl Control {
             hold.stuck += seen.seconds * seen.signal.max(0.25);
         }
         match hold.stuck > PATIENCE {
-            true => Phase::Competing((seen.clock / RETRY).ceil() * RETRY),
+            true => Phase::competing(seen.clock),
             false => Phase::Holding(hold),
         }
     }
