@@ -15,6 +15,7 @@ use rayon::prelude::*;
 
 use super::clocks::Scale;
 use super::file::read_head;
+use crate::network::HELD;
 use crate::resources::{Reading, Resources};
 
 /// The deepest that callbacks nest MPI calls.
@@ -192,7 +193,8 @@ impl LiveRank {
     /// The seconds that its main thread has spent in MPI, and the calls of all its threads.
     pub fn mpi(&self) -> (f64, u64) {
         let ticks = self.main().map_or(0, |main| {
-            let open = main.open.first().map_or(0, |open| self.now().saturating_sub(open.1));
+            let open = main.open.first().filter(|open| !main.is_hold(open.0));
+            let open = open.map_or(0, |open| self.now().saturating_sub(open.1));
             main.in_mpi.saturating_add(open)
         });
         let calls = self
@@ -222,6 +224,11 @@ impl LiveRank {
 }
 
 impl Stream {
+    /// Whether a site is the governor's wait, which is no call and no time in MPI.
+    fn is_hold(&self, site: u32) -> bool {
+        self.functions.get(site as usize).is_some_and(|function| function == HELD)
+    }
+
     fn add(&mut self, mut input: &[u8]) -> Result<(), Malformed> {
         while !input.is_empty() {
             match self.codec.get(&mut input)? {
@@ -230,7 +237,7 @@ impl Stream {
                 Record::Event(Event::Leave { time }) => {
                     let (site, enter) = self.open.pop().ok_or(Malformed)?;
                     self.polls = std::mem::take(&mut self.is_polls).then_some((site, time.0));
-                    if self.polls.is_none() && !self.is_hidden {
+                    if self.polls.is_none() && !self.is_hidden && !self.is_hold(site) {
                         self.calls = self.calls.saturating_add(1);
                         let own = if self.open.is_empty() { time.0 - enter } else { 0 };
                         self.in_mpi = self.in_mpi.saturating_add(own);
