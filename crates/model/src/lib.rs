@@ -33,7 +33,7 @@ pub use communication::{
     TeamEvent, TeamEventKind,
 };
 pub use ids::{BlendId, CommId, Nanos, PathId, Rank, RegionId, Segment};
-pub use memory::{give_back_memory, reserve_huge};
+pub use memory::{give_back_memory, prefetch, reserve_huge};
 pub use otf2::{Otf2LoadError, find_otf2_anchor, load_otf2, load_otf2_within, save_otf2};
 pub use part::{EmptyPart, Part};
 pub use peers::{Owners, Peers, Transport};

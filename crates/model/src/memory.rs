@@ -35,6 +35,18 @@ pub fn reserve_huge<T>(column: &mut Vec<T>, additional: usize) {
     }
 }
 
+/// Has the processor fetch a column's element into its cache, if it can. The index may be past the end.
+#[inline(always)]
+pub fn prefetch<T>(column: &[T], index: usize) {
+    let _address = column.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the instruction reads nothing, and faults on no address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(_address.cast());
+    }
+}
+
 /// Returns to the system what many small blocks have left free, which long columns cannot use.
 pub fn give_back_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

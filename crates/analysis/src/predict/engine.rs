@@ -8,13 +8,17 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
-use laggard_model::Nanos;
+use laggard_model::{Nanos, prefetch};
 
 use super::graph::{Cargo, Graph, Hop, Node, POLLS_ON, PROGRESS};
 use crate::column;
 
 /// The time of a node that has no predecessor.
 pub(super) const NEVER: Nanos = Nanos::MIN;
+
+/// Each lane walks along its own stretch of every column. With many lanes those are more stretches
+/// than the processor follows by itself, so it is told of the node that comes so many later.
+const AHEAD: usize = 12;
 
 /// What gives the nodes their lengths.
 pub(super) trait Timing {
@@ -26,6 +30,14 @@ pub(super) trait Timing {
 
     /// When a hop ends that began at `start`. For one that heeds, `heeded` is when it would.
     fn end(&mut self, hop: usize, start: Nanos, heeded: Nanos) -> Nanos;
+
+    /// Says that a step will soon be asked about.
+    #[inline]
+    fn expect_step(&self, _step: usize) {}
+
+    /// The same for a hop.
+    #[inline]
+    fn expect_hop(&self, _hop: usize) {}
 
     /// Tells how a predecessor's time compares with the latest that a node has had so far.
     #[inline]
@@ -41,6 +53,21 @@ struct Position {
     heeding: Node,
 }
 
+/// A hop in the queue: its time, its turn at that time and its node, in one number that compares
+/// without a branch.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Turn(i128);
+
+impl Turn {
+    fn new(time: Nanos, turn: u32, node: Node) -> Self {
+        Turn(i128::from(time) << 64 | i128::from(turn) << 32 | i128::from(node))
+    }
+
+    fn node(&self) -> Node {
+        self.0 as Node
+    }
+}
+
 struct Pass<'a, T> {
     graph: &'a Graph,
     timing: &'a mut T,
@@ -50,8 +77,7 @@ struct Pass<'a, T> {
     lanes: Vec<Position>,
     /// Nodes that can go on at once.
     ready: Vec<Node>,
-    /// Hops by their time, and then by their turn.
-    queue: BinaryHeap<Reverse<(Nanos, u32, Node)>>,
+    queue: BinaryHeap<Reverse<Turn>>,
     queued: u32,
 }
 
@@ -101,13 +127,23 @@ impl<T: Timing> Pass<'_, T> {
                     None => self.advance(self.graph.step(node).lane as usize),
                 }
             }
-            let Some(Reverse((_, _, node))) = self.queue.pop() else { return };
+            let Some(node) = self.queue.pop().map(|turn| turn.0.node()) else { return };
             self.end(node, node as usize - self.graph.steps.len());
         }
     }
 
     #[inline]
+    fn look_past(&self, node: usize) {
+        prefetch(&self.times, node + AHEAD);
+        prefetch(&self.needs, node + AHEAD);
+        self.graph.prefetch_edges(node, AHEAD);
+    }
+
+    #[inline]
     fn end(&mut self, node: Node, hop: usize) {
+        self.look_past(node as usize);
+        prefetch(&self.graph.hops, hop + AHEAD);
+        self.timing.expect_hop(hop + AHEAD);
         let start = self.times[node as usize];
         let end = match self.graph.hops[hop] {
             _ if start == NEVER => NEVER,
@@ -144,7 +180,7 @@ impl<T: Timing> Pass<'_, T> {
                         _ => 2,
                     };
                     self.queued = (self.queued + 1) % (1 << 30);
-                    self.queue.push(Reverse((*latest, stage << 30 | self.queued, node)));
+                    self.queue.push(Reverse(Turn::new(*latest, stage << 30 | self.queued, node)));
                 }
                 Some(_) => self.ready.push(node),
                 None => {
@@ -164,6 +200,9 @@ impl<T: Timing> Pass<'_, T> {
         let end = self.graph.lanes[lane].steps.end;
         self.lanes[lane].is_blocked = false;
         while self.needs[step as usize] == 0 {
+            self.look_past(step as usize);
+            prefetch(&self.graph.steps, step as usize + AHEAD);
+            self.timing.expect_step(step as usize + AHEAD);
             let leave = self.timing.leave(step, entered, self.times[step as usize]);
             self.times[step as usize] = leave;
             step += 1;

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use laggard_model::Nanos;
+use laggard_model::{Nanos, prefetch};
 
 use crate::column;
 
@@ -121,6 +121,13 @@ impl Graph {
     pub fn successors(&self, node: Node) -> &[Node] {
         let node = node as usize;
         &self.successors[self.firsts[node] as usize..self.firsts[node + 1] as usize]
+    }
+
+    /// Fetches the edges of the nodes that come `ahead` after this one.
+    #[inline]
+    pub fn prefetch_edges(&self, node: usize, ahead: usize) {
+        prefetch(&self.firsts, node + ahead);
+        prefetch(&self.successors, self.firsts[node] as usize + 2 * ahead);
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use laggard_model::Nanos;
+use laggard_model::{Nanos, prefetch};
 
 use super::crowding::Busy;
 use super::engine::{self, NEVER, Timing};
@@ -181,6 +181,16 @@ impl Changed<'_> {
 }
 
 impl Timing for Changed<'_> {
+    #[inline]
+    fn expect_step(&self, step: usize) {
+        prefetch(self.residuals, step);
+    }
+
+    #[inline]
+    fn expect_hop(&self, hop: usize) {
+        prefetch(&self.calibration.reliefs, hop);
+    }
+
     #[inline]
     fn work(&self, step: Node) -> Nanos {
         let work = match &self.changes.work {
