@@ -68,7 +68,8 @@ thread_local! {
     static STAMPS: [Cell<u64>; COUNT] = const { [const { Cell::new(0) }; COUNT] };
 }
 
-/// The cycle counter, read after all that comes before and before all that follows.
+/// The cycle counter, read after all that comes before. A fence behind it too would make the
+/// stretch that follows longer than it is without a timer.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub fn now() -> u64 {
@@ -76,13 +77,11 @@ pub fn now() -> u64 {
     // SAFETY: every x86-64 processor has these instructions.
     unsafe {
         _mm_lfence();
-        let ticks = _rdtsc();
-        _mm_lfence();
-        ticks
+        _rdtsc()
     }
 }
 
-/// The generic timer, read in the same way. Where it is coarse, the means of many readings are not.
+/// The generic timer. Where it is coarse, the means of many readings are not.
 #[cfg(target_arch = "aarch64")]
 #[inline(always)]
 pub fn now() -> u64 {
