@@ -35,7 +35,7 @@ pub(crate) fn summarise_share(
         return summarise(run, &Options::default(), None, progress);
     };
     peers.any(!run.processes.is_empty()).then_some(())?;
-    let definitions = Definitions::new(&run.tree, &run.communicators, run.is_window());
+    let definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
     let worker = Worker::new(&definitions, &run.processes, Exchange::Processes(transport.clone()));
     let mut summary = passes::run(&worker, &mut run.processes, progress);
     let traffic = Traffic::of(run, peers);

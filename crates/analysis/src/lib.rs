@@ -45,7 +45,7 @@ pub use cut::{Pair, Side, cut, pair_messages};
 pub use detail::{explore, explore_share};
 pub use distributed::analyse_share;
 pub use hangs::{Hang, find_hang};
-pub use line::{Line, fit_line};
+pub(crate) use line::fit_line;
 pub use mpi_memory::{LeakRow, MemoryOrigin, MemoryPoint, MemoryRow, NodeMemoryRow, VariableRow};
 pub use predict::{
     Assumptions, Bandwidth, CurvePoint, Delivery, IdealNetwork, LatencyCurve, PredictError,
@@ -67,6 +67,9 @@ use crate::traffic::Traffic;
 
 /// Every pair of workers has a channel, so their number is bounded.
 const MOST_WORKERS: usize = 64;
+/// The most [operations](laggard_model::Timeline::count_operations) of all processes together. Messages
+/// and waits are numbered through the whole run in 32 bits.
+pub const MOST_OPERATIONS: u64 = 4_000_000_000;
 
 /// How to analyse.
 #[derive(Clone, Debug)]
@@ -101,7 +104,7 @@ fn summarise(
     if run.processes.is_empty() && !run.resources.is_empty() {
         return None;
     }
-    let mut definitions = Definitions::new(&run.tree, &run.communicators, run.is_window());
+    let mut definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
     definitions.subjects = subjects;
     let shares = partition::split(&mut run.processes, options.workers.clamp(1, MOST_WORKERS));
     let summary = exchange::on_threads(shares, |processes, exchange| {

@@ -16,13 +16,13 @@ pub(crate) struct Definitions<'a> {
     pub groups: Groups<'a>,
     /// If single waits are to be kept: for each path, the one that stands for all blamed alike.
     pub subjects: Option<&'a [u32]>,
-    /// Whether only a window was loaded, so that every rank ends early.
-    is_window: bool,
+    /// Whether the end of the run was not loaded.
+    ends_early: bool,
 }
 
 impl<'a> Definitions<'a> {
-    pub fn new(tree: &'a CallTree, communicators: &'a [Communicator], is_window: bool) -> Self {
-        Definitions { tree, groups: Groups::new(communicators), subjects: None, is_window }
+    pub fn new(tree: &'a CallTree, communicators: &'a [Communicator], ends_early: bool) -> Self {
+        Definitions { tree, groups: Groups::new(communicators), subjects: None, ends_early }
     }
 }
 
@@ -97,7 +97,7 @@ impl Partition<'_> {
     }
 
     pub fn is_stopped(&self, rank: u32) -> bool {
-        self.definitions.is_window || self.stopped.binary_search(&rank).is_ok()
+        self.definitions.ends_early || self.stopped.binary_search(&rank).is_ok()
     }
 
     pub fn threads(&self) -> Range<u32> {

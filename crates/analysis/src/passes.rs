@@ -42,7 +42,7 @@ pub(crate) fn run(
     };
 
     let (matching, found, mut notices) = synchronise(worker, processes, &mut step);
-    let messages = matching.unmatched_messages;
+    let (messages, epochs) = (matching.unmatched_messages, matching.unmatched_epochs);
     let sample = predict::sample(&worker.partition(processes), &matching);
     drop(matching);
     step();
@@ -58,7 +58,8 @@ pub(crate) fn run(
 
     let census @ Census { whole, partial, contradictory } = census.of_all(exchange);
     notices.extend(describe(census));
-    let lost = messages.lost() + partial + contradictory;
+    let lost = messages.lost() + epochs.lost() + partial + contradictory;
+    let matched = messages.matched + epochs.matched + whole;
     Summary {
         usage: Usage {
             ranks: exchange.gather(usage.ranks),
@@ -77,7 +78,7 @@ pub(crate) fn run(
         messages: exchange.gather(matrix),
         notices,
         sample,
-        unmatched_share: lost as f64 / (lost + messages.matched + whole).max(1) as f64,
+        unmatched_share: lost as f64 / (lost + matched).max(1) as f64,
     }
 }
 

@@ -73,12 +73,16 @@ impl Machine {
 
     /// The tightest memory limit on this process. Of equal ones, the widest group's is hit first.
     pub fn memory_limit(&self) -> Option<MemoryLimit> {
-        let limits = self.groups("memory").into_iter().rev().filter_map(|folder| {
+        self.memory_limits().min_by_key(|limit| limit.bytes)
+    }
+
+    /// All memory limits on this process, from the widest group's on.
+    pub fn memory_limits(&self) -> impl Iterator<Item = MemoryLimit> {
+        self.groups("memory").into_iter().rev().filter_map(|folder| {
             let files = ["memory.max", "memory.high", "memory.limit_in_bytes"].iter();
             let bytes = files.filter_map(|file| self.number(&format!("{folder}/{file}"))).min()?;
             (1..UNLIMITED).contains(&bytes).then_some(MemoryLimit { folder, bytes })
-        });
-        limits.min_by_key(|limit| limit.bytes)
+        })
     }
 
     /// The bytes in use under a limit. Cached files are left out, since they give way.

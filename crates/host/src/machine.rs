@@ -140,7 +140,7 @@ impl Machine {
     }
 
     /// The ids of this process's parent, grandparent and so on.
-    pub(crate) fn ancestors(&self) -> impl Iterator<Item = String> {
+    pub fn ancestors(&self) -> impl Iterator<Item = String> {
         let parent = |process: &String| self.status_field(process, "PPid:");
         std::iter::successors(parent(&"self".to_owned()), parent).take(32)
     }

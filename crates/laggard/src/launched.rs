@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow};
+use laggard_host::Machine;
 
 use crate::demo::installed::{Installed, library_beside};
 
@@ -21,12 +22,7 @@ pub fn take_stdout() -> std::io::Result<File> {
 /// The library beside the nearest ancestor that is a launcher or its daemon. Slurm belongs to no
 /// library, so then it is that of the launcher on the PATH, or any that the loader finds.
 fn libraries() -> Result<Vec<PathBuf>> {
-    let parent = |process: &u32| {
-        let status = std::fs::read(format!("/proc/{process}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-    };
-    for process in std::iter::successors(parent(&std::process::id()), parent).take(16) {
+    for process in Machine::local().ancestors() {
         let Ok(program) = std::fs::read_link(format!("/proc/{process}/exe")) else { continue };
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         if name == "slurmstepd" {

@@ -49,13 +49,24 @@ fn machine() -> Machine {
     std::env::var_os("LAGGARD_TEST_MACHINE").map_or(Machine::local(), Machine::at)
 }
 
-/// This process's bytes of addresses, and those in memory that no file backs.
-fn own_use() -> Option<(u64, u64)> {
+/// This process's bytes.
+struct Use {
+    addresses: u64,
+    /// The addresses that are private and can be written.
+    data: u64,
+    /// What is in memory, and backed by no file.
+    anonymous: u64,
+}
+
+fn own_use() -> Option<Use> {
     let text = std::fs::read_to_string("/proc/self/statm").ok()?;
-    let mut pages = text.split(' ').map_while(|field| field.parse::<u64>().ok());
-    let (all, resident, shared) = (pages.next()?, pages.next()?, pages.next()?);
     let page = rustix::param::page_size() as u64;
-    Some((all * page, resident.saturating_sub(shared) * page))
+    let bytes = |field| Some(text.split(' ').nth(field)?.parse::<u64>().ok()? * page);
+    Some(Use {
+        addresses: bytes(0)?,
+        data: bytes(5)?,
+        anonymous: bytes(1)?.saturating_sub(bytes(2)?),
+    })
 }
 
 impl Bound {
@@ -73,24 +84,26 @@ impl Bound {
 
 /// What `ulimit -v` and `-d` leave. A list that grows takes up to twice the addresses that it fills.
 fn addresses() -> Option<u64> {
-    let limit = [Resource::As, Resource::Data].map(|resource| getrlimit(resource).current);
-    let limit = limit.into_iter().flatten().min()?;
+    let used = own_use()?;
+    let left = [(Resource::As, used.addresses), (Resource::Data, used.data)]
+        .map(|(resource, used)| Some(getrlimit(resource).current?.saturating_sub(used)));
+    let left = left.into_iter().flatten().min()?;
     // Otherwise each thread's heap takes 64 MiB of them at once.
     #[cfg(target_env = "gnu")]
     // SAFETY: it only changes a setting of the allocator.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1)
     };
-    Some(limit.saturating_sub(own_use()?.0) / 2)
+    Some(left / 2)
 }
 
 impl Room {
     /// `stated` stands in for all that the system says. This is collective.
     pub fn at_hand(stated: Option<u64>, peers: &Peers) -> Room {
         let machine = machine();
-        let shared = [Some(Bound::Machine), machine.memory_limit().map(Bound::Group)];
         let shared =
-            shared.into_iter().flatten().filter_map(|own| Some((own.free(&machine)?, own)));
+            std::iter::once(Bound::Machine).chain(machine.memory_limits().map(Bound::Group));
+        let shared = shared.filter_map(|own| Some((own.free(&machine)?, own)));
         let found = shared.chain(addresses().map(|free| (free, Bound::Addresses)));
         let (free, bound) = (stated.map(|bytes| (bytes, Bound::Stated)))
             .or(found.min_by_key(|bound| bound.0))
@@ -149,11 +162,11 @@ impl Room {
         static ONCE: Once = Once::new();
         let room = self.clone();
         let watch = move || {
-            let (machine, margin, (_, before)) = (machine(), room.margin(), own_use()?);
+            let (machine, margin, before) = (machine(), room.margin(), own_use()?.anonymous);
             let mut looked_at = 0;
             loop {
                 std::thread::sleep(LOOK_EVERY);
-                let used = own_use()?.1.saturating_sub(before);
+                let used = own_use()?.anonymous.saturating_sub(before);
                 if used < looked_at + margin / 8 {
                     continue;
                 }

@@ -6,6 +6,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use laggard_host::Launch;
@@ -16,6 +17,10 @@ use crate::{launched, say};
 
 /// Marks an announced length as that of a failure's message.
 const FAILED: u64 = 1 << 63;
+/// How long the first process has to fail before another speaks.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The time for a launcher to pass a message on before it ends the job.
+const FORWARDING: Duration = Duration::from_millis(300);
 
 struct Team {
     /// Gone once MPI has been left.
@@ -31,12 +36,7 @@ pub fn together<T>(library: Option<PathBuf>, work: impl FnOnce(Peers) -> Result<
         say("no launcher started this, so it is one process; for more, put `mpirun -n K` first");
         return work(Peers::default());
     }
-    let team = Arc::new(match Team::join(library, &launch) {
-        Ok(team) => team,
-        // A launcher ends all at the first that fails, so only the one that speaks does.
-        Err(_) if launch.rank.is_some_and(|rank| rank > 0) => std::process::exit(0),
-        Err(error) => return Err(error),
-    });
+    let team = Arc::new(Team::join(library, &launch).unwrap_or_else(|error| fail(&error, &launch)));
     let result = catch_unwind(AssertUnwindSafe(|| {
         let peers = Peers::new(team.clone());
         let versions = peers.all_gather(env!("CARGO_PKG_VERSION").to_owned());
@@ -60,12 +60,30 @@ pub fn together<T>(library: Option<PathBuf>, work: impl FnOnce(Peers) -> Result<
     }
 }
 
+/// Has the launcher end all processes, for one that could not join them.
+fn fail(error: &anyhow::Error, launch: &Launch) -> ! {
+    // If the first has failed too, it speaks, and this one is ended meanwhile.
+    if launch.rank.is_some_and(|rank| rank > 0) {
+        std::thread::sleep(PATIENCE);
+    }
+    say(format_args!("{error:#}"));
+    // Hydra lets the others wait for ever unless it is told, on the socket of its protocol PMI-1.
+    if let Some(socket) = std::env::var("PMI_FD").ok().and_then(|number| number.parse().ok()) {
+        const ABORT: &[u8] = b"cmd=abort exitcode=1\n";
+        std::thread::sleep(FORWARDING);
+        // SAFETY: the bytes have that length. On anything but a socket the call fails.
+        unsafe { libc::send(socket, ABORT.as_ptr().cast(), ABORT.len(), libc::MSG_NOSIGNAL) };
+    }
+    std::process::exit(1)
+}
+
 impl Team {
     fn join(library: Option<PathBuf>, launch: &Launch) -> Result<Team> {
         let library = launched::library(library)?;
         let world = World::init_funneled(&library).map_err(launched::unusable)?;
         let (rank, size) = (world.rank(), world.size());
-        if let Some(started) = launch.size.filter(|&started| size == 1 && started > 1) {
+        let started = launch.size.or(launch.rank.map(|rank| rank + 1));
+        if let Some(started) = started.filter(|&started| size == 1 && started > 1) {
             world.finalize()?;
             return Err(launched::foreign(&library, size, started));
         }

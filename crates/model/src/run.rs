@@ -20,6 +20,8 @@ pub struct Run {
     pub mpi_library: Option<String>,
     /// Whether the input holds every rank from start to end.
     pub complete: bool,
+    /// Whether only a window was loaded that ends before the run does.
+    pub ends_early: bool,
     /// Whether a reduction's bytes count its buffer once for every member, as Score-P's do.
     pub counts_bytes_by_member: bool,
     /// All call paths.

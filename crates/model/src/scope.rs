@@ -19,6 +19,15 @@ pub struct Scope {
     pub room: Option<u64>,
 }
 
+impl Scope {
+    /// The room of a process that has so many ranks: those with none leave it theirs. This is
+    /// collective.
+    pub(crate) fn room_with(&self, ranks: usize) -> Option<u64> {
+        let busy = self.peers.all_gather(ranks > 0).into_iter().filter(|&is| is).count().max(1);
+        Some((self.room? / busy as u64).saturating_mul(self.peers.count() as u64))
+    }
+}
+
 /// The input does not fit in [`Scope::room`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the analysis would need about {need} bytes of memory")]

@@ -55,12 +55,12 @@ impl Surplus {
     }
 
     /// That of the channel on which a rank sends with this envelope.
-    pub fn of_send(&self, sender: Rank, envelope: Envelope) -> i64 {
+    pub(crate) fn of_send(&self, sender: Rank, envelope: Envelope) -> i64 {
         self.0.get(&turned(sender, envelope)).copied().unwrap_or(0)
     }
 
     /// That of the channel on which a rank receives with this envelope.
-    pub fn of_receive(&self, receiver: Rank, envelope: Envelope) -> i64 {
+    pub(crate) fn of_receive(&self, receiver: Rank, envelope: Envelope) -> i64 {
         self.0.get(&(receiver, envelope)).copied().unwrap_or(0)
     }
 

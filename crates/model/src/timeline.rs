@@ -67,6 +67,12 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    /// Its sends, receives, collectives, epochs and OpenMP events.
+    pub fn count_operations(&self) -> u64 {
+        let Timeline { sends, receives, collectives, epochs, team_events, .. } = self;
+        (sends.len() + receives.len() + collectives.len() + epochs.len() + team_events.len()) as u64
+    }
+
     /// Ends the current segment at `time` and begins the next. A time that runs backwards is held.
     #[inline]
     pub fn begin(&mut self, time: Nanos, activity: impl Into<Activity>) -> Segment {

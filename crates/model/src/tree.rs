@@ -42,6 +42,19 @@ pub struct SourceLine {
     pub line: u32,
 }
 
+impl SourceLine {
+    /// `file:line` without the file's folders, which make a sentence long and say little.
+    pub fn short(&self) -> String {
+        format!("{}:{}", self.file.rsplit('/').next().unwrap_or_default(), self.line)
+    }
+}
+
+impl std::fmt::Display for SourceLine {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}:{}", self.file, self.line)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Node {
     parent: Option<PathId>,

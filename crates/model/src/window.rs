@@ -15,8 +15,6 @@ use crate::{
     Process, RegionId, RegionKind, Run, Scope, Segment, Skipped, Timeline, describe_ranks,
 };
 
-const NOTICE: &str = "window";
-
 /// The operations before a window, by number.
 #[derive(Default)]
 pub(crate) struct Forgotten(FxHashMap<Skipped, u64>);
@@ -261,10 +259,12 @@ impl Window {
             }
         }
         run.resources.clear();
+        run.ends_early = self.times.end < latest;
         let mut message = format!(
             "Only the time from {:.6} s to {:.6} s was read, and times count from its start. \
              Waiting across its edges counts as time in MPI, and what is known only of the whole \
-             run, such as its use of CPUs and memory, is left out.",
+             run, such as its use of CPUs and memory, is left out. A run of polls may count as one \
+             call, and one-sided calls have no bytes.",
             seconds(self.times.start),
             seconds(self.times.end.min(latest)),
         );
@@ -272,14 +272,7 @@ impl Window {
         if !absent.is_empty() {
             message += &format!(" Nothing of {} falls in that time.", describe_ranks(&absent));
         }
-        run.notices.push(Notice::new(NOTICE, message));
+        run.notices.push(Notice::new("window", message));
         Ok(())
-    }
-}
-
-impl Run {
-    /// Whether only a window was loaded, so that any rank's operations may end early.
-    pub fn is_window(&self) -> bool {
-        self.notices.iter().any(|notice| notice.code == NOTICE)
     }
 }

@@ -61,10 +61,16 @@ pub(super) fn find(partition: &Partition, matching: &Matching) -> (Vec<Vec<Point
     sends.into_iter().for_each(|(end, join)| add(end, sent(partition, end), join, GIVES));
 
     let messages = exchange.sum(messages as u64) as usize;
-    let (mut next, mut givers) = (messages + exchange.worker(), Vec::<[u32; 2]>::new());
+    let mut own = 0;
+    matching.collectives.visit(
+        partition,
+        (),
+        |instance, _| own += bonds::joins(instance),
+        |_, ()| (),
+    );
+    let (mut next, mut givers) = (messages + exchange.offset(own), Vec::<[u32; 2]>::new());
     let decide = |instance: &Instance, joins: &mut [[u32; 2]]| {
-        let number =
-            |join: Option<usize>| join.map_or(NONE, |j| (next + j * exchange.workers()) as u32);
+        let number = |join: Option<usize>| join.map_or(NONE, |j| (next + j) as u32);
         bonds::visit(instance, |index, bond| joins[index] = [bond.gives, bond.takes].map(number));
         let giving = joins.iter().map(|joins| joins[0]).filter(|&join| join != NONE);
         for join in giving {
@@ -73,7 +79,7 @@ pub(super) fn find(partition: &Partition, matching: &Matching) -> (Vec<Vec<Point
                 _ => givers.push([join, 1]),
             }
         }
-        next += bonds::joins(instance) * exchange.workers();
+        next += bonds::joins(instance);
     };
     matching.collectives.visit(partition, [NONE; 2], decide, |end, [gives, takes]| {
         let timeline = partition.timeline(end.thread);

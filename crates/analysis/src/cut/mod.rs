@@ -34,7 +34,7 @@ pub struct Pair {
 
 /// Asks a question of the whole run as one partition.
 fn matched<R: Send>(run: &Run, ask: impl Fn(&Partition, &Matching) -> R + Sync) -> R {
-    let definitions = Definitions::new(&run.tree, &run.communicators, run.is_window());
+    let definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
     on_threads(vec![()], |(), exchange| {
         let worker = Worker::new(&definitions, &run.processes, exchange);
         let partition = worker.partition(&run.processes);

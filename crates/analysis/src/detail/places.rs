@@ -105,7 +105,7 @@ impl<'a> Places<'a> {
     }
 
     pub fn source(&mut self, path: PathId) -> u32 {
-        self.tree.source(path).map_or(0, |at| self.name(&format!("{}:{}", at.file, at.line)))
+        self.tree.source(path).map_or(0, |at| self.name(&at.to_string()))
     }
 
     /// The place that answers for a path.

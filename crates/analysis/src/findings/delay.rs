@@ -34,7 +34,7 @@ impl Causes<'_> {
         let saving = is_work.then(|| savings.of_balancing(self.paths_of(cause.subject)));
         let cost = saving.map_or(cost.clone(), |saving| format!("{cost}; {saving}"));
         let source = cause.subject.and(self.tree.source(cause.path));
-        let source = source.map(|at| format!("{}:{}", at.file, at.line));
+        let source = source.map(ToString::to_string);
         let mut sentences = match cause.subject {
             Some(function) => vec![format!("{function} on {ranks} causes {cost}.")],
             None => vec![format!("Time without a CPU on {ranks} causes {cost}.")],

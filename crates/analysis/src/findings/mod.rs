@@ -33,8 +33,9 @@ const SECONDARY: f64 = 0.08;
 const DOUBTFUL: f64 = 0.1;
 
 /// The notices by which a loader says that it could not give all communication.
-const HIDDEN_WAITING: [&str; 6] = [
+pub(crate) const HIDDEN_WAITING: [&str; 7] = [
     "calls_without_records",
+    "communication_outside_calls",
     "doubtful_pairs",
     "requests_not_completed",
     "mpi_sessions",

@@ -130,7 +130,8 @@ impl<'a> Ledger<'a> {
         };
         let different = chosen(&|rank| {
             let theirs = self.balance.entered.get(&(rank, comm, number));
-            let has_one_root = communicator.second_group.is_none();
+            // A rank whose collectives are not numbered has no known root.
+            let has_one_root = communicator.second_group.is_none() && root.is_some();
             theirs.is_some_and(|theirs| theirs.0 != op || has_one_root && theirs.1 != root)
         });
         if !different.is_empty() {

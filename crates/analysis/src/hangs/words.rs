@@ -28,10 +28,7 @@ struct Step<'a> {
 
 fn place(frame: &Frame) -> String {
     match &frame.source {
-        Some(at) => {
-            let file = at.file.rsplit('/').next().unwrap_or_default();
-            format!("{} ({file}:{})", frame.function, at.line)
-        }
+        Some(at) => format!("{} ({})", frame.function, at.short()),
         None => frame.function.clone(),
     }
 }
@@ -167,7 +164,7 @@ impl<'a> Teller<'a> {
             seconds: seconds(
                 self.waiters.values().map(|waiter| waiter.calls[0].0.waited as f64).sum(),
             ),
-            source: source.map(|at| format!("{}:{}", at.file, at.line)),
+            source: source.map(ToString::to_string),
             ranks,
             ..Finding::default()
         }

@@ -105,7 +105,7 @@ fn describe_call(tree: &CallTree, origin: &Origin) -> String {
         words += &format!(" in {}", tree.name(caller));
     }
     if let Some(line) = origin.source.as_ref().or(tree.source(origin.path)) {
-        words += &format!(" ({}:{})", line.file.rsplit('/').next().unwrap_or_default(), line.line);
+        words += &format!(" ({})", line.short());
     }
     words
 }
@@ -126,7 +126,7 @@ fn finding(
     let function =
         call.and_then(|(tree, origin)| Some(tree.name(tree.parent(origin.path)?).into()));
     let line = call.and_then(|(tree, origin)| origin.source.as_ref().or(tree.source(origin.path)));
-    let source = line.map(|line| format!("{}:{}", line.file, line.line));
+    let source = line.map(ToString::to_string);
     Finding { kind: "mpi_memory", message, advice, ranks, function, source, ..Finding::default() }
 }
 

@@ -176,7 +176,7 @@ pub(super) fn row(
         kind: leaks::noun(leak.origin.stock),
         path: names.path(names.number(leak.origin.path.0)),
         source: (leak.origin.source.as_ref().or(tree.source(leak.origin.path)))
-            .map(|line| format!("{}:{}", line.file, line.line)),
+            .map(ToString::to_string),
         count: leak.count,
         bytes: leak.bytes,
     });

@@ -9,22 +9,18 @@ use super::lanes::{Sort, Threads};
 use super::network::Network;
 use super::timing::recorded_work;
 use crate::ReportNotice;
+use crate::findings::HIDDEN_WAITING;
 
-/// The loaders' and passes' notices that mean that dependencies are missing.
-const MISSING: [&str; 16] = [
-    "calls_without_records",
-    "communication_outside_calls",
+/// With [`HIDDEN_WAITING`], the notices that mean that dependencies are missing.
+const MISSING: [&str; 11] = [
     "damaged_definitions",
     "damaged_file",
-    "doubtful_pairs",
     "measurement_paused",
     "missing_ranks",
     "missing_threads",
     "no_mpi_ranks",
     "recording_paused",
-    "requests_not_completed",
     "size_limit",
-    "unknown_communicator",
     "unmatched_collectives",
     "unmatched_epochs",
     "unmatched_messages",
@@ -57,7 +53,8 @@ pub(super) fn find(threads: &Threads, graph: &Graph, found: &[Notice]) -> Vec<Re
 
     let is_cut = !run.complete || run.processes.iter().any(|p| p.ending != Ending::Finished);
     let mut paths = (0..run.tree.path_count() as u32).map(laggard_model::PathId);
-    let has_holes = given().any(|notice| MISSING.contains(&notice.code))
+    let has_holes = given()
+        .any(|notice| MISSING.iter().chain(&HIDDEN_WAITING).any(|&code| code == notice.code))
         || run.processes.iter().any(|process| !process.undetailed.is_empty())
         || paths.any(|path| run.tree.kind(path) == RegionKind::Unrecorded)
             && has_unrecorded_time(threads);

@@ -45,7 +45,7 @@ use crate::words::seconds;
 use crate::{MOST_WORKERS, Options, ReportNotice, exchange, passes};
 
 /// A graph numbers its nodes and edges in 32 bits, and an operation can make a hundred.
-const MOST_OPERATIONS: usize = 1 << 28;
+const MOST_REPLAYED: usize = 1 << 28;
 /// The network is fitted to about so many segments, of so many threads at most.
 const FITTED_SEGMENTS: usize = 100_000;
 const FITTED_THREADS: usize = 512;
@@ -74,7 +74,7 @@ impl<'a> Replay<'a> {
         if run.processes.is_empty() {
             return Err(PredictError::NoCalls);
         }
-        let definitions = Definitions::new(&run.tree, &run.communicators, run.is_window());
+        let definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
         let shares = partition::split(&mut run.processes, workers);
         let (matches, span, found) = exchange::on_threads(shares, |processes, exchange| {
             let worker = Worker::new(&definitions, processes, exchange);
@@ -92,7 +92,7 @@ impl<'a> Replay<'a> {
         let run = &*run;
         let timelines = || run.processes.iter().flat_map(|process| &process.threads);
         let segments: usize = timelines().map(|timeline| timeline.times.len()).sum();
-        if segments / 4 + matches.messages.len() + 8 * matches.members.len() > MOST_OPERATIONS {
+        if segments / 4 + matches.messages.len() + 8 * matches.members.len() > MOST_REPLAYED {
             return Err(PredictError::TooLarge);
         }
         let has_detail = |process: &laggard_model::Process| {

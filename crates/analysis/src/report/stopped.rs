@@ -26,7 +26,7 @@ pub(super) fn group(run: &Run, start: Nanos) -> Vec<StoppedRanks> {
         let stack: Vec<_> = (stack.iter())
             .map(|frame| StackFrame {
                 function: frame.function.clone(),
-                source: frame.source.as_ref().map(|at| format!("{}:{}", at.file, at.line)),
+                source: frame.source.as_ref().map(ToString::to_string),
             })
             .collect();
         let time = seconds(time.saturating_sub(start).max(0) as f64);

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use laggard_analysis::MOST_OPERATIONS;
 use laggard_model::{
-    NoRoom, Otf2LoadError, Part, Peers, RecordingError, RecordingOptions, Run, Scope,
+    NoRoom, Otf2LoadError, Part, Peers, RecordingError, RecordingOptions, Run, Scope, Timeline,
     find_otf2_anchor, load_otf2_within, load_recording_within,
 };
 
@@ -36,7 +37,15 @@ impl InputOptions {
         (scope.from, scope.to, scope.room, scope.peers) =
             (part.from, part.to, Some(room.bytes()), peers);
         room.watch();
-        self.load_within(input, &scope)?.map_err(|refusal| room.refusal(Some(refusal.need)))
+        let run = self.load_within(input, &scope)?.map_err(|own| room.refusal(Some(own.need)))?;
+        let threads = run.processes.iter().flat_map(|process| &process.threads);
+        let own: u64 = threads.map(Timeline::count_operations).sum();
+        let all: u64 = scope.peers.all_gather(own).into_iter().sum();
+        ensure!(
+            all <= MOST_OPERATIONS,
+            "the run has {all} operations, and the limit is {MOST_OPERATIONS}; read a window of it with --from and --to"
+        );
+        Ok(run)
     }
 
     /// Loads the whole run if there is ample room. Otherwise it loads the time of a part, which then

@@ -31,12 +31,12 @@ pub struct Report {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     /// Print the map of which rank and thread ran on which core instead
-    #[arg(long, conflicts_with = "json")]
+    #[arg(long, conflicts_with_all = ["json", "from", "to"])]
     placement: bool,
     #[command(flatten)]
     reading: InputOptions,
     /// Print the MPI library's memory instead: how much, from where, and what gives it back
-    #[arg(long, conflicts_with_all = ["json", "placement"])]
+    #[arg(long, conflicts_with_all = ["json", "placement", "from", "to"])]
     memory: bool,
     /// Share the ranks among the processes of a launcher, for a run that one machine cannot hold
     #[arg(long)]

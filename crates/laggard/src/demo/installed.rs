@@ -58,8 +58,8 @@ pub fn library_beside(program: &Path, is_open_mpi: bool) -> Result<PathBuf> {
     };
     let real = program.canonicalize()?;
     let prefix = real.ancestors().nth(2).unwrap_or(Path::new("/"));
-    let folders =
-        ["lib", "lib64", "lib/release", "lib/x86_64-linux-gnu"].map(|folder| prefix.join(folder));
+    let debian = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    let folders = ["lib", "lib64", "lib/release", &debian].map(|folder| prefix.join(folder));
     let mut candidates =
         folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
     Ok(candidates.find(|path| path.is_file()).unwrap_or_else(|| names[0].into()))

@@ -63,7 +63,7 @@ fn the_page_works_in_a_browser() {
         cp -r "$1/tests/data/recordings/v1/summary" . && $0 report summary --html summary.html
         $0 report halo --html many.html
         $0 report halo --html part.html --ranks 168-173 --from 200us --to 900us
-        $0 run -o plain -- sleep 0.5; mv plain/report.html plain.html"#;
+        $0 run -o plain -- sleep 1; mv plain/report.html plain.html"#;
     let pages = shell(script, &[repository("").to_str().unwrap()]).succeeded().folder;
     let keep = |name: &str, job: Outcome| {
         std::fs::copy(job.recording().join("report.html"), pages.path().join(name)).unwrap();

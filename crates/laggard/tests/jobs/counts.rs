@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::{Mpi, compile, on_each_mpi, repository};
-use crate::report::{Report, path};
+use crate::report::{Report, number, path};
 
 /// Checks `(function, count, bytes sent)` on both ranks.
 #[track_caller]
@@ -110,6 +110,10 @@ fn a_pause_leaves_calls_out_and_later_ones_are_still_paired_rightly() {
         assert_eq!([0, 1].map(|rank| report.calls(rank, "MPI_Send").0), [1, 20_002]);
         assert!(report.waiting(0, "MPI_Wait", "late_sender") > 0.1);
         assert!(report.cost_on(1, "late", "wait_at_barrier") > 0.1);
+        let window = Report::of(&outcome.recording(), &["--from", "1ms"]);
+        assert!(window.waiting(0, "MPI_Wait", "late_sender") > 0.1);
+        let unrecorded = |report: &Report| number(&report.0["efficiency"]["unrecorded_seconds"]);
+        assert!((unrecorded(&window) - unrecorded(&report)).abs() < 1e-6);
         let size = |name| outcome.recording().join(name).metadata().unwrap().len();
         assert!(size("rank-0.laggard") < size("rank-1.laggard") / 5);
     });

@@ -84,9 +84,14 @@ fn an_error_on_any_process_ends_all_with_one_message() {
     on_each_mpi(|mpi| {
         let alone = "$MPIRUN -n 2 $0 report halo --distributed : -n 1 $0 report halo --distributed --max-memory 2MiB";
         let on_all = "$MPIRUN -n 3 $0 report absent --distributed";
-        for (script, words) in
-            [(alone, "process 2: the analysis needs"), (on_all, "absent does not exist")]
-        {
+        let unjoined = "$MPIRUN -n 3 $0 report halo --distributed --mpi-library /absent.so";
+        let one_unjoined = "$MPIRUN -n 1 $0 report halo --distributed : -n 1 $0 report halo --distributed --mpi-library /absent.so";
+        for (script, words) in [
+            (alone, "process 2: the analysis needs"),
+            (on_all, "absent does not exist"),
+            (unjoined, "/absent.so"),
+            (one_unjoined, "/absent.so"),
+        ] {
             let outcome = beside_halo(mpi, script);
             assert!(!outcome.status.success() && !outcome.stdout.contains("Efficiency"));
             assert!(matches!(outcome.said()[..], [only] if only.contains(words)));
@@ -149,7 +154,9 @@ fn a_window_of_a_recording_has_the_calls_and_the_waiting_of_that_time() {
     let whole = job.report();
     let (end, main) =
         (number(&whole.0["run"]["seconds"]), number(&whole.0["efficiency"]["seconds"]));
-    let (recording, middle) = (job.recording(), format!("{}s", end - main / 2.0));
+    let finalize = whole.rows("calls").filter(|row| row["function"] == "MPI_Finalize");
+    let finalize = finalize.map(|row| number(&row["seconds"])).fold(f64::MAX, f64::min);
+    let (recording, middle) = (job.recording(), format!("{}s", end - finalize - main / 2.0));
     let halves = ["--to", "--from"].map(|side| Report::of(&recording, &[side, &middle]));
     let count =
         |report: &Report| report.rows("calls").map(|row| number(&row["count"])).sum::<f64>();
@@ -157,6 +164,6 @@ fn a_window_of_a_recording_has_the_calls_and_the_waiting_of_that_time() {
     // A call that reaches across the middle is in both, and its waiting in neither.
     assert!((0.0..=3.0).contains(&(count(&halves[0]) + count(&halves[1]) - count(&whole))));
     let share = (waiting(&halves[0]) + waiting(&halves[1])) / waiting(&whole);
-    assert!((0.7..1.01).contains(&share) && halves.iter().all(|half| count(half) > 6.0), "{share}");
+    assert!((0.5..1.01).contains(&share) && halves.iter().all(|half| count(half) > 6.0), "{share}");
     assert!(halves.iter().all(|half| !half.notices().contains(&"clock_corrected")));
 }

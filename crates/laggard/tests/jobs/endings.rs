@@ -61,7 +61,8 @@ fn run_passes_a_signal_on_and_still_reports() {
     on_each_mpi(|mpi| {
         let (folder, job) = (TempDir::new().unwrap(), mpi.job("endings.c").args("hangs").words());
         let _machine = take_the_machine();
-        let mut run = command(folder.path(), LAGGARD);
+        let mut run = command(folder.path(), "timeout");
+        run.args(["--foreground", "-k", "20", "120", LAGGARD]);
         let mut run =
             run.args(["run", "-o", "out", "--"]).args(job).stderr(Stdio::piped()).spawn().unwrap();
         while !folder.path().join("hanging").exists() && run.try_wait().unwrap().is_none() {

@@ -77,6 +77,14 @@ fn the_rank_that_is_elsewhere_is_named_and_only_a_silent_log_ends_it() {
 }
 
 #[test]
+fn a_rank_that_paused_is_not_taken_to_name_another_root() {
+    let job = Mpi::any().job("hangs.c").args("paused").ranks(3);
+    let report = job.options("--stop-on-hang 3 --hang-log log").run().report();
+    assert!(!report.has_finding("deadlock"));
+    assert_eq!(report.finding("hang")["ranks"], json!([1]));
+}
+
+#[test]
 fn healthy_jobs_are_never_ended() {
     let input = repository("workloads/in.imbalanced");
     let lammps =

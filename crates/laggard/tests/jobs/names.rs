@@ -31,7 +31,7 @@ fn paths_are_right_under_variable_frames_and_from_callers_at_one_depth() {
         ];
         let expected = BTreeSet::from(expected.map(|path| format!("main/{path}/MPI_Barrier")));
         assert_eq!(rows().map(path).collect::<BTreeSet<_>>(), expected);
-        // Each has 20 waits of 4 ms, which a path that lost its calls to another would lack.
+        // Each has 20 waits of 8 ms, which a path that lost its calls to another would lack.
         assert!(rows().all(|row| number(&row["seconds"]) > 0.03));
     });
 }

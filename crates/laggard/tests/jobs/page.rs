@@ -50,13 +50,13 @@ fn a_part_needs_a_page_and_must_hold_something() {
 fn a_page_that_cannot_be_written_leaves_the_status_and_the_report() {
     // The first run unpacks the probe, which would not fit either.
     let script = "$0 run -o first --no-report -- sleep 0.1
-        ulimit -S -f 50; $0 run -o out -- sh -c 'sleep 0.3; exit 7'";
+        ulimit -S -f 50; $0 run -o out -- sh -c 'sleep 1; exit 7'";
     let full = shell(script, &[]);
     assert!(full.status.code() == Some(7) && full.stderr.contains("Peak memory"));
     assert!(full.said().iter().any(|line| line.contains("cannot write the page")));
     assert_eq!(full.recording().read_dir().unwrap().count(), 1, "no draft is left");
 
-    let script = "mkdir out; echo mine > out/report.html; $0 run -o out -- sleep 0.3";
+    let script = "mkdir out; echo mine > out/report.html; $0 run -o out -- sleep 1";
     let taken = shell(script, &[]).succeeded();
     assert!(taken.stderr.contains("Peak memory") && taken.stderr.contains("is not Laggard's"));
     assert_eq!(read(&taken, "out/report.html"), "mine\n");
@@ -64,7 +64,7 @@ fn a_page_that_cannot_be_written_leaves_the_status_and_the_report() {
 
 #[test]
 fn a_recording_that_is_replaced_takes_its_page_with_it() {
-    let script = "$0 run -o out -- sleep 0.3 && test -s out/report.html &&
+    let script = "$0 run -o out -- sleep 1 && test -s out/report.html &&
         $0 run -o out --overwrite --no-report -- sleep 0.1 && test ! -e out/report.html";
     shell(script, &[]).succeeded();
 }

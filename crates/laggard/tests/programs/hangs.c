@@ -35,6 +35,16 @@ FUNCTION static void astray(void) {
     MPI_Barrier(WORLD);
 }
 
+/* The same, in a collective with a root, after one rank has paused its recording. */
+FUNCTION static void paused(void) {
+    if (rank == 0) MPI_Pcontrol(0);
+    MPI_Barrier(WORLD);
+    if (rank == 0) MPI_Pcontrol(1);
+    if (rank == 1) for (;;) WORK(1000);
+    MPI_Gather(&rank, 1, MPI_INT, data, 1, MPI_INT, 0, WORLD);
+    MPI_Barrier(WORLD);
+}
+
 FUNCTION static void slow(void) {
     double began = MPI_Wtime();
     while (rank == 0 && MPI_Wtime() - began < 2) WORK(10);
@@ -70,6 +80,7 @@ int main(int argc, char **argv) {
     CASE(absent);
     CASE(mismatch);
     CASE(astray);
+    CASE(paused);
     CASE(slow);
     CASE(helped);
     MPI_Finalize();

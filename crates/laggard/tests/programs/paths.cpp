@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 
 static void barrier_after_a_while() {
-    if (rank == 1) usleep(4000);
+    if (rank == 1) usleep(8000);
 }
 
 FUNCTION void meet() { barrier_after_a_while(), MPI_Barrier(WORLD); }

@@ -48,6 +48,14 @@ pub(super) fn drop_doubtful_pairs(
     }
 }
 
+/// Counts that stop at the `end` of a window differ anyway, so they cannot show whether a gap matters.
+pub(super) fn warn_before(end: Nanos, ranks: &mut [LoadedRank]) {
+    for LoadedRank { gaps, problems, .. } in ranks {
+        let first = gaps.sends.min(gaps.receives).min(gaps.collectives);
+        problems.add(Problem::Unchecked, u64::from(first < end));
+    }
+}
+
 fn drop_messages(ranks: &mut [LoadedRank], peers: &Peers) {
     let surplus = Surplus::of(ranks.iter().map(|rank| &rank.process), |_| true, peers);
     for LoadedRank { process, gaps, problems, .. } in ranks {

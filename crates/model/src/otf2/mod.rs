@@ -119,7 +119,7 @@ pub fn load_otf2_within(
     let share = peers.shares(&sizes).swap_remove(peers.own());
     let locations = || tables.ranks[share.clone()].par_iter().flat_map_iter(|rank| &rank.locations);
     // Asking for the size of every file takes a while, and is spared where the room is ample.
-    let room = scope.room.filter(|&room| {
+    let room = scope.room_with(share.len()).filter(|&room| {
         let events = tables.ranks[share.clone()].iter().map(|rank| rank.events);
         events.clone().any(|events| events == 0)
             || events.fold(0, u64::saturating_add) > room / MOST_BYTES_AN_EVENT
@@ -147,7 +147,10 @@ pub fn load_otf2_within(
     rank::distrust_without_local_definitions(&mut ranks, archive.anchor(), peers);
     require_events(&mut ranks, peers)?;
     rank::identify_clocks(&mut ranks, &tables, peers);
-    gaps::drop_doubtful_pairs(&mut ranks, &run.communicators, peers);
+    match scope.to {
+        None => gaps::drop_doubtful_pairs(&mut ranks, &run.communicators, peers),
+        Some(end) => gaps::warn_before(tables.start.saturating_add(end), &mut ranks),
+    }
 
     run.tree = tree.finish(&mut run.notices, peers);
     run.notices.extend(problems::notices(&ranks, &run.tree, peers));

@@ -59,6 +59,9 @@ problems! {
     Doubtful "doubtful_pairs"
         "Some messages or collectives on {ranks} are not in the trace, so later ones ({count} in \
          all) cannot be paired with certainty and are left out."
+    Unchecked "doubtful_pairs"
+        "Some messages or collectives on {ranks} may not be in the trace, which would pair later \
+         ones wrongly and give false waiting. Leave out --to to have that checked."
     Flushed "buffer_flushed"
         "The tracer stopped {ranks} to write its buffer, for {seconds} s in all. That can show as a \
          delay in whichever function was running. Record with a larger buffer \

@@ -11,7 +11,7 @@ use laggard_format::meta::Anchor;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::replay::Replayed;
+use super::rank::Replayed;
 use crate::{Clock, Ending, Nanos, Peers};
 
 /// Times and durations are held below this, about two years, so that their sums cannot overflow.

@@ -4,7 +4,8 @@ use laggard_format::meta::Cause;
 
 use super::clocks::Scale;
 use super::file::RankFile;
-use super::replay::{Site, Strand};
+use super::replay::Strand;
+use super::sites::Site;
 use super::stacks::{Namer, Stack};
 use super::{Tables, locked};
 use crate::{Ending, StopCause};

@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 use super::clocks::Scale;
 use super::lane::SiteId;
 use super::pools::{self, Lengths};
-use super::replay::Site;
 use super::samples::{Sampled, Samples};
+use super::sites::Site;
 use super::stacks::SharedTree;
 use crate::{Activity, Blend, BlendId, PathId, RegionKind, Timeline};
 

@@ -113,8 +113,10 @@ impl Lane {
         let ((blocked, preempted), spun) = (self.off_cpu, self.left() - spin.start);
         let busy = enter - self.left() - blocked - preempted;
         let allowed = if blocked + preempted > 0 { SLEEP_OVERHEAD } else { SPIN_GAP };
-        // An interrupt looks like work, but is small beside a long spin.
-        let is_idle = busy <= self.scale.ticks(allowed).max(spun / 10);
+        // An interrupt looks like work, but is small beside a long spin. One poll that lost the CPU
+        // is no such spin.
+        let interrupt = if spin.polls > 2 { spun / 10 } else { 0 };
+        let is_idle = busy <= self.scale.ticks(allowed).max(interrupt);
         is_idle && (blocked <= self.scale.ticks(POLLING_SLEEP) || spin.polls > 2)
     }
 

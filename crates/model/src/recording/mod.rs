@@ -17,8 +17,10 @@ mod notices;
 mod operations;
 mod plain;
 mod pools;
+mod rank;
 mod replay;
 mod samples;
+mod sites;
 mod stacks;
 mod totals;
 
@@ -130,13 +132,17 @@ pub fn load_recording_within(
         communicators: Mutex::new(CommunicatorTable::new(first.world_size)),
         window: Window::of(scope, || 0)?,
         origin: job.started,
-        budget: Budget::new(scope.room, job.files.len() as u64 * BYTES_A_RANK, size),
+        budget: Budget::new(
+            scope.room_with(job.files.len()),
+            job.files.len() as u64 * BYTES_A_RANK,
+            size,
+        ),
     };
     let done = AtomicU64::new(0);
     let mut ranks: Vec<_> = job.files.iter().map(|_| None).collect();
     let load = |(entry, rank): (jobs::Entry, &mut Option<_>)| {
         let file = RankFile::read(&folder.join(entry.name), entry.process);
-        *rank = replay::replay(file, entry.size, &tables)?;
+        *rank = rank::load(file, entry.size, &tables)?;
         progress(done.fetch_add(entry.size, Relaxed) + entry.size, size);
         Ok::<_, NoRoom>(())
     };
@@ -150,7 +156,7 @@ pub fn load_recording_within(
     let (found, is_everyone_there) = notices::about(&ranks, first.world_size, peers);
     notices.extend(found);
     let is_partial =
-        |rank: &replay::Replayed| rank.process.ending != Ending::Finished || rank.damage.is_some();
+        |rank: &rank::Replayed| rank.process.ending != Ending::Finished || rank.damage.is_some();
     let complete = !peers.any(!is_everyone_there || ranks.iter().any(is_partial));
 
     fn own<T>(mutex: Mutex<T>) -> T {
@@ -166,6 +172,7 @@ pub fn load_recording_within(
     notices.extend(mpi_memory::notices(&processes, peers));
     notices.extend(own(tables.symbols).finish(peers));
     let mut run = Run {
+        ends_early: false,
         counts_bytes_by_member: false,
         resources,
         world_size: first.world_size,

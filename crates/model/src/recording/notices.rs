@@ -2,7 +2,7 @@
 
 use laggard_format::meta::Note;
 
-use super::replay::Replayed;
+use super::rank::Replayed;
 use crate::{Ending, Notice, Peers, describe_ranks};
 
 /// For each note of the probe: the notice's code, and what follows "On ranks …".

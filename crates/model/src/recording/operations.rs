@@ -1,6 +1,8 @@
-//! Follows one rank's requests, and turns its calls into messages, collectives and epochs.
+//! Turns one rank's calls into messages, collectives and epochs.
 
+mod ends;
 mod needs;
+mod requests;
 
 use std::collections::BTreeSet;
 use std::mem::take;
@@ -9,16 +11,14 @@ use laggard_format::Handle;
 use laggard_format::event::{ANY, Definition, Event, NO_RANK, Pattern};
 use rustc_hash::FxHashMap;
 
+use self::ends::{Operation, Started};
+use self::requests::Requests;
 use super::communicators::{Communicators, View, world_ranks};
-use super::drafts::{self, Draft, Drafts, Spot};
+use super::drafts::{self, Drafts, Spot};
 use crate::window::Forgotten;
 use crate::{
-    Collective, CollectiveOp, CommId, Envelope, Epoch, EpochSide, Message, Rank, Segment, Skipped,
-    Timeline,
+    Collective, CollectiveOp, CommId, Envelope, Epoch, EpochSide, Segment, Skipped, Timeline,
 };
-
-/// Partitioned messages match only each other, so their tags get this bit, which no tag has.
-const PARTITIONED: u32 = 1 << 31;
 
 /// A call as its operations see it. Times are ticks.
 #[derive(Clone, Copy)]
@@ -32,30 +32,6 @@ pub(super) struct At {
     pub is_early: bool,
 }
 
-/// What a call's arguments ask for.
-#[derive(Clone)]
-enum Operation {
-    Send { envelope: Envelope, bytes: u64, may_block: bool },
-    Receive { view: View, peer: i32, tag: i32, mark: u32 },
-    Collective(Collective),
-}
-
-/// An operation that has started.
-#[derive(Clone)]
-enum Started {
-    Send { draft: u32, may_block: bool },
-    Receive { draft: u32, view: View, peer: i32, tag: i32 },
-    Collective { thread: u32, index: u32 },
-}
-
-/// What one use of a request handle stands for. A send-receive has two operations.
-struct Pending {
-    since: i64,
-    /// The call that made it.
-    call: Spot,
-    operations: [Option<Started>; 2],
-}
-
 /// The communication of one rank.
 pub(super) struct Operations<'a> {
     pub communicators: Communicators<'a>,
@@ -63,11 +39,7 @@ pub(super) struct Operations<'a> {
     sends: Drafts,
     receives: Drafts,
     forgotten: Forgotten,
-    /// Several requests can be open under one handle: those of finished sends share one.
-    requests: FxHashMap<Handle, Vec<Pending>>,
-    persistent: FxHashMap<Handle, Operation>,
-    /// The calls that made the persistent requests, also those that have no operation.
-    persistent_calls: FxHashMap<Handle, Spot>,
+    requests: Requests,
     /// Receives that a matching probe has posted, and split collectives, by message and by file.
     halves: FxHashMap<Handle, [Option<Started>; 2]>,
     /// The probe that last found a message with this envelope, which no receive has taken yet.
@@ -112,9 +84,7 @@ impl<'a> Operations<'a> {
             sends: Drafts::default(),
             receives: Drafts::default(),
             forgotten: Forgotten::default(),
-            requests: FxHashMap::default(),
-            persistent: FxHashMap::default(),
-            persistent_calls: FxHashMap::default(),
+            requests: Requests::default(),
             halves: FxHashMap::default(),
             probed: FxHashMap::default(),
             epochs: FxHashMap::default(),
@@ -251,29 +221,21 @@ impl<'a> Operations<'a> {
                 Event::Request { request } => {
                     let operations =
                         taken.take().unwrap_or_else(|| self.start_all(&mut asked, at, timelines));
-                    self.requests.entry(request).or_default().push(Pending {
-                        since: at.leave,
-                        call: (at.thread, at.segment),
-                        operations,
-                    });
+                    self.requests.add(request, operations, at);
                 }
                 Event::Persistent { request, partitioned } => {
                     sent = 0;
-                    self.persistent_calls.insert(request, (at.thread, at.segment));
-                    self.persist(request, asked[0].take().or(asked[1].take()), partitioned);
+                    let operation = asked[0].take().or(asked[1].take());
+                    self.requests.persist(request, operation, partitioned, at);
                 }
                 Event::Start { request } => {
-                    let operation = self.persistent.get(&request).cloned();
+                    let operation = self.requests.persistent.get(&request).cloned();
                     sent = sent.saturating_add(operation.as_ref().map_or(0, Operation::payload));
                     let operations = self.start_all(&mut [operation, None], at, timelines);
-                    self.requests.entry(request).or_default().push(Pending {
-                        since: at.leave,
-                        call: (at.thread, at.segment),
-                        operations,
-                    });
+                    self.requests.add(request, operations, at);
                 }
                 Event::Complete { request, peer, tag, bytes } => {
-                    for started in self.take_request(request, at).into_iter().flatten() {
+                    for started in self.requests.take(request, at).into_iter().flatten() {
                         self.complete(started, at, Some((peer, tag, bytes)), timelines);
                     }
                 }
@@ -296,17 +258,13 @@ impl<'a> Operations<'a> {
     fn apply_rare(&mut self, event: Event, at: At, timelines: &mut impl Timelines) {
         match event {
             Event::Cancelled { request } => {
-                for started in self.take_request(request, at).into_iter().flatten() {
+                for started in self.requests.take(request, at).into_iter().flatten() {
                     self.draft(&started).into_iter().for_each(|draft| draft.is_real = false);
                 }
             }
-            Event::Release { request } => {
-                self.persistent.remove(&request);
-                self.persistent_calls.remove(&request);
-                self.take_request(request, at);
-            }
+            Event::Release { request } => self.requests.release(request, at),
             Event::Ready { request } => {
-                let pending = self.requests.get(&request).and_then(|open| open.last());
+                let pending = self.requests.open.get(&request).and_then(|open| open.last());
                 match pending.and_then(|pending| pending.operations[0].as_ref()) {
                     // A partitioned send really starts when its last partition is ready.
                     Some(&Started::Send { draft, .. }) => {
@@ -351,151 +309,6 @@ impl<'a> Operations<'a> {
         })
     }
 
-    fn persist(&mut self, request: Handle, mut operation: Option<Operation>, partitioned: bool) {
-        match &mut operation {
-            Some(Operation::Send { envelope, .. }) if partitioned => envelope.tag |= PARTITIONED,
-            Some(Operation::Receive { mark, .. }) if partitioned => *mark = PARTITIONED,
-            _ => {}
-        }
-        match operation {
-            Some(operation) => self.persistent.insert(request, operation),
-            None => self.persistent.remove(&request),
-        };
-    }
-
-    /// The newest use of a handle from before this call. While the call was returning, another
-    /// thread may already have got the handle again.
-    #[inline]
-    fn take_request(&mut self, request: Handle, at: At) -> [Option<Started>; 2] {
-        let open = self.requests.get_mut(&request);
-        let taken = open.and_then(|open| {
-            Some(open.remove(open.iter().rposition(|pending| pending.since <= at.enter)?))
-        });
-        taken.map_or([None, None], |pending| pending.operations)
-    }
-
-    #[inline]
-    fn start_all(
-        &mut self,
-        asked: &mut [Option<Operation>; 2],
-        at: At,
-        timelines: &mut impl Timelines,
-    ) -> [Option<Started>; 2] {
-        asked.each_mut().map(|operation| Some(self.start(operation.take()?, at, timelines)))
-    }
-
-    #[inline]
-    fn start(&mut self, operation: Operation, at: At, timelines: &mut impl Timelines) -> Started {
-        let draft = |envelope: Option<Envelope>, bytes| {
-            let unknown = Envelope { comm: CommId(0), peer: Rank(0), tag: 0 };
-            let (start, completion, thread) = (at.segment, Segment::NONE, at.thread);
-            let message = Message {
-                envelope: envelope.unwrap_or(unknown),
-                start,
-                completion,
-                blocks: false,
-                inset: Default::default(),
-                bytes,
-            };
-            Draft { is_real: envelope.is_some(), message, thread, completer: thread, probe: None }
-        };
-        match operation {
-            Operation::Send { envelope, bytes, may_block } => {
-                let draft = self.sends.add(draft(Some(envelope), bytes), at.is_early);
-                Started::Send { draft, may_block }
-            }
-            Operation::Receive { view, peer, tag, mark } => {
-                let known = envelope(&view, peer, tag)
-                    .map(|known| Envelope { tag: known.tag | mark, ..known });
-                let probe = known
-                    .filter(|_| !self.probed.is_empty())
-                    .and_then(|known| self.probed.remove(&known));
-                let draft = self.receives.add(Draft { probe, ..draft(known, 0) }, at.is_early);
-                Started::Receive { draft, view, peer, tag }
-            }
-            Operation::Collective(collective) => {
-                let list = &mut timelines.of(at.thread).collectives;
-                list.push(Collective { start: at.segment, ..collective });
-                Started::Collective { thread: at.thread, index: list.len() as u32 - 1 }
-            }
-        }
-    }
-
-    fn draft(&mut self, started: &Started) -> Option<&mut Draft> {
-        match *started {
-            Started::Send { draft, .. } => Some(&mut self.sends.all[draft as usize]),
-            Started::Receive { draft, .. } => Some(&mut self.receives.all[draft as usize]),
-            Started::Collective { .. } => None,
-        }
-    }
-
-    /// A timeline refers only to its own segments. So a send or collective that another thread
-    /// completes is left without its completion, and a receive moves to that thread.
-    #[inline]
-    fn complete(
-        &mut self,
-        started: Started,
-        at: At,
-        status: Option<(i32, i32, u64)>,
-        timelines: &mut impl Timelines,
-    ) {
-        if !at.is_early {
-            return self.note_completion(started, at, status, timelines);
-        }
-        self.note_completion(started.clone(), at, status, timelines);
-        match started {
-            Started::Send { draft, .. } => {
-                self.sends.forget(draft, Skipped::Sends, &mut self.forgotten)
-            }
-            Started::Receive { draft, .. } => {
-                self.receives.forget(draft, Skipped::Receives, &mut self.forgotten);
-            }
-            Started::Collective { thread, index } => {
-                let list = &mut timelines.of(thread).collectives;
-                let is_last = index as usize + 1 == list.len();
-                list.pop_if(|_| is_last).inspect(|last| self.forgotten.add_collective(last));
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn note_completion(
-        &mut self,
-        started: Started,
-        at: At,
-        status: Option<(i32, i32, u64)>,
-        timelines: &mut impl Timelines,
-    ) {
-        match started {
-            Started::Send { draft, may_block } => {
-                let draft = &mut self.sends.all[draft as usize];
-                if draft.thread == at.thread {
-                    (draft.message.completion, draft.message.blocks) =
-                        (at.segment, at.blocks && may_block);
-                }
-            }
-            Started::Receive { draft, view, peer, tag } => {
-                let draft = &mut self.receives.all[draft as usize];
-                (draft.message.completion, draft.message.blocks, draft.completer) =
-                    (at.segment, at.blocks, at.thread);
-                let Some((source, sent_tag, bytes)) = status else { return };
-                draft.message.bytes = bytes;
-                // What was posted counts before the status, which some libraries leave empty.
-                let (peer, tag) =
-                    (if peer < 0 { source } else { peer }, if tag < 0 { sent_tag } else { tag });
-                if let Some(envelope) = envelope(&view, peer, tag).filter(|_| !draft.is_real) {
-                    (draft.message.envelope, draft.is_real) = (envelope, true);
-                    draft.probe = self.probed.remove(&envelope);
-                }
-            }
-            Started::Collective { thread, index } if thread == at.thread => {
-                let collective = &mut timelines.of(thread).collectives[index as usize];
-                (collective.completion, collective.blocks) = (at.segment, at.blocks);
-            }
-            Started::Collective { .. } => {}
-        }
-    }
-
     /// How many sends and receives there are.
     pub fn messages(&self) -> usize {
         self.sends.all.len() + self.receives.all.len()
@@ -505,15 +318,5 @@ impl<'a> Operations<'a> {
     pub fn finish(&mut self, timelines: &mut [Timeline], main: usize) {
         take(&mut self.forgotten).enter_in(&mut timelines[main]);
         drafts::deliver(take(&mut self.sends.all), take(&mut self.receives.all), timelines);
-    }
-}
-
-impl Operation {
-    fn payload(&self) -> u64 {
-        match self {
-            Operation::Send { bytes, .. } => *bytes,
-            Operation::Receive { .. } => 0,
-            Operation::Collective(collective) => collective.bytes_sent,
-        }
     }
 }

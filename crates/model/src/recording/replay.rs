@@ -3,27 +3,22 @@
 mod stalls;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use laggard_format::Malformed;
 use laggard_format::event::{Codec, Definition, Event, Mode, Pattern, Record};
-use laggard_format::meta::Note;
-use rustc_hash::FxHashMap;
 
 use super::clocks::{LONGEST, Scale};
 use super::communicators::Communicators;
 use super::file::{RankFile, Streams};
-use super::gaps::Painter;
 use super::lane::{Lane, SiteId, Span};
 use super::operations::{At, Operations, Timelines};
-use super::samples::{Sampled, Samples};
-use super::stacks::{Namer, Stack};
-use super::{Tables, ending, locked, totals};
-use crate::network::HELD;
-use crate::resources::Resources;
-use crate::scope::{Booked, Contents};
-use crate::{NoRoom, PathId, Process, Rank, RegionKind, Segment, Timeline};
+use super::sites::Sites;
+use super::stacks::Namer;
+use super::{Tables, locked};
+use crate::scope::Contents;
+use crate::{NoRoom, RegionKind, Segment, Timeline};
 
 /// The deepest that callbacks nest MPI calls.
 const MOST_NESTED: usize = 256;
@@ -31,28 +26,6 @@ const MOST_NESTED: usize = 256;
 const MOST_SEGMENTS: usize = 1 << 30;
 /// The calls between two looks at the memory that is needed.
 const CALLS_A_LOOK: usize = 1 << 16;
-
-/// One rank, with its times still in ticks.
-pub(super) struct Replayed {
-    pub process: Process,
-    pub resources: Resources,
-    pub clock: String,
-    pub scale: Scale,
-    pub notes: BTreeSet<Note>,
-    pub damage: Option<String>,
-    pub was_paused: bool,
-    /// Operations on communicators whose members are not known.
-    pub unplaced: u64,
-}
-
-/// A call site, and the calls that were made there.
-pub(super) struct Site {
-    pub stack: Stack,
-    pub path: PathId,
-    pub count: u64,
-    pub ticks: i64,
-    pub bytes_sent: u64,
-}
 
 /// A call that has not been left. Its records begin at these places in the thread's lists.
 #[derive(Clone, Copy)]
@@ -76,8 +49,11 @@ pub(super) struct Strand<'a> {
     /// The site of the call that the stream ends in.
     pub blocked_at: Option<SiteId>,
     /// Since when only totals were kept.
-    totals_since: Option<i64>,
-    is_main: bool,
+    pub totals_since: Option<i64>,
+    pub is_main: bool,
+    /// Whether no call has reached the window yet. The time of a later one does not tell, since the
+    /// receives that a pause leaves open have none.
+    is_early: bool,
 }
 
 impl Timelines for Vec<Strand<'_>> {
@@ -86,126 +62,16 @@ impl Timelines for Vec<Strand<'_>> {
     }
 }
 
-struct Replay<'a> {
+pub(super) struct Replay<'a> {
     tables: &'a Tables,
     scale: Scale,
-    namer: Namer<'a>,
-    strands: Vec<Strand<'a>>,
-    sites: Vec<Site>,
-    site_ids: FxHashMap<(String, Vec<u64>, usize), SiteId>,
-    operations: Operations<'a>,
-    was_paused: bool,
+    pub namer: Namer<'a>,
+    pub strands: Vec<Strand<'a>>,
+    pub sites: Sites,
+    pub operations: Operations<'a>,
+    pub was_paused: bool,
     /// The ticks that are wanted.
     window: Range<i64>,
-}
-
-/// Gives `None` for a rank that wrote no call. `size` is that of its file.
-pub(super) fn replay(
-    mut file: RankFile,
-    size: u64,
-    tables: &Tables,
-) -> Result<Option<Replayed>, NoRoom> {
-    let Some(scale) = file.anchors.and_then(Scale::new) else { return Ok(None) };
-    let window = tables.window.as_ref().map(|window| scale.around(&window.times, tables.origin));
-    let threads = std::mem::take(&mut file.threads);
-    let callers: Vec<&Streams> =
-        threads.values().filter(|streams| !streams.events.is_empty()).collect();
-    let mut replay = Replay {
-        tables,
-        scale,
-        namer: Namer::new(tables, std::mem::take(&mut file.modules)),
-        strands: callers.iter().map(|streams| Strand::new(&streams.events, scale)).collect(),
-        sites: Vec::new(),
-        site_ids: FxHashMap::default(),
-        operations: Operations::new(
-            Communicators::new(tables, &file.process),
-            file.process.world_size,
-        ),
-        was_paused: false,
-        window: window.unwrap_or(i64::MIN..i64::MAX),
-    };
-    let mut booked = Booked::default();
-    let mut is_sound = replay.calls(|unread, weight| match tables.window {
-        None => tables.budget.book(&mut booked, size.saturating_sub(unread), weight),
-        Some(_) => Ok(()),
-    })?;
-    let (stalls, posted) = replay.stalls(&callers);
-    replay.close_open_calls();
-    let Some(main) = replay.strands.iter().position(|strand| strand.is_main) else {
-        return Ok(None);
-    };
-
-    let mut samples = Samples::default();
-    let mut decode = |streams: &Streams| {
-        let mut list = Vec::new();
-        is_sound &= samples.decode(streams, &mut replay.namer, scale, &mut list).is_ok();
-        list
-    };
-    let mut sampled: Vec<Vec<Sampled>> = callers.iter().map(|streams| decode(streams)).collect();
-    let mut work: Vec<_> =
-        threads.values().filter(|streams| streams.is_open_mp).flat_map(decode).collect();
-    work.retain(|sample| !sample.is_blocked() && !samples.stack(sample).is_in_open_mp());
-    work.sort_by_key(|sample| sample.time);
-    samples.charge_to_workers(&mut sampled[main], &work, scale);
-
-    let Replay { mut namer, mut strands, sites, mut operations, was_paused, .. } = replay;
-    let last_sample = sampled[main].iter().max_by_key(|sample| sample.time);
-    let last_sample = last_sample.map(|sample| (sample.time, samples.stack(sample).clone()));
-    let (ending, end) =
-        ending::describe(&file, scale, &mut namer, tables, (&strands, main), &sites, last_sample);
-
-    let first = strands[main].lane.timeline.times.first().copied().unwrap_or(0);
-    let mpi_memory = std::mem::take(&mut file.mpi_memory).finish(
-        &file.process,
-        operations.unfreed_requests(&mut strands),
-        (&mut namer, tables),
-        |ticks| scale.nanos(scale.since_start(ticks) - first),
-    );
-
-    let tree = &mut *locked(&tables.tree);
-    let mut painter = Painter { tree, samples: &mut samples, sites: &sites, blends: Vec::new() };
-    let totals_span = strands[main].totals_since.map(|since| since..end.max(since));
-    let mut timelines = Vec::new();
-    for (strand, sampled) in strands.iter_mut().zip(&sampled) {
-        strand.lane.finish(if strand.is_main { end } else { 0 });
-        let mut timeline = std::mem::take(&mut strand.lane.timeline);
-        strand.lane.gaps.divide(&mut timeline, sampled, &mut painter);
-        timelines.push(timeline);
-    }
-    operations.finish(&mut timelines, main);
-    timelines.swap(0, main);
-    timelines.retain(|timeline| !timeline.activities.is_empty());
-    timelines.iter_mut().for_each(Timeline::shrink_to_fit);
-    timelines.shrink_to_fit();
-
-    let neighbours: BTreeMap<_, _> = operations.communicators.neighbours.into_iter().collect();
-    let process = Process {
-        rank: Rank(file.process.rank),
-        threads: timelines,
-        calls: totals::of_calls(tree, &sites, &file.totals),
-        undetailed: totals_span
-            .map(|span| totals::profile(tree, span, &file.totals, &sampled[main], &mut samples))
-            .unwrap_or_default(),
-        neighbours: neighbours.into_iter().collect(),
-        ending,
-        stalls,
-        posted,
-        wildcards: Some(operations.wildcards.into_iter().collect()),
-        mpi_memory,
-        ..Process::default()
-    };
-    tables.budget.book(&mut booked, size, process.weight())?;
-    file.resources.shrink_to_fit();
-    Ok(Some(Replayed {
-        process,
-        resources: file.resources,
-        clock: file.process.clock,
-        scale,
-        notes: file.notes,
-        damage: file.damage.or((!is_sound).then(|| Malformed.to_string())),
-        was_paused,
-        unplaced: operations.unplaced,
-    }))
 }
 
 impl<'a> Strand<'a> {
@@ -221,6 +87,7 @@ impl<'a> Strand<'a> {
             blocked_at: None,
             totals_since: None,
             is_main: false,
+            is_early: true,
         }
     }
 
@@ -229,10 +96,32 @@ impl<'a> Strand<'a> {
     }
 }
 
-impl Replay<'_> {
+impl<'a> Replay<'a> {
+    /// `callers` are the file's threads that made calls.
+    pub fn new(
+        file: &mut RankFile,
+        callers: &[&'a Streams],
+        tables: &'a Tables,
+        scale: Scale,
+    ) -> Self {
+        let window =
+            tables.window.as_ref().map(|window| scale.around(&window.times, tables.origin));
+        let communicators = Communicators::new(tables, &file.process);
+        Replay {
+            tables,
+            scale,
+            namer: Namer::new(tables, std::mem::take(&mut file.modules)),
+            strands: callers.iter().map(|streams| Strand::new(&streams.events, scale)).collect(),
+            sites: Sites::default(),
+            operations: Operations::new(communicators, file.process.world_size),
+            was_paused: false,
+            window: window.unwrap_or(i64::MIN..i64::MAX),
+        }
+    }
+
     /// Replays all calls in the order of their leaves, and says whether all records were sound.
     /// Now and then `book` is told the bytes that are left to read, and the weight so far.
-    fn calls(
+    pub fn calls(
         &mut self,
         mut book: impl FnMut(u64, u64) -> Result<(), NoRoom>,
     ) -> Result<bool, NoRoom> {
@@ -269,7 +158,7 @@ impl Replay<'_> {
         threads.chain([messages]).map(Contents::weight).sum()
     }
 
-    fn close_open_calls(&mut self) {
+    pub fn close_open_calls(&mut self) {
         for thread in 0..self.strands.len() {
             self.strands[thread].blocked_at =
                 self.strands[thread].open.last().map(|open| open.site);
@@ -302,7 +191,9 @@ impl Replay<'_> {
                         && strand.lane.last.is_some()
                     {
                         // The time up to this call is still wanted.
-                        strand.lane.close_gap(enter, site);
+                        if !strand.lane.is_hidden() {
+                            strand.lane.close_gap(enter, site);
+                        }
                         strand.lane.last = Some((enter, site));
                         strand.input = &[];
                         return Ok(None);
@@ -372,17 +263,7 @@ impl Replay<'_> {
         if number > strand.sites.len() || frames.len() > laggard_format::sample::MOST_FRAMES {
             return Err(Malformed);
         }
-        let key = (function, frames, self.namer.era(ticks));
-        let id = *self.site_ids.entry(key).or_insert_with_key(|(function, frames, _)| {
-            let stack = self.namer.stack(frames, ticks).at_call_site();
-            let tree = &mut *locked(&self.tables.tree);
-            let root = (!whole).then(|| tree.child(None, "[unknown callers]", RegionKind::Library));
-            let caller = tree.path(root, &stack, 0);
-            let kind = if function == HELD { RegionKind::Blocked } else { RegionKind::Mpi };
-            let path = tree.child(caller, function, kind);
-            self.sites.push(Site { stack, path, count: 0, ticks: 0, bytes_sent: 0 });
-            SiteId(self.sites.len() as u32 - 1)
-        });
+        let id = self.sites.id((function, frames), whole, ticks, &mut self.namer, self.tables);
         strand.sites.resize(strand.sites.len().max(number + 1), id);
         strand.sites[number] = id;
         Ok(())
@@ -397,14 +278,15 @@ impl Replay<'_> {
         };
         let mut events = std::mem::take(&mut strand.events);
         let own = &events[first..];
-        let span = Span { site, path: self.sites[site.0 as usize].path, enter, leave };
-        let (is_counted, is_early) = (!strand.lane.is_hidden(), leave < self.window.start);
+        let span = Span { site, path: self.sites.all[site.0 as usize].path, enter, leave };
+        strand.is_early &= leave < self.window.start;
+        let (is_counted, is_early) = (!strand.lane.is_hidden(), strand.is_early);
         if let [Event::Polls { .. }, ..] = own {
             let (mut polls, mut inside) = (0u64, 0);
             for event in own {
                 if let &Event::Polls { site, count, ticks } = event {
                     let ticks = (ticks.min(LONGEST as u64) as i64).min(leave - enter - inside);
-                    self.sites[site as usize].add(count, ticks, 0);
+                    self.sites.all[site as usize].add(count, ticks, 0);
                     (polls, inside) = (polls.saturating_add(count), inside + ticks);
                 }
             }
@@ -422,7 +304,7 @@ impl Replay<'_> {
                 sent = self.operations.apply(own, at, returned, &mut self.strands);
             }
             if is_counted {
-                self.sites[site.0 as usize].add(1, leave - enter, sent);
+                self.sites.all[site.0 as usize].add(1, leave - enter, sent);
             }
         }
         events.truncate(first);
@@ -430,13 +312,5 @@ impl Replay<'_> {
         if is_early {
             self.strands[thread].lane.forget();
         }
-    }
-}
-
-impl Site {
-    fn add(&mut self, count: u64, ticks: i64, bytes_sent: u64) {
-        self.count = self.count.saturating_add(count);
-        self.ticks = (self.ticks + ticks).min(LONGEST);
-        self.bytes_sent = self.bytes_sent.saturating_add(bytes_sent);
     }
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 use laggard_format::meta::Total;
 
 use super::clocks::LONGEST;
-use super::replay::Site;
 use super::samples::{Sampled, Samples};
+use super::sites::Site;
 use super::stacks::SharedTree;
 use crate::{CallTotal, PathId, RegionKind};
 

@@ -41,8 +41,8 @@ unsafe extern "C" fn dlsym(scope: *mut c_void, name: *const c_char) -> *mut c_vo
 
 /// Allocators and sanitizers call `dlsym` before they work, so other names are passed on untouched.
 unsafe extern "C" fn decide(scope: *mut c_void, name: *const c_char, caller: usize) -> Decision {
-    // SAFETY: the name is a C string, which is read no further than its first difference.
     let starts = |prefix: &[u8]| {
+        // SAFETY: the name is a C string, which is read no further than its first difference.
         (0..).zip(prefix).all(|(i, &byte)| unsafe { *name.cast::<u8>().add(i) } == byte)
     };
     let is_library = scope != libc::RTLD_DEFAULT && scope != libc::RTLD_NEXT;

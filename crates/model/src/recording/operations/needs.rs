@@ -31,10 +31,14 @@ impl Operations<'_> {
 
     /// How many requests each call path has made that were neither completed nor freed.
     pub fn unfreed_requests(&self, timelines: &mut impl Timelines) -> BTreeMap<PathId, u64> {
-        let plain = self.requests.iter().filter(|open| !self.persistent_calls.contains_key(open.0));
+        let plain = self
+            .requests
+            .open
+            .iter()
+            .filter(|open| !self.requests.persistent_calls.contains_key(open.0));
         let calls = plain.flat_map(|open| open.1).map(|pending| &pending.call);
         let mut counts = BTreeMap::new();
-        for &(thread, segment) in calls.chain(self.persistent_calls.values()) {
+        for &(thread, segment) in calls.chain(self.requests.persistent_calls.values()) {
             let activity = timelines.of(thread).activities.get(segment.index());
             if let Some(path) = activity.and_then(|activity| activity.path().ok()) {
                 *counts.entry(path).or_default() += 1;
@@ -51,9 +55,9 @@ impl Operations<'_> {
     ) -> Vec<Need> {
         let mut open: Vec<_> = match handles {
             Some(handles) => {
-                handles.iter().filter_map(|&h| self.requests.get(&Handle(h))?.last()).collect()
+                handles.iter().filter_map(|&h| self.requests.open.get(&Handle(h))?.last()).collect()
             }
-            None => self.requests.values().flatten().collect(),
+            None => self.requests.open.values().flatten().collect(),
         };
         open.sort_by_key(|pending| pending.since);
         let started = open.into_iter().flat_map(|pending| pending.operations.iter().flatten());

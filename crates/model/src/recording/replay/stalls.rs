@@ -8,7 +8,7 @@ use crate::{Need, Stall};
 impl Replay<'_> {
     /// The threads' open calls, and the receives that are posted. It must come before those calls
     /// are closed. `callers` has the streams of each strand.
-    pub(super) fn stalls(&mut self, callers: &[&Streams]) -> (Vec<Stall>, Vec<Need>) {
+    pub fn stalls(&mut self, callers: &[&Streams]) -> (Vec<Stall>, Vec<Need>) {
         let stalls: Vec<Stall> = callers
             .iter()
             .enumerate()
@@ -34,7 +34,7 @@ impl Replay<'_> {
                 (site, strand.lane.spinning_since().filter(|_| is_recent)?)
             }
         };
-        let site = &self.sites[site.0 as usize];
+        let site = &self.sites.all[site.0 as usize];
         let call = locked(&self.tables.tree).tree.name(site.path).to_owned();
         let caller =
             site.stack.clone().frames().into_iter().rfind(|frame| !is_binding(&frame.function));
