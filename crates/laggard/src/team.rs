@@ -18,7 +18,7 @@ use crate::{launched, say};
 /// Marks an announced length as that of a failure's message.
 const FAILED: u64 = 1 << 63;
 /// How long the first process has to fail before another speaks.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(4);
 /// The time for a launcher to pass a message on before it ends the job.
 const FORWARDING: Duration = Duration::from_millis(300);
 

@@ -223,12 +223,7 @@ fn disturbed(host: &Host, cpus: &[u32], victims: &[&Busy]) -> Case {
 }
 
 fn stolen(host: &Host, felt: &[u32]) -> Option<Case> {
-    let share = |rank| {
-        let cpus = host.cpus_of(rank);
-        let stolen: f64 =
-            cpus.iter().map(|&cpu| seconds(host.reader.growth(Metric::CpuSteal, cpu))).sum();
-        stolen / cpus.len().max(1) as f64 / span(host.reader).max(f64::MIN_POSITIVE)
-    };
+    let share = |rank| host.stolen_from(rank) / span(host.reader).max(f64::MIN_POSITIVE);
     let is_hit = |&(rank, share): &(u32, f64)| {
         share >= DISTURBED && host.span >= STEAL_SPAN || share >= CROWDED && felt.contains(&rank)
     };

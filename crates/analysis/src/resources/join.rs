@@ -23,7 +23,8 @@ pub(crate) fn add_to(report: &mut Report, run: &Run, preempted: &BTreeMap<u32, f
     report.threads = run.resources.iter().flat_map(rows::threads).collect();
     report.nodes = hosts.iter().map(rows::node).collect();
 
-    recast_mpi_delays(report, run, preempted);
+    let inside = inside_mpi(&hosts, preempted);
+    recast_mpi_delays(report, run, &inside);
     let late = report.findings.iter().find(|finding| lacks_cpu(finding)).cloned();
     let felt = late.as_ref().map_or(&[][..], |late| &late.ranks);
     let is_well = report.findings.iter().all(|finding| finding.seconds == 0.0);
@@ -45,7 +46,7 @@ pub(crate) fn add_to(report: &mut Report, run: &Run, preempted: &BTreeMap<u32, f
     }
     let starved: Vec<&Finding> = own.iter().filter(|finding| lacks_cpu(finding)).collect();
     report.findings.retain_mut(|finding| !is_symptom(finding, &starved, &hosts, report.run.ranks));
-    correct_mpi_time(report, &hosts, preempted, !starved.is_empty());
+    correct_mpi_time(report, inside.values().sum(), !starved.is_empty());
     for balanced in
         report.findings.iter_mut().filter(|finding| finding.kind == "balanced" && !own.is_empty())
     {
@@ -55,20 +56,21 @@ pub(crate) fn add_to(report: &mut Report, run: &Run, preempted: &BTreeMap<u32, f
     report.findings.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
 }
 
-/// A rank's seconds without a CPU inside MPI calls: all of them, less those between calls.
-fn inside_mpi(rank: &Resources, preempted: &BTreeMap<u32, f64>) -> Option<f64> {
-    let main = rank.threads.values().find(|thread| thread.role == ThreadRole::Main)?;
-    let all = seconds(rank.growth(Metric::ThreadRunQueue, main.tid));
-    Some((all - preempted.get(&rank.rank).unwrap_or(&0.0)).max(0.0))
+/// Each rank's seconds without a CPU inside MPI calls: all of them, less those between calls.
+fn inside_mpi(hosts: &[Host], preempted: &BTreeMap<u32, f64>) -> BTreeMap<u32, f64> {
+    let of_rank = |host: &Host, rank: &Resources| {
+        let main = rank.threads.values().find(|thread| thread.role == ThreadRole::Main)?;
+        let all = seconds(rank.growth(Metric::ThreadRunQueue, main.tid)) + host.stolen_from(rank);
+        Some((rank.rank, (all - preempted.get(&rank.rank).unwrap_or(&0.0)).max(0.0)))
+    };
+    hosts.iter().flat_map(|host| host.ranks.iter().filter_map(|rank| of_rank(host, rank))).collect()
 }
 
 /// A delay inside MPI that its ranks' time without a CPU there accounts for is not the library's
 /// work. It becomes, or joins, the one finding on time without a CPU.
-fn recast_mpi_delays(report: &mut Report, run: &Run, preempted: &BTreeMap<u32, f64>) {
+fn recast_mpi_delays(report: &mut Report, run: &Run, inside: &BTreeMap<u32, f64>) {
     let is_preemption = |finding: &Finding| {
-        let own =
-            run.resources.iter().filter(|rank| finding.ranks.binary_search(&rank.rank).is_ok());
-        let inside: f64 = own.filter_map(|rank| inside_mpi(rank, preempted)).sum();
+        let inside: f64 = finding.ranks.iter().filter_map(|rank| inside.get(rank)).sum();
         let others = (run.world_size as usize).saturating_sub(finding.ranks.len());
         let reach = (others as f64 / finding.ranks.len() as f64).max(1.0);
         finding.kind == "delay"
@@ -137,18 +139,11 @@ fn is_symptom(
 }
 
 /// Time inside MPI in which a rank had no CPU is not the cost of communication.
-fn correct_mpi_time(
-    report: &mut Report,
-    hosts: &[Host],
-    preempted: &BTreeMap<u32, f64>,
-    is_explained: bool,
-) {
+fn correct_mpi_time(report: &mut Report, inside: f64, is_explained: bool) {
     let Some(place) = report.findings.iter().position(|finding| finding.kind == "mpi_time") else {
         return;
     };
-    let inside =
-        hosts.iter().flat_map(|host| &host.ranks).filter_map(|rank| inside_mpi(rank, preempted));
-    let (inside, finding) = (inside.sum::<f64>(), &mut report.findings[place]);
+    let finding = &mut report.findings[place];
     // Without the calls in detail, what fell between them is not known.
     if inside < NOTABLE * finding.seconds
         || report.efficiency.unrecorded_seconds > NOTABLE * report.efficiency.total_seconds

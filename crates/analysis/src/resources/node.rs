@@ -133,6 +133,13 @@ impl<'a> Host<'a> {
         busy.chain(main).flat_map(|thread| thread.cpus.iter().copied()).collect()
     }
 
+    /// The seconds that a hypervisor took from the average one of a rank's CPUs.
+    pub fn stolen_from(&self, rank: &Resources) -> f64 {
+        let cpus = self.cpus_of(rank);
+        let stolen = cpus.iter().map(|&cpu| seconds(self.reader.growth(Metric::CpuSteal, cpu)));
+        stolen.sum::<f64>() / cpus.len().max(1) as f64
+    }
+
     /// The CPUs that any of the job's threads may run on.
     pub fn bound(&self) -> BTreeSet<u32> {
         let threads = self.ranks.iter().flat_map(|rank| rank.threads.values());

@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use tempfile::TempDir;
 
 use crate::report::Report;
+use crate::steal::undisturbed;
 
 pub const LAGGARD: &str = env!("CARGO_BIN_EXE_laggard");
 
@@ -238,7 +239,7 @@ impl Job {
     pub fn run(&self) -> Outcome {
         let laggard = [LAGGARD, "run", "-o", "out"].map(str::to_owned);
         let words = [&laggard, &self.options[..], &["--".into()], &self.words()].concat();
-        execute(TempDir::new().unwrap(), &words, &self.variables)
+        undisturbed(|| execute(TempDir::new().unwrap(), &words, &self.variables))
     }
 
     /// The report of a run that must succeed.

@@ -29,6 +29,7 @@ mod predict;
 mod report;
 mod resources;
 mod schema;
+mod steal;
 mod testbed;
 #[path = "../../../../tests/support/threads.rs"]
 mod threads;

@@ -76,15 +76,16 @@ impl Report {
     /// Asserts that three processes make the same of a recording.
     #[track_caller]
     pub fn check_in_shares(&self, input: &Path) {
+        if !input.is_dir() || laggard_model::find_otf2_anchor(input).unwrap().is_some() {
+            return;
+        }
         let together = crate::threads::among(3, |peers| {
             let (mut scope, options) = (Scope::default(), RecordingOptions::default());
             scope.peers = peers;
             let mut share = load_recording_within(input, &options, &scope, &|_, _| ()).ok()?;
             laggard_analysis::analyse_share(&mut share, &scope.peers, &|_, _| ())
         });
-        if input.is_dir() && laggard_model::find_otf2_anchor(input).unwrap().is_none() {
-            assert_alike(&serde_json::to_value(together.unwrap()).unwrap(), &self.0);
-        }
+        assert_alike(&serde_json::to_value(together.unwrap()).unwrap(), &self.0);
     }
 
     pub fn rows(&self, table: &str) -> impl Iterator<Item = &Value> {

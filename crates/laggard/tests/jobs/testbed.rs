@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tempfile::TempDir;
 
 use crate::harness::{LAGGARD, Mpi, Outcome, execute, repository};
+use crate::steal::undisturbed;
 
 /// Four hosts, which are there until this is dropped.
 pub struct Testbed {
@@ -86,11 +87,8 @@ impl Testbed {
         ];
         let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
         let start = format!(r#"{settings} exec "$0" on host1 sh -ec "$1""#);
-        execute(
-            TempDir::new().unwrap(),
-            &["sh", "-c", &start, &tool("testbed"), script],
-            &variables,
-        )
+        let words = ["sh", "-c", &start, &tool("testbed"), script];
+        undisturbed(|| execute(TempDir::new().unwrap(), &words, &variables))
     }
 }
 
