@@ -20,11 +20,13 @@ const HANDLE_SLOTS: usize = 128;
 pub struct Context {
     time: u64,
     handles: [u64; HANDLE_SLOTS],
+    /// For each pair of slots, a bit that says which one the writer fills next.
+    turns: u64,
 }
 
 impl Default for Context {
     fn default() -> Self {
-        Context { time: 0, handles: [0; HANDLE_SLOTS] }
+        Context { time: 0, handles: [0; HANDLE_SLOTS], turns: 0 }
     }
 }
 
@@ -154,11 +156,15 @@ impl Field for Ticks {
 impl Field for Handle {
     #[inline(always)]
     fn put(&self, context: &mut Context, out: &mut impl Sink) {
-        let slot = (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57) as usize;
-        let known = &mut context.handles[slot];
-        if *known == self.0 {
+        // With one slot for each hash, two handles in constant use could displace each other for ever.
+        let pair = (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize;
+        let slot = 2 * pair + usize::from(context.handles[2 * pair] != self.0);
+        if context.handles[slot] == self.0 {
             out.byte(slot as u8);
         } else {
+            let slot = 2 * pair + (context.turns >> pair & 1) as usize;
+            context.turns ^= 1 << pair;
+            let known = &mut context.handles[slot];
             out.byte(slot as u8 | 0x80);
             out.varint(zigzag(self.0.wrapping_sub(*known) as i64));
             *known = self.0;
@@ -261,3 +267,19 @@ macro_rules! records {
 }
 
 pub(crate) use {codes, records};
+
+#[test]
+fn any_two_handles_in_constant_use_take_a_byte_each() {
+    for other in 1..2000 {
+        let handles = [Handle(0x5555_0000_1000), Handle(0x7f00_0000_0000 + 64 * other)];
+        let (mut context, mut out) = (Context::default(), Vec::new());
+        handles.iter().for_each(|handle| handle.put(&mut context, &mut out));
+        let introduced = out.len();
+        handles.iter().for_each(|handle| handle.put(&mut context, &mut out));
+        assert_eq!(out.len(), introduced + 2);
+        let (mut context, mut input) = (Context::default(), &out[..]);
+        assert!(
+            handles.repeat(2).iter().all(|&own| Handle::get(&mut context, &mut input) == Ok(own))
+        );
+    }
+}

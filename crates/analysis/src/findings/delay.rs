@@ -6,7 +6,7 @@ use super::blame::Manner;
 use super::causes::{Cause, Causes, Context, ranked};
 use super::{bulk, duration};
 use crate::predict::Savings;
-use crate::words::seconds;
+use crate::words::{capitalise, seconds};
 use crate::{Finding, WaitKind, describe_share};
 
 /// A part of a cost below this share is not worth a mention.
@@ -36,6 +36,10 @@ impl Causes<'_> {
         let source = cause.subject.and(self.tree.source(cause.path));
         let source = source.map(ToString::to_string);
         let mut sentences = match cause.subject {
+            // Such a name is a phrase.
+            Some(place) if cause.manner.0 == Manner::Unsampled && place.starts_with("the ") => {
+                vec![format!("{} on {ranks} causes {cost}.", capitalise(place))]
+            }
             Some(function) => vec![format!("{function} on {ranks} causes {cost}.")],
             None => vec![format!("Time without a CPU on {ranks} causes {cost}.")],
         };
