@@ -19,6 +19,11 @@ target() {
     }' || missed=1
 }
 
+# The ticks of all cores so far, and those that a hypervisor took.
+ticks() { awk 'NR == 1 { for (i = 2; i <= 9; i++) all += $i; print all, $9 }' /proc/stat; }
+# is_disturbed TICKS: whether it took over 3% of the time since.
+is_disturbed() { awk '{ exit $4 - $2 <= 0.03 * ($3 - $1) }' <<< "$1 $(ticks)"; }
+
 # instructions OBJECT FILE...: those in the objects that match, from callgrind's files with strings
 # in full. The line after `calls=` has the callee's cost, which its own lines have too.
 instructions() {

@@ -14,8 +14,9 @@ const FULL: f64 = 2e-3;
 /// With fewer segments on the way, the receiver delays its acknowledgement, and the round-trip time
 /// measures that and not the network.
 const FEWEST_SEGMENTS: u32 = 4;
-/// TCP takes about so many round trips to win its share, and wins nothing while it is paced. That is
-/// no time at all, unless the connection has only ever known a queue that others made.
+/// A least round trip of more microseconds may be a queue that ungoverned senders keep full.
+const STANDING_US: u64 = 4000;
+/// Beside one, TCP takes about so many round trips to win its share, and wins nothing while it is paced.
 const SETTLING_TRIPS: u64 = 200;
 
 /// The signal and the queue, from a round trip, the least one, and the `gap` for which a segment
@@ -89,7 +90,8 @@ impl Flow {
         let seen = Observation { seconds, clock: now.clock, bytes, is_busy, signal, queue };
         let period = Period::under(&self.control, &seen);
         self.control = self.control.step(&seen);
-        if state.busy_us < SETTLING_TRIPS * u64::from(state.least_round_trip_us.unwrap_or(0)) {
+        let least = u64::from(state.least_round_trip_us.unwrap_or(0));
+        if least > STANDING_US && state.busy_us < SETTLING_TRIPS * least {
             self.control = self.control.on_trial(now.clock);
         }
         self.pace(self.control.limit().filter(|_| self.is_paced));
