@@ -1,5 +1,10 @@
 //! The main job: the right rank and function are blamed.
 
+use std::collections::BTreeSet;
+use std::fs::File;
+
+use laggard_format::chunk::{Kind, Reader};
+use laggard_format::sample::Codec;
 use serde_json::json;
 
 use crate::harness::{Mpi, on_each_mpi, repository};
@@ -64,6 +69,25 @@ fn the_first_of_a_chain_is_blamed_for_the_waiting_of_the_third() {
         assert!(report.cost_on(0, "imbalanced", "late_sender") > second + 0.5 * third);
         assert_eq!(report.finding("delay")["ranks"], json!([0]));
     });
+}
+
+#[test]
+fn later_samples_are_fewer_and_stand_for_more() {
+    let outcome = Mpi::any().job("causes.c").args("long_gap").run().succeeded();
+    let report = outcome.report();
+    let [early, late] = ["balanced", "imbalanced"].map(|f| report.cost_on(0, f, "wait_at_barrier"));
+    assert!((0.48..0.72).contains(&(late / early)), "{late} s after {early} s");
+
+    let file = File::open(outcome.recording().join("rank-0.laggard")).unwrap();
+    let (mut reader, mut codec) = (Reader::new(file).unwrap(), Codec::default());
+    let mut weights = BTreeSet::new();
+    while let Some(mut chunk) = reader.next_chunk().unwrap() {
+        while chunk.kind == Kind::Samples && chunk.thread == 0 && !chunk.payload.is_empty() {
+            weights.insert(codec.get(&mut chunk.payload).unwrap().weight);
+        }
+    }
+    // Where perf events are not allowed, there are neither.
+    assert_eq!(weights.contains(&2731), weights.contains(&5477), "{weights:?}");
 }
 
 #[test]

@@ -71,6 +71,15 @@ FUNCTION void stream(void) {
     }
 }
 
+/* One gap that outlasts the first rate of samples. */
+FUNCTION void long_gap(void) {
+    if (rank == 0) {
+        for (double end = MPI_Wtime() + 5; MPI_Wtime() < end;) balanced(10);
+        for (double end = MPI_Wtime() + 3; MPI_Wtime() < end;) imbalanced(10);
+    }
+    MPI_Barrier(WORLD);
+}
+
 int main(int argc, char **argv) {
     start();
     CASE(fixed);
@@ -80,5 +89,6 @@ int main(int argc, char **argv) {
     CASE(writer);
     CASE(chain);
     CASE(stream);
+    CASE(long_gap);
     return MPI_Finalize();
 }

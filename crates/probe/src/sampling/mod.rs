@@ -16,6 +16,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use laggard_format::chunk::{self, Kind};
 use laggard_format::event::Mode;
@@ -28,13 +29,15 @@ use crate::stack::{Frames, Registers, Stop, Unwinder, Walk};
 use crate::thread::registry::{self, OUTSIDE, Shared};
 use crate::{arch, clock};
 pub use signal_stack::SignalStack;
-use source::{Fired, PerfEvent, Timer};
+use source::{FIRST_PERF_PERIOD, Fired, LATER_PERF_PERIOD, PerfEvent, Timer};
 
 const SIGNAL: c_int = libc::SIGURG;
 /// Room for the samples of one period of the writer.
 const RING_BYTES: usize = 64 << 10;
 /// A perf event takes one of the job's file descriptors, so only this many threads ever get one.
 const MOST_PERF_EVENTS: u32 = 4;
+/// For so long a thread's perf event keeps its first period.
+const YOUTH: Duration = Duration::from_secs(5);
 /// While only totals are kept, samples are thinned by half after each so many bytes.
 const THINNING_BYTES: usize = 64 << 10;
 
@@ -57,6 +60,9 @@ pub struct Sampler {
     sources: Mutex<(Option<PerfEvent>, Option<Timer>)>,
     /// The perf event samples the application's code, which leaves system calls to the timer.
     has_perf_event: bool,
+    perf_period: AtomicU32,
+    /// Since when the perf event has had its first period, until that is changed.
+    young_since: Mutex<Option<Instant>>,
 }
 
 // SAFETY: only the thread's own signal handlers use the taker, and one does not return to another.
@@ -102,6 +108,8 @@ impl Sampler {
             })),
             ring: Mutex::new(consumer),
             has_perf_event: perf_event.is_some(),
+            perf_period: AtomicU32::new(FIRST_PERF_PERIOD),
+            young_since: Mutex::new(Some(Instant::now())),
             sources: Mutex::new((perf_event, timer)),
         }
     }
@@ -112,6 +120,16 @@ impl Sampler {
         let length = ring.slots();
         if let Some(bytes) = ring.read_chunk(length).ok().filter(|_| length > 0) {
             chunk::put(outbox, Kind::Samples, thread, &bytes.into_iter().collect::<Vec<u8>>());
+        }
+    }
+
+    /// Samples less often once the thread is no longer young.
+    pub fn age(&self) {
+        if locked(&self.young_since).take_if(|since| since.elapsed() > YOUTH).is_some()
+            && let (Some(event), _) = &*locked(&self.sources)
+            && event.set_period(LATER_PERF_PERIOD)
+        {
+            self.perf_period.store(LATER_PERF_PERIOD, Relaxed);
         }
     }
 
@@ -149,7 +167,7 @@ fn take_sample(thread: &Shared, fired: Fired, context: &libc::ucontext_t) -> Opt
     let sampler = thread.sampler.get()?;
     let registers = Registers::interrupted(context);
     let (state, weight) = match fired {
-        Fired::PerfEvent(weight) => (State::User, weight),
+        Fired::PerfEvent => (State::User, sampler.perf_period.load(Relaxed)),
         Fired::Timer(weight) if arch::is_after_system_call(context) => (State::Kernel, weight),
         Fired::Timer(_) if sampler.has_perf_event => return None,
         Fired::Timer(weight) => (State::User, weight),

@@ -4,19 +4,22 @@ use std::ffi::c_int;
 
 use super::SIGNAL;
 
-/// Microseconds of CPU time between perf samples. It is no round number, so that samples do not
-/// keep step with a program that runs on a timer.
-const PERF_PERIOD: u32 = 2731;
+/// Microseconds of CPU time between the first perf samples. It is no round number, so that samples do
+/// not keep step with a program that runs on a timer.
+pub const FIRST_PERF_PERIOD: u32 = 2731;
+/// And between those of a run that has plenty. In a virtual machine one can cost 40 µs.
+pub const LATER_PERF_PERIOD: u32 = 5477;
 /// The timer's period. The kernel looks at it only on its ticks, and counts the rest as overruns.
 const TIMER_PERIOD: u32 = 1000;
 
 /// Marks the probe's timers among the application's.
 static TIMER_MARK: u8 = 0;
 
-/// Which source sent a signal, and for how many microseconds the sample stands.
+/// Which source sent a signal.
 #[derive(Clone, Copy)]
 pub enum Fired {
-    PerfEvent(u32),
+    PerfEvent,
+    /// With the microseconds that the sample stands for.
     Timer(u32),
 }
 
@@ -34,7 +37,7 @@ impl Fired {
         // SAFETY: a `siginfo_t` is longer and as aligned, and any bytes are valid for these fields.
         let timer = unsafe { &*(info as *const libc::siginfo_t).cast::<TimerInfo>() };
         match info.si_code {
-            POLL_IN => Some(Fired::PerfEvent(PERF_PERIOD)),
+            POLL_IN => Some(Fired::PerfEvent),
             libc::SI_TIMER if std::ptr::eq(timer.value, &TIMER_MARK) => {
                 Some(Fired::Timer((timer.overruns as u32 + 1).saturating_mul(TIMER_PERIOD)))
             }
@@ -112,7 +115,7 @@ impl PerfEvent {
             kind: SOFTWARE,
             size: size_of::<Attributes>() as u32,
             config: TASK_CLOCK,
-            sample_period: u64::from(PERF_PERIOD) * 1000,
+            sample_period: u64::from(FIRST_PERF_PERIOD) * 1000,
             flags: EXCLUDE_KERNEL_AND_HYPERVISOR,
             wakeup_events: 1,
             ..Attributes::default()
@@ -129,6 +132,16 @@ impl PerfEvent {
                 && libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC) == 0;
             is_ready.then_some(event)
         }
+    }
+
+    /// Whether the event now fires after so many microseconds.
+    pub fn set_period(&self, microseconds: u32) -> bool {
+        const PERF_EVENT_IOC_PERIOD: u64 = 0x4008_2404;
+        let period = u64::from(microseconds) * 1000;
+        // SAFETY: the descriptor is still ours, and the request reads one word.
+        self.id.is_some()
+            && id_of(self.descriptor) == self.id
+            && unsafe { libc::ioctl(self.descriptor, PERF_EVENT_IOC_PERIOD, &period) } == 0
     }
 }
 

@@ -100,6 +100,7 @@ impl Shared {
             }
             self.sampler.get().inspect(|sampler| sampler.pass_on(self.id, outbox));
         });
+        self.sampler.get().inspect(|sampler| sampler.age());
     }
 }
 
