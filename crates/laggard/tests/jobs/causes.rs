@@ -8,6 +8,7 @@ use laggard_format::sample::Codec;
 use serde_json::json;
 
 use crate::harness::{Mpi, on_each_mpi, repository};
+use crate::predict::PATTERNS;
 use crate::report::number;
 
 fn check_two_functions(case: &str, slow_ranks: &[u32]) {
@@ -69,6 +70,16 @@ fn the_first_of_a_chain_is_blamed_for_the_waiting_of_the_third() {
         assert!(report.cost_on(0, "imbalanced", "late_sender") > second + 0.5 * third);
         assert_eq!(report.finding("delay")["ranks"], json!([0]));
     });
+}
+
+#[test]
+fn gaps_shorter_than_a_sample_takes_still_name_their_function() {
+    let report = Mpi::any().job(PATTERNS).args("sendrecv 150000 8 8 0.5").report().whole();
+    let finding = report.finding("delay");
+    assert_eq!((&finding["function"], &finding["ranks"]), (&json!("work"), &json!([0])));
+    // The ranks work for 12 and 4 µs a step.
+    let saving = number(&finding["saving_seconds"]);
+    assert!((0.7..1.3).contains(&(saving / (150_000.0 * 4e-6))), "{saving} s");
 }
 
 #[test]

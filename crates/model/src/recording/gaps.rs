@@ -23,6 +23,8 @@ const OWN_SAMPLES: usize = 30;
 pub(super) const FEWEST_SAMPLES: u64 = 5;
 /// Gaps shorter than this many nanoseconds share one cell.
 const SHORT: u64 = 2000;
+/// The most nanoseconds that a sample adds to its gap, in a virtual machine.
+const STRETCH: u64 = 150_000;
 
 /// The call sites before and after a gap.
 type Between = (SiteId, SiteId);
@@ -40,6 +42,7 @@ type Key = (Between, Part, u32);
 /// The cells of one thread.
 pub(super) struct Gaps {
     short: i64,
+    stretch: f64,
     ids: FxHashMap<Key, BlendId>,
     cells: Vec<(Key, Lengths)>,
 }
@@ -69,7 +72,12 @@ impl Tally {
 
 impl Gaps {
     pub fn new(scale: Scale) -> Gaps {
-        Gaps { short: scale.ticks(SHORT), ids: FxHashMap::default(), cells: Vec::new() }
+        Gaps {
+            short: scale.ticks(SHORT),
+            stretch: scale.ticks(STRETCH) as f64,
+            ids: FxHashMap::default(),
+            cells: Vec::new(),
+        }
     }
 
     /// The cell for a part of a gap. It stands in for a blend until [`Gaps::divide`].
@@ -143,7 +151,7 @@ impl Gaps {
             let lengths =
                 |&cell: &usize| Lengths { samples: busy[cell].samples, ..self.cells[cell].1 };
             let blocked = blocked.remove(&between).unwrap_or_default();
-            for pool in pools::pool(&cells.iter().map(lengths).collect::<Vec<_>>()) {
+            for pool in pools::pool(&cells.iter().map(lengths).collect::<Vec<_>>(), self.stretch) {
                 let mut pooled = Tally::default();
                 cells[pool.clone()].iter().for_each(|&cell| pooled.merge(&busy[cell]));
                 for part in [Part::Busy, Part::Blocked, Part::Preempted] {
