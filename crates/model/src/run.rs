@@ -24,6 +24,8 @@ pub struct Run {
     pub ends_early: bool,
     /// Whether a reduction's bytes count its buffer once for every member, as Score-P's do.
     pub counts_bytes_by_member: bool,
+    /// Whether the functions between MPI calls are known from samples only.
+    pub is_sampled: bool,
     /// All call paths.
     pub tree: CallTree,
     /// All communicators, windows and files.

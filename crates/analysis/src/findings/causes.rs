@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laggard_model::{CallTree, PathId, Process};
+use laggard_model::{CallTree, PathId, Process, Run};
 use rustc_hash::FxHashMap;
 
 use super::blame::{Blame, Manner};
@@ -13,6 +13,9 @@ use crate::report::Names;
 
 /// What a cause is known by: a function, or nothing for time in which ranks had no CPU.
 pub(super) type Subject<'a> = Option<&'a str>;
+
+/// Samples cannot tell apart gaps that differ by fewer nanoseconds, as each lengthens its own.
+const FINEST: f64 = 40_000.0;
 
 /// All delays in one function. Times are nanoseconds.
 pub(super) struct Cause<'a> {
@@ -38,6 +41,8 @@ pub(super) struct Context {
     pub others_time: Option<f64>,
     /// Whether the same ranks are slow throughout, so that it shows in their totals.
     pub is_steady: bool,
+    /// Whether it moves, by so little at a time that samples spread it over all functions of a gap.
+    pub is_blurred: bool,
     /// The calls in which others waited for it, the costliest first, each with its share.
     pub symptoms: Vec<(PathId, f64)>,
 }
@@ -139,7 +144,17 @@ impl<'a> Causes<'a> {
         )
     }
 
-    pub fn context(&self, cause: &Cause) -> Context {
+    /// The mean waiting in a call of the MPI function at the end of a path.
+    fn mean_wait(&self, run: &Run, path: PathId) -> f64 {
+        let name = self.tree.name(path);
+        let waits = self.summary.delays.waiting.iter();
+        let waits = waits.filter(|row| self.tree.name(PathId(row.path)) == name);
+        let calls = run.processes.iter().flat_map(|process| &process.calls);
+        let calls = calls.filter(|call| self.tree.region_name(call.function) == name);
+        waits.map(|row| row.time).sum::<f64>() / calls.map(|call| call.count as f64).sum::<f64>()
+    }
+
+    pub fn context(&self, run: &Run, cause: &Cause) -> Context {
         let is_own = self.paths_of(cause.subject);
         let Summary { usage, delays, .. } = self.summary;
         let (mut own, mut others, mut longest) = (0.0, 0.0, 0.0);
@@ -167,10 +182,16 @@ impl<'a> Causes<'a> {
         let own_time = own / cause.ranks.len() as f64;
         let others_time = (other_ranks > 0).then(|| others / other_ranks as f64);
         let is_slower = others_time.is_some_and(|others| own_time > others);
+        let is_steady = cause.kind.is_among_threads() || is_slower && shortfall >= 0.5 * cause.cost;
+        let is_fine = |&((_, path), _): &((u32, PathId), f64)| self.mean_wait(run, path) < FINEST;
         Context {
+            is_blurred: run.is_sampled
+                && !is_steady
+                && cause.manner.0 == Manner::Computing
+                && symptoms.first().is_some_and(is_fine),
             own_time,
             others_time,
-            is_steady: cause.kind.is_among_threads() || is_slower && shortfall >= 0.5 * cause.cost,
+            is_steady,
             symptoms: symptoms
                 .into_iter()
                 .map(|((_, path), time)| (path, time / short_term))

@@ -46,6 +46,11 @@ impl Causes<'_> {
         sentences.extend(self.place(cause, source.as_deref()));
         sentences.extend(how(cause));
         sentences.push(comparison(cause, context));
+        sentences.extend(context.is_blurred.then(|| {
+            "The steps differ by too little for samples to tell, so the cause may be another function \
+             between the same MPI calls."
+                .into()
+        }));
         sentences.extend(self.symptoms(cause, context));
         Finding {
             kind: if cause.subject.is_some() { "delay" } else { "cpu_contention" },

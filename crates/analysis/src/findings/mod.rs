@@ -89,7 +89,7 @@ pub(crate) fn find(run: &Run, summary: &Summary, names: &Names, report: &Report)
     let savings = Savings::new(run, summary);
     let mut findings = Vec::new();
     for cause in causes.costliest(MOST_CAUSES) {
-        let (cost, context) = (seconds(cause.cost), causes.context(&cause));
+        let (cost, context) = (seconds(cause.cost), causes.context(run, &cause));
         let least = match (waiting >= MUCH * total, context.is_steady) {
             (true, _) => AMID_MUCH,
             (false, true) => STEADY,

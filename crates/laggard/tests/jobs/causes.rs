@@ -83,6 +83,15 @@ fn gaps_shorter_than_a_sample_takes_still_name_their_function() {
 }
 
 #[test]
+fn a_moving_imbalance_of_microseconds_comes_with_a_doubt() {
+    for (steps, is_doubted) in [("100000 8", true), ("500 2000", false)] {
+        let report = Mpi::any().job(PATTERNS).args(&format!("allreduce {steps} 8 -0.5")).report();
+        let message = report.finding("delay")["message"].as_str().unwrap();
+        assert_eq!(message.contains("may be another function"), is_doubted, "{message}");
+    }
+}
+
+#[test]
 fn later_samples_are_fewer_and_stand_for_more() {
     let outcome = Mpi::any().job("causes.c").args("long_gap").run().succeeded();
     let report = outcome.report();

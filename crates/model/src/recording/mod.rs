@@ -174,6 +174,7 @@ pub fn load_recording_within(
     let mut run = Run {
         ends_early: false,
         counts_bytes_by_member: false,
+        is_sampled: true,
         resources,
         world_size: first.world_size,
         program: Some(first.program.clone()),
