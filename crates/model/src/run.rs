@@ -59,6 +59,9 @@ pub struct Process {
     pub undetailed: Vec<(PathId, Nanos)>,
     /// How far it got.
     pub ending: Ending,
+    /// If it stopped outside MPI, the path that held most of its last second there, from the root
+    /// down. Empty if that is not known.
+    pub dwelling: Vec<Frame>,
     /// The calls that its threads never left.
     pub stalls: Vec<Stall>,
     /// With those, the receives that it had posted and not completed.

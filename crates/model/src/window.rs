@@ -234,7 +234,7 @@ impl Window {
             thread.keep_window(&self.times);
         }
         if matches!(process.ending, Ending::Stopped { time, .. } if time > self.times.end) {
-            (process.ending, process.stalls, process.posted) = Default::default();
+            (process.ending, process.dwelling, process.stalls, process.posted) = Default::default();
         }
         (process.undetailed, process.mpi_memory) = (Vec::new(), None);
     }

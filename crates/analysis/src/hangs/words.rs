@@ -141,7 +141,8 @@ impl<'a> Teller<'a> {
                     Some(ThreadState::Asleep) => ", asleep or waiting for I/O",
                     _ => "",
                 };
-                let frame = own_frame(stack).map(|frame| format!(", in {}", place(frame)));
+                let frame = own_frame(&process.dwelling).or_else(|| own_frame(stack));
+                let frame = frame.map(|frame| format!(", in {}", place(frame)));
                 format!("is outside MPI{state}{}", frame.unwrap_or_default())
             }
         };

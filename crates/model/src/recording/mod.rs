@@ -6,6 +6,7 @@
 mod clocks;
 mod communicators;
 mod drafts;
+mod dwelling;
 mod ending;
 mod file;
 mod gaps;

@@ -10,10 +10,10 @@ use super::file::{RankFile, Streams};
 use super::gaps::Painter;
 use super::replay::Replay;
 use super::samples::{Sampled, Samples};
-use super::{Tables, ending, locked, totals};
+use super::{Tables, dwelling, ending, locked, totals};
 use crate::resources::Resources;
 use crate::scope::Booked;
-use crate::{NoRoom, Process, Rank, Timeline};
+use crate::{Ending, NoRoom, Process, Rank, Timeline};
 
 /// One rank, with its times still in ticks.
 pub(super) struct Replayed {
@@ -69,6 +69,13 @@ pub(super) fn load(
     let last_sample = last_sample.map(|sample| (sample.time, samples.stack(sample).clone()));
     let (ending, end) =
         ending::describe(&file, scale, &mut namer, tables, (&strands, main), &sites, last_sample);
+    let dwelling = match ending {
+        Ending::Stopped { in_call: false, .. } => {
+            let left = strands[main].lane.last.map_or(0, |(left, _)| left);
+            dwelling::place(&sampled[main], left, &samples, scale)
+        }
+        _ => Vec::new(),
+    };
 
     let first = strands[main].lane.timeline.times.first().copied().unwrap_or(0);
     let mpi_memory = std::mem::take(&mut file.mpi_memory).finish(
@@ -104,6 +111,7 @@ pub(super) fn load(
             .unwrap_or_default(),
         neighbours: neighbours.into_iter().collect(),
         ending,
+        dwelling,
         stalls,
         posted,
         wildcards: Some(operations.wildcards.into_iter().collect()),
