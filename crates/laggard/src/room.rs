@@ -13,7 +13,7 @@ use laggard_host::{Machine, MemoryLimit};
 use laggard_model::Peers;
 use rustix::process::{Resource, getrlimit};
 
-use crate::say;
+use crate::team::say_for;
 
 const LOOK_EVERY: Duration = Duration::from_millis(4);
 /// What is left free, since memory fills between two looks: one part in so many, within bounds.
@@ -40,6 +40,7 @@ enum Bound {
 pub struct Room {
     free: u64,
     bound: Bound,
+    process: usize,
     /// The processes of the analysis, and those among them that draw on the same memory.
     processes: usize,
     sharers: usize,
@@ -115,7 +116,8 @@ impl Room {
         };
         let pools = peers.all_gather(pool.clone());
         let sharers = pools.iter().filter(|other| pool.is_some() && **other == pool).count();
-        Room { free, bound, processes: peers.count(), sharers: sharers.max(1) }
+        let (process, processes) = (peers.own(), peers.count());
+        Room { free, bound, process, processes, sharers: sharers.max(1) }
     }
 
     fn margin(&self) -> u64 {
@@ -173,7 +175,7 @@ impl Room {
                 looked_at = used;
                 let free = room.bound.free(&machine).unwrap_or(u64::MAX);
                 if free.min(room.free.saturating_sub(used)) < margin {
-                    say(room.refusal(None));
+                    say_for(room.process, room.refusal(None));
                     // SAFETY: it ends the process at once. The handlers of an orderly exit could
                     // meet the other threads at work.
                     unsafe { libc::_exit(EXIT_CODE.load(Relaxed)) };

@@ -3,6 +3,7 @@
 //! One that fails says so in place of its next exchange. All then leave MPI in order, and the first
 //! prints the first failure, so that any error ends the job with one message.
 
+use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -57,6 +58,14 @@ pub fn together<T>(library: Option<PathBuf>, work: impl FnOnce(Peers) -> Result<
             let words = vec![FAILED | message.len() as u64; team.processes];
             team.end(&team.with(|world| world.swap_words(&words)), &message)
         }
+    }
+}
+
+/// Tells of a failure, and names the process that met it unless that is the first.
+pub fn say_for(process: usize, message: impl Display) {
+    match process {
+        0 => say(message),
+        _ => say(format_args!("process {process}: {message}")),
     }
 }
 
@@ -121,8 +130,7 @@ impl Team {
             self.with(|world| world.swap_bytes(&[], &mut incoming));
         }
         if self.process == 0 {
-            let place = if failed > 0 { format!("process {failed}: ") } else { String::new() };
-            say(format_args!("{place}{}", String::from_utf8_lossy(&message)));
+            say_for(failed, String::from_utf8_lossy(&message));
         }
         self.leave();
         std::process::exit(i32::from(self.process == 0))

@@ -82,7 +82,7 @@ fn the_processes_may_be_on_several_hosts() {
 #[test]
 fn an_error_on_any_process_ends_all_with_one_message() {
     on_each_mpi(|mpi| {
-        let alone = "$MPIRUN -n 2 $0 report halo --distributed : -n 1 $0 report halo --distributed --max-memory 2MiB";
+        let alone = "$MPIRUN -n 2 $0 report halo --distributed : -n 1 $0 report halo --distributed --max-memory 16MiB";
         let on_all = "$MPIRUN -n 3 $0 report absent --distributed";
         let unjoined = "$MPIRUN -n 3 $0 report halo --distributed --mpi-library /absent.so";
         let one_unjoined = "$MPIRUN -n 1 $0 report halo --distributed : -n 1 $0 report halo --distributed --mpi-library /absent.so";
