@@ -9,10 +9,10 @@ use std::fs;
 use std::io::sink;
 use std::sync::LazyLock;
 
-use laggard_analysis::{Options, analyse};
-use laggard_model::load_otf2;
 use libfuzzer_sys::fuzz_target;
 use tempfile::TempDir;
+use laggard_analysis::{Options, analyse};
+use laggard_load::{load_otf2};
 
 const SEPARATOR: &[u8] = b"<FILE>";
 

@@ -9,10 +9,10 @@ use std::fs;
 use std::io::sink;
 use std::sync::LazyLock;
 
-use laggard_analysis::{Options, analyse};
-use laggard_model::{RecordingOptions, load_recording};
 use libfuzzer_sys::fuzz_target;
 use tempfile::TempDir;
+use laggard_analysis::{Options, analyse};
+use laggard_load::{RecordingOptions, load_recording};
 
 const MAGIC: &[u8] = b"LAGGARD\0";
 

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
-use laggard_model::{Peers, Transport};
+use laggard_workers::{Transport, Workers};
 
 struct Channels {
     own: usize,
@@ -39,7 +39,7 @@ impl Transport for Channels {
 }
 
 /// Runs `work` as so many processes, and gives the first one's result.
-pub fn among<T: Send>(count: usize, work: impl Fn(Peers) -> T + Sync) -> T {
+pub fn among<T: Send>(count: usize, work: impl Fn(Workers) -> T + Sync) -> T {
     let mut from: Vec<Vec<_>> = (0..count).map(|_| Vec::new()).collect();
     let connect = |from: &mut Vec<_>| {
         let (sender, receiver) = channel();
@@ -50,8 +50,8 @@ pub fn among<T: Send>(count: usize, work: impl Fn(Peers) -> T + Sync) -> T {
     let work = &work;
     std::thread::scope(|scope| {
         let start = |(own, (to, from))| {
-            let peers = Peers::new(Arc::new(Channels { own, to, from: Mutex::new(from) }));
-            scope.spawn(move || work(peers))
+            let workers = Workers::new(Arc::new(Channels { own, to, from: Mutex::new(from) }));
+            scope.spawn(move || work(workers))
         };
         let threads: Vec<_> = to.into_iter().zip(from).enumerate().map(start).collect();
         let results: Vec<T> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();

@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [_, anchor, runs] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("usage: replay_times ANCHOR_FILE RUNS".into());
     };
-    let mut run = laggard_model::load_otf2(anchor.as_ref(), &|_, _| ())?;
+    let mut run = laggard_load::load_otf2(anchor.as_ref(), &|_, _| ())?;
     let (options, mut scenario) = (Options::default(), Scenario::default());
     scenario.added_latency = 1e-3;
     let [mut analysis, mut preparing, mut replaying] = [u128::MAX; 3];

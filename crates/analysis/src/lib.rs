@@ -2,17 +2,15 @@
 //!
 //! The ranks are split into partitions. One worker a partition runs the same passes (`passes`),
 //! and workers share nothing but the run's definitions and the plain data that they exchange
-//! (`exchange`). The result does not depend on the number of workers. `docs/method.md` gives the
+//! (`laggard_workers`). The result does not depend on the number of workers. `docs/method.md` gives the
 //! method.
 
 mod clocks;
-mod column;
 mod comparison;
 mod cut;
 mod delays;
 pub mod detail;
 mod distributed;
-mod exchange;
 mod findings;
 mod groups;
 mod hangs;
@@ -35,7 +33,8 @@ mod words;
 
 use std::num::NonZeroUsize;
 
-use laggard_model::{Peers, Run};
+use laggard_model::Run;
+use laggard_workers::Workers;
 
 pub use comparison::{
     CauseChange, CauseKind, Comparison, Digest, Extrapolation, MemoryGrowth, RunFigures, Scaling,
@@ -106,9 +105,12 @@ fn summarise(
     }
     let mut definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
     definitions.subjects = subjects;
-    let shares = partition::split(&mut run.processes, options.workers.clamp(1, MOST_WORKERS));
-    let summary = exchange::on_threads(shares, |processes, exchange| {
-        passes::run(&Worker::new(&definitions, processes, exchange), processes, progress)
-    });
-    Some((summary, Traffic::of(run, &Peers::default())))
+    let summary = laggard_workers::on_threads(
+        options.workers.clamp(1, MOST_WORKERS),
+        |count| partition::split(&mut run.processes, count),
+        |processes, workers| {
+            passes::run(&Worker::new(&definitions, processes, workers), processes, progress)
+        },
+    );
+    Some((summary, Traffic::of(run, &Workers::default())))
 }

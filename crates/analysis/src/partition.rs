@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{
-    CallTree, Communicator, Ending, Nanos, Owners, PathId, Process, Rank, Segment, Timeline,
+    CallTree, Communicator, Ending, Nanos, PathId, Process, Rank, Segment, Timeline,
 };
+use laggard_workers::{Owners, Workers};
 
-use crate::exchange::Exchange;
 use crate::groups::Groups;
 
 /// What every worker knows of the run.
@@ -41,21 +41,21 @@ pub(crate) struct Call {
 /// One worker's place among the others.
 pub(crate) struct Worker<'a> {
     definitions: &'a Definitions<'a>,
-    pub exchange: Exchange,
+    pub workers: Workers,
     owners: Owners,
     /// The ranks of all workers that end early, or whose detail does, in order.
     stopped: Vec<u32>,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(definitions: &'a Definitions, processes: &[Process], exchange: Exchange) -> Self {
+    pub fn new(definitions: &'a Definitions, processes: &[Process], workers: Workers) -> Self {
         let lowest = processes.first().map_or(u32::MAX, |process| process.rank.0);
-        let owners = Owners::new(exchange.all_gather(&[lowest]));
+        let owners = Owners::new(workers.all_gather_lists(&[lowest]));
         let stopped = processes
             .iter()
             .filter(|process| process.ending != Ending::Finished || !process.undetailed.is_empty());
-        let stopped = exchange.all_gather(&stopped.map(|p| p.rank.0).collect::<Vec<_>>());
-        Worker { definitions, exchange, owners, stopped }
+        let stopped = workers.all_gather_lists(&stopped.map(|p| p.rank.0).collect::<Vec<_>>());
+        Worker { definitions, workers, owners, stopped }
     }
 
     /// A view of this worker's processes.
@@ -68,8 +68,8 @@ impl<'a> Worker<'a> {
             })
         };
         let threads = processes.iter().zip(0..).flat_map(threads_of).collect();
-        let Worker { definitions, exchange, owners, stopped } = self;
-        Partition { definitions, processes, exchange, threads, owners, stopped }
+        let Worker { definitions, workers, owners, stopped } = self;
+        Partition { definitions, processes, workers, threads, owners, stopped }
     }
 }
 
@@ -83,7 +83,7 @@ struct Thread<'a> {
 pub(crate) struct Partition<'a> {
     pub definitions: &'a Definitions<'a>,
     pub processes: &'a [Process],
-    pub exchange: &'a Exchange,
+    pub workers: &'a Workers,
     threads: Vec<Thread<'a>>,
     owners: &'a Owners,
     stopped: &'a [u32],
@@ -140,12 +140,15 @@ impl Partition<'_> {
         Call { enter, leave, rank: self.rank(thread).0, thread, segment: segment.0 }
     }
 
-    /// The path of a segment; of a blend, its first.
+    /// The path of a segment; of a sample distribution, its first.
     #[inline]
     pub fn path(&self, thread: u32, segment: u32) -> PathId {
         let timeline = self.timeline(thread);
-        timeline.activities[segment as usize].path().unwrap_or_else(|blend| {
-            timeline.blends[blend.index()].shares.first().map_or(PathId(0), |share| share.0)
+        timeline.activities[segment as usize].path().unwrap_or_else(|distribution| {
+            timeline.distributions[distribution.index()]
+                .shares
+                .first()
+                .map_or(PathId(0), |share| share.0)
         })
     }
 }

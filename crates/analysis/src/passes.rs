@@ -1,9 +1,9 @@
 //! What every worker does, in order.
 
 use laggard_model::{Notice, Process};
+use laggard_workers::alongside;
 
 use crate::delays::{self, Delays};
-use crate::exchange::alongside;
 use crate::matching::{Census, Matching};
 use crate::partition::Worker;
 use crate::predict::{self, Matches};
@@ -31,8 +31,8 @@ pub(crate) fn run(
     processes: &mut [Process],
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Summary {
-    let exchange = &worker.exchange;
-    let is_first = exchange.worker() == 0;
+    let workers = &worker.workers;
+    let is_first = workers.own() == 0;
     let mut done = 0;
     let mut step = || {
         done += 1;
@@ -56,26 +56,26 @@ pub(crate) fn run(
     );
     step();
 
-    let census @ Census { whole, partial, contradictory } = census.of_all(exchange);
+    let census @ Census { whole, partial, contradictory } = census.of_all(workers);
     notices.extend(describe(census));
     let lost = messages.lost() + epochs.lost() + partial + contradictory;
     let matched = messages.matched + epochs.matched + whole;
     Summary {
         usage: Usage {
-            ranks: exchange.gather(usage.ranks),
-            profile: exchange.gather(usage.profile),
-            outside: exchange.gather(usage.outside),
+            ranks: workers.gather_lists(usage.ranks),
+            profile: workers.gather_lists(usage.profile),
+            outside: workers.gather_lists(usage.outside),
             ..usage
         },
         delays: Delays {
-            waiting: exchange.gather(delays.waiting),
-            costs: exchange.gather(delays.costs),
-            symptoms: exchange.gather(delays.symptoms),
-            unexplained: exchange.gather(vec![delays.unexplained]).iter().sum(),
-            critical_path: exchange.gather(delays.critical_path),
+            waiting: workers.gather_lists(delays.waiting),
+            costs: workers.gather_lists(delays.costs),
+            symptoms: workers.gather_lists(delays.symptoms),
+            unexplained: workers.gather_lists(vec![delays.unexplained]).iter().sum(),
+            critical_path: workers.gather_lists(delays.critical_path),
             testimony: delays.testimony,
         },
-        messages: exchange.gather(matrix),
+        messages: workers.gather_lists(matrix),
         notices,
         sample,
         unmatched_share: lost as f64 / (lost + matched).max(1) as f64,
@@ -95,7 +95,7 @@ pub(crate) fn synchronise(
     // Looking for waits also shows whether the clocks can be right, which they nearly always are.
     let offset = clocks::align(worker, processes, &matching);
     let mut found = waits::find(&worker.partition(processes), &matching);
-    let violations = found.violations.of_all(&worker.exchange);
+    let violations = found.violations.of_all(&worker.workers);
     if violations.count > 0 {
         drop(found);
         clocks::repair(worker, processes, &matching);

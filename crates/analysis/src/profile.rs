@@ -45,16 +45,16 @@ impl Tally {
     }
 }
 
-/// Time by call path. A blend is expanded once, however many segments had it.
+/// Time by call path. A sample distribution is expanded once, however many segments had it.
 pub(crate) struct Profile {
     paths: Tally,
-    blends: Tally,
+    distributions: Tally,
 }
 
 impl Profile {
     pub fn new(tree: &CallTree) -> Self {
         let tally = |count| Tally { sums: vec![0; count], touched: Vec::new() };
-        Profile { paths: tally(tree.path_count()), blends: tally(0) }
+        Profile { paths: tally(tree.path_count()), distributions: tally(0) }
     }
 
     /// Adds time of one thread, which must be [`settle`](Self::settle)d before the next thread's.
@@ -62,7 +62,7 @@ impl Profile {
     pub fn add(&mut self, activity: Activity, time: Nanos) {
         match activity.path() {
             Ok(path) => self.paths.add(path.0, time),
-            Err(blend) => self.blends.add_any(blend.0, time),
+            Err(distribution) => self.distributions.add_any(distribution.0, time),
         }
     }
 
@@ -99,16 +99,16 @@ impl Profile {
                     }
                     *sum += time;
                 }
-                Err(blend) => self.blends.add_any(blend.0, time),
+                Err(distribution) => self.distributions.add_any(distribution.0, time),
             }
         }
     }
 
-    /// Divides the time in this thread's blends among their paths.
+    /// Divides the time in this thread's sample distributions among their paths.
     #[inline]
     pub fn settle(&mut self, timeline: &Timeline) {
-        self.blends.drain(|blend, time| {
-            for &(path, share) in &timeline.blends[blend as usize].shares {
+        self.distributions.drain(|distribution, time| {
+            for &(path, share) in &timeline.distributions[distribution as usize].shares {
                 self.paths.add(path.0, (time as f64 * f64::from(share) + 0.5) as Nanos);
             }
         });

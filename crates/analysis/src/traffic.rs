@@ -3,7 +3,8 @@
 //! The passes do not ask this, and the first of several processes has only excerpts of the
 //! timelines. So each process works it out for its own ranks before they are reduced.
 
-use laggard_model::{Peers, Run};
+use laggard_model::Run;
+use laggard_workers::Workers;
 
 use crate::{hangs, mpi_memory, network};
 
@@ -18,11 +19,11 @@ pub(crate) struct Traffic {
 
 impl Traffic {
     /// This is collective.
-    pub fn of(run: &Run, peers: &Peers) -> Traffic {
+    pub fn of(run: &Run, workers: &Workers) -> Traffic {
         Traffic {
-            crossings: network::most_crossings(run, peers),
-            balance: hangs::Balance::if_stalled(run, peers),
-            of_memory: mpi_memory::Survey::of(run, peers),
+            crossings: network::most_crossings(run, workers),
+            balance: hangs::Balance::if_stalled(run, workers),
+            of_memory: mpi_memory::Survey::of(run, workers),
         }
     }
 }

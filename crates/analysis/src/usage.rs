@@ -99,7 +99,7 @@ pub(crate) fn spans(partition: &Partition) -> (Span, Span) {
         }
     }
     // The complement reverses the order, so the earliest start is found as a maximum too.
-    let [start, end, init, finalize] = latest.map(|time| partition.exchange.max(time));
+    let [start, end, init, finalize] = latest.map(|time| partition.workers.max(time));
     let whole = Span { start: !start, end };
     (whole, Span { start: init, end: finalize })
 }

@@ -71,7 +71,7 @@ fn actual(report: &Report) -> Table {
 
 fn check(name: &str) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/scalasca").join(name);
-    let mut run = laggard_model::load_otf2(&folder.join("traces.otf2"), &|_, _| ()).unwrap();
+    let mut run = laggard_load::load_otf2(&folder.join("traces.otf2"), &|_, _| ()).unwrap();
     let report = analyse(&mut run, &Options { workers: 2 }, &|_, _| ());
     let (expected, actual) = (expected(&folder), actual(&report));
     let keys: BTreeSet<_> = expected.keys().chain(actual.keys()).collect();

@@ -2,7 +2,7 @@
 
 use laggard_analysis::{MemoryRow, Report};
 use laggard_model::resources::{Metric, Resources};
-use laggard_model::{Nanos, Part, Process, Rank, Run};
+use laggard_model::{Nanos, Process, Rank, Run, Selection};
 
 /// A running sum has at most about so many points.
 const MOST_POINTS: usize = 1000;
@@ -16,11 +16,12 @@ pub struct Counter {
 }
 
 /// The counters of a part, from the whole run and its report.
-pub fn counters(run: &Run, report: &Report, part: &Part) -> Vec<Counter> {
+pub fn counters(run: &Run, report: &Report, selection: &Selection) -> Vec<Counter> {
     let origin = run.span().start;
     let seconds = |time: Nanos| (time - origin) as f64 / 1e9;
-    let (from, to) = (part.from.unwrap_or(0) as f64 / 1e9, part.to.map(|to| to as f64 / 1e9));
-    let sent = part.processes(run).map(|process| sent_bytes(process, seconds));
+    let (from, to) =
+        (selection.from.unwrap_or(0) as f64 / 1e9, selection.to.map(|to| to as f64 / 1e9));
+    let sent = selection.processes(run).map(|process| sent_bytes(process, seconds));
     let used = run.resources.iter().flat_map(|own| resources(run, own, seconds));
     let all = sent.chain(used).chain(report.mpi_memory.iter().flat_map(mpi_memory));
     let within = |mut counter: Counter| {
@@ -31,7 +32,7 @@ pub fn counters(run: &Run, report: &Report, part: &Part) -> Vec<Counter> {
         first.0 = first.0.max(from);
         Some(counter)
     };
-    all.filter(|counter| part.has(Rank(counter.rank))).filter_map(within).collect()
+    all.filter(|counter| selection.has(Rank(counter.rank))).filter_map(within).collect()
 }
 
 fn sent_bytes(process: &Process, seconds: impl Fn(Nanos) -> f64) -> Counter {

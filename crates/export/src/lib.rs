@@ -1,16 +1,16 @@
-//! Writes a [`Run`] for other tools: a timeline for Perfetto, and tables as CSV.
-//!
-//! OTF2 is written by `laggard_model`, beside the loader that must read it back.
+//! Writes a [`Run`] for other tools: an OTF2 archive, a timeline for Perfetto, and tables as CSV.
 
 mod counters;
+mod otf2;
 mod perfetto;
 mod sheet;
 mod tables;
 
 use laggard_analysis::{Report, Side};
-use laggard_model::{Nanos, Part, Run, Timeline};
+use laggard_model::{Nanos, Run, Selection, Timeline};
 
 pub use counters::{Counter, counters};
+pub use otf2::save_otf2;
 pub use perfetto::write_perfetto;
 pub use tables::{table_names, write_tables};
 
@@ -24,7 +24,7 @@ pub struct Subject<'a> {
     /// Its [`counters`].
     pub counters: &'a [Counter],
     /// The window and the ranks.
-    pub part: &'a Part,
+    pub selection: &'a Selection,
     /// The start of the whole run, from which times count.
     pub origin: Nanos,
 }

@@ -63,7 +63,7 @@ fn chosen<'a, T>(
     rows: &'a [T],
     rank: fn(&T) -> u32,
 ) -> impl Iterator<Item = &'a T> {
-    rows.iter().filter(move |row| subject.part.has(Rank(rank(row))))
+    rows.iter().filter(move |row| subject.selection.has(Rank(rank(row))))
 }
 
 /// A path's last function, and all of them.
@@ -160,7 +160,7 @@ fn messages(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
     for Pair { send, receive } in pair_messages(subject.run) {
         let [from, to] =
             [send, receive].map(|side| subject.run.processes[side.process as usize].rank);
-        if subject.part.has(from) || subject.part.has(to) {
+        if subject.selection.has(from) || subject.selection.has(to) {
             let (sender, receiver) = (subject.timeline(send), subject.timeline(receive));
             let message = sender.sends[send.index as usize];
             let completion = receiver.receives[receive.index as usize].completion;
@@ -176,7 +176,7 @@ fn messages(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
 
 fn timeline(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
     let tree = &subject.run.tree;
-    for process in subject.part.processes(subject.run) {
+    for process in subject.selection.processes(subject.run) {
         for (thread, timeline) in process.threads.iter().enumerate() {
             // Where the thread is, since when, and whether only samples say so.
             let (mut path, mut since, mut is_sampled) = (None, 0, false);

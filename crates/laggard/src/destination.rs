@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use laggard_format::folder::{NAMES_FILE, REASON_FILE};
-use laggard_model::find_otf2_anchor;
+use laggard_load::find_otf2_anchor;
 use serde::Serialize;
 
 /// The files of an OTF2 archive that are named after its anchor file.

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use laggard_host::Launch;
-use laggard_model::{Peers, Transport};
 use laggard_mpi::World;
+use laggard_workers::{Transport, Workers};
 
 use crate::{launched, say};
 
@@ -31,19 +31,19 @@ struct Team {
 }
 
 /// Runs `work` on every process that the launcher started. If it fails on any, this returns on none.
-pub fn together<T>(library: Option<PathBuf>, work: impl FnOnce(Peers) -> Result<T>) -> Result<T> {
+pub fn together<T>(library: Option<PathBuf>, work: impl FnOnce(Workers) -> Result<T>) -> Result<T> {
     let launch = Launch::current();
     if launch.rank.is_none() && library.is_none() {
         say("no launcher started this, so it is one process; for more, put `mpirun -n K` first");
-        return work(Peers::default());
+        return work(Workers::default());
     }
     let team = Arc::new(Team::join(library, &launch).unwrap_or_else(|error| fail(&error, &launch)));
     let result = catch_unwind(AssertUnwindSafe(|| {
-        let peers = Peers::new(team.clone());
-        let versions = peers.all_gather(env!("CARGO_PKG_VERSION").to_owned());
+        let workers = Workers::new(team.clone());
+        let versions = workers.all_gather(env!("CARGO_PKG_VERSION").to_owned());
         let is_one = versions.iter().all(|version| *version == versions[0]);
         ensure!(is_one, "the hosts have different versions of Laggard; use one executable on all");
-        work(peers)
+        work(workers)
     }));
     match result
         .unwrap_or_else(|_| Err(anyhow!("the analysis met a fault of its own; please report it")))

@@ -37,6 +37,8 @@ pub struct Message {
     /// Whether the completing call blocks for this message: not so a single `MPI_Test`, nor a
     /// buffered send.
     pub blocks: bool,
+    /// Whether it is a send in buffered mode, which never waits for its receiver.
+    pub is_buffered: bool,
     /// Nanoseconds, at least, from the enter of `start` until a send went out, or from the arrival
     /// of a receive to the leave of `completion`. It sharpens the check of clocks; 0 always holds.
     pub inset: u16,

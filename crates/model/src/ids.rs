@@ -13,6 +13,7 @@ macro_rules! ids {
 
         impl $name {
             /// The id as an index into its table.
+            #[inline]
             pub fn index(self) -> usize {
                 self.0 as usize
             }
@@ -29,8 +30,8 @@ ids! {
     PathId;
     /// An index into [`Run::communicators`](crate::Run::communicators).
     CommId;
-    /// An index into [`Timeline::blends`](crate::Timeline::blends).
-    BlendId;
+    /// An index into [`Timeline::distributions`](crate::Timeline::distributions).
+    DistributionId;
     /// A stretch of a [`Timeline`](crate::Timeline). An MPI call is exactly one segment.
     Segment;
 }

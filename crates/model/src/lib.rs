@@ -1,50 +1,44 @@
-//! [`Run`], the one model of an MPI job that every analysis reads, and the loaders that build it.
+//! [`Run`], the one model of an MPI job that every analysis reads.
 //!
 //! A run is a set of ranks. Each thread of a rank has a [`Timeline`]: consecutive segments of time,
 //! each spent on one [`Activity`], and the communication that refers to those segments.
 
+pub mod column;
 mod communication;
 mod history;
 mod ids;
-mod memory;
+mod label;
+mod mpi_function;
 pub mod mpi_memory;
 pub mod network;
-mod otf2;
-mod part;
-mod peers;
+mod notice;
 mod ranks;
-mod readers;
-mod recording;
 mod renaming;
 pub mod resources;
 mod run;
-mod scope;
-mod stall;
-mod surplus;
-mod symbols;
+mod selection;
+mod stuck;
 mod timeline;
 mod tree;
 mod walk;
-mod window;
-mod words;
+pub mod window;
 
+pub use column::{give_back_memory, prefetch, reserve_huge};
 pub use communication::{
     Collective, CollectiveOp, Communicator, Envelope, Epoch, EpochSide, Message, Probe, Skipped,
     TeamEvent, TeamEventKind,
 };
-pub use ids::{BlendId, CommId, Nanos, PathId, Rank, RegionId, Segment};
-pub use memory::{give_back_memory, prefetch, reserve_huge};
-pub use otf2::{Otf2LoadError, find_otf2_anchor, load_otf2, load_otf2_within, save_otf2};
-pub use part::{EmptyPart, Part};
-pub use peers::{Owners, Peers, Transport};
-pub use ranks::describe_ranks;
-pub use recording::{
-    Live, LiveRank, RecordingError, RecordingOptions, load_recording, load_recording_within,
+pub use ids::{CommId, DistributionId, Nanos, PathId, Rank, RegionId, Segment};
+pub use label::{Label, is_offset_name, offset_name};
+pub use mpi_function::{
+    CallForm, CollectiveKind, Completes, MpiClass, MpiFunction, SendMode, WindowSync,
 };
-pub use run::{CallTotal, Clock, Ending, Frame, Notice, Process, Run, StopCause};
-pub use scope::{NoRoom, Scope};
-pub use stall::{Need, Stall};
-pub use surplus::Surplus;
-pub use timeline::{Activity, Blend, Timeline};
+pub use notice::Notice;
+pub use ranks::describe_ranks;
+pub use renaming::Renaming;
+pub use run::{CallTotal, Clock, Ending, Frame, Process, Run, StopCause};
+pub use selection::{EmptySelection, Selection};
+pub use stuck::{PendingOp, StuckCall};
+pub use timeline::{Activity, SampleDistribution, Timeline};
 pub use tree::{CallTree, RegionKind, SourceLine};
 pub use walk::Step;

@@ -6,16 +6,15 @@ pub use laggard_format::libraries::{Family, family};
 pub use laggard_format::memory::{Blind, Holding, Levels, Peaks, Segment, Stock};
 use serde::{Deserialize, Serialize};
 
-use crate::{Nanos, PathId, SourceLine};
+use crate::{Label, Nanos, PathId, SourceLine};
 
 /// In a job of more ranks than this, each keeps less detail.
 pub const MOST_IN_DETAIL: u32 = 64;
 /// The name of the origin that stands for the small ones of such a rank.
-pub const OTHERS: &str = "[others]";
+pub const OTHERS: &str = Label::Others.name();
 
 /// One rank's MPI memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct MpiMemory {
     /// The host's name.
     pub host: String,
@@ -32,7 +31,7 @@ pub struct MpiMemory {
     /// The levels over time. Each holds until the next.
     pub points: Vec<Point>,
     /// Where memory and objects came from. Several may differ only in their line.
-    pub origins: Vec<Origin>,
+    pub origins: Vec<AllocationOrigin>,
     /// The most of the library's mappings that was seen to be in memory.
     pub peak_resident: Option<u64>,
     /// The shared segments, when they were seen to be largest.
@@ -60,8 +59,7 @@ pub struct Point {
 
 /// All that came from one call site, by one library, of one kind.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Origin {
+pub struct AllocationOrigin {
     /// The path of the MPI call, or a name in square brackets.
     pub path: PathId,
     /// The line of the call.
@@ -80,11 +78,16 @@ pub struct Origin {
     pub levels: Vec<(Nanos, u64)>,
 }
 
-impl Origin {
+impl AllocationOrigin {
     /// Its level at a time.
     pub fn level_at(&self, time: Nanos) -> u64 {
         let known = &self.levels[..self.levels.partition_point(|level| level.0 <= time)];
         known.last().map_or(0, |level| level.1)
+    }
+
+    /// Whether UCX asked for the memory.
+    pub fn is_from_ucx(&self) -> bool {
+        family(self.owner.as_bytes()) == Some(Family::Support("UCX"))
     }
 
     /// What people call the library that asked for the memory, such as "UCX".
@@ -100,7 +103,6 @@ impl Origin {
 
 /// One of the library's own performance variables.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Variable {
     /// Its name.
     pub name: String,

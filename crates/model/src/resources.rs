@@ -74,12 +74,14 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub(crate) fn of(process: &meta::Process) -> Resources {
+    /// Those of a process, before any reading.
+    pub fn of(process: &meta::Process) -> Resources {
         let (rank, host, pid) = (process.rank, process.host.clone(), process.pid);
         Resources { rank, host, pid, ..Resources::default() }
     }
 
-    pub(crate) fn add_facts(&mut self, payload: &[u8]) -> Result<(), Malformed> {
+    /// Takes in a chunk of facts.
+    pub fn add_facts(&mut self, payload: &[u8]) -> Result<(), Malformed> {
         let facts: laggard_format::resources::Facts = from_json(payload)?;
         if let Some(setup) = facts.setup {
             self.setup = setup;
@@ -119,7 +121,7 @@ impl Resources {
     }
 
     /// Notes when the rank's first event was, in nanoseconds since 1970.
-    pub(crate) fn set_first_event(&mut self, wall: i64) {
+    pub fn set_first_event(&mut self, wall: i64) {
         let start = (self.start.unwrap_or(0) as i64).saturating_mul(1000);
         self.lead = self.setup.started.saturating_add(start).saturating_sub(wall).max(0);
     }

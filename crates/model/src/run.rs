@@ -1,12 +1,13 @@
 //! The run as a whole, and its ranks.
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::mpi_memory::MpiMemory;
 use crate::resources::Resources;
 use crate::{
-    CallTree, CommId, Communicator, Nanos, Need, PathId, Rank, RegionId, SourceLine, Stall,
-    Timeline,
+    CallTree, CommId, Communicator, Nanos, Notice, PathId, PendingOp, Rank, RegionId, Skipped,
+    SourceLine, StuckCall, Timeline, is_offset_name,
 };
 
 /// One run of an MPI job, whatever it was loaded from.
@@ -61,16 +62,35 @@ pub struct Process {
     pub ending: Ending,
     /// If it stopped outside MPI, the path that held most of its last second there, from the root
     /// down. Empty if that is not known.
-    pub dwelling: Vec<Frame>,
+    pub last_second_stack: Vec<Frame>,
     /// The calls that its threads never left.
-    pub stalls: Vec<Stall>,
+    pub stuck_calls: Vec<StuckCall>,
     /// With those, the receives that it had posted and not completed.
-    pub posted: Vec<Need>,
+    pub posted: Vec<PendingOp>,
     /// The communicator and tag (`None` for any) of each sort of receive or probe from any source.
     /// `None` where the input does not tell such receives from others.
     pub wildcards: Option<Vec<(CommId, Option<u32>)>>,
     /// What its MPI library held, where the input says.
     pub mpi_memory: Option<Box<MpiMemory>>,
+}
+
+impl Process {
+    /// How many collectives it has entered on each communicator, start and end aside.
+    pub fn count_collectives(&self) -> FxHashMap<CommId, u64> {
+        let mut counts = FxHashMap::<CommId, u64>::default();
+        for thread in &self.threads {
+            let recorded = thread.collectives.iter().filter(|own| !own.op.is_lifetime());
+            let skipped = thread.skipped.iter().filter_map(|skipped| match skipped.1 {
+                Skipped::Collectives(comm, count) => Some((comm, count)),
+                _ => None,
+            });
+            for (comm, count) in recorded.map(|own| (own.comm, 1)).chain(skipped) {
+                let sum = counts.entry(comm).or_default();
+                *sum = sum.saturating_add(count);
+            }
+        }
+        counts
+    }
 }
 
 /// The clock behind a rank's times. Known offsets are already applied.
@@ -138,18 +158,9 @@ pub struct Frame {
     pub source: Option<SourceLine>,
 }
 
-/// Something that is missing, repaired or doubtful, and that the user must be told.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Notice {
-    /// A stable name for scripts, in snake case.
-    pub code: &'static str,
-    /// What happened, what it means for the result, and what to do.
-    pub message: String,
-}
-
-impl Notice {
-    /// A notice with this code and message.
-    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Notice { code, message: message.into() }
+impl Frame {
+    /// Whether the function is known only by its offset in a binary.
+    pub fn is_offset(&self) -> bool {
+        is_offset_name(&self.function)
     }
 }

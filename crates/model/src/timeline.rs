@@ -3,40 +3,43 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BlendId, Collective, Epoch, Message, Nanos, PathId, Probe, Segment, Skipped, TeamEvent,
+    Collective, DistributionId, Epoch, Message, Nanos, PathId, Probe, Segment, Skipped, TeamEvent,
 };
 
-/// What a segment was spent on: one call path, or a [`Blend`] of several. It takes four bytes.
+/// What a segment was spent on: one call path, or a [`SampleDistribution`] of several. It takes four bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Activity(u32);
 
 impl Activity {
-    const BLEND: u32 = 1 << 31;
+    const DISTRIBUTION: u32 = 1 << 31;
 
-    /// The path, or else the blend.
-    pub fn path(self) -> Result<PathId, BlendId> {
-        match self.0 & Self::BLEND {
+    /// The path, or else the sample distribution.
+    #[inline]
+    pub fn path(self) -> Result<PathId, DistributionId> {
+        match self.0 & Self::DISTRIBUTION {
             0 => Ok(PathId(self.0)),
-            _ => Err(BlendId(self.0 & !Self::BLEND)),
+            _ => Err(DistributionId(self.0 & !Self::DISTRIBUTION)),
         }
     }
 }
 
 impl From<PathId> for Activity {
+    #[inline]
     fn from(path: PathId) -> Self {
         Activity(path.0)
     }
 }
 
-impl From<BlendId> for Activity {
-    fn from(blend: BlendId) -> Self {
-        Activity(blend.0 | Self::BLEND)
+impl From<DistributionId> for Activity {
+    #[inline]
+    fn from(distribution: DistributionId) -> Self {
+        Activity(distribution.0 | Self::DISTRIBUTION)
     }
 }
 
-/// How sampled time divides among call paths. Many segments may share one blend.
+/// How sampled time divides among call paths. Many segments may share one sample distribution.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Blend {
+pub struct SampleDistribution {
     /// Each path with its fraction of the time. The fractions add up to 1.
     pub shares: Vec<(PathId, f32)>,
 }
@@ -48,8 +51,8 @@ pub struct Timeline {
     pub times: Vec<Nanos>,
     /// What each segment was spent on. There is one fewer than there are times.
     pub activities: Vec<Activity>,
-    /// The blends that `activities` refers to.
-    pub blends: Vec<Blend>,
+    /// The sample distributions that `activities` refers to.
+    pub distributions: Vec<SampleDistribution>,
     /// Sends in the order of their start, without cancelled ones and those to `MPI_PROC_NULL`.
     pub sends: Vec<Message>,
     /// Receives whose sender is known, in posting order.
@@ -107,7 +110,7 @@ impl Timeline {
     pub fn shrink_to_fit(&mut self) {
         self.times.shrink_to_fit();
         self.activities.shrink_to_fit();
-        self.blends.shrink_to_fit();
+        self.distributions.shrink_to_fit();
         self.sends.shrink_to_fit();
         self.receives.shrink_to_fit();
         self.collectives.shrink_to_fit();

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::renaming::Renaming;
-use crate::{PathId, RegionId};
+use crate::{Label, MpiFunction, PathId, RegionId, is_offset_name};
 
 /// What time in a region means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -55,6 +55,28 @@ impl std::fmt::Display for SourceLine {
     }
 }
 
+/// A name, and all that is known from it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Region {
+    name: String,
+    kind: RegionKind,
+    mpi_function: Option<MpiFunction>,
+    label: Option<Label>,
+    is_offset: bool,
+}
+
+impl Region {
+    fn new(name: &str, kind: RegionKind) -> Region {
+        Region {
+            name: name.to_owned(),
+            kind,
+            mpi_function: (kind == RegionKind::Mpi).then(|| MpiFunction::named(name)),
+            label: Label::named(name),
+            is_offset: is_offset_name(name),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Node {
     parent: Option<PathId>,
@@ -68,7 +90,7 @@ struct Node {
 /// whatever a user sees. One that was deserialised can be read, but not added to.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallTree {
-    regions: Vec<(String, RegionKind)>,
+    regions: Vec<Region>,
     #[serde(skip)]
     region_ids: FxHashMap<(String, RegionKind), RegionId>,
     nodes: Vec<Node>,
@@ -80,8 +102,8 @@ impl CallTree {
     /// The region with this name and kind, added if it is new.
     pub fn region(&mut self, name: &str, kind: RegionKind) -> RegionId {
         let key = (name.to_owned(), kind);
-        *self.region_ids.entry(key).or_insert_with_key(|key| {
-            self.regions.push(key.clone());
+        *self.region_ids.entry(key).or_insert_with(|| {
+            self.regions.push(Region::new(name, kind));
             RegionId(self.regions.len() as u32 - 1)
         })
     }
@@ -95,9 +117,9 @@ impl CallTree {
     }
 
     /// Adds all that another tree has, and gives the ids that it has here.
-    pub(crate) fn absorb(&mut self, other: &CallTree) -> Renaming {
+    pub fn absorb(&mut self, other: &CallTree) -> Renaming {
         let regions: Vec<_> =
-            other.regions.iter().map(|(name, kind)| self.region(name, *kind)).collect();
+            other.regions.iter().map(|region| self.region(&region.name, region.kind)).collect();
         let mut paths: Vec<PathId> = Vec::with_capacity(other.nodes.len());
         for Node { parent, region, source } in &other.nodes {
             let path = self.child(parent.map(|own| paths[own.index()]), regions[region.index()]);
@@ -113,23 +135,26 @@ impl CallTree {
     }
 
     /// The number of paths; their ids are below it.
+    #[inline]
     pub fn path_count(&self) -> usize {
         self.nodes.len()
     }
 
     /// The path one level up.
+    #[inline]
     pub fn parent(&self, path: PathId) -> Option<PathId> {
         self.nodes[path.index()].parent
     }
 
     /// The last region of a path.
+    #[inline]
     pub fn region_of(&self, path: PathId) -> RegionId {
         self.nodes[path.index()].region
     }
 
     /// The name of a region. It is text from the job: escape it for wherever it is shown.
     pub fn region_name(&self, region: RegionId) -> &str {
-        &self.regions[region.index()].0
+        &self.regions[region.index()].name
     }
 
     /// The name of a path's last region.
@@ -138,8 +163,32 @@ impl CallTree {
     }
 
     /// The kind of a path's last region.
+    #[inline]
     pub fn kind(&self, path: PathId) -> RegionKind {
-        self.regions[self.region_of(path).index()].1
+        self.regions[self.region_of(path).index()].kind
+    }
+
+    /// The MPI function of a region, if its kind is [`RegionKind::Mpi`].
+    #[inline]
+    pub fn region_mpi_function(&self, region: RegionId) -> Option<MpiFunction> {
+        self.regions[region.index()].mpi_function
+    }
+
+    /// The MPI function that a path ends in.
+    #[inline]
+    pub fn mpi_function(&self, path: PathId) -> Option<MpiFunction> {
+        self.region_mpi_function(self.region_of(path))
+    }
+
+    /// The label that a path ends in, where that is not a function.
+    #[inline]
+    pub fn label(&self, path: PathId) -> Option<Label> {
+        self.regions[self.region_of(path).index()].label
+    }
+
+    /// Whether a path ends in code that is known only by its offset in a binary.
+    pub fn is_offset(&self, path: PathId) -> bool {
+        self.regions[self.region_of(path).index()].is_offset
     }
 
     /// Where the path is in the source, if the input says.

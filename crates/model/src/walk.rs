@@ -22,7 +22,7 @@ pub enum Step {
 impl Timeline {
     /// Gives every step to `visit` with its time, until that fails. Enters and leaves pair up.
     ///
-    /// Samples say how a stretch divides among paths, but not in which order. The pieces of a blend
+    /// Samples say how a stretch divides among paths, but not in which order. The pieces of a sample distribution
     /// are therefore made up, in such a way that each path gets its share over the whole thread.
     pub fn walk<E>(
         &self,
@@ -30,14 +30,14 @@ impl Timeline {
         visit: impl FnMut(Nanos, Step) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut stack = Stack { tree, open: Vec::new(), entered: Vec::new(), visit };
-        // For each blend, the time that is due to each of its paths.
-        let mut dues = vec![Vec::new(); self.blends.len()];
-        let mut after_blend = false;
+        // For each sample distribution, the time that is due to each of its paths.
+        let mut dues = vec![Vec::new(); self.distributions.len()];
+        let mut after_sampled = false;
         for (activity, segment) in self.activities.iter().zip((0..).map(Segment)) {
             let (enter, leave) = (self.enter(segment), self.leave(segment));
             // A sample may lie in an MPI function, which must not be joined to a call of it.
-            let is_blend = activity.path().is_err();
-            if std::mem::replace(&mut after_blend, is_blend) || is_blend {
+            let is_sampled = activity.path().is_err();
+            if std::mem::replace(&mut after_sampled, is_sampled) || is_sampled {
                 let call = stack.open.iter().position(|&path| tree.kind(path) == RegionKind::Mpi);
                 stack.leave_to(call.unwrap_or(usize::MAX), enter)?;
             }
@@ -49,9 +49,11 @@ impl Timeline {
                     stack.move_to(path, enter)?;
                     (stack.visit)(enter, Step::Begin(segment))?;
                 }
-                Err(blend) => {
-                    let (shares, dues) =
-                        (&self.blends[blend.index()].shares, &mut dues[blend.index()]);
+                Err(distribution) => {
+                    let (shares, dues) = (
+                        &self.distributions[distribution.index()].shares,
+                        &mut dues[distribution.index()],
+                    );
                     dues.resize(shares.len(), 0.0);
                     for (due, (_, share)) in dues.iter_mut().zip(shares) {
                         *due += (leave - enter) as f64 * f64::from(*share);
@@ -119,11 +121,13 @@ fn each_sampled_path_gets_its_share_and_each_call_its_own_visit() {
     let [rare, often] = ["rare", "often"].map(|name| add(Some(main), name, RegionKind::Function));
     let send = add(Some(main), "MPI_Send", RegionKind::Mpi);
     let mut timeline = Timeline::default();
-    timeline.blends.push(crate::Blend { shares: vec![(rare, 0.1), (often, 0.9)] });
+    timeline
+        .distributions
+        .push(crate::SampleDistribution { shares: vec![(rare, 0.1), (often, 0.9)] });
     for start in (0..1000).map(|step| step * 3000) {
         timeline.begin(start, send);
         timeline.begin(start + 500, send);
-        timeline.begin(start + 1000, crate::BlendId(0));
+        timeline.begin(start + 1000, crate::DistributionId(0));
     }
     timeline.finish(3_000_000);
 

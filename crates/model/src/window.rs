@@ -6,18 +6,17 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
 
 use crate::{
-    CallTotal, CallTree, Collective, CommId, EmptyPart, Ending, Envelope, Message, Nanos, Notice,
-    Process, RegionId, RegionKind, Run, Scope, Segment, Skipped, Timeline, describe_ranks,
+    CallTotal, CallTree, Collective, CommId, Envelope, Message, Nanos, RegionId, RegionKind,
+    Segment, Skipped, Timeline,
 };
 
 /// The operations before a window, by number.
 #[derive(Default)]
-pub(crate) struct Forgotten(FxHashMap<Skipped, u64>);
+pub struct Forgotten(FxHashMap<Skipped, u64>);
 
 impl Forgotten {
     /// Counts one operation, given as none of its sort.
@@ -25,6 +24,7 @@ impl Forgotten {
         *self.0.entry(sort).or_default() += 1;
     }
 
+    /// Counts one collective.
     pub fn add_collective(&mut self, collective: &Collective) {
         if !collective.op.is_lifetime() {
             self.add(Skipped::Collectives(collective.comm, 0));
@@ -51,10 +51,10 @@ impl Forgotten {
 }
 
 /// Indices into a timeline's sends, receives and collectives, each in order.
-pub(crate) type Indices = [Vec<u32>; 3];
+pub type Indices = [Vec<u32>; 3];
 
 /// What a segment is called once those before `first` have become one.
-pub(crate) fn renumber(segment: &mut Segment, first: Segment) {
+pub fn renumber(segment: &mut Segment, first: Segment) {
     if *segment != Segment::NONE {
         segment.0 = (segment.0 + 1).saturating_sub(first.0);
     }
@@ -74,7 +74,7 @@ fn sift<T>(list: &mut Vec<T>, mut stays: impl FnMut(u32, &T) -> bool) -> Vec<u32
 impl Timeline {
     /// Makes one segment of those before `first`, which is not 0. Of the operations that start in
     /// them, only the `open` ones stay. Gives the former indices of all that stay.
-    pub(crate) fn forget_before(
+    pub fn forget_before(
         &mut self,
         first: Segment,
         open: &Indices,
@@ -183,12 +183,16 @@ impl Timeline {
         }
     }
 
-    fn keep_window(&mut self, window: &Range<Nanos>) {
+    /// Drops all that is outside a window.
+    pub fn keep_window(&mut self, window: &Range<Nanos>) {
         let Range { start: first, end } = self.segments_in(window);
         self.clip(first..end, window);
         if end == 0 {
             let activity = self.activities[0];
-            *self = Timeline { blends: std::mem::take(&mut self.blends), ..Timeline::default() };
+            *self = Timeline {
+                distributions: std::mem::take(&mut self.distributions),
+                ..Timeline::default()
+            };
             (self.times, self.activities) = (vec![window.start; 2], vec![activity]);
             return;
         }
@@ -201,78 +205,5 @@ impl Timeline {
             (self.times[0], self.times[1]) = (window.start - 1, self.times[1].max(window.start));
         }
         self.shrink_to_fit();
-    }
-}
-
-/// The window that a [`Scope`] asks for.
-pub(crate) struct Window {
-    /// On the loader's clock.
-    pub times: Range<Nanos>,
-    /// When the run starts on that clock, and the last moment of it that has been seen.
-    origin: Nanos,
-    latest: AtomicI64,
-}
-
-impl Window {
-    /// `None` if all of the run is wanted. `origin` finds when it starts.
-    pub fn of(scope: &Scope, origin: impl FnOnce() -> Nanos) -> Result<Option<Window>, EmptyPart> {
-        if scope.to.is_some_and(|to| to <= scope.from.unwrap_or(0)) {
-            return Err(EmptyPart::Backwards);
-        }
-        Ok(scope.from.or(scope.to).map(|_| {
-            let origin = origin();
-            let time = |time: Nanos| origin.saturating_add(time);
-            let times = time(scope.from.unwrap_or(0))..scope.to.map_or(Nanos::MAX, time);
-            Window { times, origin, latest: origin.into() }
-        }))
-    }
-
-    /// Drops all of a rank that is outside, and what is known only of its whole run.
-    pub fn keep(&self, process: &mut Process) {
-        for thread in process.threads.iter_mut().filter(|thread| !thread.activities.is_empty()) {
-            self.latest.fetch_max(thread.times[thread.activities.len()], Relaxed);
-            thread.keep_window(&self.times);
-        }
-        if matches!(process.ending, Ending::Stopped { time, .. } if time > self.times.end) {
-            (process.ending, process.dwelling, process.stalls, process.posted) = Default::default();
-        }
-        (process.undetailed, process.mpi_memory) = (Vec::new(), None);
-    }
-
-    /// Counts the calls of a run whose ranks have all been [kept](Self::keep), and says what it is.
-    pub fn finish(self, run: &mut Run, scope: &Scope) -> Result<(), EmptyPart> {
-        let latest = scope.peers.all_gather(self.latest.into_inner()).into_iter().max();
-        let seconds = |time: Nanos| time.saturating_sub(self.origin) as f64 / 1e9;
-        let latest = latest.unwrap_or(self.origin);
-        if latest <= self.times.start {
-            return Err(EmptyPart::TooLate(seconds(latest)));
-        }
-        let mut absent = Vec::new();
-        for process in &mut run.processes {
-            let mut totals = BTreeMap::new();
-            for thread in &process.threads {
-                thread.add_up_calls(&run.tree, thread.segments_in(&self.times), &mut totals);
-            }
-            process.calls = totals.into_values().collect();
-            if process.threads.iter().all(|thread| thread.times.last() <= Some(&self.times.start)) {
-                absent.push(process.rank.0);
-            }
-        }
-        run.resources.clear();
-        run.ends_early = self.times.end < latest;
-        let mut message = format!(
-            "Only the time from {:.6} s to {:.6} s was read, and times count from its start. \
-             Waiting across its edges counts as time in MPI, and what is known only of the whole \
-             run, such as its use of CPUs and memory, is left out. A run of polls may count as one \
-             call, and one-sided calls have no bytes.",
-            seconds(self.times.start),
-            seconds(self.times.end.min(latest)),
-        );
-        let absent = scope.peers.gather(absent);
-        if !absent.is_empty() {
-            message += &format!(" Nothing of {} falls in that time.", describe_ranks(&absent));
-        }
-        run.notices.push(Notice::new("window", message));
-        Ok(())
     }
 }

@@ -10,7 +10,7 @@ const HOSTILE: &str = "a\u{1b}[2Jb\nc\u{7f}d\u{9b}e\u{202e}f é";
 fn chain() -> Report {
     let anchor =
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/scalasca/chain/traces.otf2");
-    let mut run = laggard_model::load_otf2(&anchor, &|_, _| ()).unwrap();
+    let mut run = laggard_load::load_otf2(&anchor, &|_, _| ()).unwrap();
     analyse(&mut run, &Options::default(), &|_, _| ())
 }
 

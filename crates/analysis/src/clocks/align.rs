@@ -37,22 +37,22 @@ type Samples = FxHashMap<([u32; 2], Nanos), Sample>;
 
 /// Aligns the clocks, and returns the largest correction.
 pub(crate) fn align(worker: &Worker, processes: &mut [Process], matching: &Matching) -> Nanos {
-    let exchange = &worker.exchange;
+    let workers = &worker.workers;
     let nodes = || processes.iter().map(|process| node(process.clock));
-    let highest = exchange.max(nodes().max().unwrap_or(0));
-    if !exchange.any(nodes().any(|node| node != highest)) {
+    let highest = workers.max(nodes().max().unwrap_or(0));
+    if !workers.any(nodes().any(|node| node != highest)) {
         return 0;
     }
     let mut largest = 0;
     // Under drift the fastest message of a period is just its first or last, so look twice.
     for is_first in [true, false] {
-        let samples = exchange.gather(samples(&worker.partition(processes), matching));
+        let samples = workers.gather_lists(samples(&worker.partition(processes), matching));
         let starts = processes.iter().filter_map(|process| {
             let init = lifetime_span(process, CollectiveOp::Init).map(|call| call.end);
             Some([node(process.clock).into(), init.or(Some(extent(process)?.start))?])
         });
-        let starts = exchange.gather(starts.collect());
-        let corrections = exchange.all_gather(&solve(samples, &starts, is_first));
+        let starts = workers.gather_lists(starts.collect());
+        let corrections = workers.all_gather_lists(&solve(samples, &starts, is_first));
         for process in &mut *processes {
             let clock = u64::from(node(process.clock));
             let Ok(at) = corrections.binary_search_by_key(&clock, |c| c.clock) else { continue };
@@ -61,7 +61,7 @@ pub(crate) fn align(worker: &Worker, processes: &mut [Process], matching: &Match
             retime(process, |time| time.saturating_add(line.at(time)));
         }
     }
-    exchange.max(largest)
+    workers.max(largest)
 }
 
 fn keep(samples: &mut Samples, route: [u32; 2], period: Nanos, sample: Sample) {
@@ -70,9 +70,9 @@ fn keep(samples: &mut Samples, route: [u32; 2], period: Nanos, sample: Sample) {
 }
 
 fn samples(partition: &Partition, matching: &Matching) -> Vec<Fastest> {
-    let exchange = partition.exchange;
+    let workers = partition.workers;
     let longest = partition.processes.iter().filter_map(extent).map(|span| span.length()).max();
-    let period = (exchange.max(longest.unwrap_or(0)) / PERIODS).max(1);
+    let period = (workers.max(longest.unwrap_or(0)) / PERIODS).max(1);
     let mut samples = Samples::default();
     let mut add =
         |route: [u32; 2], sent: Nanos, (enter, leave): (Nanos, Nanos), is_collective: bool| {
@@ -89,7 +89,7 @@ fn samples(partition: &Partition, matching: &Matching) -> Vec<Fastest> {
         };
     let clock = |thread| node(partition.process(thread).clock);
     let pack = |end| [sent(partition, end), clock(end.thread).into()];
-    matching.messages.forward(exchange, pack, |end, [sent, from]| {
+    matching.messages.forward(workers, pack, |end, [sent, from]| {
         if let Some(call) = received(partition, end) {
             add([from as u32, clock(end.thread)], sent, call, false);
         }

@@ -8,9 +8,9 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::Nanos;
+use laggard_workers::Workers;
 
 use super::points::{GIVES, Joins, NONE, Point};
-use crate::exchange::Exchange;
 
 /// No message takes less.
 pub(super) const LEAST_LATENCY: Nanos = 100;
@@ -64,13 +64,13 @@ struct Solver {
 }
 
 /// `points` has each of this worker's ranks', in order.
-pub(super) fn shifts(exchange: &Exchange, points: &[Vec<Point>], joins: Joins) -> Vec<Vec<Nanos>> {
-    let mut solver = Solver::new(exchange, joins, exchange.sum(points.len() as u64) as usize);
-    let first = exchange.offset(points.len());
-    let firsts = exchange.all_gather(&[first as u32]);
+pub(super) fn shifts(workers: &Workers, points: &[Vec<Point>], joins: Joins) -> Vec<Vec<Nanos>> {
+    let mut solver = Solver::new(workers, joins, workers.sum(points.len() as u64) as usize);
+    let first = workers.offset(points.len());
+    let firsts = workers.all_gather_lists(&[first as u32]);
     let mut shifts: Vec<_> = points.iter().map(|points| vec![0; points.len()]).collect();
     let mut unsent: Vec<_> = points.iter().map(Vec::as_slice).collect();
-    let ends = ends_of_rounds(exchange, points);
+    let ends = ends_of_rounds(workers, points);
     for end in ends.into_iter().map(Some).chain([None]) {
         let mut round = Vec::new();
         for (rest, lane) in unsent.iter_mut().zip(first as u32..) {
@@ -79,16 +79,16 @@ pub(super) fn shifts(exchange: &Exchange, points: &[Vec<Point>], joins: Joins) -
             // On the way, a point has its lane in place of its order.
             round.extend(due.iter().map(|&p| Point { order: p.order & GIVES | lane, ..p }));
         }
-        exchange.gather(round).into_iter().for_each(|point| solver.add(point));
+        workers.gather_lists(round).into_iter().for_each(|point| solver.add(point));
         solver.advance(|_| ());
         if end.is_none() {
             solver.break_cycles();
         }
-        let mut outgoing = exchange.lists();
+        let mut outgoing = workers.empty_lists();
         for jump in solver.jumps.drain(..) {
             outgoing[firsts.partition_point(|&first| first <= jump.lane) - 1].push(jump);
         }
-        for Jump { shift, lane, point } in exchange.all_to_all(outgoing).swap_remove(0) {
+        for Jump { shift, lane, point } in workers.all_to_all_lists(outgoing).swap_remove(0) {
             shifts[lane as usize - first][point as usize] = shift;
         }
     }
@@ -102,20 +102,20 @@ pub(super) fn shifts(exchange: &Exchange, points: &[Vec<Point>], joins: Joins) -
     shifts
 }
 
-fn ends_of_rounds(exchange: &Exchange, points: &[Vec<Point>]) -> Vec<Nanos> {
+fn ends_of_rounds(workers: &Workers, points: &[Vec<Point>]) -> Vec<Nanos> {
     let times = points.iter().flatten().step_by(SAMPLED).map(|point| point.time);
-    let mut times = exchange.gather(times.collect());
+    let mut times = workers.gather_lists(times.collect());
     times.sort_unstable();
     // Each round looks at every rank, and so should have a point for each.
-    let step = SAMPLES_A_ROUND.max(exchange.sum(points.len() as u64) as usize / SAMPLED);
-    exchange.all_gather(&Vec::from_iter(times.into_iter().step_by(step).skip(1)))
+    let step = SAMPLES_A_ROUND.max(workers.sum(points.len() as u64) as usize / SAMPLED);
+    workers.all_gather_lists(&Vec::from_iter(times.into_iter().step_by(step).skip(1)))
 }
 
 impl Solver {
     /// It is empty but on the first worker.
-    fn new(exchange: &Exchange, joins: Joins, lanes: usize) -> Solver {
-        let givers = exchange.gather(joins.givers);
-        let [count, lanes] = [joins.count, lanes].map(|n| n * usize::from(exchange.worker() == 0));
+    fn new(workers: &Workers, joins: Joins, lanes: usize) -> Solver {
+        let givers = workers.gather_lists(joins.givers);
+        let [count, lanes] = [joins.count, lanes].map(|n| n * usize::from(workers.own() == 0));
         let join = |number| Join {
             time: Nanos::MIN,
             givers_left: u32::from(number < joins.messages),

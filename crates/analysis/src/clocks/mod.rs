@@ -12,10 +12,10 @@ use laggard_model::{Clock, Ending, Message, Nanos, Notice, Process, Segment};
 pub(crate) use self::align::align;
 pub(crate) use self::repair::repair;
 use crate::describe_seconds;
-use crate::exchange::Exchange;
 use crate::matching::{End, Instance};
 use crate::partition::Partition;
 use crate::words::{count, seconds};
+use laggard_workers::Workers;
 
 /// Stands for all clocks whose offsets are known.
 const ALIGNED: u32 = u32::MAX;
@@ -64,10 +64,10 @@ impl Violations {
     }
 
     /// Those of all workers.
-    pub fn of_all(&self, exchange: &Exchange) -> Self {
+    pub fn of_all(&self, workers: &Workers) -> Self {
         Violations {
-            count: exchange.sum(self.count),
-            worst: exchange.max(self.worst),
+            count: workers.sum(self.count),
+            worst: workers.max(self.worst),
             latest: vec![],
         }
     }

@@ -39,7 +39,7 @@ pub(super) struct Joins {
 
 /// Each rank's points in order of time. Joins are numbered through the whole run.
 pub(super) fn find(partition: &Partition, matching: &Matching) -> (Vec<Vec<Point>>, Joins) {
-    let exchange = partition.exchange;
+    let workers = partition.workers;
     let mut points = vec![Vec::new(); partition.processes.len()];
     let mut add = |end: End, time, join, sort: u32| {
         let order = sort | (end.index % COLLECTIVE);
@@ -47,20 +47,20 @@ pub(super) fn find(partition: &Partition, matching: &Matching) -> (Vec<Vec<Point
     };
     // At one instant taking comes first, so a call of no length must take just after it gives.
     let messages = matching.messages.sources.iter().map(Vec::len).sum();
-    let mut numbers = exchange.offset(messages) as u32..;
+    let mut numbers = workers.offset(messages) as u32..;
     let mut sends = Vec::with_capacity(messages);
     let number = |end| {
         sends.push((end, numbers.start));
         numbers.next().unwrap_or(NONE)
     };
-    matching.messages.forward(exchange, number, |end, join| {
+    matching.messages.forward(workers, number, |end, join| {
         if let Some((enter, leave)) = received(partition, end) {
             add(end, leave.max(enter + 1), join, 0);
         }
     });
     sends.into_iter().for_each(|(end, join)| add(end, sent(partition, end), join, GIVES));
 
-    let messages = exchange.sum(messages as u64) as usize;
+    let messages = workers.sum(messages as u64) as usize;
     let mut own = 0;
     matching.collectives.visit(
         partition,
@@ -68,7 +68,7 @@ pub(super) fn find(partition: &Partition, matching: &Matching) -> (Vec<Vec<Point
         |instance, _| own += bonds::joins(instance),
         |_, ()| (),
     );
-    let (mut next, mut givers) = (messages + exchange.offset(own), Vec::<[u32; 2]>::new());
+    let (mut next, mut givers) = (messages + workers.offset(own), Vec::<[u32; 2]>::new());
     let decide = |instance: &Instance, joins: &mut [[u32; 2]]| {
         let number = |join: Option<usize>| join.map_or(NONE, |j| (next + j) as u32);
         bonds::visit(instance, |index, bond| joins[index] = [bond.gives, bond.takes].map(number));
@@ -94,5 +94,5 @@ pub(super) fn find(partition: &Partition, matching: &Matching) -> (Vec<Vec<Point
         }
     });
     points.iter_mut().for_each(|points| points.sort_by_key(|point| (point.time, point.order)));
-    (points, Joins { messages, count: exchange.max(next), givers })
+    (points, Joins { messages, count: workers.max(next), givers })
 }

@@ -5,11 +5,11 @@
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{Nanos, Process};
+use laggard_workers::Workers;
 
 use super::forward::{self, LEAST_LATENCY, faded};
 use super::points::{self, Point};
 use super::retime;
-use crate::exchange::Exchange;
 use crate::matching::Matching;
 use crate::partition::Worker;
 
@@ -20,10 +20,10 @@ const BATCH: usize = 1 << 16;
 
 pub(crate) fn repair(worker: &Worker, processes: &mut [Process], matching: &Matching) {
     let (points, joins) = points::find(&worker.partition(processes), matching);
-    let (exchange, count) = (&worker.exchange, joins.count);
-    let mut shifts = forward::shifts(exchange, &points, joins);
-    let earliest = earliest_takers(exchange, &points, &shifts, count);
-    spread_backward(exchange, &points, &mut shifts, &earliest);
+    let (workers, count) = (&worker.workers, joins.count);
+    let mut shifts = forward::shifts(workers, &points, joins);
+    let earliest = earliest_takers(workers, &points, &shifts, count);
+    spread_backward(workers, &points, &mut shifts, &earliest);
     for (process, (points, shifts)) in processes.iter_mut().zip(points.into_iter().zip(shifts)) {
         let knot = |at: usize| Some([points.get(at)?.time, shifts[at]]);
         let mut next = 0;
@@ -59,28 +59,27 @@ struct Taking {
 }
 
 /// The worker that answers for a join, and the join's place there.
-fn home(exchange: &Exchange, join: u32) -> (usize, usize) {
-    (join as usize % exchange.workers(), join as usize / exchange.workers())
+fn home(workers: &Workers, join: u32) -> (usize, usize) {
+    (join as usize % workers.count(), join as usize / workers.count())
 }
 
 /// For each join that is at [`home`] here, the shifted time of its earliest taker.
 fn earliest_takers(
-    exchange: &Exchange,
+    workers: &Workers,
     points: &[Vec<Point>],
     shifts: &[Vec<Nanos>],
     joins: usize,
 ) -> Vec<Nanos> {
-    let mut earliest = vec![Nanos::MAX; joins.div_ceil(exchange.workers())];
+    let mut earliest = vec![Nanos::MAX; joins.div_ceil(workers.count())];
     let all = points.iter().flatten().zip(shifts.iter().flatten());
     let mut takers = all.filter(|(point, _)| !point.gives()).peekable();
-    while exchange.any(takers.peek().is_some()) {
-        let mut outgoing = exchange.lists();
+    while workers.any(takers.peek().is_some()) {
+        let mut outgoing = workers.empty_lists();
         for (&Point { time, join, .. }, &shift) in takers.by_ref().take(BATCH) {
-            outgoing[home(exchange, join).0]
-                .push(Taking { time: time.saturating_add(shift), join });
+            outgoing[home(workers, join).0].push(Taking { time: time.saturating_add(shift), join });
         }
-        for Taking { time, join } in exchange.all_to_all(outgoing).into_iter().flatten() {
-            let earliest = &mut earliest[home(exchange, join).1];
+        for Taking { time, join } in workers.all_to_all_lists(outgoing).into_iter().flatten() {
+            let earliest = &mut earliest[home(workers, join).1];
             *earliest = time.min(*earliest);
         }
     }
@@ -89,7 +88,7 @@ fn earliest_takers(
 
 /// Raises the shifts before each jump to a ramp, which must not move a giver past its takers.
 fn spread_backward(
-    exchange: &Exchange,
+    workers: &Workers,
     points: &[Vec<Point>],
     shifts: &mut [Vec<Nanos>],
     earliest: &[Nanos],
@@ -98,20 +97,21 @@ fn spread_backward(
     let mut all =
         lanes.flat_map(|(points, shifts)| points.iter().zip(shifts).rev().enumerate()).peekable();
     let mut after = [0; 2];
-    while exchange.any(all.peek().is_some()) {
-        let (batch, mut questions) = (Vec::from_iter(all.by_ref().take(BATCH)), exchange.lists());
+    while workers.any(all.peek().is_some()) {
+        let (batch, mut questions) =
+            (Vec::from_iter(all.by_ref().take(BATCH)), workers.empty_lists());
         for (_, (point, _)) in batch.iter().filter(|(_, (point, _))| point.gives()) {
-            questions[home(exchange, point.join).0].push(point.join);
+            questions[home(workers, point.join).0].push(point.join);
         }
         let answer =
-            |joins: Vec<u32>| joins.iter().map(|&j| earliest[home(exchange, j).1]).collect();
-        let answers = exchange.all_to_all(questions).into_iter().map(answer).collect();
+            |joins: Vec<u32>| joins.iter().map(|&j| earliest[home(workers, j).1]).collect();
+        let answers = workers.all_to_all_lists(questions).into_iter().map(answer).collect();
         let mut answers: Vec<std::vec::IntoIter<Nanos>> =
-            exchange.all_to_all(answers).into_iter().map(Vec::into_iter).collect();
+            workers.all_to_all_lists(answers).into_iter().map(Vec::into_iter).collect();
         for (later, (point @ &Point { time, join, .. }, shift)) in batch {
             let mut ramp = if later > 0 { after[1] - (after[0] - time) / RAMP } else { 0 };
             if point.gives() {
-                let taken = answers[home(exchange, join).0].next().expect("each has its answer");
+                let taken = answers[home(workers, join).0].next().expect("each has its answer");
                 ramp = ramp.min(taken.saturating_sub(time + LEAST_LATENCY));
             }
             *shift = ramp.max(*shift);

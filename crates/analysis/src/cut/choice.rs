@@ -3,7 +3,7 @@
 use std::hash::Hash;
 use std::ops::Range;
 
-use laggard_model::{CollectiveOp, Nanos, Part, Segment, TeamEventKind, Timeline};
+use laggard_model::{CollectiveOp, Nanos, Segment, Selection, TeamEventKind, Timeline};
 use rustc_hash::FxHashMap;
 
 use crate::matching::{End, Entry, Links, Matching, in_order_of_start};
@@ -64,18 +64,19 @@ fn fate(choices: &mut [Choice], list: List, end: End) -> &mut Fate {
 pub(super) fn choose(
     partition: &Partition,
     matching: &Matching,
-    part: &Part,
+    selection: &Selection,
     window: Range<Nanos>,
 ) -> Vec<Choice> {
-    let choice =
-        |thread| Choice::new(partition.timeline(thread), part.has(partition.rank(thread)), &window);
+    let choice = |thread| {
+        Choice::new(partition.timeline(thread), selection.has(partition.rank(thread)), &window)
+    };
     let mut choices: Vec<_> = partition.threads().map(choice).collect();
     keep_pairs(&mut choices, &matching.messages, [|c| &mut c.sends, |c| &mut c.receives]);
     keep_pairs(&mut choices, &matching.epochs, [|c| &mut c.epochs, |c| &mut c.epochs]);
 
     // A collective stays without the ranks that were not asked for, since their absence is plain.
     let mut collectives = Instances::default();
-    for process in partition.processes().filter(|process| part.has(process.0.rank)) {
+    for process in partition.processes().filter(|process| selection.has(process.0.rank)) {
         let mut counts = FxHashMap::default();
         in_order_of_start(process, |entry| {
             let (comm, count, end) = match entry {

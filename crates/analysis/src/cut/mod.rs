@@ -5,10 +5,10 @@
 mod choice;
 mod trim;
 
-use laggard_model::{EmptyPart, Notice, Part, Run};
+use laggard_model::{EmptySelection, Notice, Run, Selection};
+use laggard_workers::Workers;
 
 use self::choice::Choice;
-use crate::exchange::on_threads;
 use crate::matching::{End, Matching};
 use crate::partition::{Definitions, Partition, Worker};
 use crate::words::count;
@@ -33,13 +33,11 @@ pub struct Pair {
 }
 
 /// Asks a question of the whole run as one partition.
-fn matched<R: Send>(run: &Run, ask: impl Fn(&Partition, &Matching) -> R + Sync) -> R {
+fn matched<R>(run: &Run, ask: impl FnOnce(&Partition, &Matching) -> R) -> R {
     let definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
-    on_threads(vec![()], |(), exchange| {
-        let worker = Worker::new(&definitions, &run.processes, exchange);
-        let partition = worker.partition(&run.processes);
-        ask(&partition, &Matching::new(&partition))
-    })
+    let worker = Worker::new(&definitions, &run.processes, Workers::default());
+    let partition = worker.partition(&run.processes);
+    ask(&partition, &Matching::new(&partition))
 }
 
 /// Every message whose two sides are known, by sender and then in the order of sending.
@@ -60,19 +58,20 @@ pub fn pair_messages(run: &Run) -> Vec<Pair> {
 ///
 /// The run must have been [analysed](crate::analyse), so that its clocks agree. They are not
 /// estimated again from the part.
-pub fn cut(run: &mut Run, part: &Part) -> Result<Option<Notice>, EmptyPart> {
-    let window = part.window(run)?;
+pub fn cut(run: &mut Run, selection: &Selection) -> Result<Option<Notice>, EmptySelection> {
+    let window = selection.window(run)?;
     let span = run.span();
     run.processes.iter_mut().for_each(|process| process.clock.unaligned = false);
     let mut threads = run.processes.iter().flat_map(|process| &process.threads);
-    if part.is_whole() && threads.all(|thread| thread.skipped.is_empty()) {
+    if selection.is_whole() && threads.all(|thread| thread.skipped.is_empty()) {
         return Ok(None);
     }
     // An open side also keeps what takes no time at the very start or end.
     let from = if window.start > span.start { window.start } else { i64::MIN };
     let to = if window.end < span.end { window.end } else { i64::MAX };
-    let choices =
-        matched(run, |partition, matching| choice::choose(partition, matching, part, from..to));
+    let choices = matched(run, |partition, matching| {
+        choice::choose(partition, matching, selection, from..to)
+    });
     let lost: usize = choices.iter().map(Choice::lost).sum();
     trim::apply(run, choices, from..to);
     let message = format!(

@@ -12,7 +12,8 @@ pub(super) fn apply(run: &mut Run, choices: Vec<Choice>, window: Range<Nanos>) {
     let mut choices = choices.into_iter();
     for process in &mut run.processes {
         if matches!(process.ending, Ending::Stopped { time, .. } if time > window.end) {
-            (process.ending, process.dwelling, process.stalls, process.posted) = Default::default();
+            (process.ending, process.last_second_stack, process.stuck_calls, process.posted) =
+                Default::default();
         }
         let mut totals = BTreeMap::new();
         for (timeline, choice) in process.threads.iter_mut().zip(&mut choices) {

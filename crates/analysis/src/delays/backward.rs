@@ -1,16 +1,16 @@
 //! Sends the waits that others depend on to the first worker's graph, and brings its answers back.
 
-use laggard_model::Nanos;
+use laggard_model::{Nanos, column};
 
 use super::critical_path::Finish;
 use super::graph::{Graph, Node};
 use super::ledger::quantise;
 use super::spread::Spread;
 use super::{Cause, Claim, settle};
+use crate::WaitKind;
 use crate::partition::Partition;
 use crate::profile::Interval;
 use crate::waits::Waits;
-use crate::{WaitKind, column};
 
 /// A wait that is in the graph, at the worker of its cause.
 pub(super) struct Link {
@@ -34,10 +34,10 @@ impl Numbers {
         (causes, intervals): (&[Cause], &[Interval]),
         finish: Option<Finish>,
     ) -> Self {
-        let exchange = partition.exchange;
+        let workers = partition.workers;
         // At first, each entry is the furthest end of the ranges that begin there.
         let mut next = column::filled(0, waits.all.len() + 1);
-        let finish = finish.filter(|finish| finish.worker == exchange.worker());
+        let finish = finish.filter(|finish| finish.worker == workers.own());
         let ranges =
             causes.iter().zip(intervals).map(|(c, i)| (c.thread, i.first_wait, i.end_wait));
         let last = finish.map(|finish| (finish.thread, finish.end_wait, finish.end_wait));
@@ -53,9 +53,9 @@ impl Numbers {
             reach = std::mem::replace(entry, count).max(reach);
             count += u32::from(at < reach);
         }
-        let first = exchange.offset(count as usize) as u32;
+        let first = workers.offset(count as usize) as u32;
         next.iter_mut().for_each(|number| *number += first);
-        Numbers { next, first_thread: exchange.offset(partition.threads().len()) as u32 }
+        Numbers { next, first_thread: workers.offset(partition.threads().len()) as u32 }
     }
 
     /// The number of a wait, if it has one.
@@ -83,7 +83,7 @@ pub(super) fn graph(
     (causes, intervals): (&[Cause], &[Interval]),
     links: &[Link],
 ) -> Gathered {
-    let exchange = partition.exchange;
+    let workers = partition.workers;
     let node = |link: &Link| {
         let (cause, interval) = (&causes[link.cause as usize], &intervals[link.cause as usize]);
         Node {
@@ -95,10 +95,10 @@ pub(super) fn graph(
             end_wait: numbers.next[interval.end_wait as usize],
         }
     };
-    let nodes = exchange.gather(column::collect(links.iter().map(node)));
+    let nodes = workers.gather_lists(column::collect(links.iter().map(node)));
     let starts = partition.threads().map(|thread| numbers.next[waits.of(thread).start]).collect();
-    let counts = exchange.all_gather(&[links.len()]);
-    Gathered { graph: Graph::new(nodes, exchange.gather(starts)), counts }
+    let counts = workers.all_gather_lists(&[links.len()]);
+    Gathered { graph: Graph::new(nodes, workers.gather_lists(starts)), counts }
 }
 
 /// For each kind, the later waiting that each link is responsible for; and what cycles lost.
@@ -109,15 +109,15 @@ pub(super) fn later_waiting(
     claims: &[Claim],
     kinds: &[WaitKind],
 ) -> (Vec<Vec<f64>>, f64) {
-    let exchange = partition.exchange;
+    let workers = partition.workers;
     let mut lost = 0.0;
     let follow = |&kind: &WaitKind| {
         let nothing = column::filled(0.0, numbers.before(numbers.next.len() - 1));
         let place = |wait: u32| numbers.before(wait as usize);
         let direct = settle(claims, |own| own == kind, place, Spread::new(nothing, |a, b| a + b));
-        let (later, cut_off) = graph.later_waiting(exchange.gather(direct));
+        let (later, cut_off) = graph.later_waiting(workers.gather_lists(direct));
         lost += quantise(cut_off);
-        exchange.scatter(later, counts)
+        workers.scatter_lists(later, counts)
     };
     (kinds.iter().map(follow).collect(), lost)
 }
@@ -129,11 +129,11 @@ pub(super) fn critical(
     numbers: &Numbers,
     finish: Option<Finish>,
 ) -> Vec<u8> {
-    let exchange = partition.exchange;
-    let own = finish.filter(|finish| finish.worker == exchange.worker());
+    let workers = partition.workers;
+    let own = finish.filter(|finish| finish.worker == workers.own());
     let own =
         own.map(|end| [numbers.first_thread + end.thread, numbers.next[end.end_wait as usize]]);
-    let finish = exchange.gather(Vec::from_iter(own));
+    let finish = workers.gather_lists(Vec::from_iter(own));
     let is_critical = finish.first().map(|&[thread, end_wait]| graph.critical(thread, end_wait));
-    exchange.scatter(is_critical.unwrap_or_default(), counts)
+    workers.scatter_lists(is_critical.unwrap_or_default(), counts)
 }

@@ -1,14 +1,15 @@
 //! Adds up waiting by call path and rank, with its classes.
 
 use bytemuck::{Pod, Zeroable};
+use laggard_model::column;
 use rustc_hash::FxHashMap;
 
 use super::ledger::quantise;
 use super::spread::Spread;
 use super::{Cause, Claim, settle};
+use crate::WaitKind;
 use crate::partition::Partition;
 use crate::waits::Waits;
-use crate::{WaitKind, column};
 
 /// The waiting, in nanoseconds, in one call path on one rank.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

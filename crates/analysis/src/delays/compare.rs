@@ -1,11 +1,10 @@
 //! Subtracts the waiter's profile from its cause's, at the cause's worker. What is left is the delay.
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::{Nanos, PathId, RegionKind};
+use laggard_model::{Nanos, PathId, RegionKind, column};
 
 use super::Cause;
 use super::backward::Numbers;
-use crate::column;
 use crate::partition::Partition;
 use crate::profile::{Interval, Profiler};
 use crate::waits::Waits;
@@ -55,7 +54,7 @@ impl Kept {
     pub fn push(&mut self, delay: &[Entry]) {
         self.entries.take_if(|entries| entries.len() + delay.len() > self.limit);
         if let Some(entries) = &mut self.entries {
-            column::make_room(entries, delay.len() + 1);
+            column::reserve(entries, delay.len() + 1);
             entries.extend_from_slice(delay);
             entries.push(Entry { time: 0, path: END });
         }
@@ -92,14 +91,14 @@ impl Comparison<'_> {
     /// Computes and hands over every delay, in the same order each time.
     pub fn for_each(&self, mut take: impl FnMut(Delay)) {
         let Comparison { partition, waits, .. } = *self;
-        let (exchange, tree) = (partition.exchange, partition.definitions.tree);
+        let (workers, tree) = (partition.workers, partition.definitions.tree);
         let is_unrecorded = |path| tree.kind(PathId(path)) == RegionKind::Unrecorded;
         let any_unrecorded = (0..tree.path_count() as u32).any(is_unrecorded);
         let mut profiler = Profiler::new(partition, waits);
         let mut unsent = waits.all.iter().zip(&self.before_waits).enumerate();
         let mut next_cause = self.firsts.clone();
         let mut delay = Vec::new();
-        let mut sizes = vec![0; exchange.workers()];
+        let mut sizes = vec![0; workers.count()];
         let mut has_more = true;
         while has_more {
             let mut outgoing: Vec<_> = sizes.iter().map(|&size| Vec::with_capacity(size)).collect();
@@ -116,8 +115,8 @@ impl Comparison<'_> {
             }
             sizes = outgoing.iter().map(|list| list.len() + list.len() / 8).collect();
             // Asked now, so that one worker can prepare a batch while another takes in the last.
-            has_more = exchange.any(unsent.len() > 0);
-            for (next, entries) in next_cause.iter_mut().zip(exchange.all_to_all(outgoing)) {
+            has_more = workers.any(unsent.len() > 0);
+            for (next, entries) in next_cause.iter_mut().zip(workers.all_to_all_lists(outgoing)) {
                 for (number, waiter) in lists(&entries) {
                     let cause = std::mem::replace(next, *next + 1);
                     profiler.measure(self.causes[cause].thread, &self.before_causes[cause]);

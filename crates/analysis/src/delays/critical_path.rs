@@ -33,12 +33,12 @@ pub(super) fn finish(partition: &Partition, waits: &Waits) -> Option<Finish> {
     }
     let describe = |(thread, segment): (u32, u32)| {
         let time = *partition.timeline(thread).times.get(segment as usize)?;
-        let (worker, end_wait) = (partition.exchange.worker(), waits.first_from(thread, segment));
+        let (worker, end_wait) = (partition.workers.own(), waits.first_from(thread, segment));
         Some([time, worker as i64, thread.into(), segment.into(), end_wait as i64])
     };
     let latest = |end: &[Nanos; 5]| Reverse(end[0]);
     let own = ends.into_iter().filter_map(describe).min_by_key(latest);
-    let all = partition.exchange.all_gather(own.as_slice());
+    let all = partition.workers.all_gather_lists(own.as_slice());
     let [_, worker, thread, segment, end_wait] = all.into_iter().min_by_key(latest)?;
     let [thread, segment, end_wait] = [thread, segment, end_wait].map(|value| value as u32);
     Some(Finish { worker: worker as usize, thread, segment, end_wait })
@@ -53,7 +53,7 @@ pub(super) fn profile(
 ) -> Vec<PathTime> {
     let mut legs: Vec<_> =
         causes.map(|(thread, before)| (thread, before.to, before.end_wait)).collect();
-    let own_finish = finish.filter(|finish| finish.worker == partition.exchange.worker());
+    let own_finish = finish.filter(|finish| finish.worker == partition.workers.own());
     legs.extend(own_finish.map(|finish| (finish.thread, finish.segment, finish.end_wait)));
     legs.sort();
 

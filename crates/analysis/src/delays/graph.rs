@@ -4,10 +4,9 @@
 //! wait, goes to one worker, which walks it without any exchange. Profiles stay where they are.
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::Nanos;
+use laggard_model::{Nanos, column};
 
 use super::spread::Spread;
-use crate::column;
 
 /// A wait and what came before its cause. Waits and threads have their numbers in the whole run.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -42,7 +41,7 @@ impl Graph {
         let mut node_of = column::filled(0, nodes.len());
         nodes.iter().zip(0..).for_each(|(node, at)| node_of[node.wait as usize] = at);
         starts.push(nodes.len() as u32);
-        let order = column::with_room(nodes.len());
+        let order = column::with_capacity(nodes.len());
         let mut graph = Graph { nodes, node_of, starts, order, cuts: Vec::new() };
         graph.sort();
         graph

@@ -1,14 +1,14 @@
 //! Finds, for both ends of each wait, the stretch since the two sides last synchronised.
 
-use laggard_model::{Nanos, Rank, Segment};
+use laggard_model::{Nanos, Rank, Segment, column};
 use rustc_hash::FxHashMap;
 
 use super::Cause;
+use crate::WaitKind;
 use crate::groups::{GroupId, Groups};
 use crate::partition::Partition;
 use crate::profile::Interval;
 use crate::waits::{Company, Meeting, Waits};
-use crate::{WaitKind, column};
 
 /// Where an interval that begins at a synchronisation point starts.
 #[derive(Clone, Copy)]
@@ -83,7 +83,7 @@ pub(super) fn find(
     causes: &[Cause],
 ) -> (Vec<Interval>, Vec<Interval>) {
     let groups = &partition.definitions.groups;
-    let mut before_waits = column::with_room(waits.all.len());
+    let mut before_waits = column::with_capacity(waits.all.len());
     let mut before_causes = column::filled(Interval::default(), causes.len());
     let place = |(at, cause): (usize, &Cause)| (cause.thread, cause.segment, at as u32);
     let mut order = column::collect(causes.iter().enumerate().map(place));

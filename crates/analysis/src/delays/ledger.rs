@@ -66,7 +66,8 @@ struct Recent {
 impl Ledger {
     pub fn new(partition: &Partition, waits: &Waits) -> Self {
         let own = waits.all.iter().fold(0u32, |kinds, wait| kinds | 1 << wait.kind as u32);
-        let all = partition.exchange.all_gather(&[own]).into_iter().fold(0, |all, own| all | own);
+        let all =
+            partition.workers.all_gather_lists(&[own]).into_iter().fold(0, |all, own| all | own);
         let kinds: Vec<_> =
             WaitKind::ALL.into_iter().filter(|&kind| all >> kind as u32 & 1 != 0).collect();
         let columns = WaitKind::ALL.map(|kind| kinds.partition_point(|&known| known < kind));

@@ -25,12 +25,13 @@ pub(crate) use self::ledger::{Cost, Symptom};
 use self::spread::Spread;
 use self::witness::Witness;
 pub(crate) use self::witness::{Testimony, Traced};
-use crate::exchange::alongside;
+use crate::WaitKind;
 use crate::partition::Partition;
 use crate::profile::Interval;
 use crate::usage::PathTime;
 use crate::waits::{Meeting, SendTimes, Waits};
-use crate::{WaitKind, column};
+use laggard_model::column;
+use laggard_workers::alongside;
 
 /// A wait, as the worker of the call that caused it knows it.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -130,7 +131,7 @@ pub(crate) fn trace(
             .cmp(&(b.first_wait, b.end_wait))
             .then(a.scale.total_cmp(&b.scale))
     });
-    let comparison = partition.exchange.any(kept.is_full()).then_some(comparison);
+    let comparison = partition.workers.any(kept.is_full()).then_some(comparison);
     drop(earlier);
     step();
 
@@ -170,7 +171,7 @@ pub(crate) fn trace(
 /// Tells the worker of each wait's cause about it. Returns the waits that this partition caused,
 /// worker by worker in the order of their waits, and where each worker's begin.
 fn tell_causes(partition: &Partition, waits: &Waits) -> (Vec<Cause>, Vec<usize>) {
-    let mut outgoing = partition.exchange.lists();
+    let mut outgoing = partition.workers.empty_lists();
     for wait in &waits.all {
         let cause = Cause {
             time: wait.time,
@@ -183,7 +184,7 @@ fn tell_causes(partition: &Partition, waits: &Waits) -> (Vec<Cause>, Vec<usize>)
         };
         column::push(&mut outgoing[partition.owner(wait.cause_rank)], cause);
     }
-    let (causes, counts) = partition.exchange.joined(outgoing);
+    let (causes, counts) = partition.workers.all_to_all_joined(outgoing);
     let firsts = counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count)));
     (causes, firsts.collect())
 }
@@ -194,7 +195,7 @@ struct EarlierWaiting(Vec<Nanos>);
 
 impl EarlierWaiting {
     fn new(waits: &Waits) -> Self {
-        let mut sums = column::with_room(waits.all.len() + 1);
+        let mut sums = column::with_capacity(waits.all.len() + 1);
         let mut sum: Nanos = 0;
         sums.push(sum);
         sums.extend(waits.all.iter().map(|wait| {

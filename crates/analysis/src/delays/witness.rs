@@ -84,8 +84,8 @@ impl<'a> Witness<'a> {
         Some(Witness {
             partition,
             subjects: partition.definitions.subjects?,
-            first_thread: partition.exchange.offset(partition.threads().len()) as u32,
-            first_wait: partition.exchange.offset(waits.all.len()) as u32,
+            first_thread: partition.workers.offset(partition.threads().len()) as u32,
+            first_wait: partition.workers.offset(waits.all.len()) as u32,
             firsts: firsts.to_vec(),
             origins: vec![Origin::zeroed(); causes.len()],
             parts: Vec::new(),
@@ -126,13 +126,13 @@ impl<'a> Witness<'a> {
 
     /// Returns each origin to the worker of its wait, and gathers the pairs.
     pub fn testify(mut self, waits: &Waits, finish: Option<Finish>) -> Testimony {
-        let (partition, exchange) = (self.partition, self.partition.exchange);
+        let (partition, workers) = (self.partition, self.partition.workers);
         let mut outgoing: Vec<_> =
             self.firsts.iter().rev().map(|&first| self.origins.split_off(first)).collect();
         drop(self.origins);
         outgoing.reverse();
         let mut origins: Vec<_> =
-            exchange.all_to_all(outgoing).into_iter().map(Vec::into_iter).collect();
+            workers.all_to_all_lists(outgoing).into_iter().map(Vec::into_iter).collect();
         let traced = waits.all.iter().map(|wait| Traced {
             start: partition.timeline(wait.thread).enter(Segment(wait.segment)),
             time: wait.time,
@@ -145,12 +145,12 @@ impl<'a> Witness<'a> {
         });
         let traced = traced.collect();
         drop(origins);
-        let end = finish.filter(|finish| finish.worker == exchange.worker()).map(|finish| End {
+        let end = finish.filter(|finish| finish.worker == workers.own()).map(|finish| End {
             time: partition.timeline(finish.thread).enter(Segment(finish.segment)),
             thread: self.first_thread + finish.thread,
             end_wait: self.first_wait + finish.end_wait,
         });
-        let end = exchange.gather(Vec::from_iter(end)).pop();
-        Testimony { waits: exchange.gather(traced), end }
+        let end = workers.gather_lists(Vec::from_iter(end)).pop();
+        Testimony { waits: workers.gather_lists(traced), end }
     }
 }

@@ -1,7 +1,7 @@
 //! Curves: CPU, memory and GPUs over time.
 
 use laggard_model::resources::{Metric, Resources};
-use laggard_model::{Part, Rank, Run};
+use laggard_model::{Rank, Run, Selection};
 use serde::Serialize;
 
 use crate::words::shorten;
@@ -63,7 +63,7 @@ impl Line {
     }
 }
 
-pub(super) fn of_resources(run: &Run, part: &Part) -> Vec<Chart> {
+pub(super) fn of_resources(run: &Run, selection: &Selection) -> Vec<Chart> {
     let zero = run.span().start;
     let line = |own: &Resources, metric, subject, label| {
         let points = run.history(own, metric, subject);
@@ -71,7 +71,7 @@ pub(super) fn of_resources(run: &Run, part: &Part) -> Vec<Chart> {
         Line { label, points: points.collect() }
     };
     let of_ranks = |metric| {
-        let ranks = run.resources.iter().filter(|own| part.has(Rank(own.rank)));
+        let ranks = run.resources.iter().filter(|own| selection.has(Rank(own.rank)));
         ranks.map(|own| line(own, metric, 0, format!("rank {}", own.rank))).collect()
     };
     let of_gpus = |metric| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laggard_model::{Part, Rank, Run, describe_ranks};
+use laggard_model::{Rank, Run, Selection, describe_ranks};
 use serde::Serialize;
 
 use crate::Report;
@@ -37,9 +37,9 @@ pub(super) struct Grouping {
 }
 
 impl Grouping {
-    pub fn new(run: &Run, report: &Report, part: &Part) -> Self {
+    pub fn new(run: &Run, report: &Report, selection: &Selection) -> Self {
         let all = run.processes.iter().map(|process| process.rank.0);
-        let (chosen, rest): (Vec<u32>, Vec<u32>) = all.partition(|&rank| part.has(Rank(rank)));
+        let (chosen, rest): (Vec<u32>, Vec<u32>) = all.partition(|&rank| selection.has(Rank(rank)));
         let ranks = run.processes.last().map_or(0, |process| process.rank.index() + 1);
         let mut grouping = Grouping {
             groups: Vec::new(),

@@ -75,8 +75,11 @@ impl Thread<'_> {
         window: &Range<Nanos>,
         mut take: impl FnMut(Range<Nanos>, State, u32),
     ) {
-        let Timeline { times, activities, blends, .. } = self.timeline;
-        let blends: Vec<_> = blends.iter().map(|blend| subjects.of_blend(blend)).collect();
+        let Timeline { times, activities, distributions, .. } = self.timeline;
+        let distributions: Vec<_> = distributions
+            .iter()
+            .map(|distribution| subjects.of_distribution(distribution))
+            .collect();
         let stuck = stuck_in(&run.tree, self.process, self.timeline).map(|_| activities.len() - 1);
         let mut waits = &self.waits[self.waits.partition_point(|w| w.end() <= window.start)..];
         let mut piece = |start: Nanos, end: Nanos, state, path| {
@@ -87,7 +90,8 @@ impl Thread<'_> {
         };
         for segment in self.segments(window) {
             let (mut start, end) = (times[segment], times[segment + 1]);
-            let path = activities[segment].path().map_or_else(|b| blends[b.index()], |p| Some(p.0));
+            let path =
+                activities[segment].path().map_or_else(|b| distributions[b.index()], |p| Some(p.0));
             let state = match path {
                 _ if stuck == Some(segment) => State::Stuck,
                 Some(path) => subjects.states[path as usize],

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use laggard_model::mpi_memory::OTHERS;
-use laggard_model::{Part, Rank};
+use laggard_model::{Rank, Selection};
 
 use super::charts::chart;
 use super::{Chart, Line, Unit};
@@ -42,15 +42,15 @@ pub struct MemoryShare {
     pub mean_bytes: u64,
 }
 
-fn rows<'a>(report: &'a Report, part: &'a Part) -> impl Iterator<Item = &'a MemoryRow> {
-    report.mpi_memory.iter().filter(|row| part.has(Rank(row.rank)))
+fn rows<'a>(report: &'a Report, selection: &'a Selection) -> impl Iterator<Item = &'a MemoryRow> {
+    report.mpi_memory.iter().filter(|row| selection.has(Rank(row.rank)))
 }
 
-pub(super) fn by_origin(report: &Report, part: &Part) -> Option<Memory> {
-    let largest = rows(report, part).min_by_key(|row| std::cmp::Reverse(row.peak_bytes))?;
-    let ranks = rows(report, part).count() as f64;
+pub(super) fn by_origin(report: &Report, selection: &Selection) -> Option<Memory> {
+    let largest = rows(report, selection).min_by_key(|row| std::cmp::Reverse(row.peak_bytes))?;
+    let ranks = rows(report, selection).count() as f64;
     let mut means = BTreeMap::<_, f64>::new();
-    for origin in rows(report, part).flat_map(|row| &row.origins) {
+    for origin in rows(report, selection).flat_map(|row| &row.origins) {
         if origin.kind != "requested" && &*origin.function != OTHERS {
             *means.entry((&origin.function, &origin.library, origin.kind)).or_default() +=
                 origin.peak_bytes as f64 / ranks;
@@ -66,7 +66,7 @@ pub(super) fn by_origin(report: &Report, part: &Part) -> Option<Memory> {
     shares.sort_by_key(|share| std::cmp::Reverse(share.mean_bytes));
     shares.truncate(MOST_SHARES);
     let mean_bytes =
-        rows(report, part).map(|row| row.peak_bytes as f64 / ranks).sum::<f64>() as u64;
+        rows(report, selection).map(|row| row.peak_bytes as f64 / ranks).sum::<f64>() as u64;
     let rest = shares.iter().fold(mean_bytes, |rest, share| rest.saturating_sub(share.mean_bytes));
     // Less is only what rounding took.
     if rest > MOST_SHARES as u64 {
@@ -81,11 +81,14 @@ pub(super) fn by_origin(report: &Report, part: &Part) -> Option<Memory> {
         most_bytes: largest.peak_bytes,
         rank: largest.rank,
         shares,
-        requested_bytes: rows(report, part).map(|row| row.peak_requested_bytes).max().unwrap_or(0),
+        requested_bytes: rows(report, selection)
+            .map(|row| row.peak_requested_bytes)
+            .max()
+            .unwrap_or(0),
     })
 }
 
-pub(super) fn over_time(report: &Report, part: &Part) -> Option<Chart> {
+pub(super) fn over_time(report: &Report, selection: &Selection) -> Option<Chart> {
     let line = |row: &MemoryRow| {
         // A level holds until the next point, but for a peak that came and went in between.
         let mut level = 0;
@@ -98,5 +101,10 @@ pub(super) fn over_time(report: &Report, part: &Part) -> Option<Chart> {
         points.dedup();
         Line { label: format!("rank {}", row.rank), points }
     };
-    chart("The MPI library’s memory", Unit::Bytes, "ranks", rows(report, part).map(line).collect())
+    chart(
+        "The MPI library’s memory",
+        Unit::Bytes,
+        "ranks",
+        rows(report, selection).map(line).collect(),
+    )
 }

@@ -17,7 +17,8 @@ mod tables;
 mod timeline;
 mod waits;
 
-use laggard_model::{EmptyPart, Part, Peers, Run};
+use laggard_model::{EmptySelection, Run, Selection};
+use laggard_workers::Workers;
 use serde::Serialize;
 
 use self::accounts::Accounts;
@@ -111,12 +112,12 @@ pub fn explore<'a>(
 /// timeline, and the report has a notice that says so.
 pub fn explore_share<'a>(
     run: &'a mut Run,
-    peers: &Peers,
+    workers: &Workers,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Option<Exploration<'a>> {
-    let found = distributed::summarise_share(run, peers, progress);
+    let found = distributed::summarise_share(run, workers, progress);
     let mut all =
-        peers.is_first().then(|| Exploration::new(run, Subjects::new(&run.tree), found))?;
+        workers.is_first().then(|| Exploration::new(run, Subjects::new(&run.tree), found))?;
     if std::mem::take(&mut all.has_timeline) {
         let message = "The page has no timeline and no latency curve, since no process held all \
                        ranks. For those, choose a window with --from and --to, without --distributed.";
@@ -148,28 +149,28 @@ impl<'a> Exploration<'a> {
     }
 
     /// The detail of a part of the run. Its window applies to the timeline, and its ranks to all.
-    pub fn detail(&self, part: &Part) -> Result<Detail, EmptyPart> {
+    pub fn detail(&self, selection: &Selection) -> Result<Detail, EmptySelection> {
         let Exploration { report, run, subjects, accounts, .. } = self;
-        let window = part.window(run)?;
-        let grouping = Grouping::new(run, report, part);
+        let window = selection.window(run)?;
+        let grouping = Grouping::new(run, report, selection);
         let mut places = Places::new(&run.tree, subjects);
         let timeline =
             self.has_timeline.then(|| timeline::draw(self, &grouping, window, &mut places));
         let profile = profile::fold(&run.tree, accounts, &grouping, &mut places);
-        let mut charts = charts::of_resources(run, part);
-        charts.extend(memory::over_time(report, part));
+        let mut charts = charts::of_resources(run, selection);
+        charts.extend(memory::over_time(report, selection));
         Ok(Detail {
             notes: grouping.note.iter().cloned().chain(places.note()).collect(),
             timeline,
             profile,
             matrix: tables::matrix(report, &grouping),
             charts,
-            memory: memory::by_origin(report, part),
+            memory: memory::by_origin(report, selection),
             latency_chart: None,
             latency: None,
             split: accounts.split(&grouping),
             calls: tables::calls(report),
-            nodes: tables::nodes(report, part, &grouping),
+            nodes: tables::nodes(report, selection, &grouping),
             standstill: self.standstill.clone(),
             names: places.names,
             places: places.list,

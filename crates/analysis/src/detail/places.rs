@@ -1,6 +1,6 @@
 //! The names and places that a picture mentions, each kept once.
 
-use laggard_model::{Blend, CallTree, PathId};
+use laggard_model::{CallTree, PathId, SampleDistribution};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -49,9 +49,9 @@ impl Subjects {
         Subjects { blames, of_path, states }
     }
 
-    /// A path of the subject that has the most of a blend.
-    pub fn of_blend(&self, blend: &Blend) -> Option<u32> {
-        let mut shares = blend.shares.clone();
+    /// A path of the subject that has the most of a sample distribution.
+    pub fn of_distribution(&self, distribution: &SampleDistribution) -> Option<u32> {
+        let mut shares = distribution.shares.clone();
         shares.sort_by_key(|share| self.of_path[share.0.index()]);
         let alike = shares.chunk_by(|a, b| self.of_path[a.0.index()] == self.of_path[b.0.index()]);
         let sums = alike.map(|parts| (parts[0].0, parts.iter().map(|part| part.1).sum::<f32>()));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use laggard_model::{Part, Rank};
+use laggard_model::{Rank, Selection};
 use serde::Serialize;
 
 use super::groups::Grouping;
@@ -65,10 +65,10 @@ pub(super) fn calls(report: &Report) -> Vec<CallTotal> {
 }
 
 /// The nodes of the part that fit. Those with an outlier or with a CPU that is shared go first.
-pub(super) fn nodes(report: &Report, part: &Part, grouping: &Grouping) -> Vec<usize> {
+pub(super) fn nodes(report: &Report, selection: &Selection, grouping: &Grouping) -> Vec<usize> {
     let has = |node: &NodeRow, test: &dyn Fn(u32) -> bool| node.ranks.iter().any(|r| test(r.rank));
     let mut nodes: Vec<_> = report.nodes.iter().enumerate().collect();
-    nodes.retain(|(_, node)| has(node, &|rank| part.has(Rank(rank))));
+    nodes.retain(|(_, node)| has(node, &|rank| selection.has(Rank(rank))));
     nodes.sort_by_key(|(_, node)| {
         let is_shared = node.cpus.iter().any(|cpu| cpu.threads.len() > 1);
         (!has(node, &|rank| grouping.outliers.contains_key(&rank)), !is_shared)

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use laggard_model::{
-    CollectiveOp, CommId, Envelope, Need, Peers, Process, Rank, Run, Segment, Surplus,
-};
+use laggard_model::{CollectiveOp, CommId, Envelope, PendingOp, Process, Rank, Run, Segment};
+use laggard_workers::{Surplus, Workers};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::SHORTEST_STALL;
@@ -30,31 +29,31 @@ pub(super) fn number(op: CollectiveOp, count: Option<&u64>, later: u64) -> u64 {
 
 impl Balance {
     /// `None` unless a call had stood long. This is collective.
-    pub fn if_stalled(run: &Run, peers: &Peers) -> Option<Balance> {
-        let mut stalls = run.processes.iter().flat_map(|process| &process.stalls);
-        peers.any(stalls.any(|stall| stall.waited >= SHORTEST_STALL)).then_some(())?;
+    pub fn if_stalled(run: &Run, workers: &Workers) -> Option<Balance> {
+        let mut stuck_calls = run.processes.iter().flat_map(|process| &process.stuck_calls);
+        workers.any(stuck_calls.any(|stall| stall.waited >= SHORTEST_STALL)).then_some(())?;
         let is_complete = |receive: &laggard_model::Message| receive.completion != Segment::NONE;
-        let surplus = Surplus::of(run.processes.iter(), is_complete, peers);
+        let surplus = Surplus::of(run.processes.iter(), is_complete, workers);
 
         let (mut counts, mut stood_in) = (Vec::new(), FxHashSet::default());
         for process in &run.processes {
             let own = process.count_collectives();
-            for need in process.stalls.iter().flat_map(|stall| &stall.needs) {
-                if let &Need::Collective { comm, op, later } = need {
+            for need in process.stuck_calls.iter().flat_map(|stall| &stall.needs) {
+                if let &PendingOp::Collective { comm, op, later } = need {
                     stood_in.insert((comm, number(op, own.get(&comm), later)));
                 }
             }
             counts.extend(own.into_iter().map(|(comm, count)| ((process.rank, comm), count)));
         }
-        let stood_in: FxHashSet<_> = peers.all_gather(stood_in).into_iter().flatten().collect();
+        let stood_in: FxHashSet<_> = workers.all_gather(stood_in).into_iter().flatten().collect();
         let comms: FxHashSet<_> = stood_in.iter().map(|own| own.0).collect();
         counts.retain(|((_, comm), _)| comms.contains(comm));
         let entered = run.processes.iter().flat_map(numbered);
         let entered = entered.filter(|&((_, comm, number), _)| stood_in.contains(&(comm, number)));
         Some(Balance {
-            unreceived: peers.gather(surplus.unreceived().collect()).into_iter().collect(),
-            counts: peers.gather(counts).into_iter().collect(),
-            entered: peers.gather(entered.collect()).into_iter().collect(),
+            unreceived: workers.gather(surplus.unreceived().collect()).into_iter().collect(),
+            counts: workers.gather(counts).into_iter().collect(),
+            entered: workers.gather(entered.collect()).into_iter().collect(),
         })
     }
 }

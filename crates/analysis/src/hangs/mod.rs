@@ -13,7 +13,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use laggard_model::resources::{Resources, ThreadRole, ThreadState};
-use laggard_model::{Ending, Nanos, Peers, Process, Run, Stall, StopCause};
+use laggard_model::{Ending, Nanos, Process, Run, StopCause, StuckCall};
+use laggard_workers::Workers;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::balance::Balance;
@@ -44,7 +45,7 @@ pub struct Hang {
 struct Waiter<'a> {
     process: &'a Process,
     /// Each stalled thread with what it waits for.
-    calls: Vec<(&'a Stall, Vec<Wait>)>,
+    calls: Vec<(&'a StuckCall, Vec<Wait>)>,
     is_certain: bool,
 }
 
@@ -64,7 +65,7 @@ fn other_threads_rest(run: &Run, process: &Process, waited: Nanos) -> Option<boo
     }
     let others = resources.threads.values().filter(|thread| {
         !matches!(thread.role, ThreadRole::Probe | ThreadRole::MpiHelper)
-            && process.stalls.iter().all(|stall| stall.tid != thread.tid)
+            && process.stuck_calls.iter().all(|stall| stall.tid != thread.tid)
     });
     let states: Vec<_> = others.map(|thread| resources.state(thread.tid)).collect();
     let age = (resources.time - resources.threads_time).saturating_mul(1000);
@@ -74,11 +75,11 @@ fn other_threads_rest(run: &Run, process: &Process, waited: Nanos) -> Option<boo
 }
 
 fn waiter<'a>(run: &Run, ledger: &mut Ledger, process: &'a Process) -> Option<Waiter<'a>> {
-    let waited = process.stalls.iter().map(|stall| stall.waited).min()?;
+    let waited = process.stuck_calls.iter().map(|stall| stall.waited).min()?;
     let rest = other_threads_rest(run, process, waited).filter(|_| waited >= SHORTEST_STALL)?;
     let calls: Vec<_> =
-        process.stalls.iter().map(|stall| (stall, ledger.waits(process, stall))).collect();
-    let is_certain = rest && process.stalls.iter().all(|stall| !stall.is_polling);
+        process.stuck_calls.iter().map(|stall| (stall, ledger.waits(process, stall))).collect();
+    let is_certain = rest && process.stuck_calls.iter().all(|stall| !stall.is_polling);
     calls.iter().all(|call| !call.1.is_empty()).then_some(Waiter { process, calls, is_certain })
 }
 
@@ -127,7 +128,7 @@ fn stuck(run: &Run, waiters: &Waiters) -> Vec<bool> {
 
 /// Why a job that was killed, or is still running, stands still; `None` if it does not.
 pub fn find_hang(run: &Run) -> Option<Hang> {
-    explain(run, &Balance::if_stalled(run, &Peers::default())?)
+    explain(run, &Balance::if_stalled(run, &Workers::default())?)
 }
 
 pub(crate) fn explain(run: &Run, balance: &Balance) -> Option<Hang> {

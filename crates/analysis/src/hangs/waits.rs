@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use laggard_model::{CollectiveOp, CommId, Envelope, Need, Process, Rank, Run, Stall};
+use laggard_model::{CollectiveOp, CommId, Envelope, PendingOp, Process, Rank, Run, StuckCall};
 use rustc_hash::FxHashMap;
 
 use super::balance::{Balance, number};
@@ -20,7 +20,7 @@ pub(super) struct Others {
 
 /// An operation that cannot complete as things stand. Ranks in one collective share its `others`.
 pub(super) struct Wait {
-    pub need: Need,
+    pub need: PendingOp,
     pub others: Rc<Others>,
 }
 
@@ -34,8 +34,8 @@ pub(super) struct Ledger<'a> {
     senders: FxHashMap<CommId, Rc<Others>>,
 }
 
-fn admits(need: &Need, seen: Envelope) -> bool {
-    matches!(*need, Need::Receive { comm, peer, tag }
+fn admits(need: &PendingOp, seen: Envelope) -> bool {
+    matches!(*need, PendingOp::Receive { comm, peer, tag }
         if comm == seen.comm && peer.is_none_or(|p| p == seen.peer) && tag.is_none_or(|t| t == seen.tag))
 }
 
@@ -64,10 +64,10 @@ impl<'a> Ledger<'a> {
     }
 
     /// What keeps a call from returning. With nothing, it may return by itself.
-    pub fn waits(&mut self, process: &Process, stall: &Stall) -> Vec<Wait> {
+    pub fn waits(&mut self, process: &Process, stall: &StuckCall) -> Vec<Wait> {
         let wait = |&need| Some(Wait { need, others: self.others(process, need)? });
         let mut waits: Vec<Wait> = stall.needs.iter().filter_map(wait).collect();
-        let is_send = |wait: &Wait| matches!(wait.need, Need::Send(_));
+        let is_send = |wait: &Wait| matches!(wait.need, PendingOp::Send(_));
         if stall.any && waits.len() < stall.needs.len() {
             waits.clear();
         } else if !stall.any && !waits.iter().all(is_send) {
@@ -77,10 +77,10 @@ impl<'a> Ledger<'a> {
         waits
     }
 
-    fn others(&mut self, process: &Process, need: Need) -> Option<Rc<Others>> {
+    fn others(&mut self, process: &Process, need: PendingOp) -> Option<Rc<Others>> {
         let one = |peer: Rank| Rc::new(Others { ranks: vec![peer.0], ..Others::default() });
         match need {
-            Need::Send(envelope) => {
+            PendingOp::Send(envelope) => {
                 let seen = Envelope { peer: process.rank, ..envelope };
                 let mut posted =
                     self.process(envelope.peer.0).into_iter().flat_map(|peer| &peer.posted);
@@ -88,11 +88,13 @@ impl<'a> Ledger<'a> {
                 (is_open && !posted.any(|receive| admits(receive, seen)))
                     .then(|| one(envelope.peer))
             }
-            Need::Receive { .. } if self.inbox(process.rank).any(|seen| admits(&need, seen)) => {
+            PendingOp::Receive { .. }
+                if self.inbox(process.rank).any(|seen| admits(&need, seen)) =>
+            {
                 None
             }
-            Need::Receive { peer: Some(peer), .. } => Some(one(peer)),
-            Need::Receive { comm, .. } => {
+            PendingOp::Receive { peer: Some(peer), .. } => Some(one(peer)),
+            PendingOp::Receive { comm, .. } => {
                 let members = &self.run.communicators.get(comm.index())?.members;
                 let all = || {
                     let mut ranks: Vec<u32> = members.iter().map(|rank| rank.0).collect();
@@ -101,7 +103,7 @@ impl<'a> Ledger<'a> {
                 };
                 Some(self.senders.entry(comm).or_insert_with(all).clone())
             }
-            Need::Collective { comm, op, later } => {
+            PendingOp::Collective { comm, op, later } => {
                 let Balance { counts, entered, .. } = self.balance;
                 let number = number(op, counts.get(&(process.rank, comm)), later);
                 let root = entered.get(&(process.rank, comm, number)).and_then(|own| own.1);

@@ -1,7 +1,7 @@
 //! Puts a hang into words, by following the waits from one rank to where they end.
 
 use laggard_model::resources::{ThreadRole, ThreadState};
-use laggard_model::{CollectiveOp, Ending, Frame, Need, Run, Stall, describe_ranks};
+use laggard_model::{CollectiveOp, Ending, Frame, PendingOp, Run, StuckCall, describe_ranks};
 use rustc_hash::FxHashMap;
 
 use super::waits::{Ledger, Wait, has_finalized};
@@ -22,7 +22,7 @@ pub(super) struct Teller<'a> {
 #[derive(Clone, Copy)]
 struct Step<'a> {
     rank: u32,
-    stall: &'a Stall,
+    stall: &'a StuckCall,
     wait: &'a Wait,
 }
 
@@ -33,7 +33,7 @@ fn place(frame: &Frame) -> String {
     }
 }
 
-fn call(stall: &Stall) -> String {
+fn call(stall: &StuckCall) -> String {
     let caller = stall.caller.as_ref().map(|caller| format!(" in {}", place(caller)));
     format!("{}{}", stall.call, caller.unwrap_or_default())
 }
@@ -69,25 +69,25 @@ impl<'a> Teller<'a> {
     fn describe(&self, Step { rank, stall, wait }: Step) -> String {
         let others = describe_ranks(&wait.others.ranks);
         let what = match wait.need {
-            Need::Send(envelope) => {
+            PendingOp::Send(envelope) => {
                 format!(" for {others} to receive its message with tag {}", envelope.tag)
             }
-            Need::Receive { peer, tag, .. } => {
+            PendingOp::Receive { peer, tag, .. } => {
                 let sender = if peer.is_some() { &others } else { "any rank" };
                 let tag = tag.map_or("any tag".into(), |tag| format!("tag {tag}"));
                 let mut inbox = self.ledger.strays(rank);
                 let hint = inbox.find(|seen| Some(seen.peer) == peer).map(|seen| match wait.need {
-                    Need::Receive { comm, .. } if comm != seen.comm => {
+                    PendingOp::Receive { comm, .. } if comm != seen.comm => {
                         " (one was sent on another communicator)".into()
                     }
                     _ => format!(" (one was sent with tag {})", seen.tag),
                 });
                 format!(" for a message from {sender} with {tag}{}", hint.unwrap_or_default())
             }
-            Need::Collective { .. } if wait.others.is_mismatch => {
+            PendingOp::Collective { .. } if wait.others.is_mismatch => {
                 format!(", in whose place {others} called another collective or named another root")
             }
-            Need::Collective { .. } => format!(", which {others} never entered"),
+            PendingOp::Collective { .. } => format!(", which {others} never entered"),
         };
         let ranks = self.company(rank, wait);
         let verb = if stall.is_polling { "poll" } else { "wait" };
@@ -105,7 +105,7 @@ impl<'a> Teller<'a> {
 
     /// The ranks that are in the same collective, or else this one alone.
     fn company(&self, rank: u32, wait: &Wait) -> Vec<u32> {
-        if !matches!(wait.need, Need::Collective { .. }) {
+        if !matches!(wait.need, PendingOp::Collective { .. }) {
             return vec![rank];
         }
         let shares = |other: &Wait| std::rc::Rc::ptr_eq(&other.others, &wait.others);
@@ -121,7 +121,7 @@ impl<'a> Teller<'a> {
         let Some(process) = self.ledger.process(rank) else {
             return format!("Nothing is recorded of rank {rank}.");
         };
-        let doing = match (&process.ending, process.stalls.first()) {
+        let doing = match (&process.ending, process.stuck_calls.first()) {
             _ if has_finalized(process) => "has gone on to MPI_Finalize".into(),
             _ if is_gone(process) => "has exited".into(),
             (_, Some(stall)) => format!("is in {}", call(stall)),
@@ -141,7 +141,7 @@ impl<'a> Teller<'a> {
                     Some(ThreadState::Asleep) => ", asleep or waiting for I/O",
                     _ => "",
                 };
-                let frame = own_frame(&process.dwelling).or_else(|| own_frame(stack));
+                let frame = own_frame(&process.last_second_stack).or_else(|| own_frame(stack));
                 let frame = frame.map(|frame| format!(", in {}", place(frame)));
                 format!("is outside MPI{state}{}", frame.unwrap_or_default())
             }
@@ -155,7 +155,7 @@ impl<'a> Teller<'a> {
         sentences: Vec<String>,
         advice: &str,
         ranks: Vec<u32>,
-        stall: &Stall,
+        stall: &StuckCall,
     ) -> Finding {
         let source = stall.caller.as_ref().and_then(|caller| caller.source.as_ref());
         Finding {
@@ -211,13 +211,13 @@ impl<'a> Teller<'a> {
         let alone = [last];
         let needs = || told.unwrap_or(&alone).iter().map(|step| step.wait.need);
         let is_collective =
-            |need| matches!(need, Need::Collective { op, .. } if op != CollectiveOp::Finalize);
+            |need| matches!(need, PendingOp::Collective { op, .. } if op != CollectiveOp::Finalize);
         let advice = if needs().any(is_collective) {
             "Make all ranks of the communicator call the same collectives in the same order: look for \
              one inside a condition, or in a loop whose count differs between ranks."
         } else if told.is_none() {
             "Check that each message has one send and one receive, with the same tag and communicator."
-        } else if needs().all(|need| matches!(need, Need::Send(_))) {
+        } else if needs().all(|need| matches!(need, PendingOp::Send(_))) {
             "A send may block until it is received, and large ones do. Use MPI_Sendrecv, or post the \
              receives first with MPI_Irecv."
         } else {

@@ -3,12 +3,11 @@
 use std::hash::{Hash, Hasher};
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::Nanos;
+use laggard_model::{Nanos, column};
 use rustc_hash::FxHashMap;
 
 use super::Unmatched;
 use super::links::{BATCH, End, Links};
-use crate::column;
 use crate::partition::Partition;
 
 const NONE: u32 = u32::MAX;
@@ -79,9 +78,15 @@ pub(super) struct Pairing<'a> {
 
 impl<'a> Pairing<'a> {
     pub fn new(partition: &'a Partition) -> Self {
-        let exchange = partition.exchange;
-        let links = Links { sources: exchange.lists(), sinks: exchange.lists() };
-        Pairing { partition, sinks: Sinks::default(), outgoing: exchange.lists(), unsent: 0, links }
+        let workers = partition.workers;
+        let links = Links { sources: workers.empty_lists(), sinks: workers.empty_lists() };
+        Pairing {
+            partition,
+            sinks: Sinks::default(),
+            outgoing: workers.empty_lists(),
+            unsent: 0,
+            links,
+        }
     }
 
     #[inline]
@@ -102,12 +107,12 @@ impl<'a> Pairing<'a> {
 
     /// One round of exchange. Returns whether any worker had something to send.
     fn flush(&mut self) -> bool {
-        let exchange = self.partition.exchange;
-        let is_busy = exchange.any(std::mem::take(&mut self.unsent) > 0);
+        let workers = self.partition.workers;
+        let is_busy = workers.any(std::mem::take(&mut self.unsent) > 0);
         let next = self.outgoing.iter().map(|list| Vec::with_capacity(list.len())).collect();
-        let incoming = exchange.all_to_all(std::mem::replace(&mut self.outgoing, next));
+        let incoming = workers.all_to_all_lists(std::mem::replace(&mut self.outgoing, next));
         for (ends, sources) in self.links.sinks.iter_mut().zip(incoming) {
-            column::make_room(ends, sources.len());
+            column::reserve(ends, sources.len());
             ends.extend(
                 sources.iter().map(|source| End { thread: NONE, index: self.sinks.take(source) }),
             );
@@ -124,14 +129,14 @@ impl<'a> Pairing<'a> {
             *end = sinks.slots.get(end.index as usize).map_or(*end, |slot| slot.end);
             is_whole &= end.thread != NONE;
         }
-        if partition.exchange.any(!is_whole) {
+        if partition.workers.any(!is_whole) {
             let is_paired = |end: &End| end.thread != NONE;
             let answers = links
                 .sinks
                 .iter()
                 .map(|ends| ends.iter().map(|e| u8::from(is_paired(e))).collect());
             for (ends, paired) in
-                links.sources.iter_mut().zip(partition.exchange.all_to_all(answers.collect()))
+                links.sources.iter_mut().zip(partition.workers.all_to_all_lists(answers.collect()))
             {
                 let mut paired = paired.into_iter();
                 ends.retain(|_| paired.next() == Some(1));

@@ -2,11 +2,11 @@
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{Collective, CollectiveOp, CommId, Nanos, Process, Segment, Skipped};
+use laggard_workers::Workers;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::links::BATCH;
 use super::{End, Entry, in_order};
-use crate::exchange::Exchange;
 use crate::partition::{Call, Partition};
 
 /// The communicator under which `MPI_Init` and `MPI_Finalize` are matched, as numbers 0 and 1.
@@ -91,9 +91,9 @@ pub(crate) struct Census {
 
 impl Census {
     /// That of all workers.
-    pub fn of_all(self, exchange: &Exchange) -> Self {
+    pub fn of_all(self, workers: &Workers) -> Self {
         let [whole, partial, contradictory] =
-            [self.whole, self.partial, self.contradictory].map(|count| exchange.sum(count));
+            [self.whole, self.partial, self.contradictory].map(|count| workers.sum(count));
         Census { whole, partial, contradictory }
     }
 }
@@ -125,10 +125,10 @@ pub(crate) fn in_order_of_start<'a>(
 
 impl Instances {
     pub(super) fn new(partition: &Partition) -> Self {
-        let exchange = partition.exchange;
+        let workers = partition.workers;
         let own: usize = partition.threads().map(|t| partition.timeline(t).collectives.len()).sum();
-        let rounds = exchange.max(own).div_ceil(BATCH).max(1);
-        let mut slots = vec![Vec::new(); rounds * exchange.workers()];
+        let rounds = workers.max(own).div_ceil(BATCH).max(1);
+        let mut slots = vec![Vec::new(); rounds * workers.count()];
         // By communicator: the fewest operations on a rank that finished, and the most on any.
         let mut extremes = FxHashMap::<u32, [u64; 3]>::default();
         let mut counts = FxHashMap::<u32, u64>::default();
@@ -165,7 +165,7 @@ impl Instances {
                 widen(&mut extremes, [comm.into(), fewest, count]);
             }
         }
-        for range in exchange.all_gather(&extremes.values().copied().collect::<Vec<_>>()) {
+        for range in workers.all_gather_lists(&extremes.values().copied().collect::<Vec<_>>()) {
             widen(&mut extremes, range);
         }
         extremes.retain(|_, [_, fewest, most]| fewest < most);
@@ -190,15 +190,15 @@ impl Instances {
         mut decide: impl FnMut(&Instance, &mut [T]),
         mut apply: impl FnMut(End, T),
     ) -> Census {
-        let exchange = partition.exchange;
+        let workers = partition.workers;
         let mut census = Census::default();
         let (mut parts, mut answers) = (Vec::new(), Vec::new());
-        for round in self.slots.chunks(exchange.workers()) {
+        for round in self.slots.chunks(workers.count()) {
             let describe = |slot: &Vec<(End, u32)>| {
                 slot.iter().map(|&(end, number)| part(partition, end, number)).collect()
             };
             let incoming: Vec<Vec<Part>> =
-                exchange.all_to_all(round.iter().map(describe).collect());
+                workers.all_to_all_lists(round.iter().map(describe).collect());
             let mut order = Vec::new();
             for (list, worker) in incoming.iter().zip(0u32..) {
                 let key = |(p, at): (&Part, u32)| {
@@ -219,7 +219,7 @@ impl Instances {
                     replies[member.2 as usize][member.3 as usize] = answer;
                 }
             }
-            for (slot, replies) in round.iter().zip(exchange.all_to_all(replies)) {
+            for (slot, replies) in round.iter().zip(workers.all_to_all_lists(replies)) {
                 slot.iter().zip(replies).for_each(|(&(end, _), answer)| apply(end, answer));
             }
         }

@@ -1,8 +1,7 @@
 //! Matched pairs of operations, and the carrying of data from one side to the other.
 
 use bytemuck::Pod;
-
-use crate::exchange::Exchange;
+use laggard_workers::Workers;
 
 /// How many items go to one worker in one exchange: few enough to stay in the cache.
 pub(crate) const BATCH: usize = 1 << 13;
@@ -25,16 +24,16 @@ impl Links {
     /// Hands each sink what `pack` makes of its source.
     pub fn forward<T: Pod + Send>(
         &self,
-        exchange: &Exchange,
+        workers: &Workers,
         mut pack: impl FnMut(End) -> T,
         mut unpack: impl FnMut(End, T),
     ) {
-        for start in batches(exchange, &self.sources) {
+        for start in batches(workers, &self.sources) {
             let packed = self
                 .sources
                 .iter()
                 .map(|ends| batch(ends, start).iter().map(|&e| pack(e)).collect());
-            for (ends, items) in self.sinks.iter().zip(exchange.all_to_all(packed.collect())) {
+            for (ends, items) in self.sinks.iter().zip(workers.all_to_all_lists(packed.collect())) {
                 batch(ends, start).iter().zip(items).for_each(|(&end, item)| unpack(end, item));
             }
         }
@@ -45,23 +44,25 @@ impl Links {
     #[inline]
     pub fn round_trip<S, Q: Pod + Send, A: Pod + Send>(
         &self,
-        exchange: &Exchange,
+        workers: &Workers,
         state: &mut S,
         ask: impl Fn(End) -> Q,
         mut answer: impl FnMut(&mut S, End, Q) -> A,
         mut hear: impl FnMut(&mut S, End, A),
     ) {
-        for start in batches(exchange, &self.sources) {
+        for start in batches(workers, &self.sources) {
             let asked = self
                 .sources
                 .iter()
                 .map(|ends| batch(ends, start).iter().map(|&e| ask(e)).collect());
-            let questions = self.sinks.iter().zip(exchange.all_to_all(asked.collect()));
+            let questions = self.sinks.iter().zip(workers.all_to_all_lists(asked.collect()));
             let answers = questions.map(|(ends, questions)| {
                 let pairs = batch(ends, start).iter().zip(questions);
                 pairs.map(|(&end, question)| answer(state, end, question)).collect()
             });
-            for (ends, answers) in self.sources.iter().zip(exchange.all_to_all(answers.collect())) {
+            for (ends, answers) in
+                self.sources.iter().zip(workers.all_to_all_lists(answers.collect()))
+            {
                 batch(ends, start)
                     .iter()
                     .zip(answers)
@@ -72,8 +73,8 @@ impl Links {
 }
 
 /// Where each batch starts, in lists that differ from worker to worker.
-fn batches<T>(exchange: &Exchange, lists: &[Vec<T>]) -> impl Iterator<Item = usize> + use<T> {
-    (0..exchange.max(lists.iter().map(Vec::len).max().unwrap_or(0))).step_by(BATCH)
+fn batches<T>(workers: &Workers, lists: &[Vec<T>]) -> impl Iterator<Item = usize> + use<T> {
+    (0..workers.max(lists.iter().map(Vec::len).max().unwrap_or(0))).step_by(BATCH)
 }
 
 fn batch<T>(list: &[T], start: usize) -> &[T] {

@@ -12,9 +12,9 @@ use laggard_model::{Notice, Process, Segment, Skipped, Timeline};
 pub(crate) use collectives::{Census, Instance, Instances, Part, in_order_of_start};
 pub(crate) use links::{End, Links};
 
-use crate::exchange::Exchange;
 use crate::partition::Partition;
 use crate::words::count;
+use laggard_workers::Workers;
 
 /// The dependencies between the operations of a run.
 pub(crate) struct Matching {
@@ -45,9 +45,9 @@ impl Unmatched {
         self.sources + self.sinks + self.doubtful
     }
 
-    fn of_all(self, exchange: &Exchange) -> Self {
+    fn of_all(self, workers: &Workers) -> Self {
         let [matched, sources, sinks, doubtful] =
-            [self.matched, self.sources, self.sinks, self.doubtful].map(|n| exchange.sum(n));
+            [self.matched, self.sources, self.sinks, self.doubtful].map(|n| workers.sum(n));
         Unmatched { matched, sources, sinks, doubtful }
     }
 }
@@ -61,8 +61,8 @@ impl Matching {
             neighbours: pairs::neighbours(partition),
             epochs,
             collectives: Instances::new(partition),
-            unmatched_messages: unmatched_messages.of_all(partition.exchange),
-            unmatched_epochs: unmatched_epochs.of_all(partition.exchange),
+            unmatched_messages: unmatched_messages.of_all(partition.workers),
+            unmatched_epochs: unmatched_epochs.of_all(partition.workers),
         }
     }
 

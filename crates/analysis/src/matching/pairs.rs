@@ -17,7 +17,7 @@ fn completed(timeline: &Timeline, completion: Segment) -> Nanos {
 pub(super) fn messages(partition: &Partition) -> (Links, Unmatched) {
     // Times are slow to look up, and only serve to clear a channel of doubt.
     let untimed = messages_with::<false>(partition);
-    if !partition.exchange.any(untimed.1.doubtful > 0) {
+    if !partition.workers.any(untimed.1.doubtful > 0) {
         return untimed;
     }
     drop(untimed);
@@ -120,14 +120,14 @@ pub(super) fn epochs(partition: &Partition) -> (Links, Unmatched) {
 /// does not tell their sort. What is unmatched here is reported with the other collectives.
 pub(super) fn neighbours(partition: &Partition) -> Links {
     type Channels = FxHashMap<(u32, CommId), Vec<Channel>>;
-    let exchange = partition.exchange;
+    let workers = partition.workers;
     let is_used = |t: &Timeline| t.collectives.iter().any(|c| c.op == CollectiveOp::Neighbourhood);
-    if !exchange.any(partition.threads().any(|thread| is_used(partition.timeline(thread)))) {
-        return Links { sources: exchange.lists(), sinks: exchange.lists() };
+    if !workers.any(partition.threads().any(|thread| is_used(partition.timeline(thread)))) {
+        return Links { sources: workers.empty_lists(), sinks: workers.empty_lists() };
     }
 
     let (mut inward, mut outward) = (Channels::default(), Channels::default());
-    let mut requests = exchange.lists();
+    let mut requests = workers.empty_lists();
     for (process, _) in partition.processes() {
         for (comm, neighbours) in &process.neighbours {
             // A rank can be a neighbour twice, as in a ring of two. The tag tells those apart.
@@ -138,7 +138,7 @@ pub(super) fn neighbours(partition: &Partition) -> Links {
             }
         }
     }
-    for channel in exchange.joined(requests).0 {
+    for channel in workers.all_to_all_joined(requests).0 {
         outward.entry((channel.from, CommId(channel.comm))).or_default().push(channel);
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use laggard_model::{Envelope, Nanos, PathId, Peers, Rank, Run};
+use laggard_model::{Envelope, Nanos, PathId, Rank, Run};
+use laggard_workers::Workers;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -34,10 +35,10 @@ struct Step {
 pub(super) fn find(
     run: &Run,
     wanted: impl Fn(u32) -> bool,
-    peers: &Peers,
+    workers: &Workers,
 ) -> BTreeMap<u32, Backlog> {
-    let owners = peers.owners(run.processes.first().map(|process| process.rank.0));
-    let mut outgoing = peers.each::<FxHashMap<u32, Vec<Step>>>();
+    let owners = workers.owners(run.processes.first().map(|process| process.rank.0));
+    let mut outgoing = workers.one_for_each::<FxHashMap<u32, Vec<Step>>>();
     let mut add = |rank, step| outgoing[owners.of(rank)].entry(rank).or_default().push(step);
     for process in &run.processes {
         for thread in &process.threads {
@@ -54,12 +55,12 @@ pub(super) fn find(
         }
     }
     let mut steps = FxHashMap::<u32, Vec<Step>>::default();
-    for (rank, mut more) in peers.all_to_all(outgoing).into_iter().flatten() {
+    for (rank, mut more) in workers.all_to_all(outgoing).into_iter().flatten() {
         let all = steps.entry(rank).or_default();
         if all.is_empty() { *all = more } else { all.append(&mut more) }
     }
     let own = steps.into_iter().filter_map(|(rank, steps)| Some((rank, largest(rank, steps)?)));
-    peers.all_gather(Vec::from_iter(own)).into_iter().flatten().collect()
+    workers.all_gather(Vec::from_iter(own)).into_iter().flatten().collect()
 }
 
 /// A channel's sends that no receive has been posted for, or its receives that no send has come for.

@@ -3,7 +3,8 @@
 //! The run is played again without times. A send above the limit then ends only once its receive is
 //! posted, as it would with a lower eager limit. If every rank still gets to its end, that is safe.
 
-use laggard_model::{CollectiveOp, CommId, Message, Owners, Peers, Process, Rank, Run, Segment};
+use laggard_model::{CollectiveOp, CommId, Message, Process, Rank, Run, Segment};
+use laggard_workers::{Owners, Workers};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -112,12 +113,12 @@ fn stuck(
     ranks: &[Vec<Step>],
     limit: u64,
     owners: &Owners,
-    peers: &Peers,
+    workers: &Workers,
 ) -> Option<Option<(u32, u32)>> {
     let mut counters = Counters { ready: (0..ranks.len()).collect(), ..Counters::default() };
     let mut places = vec![0; ranks.len()];
-    while peers.any(!counters.ready.is_empty()) {
-        let mut outgoing = peers.each::<FxHashMap<Counter, u64>>();
+    while workers.any(!counters.ready.is_empty()) {
+        let mut outgoing = workers.one_for_each::<FxHashMap<Counter, u64>>();
         while let Some(rank) = counters.ready.pop() {
             while let Some(&step) = ranks[rank].get(places[rank]) {
                 match step {
@@ -126,10 +127,10 @@ fn stuck(
                             Counter::Sends(_, _, waiter, _) | Counter::Receives(_, waiter, ..) => {
                                 owners.of(waiter.0)..owners.of(waiter.0) + 1
                             }
-                            Counter::Arrivals(..) => 0..peers.count(),
+                            Counter::Arrivals(..) => 0..workers.count(),
                         };
                         for home in homes {
-                            match home == peers.own() {
+                            match home == workers.own() {
                                 true => counters.add(counter, 1),
                                 false => *outgoing[home].entry(counter).or_default() += 1,
                             }
@@ -145,7 +146,7 @@ fn stuck(
                 places[rank] += 1;
             }
         }
-        let incoming = peers.all_to_all(outgoing).into_iter().flatten();
+        let incoming = workers.all_to_all(outgoing).into_iter().flatten();
         incoming.for_each(|(counter, more)| counters.add(counter, more));
     }
     let send = |step: &Step| match *step {
@@ -153,21 +154,21 @@ fn stuck(
         _ => None,
     };
     let own = ranks.iter().zip(places).filter_map(|(steps, place)| steps.get(place).map(send));
-    peers.all_gather(own.reduce(Option::or)).into_iter().flatten().reduce(Option::or)
+    workers.all_gather(own.reduce(Option::or)).into_iter().flatten().reduce(Option::or)
 }
 
 /// What would happen if sends of more than `limit` bytes were not buffered. This is collective.
-pub(super) fn check(run: &Run, limit: u64, peers: &Peers) -> Verdict {
+pub(super) fn check(run: &Run, limit: u64, workers: &Workers) -> Verdict {
     let is_whole = run.complete && run.processes.iter().all(|own| own.undetailed.is_empty());
     let ranks: Option<Vec<_>> = run.processes.iter().map(|own| steps(run, own)).collect();
-    if peers.any(!is_whole || ranks.is_none()) {
+    if workers.any(!is_whole || ranks.is_none()) {
         return Verdict::Unknown;
     }
     let (ranks, owners) =
-        (ranks.unwrap_or_default(), peers.owners(run.processes.first().map(|own| own.rank.0)));
-    match stuck(&ranks, limit, &owners, peers) {
+        (ranks.unwrap_or_default(), workers.owners(run.processes.first().map(|own| own.rank.0)));
+    match stuck(&ranks, limit, &owners, workers) {
         None => Verdict::Safe,
-        Some(Some((from, to))) if stuck(&ranks, u64::MAX, &owners, peers).is_none() => {
+        Some(Some((from, to))) if stuck(&ranks, u64::MAX, &owners, workers).is_none() => {
             Verdict::Deadlock(from, to)
         }
         Some(_) => Verdict::Unknown,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use laggard_model::mpi_memory::{Origin, Stock};
+use laggard_model::mpi_memory::{AllocationOrigin, Stock};
 use laggard_model::{CallTree, Ending};
 
 use super::{Accounted, describe_call, finding};
@@ -48,7 +48,7 @@ pub(super) fn noun(stock: Stock) -> &'static str {
 
 /// The objects of one kind that one call made.
 pub(super) struct Leak<'a> {
-    pub origin: &'a Origin,
+    pub origin: &'a AllocationOrigin,
     pub count: u64,
     pub bytes: u64,
 }

@@ -11,8 +11,9 @@ mod rows;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laggard_model::mpi_memory::{MpiMemory, Origin};
-use laggard_model::{CallTree, Nanos, Peers, Process, Run, describe_ranks};
+use laggard_model::mpi_memory::{AllocationOrigin, MpiMemory};
+use laggard_model::{CallTree, Nanos, Process, Run, describe_ranks};
+use laggard_workers::Workers;
 
 pub use self::nodes::NodeMemoryRow;
 pub use self::rows::{LeakRow, MemoryOrigin, MemoryPoint, MemoryRow, VariableRow};
@@ -35,7 +36,7 @@ impl Accounted<'_> {
     }
 
     /// What each origin held at the peak beyond what it had after `MPI_Init`.
-    fn growth(&self) -> impl Iterator<Item = (&Origin, u64)> {
+    fn growth(&self) -> impl Iterator<Item = (&AllocationOrigin, u64)> {
         let own = self.memory.origins.iter().filter(|origin| origin.stock.is_library_memory());
         own.map(|origin| (origin, origin.last.at_peak.saturating_sub(origin.at_start)))
     }
@@ -56,13 +57,13 @@ pub(crate) struct Survey {
 
 impl Survey {
     /// This is collective.
-    pub fn of(run: &Run, peers: &Peers) -> Survey {
+    pub fn of(run: &Run, workers: &Workers) -> Survey {
         let ranks = accounted(run);
-        if !peers.any(!ranks.is_empty()) {
+        if !workers.any(!ranks.is_empty()) {
             return Survey::default();
         }
-        let partners = peers.gather(peers::of_notable(run, &ranks)).into_iter().collect();
-        Survey { piles: piles::survey(run, &ranks, peers), partners }
+        let partners = workers.gather(peers::of_notable(run, &ranks)).into_iter().collect();
+        Survey { piles: piles::survey(run, &ranks, workers), partners }
     }
 }
 
@@ -99,7 +100,7 @@ pub(crate) fn smaller_segments(run: &Run) -> Option<String> {
 }
 
 /// A call in words: "MPI_Send in exchange (halo.c:12)".
-fn describe_call(tree: &CallTree, origin: &Origin) -> String {
+fn describe_call(tree: &CallTree, origin: &AllocationOrigin) -> String {
     let mut words = tree.name(origin.path).to_owned();
     if let Some(caller) = tree.parent(origin.path) {
         words += &format!(" in {}", tree.name(caller));
@@ -115,7 +116,7 @@ fn finding(
     (mut message, advice): (String, String),
     worst: u32,
     mut ranks: Vec<u32>,
-    call: Option<(&CallTree, &Origin)>,
+    call: Option<(&CallTree, &AllocationOrigin)>,
 ) -> Finding {
     ranks.sort_unstable();
     ranks.dedup();

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use laggard_model::mpi_memory::Origin;
-use laggard_model::{Peers, Run};
+use laggard_model::Run;
+use laggard_model::mpi_memory::AllocationOrigin;
+use laggard_workers::Workers;
 use rustc_hash::FxHashSet;
 
 use super::backlog::{self, Backlog};
@@ -23,8 +24,8 @@ const OVERHEAD: u64 = 32 << 10;
 const EAGER_SIZES: (u64, u64) = (128, 256 << 10);
 
 /// What a rank took in calls that can take messages in or queue them, and its largest origin.
-fn growth<'a>(run: &Run, rank: &'a Accounted) -> Option<(u64, &'a Origin)> {
-    let makes_objects = |origin: &Origin| {
+fn growth<'a>(run: &Run, rank: &'a Accounted) -> Option<(u64, &'a AllocationOrigin)> {
+    let makes_objects = |origin: &AllocationOrigin| {
         let name = run.tree.name(origin.path);
         ["MPI_Type", "MPI_Group", "MPI_Info", "MPI_Init"].iter().any(|own| name.starts_with(own))
     };
@@ -50,25 +51,25 @@ fn queue_length(rank: &Accounted) -> Option<(u64, Option<u32>)> {
 }
 
 /// A rank that has grown, by how much, and its largest origin.
-type Grown<'a> = (Accounted<'a>, (u64, &'a Origin));
+type Grown<'a> = (Accounted<'a>, (u64, &'a AllocationOrigin));
 
 fn grown<'a>(run: &Run, ranks: &'a [Accounted<'a>]) -> Vec<Grown<'a>> {
     ranks.iter().filter_map(|rank| Some((*rank, growth(run, rank)?))).collect()
 }
 
 /// This is collective, and `ranks` are this process's.
-pub(super) fn survey(run: &Run, ranks: &[Accounted], peers: &Peers) -> Piles {
+pub(super) fn survey(run: &Run, ranks: &[Accounted], workers: &Workers) -> Piles {
     let own = grown(run, ranks).iter().map(|case| (case.0.rank(), case.1.0)).collect::<Vec<_>>();
-    let mut grown = peers.all_gather(own).concat();
+    let mut grown = workers.all_gather(own).concat();
     grown.sort_by_key(|case| Reverse(case.1));
     // Following every message takes long, so the others are looked at only if these have a pile.
     let (first, others) = grown.split_at(grown.len().min(FIRST_LOOK));
-    let mut holders = piles(run, ranks, first, peers);
+    let mut holders = piles(run, ranks, first, workers);
     let Some(&(_, worst)) = holders.first() else { return Piles::default() };
-    holders.extend(piles(run, ranks, others, peers));
+    holders.extend(piles(run, ranks, others, workers));
     let limit = (worst.bytes / 2).checked_ilog2().map(|power| 1 << power);
     // A message's header counts towards the limit too.
-    let check = |limit| (limit, buffering::check(run, limit - EAGER_SIZES.0 / 2, peers));
+    let check = |limit| (limit, buffering::check(run, limit - EAGER_SIZES.0 / 2, workers));
     Piles { holders, remedy: limit.filter(|&limit| limit >= EAGER_SIZES.0).map(check) }
 }
 
@@ -80,7 +81,12 @@ pub(super) fn find(run: &Run, ranks: &[Accounted], piles: &Piles) -> Vec<Finding
 }
 
 /// Those of the ranks, each given with its growth, for which waiting messages explain that.
-fn piles(run: &Run, own: &[Accounted], grown: &[(u32, u64)], peers: &Peers) -> Vec<(u32, Backlog)> {
+fn piles(
+    run: &Run,
+    own: &[Accounted],
+    grown: &[(u32, u64)],
+    workers: &Workers,
+) -> Vec<(u32, Backlog)> {
     if grown.is_empty() {
         return Vec::new();
     }
@@ -90,8 +96,8 @@ fn piles(run: &Run, own: &[Accounted], grown: &[(u32, u64)], peers: &Peers) -> V
         let sends = rank.process.threads.iter().flat_map(|thread| &thread.sends);
         wanted.extend(sends.map(|send| send.envelope.peer.0).chain([rank.rank()]));
     }
-    let wanted: FxHashSet<u32> = peers.all_gather(wanted).into_iter().flatten().collect();
-    let backlogs = backlog::find(run, |rank| wanted.contains(&rank), peers);
+    let wanted: FxHashSet<u32> = workers.all_gather(wanted).into_iter().flatten().collect();
+    let backlogs = backlog::find(run, |rank| wanted.contains(&rank), workers);
     let mut by_sender = BTreeMap::<u32, &Backlog>::new();
     for backlog in backlogs.values() {
         let largest = by_sender.entry(backlog.sender).or_insert(backlog);
@@ -128,8 +134,7 @@ fn tell(run: &Run, ranks: &[Accounted], piles: &Piles) -> Option<Finding> {
     }
     message += &format!(", with {} bytes each", backlog.bytes);
     let call = backlog.call.map(|path| {
-        let mut call = Origin::default();
-        call.path = path;
+        let call = AllocationOrigin { path: path, ..AllocationOrigin::default() };
         call
     });
     if let Some(call) = &call {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use laggard_model::mpi_memory::{MOST_IN_DETAIL, OTHERS, Origin, Point, Stock};
+use laggard_model::mpi_memory::{AllocationOrigin, MOST_IN_DETAIL, OTHERS, Point, Stock};
 use laggard_model::{CallTree, Nanos};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -204,17 +204,17 @@ pub(super) fn row(
 }
 
 fn origins(
-    all: &[Origin],
+    all: &[AllocationOrigin],
     points: &[Point],
     (tree, names): (&CallTree, &mut Names),
     most: usize,
 ) -> Vec<MemoryOrigin> {
-    let at_peak = |origin: &Origin| match origin.stock {
+    let at_peak = |origin: &AllocationOrigin| match origin.stock {
         Stock::Requested => origin.last.peak,
         _ => origin.last.at_peak,
     };
-    let mut alike = BTreeMap::<_, Vec<&Origin>>::new();
-    let mut others = BTreeMap::<Stock, Vec<&Origin>>::new();
+    let mut alike = BTreeMap::<_, Vec<&AllocationOrigin>>::new();
+    let mut others = BTreeMap::<Stock, Vec<&AllocationOrigin>>::new();
     for origin in all.iter().filter(|origin| kind(origin.stock).is_some()) {
         if tree.name(origin.path) == OTHERS {
             others.entry(origin.stock).or_default().push(origin);
@@ -225,13 +225,13 @@ fn origins(
     }
     let mut alike: Vec<_> = alike.into_iter().collect();
     // What is not there at the peak may still be large at another time.
-    let weight = |origin: &&Origin| at_peak(origin).max(origin.last.peak);
+    let weight = |origin: &&AllocationOrigin| at_peak(origin).max(origin.last.peak);
     alike.sort_by_cached_key(|(_, parts)| std::cmp::Reverse(parts.iter().map(weight).sum::<u64>()));
     for ((_, _, stock), parts) in alike.split_off(most.min(alike.len())) {
         others.entry(stock).or_default().extend(parts);
     }
-    let row = |path: Path, library: &str, stock, parts: &[&Origin]| {
-        let sum = |part: &dyn Fn(&Origin) -> u64| {
+    let row = |path: Path, library: &str, stock, parts: &[&AllocationOrigin]| {
+        let sum = |part: &dyn Fn(&AllocationOrigin) -> u64| {
             parts.iter().map(|origin| part(origin)).fold(0, u64::saturating_add)
         };
         MemoryOrigin {

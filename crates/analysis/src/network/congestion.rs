@@ -7,7 +7,8 @@
 use std::collections::BTreeMap;
 
 use laggard_model::resources::{Metric, ThreadRole};
-use laggard_model::{CollectiveOp, Peers, Process, Run};
+use laggard_model::{CollectiveOp, Process, Run};
+use laggard_workers::Workers;
 
 use super::series::{self, Series};
 use crate::{Finding, Report, describe_bytes, describe_seconds, describe_share};
@@ -149,10 +150,10 @@ fn ranks_of<'a>(connections: impl IntoIterator<Item = &'a Series>) -> Vec<u32> {
 }
 
 /// The most [`crossings`] of any rank, if there are signals to weigh them against. This is collective.
-pub(crate) fn most_crossings(run: &Run, peers: &Peers) -> f64 {
-    let is_needed = peers.any(run.resources.iter().any(|rank| !rank.signals.is_empty()));
+pub(crate) fn most_crossings(run: &Run, workers: &Workers) -> f64 {
+    let is_needed = workers.any(run.resources.iter().any(|rank| !rank.signals.is_empty()));
     let own = run.processes.iter().filter(|_| is_needed).map(|own| crossings(run, own));
-    peers.all_gather(own.fold(0.0, f64::max)).into_iter().fold(0.0, f64::max)
+    workers.all_gather(own.fold(0.0, f64::max)).into_iter().fold(0.0, f64::max)
 }
 
 /// How often a rank waited for a message to cross the network, at most.

@@ -154,17 +154,6 @@ impl Replay<'_> {
     }
 
     fn in_parallel<T: Sync, R: Send>(&self, items: &[T], map: impl Fn(&T) -> R + Sync) -> Vec<R> {
-        std::thread::scope(|scope| {
-            let shares = items.chunks(items.len().div_ceil(self.workers.min(MOST_AT_ONCE)).max(1));
-            let threads: Vec<_> = shares
-                .map(|share| scope.spawn(|| share.iter().map(&map).collect::<Vec<_>>()))
-                .collect();
-            threads
-                .into_iter()
-                .flat_map(|thread| {
-                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                })
-                .collect()
-        })
+        laggard_workers::map_on_threads(self.workers.min(MOST_AT_ONCE), items, map)
     }
 }

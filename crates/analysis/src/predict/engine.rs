@@ -8,10 +8,9 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
-use laggard_model::{Nanos, prefetch};
+use laggard_model::{Nanos, column, prefetch};
 
 use super::graph::{Cargo, Graph, Hop, Node, POLLS_ON, PROGRESS};
-use crate::column;
 
 /// The time of a node that has no predecessor.
 pub(super) const NEVER: Nanos = Nanos::MIN;

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use laggard_model::{Activity, BlendId, Process, Segment, TeamEventKind, Timeline};
+use laggard_model::{Activity, DistributionId, Process, Segment, TeamEventKind, Timeline};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -110,18 +110,18 @@ fn reduce(timeline: &mut Timeline, windows: &[Span], Excerpt(wanted): &mut Excer
     });
     let times = segments.iter().copied().chain([last + 1]).map(|at| timeline.times[at as usize]);
     timeline.times = times.collect();
-    let (mut blends, mut ids) = (Vec::new(), FxHashMap::default());
+    let (mut distributions, mut ids) = (Vec::new(), FxHashMap::default());
     let activity = |&at: &u32| {
-        let renumber = |blend: BlendId| {
-            Activity::from(*ids.entry(blend).or_insert_with(|| {
-                blends.push(timeline.blends[blend.index()].clone());
-                BlendId(blends.len() as u32 - 1)
+        let renumber = |distribution: DistributionId| {
+            Activity::from(*ids.entry(distribution).or_insert_with(|| {
+                distributions.push(timeline.distributions[distribution.index()].clone());
+                DistributionId(distributions.len() as u32 - 1)
             }))
         };
         timeline.activities[at as usize].path().map_or_else(renumber, Activity::from)
     };
     timeline.activities = segments.iter().map(activity).collect();
-    timeline.blends = blends;
+    timeline.distributions = distributions;
 }
 
 impl Matches {

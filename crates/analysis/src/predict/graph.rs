@@ -6,9 +6,7 @@
 
 use std::ops::Range;
 
-use laggard_model::{Nanos, prefetch};
-
-use crate::column;
+use laggard_model::{Nanos, column, prefetch};
 
 /// A step or a hop. The hops are numbered after the steps.
 pub(super) type Node = u32;

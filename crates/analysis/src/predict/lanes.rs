@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use laggard_model::{
     CallTree, CollectiveOp, Nanos, PathId, Process, RegionKind, Run, Segment, TeamEventKind,
-    Timeline,
+    Timeline, column,
 };
 
 use super::graph::{FIXED, Graph, IN_VAIN, Lane, MPI, Node, POLLS_ON, PROGRESS, Step};
 use super::matches::{segments_in, starting_in};
-use crate::column;
 use crate::usage::{Span, lifetime_call, lifetime_span};
 
 /// Polls with less work than this between them are one spin.
@@ -149,7 +148,7 @@ impl StepIndex {
     fn add_steps(&mut self, graph: &mut Graph, threads: &Threads, thread: u32, range: Range<u32>) {
         let Thread { process, timeline, .. } = threads.get(thread);
         let base = self.steps.len();
-        column::make_room(&mut self.steps, range.len());
+        column::reserve(&mut self.steps, range.len());
         self.steps.resize(base + range.len(), NO_STEP);
         let entries = &mut self.steps[base..];
         mark_operations(timeline, &range, entries);
@@ -233,8 +232,9 @@ fn main_part(timeline: &Timeline) -> Range<u32> {
 fn goes_on(threads: &Threads, timeline: &Timeline, spin: &Step, poll: &Step) -> bool {
     let is_idle = |&segment: &u32| {
         let path = timeline.activities[segment as usize].path();
-        let path =
-            path.ok().or_else(|| Some(timeline.blends[path.err()?.index()].shares.first()?.0));
+        let path = path
+            .ok()
+            .or_else(|| Some(timeline.distributions[path.err()?.index()].shares.first()?.0));
         path.is_some_and(|path| {
             matches!(threads.run.tree.kind(path), RegionKind::Blocked | RegionKind::Preempted)
         })

@@ -5,7 +5,6 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{CollectiveOp, Nanos, Segment, Timeline};
 
-use crate::exchange::Exchange;
 use crate::matching::{End, Instance, Links, Matching};
 use crate::partition::Partition;
 use crate::usage::Span;
@@ -111,8 +110,8 @@ impl Filter {
 impl Matches {
     /// Every worker must call this, and the first gets the result.
     pub(super) fn gather(partition: &Partition, matching: &Matching, windows: Vec<Span>) -> Self {
-        let exchange = partition.exchange;
-        let first = exchange.offset(partition.threads().len()) as u32;
+        let workers = partition.workers;
+        let first = workers.offset(partition.threads().len()) as u32;
         let place = |end: End| Place { thread: first + end.thread, index: end.index };
         let mut own_sinks: [Vec<End>; 3] = Default::default();
         let pairs = |links: &Links, filter: &mut Filter, own_sinks: &mut Vec<End>| {
@@ -120,7 +119,7 @@ impl Matches {
                 let kept = ends.iter().zip(0..).filter(|(end, _)| filter.has(**end));
                 kept.map(|(&end, at)| [at, place(end).thread, end.index]).collect()
             };
-            let incoming = exchange.all_to_all(links.sources.iter().map(chosen).collect());
+            let incoming = workers.all_to_all_lists(links.sources.iter().map(chosen).collect());
             let mut pairs = Vec::with_capacity(incoming.iter().map(Vec::len).sum());
             for (sinks, sources) in links.sinks.iter().zip(incoming) {
                 pairs.extend(sources.into_iter().map(|[at, thread, index]: [u32; 3]| Pair {
@@ -128,12 +127,12 @@ impl Matches {
                     sink: place(sinks[at as usize]),
                 }));
             }
-            if let Exchange::Processes(_) = exchange {
+            if workers.are_processes() {
                 let own =
                     |pair: &Pair| End { thread: pair.sink.thread - first, index: pair.sink.index };
                 *own_sinks = pairs.iter().map(own).collect();
             }
-            let mut pairs = exchange.gather(pairs);
+            let mut pairs = workers.gather_lists(pairs);
             pairs.sort_by_key(|pair| (pair.source, pair.sink));
             pairs
         };
@@ -150,7 +149,7 @@ impl Matches {
                 }
             },
         );
-        let mut members = exchange.gather(members);
+        let mut members = workers.gather_lists(members);
         members.sort_unstable_by_key(|member| (member.operation, member.position));
         let mut sends = Filter::new(partition, &windows, |t| &t.sends, |send| send.start);
         let mut epochs = Filter::new(partition, &windows, |t| &t.epochs, |epoch| epoch.open);

@@ -42,7 +42,7 @@ use self::timing::{Calibration, Changes};
 use crate::partition::{self, Definitions, Worker};
 use crate::usage::{self, Span};
 use crate::words::seconds;
-use crate::{MOST_WORKERS, Options, ReportNotice, exchange, passes};
+use crate::{MOST_WORKERS, Options, ReportNotice, passes};
 
 /// A graph numbers its nodes and edges in 32 bits, and an operation can make a hundred.
 const MOST_REPLAYED: usize = 1 << 28;
@@ -75,20 +75,23 @@ impl<'a> Replay<'a> {
             return Err(PredictError::NoCalls);
         }
         let definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
-        let shares = partition::split(&mut run.processes, workers);
-        let (matches, span, found) = exchange::on_threads(shares, |processes, exchange| {
-            let worker = Worker::new(&definitions, processes, exchange);
-            let (matching, found, mut notices) =
-                passes::synchronise(&worker, processes, &mut || ());
-            notices.extend(passes::describe(found.census.of_all(&worker.exchange)));
-            drop(found);
-            let partition = worker.partition(processes);
-            (
-                Matches::gather(&partition, &matching, vec![ALWAYS]),
-                usage::spans(&partition).1,
-                notices,
-            )
-        });
+        let (matches, span, found) = laggard_workers::on_threads(
+            workers,
+            |count| partition::split(&mut run.processes, count),
+            |processes, workers| {
+                let worker = Worker::new(&definitions, processes, workers);
+                let (matching, found, mut notices) =
+                    passes::synchronise(&worker, processes, &mut || ());
+                notices.extend(passes::describe(found.census.of_all(&worker.workers)));
+                drop(found);
+                let partition = worker.partition(processes);
+                (
+                    Matches::gather(&partition, &matching, vec![ALWAYS]),
+                    usage::spans(&partition).1,
+                    notices,
+                )
+            },
+        );
         let run = &*run;
         let timelines = || run.processes.iter().flat_map(|process| &process.threads);
         let segments: usize = timelines().map(|timeline| timeline.times.len()).sum();

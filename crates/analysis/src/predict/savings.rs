@@ -58,10 +58,10 @@ pub(super) fn windows(
 
 /// The matches in as much of the run as is cheap to replay. Every worker must call this.
 pub(crate) fn sample(partition: &Partition, matching: &Matching) -> Option<Matches> {
-    let exchange = partition.exchange;
+    let workers = partition.workers;
     let own = partition.threads().map(|thread| partition.timeline(thread).times.len() as u64).sum();
     let [segments, threads] =
-        [own, partition.threads().len() as u64].map(|own| exchange.sum(own) as usize);
+        [own, partition.threads().len() as u64].map(|own| workers.sum(own) as usize);
     let wanted = if segments <= WHOLE { segments } else { SAMPLED.max(segments / ONE_IN) };
     let windows = windows(usage::spans(partition).1, threads, segments, wanted)?;
     Some(Matches::gather(partition, matching, windows))

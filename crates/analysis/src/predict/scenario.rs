@@ -255,9 +255,10 @@ fn suggest(replay: &Replay, name: &str) -> String {
             };
             match activity.path() {
                 Ok(path) => add(path, 1.0),
-                Err(blend) => {
-                    timeline.blends[blend.index()].shares.iter().for_each(|one| add(one.0, one.1))
-                }
+                Err(distribution) => timeline.distributions[distribution.index()]
+                    .shares
+                    .iter()
+                    .for_each(|one| add(one.0, one.1)),
             }
         }
     }

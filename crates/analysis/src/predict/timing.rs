@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use laggard_model::{Nanos, prefetch};
+use laggard_model::{Nanos, column, prefetch};
 
 use super::crowding::Busy;
 use super::engine::{self, NEVER, Timing};
 use super::graph::{Cargo, FIXED, Graph, Hop, IN_VAIN, MPI, Node, RECEIVES, SENDS};
 use super::network::{Links, Network, OVERTAKES, Relief};
-use crate::column;
 
 /// An answer can have queued only if that left its data this share of their time on the link.
 const HELD_BACK: f64 = 0.8;

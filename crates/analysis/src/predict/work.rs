@@ -1,11 +1,10 @@
 //! Changes to the work between steps: a function with another time.
 
-use laggard_model::{Nanos, PathId};
+use laggard_model::{Nanos, PathId, column};
 
 use super::graph::Graph;
 use super::lanes::Threads;
 use super::timing::recorded_work;
-use crate::column;
 
 /// For each step, the work before it.
 pub(super) fn recorded(graph: &Graph) -> Vec<Nanos> {
@@ -25,15 +24,20 @@ pub(super) fn time_in(graph: &Graph, threads: &Threads, is_chosen: &[bool]) -> V
         let share = |shares: &[(PathId, f32)]| {
             shares.iter().filter(chosen).map(|one| f64::from(one.1)).sum::<f64>()
         };
-        let blends: Vec<_> =
-            timeline.blends.iter().map(|blend| share(&blend.shares).min(1.0)).collect();
+        let distributions: Vec<_> = timeline
+            .distributions
+            .iter()
+            .map(|distribution| share(&distribution.shares).min(1.0))
+            .collect();
         for step in lanes.iter().flat_map(|lane| lane.steps.clone().skip(1)) {
             let segments = graph.step(step - 1).after as usize..graph.step(step).segment as usize;
             let in_segment = |at: usize| {
                 let time = timeline.times[at + 1] - timeline.times[at];
                 match timeline.activities[at].path() {
                     Ok(path) => time * Nanos::from(is_chosen[path.index()]),
-                    Err(blend) => (time as f64 * blends[blend.index()]) as Nanos,
+                    Err(distribution) => {
+                        (time as f64 * distributions[distribution.index()]) as Nanos
+                    }
                 }
             };
             times[step as usize] = segments.map(in_segment).sum();

@@ -10,11 +10,12 @@ use std::ops::Range;
 use laggard_model::{Nanos, Segment};
 
 pub(crate) use self::wrong_order::SendTimes;
+use crate::WaitKind;
 use crate::clocks::Violations;
 use crate::groups::GroupId;
 use crate::matching::{Census, Matching};
 use crate::partition::{Call, Partition};
-use crate::{WaitKind, column};
+use laggard_model::column;
 
 /// Time that a thread spent in one call, waiting for a call on another thread to begin.
 #[derive(Clone, Copy, Debug)]

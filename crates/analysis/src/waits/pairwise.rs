@@ -57,7 +57,7 @@ pub(super) fn messages(partition: &Partition, links: &Links, found: &mut Found) 
         }
         partition.call(end.thread, message.start)
     };
-    links.round_trip(partition.exchange, found, started, late_sender, |found, end, receiver| {
+    links.round_trip(partition.workers, found, started, late_sender, |found, end, receiver| {
         let message = send(end);
         if message.blocks && message.completion != Segment::NONE {
             let call = partition.call(end.thread, message.completion);
@@ -85,7 +85,7 @@ pub(super) fn epochs(partition: &Partition, links: &Links, found: &mut Found) {
         }
         close(end).unwrap_or(Call { enter: Nanos::MIN, ..open(end) })
     };
-    links.round_trip(partition.exchange, found, open, late_post, |found, end, complete| {
+    links.round_trip(partition.workers, found, open, late_post, |found, end, complete| {
         if let Some(call) = close(end) {
             found.offer_pair(WaitKind::EarlyWait, call, complete);
         }
@@ -95,7 +95,7 @@ pub(super) fn epochs(partition: &Partition, links: &Links, found: &mut Found) {
 pub(super) fn neighbours(partition: &Partition, links: &Links, found: &mut Found) {
     let collective = |end: End| &partition.timeline(end.thread).collectives[end.index as usize];
     let started = |end: End| partition.call(end.thread, collective(end).start);
-    links.forward(partition.exchange, started, |end, neighbour| {
+    links.forward(partition.workers, started, |end, neighbour| {
         let collective = collective(end);
         if collective.blocks && collective.completion != Segment::NONE {
             let call = partition.call(end.thread, collective.completion);

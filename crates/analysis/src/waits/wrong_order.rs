@@ -1,11 +1,11 @@
 //! Late senders that a different order of receives would have shortened.
 
-use laggard_model::{Nanos, Segment};
+use laggard_model::{Nanos, Segment, column};
 
 use super::Waits;
+use crate::WaitKind;
 use crate::matching::End;
 use crate::partition::Partition;
-use crate::{WaitKind, column};
 
 /// When the message of each receive was sent, if that was before the call that completed it.
 pub(crate) struct SendTimes {

@@ -2,14 +2,14 @@
 
 use laggard_analysis::detail::{Content, Detail, KeptWait, Measure, State, Timeline};
 use laggard_analysis::{Options, Report, explore};
-use laggard_model::{Nanos, Part, Run};
+use laggard_model::{Nanos, Run, Selection};
 
 use crate::job::{Job, MS, US, check};
 
-fn detail_of(run: &Run, part: &Part) -> (Report, Detail) {
+fn detail_of(run: &Run, selection: &Selection) -> (Report, Detail) {
     let mut run = run.clone();
     let exploration = explore(&mut run, &Options { workers: 3 }, &|_, _| ());
-    let detail = exploration.detail(part).unwrap();
+    let detail = exploration.detail(selection).unwrap();
     (exploration.report, detail)
 }
 
@@ -19,7 +19,7 @@ fn assert_near(actual: f64, expected: f64) {
 
 /// What must hold for the detail of every run, given its report.
 pub fn check_detail(run: &Run, report: &Report) {
-    let (own, detail) = detail_of(run, &Part::default());
+    let (own, detail) = detail_of(run, &Selection::default());
     assert!(own == *report, "exploring changes the report");
     let Some(timeline) = &detail.timeline else { return };
     let total = |wanted: fn(&Measure) -> bool| {
@@ -85,7 +85,7 @@ fn relay(work: &[(&str, Nanos)]) -> Run {
 #[test]
 fn a_chain_passes_through_ranks_that_only_waited() {
     let run = relay(&[("slow/__memcpy", 50 * MS), ("pack", MS), ("pack", MS)]);
-    let (_, detail) = detail_of(&run, &Part::default());
+    let (_, detail) = detail_of(&run, &Selection::default());
     let timeline = detail.timeline.as_ref().unwrap();
     let wait = longest_of(timeline, 3);
     assert_eq!((root_cause(&detail, wait), wait.steps, wait.percent), (("slow", 0), 2, 96));
@@ -103,7 +103,7 @@ fn a_chain_passes_through_ranks_that_only_waited() {
 #[test]
 fn a_chain_stops_at_the_largest_delay() {
     let run = relay(&[("early", 10 * MS), ("late", 30 * MS)]);
-    let (_, detail) = detail_of(&run, &Part::default());
+    let (_, detail) = detail_of(&run, &Selection::default());
     let wait = longest_of(detail.timeline.as_ref().unwrap(), 2);
     assert_eq!((root_cause(&detail, wait), wait.steps, wait.percent), (("late", 1), 0, 75));
     assert!(wait.earlier.is_some());
@@ -112,9 +112,9 @@ fn a_chain_stops_at_the_largest_delay() {
 #[test]
 fn a_part_keeps_a_root_cause_that_lies_outside_it() {
     let run = relay(&[("slow", 50 * MS), ("pack", MS), ("pack", MS)]);
-    let mut part = Part::default();
-    (part.from, part.ranks) = (Some(51 * MS), Some("3".parse().unwrap()));
-    let (_, detail) = detail_of(&run, &part);
+    let mut selection = Selection::default();
+    (selection.from, selection.ranks) = (Some(51 * MS), Some("3".parse().unwrap()));
+    let (_, detail) = detail_of(&run, &selection);
     let timeline = detail.timeline.as_ref().unwrap();
     assert_eq!((timeline.lanes.len(), timeline.window[0]), (1, 51 * MS));
     assert_eq!(root_cause(&detail, longest_of(timeline, 3)), ("slow", 0));
@@ -132,16 +132,16 @@ fn a_long_run_is_cut_into_cells_keeps_its_rare_wait_and_has_detail_in_a_window()
         job.message(0, 1);
     }
     let run = job.finish();
-    let (report, detail) = detail_of(&run, &Part::default());
+    let (report, detail) = detail_of(&run, &Selection::default());
     let timeline = detail.timeline.as_ref().unwrap();
     assert!(timeline.cell.is_some() && timeline.waits.len() < 17_000 && timeline.notes.len() == 2);
     let shown = time_in(timeline, State::Waiting) / 1e9;
     assert!((shown / report.efficiency.waiting_seconds - 1.0).abs() < 0.01);
     assert_eq!(root_cause(&detail, longest_of(timeline, 1)), ("checkpoint", 0));
 
-    let mut part = Part::default();
-    (part.from, part.to) = (Some(100 * MS), Some(200 * MS));
-    let timeline = detail_of(&run, &part).1.timeline.unwrap();
+    let mut selection = Selection::default();
+    (selection.from, selection.to) = (Some(100 * MS), Some(200 * MS));
+    let timeline = detail_of(&run, &selection).1.timeline.unwrap();
     assert!(timeline.cell.is_none() && timeline.notes.is_empty());
     assert_eq!(State::ALL.map(|state| time_in(&timeline, state)).iter().sum::<f64>(), 2e8);
 }
@@ -154,7 +154,7 @@ fn among_many_ranks_and_paths_the_culprits_stay_apart() {
     }
     job.work(1234, "slow", 20 * MS);
     job.barrier();
-    let (_, detail) = detail_of(&job.finish(), &Part::default());
+    let (_, detail) = detail_of(&job.finish(), &Selection::default());
     assert!(detail.groups.len() < 100 && detail.notes[0].contains("3000 ranks are merged"));
     assert_eq!(detail.groups.iter().map(|group| group.size).sum::<u32>(), 3000);
     let culprit = detail.groups.iter().position(|group| group.label == "rank 1234").unwrap();

@@ -29,7 +29,7 @@ fn a_delay_is_merged_across_paths_and_names_its_function_place_and_cost() {
     let path = job.path("step/refine");
     job.run.tree.set_source(path, SourceLine { file: "src/mesh.c".into(), line: 42 });
     let report = steps(job, |job, _| {
-        job.blend(
+        job.distribution(
             2,
             &[
                 ("step/refine", 0.5),

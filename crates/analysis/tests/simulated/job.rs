@@ -102,17 +102,17 @@ impl Job {
     }
 
     /// Sampled work, divided among paths.
-    pub fn blend(&mut self, thread: usize, shares: &[(&str, f32)], time: Nanos) {
-        let blend = Blend {
+    pub fn distribution(&mut self, thread: usize, shares: &[(&str, f32)], time: Nanos) {
+        let distribution = SampleDistribution {
             shares: shares.iter().map(|&(path, share)| (self.path(path), share)).collect(),
         };
-        let blends = &mut self.timeline(thread).blends;
-        let known = blends.iter().position(|known| *known == blend);
+        let distributions = &mut self.timeline(thread).distributions;
+        let known = distributions.iter().position(|known| *known == distribution);
         let id = known.unwrap_or_else(|| {
-            blends.push(blend);
-            blends.len() - 1
+            distributions.push(distribution);
+            distributions.len() - 1
         });
-        self.spend(thread, BlendId(id as u32).into(), time);
+        self.spend(thread, DistributionId(id as u32).into(), time);
     }
 
     /// A call that cannot end before news from the time `after` has reached it.
@@ -125,7 +125,15 @@ impl Job {
     }
 
     fn side(&self, peer: usize, [start, completion]: [Segment; 2], blocks: bool) -> Message {
-        Message { envelope: self.envelope(peer), start, completion, blocks, inset: 0, bytes: 8 }
+        Message {
+            envelope: self.envelope(peer),
+            start,
+            completion,
+            blocks,
+            is_buffered: false,
+            inset: 0,
+            bytes: 8,
+        }
     }
 
     /// Records a send, given the calls that start and complete it.

@@ -142,7 +142,7 @@ impl Analysis<'_> {
         let timeline = self.timeline(at.0);
         let shares = match timeline.activities[at.1].path() {
             Ok(path) => vec![(path, 1.0)],
-            Err(blend) => timeline.blends[blend.index()].shares.clone(),
+            Err(distribution) => timeline.distributions[distribution.index()].shares.clone(),
         };
         for (path, share) in shares {
             *profile.entry(path).or_default() += time as f64 * f64::from(share);

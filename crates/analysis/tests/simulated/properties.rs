@@ -22,7 +22,7 @@ fn simulate(ranks: usize, steps: &[Step]) -> Run {
         let (rank, other) = (a % ranks, (a + 1 + b % (ranks - 1)) % ranks);
         match operation {
             0..=4 => _ = job.work(rank, ["f", "g", "g/h"][b % 3], length * US),
-            5 => job.blend(rank, &[("f", 0.25), (["g", "k"][b % 2], 0.75)], length * US),
+            5 => job.distribution(rank, &[("f", 0.25), (["g", "k"][b % 2], 0.75)], length * US),
             // Long enough for checkpoints, with waits among them.
             6 => (0..10 * length).for_each(|at| match at % 50 {
                 0 => job.message(other, rank),
@@ -116,7 +116,7 @@ fn delays_too_large_to_keep_are_computed_again() {
     let shares: Vec<_> = names.iter().map(|name| (&name[..], 1.0 / 256.0)).collect();
     let mut job = Job::new(3);
     for step in 0..400 {
-        job.blend(0, &shares, 256 * US * (1 + step % 3));
+        job.distribution(0, &shares, 256 * US * (1 + step % 3));
         job.message(0, 1);
         job.message(1, 2);
     }

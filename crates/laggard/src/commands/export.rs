@@ -7,8 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use laggard_analysis::{Options, Report, analyse, cut, describe_bytes};
-use laggard_export::{Subject, counters, table_names, write_perfetto, write_tables};
-use laggard_model::{Part, Run, save_otf2};
+use laggard_export::{Subject, counters, save_otf2, table_names, write_perfetto, write_tables};
+use laggard_model::{Run, Selection};
 
 use super::input::{InputOptions, with_progress};
 use super::part::PartOptions;
@@ -40,7 +40,7 @@ pub struct Export {
     #[command(flatten)]
     reading: InputOptions,
     #[command(flatten)]
-    part: PartOptions,
+    selection: PartOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -57,18 +57,18 @@ impl Export {
     pub fn execute(self) -> Result<ExitCode> {
         self.check_output()?;
         let (format, output) = (self.format, &self.output);
-        let mut part = Part::from(self.part);
-        let mut run = self.reading.load_around(&self.input, &mut part)?;
+        let mut selection = Selection::from(self.selection);
+        let mut run = self.reading.load_around(&self.input, &mut selection)?;
         if run.processes.is_empty() && format == Format::Otf2 {
             bail!("the program made no MPI call, so there is no trace to write; use --format csv");
         }
-        part.window(&run)?;
+        selection.window(&run)?;
         let mut report = analysed(&mut run);
-        let (origin, counters) = (run.span().start, counters(&run, &report, &part));
+        let (origin, counters) = (run.span().start, counters(&run, &report, &selection));
         // The tables' ranks wait for the others too, so these stay until the rows are written.
-        let mut kept = part.clone();
+        let mut kept = selection.clone();
         kept.ranks.take_if(|_| format == Format::Csv);
-        let is_timed = part.from.or(part.to).is_some();
+        let is_timed = selection.from.or(selection.to).is_some();
         let lost = (is_timed || format != Format::Csv).then(|| cut(&mut run, &kept)).transpose()?;
         run.notices = Vec::from_iter(lost.flatten());
         let of_whole = report.notices.iter().map(|notice| &notice.message);
@@ -79,8 +79,13 @@ impl Export {
             report = of_window(&mut run, report);
         }
 
-        let subject =
-            Subject { run: &run, report: &report, counters: &counters, part: &part, origin };
+        let subject = Subject {
+            run: &run,
+            report: &report,
+            counters: &counters,
+            selection: &selection,
+            origin,
+        };
         let written = if format == Format::Otf2 { output.join(ANCHOR) } else { output.clone() };
         with_progress("Writing", |progress| match format {
             Format::Otf2 => save_otf2(&run, origin, &written, progress),

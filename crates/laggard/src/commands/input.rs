@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use laggard_analysis::MOST_OPERATIONS;
-use laggard_model::{
-    NoRoom, Otf2LoadError, Part, Peers, RecordingError, RecordingOptions, Run, Scope, Timeline,
-    find_otf2_anchor, load_otf2_within, load_recording_within,
+use laggard_load::{
+    Otf2LoadError, OverBudget, RecordingError, RecordingOptions, Scope, find_otf2_anchor,
+    load_otf2_within, load_recording_within,
 };
+use laggard_model::{Run, Selection, Timeline};
+use laggard_workers::Workers;
 
-use crate::room::Room;
+use crate::memory_budget::MemoryBudget;
 
 #[derive(clap::Args, Default)]
 pub struct InputOptions {
@@ -28,19 +30,25 @@ pub struct InputOptions {
 impl InputOptions {
     /// Loads a recording or an OTF2 trace.
     pub fn load(&self, input: &Path) -> Result<Run> {
-        self.load_window(input, &Part::default(), Peers::default())
+        self.load_window(input, &Selection::default(), Workers::default())
     }
 
     /// Loads only the time of a part, and only this process's share of the ranks.
-    pub fn load_window(&self, input: &Path, part: &Part, peers: Peers) -> Result<Run> {
-        let (room, mut scope) = (Room::at_hand(self.max_memory, &peers), Scope::default());
-        (scope.from, scope.to, scope.room, scope.peers) =
-            (part.from, part.to, Some(room.bytes()), peers);
-        room.watch();
-        let run = self.load_within(input, &scope)?.map_err(|own| room.refusal(Some(own.need)))?;
+    pub fn load_window(
+        &self,
+        input: &Path,
+        selection: &Selection,
+        workers: Workers,
+    ) -> Result<Run> {
+        let (budget, mut scope) =
+            (MemoryBudget::at_hand(self.max_memory, &workers), Scope::default());
+        (scope.from, scope.to, scope.memory_budget, scope.workers) =
+            (selection.from, selection.to, Some(budget.bytes()), workers);
+        budget.watch();
+        let run = self.load_within(input, &scope)?.map_err(|own| budget.refusal(Some(own.need)))?;
         let threads = run.processes.iter().flat_map(|process| &process.threads);
         let own: u64 = threads.map(Timeline::count_operations).sum();
-        let all: u64 = scope.peers.all_gather(own).into_iter().sum();
+        let all: u64 = scope.workers.all_gather(own).into_iter().sum();
         ensure!(
             all <= MOST_OPERATIONS,
             "the run has {all} operations, and the limit is {MOST_OPERATIONS}; read a window of it with --from and --to"
@@ -50,30 +58,30 @@ impl InputOptions {
 
     /// Loads the whole run if there is ample room. Otherwise it loads the time of a part, which then
     /// becomes all of the run.
-    pub fn load_around(&self, input: &Path, part: &mut Part) -> Result<Run> {
-        if part.from.or(part.to).is_some() {
-            let (room, mut scope) =
-                (Room::at_hand(self.max_memory, &Peers::default()), Scope::default());
-            scope.room = Some(room.bytes() / 2);
-            room.watch();
+    pub fn load_around(&self, input: &Path, selection: &mut Selection) -> Result<Run> {
+        if selection.from.or(selection.to).is_some() {
+            let (budget, mut scope) =
+                (MemoryBudget::at_hand(self.max_memory, &Workers::default()), Scope::default());
+            scope.memory_budget = Some(budget.bytes() / 2);
+            budget.watch();
             if let Ok(whole) = self.load_within(input, &scope)? {
                 return Ok(whole);
             }
             laggard_model::give_back_memory();
         }
-        let window = self.load_window(input, part, Peers::default());
-        (part.from, part.to) = (None, None);
+        let window = self.load_window(input, selection, Workers::default());
+        (selection.from, selection.to) = (None, None);
         window
     }
 
-    fn load_within(&self, input: &Path, scope: &Scope) -> Result<Result<Run, NoRoom>> {
+    fn load_within(&self, input: &Path, scope: &Scope) -> Result<Result<Run, OverBudget>> {
         const REMEDY: &str =
             "give the folder that `laggard run` or `record` wrote, or an OTF2 anchor file";
-        let (name, shows_bar) = (input.display(), scope.peers.is_first());
+        let (name, shows_bar) = (input.display(), scope.workers.is_first());
         if !input.try_exists().with_context(|| format!("cannot read {name}"))? {
             bail!("{name} does not exist; {REMEDY}");
         }
-        let kinds = scope.peers.all_gather(input.is_dir());
+        let kinds = scope.workers.all_gather(input.is_dir());
         if kinds.contains(&!kinds[0]) {
             bail!("{name} is not the same on all hosts; put the input on a shared file system");
         }
@@ -84,7 +92,7 @@ impl InputOptions {
                 |progress: &Progress| load_recording_within(input, &options, scope, progress);
             match with_progress_if(shows_bar, "Reading", load) {
                 Err(RecordingError::NoRanks(_)) => {}
-                Err(RecordingError::NoRoom(refusal)) => return Ok(Err(refusal)),
+                Err(RecordingError::OverBudget(refusal)) => return Ok(Err(refusal)),
                 result => return Ok(Ok(result?)),
             }
         }
@@ -97,7 +105,7 @@ impl InputOptions {
             bail!("{name} is not a recording or an OTF2 trace; {REMEDY}");
         };
         match with_progress_if(shows_bar, "Reading", |bar| load_otf2_within(&anchor, scope, bar)) {
-            Err(Otf2LoadError::NoRoom(refusal)) => Ok(Err(refusal)),
+            Err(Otf2LoadError::OverBudget(refusal)) => Ok(Err(refusal)),
             result => Ok(Ok(result?)),
         }
     }

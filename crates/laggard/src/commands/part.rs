@@ -1,6 +1,6 @@
 //! The options that choose a part of a run.
 
-use laggard_model::{Nanos, Part};
+use laggard_model::{Nanos, Selection};
 use laggard_units::{RankList, Refusal, parse_seconds};
 
 #[derive(clap::Args, Clone)]
@@ -22,10 +22,10 @@ fn nanos(text: &str) -> Result<Nanos, Refusal> {
     if text == "0" { Ok(0) } else { Ok((parse_seconds(text)? * 1e9).round() as Nanos) }
 }
 
-impl From<PartOptions> for Part {
-    fn from(options: PartOptions) -> Part {
-        let mut part = Part::default();
-        (part.from, part.to, part.ranks) = (options.from, options.to, options.ranks);
-        part
+impl From<PartOptions> for Selection {
+    fn from(options: PartOptions) -> Selection {
+        let mut selection = Selection::default();
+        (selection.from, selection.to, selection.ranks) = (options.from, options.to, options.ranks);
+        selection
     }
 }

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use laggard_analysis::{analyse_share, explore_share};
-use laggard_model::{Part, Peers, Run};
+use laggard_model::{Run, Selection};
+use laggard_workers::Workers;
 
 use super::input::{InputOptions, with_progress, with_progress_if};
 use super::part::PartOptions;
@@ -45,21 +46,25 @@ pub struct Report {
     #[arg(long, value_name = "FILE", requires = "distributed")]
     mpi_library: Option<PathBuf>,
     #[command(flatten)]
-    part: PartOptions,
+    selection: PartOptions,
 }
 
 impl Report {
     pub fn execute(self) -> Result<ExitCode> {
-        let (mut part, input) = (Part::from(self.part.clone()), &self.input);
+        let (mut selection, input) = (Selection::from(self.selection.clone()), &self.input);
         let out = std::io::stdout().lock();
         if self.distributed {
-            self.distribute(part)?;
+            self.distribute(selection)?;
         } else if let Some(page) = self.page()? {
-            let run = self.reading.load_around(input, &mut part)?;
-            print_with_page(run, self.form(), out, &page, &part)?;
+            let run = self.reading.load_around(input, &mut selection)?;
+            print_with_page(run, self.form(), out, &page, &selection)?;
             say(format_args!("the page is {}", page.name.display()));
         } else {
-            print(self.reading.load_window(input, &part, Peers::default())?, self.form(), out)?;
+            print(
+                self.reading.load_window(input, &selection, Workers::default())?,
+                self.form(),
+                out,
+            )?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -78,20 +83,21 @@ impl Report {
     }
 
     /// The first process writes the result, once all have left MPI and so freed their memory.
-    fn distribute(&self, mut part: Part) -> Result<()> {
+    fn distribute(&self, mut selection: Selection) -> Result<()> {
         let out = launched::take_stdout().context("cannot use standard output")?;
-        let found = team::together(self.mpi_library.clone(), |peers| {
-            let page = peers.is_first().then(|| self.page()).transpose()?.flatten();
+        let found = team::together(self.mpi_library.clone(), |workers| {
+            let page = workers.is_first().then(|| self.page()).transpose()?.flatten();
             // Freeing a large run piece by piece takes time.
-            let run =
-                Box::leak(self.reading.load_window(&self.input, &part, peers.clone())?.into());
-            (part.from, part.to) = (None, None);
-            with_progress_if(peers.is_first(), "Analysing", |progress| {
+            let run = Box::leak(
+                self.reading.load_window(&self.input, &selection, workers.clone())?.into(),
+            );
+            (selection.from, selection.to) = (None, None);
+            with_progress_if(workers.is_first(), "Analysing", |progress| {
                 if self.html.is_none() {
-                    return Ok(analyse_share(run, &peers, progress).map(|report| (report, None)));
+                    return Ok(analyse_share(run, &workers, progress).map(|report| (report, None)));
                 }
-                let Some(all) = explore_share(run, &peers, progress) else { return Ok(None) };
-                let detail = all.detail(&part)?;
+                let Some(all) = explore_share(run, &workers, progress) else { return Ok(None) };
+                let detail = all.detail(&selection)?;
                 Ok(Some((all.into_report(), page.zip(Some(detail)))))
             })
         })?;
@@ -130,15 +136,15 @@ pub fn print_with_page(
     form: Form,
     out: impl Write,
     page: &PageFile,
-    part: &Part,
+    selection: &Selection,
 ) -> Result<()> {
-    part.window(&run)?;
+    selection.window(&run)?;
     let options = laggard_analysis::Options::default();
     let exploration = with_progress("Analysing", |progress| {
         laggard_analysis::explore(&mut run, &options, progress)
     });
     write(&exploration.report, form, out)?;
-    let mut detail = exploration.detail(part)?;
+    let mut detail = exploration.detail(selection)?;
     let report = exploration.into_report();
     detail.add_latency(&mut run, &options);
     std::mem::forget(run);

@@ -8,7 +8,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Result, bail};
 use laggard_format::folder::{REASON_FILE, plain_files, rank_files};
 use laggard_host::Launch;
-use laggard_model::Part;
+use laggard_model::Selection;
 
 use super::{input, report};
 use crate::job::escort::{Escorted, Finish};
@@ -51,7 +51,7 @@ impl Run {
         // Whatever becomes of the report, the exit status is the job's.
         if prepared.is_ok() {
             let code = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
-            crate::room::exit_with(code.max(was_stopped.into()));
+            crate::memory_budget::exit_with(code.max(was_stopped.into()));
             let report = std::panic::AssertUnwindSafe(|| self.conclude(&folder, status));
             if let Ok(Err(error)) = std::panic::catch_unwind(report) {
                 say(format_args!("{error:#}"));
@@ -133,9 +133,8 @@ impl Run {
             eprintln!();
             let (form, out) = (report::Form::Text, std::io::stderr());
             let page = match PageFile::within(folder) {
-                Ok(page) => {
-                    report::print_with_page(run, form, out, &page, &Part::default()).map(|()| page)
-                }
+                Ok(page) => report::print_with_page(run, form, out, &page, &Selection::default())
+                    .map(|()| page),
                 Err(obstacle) => report::print(run, form, out).and(Err(obstacle)),
             };
             eprintln!();

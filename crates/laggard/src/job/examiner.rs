@@ -4,11 +4,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use laggard_analysis::{Hang, find_hang};
-use laggard_model::{
-    LiveRank, Peers, RecordingError, RecordingOptions, Scope, load_recording_within,
-};
+use laggard_load::{LiveRank, RecordingError, RecordingOptions, Scope, load_recording_within};
+use laggard_workers::Workers;
 
-use crate::room::Room;
+use crate::memory_budget::MemoryBudget;
 
 /// Loading a whole recording is followed by a pause this many times as long.
 const THRIFT: u32 = 20;
@@ -32,7 +31,8 @@ impl Examiner {
         } else if self.next.is_none_or(|next| next <= began) {
             // The job may need its memory yet.
             let mut scope = Scope::default();
-            scope.room = Some(Room::at_hand(None, &Peers::default()).bytes() / 2);
+            scope.memory_budget =
+                Some(MemoryBudget::at_hand(None, &Workers::default()).bytes() / 2);
             let load = |job| {
                 let mut options = RecordingOptions::default();
                 options.job = Some(job);
@@ -42,7 +42,7 @@ impl Examiner {
                 Err(RecordingError::NoSuchJob(_, jobs)) => load(jobs),
                 other => other,
             };
-            self.lacks_room = matches!(run, Err(RecordingError::NoRoom(_)));
+            self.lacks_room = matches!(run, Err(RecordingError::OverBudget(_)));
             self.hang = run.ok().as_ref().and_then(find_hang);
             self.next = Some(Instant::now() + began.elapsed() * THRIFT);
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use laggard_host::Machine;
-use laggard_model::Live;
+use laggard_load::Live;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::escort::Escorted;

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use laggard_analysis::{Finding, describe_bytes, describe_share};
-use laggard_model::LiveRank;
+use laggard_load::LiveRank;
 use laggard_model::resources::{Metric, Resources, ThreadState, unpair};
 use laggard_output::{sanitise, write_json_line};
 use serde_json::{Map, Value, json};

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use laggard_analysis::{Finding, describe_seconds, resource_findings};
 use laggard_host::Machine;
+use laggard_load::{Live, LiveRank};
 use laggard_model::resources::{GpuFacts, Metric, Reading, Resources};
-use laggard_model::{Live, LiveRank};
 
 use crate::job::examiner::{Examiner, is_stalled};
 

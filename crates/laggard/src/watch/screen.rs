@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use laggard_analysis::{describe_bytes, describe_seconds, describe_share};
-use laggard_model::LiveRank;
+use laggard_load::LiveRank;
 use laggard_model::resources::{GpuFacts, Metric, Resources, unpair};
 use laggard_output::sanitise;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};

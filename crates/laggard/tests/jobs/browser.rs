@@ -4,8 +4,9 @@ use std::fs::File;
 use std::path::Path;
 
 use laggard_analysis::{Finding, Options, explore};
+use laggard_load::load_otf2;
 use laggard_model::resources::{GpuFacts, Metric, Reading, Resources};
-use laggard_model::{CallTree, Notice, Part, PathId, RegionKind, Run, SourceLine, load_otf2};
+use laggard_model::{CallTree, Notice, PathId, RegionKind, Run, Selection, SourceLine};
 use tempfile::TempDir;
 
 use crate::harness::{Mpi, Outcome, execute, repository, shell};
@@ -48,7 +49,7 @@ fn write_hostile(file: &Path) {
     let message = format!("A kind of the future. {HOSTILE}");
     let novel = Finding { kind: "novel", message, advice: HOSTILE.into(), ..Finding::default() };
     exploration.report.findings.insert(1, novel);
-    let detail = exploration.detail(&Part::default()).unwrap();
+    let detail = exploration.detail(&Selection::default()).unwrap();
     let mut file = File::create(file).unwrap();
     laggard_output::write_page(&exploration.report, &detail, &mut file).unwrap();
 }

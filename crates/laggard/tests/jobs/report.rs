@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use laggard_model::{RecordingOptions, Scope, load_recording_within};
+use laggard_load::{RecordingOptions, Scope, load_recording_within};
 use serde_json::Value;
 
 use crate::harness::LAGGARD;
@@ -76,14 +76,14 @@ impl Report {
     /// Asserts that three processes make the same of a recording.
     #[track_caller]
     pub fn check_in_shares(&self, input: &Path) {
-        if !input.is_dir() || laggard_model::find_otf2_anchor(input).unwrap().is_some() {
+        if !input.is_dir() || laggard_load::find_otf2_anchor(input).unwrap().is_some() {
             return;
         }
-        let together = crate::threads::among(3, |peers| {
+        let together = crate::threads::among(3, |workers| {
             let (mut scope, options) = (Scope::default(), RecordingOptions::default());
-            scope.peers = peers;
+            scope.workers = workers;
             let mut share = load_recording_within(input, &options, &scope, &|_, _| ()).ok()?;
-            laggard_analysis::analyse_share(&mut share, &scope.peers, &|_, _| ())
+            laggard_analysis::analyse_share(&mut share, &scope.workers, &|_, _| ())
         });
         assert_alike(&serde_json::to_value(together.unwrap()).unwrap(), &self.0);
     }

@@ -1,0 +1,165 @@
+//! All that the replay looks up, made from the global definitions.
+
+use laggard_model::{Nanos, Notice, Run};
+use laggard_otf2::Archive;
+use laggard_otf2::codes::location;
+use laggard_workers::Workers;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Otf2LoadError;
+use super::communicators::Communicators;
+use super::definitions::{Context, Definitions};
+use super::id_map::IdMap;
+use super::regions::Regions;
+use super::timebase::Timebase;
+
+/// Where a rank's events are.
+pub(super) struct RankLocations {
+    /// Its threads, the main thread first.
+    pub(super) locations: Vec<u64>,
+    pub(super) node: u32,
+    /// How many events the definitions announce for them.
+    pub(super) events: u64,
+}
+
+pub(super) struct Tables {
+    /// Whether the global definitions could be read to their end.
+    pub(super) is_whole: bool,
+    /// Whether Laggard wrote the archive, so that its parameters are [marks](super::marks).
+    pub(super) has_marks: bool,
+    pub(super) timebase: Timebase,
+    /// About when the first event is.
+    pub(super) start: Nanos,
+    pub(super) strings: IdMap<String>,
+    pub(super) ranks: Vec<RankLocations>,
+    /// The locations whose definitions announce no events, and that therefore need no file.
+    pub(super) silent: FxHashSet<u64>,
+    pub(super) regions: Regions,
+    pub(super) contexts: IdMap<Context>,
+    pub(super) communicators: Communicators,
+}
+
+impl Tables {
+    /// Also gives `run` its size, its regions, its communicators and the first notices.
+    pub(super) fn read(
+        archive: &Archive,
+        run: &mut Run,
+        workers: &Workers,
+    ) -> Result<Self, Otf2LoadError> {
+        let (mut all, fault) = Definitions::read(archive);
+        all.locations.sort_by_key(|location| location.id);
+        all.locations.dedup_by_key(|location| location.id);
+        let unusable = match all.clock {
+            None => Some("it does not define its clock"),
+            _ if all.locations.is_empty() => Some("it defines no threads"),
+            _ => None,
+        };
+        let is_whole = fault.is_none();
+        match (fault, unusable) {
+            (Some(fault), Some(_)) => return Err(fault.into()),
+            (None, Some(why)) => return Err(Otf2LoadError::Unusable(why)),
+            (Some(fault), None) => run.notices.push(Notice::new(
+                "damaged_definitions",
+                format!("Functions, ranks or communicators may be missing. {fault}."),
+            )),
+            (None, None) => {}
+        }
+
+        let ranks = find_ranks(&all, &mut run.notices)?;
+        run.world_size = ranks.len() as u32;
+        run.counts_bytes_by_member = archive.anchor().creator.starts_with("Score-P");
+        let silent = all.locations.iter().filter(|location| location.events == 0);
+        let (timebase, start) = timebase(archive, &all, &ranks, workers)
+            .ok_or(Otf2LoadError::Unusable("its clock has no ticks"))?;
+        Ok(Tables {
+            is_whole,
+            has_marks: archive.anchor().creator == super::marks::CREATOR,
+            timebase,
+            start,
+            silent: silent.map(|location| location.id).collect(),
+            regions: Regions::new(&all, &mut run.tree),
+            communicators: Communicators::new(&all, run.world_size, &mut run.communicators)?,
+            strings: all.strings,
+            contexts: all.contexts,
+            ranks,
+        })
+    }
+}
+
+/// MPI's group of locations names each rank's main thread. The other threads share its process.
+fn find_ranks(
+    all: &Definitions,
+    notices: &mut Vec<Notice>,
+) -> Result<Vec<RankLocations>, Otf2LoadError> {
+    let threads = all.locations.iter().filter(|location| {
+        !matches!(location.kind, location::METRIC | location::ACCELERATOR_STREAM)
+    });
+    let mains = all.mpi_locations.clone().filter(|mains| !mains.is_empty()).unwrap_or_else(|| {
+        let message = "The trace does not define MPI's ranks, so its processes are numbered in \
+                       their order, and waiting for messages cannot be found.";
+        notices.push(Notice::new("no_mpi_ranks", message));
+        let mut seen = FxHashSet::default();
+        threads.clone().filter(|thread| seen.insert(thread.group)).map(|main| main.id).collect()
+    });
+    let is_main: FxHashSet<u64> = mains.iter().copied().collect();
+    if is_main.len() < mains.len() {
+        return Err(Otf2LoadError::Unusable("it defines one thread as several ranks"));
+    }
+
+    let mut rank_of_process = FxHashMap::default();
+    let mut ranks = Vec::new();
+    for (rank, &main) in mains.iter().enumerate() {
+        let defined = all.locations.binary_search_by_key(&main, |location| location.id).ok();
+        let process = defined.map(|index| all.locations[index].group);
+        if let Some(process) = process {
+            rank_of_process.entry(process).or_insert(rank);
+        }
+        let node = process.and_then(|process| all.nodes.get(process)).copied().unwrap_or(0);
+        let events = defined.map_or(0, |index| all.locations[index].events);
+        ranks.push(RankLocations { locations: vec![main], node, events });
+    }
+    let streams = all.locations.iter().filter(|l| l.kind == location::ACCELERATOR_STREAM);
+    let mut left_out = streams.filter(|stream| !is_main.contains(&stream.id)).count();
+    for thread in threads.filter(|thread| !is_main.contains(&thread.id)) {
+        match rank_of_process.get(&thread.group) {
+            Some(&rank) => {
+                ranks[rank].locations.push(thread.id);
+                ranks[rank].events = ranks[rank].events.saturating_add(thread.events);
+            }
+            None => left_out += 1,
+        }
+    }
+    if left_out > 0 {
+        let message = format!(
+            "GPU streams and threads that belong to no MPI rank are left out ({left_out} in all). \
+             Time that a rank spends waiting for them counts as its own work."
+        );
+        notices.push(Notice::new("locations_left_out", message));
+    }
+    Ok(ranks)
+}
+
+/// Time counts from the trace's stated beginning. Some writers state 0 and then count from 1970,
+/// and in that case it counts from an early event. Also gives the time at which the run starts.
+fn timebase(
+    archive: &Archive,
+    all: &Definitions,
+    ranks: &[RankLocations],
+    workers: &Workers,
+) -> Option<(Timebase, Nanos)> {
+    const DAY: u64 = 86_400;
+    let (ticks_per_second, stated) = all.clock?;
+    let first_tick = |rank: &RankLocations| {
+        let (location, mut buffer, mut first) = (rank.locations[0], Vec::new(), None);
+        let local = archive.local_definitions(location, &mut buffer).ok().unwrap_or_default();
+        let mut events = archive.events(location, &local, &mut buffer).ok()?;
+        // A fault in this file is reported when its rank is loaded.
+        let _ = events.read_chunk(|record| first = first.or(Some(record.time)));
+        first
+    };
+    let looks = stated == 0 && workers.is_first();
+    let first = workers.broadcast(looks.then(|| ranks.iter().find_map(first_tick)).flatten());
+    let origin = first.filter(|first| first / DAY > ticks_per_second).unwrap_or(stated);
+    let timebase = Timebase::new(ticks_per_second, origin)?;
+    Some((timebase, first.and_then(|first| timebase.nanos(first)).unwrap_or(0)))
+}
