@@ -1,39 +1,99 @@
-//! The control law: from what was seen of a path, the rate to keep to. It reads no clock and does
-//! no I/O.
+//! The control law: from what was seen of a network path, the rate to keep to. It reads no clock and
+//! does no I/O.
 //!
-//! Its core is Netscope's: `α ← (1 − g)α + g·signal`; under congestion `R ← R(1 − α / (2 + c))` for
-//! a sensitivity `c`, and otherwise `R` rises by a step. The rest decides when there is an `R`.
+//! # The core
+//!
+//! It is that of Netscope (Patke et al., ICS 2021), which extends DCTCP by the job's sensitivity `c`.
+//! At each observation, the congestion `signal`, from 0 to 1, is smoothed into `α`. The rate `R` is
+//! then cut or raised:
+//!
+//! ```text
+//! α ← (1 − g)·α + g·signal           with the gain g = 0.25
+//! R ← R·(1 − α / (2 + c))            under congestion
+//! R ← R + step                       otherwise
+//! ```
+//!
+//! A stream, with `c = 0`, gives up as much as half of its rate at once. Ping-pong, with `c = 100`,
+//! gives up 1%. The step and the floor of `R` are shares of the *reference*: the rate that the sender
+//! is known to reach without a limit. So the law needs to know nothing of the link's speed.
+//!
+//! The limit that is set is `R`, less what it takes to drain a standing queue of length `q`:
+//!
+//! ```text
+//! limit = R·(1 − clamp((q − 1 ms) / 25 ms, 0, 0.5))
+//! ```
+//!
+//! # When there is a limit
+//!
+//! | From | To | When |
+//! |---|---|---|
+//! | [`Phase::Free`] | [`Phase::Limited`] | The sender is steadily busy, and sees congestion |
+//! | [`Phase::Limited`] | [`Phase::Free`] | It often has nothing to send, or `R` has outgrown what it can use |
+//! | [`Phase::Limited`] | [`Phase::Competing`] | Holding back does not shorten the queue, so an ungoverned sender takes all that it gives up |
+//! | [`Phase::Competing`] | either of the others | The wall clock reaches the next time to try again |
+//!
+//! `docs/governor.md` has the measurements behind these rules.
 
 #[cfg(test)]
 mod tests;
 
-/// The `g` of the law.
+/// The `g` of the law. With it, `α` follows the signal within about four observations.
 const GAIN: f64 = 0.25;
-/// The step: this share of the reference rate a second.
-const SLOPE: f64 = 0.5;
-/// After so many seconds without congestion there is room, and the step grows.
-const CALM: f64 = 0.25;
-/// A sender is limited only once it has been busy at so many observations in a row.
-const STREAK: u32 = 10;
-/// A sender whose data ran out within the first of these seconds under a limit sends in bursts.
-/// For the second, it is limited again only if it stays busy for longer.
-const BURST: (f64, f64) = (0.3, 2.0);
-/// The least signal at which a sender is limited.
-const ONSET: f64 = 0.2;
-/// The first limit over the rate so far, which may have been measured low.
-const HEADROOM: f64 = 1.15;
+
+/// The step, as a share of the reference for each second. It undoes a halving in a second.
+const STEP_SHARE_PER_SECOND: f64 = 0.5;
+/// After this long without congestion the link has room, and the step grows.
+const CALM_SECONDS: f64 = 0.25;
+/// It grows by this many times itself for each further second, so that no limit outlasts one.
+const STEP_GROWTH_PER_SECOND: f64 = 20.0;
+/// A rate of this many times what the sender reaches holds nothing back.
+const SLACK_RATE_FACTOR: f64 = 1.5;
+
+/// A sender is limited only after it was busy at this many observations in a row. One with pauses
+/// does not fill the link, and its round trips measure delayed acknowledgements.
+const MIN_BUSY_OBSERVATIONS: u32 = 10;
+/// A sender whose data ran out this soon under a limit sends in bursts, and a limit only delays it.
+const MAX_BURST_SECONDS: f64 = 0.3;
+/// For this long afterwards, it is limited only if it stays busy for longer than a burst.
+const BURST_MEMORY_SECONDS: f64 = 2.0;
+/// The least signal at which a limit is set. Weaker ones come and go on an idle network.
+const MIN_ONSET_SIGNAL: f64 = 0.2;
+/// The first `R` over the reference, which may have been measured low.
+const FIRST_RATE_FACTOR: f64 = 1.15;
+
 /// Under congestion, what gets through is the sender's share of the link. A cut goes no lower than
 /// this much of it, or the link would idle once its queue is gone.
-const DEEPEST: f64 = 0.9;
-/// What a queue has over the first of these seconds is drained in about the second, on top of the cuts.
-const DRAIN: (f64, f64) = (0.001, 0.025);
-/// A queue that holding back has not shortened in so many seconds is someone else's.
-const PATIENCE: f64 = 0.25;
-/// If all who fill a queue hold back, it is gone within so many seconds.
-const TRIAL: f64 = 0.1;
-/// Senders that have given up try again at multiples of this on the wall clock. So they try
-/// together, without a word to each other, and none takes another for ungoverned for long.
-const RETRY: f64 = 2.0;
+const MIN_SHARE_OF_THROUGHPUT: f64 = 0.9;
+/// A queue below this share of its last reading is draining, and needs no further cut.
+const DRAINING_QUEUE_SHARE: f64 = 0.95;
+/// On TCP, `R` keeps this share of the reference, so that it never starves beside ungoverned senders.
+const LOSSY_FLOOR_SHARE: f64 = 0.3;
+/// On InfiniBand, `R` loses at most this many times the deepest single cut, `1 / (2 + c)`.
+const LOSSLESS_MAX_CUTS: f64 = 0.9;
+
+/// A queue up to this long keeps the link full, and is left alone.
+const TARGET_QUEUE_SECONDS: f64 = 0.001;
+/// The rest is drained in about this time, which is five observations.
+const DRAIN_SECONDS: f64 = 0.025;
+/// Draining takes at most this share of `R`.
+const MAX_DRAIN_SHARE: f64 = 0.5;
+
+/// A queue that this long of holding back has not shortened is someone else's.
+const GIVE_UP_SECONDS: f64 = 0.25;
+/// A queue has given way if it falls below this share of its peak.
+const YIELDED_QUEUE_SHARE: f64 = 0.6;
+/// Time counts towards giving up in proportion to the signal, but at least this much. A short queue may
+/// be that of a sensitive job, which gives way slowly.
+const MIN_GIVE_UP_WEIGHT: f64 = 0.25;
+/// If all who fill a queue hold back, it is gone within this time.
+const TRIAL_SECONDS: f64 = 0.1;
+/// Senders that have given up try again at multiples of this on the wall clock. So they try together
+/// without communicating, and none takes another for ungoverned for long.
+const RETRY_PERIOD_SECONDS: f64 = 2.0;
+
+/// The time constants of the two mean rates: a few observations, and a few dozen.
+const RECENT_RATE_SECONDS: f64 = 0.03;
+const STEADY_RATE_SECONDS: f64 = 0.15;
 
 /// How a network answers congestion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,20 +121,21 @@ pub struct Observation {
     pub queue: f64,
 }
 
-/// A rate in which the past fades.
+/// An exponentially weighted mean of the throughput.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Mean {
+struct MeanRate {
     bytes: f64,
     seconds: f64,
 }
 
-impl Mean {
-    fn add(self, seen: &Observation, memory: f64) -> Mean {
-        let kept = (-seen.seconds / memory).exp();
-        Mean { bytes: kept * self.bytes + seen.bytes, seconds: kept * self.seconds + seen.seconds }
+impl MeanRate {
+    fn add(&mut self, seen: &Observation, time_constant: f64) {
+        let kept = (-seen.seconds / time_constant).exp();
+        self.bytes = kept * self.bytes + seen.bytes;
+        self.seconds = kept * self.seconds + seen.seconds;
     }
 
-    fn rate(self) -> f64 {
+    fn bytes_per_second(self) -> f64 {
         if self.seconds > 0.0 { self.bytes / self.seconds } else { 0.0 }
     }
 }
@@ -82,182 +143,231 @@ impl Mean {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Phase {
     Free,
-    Holding(Hold),
-    /// Holding back did not help, so the sender competes until this time on the wall clock.
-    Competing(f64),
+    Limited(Limit),
+    /// Without a limit, since holding back did not help, until this time on the wall clock.
+    Competing {
+        until: f64,
+    },
 }
 
 impl Phase {
-    fn competing(clock: f64) -> Phase {
-        Phase::Competing((clock / RETRY).ceil() * RETRY)
+    fn competing_from(clock: f64) -> Phase {
+        Phase::Competing { until: (clock / RETRY_PERIOD_SECONDS).ceil() * RETRY_PERIOD_SECONDS }
     }
 }
 
+/// The state while there is a limit. Rates are bytes a second, and the rest are seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Hold {
+struct Limit {
     /// The `R` of the law.
     rate: f64,
-    /// The rate without a limit, or the highest kept up since.
+    /// The rate before the limit, or the highest that was kept up since.
     reference: f64,
+    /// The last reading of the queue.
     queue: f64,
-    /// Seconds without congestion.
-    calm: f64,
-    /// Seconds until the last cut can show in the signal.
-    blind: f64,
-    /// The longest queue since it last gave way, and for how long it has stood.
-    longest: f64,
-    stuck: f64,
+    /// For how long there has been no congestion.
+    calm_for: f64,
+    /// How long it still takes until the last cut can show in the signal.
+    next_cut_in: f64,
+    /// The longest queue since it last gave way.
+    peak_queue: f64,
+    /// For how long it has not given way, although the sender held back as hard as it may.
+    in_vain_for: f64,
 }
 
 /// The state of the law for one path.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Control {
+    /// The `c` of the law.
     sensitivity: f64,
     fabric: Fabric,
     phase: Phase,
+    /// The `α` of the law.
     alpha: f64,
     /// A bit for each recent observation at which the sender was busy, the latest lowest.
-    busy: u16,
-    /// The seconds since it last had nothing to send, and since it last had no limit.
+    busy_history: u16,
+    /// The seconds since it last had nothing to send.
     busy_for: f64,
-    held_for: f64,
+    /// The seconds since it last had no limit.
+    limited_for: f64,
     /// The seconds for which it still counts as one that sends in bursts.
     bursty_for: f64,
-    recent: Mean,
-    steady: Mean,
+    recent_rate: MeanRate,
+    steady_rate: MeanRate,
 }
 
 impl Control {
     /// A sender without a limit. A sensitivity below 0 counts as 0.
     pub fn new(sensitivity: f64, fabric: Fabric) -> Control {
-        let (recent, steady, sensitivity) =
-            (Mean::default(), Mean::default(), sensitivity.max(0.0));
         Control {
-            sensitivity,
+            sensitivity: sensitivity.max(0.0),
             fabric,
             phase: Phase::Free,
             alpha: 0.0,
-            busy: 0,
+            busy_history: 0,
             busy_for: 0.0,
-            held_for: 0.0,
+            limited_for: 0.0,
             bursty_for: 0.0,
-            recent,
-            steady,
+            recent_rate: MeanRate::default(),
+            steady_rate: MeanRate::default(),
         }
     }
 
     /// The state after one more observation.
     #[must_use]
     pub fn step(mut self, seen: &Observation) -> Control {
-        self.alpha += GAIN * (seen.signal - self.alpha);
-        let was_busy = self.busy & 1 == 1;
-        self.busy = self.busy << 1 | u16::from(seen.is_busy);
-        (self.recent, self.steady) = match was_busy || self.reference().is_some() {
-            true => (self.recent.add(seen, 0.03), self.steady.add(seen, 0.15)),
-            false => Default::default(),
-        };
-        self.busy_for = if seen.is_busy { self.busy_for + seen.seconds } else { 0.0 };
-        self.held_for = self.reference().map_or(0.0, |_| self.held_for + seen.seconds);
-        self.bursty_for -= seen.seconds;
+        self.observe(seen);
         self.phase = match self.phase {
             // A sender that often has nothing to send does not fill the link.
-            Phase::Holding(_) if self.busy.count_zeros() > u16::BITS - STREAK => {
-                if self.held_for < BURST.0 && self.fabric == Fabric::Lossy {
-                    self.bursty_for = BURST.1;
+            Phase::Limited(_) if self.busy_history.count_ones() < MIN_BUSY_OBSERVATIONS => {
+                if self.limited_for < MAX_BURST_SECONDS && self.fabric == Fabric::Lossy {
+                    self.bursty_for = BURST_MEMORY_SECONDS;
                 }
                 Phase::Free
             }
-            Phase::Holding(hold) => self.hold(hold, seen),
-            // The clock may have been set back.
-            Phase::Competing(until) if (until - RETRY..until).contains(&seen.clock) => self.phase,
-            _ => self.engage(seen),
+            Phase::Limited(limit) => self.adjust(limit, seen),
+            // The range has a start too, since the clock may have been set back.
+            Phase::Competing { until }
+                if (until - RETRY_PERIOD_SECONDS..until).contains(&seen.clock) =>
+            {
+                self.phase
+            }
+            Phase::Free | Phase::Competing { .. } => self.limit_if_congested(seen),
         };
         self
     }
 
-    /// The state of a sender that may have come to a standing queue, and so cannot measure it. It holds
-    /// back only for as long as governed senders need to empty the queue.
+    /// For a sender that may never have seen the queue empty, and so cannot measure it: it holds back
+    /// only for as long as governed senders need to empty a queue.
     #[must_use]
     pub(crate) fn on_trial(mut self, clock: f64) -> Control {
-        if self.reference().is_some() && self.held_for > TRIAL {
-            self.phase = Phase::competing(clock);
+        if self.is_limited() && self.limited_for > TRIAL_SECONDS {
+            self.phase = Phase::competing_from(clock);
         }
         self
     }
 
     /// The bytes a second to keep to, if any.
     pub fn limit(&self) -> Option<f64> {
-        let Phase::Holding(hold) = self.phase else { return None };
-        let drained = hold.rate * (1.0 - ((hold.queue - DRAIN.0) / DRAIN.1).clamp(0.0, 0.5));
-        Some(drained.max(self.floor_share() * hold.reference))
+        let Phase::Limited(limit) = self.phase else { return None };
+        let excess_queue = limit.queue - TARGET_QUEUE_SECONDS;
+        let drain_share = (excess_queue / DRAIN_SECONDS).clamp(0.0, MAX_DRAIN_SHARE);
+        Some((limit.rate * (1.0 - drain_share)).max(self.floor_share() * limit.reference))
     }
 
     /// While there is a limit, the bytes a second that the sender is known to reach without one.
     pub fn reference(&self) -> Option<f64> {
-        let Phase::Holding(hold) = self.phase else { return None };
-        Some(hold.reference)
+        let Phase::Limited(limit) = self.phase else { return None };
+        Some(limit.reference)
     }
 
     /// The share of the [reference](Control::reference) that the limit never goes below.
     pub fn floor_share(&self) -> f64 {
         match self.fabric {
-            Fabric::Lossy => 0.3,
-            // With no queue to show that holding back is in vain, only the floor keeps a share.
-            Fabric::Lossless => 1.0 - 0.9 / (2.0 + self.sensitivity),
+            Fabric::Lossy => LOSSY_FLOOR_SHARE,
+            // No queue shows there that holding back is in vain, so only the floor protects the job.
+            Fabric::Lossless => 1.0 - LOSSLESS_MAX_CUTS / (2.0 + self.sensitivity),
         }
     }
 
-    /// Whether the sender was lately busy or is limited, and so must be observed closely.
+    /// Whether the sender is limited or was busy at one of the last two observations, and so must be
+    /// observed closely.
     pub fn is_active(&self) -> bool {
-        self.busy & 0b11 != 0 || self.reference().is_some()
+        self.busy_history & 0b11 != 0 || self.is_limited()
     }
 
-    fn engage(&self, seen: &Observation) -> Phase {
-        let reference = self.steady.rate();
-        let is_burst = self.bursty_for > 0.0 && self.busy_for < BURST.0;
-        if is_burst || self.busy.trailing_ones() < STREAK || seen.signal < ONSET || reference <= 0.0
-        {
+    fn is_limited(&self) -> bool {
+        matches!(self.phase, Phase::Limited(_))
+    }
+
+    /// Updates the means and the timers.
+    fn observe(&mut self, seen: &Observation) {
+        self.alpha += GAIN * (seen.signal - self.alpha);
+        let was_busy = self.busy_history & 1 == 1;
+        self.busy_history = self.busy_history << 1 | u16::from(seen.is_busy);
+        if was_busy || self.is_limited() {
+            self.recent_rate.add(seen, RECENT_RATE_SECONDS);
+            self.steady_rate.add(seen, STEADY_RATE_SECONDS);
+        } else {
+            // A period that began idle would understate what the sender can do.
+            self.recent_rate = MeanRate::default();
+            self.steady_rate = MeanRate::default();
+        }
+        self.busy_for = if seen.is_busy { self.busy_for + seen.seconds } else { 0.0 };
+        self.limited_for = if self.is_limited() { self.limited_for + seen.seconds } else { 0.0 };
+        self.bursty_for -= seen.seconds;
+    }
+
+    fn limit_if_congested(&self, seen: &Observation) -> Phase {
+        let reference = self.steady_rate.bytes_per_second();
+        let may_be_burst = self.bursty_for > 0.0 && self.busy_for < MAX_BURST_SECONDS;
+        let is_steadily_busy = self.busy_history.trailing_ones() >= MIN_BUSY_OBSERVATIONS;
+        if may_be_burst || !is_steadily_busy || seen.signal < MIN_ONSET_SIGNAL || reference <= 0.0 {
             return Phase::Free;
         }
-        let (rate, queue) = (HEADROOM * reference, seen.queue);
-        // The queue is drained first: what is left then says whether the rate is too high.
-        let blind = 2.0 * queue;
-        Phase::Holding(Hold { rate, reference, queue, blind, ..Hold::default() })
+        Phase::Limited(Limit {
+            rate: FIRST_RATE_FACTOR * reference,
+            reference,
+            queue: seen.queue,
+            // The queue is drained first. What is then left says whether the rate is too high.
+            next_cut_in: seen.queue / MAX_DRAIN_SHARE,
+            ..Limit::default()
+        })
     }
 
-    fn hold(&self, mut hold: Hold, seen: &Observation) -> Phase {
-        hold.reference = hold.reference.max(self.steady.rate());
-        let is_draining = seen.queue < 0.95 * std::mem::replace(&mut hold.queue, seen.queue);
-        hold.blind -= seen.seconds;
+    fn adjust(&self, mut limit: Limit, seen: &Observation) -> Phase {
+        limit.reference = limit.reference.max(self.steady_rate.bytes_per_second());
+        let is_draining = seen.queue < DRAINING_QUEUE_SHARE * limit.queue;
+        limit.queue = seen.queue;
+        limit.next_cut_in -= seen.seconds;
         if seen.signal <= 0.0 {
-            (hold.calm, hold.longest, hold.stuck) = (hold.calm + seen.seconds, 0.0, 0.0);
-            let haste = 1.0 + 20.0 * (hold.calm - CALM).max(0.0);
-            hold.rate += SLOPE * haste * hold.reference * seen.seconds;
-            let is_idle_limit = hold.calm > CALM && hold.rate > 1.5 * hold.reference;
-            return if is_idle_limit { Phase::Free } else { Phase::Holding(hold) };
+            return raise(limit, seen);
         }
-        hold.calm = 0.0;
-        if !is_draining && hold.blind <= 0.0 {
-            let cut = self.alpha / (2.0 + self.sensitivity);
-            let cut = hold.rate.min(1.5 * self.steady.rate().max(self.recent.rate())) * (1.0 - cut);
-            hold.rate = cut.max(hold.rate.min(DEEPEST * self.recent.rate()));
-            hold.blind = seen.queue;
-        }
-        let floor = self.floor_share() * hold.reference;
-        hold.rate = hold.rate.max(floor);
 
-        let is_trying = self.fabric == Fabric::Lossy && (seen.signal >= 1.0 || hold.rate <= floor);
-        hold.longest = hold.longest.max(seen.queue);
+        limit.calm_for = 0.0;
+        if !is_draining && limit.next_cut_in <= 0.0 {
+            limit.rate = self.cut(limit.rate);
+            limit.next_cut_in = seen.queue;
+        }
+        let floor = self.floor_share() * limit.reference;
+        limit.rate = limit.rate.max(floor);
+
+        let holds_back_fully = seen.signal >= 1.0 || limit.rate <= floor;
+        limit.peak_queue = limit.peak_queue.max(seen.queue);
         // A queue that comes and goes is that of a job with bursts, which is worth protecting.
-        if !is_trying || seen.queue < 0.6 * hold.longest {
-            (hold.longest, hold.stuck) = (seen.queue, 0.0);
+        let has_yielded = seen.queue < YIELDED_QUEUE_SHARE * limit.peak_queue;
+        if self.fabric == Fabric::Lossy && holds_back_fully && !has_yielded {
+            limit.in_vain_for += seen.seconds * seen.signal.max(MIN_GIVE_UP_WEIGHT);
         } else {
-            // A short queue may be that of a sensitive job, which gives way slowly.
-            hold.stuck += seen.seconds * seen.signal.max(0.25);
+            limit.peak_queue = seen.queue;
+            limit.in_vain_for = 0.0;
         }
-        match hold.stuck > PATIENCE {
-            true => Phase::competing(seen.clock),
-            false => Phase::Holding(hold),
+        if limit.in_vain_for > GIVE_UP_SECONDS {
+            return Phase::competing_from(seen.clock);
         }
+        Phase::Limited(limit)
     }
+
+    /// `R·(1 − α / (2 + c))`, kept near what gets through.
+    fn cut(&self, rate: f64) -> f64 {
+        let recent = self.recent_rate.bytes_per_second();
+        let throughput = self.steady_rate.bytes_per_second().max(recent);
+        // Cutting a rate that is far above the throughput would change nothing.
+        let binding_rate = rate.min(SLACK_RATE_FACTOR * throughput);
+        let cut_rate = binding_rate * (1.0 - self.alpha / (2.0 + self.sensitivity));
+        cut_rate.max(rate.min(MIN_SHARE_OF_THROUGHPUT * recent))
+    }
+}
+
+/// `R + step`. A limit that has long held nothing back is lifted.
+fn raise(mut limit: Limit, seen: &Observation) -> Phase {
+    limit.calm_for += seen.seconds;
+    limit.peak_queue = 0.0;
+    limit.in_vain_for = 0.0;
+    let growth = 1.0 + STEP_GROWTH_PER_SECOND * (limit.calm_for - CALM_SECONDS).max(0.0);
+    limit.rate += STEP_SHARE_PER_SECOND * growth * limit.reference * seen.seconds;
+    if limit.calm_for > CALM_SECONDS && limit.rate > SLACK_RATE_FACTOR * limit.reference {
+        return Phase::Free;
+    }
+    Phase::Limited(limit)
 }

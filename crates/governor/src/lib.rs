@@ -18,33 +18,24 @@ pub use law::{Control, Fabric, Observation};
 use ports::Ports;
 pub use spacer::Spacer;
 
-/// How often a busy connection is observed, in the mean.
-const TICK: Duration = Duration::from_millis(5);
-/// How often all connections are.
-const DOZE: Duration = Duration::from_millis(25);
+/// The mean time between readings of a busy connection: a few round trips of a congested link.
+const BUSY_PERIOD: Duration = Duration::from_millis(5);
+/// That period varies by up to this share, so that it cannot fall in step with the job's own.
+const BUSY_PERIOD_JITTER: f64 = 0.2;
+/// Multiples of this, modulo 1, never repeat and spread evenly.
+const GOLDEN_RATIO_FRACTION: f64 = 0.618_034;
+/// The time between readings of all connections is this many times as long as reading them took, within
+/// these bounds. So they take a small share of a CPU, however many there are.
+const FULL_PERIOD_PER_READING_TIME: u32 = 200;
+const MIN_FULL_PERIOD: Duration = Duration::from_millis(25);
+const MAX_FULL_PERIOD: Duration = Duration::from_millis(250);
 
+/// One time, on both clocks.
 #[derive(Clone, Copy)]
 struct Moment {
     instant: Instant,
     /// The wall clock, in seconds.
     clock: f64,
-}
-
-/// What a limit did between two observations.
-#[derive(Clone, Copy, Default)]
-struct Period {
-    is_limited: bool,
-    /// The share of the time that the sender would have saved at its reference rate. Single periods
-    /// scatter to both sides of 0.
-    held: f64,
-}
-
-impl Period {
-    fn under(control: &Control, seen: &Observation) -> Period {
-        let Some(reference) = control.reference() else { return Period::default() };
-        let held = 1.0 - seen.bytes / (reference * seen.seconds.max(1e-6));
-        Period { is_limited: true, held: if seen.is_busy { held } else { 0.0 } }
-    }
 }
 
 /// What a governor has done so far, in seconds.
@@ -64,11 +55,11 @@ pub struct Governor<'a> {
     spacer: &'a Spacer,
     flows: Vec<Flow>,
     ports: Option<Ports>,
-    last: Instant,
-    /// When the idle connections are next read.
-    round_due: Instant,
-    /// The spacer's time of holding at the last turn.
-    held: u64,
+    last_turn: Instant,
+    /// When the idle connections are next read too.
+    full_reading_due: Instant,
+    /// What [`Spacer::held`] was at the last turn.
+    last_held: u64,
     turns: u32,
     account: Account,
 }
@@ -82,20 +73,17 @@ impl<'a> Governor<'a> {
         spacer: &'a Spacer,
     ) -> Governor<'a> {
         let now = Instant::now();
-        let ports = machine.and_then(|machine| Ports::new(machine, sensitivity, now));
-        let (flows, account, last, round_due) = (Vec::new(), Account::default(), now, now);
-        let (held, turns) = (0, 0);
         Governor {
             sensitivity,
             paces_sockets,
             spacer,
-            flows,
-            ports,
-            last,
-            round_due,
-            held,
-            turns,
-            account,
+            flows: Vec::new(),
+            ports: machine.and_then(|machine| Ports::new(machine, sensitivity, now)),
+            last_turn: now,
+            full_reading_due: now,
+            last_held: 0,
+            turns: 0,
+            account: Account::default(),
         }
     }
 
@@ -120,57 +108,71 @@ impl<'a> Governor<'a> {
     pub fn turn(&mut self, nanoseconds: u64) -> Option<Duration> {
         let clock = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
         let now = Moment { instant: Instant::now(), clock };
-        let seconds = (now.instant - std::mem::replace(&mut self.last, now.instant)).as_secs_f64();
-        let was_spaced = std::mem::replace(&mut self.held, self.spacer.held()) != self.held
-            || self.spacer.wait(nanoseconds).is_some();
+        let seconds = (now.instant - self.last_turn).as_secs_f64();
+        self.last_turn = now.instant;
+        let held = self.spacer.held();
+        let was_spaced = held != self.last_held || self.spacer.wait(nanoseconds).is_some();
+        self.last_held = held;
 
-        let (is_round, mut limited, mut held) = (now.instant >= self.round_due, 0.0, 0.0);
-        self.flows.retain_mut(|flow| {
-            if !is_round && !flow.control.is_active() {
-                return true;
-            }
-            let Some(period) = flow.turn(now, was_spaced) else { return false };
-            if period.is_limited && flow.is_paced {
-                (limited, held) = (limited + 1.0, held + period.held);
-            }
-            true
-        });
-        if is_round {
-            // However many connections there are, reading them takes a small share of a CPU.
-            self.round_due = now.instant + (200 * now.instant.elapsed()).clamp(DOZE, 10 * DOZE);
-        }
+        let lost_share = self.turn_flows(now, was_spaced);
         if let Some(ports) = self.ports.as_mut().filter(|ports| ports.due <= now.instant) {
             ports.turn(now, self.spacer.sent());
         }
-        self.account.paced += seconds * held / f64::max(limited, 1.0);
-        if limited > 0.0 || self.spacer.is_limited() {
+        self.account.paced += seconds * lost_share.unwrap_or(0.0);
+        if lost_share.is_some() || self.spacer.is_limited() {
             self.account.limited += seconds;
         }
-        self.space(nanoseconds);
-        self.pause()
+        self.update_spacer(nanoseconds);
+        self.time_until_next_turn()
     }
 
-    fn space(&self, nanoseconds: u64) {
-        let unpaced = || self.flows.iter().filter(|flow| !flow.is_paced);
-        let of_flows = unpaced().filter_map(|flow| flow.control.limit()).reduce(|a, b| a + b);
+    /// Runs the law on the connections that are due, and forgets closed ones. If the kernel held any
+    /// to a limit, it returns the mean share of the time that those lost by it.
+    fn turn_flows(&mut self, now: Moment, was_spaced: bool) -> Option<f64> {
+        let reads_all = now.instant >= self.full_reading_due;
+        let mut paced_flows = 0;
+        let mut lost_shares = 0.0;
+        self.flows.retain_mut(|flow| {
+            if !reads_all && !flow.control.is_active() {
+                return true;
+            }
+            let Some(effect) = flow.turn(now, was_spaced) else { return false };
+            if effect.is_limited && flow.is_paced {
+                paced_flows += 1;
+                lost_shares += effect.lost_share;
+            }
+            true
+        });
+        if reads_all {
+            let period = FULL_PERIOD_PER_READING_TIME * now.instant.elapsed();
+            self.full_reading_due = now.instant + period.clamp(MIN_FULL_PERIOD, MAX_FULL_PERIOD);
+        }
+        (paced_flows > 0).then(|| lost_shares / f64::from(paced_flows))
+    }
+
+    /// Gives the spacer the lower of two limits: that of the ports, and the sum over the connections
+    /// that the kernel does not pace.
+    fn update_spacer(&self, nanoseconds: u64) {
+        let unpaced = self.flows.iter().filter(|flow| !flow.is_paced);
+        let of_flows = unpaced.clone().filter_map(|flow| flow.control.limit()).reduce(|a, b| a + b);
         let of_ports = self.ports.as_ref().and_then(|ports| ports.control.limit());
         self.spacer.set_limit(of_flows.into_iter().chain(of_ports).reduce(f64::min));
         if of_flows.is_some() {
-            self.spacer.owe(unpaced().map(Flow::unsent).sum(), nanoseconds);
+            self.spacer.owe(unpaced.map(Flow::unsent).sum(), nanoseconds);
         }
     }
 
-    fn pause(&mut self) -> Option<Duration> {
-        // An uneven beat cannot fall in step with a job's own.
+    fn time_until_next_turn(&mut self) -> Option<Duration> {
         self.turns = self.turns.wrapping_add(1);
-        let tick = TICK.mul_f64(0.8 + 0.4 * (f64::from(self.turns) * 0.618_034).fract());
-        let is_active = self.flows.iter().any(|flow| flow.control.is_active());
-        let dues = [
-            is_active.then(|| self.last + tick),
-            (!is_active && !self.flows.is_empty()).then_some(self.round_due),
-            self.ports.as_ref().map(|ports| ports.due),
-        ];
-        Some(dues.into_iter().flatten().min()?.saturating_duration_since(Instant::now()))
+        let flows_due = if self.flows.iter().any(|flow| flow.control.is_active()) {
+            let jitter = 2.0 * (f64::from(self.turns) * GOLDEN_RATIO_FRACTION).fract() - 1.0;
+            Some(self.last_turn + BUSY_PERIOD.mul_f64(1.0 + BUSY_PERIOD_JITTER * jitter))
+        } else {
+            (!self.flows.is_empty()).then_some(self.full_reading_due)
+        };
+        let ports_due = self.ports.as_ref().map(|ports| ports.due);
+        let due = flows_due.into_iter().chain(ports_due).min()?;
+        Some(due.saturating_duration_since(Instant::now()))
     }
 }
 

@@ -8,20 +8,32 @@ use crate::Moment;
 use crate::law::{Control, Fabric, Observation};
 
 /// A port that is stalled for less than this share of the time is not congested.
-const NOISE: f64 = 0.02;
+const NOISE_STALL_SHARE: f64 = 0.02;
 /// This share more gives the full signal.
-const FULL: f64 = 0.2;
+const FULL_SIGNAL_STALL_SHARE: f64 = 0.2;
 /// A rank that sends less than this share of a port's rate has nothing to give up.
-const LEAST_SHARE: f64 = 5e-4;
+const MIN_BUSY_SHARE: f64 = 5e-4;
+/// The time between readings, where those are cheap.
 const PERIOD: Duration = Duration::from_millis(20);
+/// Some adapters answer through their firmware, slowly and one reader at a time. So the period is at
+/// least this many times the last reading's length, up to the longest one.
+const PERIOD_PER_READING_TIME: u32 = 50;
+const MAX_PERIOD: Duration = Duration::from_millis(200);
+
+struct WatchedPort {
+    port: Port,
+    /// Its counter at the last reading.
+    stalled_seconds: Option<f64>,
+}
 
 pub(crate) struct Ports {
     machine: Machine,
-    /// Each with its last count of stalled seconds.
-    ports: Vec<(Port, Option<f64>)>,
+    ports: Vec<WatchedPort>,
     pub control: Control,
-    /// When they were last read, and the rank's bytes then.
-    last: (Instant, u64),
+    last_reading: Instant,
+    /// The rank's bytes at the last reading.
+    last_sent: u64,
+    /// When the next reading is.
     pub due: Instant,
     /// Whether any has ever been congested.
     pub has_stalled: bool,
@@ -30,34 +42,57 @@ pub(crate) struct Ports {
 impl Ports {
     /// `None` if the machine has none.
     pub fn new(machine: Machine, sensitivity: f64, now: Instant) -> Option<Ports> {
-        let with_count = |port: Port| {
-            let stalled = port.stalled_seconds(&machine);
-            (port, stalled)
-        };
-        let ports: Vec<_> = machine.infiniband_ports().into_iter().map(with_count).collect();
-        let (control, due) = (Control::new(sensitivity, Fabric::Lossless), now + PERIOD);
-        let ports = Ports { machine, ports, control, last: (now, 0), due, has_stalled: false };
-        (!ports.ports.is_empty()).then_some(ports)
+        let ports: Vec<_> = machine
+            .infiniband_ports()
+            .into_iter()
+            .map(|port| WatchedPort { stalled_seconds: port.stalled_seconds(&machine), port })
+            .collect();
+        if ports.is_empty() {
+            return None;
+        }
+        Some(Ports {
+            machine,
+            ports,
+            control: Control::new(sensitivity, Fabric::Lossless),
+            last_reading: now,
+            last_sent: 0,
+            due: now + PERIOD,
+            has_stalled: false,
+        })
     }
 
     /// Observes. `sent` is all the payload that the rank has sent.
     pub fn turn(&mut self, now: Moment, sent: u64) {
-        let (then, before) = std::mem::replace(&mut self.last, (now.instant, sent));
-        let (seconds, bytes) = ((now.instant - then).as_secs_f64(), (sent - before) as f64);
-        let (mut stalled, mut slowest, started) = (0.0, f64::INFINITY, Instant::now());
-        for (port, count) in &mut self.ports {
-            // A counter that was reset, or cannot be read, shows no stall.
-            let before = std::mem::replace(count, port.stalled_seconds(&self.machine));
-            stalled = count.zip(before).map_or(0.0, |(now, before)| now - before).max(stalled);
-            slowest = port.bytes_per_second.min(slowest);
-        }
-        // Some adapters answer through their firmware, slowly and one reader at a time.
-        self.due = now.instant + PERIOD.max(50 * started.elapsed()).min(10 * PERIOD);
-        let signal = ((stalled / seconds.max(1e-6) - NOISE) / FULL).clamp(0.0, 1.0);
+        let seconds = (now.instant - self.last_reading).as_secs_f64();
+        let bytes = (sent - self.last_sent) as f64;
+        self.last_reading = now.instant;
+        self.last_sent = sent;
+
+        let started = Instant::now();
+        let stall_share = self.read_longest_stall() / seconds.max(1e-6);
+        self.due =
+            now.instant + (PERIOD_PER_READING_TIME * started.elapsed()).clamp(PERIOD, MAX_PERIOD);
+
+        let signal = ((stall_share - NOISE_STALL_SHARE) / FULL_SIGNAL_STALL_SHARE).clamp(0.0, 1.0);
         self.has_stalled |= signal > 0.0;
-        let is_busy = bytes > LEAST_SHARE * slowest * seconds;
+        let rates = self.ports.iter().map(|watched| watched.port.bytes_per_second);
+        let is_busy = bytes > MIN_BUSY_SHARE * rates.fold(f64::INFINITY, f64::min) * seconds;
         let seen = Observation { seconds, clock: now.clock, bytes, is_busy, signal, queue: 0.0 };
         self.control = self.control.step(&seen);
+    }
+
+    /// The most seconds that any port was stalled for since the last reading. A counter that was
+    /// reset, or cannot be read, shows no stall.
+    fn read_longest_stall(&mut self) -> f64 {
+        let mut longest: f64 = 0.0;
+        for watched in &mut self.ports {
+            let counter = watched.port.stalled_seconds(&self.machine);
+            if let (Some(now), Some(before)) = (counter, watched.stalled_seconds) {
+                longest = longest.max(now - before);
+            }
+            watched.stalled_seconds = counter;
+        }
+        longest
     }
 }
 

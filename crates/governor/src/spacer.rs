@@ -2,20 +2,21 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// A hold of fewer nanoseconds than this is carried over to the next send.
-const SHORTEST: u64 = 100_000;
-/// No send is held longer, whatever came before it.
-const LONGEST: u64 = 250_000_000;
+/// A shorter wait is carried over to the next send, since a sleep is no more exact than this.
+const MIN_WAIT_NANOS: u64 = 100_000;
+/// No send is held longer, whatever came before it, so that a limit never looks like a hang.
+const MAX_WAIT_NANOS: u64 = 250_000_000;
 /// A rank that has overslept may make up for this much.
-const CREDIT: u64 = 1_000_000;
+const MAX_CREDIT_NANOS: u64 = 1_000_000;
 
-/// Shared by a rank's threads. Each send waits until the ones before it are paid for, so the first
-/// never waits. Times are nanoseconds on any one clock.
+/// Shared by a rank's threads. Each send waits for as long as the ones before it take at the limit, so
+/// the first never waits. Times are nanoseconds on any one clock.
 #[derive(Debug, Default)]
 pub struct Spacer {
-    /// The bits of an `f64`: the nanoseconds that a byte costs, or 0 without a limit.
-    cost: AtomicU64,
-    paid_at: AtomicU64,
+    /// The bits of an `f64`: the time of a byte at the limit, or 0 without a limit.
+    nanos_per_byte: AtomicU64,
+    /// When the next send may start.
+    next_send: AtomicU64,
     sent: AtomicU64,
     held: AtomicU64,
 }
@@ -23,28 +24,32 @@ pub struct Spacer {
 impl Spacer {
     /// One without a limit.
     pub const fn new() -> Spacer {
-        let [cost, paid_at, sent, held] = [const { AtomicU64::new(0) }; 4];
-        Spacer { cost, paid_at, sent, held }
+        Spacer {
+            nanos_per_byte: AtomicU64::new(0),
+            next_send: AtomicU64::new(0),
+            sent: AtomicU64::new(0),
+            held: AtomicU64::new(0),
+        }
     }
 
     /// Sets the bytes a second to keep to.
     pub fn set_limit(&self, limit: Option<f64>) {
-        self.cost.store(limit.map_or(0.0, |limit| 1e9 / limit).to_bits(), Relaxed);
+        self.nanos_per_byte.store(limit.map_or(0.0, |limit| 1e9 / limit).to_bits(), Relaxed);
         if limit.is_none() {
-            self.paid_at.store(0, Relaxed);
+            self.next_send.store(0, Relaxed);
         }
     }
 
     /// Whether there is a limit. Without one, the time need not be read.
     #[inline]
     pub fn is_limited(&self) -> bool {
-        self.cost.load(Relaxed) != 0
+        self.nanos_per_byte.load(Relaxed) != 0
     }
 
     /// How long a send must wait at `now`.
     pub fn wait(&self, now: u64) -> Option<u64> {
-        let wait = self.paid_at.load(Relaxed).saturating_sub(now).min(LONGEST);
-        (wait >= SHORTEST && self.is_limited()).then_some(wait)
+        let wait = self.next_send.load(Relaxed).saturating_sub(now).min(MAX_WAIT_NANOS);
+        (wait >= MIN_WAIT_NANOS && self.is_limited()).then_some(wait)
     }
 
     /// Counts a send. `began` is its start, where there was a limit then.
@@ -52,21 +57,21 @@ impl Spacer {
     pub fn charge(&self, bytes: u64, began: Option<u64>) {
         self.sent.fetch_add(bytes, Relaxed);
         if let Some(began) = began {
-            let cost = self.cost_of(bytes as f64);
-            let later = |paid_at: u64| paid_at.max(began.saturating_sub(CREDIT)) + cost;
-            let _ = self.paid_at.fetch_update(Relaxed, Relaxed, |paid_at| {
-                Some(later(paid_at).min(began + LONGEST))
+            let duration = self.time_at_limit(bytes as f64);
+            let _ = self.next_send.fetch_update(Relaxed, Relaxed, |next_send| {
+                let start = next_send.max(began.saturating_sub(MAX_CREDIT_NANOS));
+                Some((start + duration).min(began + MAX_WAIT_NANOS))
             });
         }
     }
 
-    /// Holds sends until so many bytes, which still wait to go out, are paid for.
+    /// Holds sends for as long as `bytes`, which still wait in the sockets, take at the limit.
     pub fn owe(&self, bytes: f64, now: u64) {
-        self.paid_at.fetch_max(now + self.cost_of(bytes), Relaxed);
+        self.next_send.fetch_max(now + self.time_at_limit(bytes), Relaxed);
     }
 
-    fn cost_of(&self, bytes: f64) -> u64 {
-        ((bytes * f64::from_bits(self.cost.load(Relaxed))) as u64).min(LONGEST)
+    fn time_at_limit(&self, bytes: f64) -> u64 {
+        ((bytes * f64::from_bits(self.nanos_per_byte.load(Relaxed))) as u64).min(MAX_WAIT_NANOS)
     }
 
     /// Counts time that a send has waited.
@@ -88,7 +93,8 @@ impl Spacer {
 #[test]
 fn sends_keep_to_the_rate_and_none_waits_long() {
     let seconds_for = |limit, sizes: &[u64]| {
-        let (spacer, mut now) = (Spacer::new(), 1 << 40);
+        let spacer = Spacer::new();
+        let mut now = 1 << 40;
         spacer.set_limit(limit);
         for &bytes in sizes {
             now += spacer.wait(now).unwrap_or(0);

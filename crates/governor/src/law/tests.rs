@@ -6,9 +6,10 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::flow::Congestion;
 
-const TICK: f64 = 0.005;
-const STEP: f64 = 0.001;
+const OBSERVATION_SECONDS: f64 = 0.005;
+const STEP_SECONDS: f64 = 0.001;
 
 /// A stream with a window that grows by a step and is cut at a loss, as TCP's.
 struct Stream {
@@ -29,7 +30,9 @@ fn stream(sensitivity: Option<f64>, lives: std::ops::Range<f64>) -> Stream {
 impl Stream {
     /// Its share of the link over these seconds.
     fn share(&self, from: f64, to: f64) -> f64 {
-        self.delivered[(from / STEP) as usize..(to / STEP) as usize].iter().sum::<f64>()
+        self.delivered[(from / STEP_SECONDS) as usize..(to / STEP_SECONDS) as usize]
+            .iter()
+            .sum::<f64>()
             / (to - from)
     }
 }
@@ -37,37 +40,47 @@ impl Stream {
 /// Runs streams through one queue, and gives its length over time. Amounts are seconds of the link.
 /// Senders hear of the queue only when data has passed it.
 fn share_link(streams: &mut [Stream], capacity: f64, buffer: f64, seconds: f64) -> Vec<f64> {
-    let (mut queues, mut news, mut heard) = (Vec::new(), VecDeque::new(), 0.0);
-    for step in 0..=(seconds / STEP) as usize {
-        let now = step as f64 * STEP;
+    let mut queues = Vec::new();
+    let mut news = VecDeque::new();
+    let mut heard = 0.0;
+    for step in 0..=(seconds / STEP_SECONDS) as usize {
+        let now = step as f64 * STEP_SECONDS;
         for stream in streams.iter_mut().filter(|stream| stream.lives.contains(&now)) {
-            let room = (stream.window + STEP - stream.queued).max(0.0);
+            let room = (stream.window + STEP_SECONDS - stream.queued).max(0.0);
             let limit = stream.control.and_then(|control| control.limit());
-            let paced = limit.map_or(f64::INFINITY, |limit| limit / capacity * STEP);
+            let paced = limit.map_or(f64::INFINITY, |limit| limit / capacity * STEP_SECONDS);
             stream.queued += room.min(paced);
-            stream.window += if room <= paced { 0.01 * STEP } else { 0.0 };
+            stream.window += if room <= paced { 0.01 * STEP_SECONDS } else { 0.0 };
         }
         let total: f64 = streams.iter().map(|stream| stream.queued).sum();
-        let queue = (total - STEP).max(0.0);
+        let queue = (total - STEP_SECONDS).max(0.0);
         news.push_back((now + queue, queue));
         while let Some(&(_, queue)) = news.front().filter(|next| next.0 <= now) {
             heard = queue;
             news.pop_front();
         }
         for stream in streams.iter_mut() {
-            let served = stream.queued * (STEP / total.max(STEP));
-            (stream.queued, stream.unreported) =
-                (stream.queued - served, stream.unreported + served);
+            let served = stream.queued * (STEP_SECONDS / total.max(STEP_SECONDS));
+            stream.queued -= served;
+            stream.unreported += served;
             stream.delivered.push(served);
             if queue > buffer {
                 stream.window = (0.7 * stream.window.min(stream.queued)).max(0.001);
                 stream.queued = stream.queued.min(stream.window);
             }
-            if step % (TICK / STEP).round() as usize == 0 {
-                let (signal, queue) = crate::flow::congestion(heard + 20e-6, 20e-6, 0.0);
+            if step % (OBSERVATION_SECONDS / STEP_SECONDS).round() as usize == 0 {
+                let Congestion { signal, queue } =
+                    Congestion::of_round_trip(heard + 20e-6, 20e-6, 0.0);
                 let bytes = capacity * std::mem::take(&mut stream.unreported);
                 let is_busy = stream.lives.contains(&now);
-                let seen = Observation { seconds: TICK, clock: now, bytes, is_busy, signal, queue };
+                let seen = Observation {
+                    seconds: OBSERVATION_SECONDS,
+                    clock: now,
+                    bytes,
+                    is_busy,
+                    signal,
+                    queue,
+                };
                 stream.control = stream.control.map(|control| control.step(&seen));
             }
         }
@@ -77,7 +90,7 @@ fn share_link(streams: &mut [Stream], capacity: f64, buffer: f64, seconds: f64) 
 }
 
 fn mean_from(queues: &[f64], seconds: f64) -> f64 {
-    let rest = &queues[(seconds / STEP) as usize..];
+    let rest = &queues[(seconds / STEP_SECONDS) as usize..];
     rest.iter().sum::<f64>() / rest.len() as f64
 }
 
@@ -102,9 +115,15 @@ fn fabrics() -> impl Strategy<Value = Fabric> {
 /// A busy sender that could do 1000 bytes a second, after so many observations of this signal.
 fn after(mut control: Control, signal: f64, count: usize) -> Control {
     for _ in 0..count {
-        let bytes = TICK * control.limit().unwrap_or(1e3).min(1e3);
-        let seen =
-            Observation { seconds: TICK, clock: 0.0, bytes, is_busy: true, signal, queue: 0.0 };
+        let bytes = OBSERVATION_SECONDS * control.limit().unwrap_or(1e3).min(1e3);
+        let seen = Observation {
+            seconds: OBSERVATION_SECONDS,
+            clock: 0.0,
+            bytes,
+            is_busy: true,
+            signal,
+            queue: 0.0,
+        };
         control = control.step(&seen);
     }
     control
@@ -113,7 +132,8 @@ fn after(mut control: Control, signal: f64, count: usize) -> Control {
 #[test]
 fn a_sensitive_job_is_cut_ten_times_less() {
     let cut = |sensitivity| {
-        let before = after(Control::new(sensitivity, Fabric::Lossy), 0.3, STREAK as usize);
+        let before =
+            after(Control::new(sensitivity, Fabric::Lossy), 0.3, MIN_BUSY_OBSERVATIONS as usize);
         1.0 - after(before, 0.3, 1).limit().unwrap() / before.limit().unwrap()
     };
     assert!(cut(0.0) > 0.14 && cut(0.0) < 0.15, "{}", cut(0.0));
@@ -122,11 +142,12 @@ fn a_sensitive_job_is_cut_ten_times_less() {
 
 #[test]
 fn few_bursts_are_limited_though_each_fills_the_link() {
-    let (mut control, mut limited) = (Control::new(0.0, Fabric::Lossy), 0);
+    let mut control = Control::new(0.0, Fabric::Lossy);
+    let mut limited = 0;
     for _ in 0..100 {
         control = after(control, 1.0, 17);
         limited += usize::from(control.limit().is_some());
-        let idle = Observation { seconds: TICK, ..Observation::default() };
+        let idle = Observation { seconds: OBSERVATION_SECONDS, ..Observation::default() };
         control = (0..20).fold(control, |control, _| control.step(&idle));
     }
     assert!((1..=10).contains(&limited), "{limited}");
@@ -149,11 +170,11 @@ proptest! {
     #[test]
     fn a_calm_second_lifts_any_limit(c in 0.0..100.0, fabric in fabrics(), history in observations()) {
         let control = history.iter().fold(Control::new(c, fabric), |control, seen| control.step(seen));
-        prop_assert_eq!(after(control, 0.0, (1.0 / TICK) as usize).limit(), None);
+        prop_assert_eq!(after(control, 0.0, (1.0 / OBSERVATION_SECONDS) as usize).limit(), None);
     }
 
     #[test]
-    fn a_sender_with_pauses_is_never_limited(history in observations(), every in 1..=STREAK as usize) {
+    fn a_sender_with_pauses_is_never_limited(history in observations(), every in 1..=MIN_BUSY_OBSERVATIONS as usize) {
         let mut control = Control::new(0.0, Fabric::Lossy);
         for (index, seen) in history.iter().enumerate() {
             control = control.step(&Observation { is_busy: index % every != 0, ..*seen });
@@ -162,7 +183,7 @@ proptest! {
     }
 
     #[test]
-    fn endless_stalls_leave_over_half_the_rate(c in 0.0..100.0, signal in ONSET..1.0) {
+    fn endless_stalls_leave_over_half_the_rate(c in 0.0..100.0, signal in MIN_ONSET_SIGNAL..1.0) {
         let limit = |c| after(Control::new(c, Fabric::Lossless), signal, 500).limit().unwrap();
         prop_assert!(limit(c) > 500.0 && limit(c) <= limit(c + 1.0));
     }
