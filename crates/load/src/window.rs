@@ -1,67 +1,65 @@
-//! The window of time that a loader keeps.
+//! Keeps only a window of time, while a run is loaded.
+//!
+//! Operations match by their order. So those before the window are counted, and kept as [`Skipped`]
+//! in a first segment that stands for all that went before. Those after it are dropped, as if the
+//! files ended there.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use laggard_model::{EmptySelection, Ending, Nanos, Notice, Process, Run, describe_ranks};
+use laggard_model::{
+    Collective, CommId, EmptySelection, KeptSegments, Nanos, Notice, OperationList, Process, Run,
+    Segment, Skipped, Timeline, describe_ranks,
+};
+use rustc_hash::FxHashMap;
 
-use crate::Scope;
+use crate::scope::Scope;
 
 /// The window that a [`Scope`] asks for.
 pub(crate) struct Window {
     /// On the loader's clock.
     pub times: Range<Nanos>,
-    /// When the run starts on that clock, and the last moment of it that has been seen.
+    /// When the run starts on that clock.
     origin: Nanos,
+    /// The last moment of the run that has been seen.
     latest: AtomicI64,
 }
 
 impl Window {
-    /// `None` if all of the run is wanted. `origin` finds when it starts.
-    pub fn of(
-        scope: &Scope,
-        origin: impl FnOnce() -> Nanos,
-    ) -> Result<Option<Window>, EmptySelection> {
-        if scope.to.is_some_and(|to| to <= scope.from.unwrap_or(0)) {
+    /// `None` if all of the run is wanted. It starts at `origin`.
+    pub fn of(scope: &Scope, origin: Nanos) -> Result<Option<Window>, EmptySelection> {
+        if scope.from.is_none() && scope.to.is_none() {
+            return Ok(None);
+        }
+        let from = scope.from.unwrap_or(0);
+        if scope.to.is_some_and(|to| to <= from) {
             return Err(EmptySelection::Backwards);
         }
-        Ok(scope.from.or(scope.to).map(|_| {
-            let origin = origin();
-            let time = |time: Nanos| origin.saturating_add(time);
-            let times = time(scope.from.unwrap_or(0))..scope.to.map_or(Nanos::MAX, time);
-            Window { times, origin, latest: origin.into() }
-        }))
+        let start = origin.saturating_add(from);
+        let end = scope.to.map_or(Nanos::MAX, |to| origin.saturating_add(to));
+        Ok(Some(Window { times: start..end, origin, latest: origin.into() }))
     }
 
-    /// Drops all of a rank that is outside, and what is known only of its whole run.
+    /// Drops all of a rank that is outside.
     pub fn keep(&self, process: &mut Process) {
         for thread in process.threads.iter_mut().filter(|thread| !thread.activities.is_empty()) {
             self.latest.fetch_max(thread.times[thread.activities.len()], Relaxed);
-            thread.keep_window(&self.times);
+            keep_window(thread, &self.times);
         }
-        if matches!(process.ending, Ending::Stopped { time, .. } if time > self.times.end) {
-            (process.ending, process.last_second_stack, process.stuck_calls, process.posted) =
-                Default::default();
-        }
-        (process.undetailed, process.mpi_memory) = (Vec::new(), None);
+        process.forget_stop_after(self.times.end);
+        process.mpi_memory = None;
     }
 
     /// Counts the calls of a run whose ranks have all been [kept](Self::keep), and says what it is.
     pub fn finish(self, run: &mut Run, scope: &Scope) -> Result<(), EmptySelection> {
-        let latest = scope.workers.all_gather(self.latest.into_inner()).into_iter().max();
+        let latest = scope.workers.max(self.latest.into_inner());
         let seconds = |time: Nanos| time.saturating_sub(self.origin) as f64 / 1e9;
-        let latest = latest.unwrap_or(self.origin);
         if latest <= self.times.start {
             return Err(EmptySelection::TooLate(seconds(latest)));
         }
         let mut absent = Vec::new();
         for process in &mut run.processes {
-            let mut totals = BTreeMap::new();
-            for thread in &process.threads {
-                thread.add_up_calls(&run.tree, thread.segments_in(&self.times), &mut totals);
-            }
-            process.calls = totals.into_values().collect();
+            process.restrict_totals_to(&self.times, &run.tree);
             if process.threads.iter().all(|thread| thread.times.last() <= Some(&self.times.start)) {
                 absent.push(process.rank.0);
             }
@@ -82,5 +80,101 @@ impl Window {
         }
         run.notices.push(Notice::new("window", message));
         Ok(())
+    }
+}
+
+fn keep_window(timeline: &mut Timeline, window: &Range<Nanos>) {
+    let Range { start: first, end } = timeline.segments_in(window);
+    if end == 0 {
+        // The thread starts after the window, and keeps one segment of no length.
+        *timeline = Timeline {
+            times: vec![window.start; 2],
+            activities: vec![timeline.activities[0]],
+            distributions: std::mem::take(&mut timeline.distributions),
+            ..Timeline::default()
+        };
+        return;
+    }
+    timeline.clip(first..end, window);
+    timeline.retain_operations(|_, _, start| start < Segment(end));
+    timeline.retain_segments(&KeptSegments::new(Some(0..end)));
+    if first > 0 {
+        let mut early = EarlyOperations::default();
+        early.fold_before(Segment(first), timeline, |_, _| false);
+        early.enter_in(timeline);
+        // The counts of one thread must come before the operations of any other.
+        timeline.times[0] = window.start - 1;
+        timeline.times[1] = timeline.times[1].max(window.start);
+    }
+    timeline.shrink_to_fit();
+}
+
+/// How many operations there were before a window. The keys are [`Skipped`] with a count of 0.
+#[derive(Default)]
+pub(crate) struct EarlyOperations(FxHashMap<Skipped, u64>);
+
+impl EarlyOperations {
+    /// Counts one operation. The count in `key` must be 0.
+    pub fn add(&mut self, key: Skipped) {
+        *self.0.entry(key).or_default() += 1;
+    }
+
+    pub fn add_collective(&mut self, collective: &Collective) {
+        if !collective.op.is_lifetime() {
+            self.add(Skipped::Collectives(collective.comm, 0));
+        }
+    }
+
+    /// Makes one segment of those before `first`, which is not 0. The messages and collectives that
+    /// start in them are counted and dropped, but for those whose list and index `is_open` accepts.
+    /// Gives the new numbering of the segments.
+    pub fn fold_before(
+        &mut self,
+        first: Segment,
+        timeline: &mut Timeline,
+        is_open: impl Fn(OperationList, u32) -> bool,
+    ) -> KeptSegments {
+        use OperationList::{Collectives, Probes, Receives, Sends};
+        let goes = |list, index, start| start < first && !is_open(list, index);
+        for (send, index) in timeline.sends.iter().zip(0..) {
+            if goes(Sends, index, send.start) {
+                self.add(Skipped::Sends(send.envelope, 0));
+            }
+        }
+        for (receive, index) in timeline.receives.iter().zip(0..) {
+            if goes(Receives, index, receive.start) {
+                self.add(Skipped::Receives(receive.envelope, 0));
+            }
+        }
+        for (collective, index) in timeline.collectives.iter().zip(0..) {
+            if goes(Collectives, index, collective.start) {
+                self.add_collective(collective);
+            }
+        }
+        timeline.retain_operations(|list, index, start| match list {
+            Sends | Receives | Probes | Collectives => !goes(list, index, start),
+            _ => true,
+        });
+        let kept = KeptSegments::new([0..1, first.0..timeline.activities.len() as u32]);
+        timeline.retain_segments(&kept);
+        kept
+    }
+
+    /// Drops the counts of the communicators that do not exist.
+    pub fn retain(&mut self, exists: impl Fn(CommId) -> bool) {
+        self.0.retain(|key, _| match *key {
+            Skipped::Sends(envelope, _) | Skipped::Receives(envelope, _) => exists(envelope.comm),
+            Skipped::Collectives(comm, _) => exists(comm),
+        });
+    }
+
+    /// Puts the counts in a timeline's first segment.
+    pub fn enter_in(self, timeline: &mut Timeline) {
+        let counted = self.0.into_iter().map(|(key, count)| match key {
+            Skipped::Sends(envelope, _) => Skipped::Sends(envelope, count),
+            Skipped::Receives(envelope, _) => Skipped::Receives(envelope, count),
+            Skipped::Collectives(comm, _) => Skipped::Collectives(comm, count),
+        });
+        timeline.skipped.splice(..0, counted.map(|skipped| (Segment(0), skipped)));
     }
 }

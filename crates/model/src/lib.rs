@@ -15,13 +15,15 @@ mod notice;
 mod ranks;
 mod renaming;
 pub mod resources;
+mod retain;
 mod run;
 mod selection;
+pub mod spin;
 mod stuck;
 mod timeline;
 mod tree;
 mod walk;
-pub mod window;
+mod window;
 
 pub use column::{give_back_memory, prefetch, reserve_huge};
 pub use communication::{
@@ -36,6 +38,7 @@ pub use mpi_function::{
 pub use notice::Notice;
 pub use ranks::describe_ranks;
 pub use renaming::Renaming;
+pub use retain::{KeptSegments, OperationList};
 pub use run::{CallTotal, Clock, Ending, Frame, Process, Run, StopCause};
 pub use selection::{EmptySelection, Selection};
 pub use stuck::{PendingOp, StuckCall};

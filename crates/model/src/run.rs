@@ -115,6 +115,21 @@ pub struct CallTotal {
     pub bytes_sent: u64,
 }
 
+impl CallTotal {
+    /// The total of a function that has not been called.
+    pub fn none(function: RegionId) -> CallTotal {
+        CallTotal { function, count: 0, time: 0, bytes_sent: 0 }
+    }
+
+    /// Adds some calls.
+    #[inline]
+    pub fn add(&mut self, count: u64, time: Nanos, bytes_sent: u64) {
+        self.count = self.count.saturating_add(count);
+        self.time = self.time.saturating_add(time);
+        self.bytes_sent = self.bytes_sent.saturating_add(bytes_sent);
+    }
+}
+
 /// How a rank's part of the input ends.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {

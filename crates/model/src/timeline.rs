@@ -76,6 +76,12 @@ impl Timeline {
         (sends.len() + receives.len() + collectives.len() + epochs.len() + team_events.len()) as u64
     }
 
+    /// The bytes that each send and each collective contributes, with the call that started it.
+    pub fn payloads(&self) -> impl Iterator<Item = (Segment, u64)> {
+        let sends = self.sends.iter().map(|send| (send.start, send.bytes));
+        sends.chain(self.collectives.iter().map(|own| (own.start, own.bytes_sent)))
+    }
+
     /// Ends the current segment at `time` and begins the next. A time that runs backwards is held.
     #[inline]
     pub fn begin(&mut self, time: Nanos, activity: impl Into<Activity>) -> Segment {

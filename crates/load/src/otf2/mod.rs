@@ -121,7 +121,7 @@ pub fn load_otf2_within(
     let mut run = Run::default();
     let tables = Tables::read(&archive, &mut run, workers)?;
     let tree = SharedTree::new(std::mem::take(&mut run.tree));
-    let window = Window::of(scope, || tables.start)?;
+    let window = Window::of(scope, tables.start)?;
 
     let sizes: Vec<_> = tables.ranks.iter().map(|rank| rank.events.saturating_add(100)).collect();
     let share = workers.shares(&sizes).swap_remove(workers.own());

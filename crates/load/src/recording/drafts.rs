@@ -1,8 +1,9 @@
 //! One rank's messages while it is replayed, and their way into its timelines.
 
-use laggard_model::window::Forgotten;
 use laggard_model::{Envelope, Message, Probe, Segment, Skipped, Timeline};
 use rustc_hash::FxHashSet;
+
+use crate::window::EarlyOperations;
 
 /// A place on one of the rank's threads.
 pub(super) type Spot = (u32, Segment);
@@ -39,7 +40,12 @@ impl Drafts {
     }
 
     /// Counts a message of this `sort`, and frees its place.
-    pub fn forget(&mut self, place: u32, sort: fn(Envelope, u64) -> Skipped, into: &mut Forgotten) {
+    pub fn forget(
+        &mut self,
+        place: u32,
+        sort: fn(Envelope, u64) -> Skipped,
+        into: &mut EarlyOperations,
+    ) {
         let draft = &mut self.all[place as usize];
         if std::mem::take(&mut draft.is_real) {
             into.add(sort(draft.message.envelope, 0));

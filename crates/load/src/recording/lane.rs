@@ -1,5 +1,6 @@
 //! Lays one thread's calls, and the gaps between them, out as the segments of a timeline.
 
+use laggard_model::spin::{MAX_LOOP_NANOS, PollGap};
 use laggard_model::{Activity, PathId, Segment, Timeline};
 
 use super::clocks::Scale;
@@ -8,13 +9,6 @@ use super::gaps::{Gaps, Part};
 /// A call site of one rank: an MPI function under one exact stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct SiteId(pub u32);
-
-/// Polls with less than this many nanoseconds between them have no work between them.
-const SPIN_GAP: u64 = 2_000;
-/// Going to sleep and waking up takes no more of the CPU than this.
-const SLEEP_OVERHEAD: u64 = 60_000;
-/// One longer sleep after a poll or two is more likely the program's own business.
-const POLLING_SLEEP: u64 = 20_000_000;
 
 /// Polls that found nothing, with no work between them so far.
 #[derive(Clone, Copy)]
@@ -95,7 +89,7 @@ impl Lane {
     pub fn polls(&mut self, span: Span, count: u64, inside: i64) {
         let length = span.leave - span.enter;
         let between = (length - inside).max(0) as u64 / count.saturating_sub(1).max(1);
-        if between as i64 > self.scale.ticks(SPIN_GAP) && inside < length / 4 {
+        if between as i64 > self.scale.ticks(MAX_LOOP_NANOS as u64) && inside < length / 4 {
             // There is work between them, which follows them here as a gap.
             self.call(Span { leave: span.enter + inside, ..span }, false);
             return;
@@ -111,14 +105,13 @@ impl Lane {
 
     /// Whether the gap up to `enter` is too idle to end a spin.
     fn goes_on(&self, spin: &Spin, enter: i64) -> bool {
-        let ((blocked, preempted), spun) = (self.off_cpu, self.left() - spin.start);
-        let busy = enter - self.left() - blocked - preempted;
-        let allowed = if blocked + preempted > 0 { SLEEP_OVERHEAD } else { SPIN_GAP };
-        // An interrupt looks like work, but is small beside a long spin. One poll that lost the CPU
-        // is no such spin.
-        let interrupt = if spin.polls > 2 { spun / 10 } else { 0 };
-        let is_idle = busy <= self.scale.ticks(allowed).max(interrupt);
-        is_idle && (blocked <= self.scale.ticks(POLLING_SLEEP) || spin.polls > 2)
+        let (blocked, preempted) = self.off_cpu;
+        let gap = PollGap {
+            busy: self.scale.nanos(enter - self.left() - blocked - preempted),
+            blocked: self.scale.nanos(blocked),
+            preempted: self.scale.nanos(preempted),
+        };
+        gap.continues_spin((spin.polls > 2).then(|| self.scale.nanos(self.left() - spin.start)))
     }
 
     fn left(&self) -> i64 {

@@ -132,7 +132,7 @@ pub fn load_recording_within(
         tree: Mutex::default(),
         symbols: Mutex::new(Symbols::new(folder, &options.debug_folders)),
         communicators: Mutex::new(CommunicatorTable::new(first.world_size)),
-        window: Window::of(scope, || 0)?,
+        window: Window::of(scope, 0)?,
         origin: job.started,
         budget: Budget::new(
             scope.room_with(job.files.len()),

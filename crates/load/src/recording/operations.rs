@@ -9,7 +9,6 @@ use std::mem::take;
 
 use laggard_format::Handle;
 use laggard_format::event::{ANY, Definition, Event, NO_RANK, Pattern};
-use laggard_model::window::Forgotten;
 use laggard_model::{
     Collective, CollectiveOp, CommId, Envelope, Epoch, EpochSide, Segment, Skipped, Timeline,
 };
@@ -19,6 +18,7 @@ use self::ends::{Operation, Started};
 use self::requests::Requests;
 use super::communicators::{Communicators, View, world_ranks};
 use super::drafts::{self, Drafts, Spot};
+use crate::window::EarlyOperations;
 
 /// A call as its operations see it. Times are ticks.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ pub(super) struct Operations<'a> {
     world_size: u32,
     sends: Drafts,
     receives: Drafts,
-    forgotten: Forgotten,
+    early_operations: EarlyOperations,
     requests: Requests,
     /// Receives that a matching probe has posted, and split collectives, by message and by file.
     halves: FxHashMap<Handle, [Option<Started>; 2]>,
@@ -83,7 +83,7 @@ impl<'a> Operations<'a> {
             world_size,
             sends: Drafts::default(),
             receives: Drafts::default(),
-            forgotten: Forgotten::default(),
+            early_operations: EarlyOperations::default(),
             requests: Requests::default(),
             halves: FxHashMap::default(),
             probed: FxHashMap::default(),
@@ -320,7 +320,7 @@ impl<'a> Operations<'a> {
 
     /// Hands the messages to the finished timelines.
     pub fn finish(&mut self, timelines: &mut [Timeline], main: usize) {
-        take(&mut self.forgotten).enter_in(&mut timelines[main]);
+        take(&mut self.early_operations).enter_in(&mut timelines[main]);
         drafts::deliver(take(&mut self.sends.all), take(&mut self.receives.all), timelines);
     }
 }

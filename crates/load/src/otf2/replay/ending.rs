@@ -28,8 +28,8 @@ impl Replay<'_, '_> {
             self.left_open(id, request);
         }
         self.timeline.finish(self.now);
-        self.forgotten.retain(|comm| comm != NO_COMM);
-        self.forgotten.enter_in(&mut self.timeline);
+        self.early_operations.retain(|comm| comm != NO_COMM);
+        self.early_operations.enter_in(&mut self.timeline);
         self.state.loaded.process.threads.push(self.timeline);
     }
 

@@ -11,7 +11,6 @@ mod stack;
 mod teams;
 mod totals;
 
-use laggard_model::window::Forgotten;
 use laggard_model::{Nanos, PathId, Rank, RegionId, Segment, Timeline, reserve_huge};
 use laggard_otf2::codes::{io_flag, measurement};
 use laggard_otf2::{Error, Event, EventReader, Record};
@@ -24,6 +23,7 @@ use super::rank::RankState;
 use super::regions::{Region, Role};
 use super::tables::Tables;
 use super::timebase::Timebase;
+use crate::window::EarlyOperations;
 use collectives::Operation;
 use requests::Requests;
 use stack::Frame;
@@ -43,7 +43,7 @@ pub(super) struct Replay<'a, 'b> {
     state: &'b mut RankState,
     rank: Rank,
     timeline: Timeline,
-    forgotten: Forgotten,
+    early_operations: EarlyOperations,
 
     /// The time of the current event. It never decreases.
     now: Nanos,
@@ -101,7 +101,7 @@ impl<'a, 'b> Replay<'a, 'b> {
             rank: state.loaded.process.rank,
             state,
             timeline: Timeline::default(),
-            forgotten: Forgotten::default(),
+            early_operations: EarlyOperations::default(),
             now: Nanos::MIN,
             next_ticks: NO_TICKS,
             timebase: tables.timebase,

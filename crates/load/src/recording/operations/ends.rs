@@ -111,15 +111,15 @@ impl Operations<'_> {
         self.note_completion(started.clone(), at, status, timelines);
         match started {
             Started::Send { draft, .. } => {
-                self.sends.forget(draft, Skipped::Sends, &mut self.forgotten)
+                self.sends.forget(draft, Skipped::Sends, &mut self.early_operations)
             }
             Started::Receive { draft, .. } => {
-                self.receives.forget(draft, Skipped::Receives, &mut self.forgotten);
+                self.receives.forget(draft, Skipped::Receives, &mut self.early_operations);
             }
             Started::Collective { thread, index } => {
                 let list = &mut timelines.of(thread).collectives;
                 let is_last = index as usize + 1 == list.len();
-                list.pop_if(|_| is_last).inspect(|last| self.forgotten.add_collective(last));
+                list.pop_if(|_| is_last).inspect(|last| self.early_operations.add_collective(last));
             }
         }
     }
