@@ -4,7 +4,10 @@
 use std::error::Error;
 use std::time::Instant;
 
-use laggard_analysis::{Assumptions, Options, Replay, Scenario, analyse};
+use laggard_analysis::Options;
+use laggard_diagnose::diagnose;
+use laggard_output::Report;
+use laggard_predict::{Assumptions, Replay, Scenario};
 
 fn timed<T>(least: &mut u128, work: impl FnOnce() -> T) -> T {
     let start = Instant::now();
@@ -22,7 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     scenario.added_latency = 1e-3;
     let [mut analysis, mut preparing, mut replaying] = [u128::MAX; 3];
     for _ in 0..runs.parse()? {
-        timed(&mut analysis, || analyse(&mut run, &options, &|_, _| ()));
+        timed(&mut analysis, || Report::from(diagnose(&mut run, &options, &|_, _| ())));
         let replay =
             timed(&mut preparing, || Replay::new(&mut run, &options, &Assumptions::default()))?;
         let prediction = timed(&mut replaying, || replay.predict(&scenario))?;

@@ -5,41 +5,31 @@ use laggard_workers::Workers;
 
 use crate::partition::{Definitions, Worker};
 use crate::passes::{self, Summary};
-use crate::predict::{Excerpt, excerpt};
-use crate::traffic::Traffic;
-use crate::{Options, Report, report, summarise};
+use crate::sample::{Excerpt, excerpt};
+use crate::{Options, summarise};
 
-/// As [`analyse`](crate::analyse), for a share of the ranks that was loaded among `workers`. Every
-/// process calls this, and the first gets the report.
-///
-/// That one's `run` then has all ranks, with only excerpts of their timelines. The others' have none.
-pub fn analyse_share(
+/// As [`summarise`], for a share of the ranks that was loaded among `workers`. Every process calls
+/// this, and then [`gather_ranks`]. Only the first one's summary is filled.
+pub fn summarise_share(
     run: &mut Run,
     workers: &Workers,
     progress: &(dyn Fn(u64, u64) + Sync),
-) -> Option<Report> {
-    let found = summarise_share(run, workers, progress);
-    workers.is_first().then(|| match found {
-        Some((summary, traffic)) => report::build(run, summary, &traffic),
-        None => report::without_calls(run),
-    })
-}
-
-/// Runs the passes, unless the program has no MPI, and leaves the ranks with the first process.
-pub(crate) fn summarise_share(
-    run: &mut Run,
-    workers: &Workers,
-    progress: &(dyn Fn(u64, u64) + Sync),
-) -> Option<(Summary, Traffic)> {
+) -> Option<Summary> {
     if !workers.are_processes() {
         return summarise(run, &Options::default(), None, progress);
     }
     workers.any(!run.processes.is_empty()).then_some(())?;
     let definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
     let worker = Worker::new(&definitions, &run.processes, workers.clone());
-    let mut summary = passes::run(&worker, &mut run.processes, progress);
-    let traffic = Traffic::of(run, workers);
+    Some(passes::run(&worker, &mut run.processes, progress))
+}
 
+/// Leaves all ranks with the first process, with only the excerpts of their timelines that its
+/// `summary` refers to. This is collective.
+pub fn gather_ranks(run: &mut Run, summary: &mut Summary, workers: &Workers) {
+    if !workers.are_processes() {
+        return;
+    }
     let excerpts: Vec<Excerpt> =
         workers.gather(excerpt(&mut run.processes, summary.sample.as_ref()));
     summary.sample.iter_mut().for_each(|matches| matches.refer_to(&excerpts));
@@ -49,5 +39,4 @@ pub(crate) fn summarise_share(
         rank.shrink_to_fit();
         run.resources.push(rank);
     });
-    Some((summary, traffic))
 }

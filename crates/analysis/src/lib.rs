@@ -1,68 +1,49 @@
-//! From a [`Run`] to a [`Report`]: who waited, whose delay caused it, and what to change.
+//! Measures a [`Run`]: who waited, and whose delay caused it. It gives numbers, and judges nothing.
 //!
 //! The ranks are split into partitions. One worker a partition runs the same passes (`passes`),
 //! and workers share nothing but the run's definitions and the plain data that they exchange
 //! (`laggard_workers`). The result does not depend on the number of workers. `docs/method.md` gives the
 //! method.
 
+pub mod blame;
 mod clocks;
-mod comparison;
 mod cut;
 mod delays;
-pub mod detail;
 mod distributed;
-mod findings;
 mod groups;
-mod hangs;
 mod line;
 mod matching;
-mod mpi_memory;
-mod network;
+mod messages;
+mod names;
+mod notice;
 mod partition;
+mod partners;
 mod passes;
-mod predict;
 mod profile;
-mod report;
-mod resources;
-mod sensitivity;
-mod traffic;
+pub mod sample;
+pub mod tables;
 mod usage;
 mod wait_kind;
 mod waits;
-mod words;
 
 use std::num::NonZeroUsize;
 
 use laggard_model::Run;
-use laggard_workers::Workers;
 
-pub use comparison::{
-    CauseChange, CauseKind, Comparison, Digest, Extrapolation, MemoryGrowth, RunFigures, Scaling,
-    ScalingRow, compare,
-};
 pub use cut::{Pair, Side, cut, pair_messages};
-pub use detail::{explore, explore_share};
-pub use distributed::analyse_share;
-pub use hangs::{Hang, find_hang};
-pub(crate) use line::fit_line;
-pub use mpi_memory::{LeakRow, MemoryOrigin, MemoryPoint, MemoryRow, NodeMemoryRow, VariableRow};
-pub use predict::{
-    Assumptions, Bandwidth, CurvePoint, Delivery, IdealNetwork, LatencyCurve, PredictError,
-    Prediction, RecordedNetwork, Replay, Scenario, Tolerance,
-};
-pub use report::{
-    CallRow, DelayRow, Efficiency, Finding, ImbalanceRow, MessageRow, Path, PathRow, Report,
-    ReportNotice, RunSummary, StackFrame, StoppedRanks, WaitClasses, WaitRow,
-};
-pub use resources::{
-    CpuRow, GpuRow, NodeRow, RankRow, SensorRow, ThreadRow, describe_cpus, resource_findings,
-};
-pub use sensitivity::{Observation, Regression, Sensitivity, SensitivityError, regress};
+pub use delays::{Cost, Delays, End, Origin, Symptom, Testimony, Traced, Waiting};
+pub use distributed::{gather_ranks, summarise_share};
+pub use line::{Line, fit_line};
+pub use messages::MessageRow;
+pub use names::{Names, Path};
+pub use notice::Notice;
+pub use partners::{Partner, Partners};
+pub use passes::Summary;
+pub use usage::{PathTime, RankUsage, Span, Usage, lifetime_call, lifetime_span};
 pub use wait_kind::WaitKind;
-pub use words::{describe_bytes, describe_rate, describe_seconds, describe_share, shorten};
 
 use crate::partition::{Definitions, Worker};
-use crate::traffic::Traffic;
+use crate::sample::{ALWAYS, Matches};
 
 /// Every pair of workers has a channel, so their number is bounded.
 const MOST_WORKERS: usize = 64;
@@ -83,34 +64,70 @@ impl Default for Options {
     }
 }
 
-/// Analyses a run. Where its clocks contradict its messages, the run's times are corrected.
-///
-/// `progress` is called with the steps done and the steps in all.
-pub fn analyse(run: &mut Run, options: &Options, progress: &(dyn Fn(u64, u64) + Sync)) -> Report {
-    match summarise(run, options, None, progress) {
-        Some((summary, traffic)) => report::build(run, summary, &traffic),
-        None => report::without_calls(run),
+impl Options {
+    /// The number of threads that are really used.
+    pub fn threads(&self) -> usize {
+        self.workers.clamp(1, MOST_WORKERS)
     }
 }
 
-/// Runs the passes, unless the program has no MPI. With `subjects`, single waits are kept too.
-fn summarise(
+/// Runs the passes, unless the program has no MPI. Where the run's clocks contradict its messages,
+/// its times are corrected.
+///
+/// With `subjects`, single waits are kept too. It has for each path the one that stands for all
+/// that are blamed alike. `progress` is called with the steps done and the steps in all.
+pub fn summarise(
     run: &mut Run,
     options: &Options,
     subjects: Option<&[u32]>,
     progress: &(dyn Fn(u64, u64) + Sync),
-) -> Option<(passes::Summary, Traffic)> {
+) -> Option<Summary> {
     if run.processes.is_empty() && !run.resources.is_empty() {
         return None;
     }
     let mut definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
     definitions.subjects = subjects;
-    let summary = laggard_workers::on_threads(
-        options.workers.clamp(1, MOST_WORKERS),
+    Some(laggard_workers::on_threads(
+        options.threads(),
         |count| partition::split(&mut run.processes, count),
         |processes, workers| {
             passes::run(&Worker::new(&definitions, processes, workers), processes, progress)
         },
-    );
-    Some((summary, Traffic::of(run, &Workers::default())))
+    ))
+}
+
+/// What a replay of a whole run starts from.
+pub struct MatchedRun {
+    /// Who was matched with whom.
+    pub matches: Matches,
+    /// From when all ranks have left `MPI_Init` until all have entered `MPI_Finalize`.
+    pub span: Span,
+    /// What could not be matched, and what was corrected.
+    pub notices: Vec<Notice>,
+}
+
+/// Only matches all operations, and corrects the clocks as [`summarise`] does.
+pub fn match_run(run: &mut Run, options: &Options) -> MatchedRun {
+    let definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
+    laggard_workers::on_threads(
+        options.threads(),
+        |count| partition::split(&mut run.processes, count),
+        |processes, workers| {
+            let worker = Worker::new(&definitions, processes, workers);
+            let (matching, found, mut notices) =
+                passes::synchronise(&worker, processes, &mut || ());
+            notices.extend(passes::notice_of(found.census.of_all(&worker.workers)));
+            drop(found);
+            let partition = worker.partition(processes);
+            let matches = Matches::gather(&partition, &matching, vec![ALWAYS]);
+            MatchedRun { matches, span: usage::spans(&partition).1, notices }
+        },
+    )
+}
+
+/// Nanoseconds as seconds, rounded to a nanosecond.
+#[inline]
+pub fn seconds(nanos: f64) -> f64 {
+    // Adding zero turns the negative zero of an empty sum into the ordinary one.
+    nanos.round() / 1e9 + 0.0
 }

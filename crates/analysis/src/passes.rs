@@ -1,24 +1,27 @@
 //! What every worker does, in order.
 
-use laggard_model::{Notice, Process};
+use laggard_model::Process;
 use laggard_workers::alongside;
 
 use crate::delays::{self, Delays};
 use crate::matching::{Census, Matching};
 use crate::partition::Worker;
-use crate::predict::{self, Matches};
+use crate::sample::{self, Matches};
 use crate::usage::{self, Usage};
 use crate::waits::Synchronisation;
-use crate::words::count;
-use crate::{MessageRow, clocks, report, waits};
+use crate::{MessageRow, Notice, clocks, waits};
 
 const STEPS: u64 = 6;
 
 /// The results of all partitions, in no order. Only the first worker's is filled.
-pub(crate) struct Summary {
+pub struct Summary {
+    /// How the ranks spent their time.
     pub usage: Usage,
+    /// Who waited, and because of whom.
     pub delays: Delays,
+    /// Who sent how much to whom.
     pub messages: Vec<MessageRow>,
+    /// What is missing, repaired or doubtful.
     pub notices: Vec<Notice>,
     /// What a replay needs, of as much of the run as is cheap to replay.
     pub sample: Option<Matches>,
@@ -43,7 +46,7 @@ pub(crate) fn run(
 
     let (matching, found, mut notices) = synchronise(worker, processes, &mut step);
     let (messages, epochs) = (matching.unmatched_messages, matching.unmatched_epochs);
-    let sample = predict::sample(&worker.partition(processes), &matching);
+    let sample = sample::take(&worker.partition(processes), &matching);
     drop(matching);
     step();
 
@@ -52,12 +55,12 @@ pub(crate) fn run(
     let spans = usage::spans(&partition);
     let (delays, (usage, matrix)) = alongside(
         || delays::trace(&partition, &waits, meetings, sent, &mut step),
-        || (usage::measure(&partition, &waits, spans), report::matrix(processes)),
+        || (usage::measure(&partition, &waits, spans), crate::messages::matrix(processes)),
     );
     step();
 
     let census @ Census { whole, partial, contradictory } = census.of_all(workers);
-    notices.extend(describe(census));
+    notices.extend(notice_of(census));
     let lost = messages.lost() + epochs.lost() + partial + contradictory;
     let matched = messages.matched + epochs.matched + whole;
     Summary {
@@ -105,20 +108,6 @@ pub(crate) fn synchronise(
     (matching, found, notices)
 }
 
-pub(crate) fn describe(census: Census) -> Option<Notice> {
-    let mut sentences = Vec::new();
-    if census.partial > 0 {
-        sentences.push(format!(
-            "Some ranks are missing from {}. Waiting for those ranks counts as time in MPI.",
-            count(census.partial, "collective operation")
-        ));
-    }
-    if census.contradictory > 0 {
-        sentences.push(format!(
-            "The ranks disagree on the number, sort or root of {}. Any waiting there counts as \
-             time in MPI.",
-            count(census.contradictory, "collective operation")
-        ));
-    }
-    (!sentences.is_empty()).then(|| Notice::new("unmatched_collectives", sentences.join(" ")))
+pub(crate) fn notice_of(Census { partial, contradictory, .. }: Census) -> Option<Notice> {
+    (partial + contradictory > 0).then_some(Notice::UnmatchedCollectives { partial, contradictory })
 }

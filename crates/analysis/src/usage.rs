@@ -11,24 +11,32 @@ use crate::waits::{Wait, Waits};
 /// Time in one call path on one rank.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct PathTime {
+pub struct PathTime {
+    /// The time.
     pub time: Nanos,
+    /// The rank.
     pub rank: u32,
+    /// The call path's id.
     pub path: u32,
 }
 
 /// A stretch of time.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Span {
+pub struct Span {
+    /// When it begins.
     pub start: Nanos,
+    /// When it ends.
     pub end: Nanos,
 }
 
 impl Span {
+    /// Its length, and 0 if it ends before it begins.
+    #[inline]
     pub fn length(self) -> Nanos {
         self.overlap(self.start, self.end)
     }
 
+    /// How much of the time from `start` to `end` is within it.
     #[inline]
     pub fn overlap(self, start: Nanos, end: Nanos) -> Nanos {
         end.min(self.end).saturating_sub(start.max(self.start)).max(0)
@@ -38,23 +46,26 @@ impl Span {
 /// One rank within the window.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct RankUsage {
+pub struct RankUsage {
     /// The time outside MPI, of the thread that is most in MPI.
     pub useful: Nanos,
     /// The time of which it is known whether it was useful.
     pub known: Nanos,
-    /// Summed over its threads: all time, and its waiting and unrecorded parts.
+    /// All time, summed over its threads.
     pub thread_time: Nanos,
+    /// The part of that in wait states.
     pub waiting: Nanos,
+    /// The part in which measurement was off.
     pub unrecorded: Nanos,
 }
 
 /// One partition's use of its time.
-pub(crate) struct Usage {
+pub struct Usage {
     /// From the first event to the last.
     pub whole: Span,
     /// From when all ranks have left `MPI_Init` until all have entered `MPI_Finalize`.
     pub window: Span,
+    /// In the order of the ranks.
     pub ranks: Vec<RankUsage>,
     /// The time not spent waiting, within the window. A rank has a row for each thread.
     pub profile: Vec<PathTime>,
@@ -63,7 +74,7 @@ pub(crate) struct Usage {
 }
 
 /// A thread's call of `MPI_Init` or `MPI_Finalize`.
-pub(crate) fn lifetime_call(timeline: &Timeline, op: CollectiveOp) -> Option<Segment> {
+pub fn lifetime_call(timeline: &Timeline, op: CollectiveOp) -> Option<Segment> {
     let mut collectives = timeline.collectives.iter();
     let found = match op {
         CollectiveOp::Init => collectives.find(|collective| collective.op == op),
@@ -80,7 +91,7 @@ pub(crate) fn extent(process: &Process) -> Option<Span> {
 }
 
 /// When a rank was in `MPI_Init` or `MPI_Finalize`.
-pub(crate) fn lifetime_span(process: &Process, op: CollectiveOp) -> Option<Span> {
+pub fn lifetime_span(process: &Process, op: CollectiveOp) -> Option<Span> {
     process.threads.iter().find_map(|timeline| {
         let call = lifetime_call(timeline, op)?;
         Some(Span { start: timeline.enter(call), end: timeline.leave(call) })

@@ -63,7 +63,9 @@ impl WaitKind {
         Self::IdleThread,
     ];
 
-    pub(crate) fn from_code(code: u32) -> Self {
+    /// The kind that a number in plain data stands for.
+    #[inline]
+    pub fn from_code(code: u32) -> Self {
         Self::ALL[code as usize]
     }
 
@@ -71,7 +73,9 @@ impl WaitKind {
         matches!(self, Self::LateSender | Self::LateReceiver)
     }
 
-    pub(crate) fn is_among_threads(self) -> bool {
+    /// Whether it is waiting for another thread of the same rank.
+    #[inline]
+    pub fn is_among_threads(self) -> bool {
         matches!(self, Self::WaitAtOmpBarrier | Self::IdleThread)
     }
 }

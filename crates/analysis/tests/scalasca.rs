@@ -5,7 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use laggard_analysis::{Options, Report, WaitKind, WaitRow, analyse};
+use laggard_analysis::tables::WaitRow;
+use laggard_analysis::{Options, WaitKind};
+use laggard_diagnose::diagnose;
+use laggard_output::Report;
 
 /// Each kind with Scalasca's names for its waiting and for its short-term cost.
 const KINDS: [(WaitKind, &str, Option<&str>); 8] = [
@@ -72,7 +75,7 @@ fn actual(report: &Report) -> Table {
 fn check(name: &str) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/scalasca").join(name);
     let mut run = laggard_load::load_otf2(&folder.join("traces.otf2"), &|_, _| ()).unwrap();
-    let report = analyse(&mut run, &Options { workers: 2 }, &|_, _| ());
+    let report = Report::from(diagnose(&mut run, &Options { workers: 2 }, &|_, _| ()));
     let (expected, actual) = (expected(&folder), actual(&report));
     let keys: BTreeSet<_> = expected.keys().chain(actual.keys()).collect();
     let differences = |counts: &dyn Fn(&str) -> bool| -> Vec<f64> {

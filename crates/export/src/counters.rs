@@ -1,8 +1,9 @@
 //! The figures of a rank that change over time.
 
-use laggard_analysis::{MemoryRow, Report};
+use laggard_diagnose::tables::MemoryRow;
 use laggard_model::resources::{Metric, Resources};
 use laggard_model::{Nanos, Process, Rank, Run, Selection};
+use laggard_output::Report;
 
 /// A running sum has at most about so many points.
 const MOST_POINTS: usize = 1000;

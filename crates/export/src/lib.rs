@@ -6,8 +6,9 @@ mod perfetto;
 mod sheet;
 mod tables;
 
-use laggard_analysis::{Report, Side};
+use laggard_analysis::Side;
 use laggard_model::{Nanos, Run, Selection, Timeline};
+use laggard_output::Report;
 
 pub use counters::{Counter, counters};
 pub use otf2::save_otf2;

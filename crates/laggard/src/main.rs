@@ -58,7 +58,7 @@ enum Command {
     #[command(hide = true)]
     ProbeTrial(doctor::probe::ProbeTrial),
     #[command(hide = true)]
-    Escort(job::escort::Escort),
+    Sidecar(job::sidecar::Sidecar),
     #[command(hide = true)]
     DemoRank(commands::demo::DemoRank),
 }
@@ -87,7 +87,7 @@ fn main() -> ExitCode {
         Command::Completions(command) => command.execute(),
         Command::ManualPages(command) => command.execute(),
         Command::ProbeTrial(command) => command.execute(),
-        Command::Escort(command) => command.execute(),
+        Command::Sidecar(command) => command.execute(),
         Command::Demo(command) => command.execute(),
         Command::DemoRank(command) => command.execute(),
     };

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Error, anyhow};
-use laggard_analysis::describe_bytes;
 use laggard_host::{Machine, MemoryLimit};
+use laggard_units::describe_bytes;
 use laggard_workers::Workers;
 use rustix::process::{Resource, getrlimit};
 

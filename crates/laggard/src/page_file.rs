@@ -6,9 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use laggard_analysis::Report;
-use laggard_analysis::detail::Detail;
-use laggard_output::{PAGE_START, write_page};
+use laggard_output::detail::Detail;
+use laggard_output::{PAGE_START, Report, write_page};
 
 use crate::destination::{folder_of, has_ending, holds_data, real_path, spare_inputs};
 

@@ -42,9 +42,6 @@ impl Notice {
                     | "no_mpi_ranks"
                     | "recording_paused"
                     | "size_limit"
-                    | "unmatched_collectives"
-                    | "unmatched_epochs"
-                    | "unmatched_messages"
             )
     }
 

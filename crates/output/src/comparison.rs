@@ -2,12 +2,11 @@
 
 use std::io::{self, Write};
 
-use laggard_analysis::{
-    CauseChange, CauseKind, Comparison, MemoryGrowth, RunFigures, Scaling, describe_bytes,
-    describe_seconds, describe_share,
-};
+use laggard_diagnose::comparison::{CauseChange, CauseKind, MemoryFigure, RunFigures, Scaling};
+use laggard_units::{describe_bytes, describe_seconds, describe_share};
 
 use crate::layout::Text;
+use crate::{ComparisonReport, MemoryGrowth};
 
 const MOST_CAUSES: usize = 8;
 const MOST_FINDINGS: usize = 3;
@@ -17,7 +16,7 @@ const SLIGHT: f64 = 0.005;
 const NOISE: f64 = 3.0;
 
 /// Writes what got better or worse, and how the runs scale.
-pub fn write_comparison(comparison: &Comparison, out: &mut impl Write) -> io::Result<()> {
+pub fn write_comparison(comparison: &ComparisonReport, out: &mut impl Write) -> io::Result<()> {
     let mut page = Text::default();
     let [before, .., after] = &comparison.runs[..] else { return Ok(()) };
     page.paragraph("", &verdict(before, after, comparison.change_percent));
@@ -51,7 +50,7 @@ pub fn write_comparison(comparison: &Comparison, out: &mut impl Write) -> io::Re
             if index == 0 {
                 page.gap();
             }
-            page.paragraph(label, finding.message.split_inclusive(". ").next().unwrap_or(""));
+            page.paragraph(label, finding.headline());
         }
     }
     if let Some(figures) = &comparison.scaling {
@@ -102,7 +101,7 @@ fn table<'a>(page: &mut Text, header: &str, causes: impl Iterator<Item = &'a Cau
             CauseKind::Delay => format!("waiting caused by {function}"),
             CauseKind::Mpi => format!("{function}, not waiting"),
             CauseKind::Preempted => "no CPU to run on, and waiting for that".into(),
-            _ => "unrecorded, or waiting of no known cause".into(),
+            CauseKind::Other => "unrecorded, or waiting of no known cause".into(),
         };
         page.paragraph(&format!("{change:>10} {before:>10} {after:>10}   "), &words);
     }
@@ -125,7 +124,10 @@ fn scaling(page: &mut Text, scaling: &Scaling) {
 
 fn memory(page: &mut Text, growth: &MemoryGrowth) {
     let size = |bytes: f64| describe_bytes(bytes.abs() as u64);
-    let subject = if growth.figure == "peak_bytes" { "MPI memory" } else { "The heap alone" };
+    let subject = match growth.figure {
+        MemoryFigure::PeakBytes => "MPI memory",
+        MemoryFigure::PeakHeapBytes => "The heap alone",
+    };
     let margin = growth.bytes_per_rank_margin;
     let slope = size(growth.bytes_per_rank)
         + &margin.map_or(String::new(), |margin| format!(" ± {}", size(margin)));

@@ -2,9 +2,9 @@
 
 use std::io::{self, BufWriter, Write};
 
-use laggard_analysis::Report;
 use serde::Serialize;
 
+use crate::Report;
 use crate::sanitise::is_active;
 
 /// Writes the report as one JSON document and a line break.

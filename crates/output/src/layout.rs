@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use laggard_analysis::{ReportNotice, shorten};
 use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
 
-use crate::sanitise;
+use crate::words::shorten;
+use crate::{ReportNotice, sanitise};
 
 const WIDTH: usize = 80;
 /// A C++ name can be pages long. The JSON documents have it whole.

@@ -1,11 +1,17 @@
-//! Renders a [`Report`](laggard_analysis::Report) and the other results for people and for scripts.
+//! Every sentence that Laggard says of a result, and the text, JSON and page that hold them.
+//!
+//! `wording` and `notices` put typed findings and notices into words, `documents` makes the JSON
+//! documents of them, and the other modules lay those out. Nothing here reads a sentence to decide.
 
 mod breakdown;
 mod checkup;
 mod comparison;
+pub mod detail;
+mod documents;
 mod json;
 mod layout;
 mod mpi_memory;
+mod notices;
 mod page;
 mod placement;
 mod prediction;
@@ -13,12 +19,19 @@ mod sanitise;
 mod sensitivity;
 mod text;
 mod variables;
+mod wording;
+mod words;
 
 pub use breakdown::write_breakdown;
 pub use checkup::{Check, CheckStatus, Checkup, write_checkup};
 pub use comparison::write_comparison;
+pub use documents::{
+    ComparisonReport, FindingRow, MemoryGrowth, PredictionReport, Report, SensitivityReport,
+    StackFrame, StoppedRanks,
+};
 pub use json::{write_json, write_json_line};
 pub use mpi_memory::write_mpi_memory;
+pub use notices::ReportNotice;
 pub use page::{PAGE_START, write_page};
 pub use placement::write_placement;
 pub use prediction::write_prediction;
@@ -26,3 +39,4 @@ pub use sanitise::sanitise;
 pub use sensitivity::write_sensitivity;
 pub use text::write_text;
 pub use variables::{ControlVariable, PerformanceVariable, Variables, write_variables};
+pub use wording::Topic;

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use laggard_analysis::{MemoryOrigin, MemoryRow, Report, describe_bytes, describe_seconds};
+use laggard_diagnose::tables::{MemoryKind, MemoryOrigin, MemoryRow};
+use laggard_units::{describe_bytes, describe_seconds};
 
 use crate::layout::{Text, in_file};
+use crate::{Report, Topic};
 
 const MOST_RANKS: usize = 8;
 const MOST_NODES: usize = 4;
@@ -20,7 +22,7 @@ fn largest(report: &Report) -> Option<&MemoryRow> {
 /// The line of the main report.
 pub(crate) fn summary(report: &Report) -> Option<String> {
     let peak = describe_bytes(largest(report)?.peak_bytes);
-    let more = match report.findings.iter().any(|finding| finding.kind == "mpi_memory") {
+    let more = match report.findings.iter().any(|finding| finding.topic == Topic::MpiMemory) {
         true => "has advice",
         false => "tells why",
     };
@@ -43,12 +45,11 @@ pub fn write_mpi_memory(report: &Report, out: &mut impl Write) -> io::Result<()>
              --no-mpi-memory is given.",
         ),
     }
-    for finding in report.findings.iter().filter(|finding| finding.kind == "mpi_memory") {
+    for finding in report.findings.iter().filter(|finding| finding.topic == Topic::MpiMemory) {
         page.gap();
         page.finding(finding, "", true);
     }
-    let is_relevant = |code: &str| code.starts_with("mpi_") || code == "incomplete";
-    for notice in report.notices.iter().filter(|notice| is_relevant(notice.code)) {
+    for notice in report.notices.iter().filter(|notice| notice.bears_on_mpi_memory) {
         page.gap();
         page.paragraph("Note: ", &notice.message);
     }
@@ -107,11 +108,14 @@ fn origins(page: &mut Text, row: &MemoryRow) {
     let size = |bytes| format!("{:>10}  ", describe_bytes(bytes));
     let held = || row.origins.iter().filter(|origin| origin.peak_bytes > 0);
     for MemoryOrigin { path, library, kind, peak_bytes, .. } in held().take(MOST_ROWS) {
-        page.paragraph(&size(*peak_bytes), &format!("{} ({library}, {kind})", describe_path(path)));
+        page.paragraph(
+            &size(*peak_bytes),
+            &format!("{} ({library}, {})", describe_path(path), kind.name()),
+        );
     }
     page.more("", held().count().saturating_sub(MOST_ROWS), "origin");
     let mut libraries = BTreeMap::<&str, u64>::new();
-    for origin in held().filter(|origin| origin.kind != "requested") {
+    for origin in held().filter(|origin| origin.kind != MemoryKind::Requested) {
         let sum = libraries.entry(&origin.library).or_default();
         *sum = sum.saturating_add(origin.peak_bytes);
     }

@@ -2,12 +2,11 @@
 
 use std::io::{self, Write};
 
-use laggard_analysis::{
-    CpuRow, NodeRow, RankRow, Report, describe_bytes, describe_cpus, describe_seconds,
-    describe_share,
-};
+use laggard_diagnose::tables::{CpuRow, NodeRow, RankRow};
+use laggard_units::{describe_bytes, describe_seconds, describe_share};
 
-use crate::sanitise;
+use crate::words::describe_cpus;
+use crate::{Report, sanitise};
 
 /// The most ranks that the summary names.
 const MOST_RANKS: usize = 4;
@@ -71,13 +70,6 @@ fn figure(number: Option<u32>) -> String {
     number.map_or("-".into(), |number| number.to_string())
 }
 
-/// The share of the time in which a CPU had work.
-pub(crate) fn busy(cpu: &CpuRow) -> Option<f64> {
-    let total: f64 = cpu.seconds.values().sum();
-    let idle: f64 = ["idle", "iowait"].iter().filter_map(|state| cpu.seconds.get(state)).sum();
-    (total > 0.0).then(|| 1.0 - idle / total)
-}
-
 fn write_cpu(report: &Report, cpu: &CpuRow, out: &mut impl Write) -> io::Result<()> {
     let describe = |key: &(u32, u32)| {
         let found = report.threads.binary_search_by_key(key, |thread| (thread.rank, thread.tid));
@@ -89,7 +81,7 @@ fn write_cpu(report: &Report, cpu: &CpuRow, out: &mut impl Write) -> io::Result<
         Some(format!("rank {} {} ({}{range})", thread.rank, sanitise(&thread.name), thread.tid))
     };
     let threads: Vec<String> = cpu.threads.iter().filter_map(describe).collect();
-    let busy = busy(cpu).map_or("-".into(), describe_share);
+    let busy = cpu.busy_share.map_or("-".into(), describe_share);
     let (place, threads) = (cpu.place, threads.join(", "));
     let (socket, numa) = (figure(place.socket), figure(place.numa));
     let line =

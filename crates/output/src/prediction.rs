@@ -2,17 +2,17 @@
 
 use std::io::{self, Write};
 
-use laggard_analysis::{
-    LatencyCurve, Prediction, RecordedNetwork, describe_rate, describe_seconds, describe_share,
-};
+use laggard_predict::{LatencyCurve, RecordedNetwork};
+use laggard_units::{describe_rate, describe_seconds, describe_share};
 
+use crate::PredictionReport;
 use crate::layout::Text;
 
 /// The widest bar of the latency curve, which stands for twice the run time.
 const BAR: f64 = 40.0;
 
 /// Writes the predicted run time, what it rests on, and where it is unsound.
-pub fn write_prediction(prediction: &Prediction, out: &mut impl Write) -> io::Result<()> {
+pub fn write_prediction(prediction: &PredictionReport, out: &mut impl Write) -> io::Result<()> {
     let mut page = Text::default();
     let (recorded, predicted) = (prediction.recorded_seconds, prediction.predicted_seconds);
     page.paragraph(

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
-use laggard_analysis::{Sensitivity, describe_seconds};
+use laggard_units::describe_seconds;
 
+use crate::SensitivityReport;
 use crate::layout::Text;
 
 /// Writes a job's sensitivity and where it comes from.
-pub fn write_sensitivity(result: &Sensitivity, out: &mut impl Write) -> io::Result<()> {
+pub fn write_sensitivity(result: &SensitivityReport, out: &mut impl Write) -> io::Result<()> {
     let mut page = Text::default();
     let (sensitivity, slope) = (result.sensitivity, result.seconds_per_second_of_delay);
     page.paragraph(

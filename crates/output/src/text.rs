@@ -2,20 +2,18 @@
 
 use std::io::{self, Write};
 
-use laggard_analysis::{
-    Efficiency, Finding, Report, StoppedRanks, describe_seconds, describe_share,
-};
+use laggard_analysis::tables::Efficiency;
+use laggard_units::{describe_seconds, describe_share};
 
 use crate::layout::{Text, in_file};
-use crate::{mpi_memory, placement};
+use crate::wording::OFFSETS_HINT;
+use crate::{FindingRow, Report, StoppedRanks, mpi_memory, placement};
 
 const HEIGHT: usize = 24;
 const MOST_FINDINGS: usize = 3;
 const MOST_NOTICES: usize = 6;
 const MOST_STOPPED: usize = 4;
 const MOST_FRAMES: usize = 6;
-pub(crate) const OFFSETS: &str = "A name with +0x is an offset in a binary that has no symbols. Use one that is \
-                       not stripped, or give its debug files with --debug-dir.";
 
 /// Writes how efficient the run was, what it lost, why, and what to try.
 pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
@@ -39,10 +37,10 @@ fn compose(report: &Report, in_full: usize) -> String {
         page.more("- ", rest, "stopped rank");
     }
     page.gap();
-    if has_no_mpi(report) {
+    if report.has_no_mpi() {
         placement::usage(report).iter().for_each(|(label, text)| page.paragraph(label, text));
     } else {
-        page.efficiency(&report.efficiency);
+        page.efficiency(report);
     }
     placement::summary(report).iter().for_each(|text| page.paragraph("Placement:        ", text));
     mpi_memory::summary(report).iter().for_each(|text| page.paragraph("MPI memory:       ", text));
@@ -67,37 +65,23 @@ fn compose(report: &Report, in_full: usize) -> String {
         page.paragraph("Note: ", &notice.message);
     }
     page.more("Note: ", report.notices.len().saturating_sub(MOST_NOTICES), "note");
-    if page.0.contains("+0x") && report.notices.iter().all(|note| note.code != "missing_symbols") {
-        page.paragraph("Note: ", OFFSETS);
+    if shows_offsets(report) && !report.explains_offsets() {
+        page.paragraph("Note: ", OFFSETS_HINT);
     }
     page.0
 }
 
-pub(crate) fn has_no_mpi(report: &Report) -> bool {
-    report.run.mpi_library.is_none() && !report.nodes.is_empty()
-}
-
-/// Whether next to no call was recorded singly, as with `--summary`.
-pub(crate) fn has_only_totals(efficiency: &Efficiency) -> bool {
-    efficiency.unrecorded_seconds > 0.99 * efficiency.total_seconds
-}
-
-/// The program's name without its folders.
-pub(crate) fn program(report: &Report) -> &str {
-    report.run.program.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("The job")
-}
-
-/// A finding's first sentence, and the rest.
-pub(crate) fn split_headline(message: &str) -> (&str, Option<&str>) {
-    match message.find(". ") {
-        Some(end) => (&message[..=end], Some(&message[end + 2..])),
-        None => (message, None),
-    }
+/// Whether any of the findings and stacks that are shown names a function by an offset.
+fn shows_offsets(report: &Report) -> bool {
+    let stacks = report.stopped.iter().take(MOST_STOPPED).map(|group| &group.stack);
+    let mut frames = stacks.flat_map(|stack| stack.iter().rev().take(MOST_FRAMES));
+    frames.any(|frame| frame.is_offset)
+        || report.findings.iter().take(MOST_FINDINGS).any(|finding| finding.names_offset)
 }
 
 fn title(report: &Report) -> String {
     let run = &report.run;
-    let program = program(report);
+    let program = report.program_name();
     let ranks = if run.ranks == 1 { "rank" } else { "ranks" };
     let library = run.mpi_library.as_ref().map_or(String::new(), |name| format!(" ({name})"));
     let mut title = format!(
@@ -105,7 +89,7 @@ fn title(report: &Report) -> String {
         describe_seconds(run.seconds),
         run.ranks
     );
-    if report.efficiency.seconds < 0.9 * run.seconds && !has_no_mpi(report) {
+    if report.has_short_main_part() && !report.has_no_mpi() {
         let main = describe_seconds(report.efficiency.seconds);
         title += &format!(" The figures cover the {main} between start-up and MPI_Finalize.");
     }
@@ -116,7 +100,8 @@ fn title(report: &Report) -> String {
 }
 
 impl Text {
-    fn efficiency(&mut self, efficiency: &Efficiency) {
+    fn efficiency(&mut self, report: &Report) {
+        let efficiency = &report.efficiency;
         let Efficiency {
             parallel: Some(parallel),
             load_balance: Some(balance),
@@ -134,7 +119,7 @@ impl Text {
             let share = describe_share(seconds / efficiency.total_seconds);
             format!("{}, {share} of all ranks' time", describe_seconds(seconds))
         };
-        if has_only_totals(efficiency) {
+        if report.has_only_totals() {
             return self.paragraph("Lost to waiting:  ", "not measured");
         }
         let mut waiting = part(efficiency.waiting_seconds);
@@ -149,14 +134,13 @@ impl Text {
         }
     }
 
-    pub fn finding(&mut self, finding: &Finding, label: &str, in_full: bool) {
+    pub fn finding(&mut self, finding: &FindingRow, label: &str, in_full: bool) {
         let indent = " ".repeat(label.len());
-        let (headline, detail) = split_headline(&finding.message);
-        self.paragraph(label, headline);
+        self.paragraph(label, finding.headline());
         if !in_full {
             return;
         }
-        if let Some(detail) = detail {
+        if let Some(detail) = finding.details() {
             self.paragraph(&indent, detail);
         }
         self.paragraph(&format!("{indent}Try: "), &finding.advice);

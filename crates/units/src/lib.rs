@@ -1,8 +1,10 @@
-//! Quantities and rank lists as people type them. What could be read in two ways is refused.
+//! Quantities and rank lists as people type and read them. What could be read in two ways is refused.
 
+mod describe;
 mod quantity;
 mod ranks;
 
+pub use describe::{describe_bytes, describe_rate, describe_seconds, describe_share};
 pub use quantity::{parse_bytes, parse_bytes_per_second, parse_seconds, parse_share};
 pub use ranks::RankList;
 

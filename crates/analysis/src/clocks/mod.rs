@@ -7,15 +7,14 @@ mod forward;
 mod points;
 mod repair;
 
-use laggard_model::{Clock, Ending, Message, Nanos, Notice, Process, Segment};
+use laggard_model::{Clock, Ending, Message, Nanos, Process, Segment};
+use laggard_workers::Workers;
 
 pub(crate) use self::align::align;
 pub(crate) use self::repair::repair;
-use crate::describe_seconds;
 use crate::matching::{End, Instance};
 use crate::partition::Partition;
-use crate::words::{count, seconds};
-use laggard_workers::Workers;
+use crate::{Notice, seconds};
 
 /// Stands for all clocks whose offsets are known.
 const ALIGNED: u32 = u32::MAX;
@@ -75,23 +74,11 @@ impl Violations {
 
 /// Says what was done to the clocks, given the largest estimated offset and what was repaired.
 pub(crate) fn notice(offset: Nanos, violations: &Violations) -> Option<Notice> {
-    let mut sentences = Vec::new();
-    if offset > 0 {
-        sentences.push(format!(
-            "The ranks' clocks were up to {} apart; the offsets were estimated from messages.",
-            describe_seconds(seconds(offset as f64))
-        ));
-    }
-    if violations.count > 0 {
-        sentences.push(format!(
-            "{} seemed to end before the other side began, by up to {}, so times were shifted.",
-            count(violations.count, "operation"),
-            describe_seconds(seconds(violations.worst as f64))
-        ));
-    }
-    let caveat = "Waits as short as the clocks' error are uncertain.";
-    (!sentences.is_empty())
-        .then(|| Notice::new("clock_corrected", format!("{} {caveat}", sentences.join(" "))))
+    (offset > 0 || violations.count > 0).then(|| Notice::ClockCorrected {
+        offset_seconds: (offset > 0).then(|| seconds(offset as f64)),
+        violations: violations.count,
+        worst_violation_seconds: seconds(violations.worst as f64),
+    })
 }
 
 /// When a send went out.

@@ -11,7 +11,6 @@ use laggard_workers::Workers;
 use self::choice::Choice;
 use crate::matching::{End, Matching};
 use crate::partition::{Definitions, Partition, Worker};
-use crate::words::count;
 
 /// One side of a message, as indices into a run's `processes`, their `threads`, and their `sends`
 /// or `receives`.
@@ -56,7 +55,7 @@ pub fn pair_messages(run: &Run) -> Vec<Pair> {
 /// Reduces a run to a part, and leaves no [`Skipped`](laggard_model::Skipped) operations in it.
 /// Gives a notice if communication had to be left out.
 ///
-/// The run must have been [analysed](crate::analyse), so that its clocks agree. They are not
+/// The run must have been [analysed](crate::summarise), so that its clocks agree. They are not
 /// estimated again from the part.
 pub fn cut(run: &mut Run, selection: &Selection) -> Result<Option<Notice>, EmptySelection> {
     let window = selection.window(run)?;
@@ -77,7 +76,7 @@ pub fn cut(run: &mut Run, selection: &Selection) -> Result<Option<Notice>, Empty
     let message = format!(
         "The part leaves out {} whose other side lies outside it or was not recorded. Their calls \
          are kept, and waiting in them counts as time in MPI.",
-        count(lost as u64, "operation")
+        format_args!("{lost} operation{}", if lost == 1 { "" } else { "s" })
     );
     Ok((lost > 0).then(|| Notice::new("operations_cut_off", message)))
 }

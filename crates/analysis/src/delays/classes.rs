@@ -14,14 +14,20 @@ use crate::waits::Waits;
 /// The waiting, in nanoseconds, in one call path on one rank.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, packed(4))]
-pub(crate) struct Waiting {
+pub struct Waiting {
+    /// All of it.
     pub time: f64,
+    /// The part during which a later message lay ready.
     pub wrong_order: f64,
+    /// The part that is due to the other side's own waiting.
     pub indirect: f64,
     /// To any wait, and to point-to-point waits.
     pub propagating: [f64; 2],
+    /// The rank.
     pub rank: u32,
+    /// The call path's id.
     pub path: u32,
+    /// The [code](crate::WaitKind::from_code) of the kind of waiting.
     pub kind: u32,
 }
 

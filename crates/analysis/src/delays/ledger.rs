@@ -13,20 +13,28 @@ use crate::waits::Waits;
 /// The waiting, in nanoseconds, that one call path on one rank caused.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, packed(4))]
-pub(crate) struct Cost {
+pub struct Cost {
+    /// Waiting for this rank.
     pub short_term: f64,
+    /// Waiting for ranks that had waited for this one.
     pub long_term: f64,
+    /// The rank.
     pub rank: u32,
+    /// The call path's id.
     pub path: u32,
+    /// The [code](crate::WaitKind::from_code) of the kind of waiting.
     pub kind: u32,
 }
 
 /// The short-term cost of one call path that was suffered in another, on all ranks.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Symptom {
+pub struct Symptom {
+    /// In nanoseconds.
     pub time: f64,
+    /// Where it was caused.
     pub cause_path: u32,
+    /// Where it was suffered.
     pub wait_path: u32,
 }
 

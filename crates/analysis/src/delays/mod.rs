@@ -14,24 +14,23 @@ mod spread;
 mod witness;
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::Nanos;
+use laggard_model::{Nanos, column};
+use laggard_workers::alongside;
 
 use self::backward::{Link, Numbers};
-pub(crate) use self::classes::Waiting;
+pub use self::classes::Waiting;
 use self::classes::{Tally, add_up_waiting};
 use self::compare::{Comparison, Delay, Kept};
 use self::ledger::Ledger;
-pub(crate) use self::ledger::{Cost, Symptom};
+pub use self::ledger::{Cost, Symptom};
 use self::spread::Spread;
 use self::witness::Witness;
-pub(crate) use self::witness::{Testimony, Traced};
+pub use self::witness::{End, Origin, Testimony, Traced};
 use crate::WaitKind;
 use crate::partition::Partition;
 use crate::profile::Interval;
 use crate::usage::PathTime;
 use crate::waits::{Meeting, SendTimes, Waits};
-use laggard_model::column;
-use laggard_workers::alongside;
 
 /// A wait, as the worker of the call that caused it knows it.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -55,11 +54,16 @@ impl Cause {
 }
 
 /// One partition's results. Times are nanoseconds, and rows with the same key add up.
-pub(crate) struct Delays {
+pub struct Delays {
+    /// Where waiting was suffered.
     pub waiting: Vec<Waiting>,
+    /// Where it was caused.
     pub costs: Vec<Cost>,
+    /// Which cause was suffered where.
     pub symptoms: Vec<Symptom>,
+    /// Waiting that no delay accounts for.
     pub unexplained: f64,
+    /// The activities that set the length of the run.
     pub critical_path: Vec<PathTime>,
     /// Empty unless it was asked for.
     pub testimony: Testimony,

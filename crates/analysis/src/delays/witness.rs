@@ -13,20 +13,35 @@ use crate::waits::Waits;
 /// One wait. Threads and waits have their numbers in the whole run.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Traced {
+pub struct Traced {
+    /// When it began.
     pub start: Nanos,
+    /// How long it was.
     pub time: Nanos,
+    /// What came before its cause.
     pub origin: Origin,
+    /// The thread that waited.
     pub thread: u32,
+    /// The rank.
     pub rank: u32,
+    /// The call path's id.
     pub path: u32,
+    /// The [code](crate::WaitKind::from_code) of the kind of waiting.
     pub kind: u32,
+}
+
+impl Traced {
+    /// When it ended.
+    #[inline]
+    pub fn end(&self) -> Nanos {
+        self.start + self.time
+    }
 }
 
 /// What the late side of a wait did since the two sides last met.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Origin {
+pub struct Origin {
     /// When they last met.
     pub since: Nanos,
     /// When it entered the call that was waited for.
@@ -37,19 +52,27 @@ pub(crate) struct Origin {
     pub delay: Nanos,
     /// The largest part of that, which is in `subject`.
     pub largest: Nanos,
+    /// The path that has that part.
     pub subject: u32,
+    /// The path of the call that was waited for.
     pub call: u32,
+    /// Its thread.
     pub thread: u32,
+    /// Its rank.
     pub rank: u32,
+    /// The first of its own waits in that time.
     pub first_wait: u32,
+    /// The first after them.
     pub end_wait: u32,
 }
 
 /// Where the critical path ends.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct End {
+pub struct End {
+    /// When.
     pub time: Nanos,
+    /// On which thread.
     pub thread: u32,
     /// The first wait after it.
     pub end_wait: u32,
@@ -57,8 +80,10 @@ pub(crate) struct End {
 
 /// All waits of a run, in the order of thread and time. Only the first worker's is filled.
 #[derive(Default)]
-pub(crate) struct Testimony {
+pub struct Testimony {
+    /// The waits.
     pub waits: Vec<Traced>,
+    /// Where the critical path ends.
     pub end: Option<End>,
 }
 

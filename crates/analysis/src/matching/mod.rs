@@ -7,14 +7,14 @@ mod collectives;
 mod links;
 mod pairs;
 
-use laggard_model::{Notice, Process, Segment, Skipped, Timeline};
+use laggard_model::{Process, Segment, Skipped, Timeline};
+use laggard_workers::Workers;
 
+use crate::Notice;
+use crate::partition::Partition;
 pub(crate) use collectives::{Census, Instance, Instances, Part, in_order_of_start};
 pub(crate) use links::{End, Links};
-
-use crate::partition::Partition;
-use crate::words::count;
-use laggard_workers::Workers;
+pub(crate) use pairs::messages_to;
 
 /// The dependencies between the operations of a run.
 pub(crate) struct Matching {
@@ -54,7 +54,7 @@ impl Unmatched {
 
 impl Matching {
     pub fn new(partition: &Partition) -> Self {
-        let (messages, unmatched_messages) = pairs::messages(partition);
+        let (messages, unmatched_messages) = messages_to(partition, |_| true);
         let (epochs, unmatched_epochs) = pairs::epochs(partition);
         Matching {
             messages,
@@ -71,29 +71,15 @@ impl Matching {
         let mut notices = Vec::new();
         let Unmatched { matched, sources, sinks, doubtful } = self.unmatched_messages;
         if self.unmatched_messages.lost() > 0 {
-            let parts = [
-                (sources, format!("{} with no receive", count(sources, "send"))),
-                (sinks, format!("{} with no send", count(sinks, "receive"))),
-                (
-                    doubtful,
-                    format!("{} whose pairing that puts in doubt", count(doubtful, "message")),
-                ),
-            ];
-            let parts: Vec<_> = parts.into_iter().filter(|p| p.0 > 0).map(|p| p.1).collect();
-            let message = format!(
-                "The input has {} (against {matched} matched). Any waiting for them counts as \
-                 time in MPI and has no cause, so waiting is understated.",
-                parts.join(", ")
-            );
-            notices.push(Notice::new("unmatched_messages", message));
+            notices.push(Notice::UnmatchedMessages {
+                sends: sources,
+                receives: sinks,
+                doubtful,
+                matched,
+            });
         }
         if self.unmatched_epochs.lost() > 0 {
-            let message = format!(
-                "The other side is missing or in doubt for {}. Any waiting there counts as time \
-                 in MPI.",
-                count(self.unmatched_epochs.lost(), "one-sided epoch")
-            );
-            notices.push(Notice::new("unmatched_epochs", message));
+            notices.push(Notice::UnmatchedEpochs { epochs: self.unmatched_epochs.lost() });
         }
         notices
     }

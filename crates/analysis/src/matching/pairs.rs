@@ -14,19 +14,26 @@ fn completed(timeline: &Timeline, completion: Segment) -> Nanos {
     if completion == Segment::NONE { Nanos::MAX } else { timeline.leave(completion) }
 }
 
-pub(super) fn messages(partition: &Partition) -> (Links, Unmatched) {
+/// Matches the messages to the ranks that are `wanted`.
+pub(crate) fn messages_to(
+    partition: &Partition,
+    wanted: impl Fn(u32) -> bool,
+) -> (Links, Unmatched) {
     // Times are slow to look up, and only serve to clear a channel of doubt.
-    let untimed = messages_with::<false>(partition);
+    let untimed = messages_with::<false>(partition, &wanted);
     if !partition.workers.any(untimed.1.doubtful > 0) {
         return untimed;
     }
     drop(untimed);
-    messages_with::<true>(partition)
+    messages_with::<true>(partition, &wanted)
 }
 
-fn messages_with<const TIMES: bool>(partition: &Partition) -> (Links, Unmatched) {
+fn messages_with<const TIMES: bool>(
+    partition: &Partition,
+    wanted: &impl Fn(u32) -> bool,
+) -> (Links, Unmatched) {
     let mut pairing = Pairing::new(partition);
-    for process in partition.processes() {
+    for process in partition.processes().filter(|(process, _)| wanted(process.rank.0)) {
         let to = process.0.rank.0;
         let operation = |Envelope { comm, peer, tag }, time, skipped| Operation {
             channel: Channel { comm: comm.0, tag, from: peer.0, to },
@@ -62,7 +69,9 @@ fn messages_with<const TIMES: bool>(partition: &Partition) -> (Links, Unmatched)
             skipped,
         };
         let skipped = |skipped| match skipped {
-            Skipped::Sends(envelope, count @ 1..) => Some(operation(envelope, Nanos::MIN, count)),
+            Skipped::Sends(envelope, count @ 1..) if wanted(envelope.peer.0) => {
+                Some(operation(envelope, Nanos::MIN, count))
+            }
             _ => None,
         };
         in_order(
@@ -72,6 +81,7 @@ fn messages_with<const TIMES: bool>(partition: &Partition) -> (Links, Unmatched)
             skipped,
             |entry| match entry {
                 Entry::Skipped(operation) => pairing.source(operation, NOWHERE),
+                Entry::Recorded(_, message, _) if !wanted(message.envelope.peer.0) => {}
                 Entry::Recorded(timeline, message, end) => {
                     let time = if TIMES { timeline.enter(message.start) } else { Nanos::MIN };
                     pairing.source(operation(message.envelope, time, 0), end);

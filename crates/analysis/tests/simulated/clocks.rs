@@ -1,7 +1,9 @@
 //! Clocks that disagree.
 
-use laggard_analysis::{Options, Report, analyse};
+use laggard_analysis::Options;
+use laggard_diagnose::diagnose;
 use laggard_model::{Clock, Nanos, Run};
+use laggard_output::Report;
 
 use crate::job::{Job, MS, US, check, dice, notices, waits};
 
@@ -63,7 +65,7 @@ fn ranks_that_share_a_clock_keep_their_distance() {
     [2, 3]
         .into_iter()
         .for_each(|rank| skew(&mut run, rank, Clock { id: 7, unaligned: true }, HOUR, 0.0));
-    let report = analyse(&mut run, &Options::default(), &|_, _| ());
+    let report = Report::from(diagnose(&mut run, &Options::default(), &|_, _| ()));
     assert!(report.run.seconds < 2.0);
     assert_eq!(gap(&run), before);
 }
@@ -96,7 +98,7 @@ fn after_repair_nothing_is_received_before_it_is_sent() {
     skew(&mut run, 3, Clock::default(), -80 * US, 0.0);
     assert_same_waits(&check(&run), &expected, 0.005);
 
-    let repaired = analyse(&mut run, &Options::default(), &|_, _| ());
+    let repaired = Report::from(diagnose(&mut run, &Options::default(), &|_, _| ()));
     assert_eq!(notices(&repaired), ["clock_corrected"]);
     let again = check(&run);
     assert_eq!((notices(&again), waits(&again)), (vec![], waits(&repaired)));

@@ -1,14 +1,14 @@
 //! The analysis of simulated jobs, whose answers are known.
 
 mod clocks;
-mod detail;
-mod findings;
+#[path = "../../../../tests/support/detail_check.rs"]
+mod detail_check;
+#[path = "../../../../tests/support/job.rs"]
 mod job;
 mod naive;
 mod partial;
 mod prediction;
 mod properties;
-mod resources;
 mod scale;
 mod sensitivity;
 #[path = "../../../../tests/support/threads.rs"]

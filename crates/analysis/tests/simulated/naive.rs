@@ -4,8 +4,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use laggard_analysis::{Report, WaitKind};
+use laggard_analysis::WaitKind;
 use laggard_model::*;
+use laggard_output::Report;
 
 /// A rank and one of its segments.
 type At = (usize, usize);

@@ -1,7 +1,10 @@
 //! Replays of simulated jobs, against the same jobs simulated with the change.
 
-use laggard_analysis::{Assumptions, Bandwidth, Options, PredictError, Replay, Scenario, analyse};
+use laggard_analysis::Options;
+use laggard_diagnose::diagnose;
 use laggard_model::{CollectiveOp, Nanos, Rank, Run};
+use laggard_output::{PredictionReport, Report};
+use laggard_predict::{Assumptions, Bandwidth, PredictError, Replay, Scenario};
 
 use crate::job::{Job, LATENCY, MS, US, WORLD, check, dice};
 
@@ -311,8 +314,9 @@ fn waiting_in_a_small_send_or_at_the_root_of_a_broadcast_is_saved_too() {
 fn a_long_run_gets_its_saving_from_windows_and_a_rare_delay_a_bound() {
     let saving = |mut run: Run| {
         let exact = -added(&run, |s| s.balanced = vec!["refine".into()]);
-        let findings =
-            [1, 3].map(|workers| analyse(&mut run, &Options { workers }, &|_, _| ()).findings);
+        let findings = [1, 3].map(|workers| {
+            Report::from(diagnose(&mut run, &Options { workers }, &|_, _| ())).findings
+        });
         assert_eq!(findings[0], findings[1]);
         assert_near(1e3 * findings[0][0].saving_seconds.unwrap(), exact, 3e-2);
         findings[0][0].saving_basis.unwrap()
@@ -325,7 +329,13 @@ fn a_long_run_gets_its_saving_from_windows_and_a_rare_delay_a_bound() {
 #[test]
 fn what_is_unsound_is_said() {
     let codes = |run: &Run| {
-        with_replay(run, |replay| replay.notices().iter().map(|n| n.code).collect::<Vec<_>>())
+        with_replay(run, |replay| {
+            PredictionReport::from(replay.predict(&Scenario::default()).unwrap())
+                .notices
+                .iter()
+                .map(|n| n.code)
+                .collect::<Vec<_>>()
+        })
     };
     assert_eq!(codes(&uneven(20, |_, _| 0)), [""; 0]);
     let mut roll = dice(3);

@@ -1,7 +1,7 @@
 //! The scale of delay sensitivity, and its two estimators.
 
-use laggard_analysis::{Observation, Sensitivity, SensitivityError, regress};
 use laggard_model::{Nanos, Run};
+use laggard_predict::{Observation, Sensitivity, SensitivityError, regress};
 
 use crate::job::{MS, US};
 use crate::prediction::{assert_near, lockstep, ping_pong, repeated, with_replay};

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use laggard_analysis::{Observation, ReportNotice, Sensitivity, describe_seconds, regress};
 use laggard_breakdown::stalls::{self, Estimate, RunEstimate};
+use laggard_predict::{Notice, Observation, Sensitivity, regress};
+use laggard_units::describe_seconds;
 
 /// Regresses the runs of `inputs`, or with none of those, all that the files give a run time for.
 pub fn sensitivity(
@@ -35,9 +36,9 @@ pub fn sensitivity(
         runs.len()
     );
     let mut result = regress(&runs)?;
-    result.notices.push(ReportNotice { code: "stall_model", message: describe(&estimate) });
+    result.notices.push(Notice::Worded { code: "stall_model", message: describe(&estimate) });
     let doubts = estimate.notes.into_iter();
-    result.notices.extend(doubts.map(|message| ReportNotice { code: "stall_doubt", message }));
+    result.notices.extend(doubts.map(|message| Notice::Worded { code: "stall_doubt", message }));
     Ok(result)
 }
 

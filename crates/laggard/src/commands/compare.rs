@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use laggard_analysis::{Comparison, Digest, Options, compare};
+use laggard_analysis::Options;
+use laggard_diagnose::comparison::{Digest, compare};
+use laggard_output::ComparisonReport;
 use laggard_units::{Refusal, parse_share};
 
 use super::input::{InputOptions, with_progress};
@@ -54,13 +56,14 @@ impl Compare {
             self.extrapolate = [8, 64].map(|factor| most.saturating_mul(factor)).into();
         }
         let comparison = compare(&runs, &self.extrapolate).context("give at least two inputs")?;
+        let comparison = ComparisonReport::from(comparison);
         self.form.print(&comparison, laggard_output::write_comparison)?;
         self.fail_above.map_or(Ok(()), |limit| judge(&comparison, limit))?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn judge(comparison: &Comparison, limit: f64) -> Result<()> {
+fn judge(comparison: &ComparisonReport, limit: f64) -> Result<()> {
     let [before, .., after] = &comparison.runs[..] else { return Ok(()) };
     if let Some(run) = [before, after].into_iter().find(|run| !run.complete) {
         bail!("{} is incomplete, so its time cannot be judged; record it again", run.input);

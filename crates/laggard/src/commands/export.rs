@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use laggard_analysis::{Options, Report, analyse, cut, describe_bytes};
+use laggard_analysis::{Options, cut};
+use laggard_diagnose::diagnose;
 use laggard_export::{Subject, counters, save_otf2, table_names, write_perfetto, write_tables};
 use laggard_model::{Run, Selection};
+use laggard_output::{Report, ReportNotice};
+use laggard_units::describe_bytes;
 
 use super::input::{InputOptions, with_progress};
 use super::part::PartOptions;
@@ -71,9 +74,9 @@ impl Export {
         let is_timed = selection.from.or(selection.to).is_some();
         let lost = (is_timed || format != Format::Csv).then(|| cut(&mut run, &kept)).transpose()?;
         run.notices = Vec::from_iter(lost.flatten());
-        let of_whole = report.notices.iter().map(|notice| &notice.message);
-        for message in of_whole.chain(run.notices.iter().map(|notice| &notice.message)) {
-            say(format_args!("note: {message}"));
+        let of_cut: Vec<ReportNotice> = run.notices.iter().map(ReportNotice::from).collect();
+        for notice in report.notices.iter().chain(&of_cut) {
+            say(format_args!("note: {}", notice.message));
         }
         if is_timed && format == Format::Csv {
             report = of_window(&mut run, report);
@@ -118,7 +121,7 @@ impl Export {
 }
 
 fn analysed(run: &mut Run) -> Report {
-    with_progress("Analysing", |progress| analyse(run, &Options::default(), progress))
+    with_progress("Analysing", |progress| diagnose(run, &Options::default(), progress).into())
 }
 
 /// The report on a run that was cut to a window, with what is known only of the whole.

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use laggard_analysis::{Assumptions, Bandwidth, Options, Replay, Scenario};
+use laggard_analysis::Options;
+use laggard_predict::{Assumptions, Bandwidth, Replay, Scenario};
 
 use self::networks::Networks;
 use super::input::InputOptions;
@@ -103,7 +104,7 @@ impl Predict {
         let is_plain = prediction.changes.is_empty();
         prediction.ideal_network = (is_plain || self.ideal).then(|| replay.ideal_network());
         prediction.latency_curve = (is_plain || self.curve).then(|| replay.latency_curve());
-        self.form.print(&prediction, laggard_output::write_prediction)?;
+        self.form.print(&prediction.into(), laggard_output::write_prediction)?;
         // The process is about to end, and freeing a large run piece by piece takes time.
         drop(replay);
         std::mem::forget(run);

@@ -8,7 +8,7 @@ use anyhow::Result;
 use laggard_host::Launch;
 
 use crate::job::program::{self, CannotStart};
-use crate::job::{Recording, escort, folder};
+use crate::job::{Recording, folder, sidecar};
 use crate::say;
 
 /// Record one rank; place this after any launcher
@@ -50,7 +50,7 @@ impl Record {
         };
         if obstacle.is_none()
             && let Err(error) =
-                escort::start(&folder, &self.command, &launch, &self.recording.guard)
+                sidecar::start(&folder, &self.command, &launch, &self.recording.guard)
         {
             say(format_args!(
                 "cannot follow the program from outside, for hangs or without MPI: {error}"

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use laggard_analysis::{analyse_share, explore_share};
+use laggard_diagnose::{diagnose, diagnose_share};
 use laggard_model::{Run, Selection};
+use laggard_output::detail::{explore, explore_share};
 use laggard_workers::Workers;
 
 use super::input::{InputOptions, with_progress, with_progress_if};
@@ -94,7 +95,8 @@ impl Report {
             (selection.from, selection.to) = (None, None);
             with_progress_if(workers.is_first(), "Analysing", |progress| {
                 if self.html.is_none() {
-                    return Ok(analyse_share(run, &workers, progress).map(|report| (report, None)));
+                    let diagnosis = diagnose_share(run, &workers, progress);
+                    return Ok(diagnosis.map(|diagnosis| (diagnosis.into(), None)));
                 }
                 let Some(all) = explore_share(run, &workers, progress) else { return Ok(None) };
                 let detail = all.detail(&selection)?;
@@ -122,9 +124,8 @@ pub enum Form {
 /// Analyses a run and writes the report.
 pub fn print(mut run: Run, form: Form, out: impl Write) -> Result<()> {
     let options = laggard_analysis::Options::default();
-    let report = with_progress("Analysing", |progress| {
-        laggard_analysis::analyse(&mut run, &options, progress)
-    });
+    let report =
+        with_progress("Analysing", |progress| diagnose(&mut run, &options, progress).into());
     // The process is about to end, and freeing a large run piece by piece takes time.
     std::mem::forget(run);
     write(&report, form, out)
@@ -140,9 +141,7 @@ pub fn print_with_page(
 ) -> Result<()> {
     selection.window(&run)?;
     let options = laggard_analysis::Options::default();
-    let exploration = with_progress("Analysing", |progress| {
-        laggard_analysis::explore(&mut run, &options, progress)
-    });
+    let exploration = with_progress("Analysing", |progress| explore(&mut run, &options, progress));
     write(&exploration.report, form, out)?;
     let mut detail = exploration.detail(selection)?;
     let report = exploration.into_report();
@@ -151,7 +150,7 @@ pub fn print_with_page(
     page.write(&report, &detail)
 }
 
-fn write(report: &laggard_analysis::Report, form: Form, out: impl Write) -> Result<()> {
+fn write(report: &laggard_output::Report, form: Form, out: impl Write) -> Result<()> {
     let write = match form {
         Form::Text => laggard_output::write_text,
         Form::Json => laggard_output::write_json,

@@ -11,7 +11,7 @@ use laggard_host::Launch;
 use laggard_model::Selection;
 
 use super::{input, report};
-use crate::job::escort::{Escorted, Finish};
+use crate::job::sidecar::{Finish, RunningJob};
 use crate::job::{Recording, folder, launchers, outside, program, supervise};
 use crate::page_file::PageFile;
 use crate::say;
@@ -45,7 +45,7 @@ impl Run {
             launchers::reach_remote_ranks(&mut command);
         }
         let (status, was_stopped) = match prepared {
-            Ok(()) => self.escort(&mut command, &folder)?,
+            Ok(()) => self.run_with_sidecar(&mut command, &folder)?,
             Err(_) => (supervise::run(&mut command, drop)?, false),
         };
         // Whatever becomes of the report, the exit status is the job's.
@@ -65,13 +65,13 @@ impl Run {
         })
     }
 
-    /// Runs the job with its escort, and also says whether it was ended for a hang.
-    fn escort(&self, command: &mut Command, folder: &Path) -> Result<(ExitStatus, bool)> {
+    /// Runs the job with its sidecar, and also says whether it was ended for a hang.
+    fn run_with_sidecar(&self, command: &mut Command, folder: &Path) -> Result<(ExitStatus, bool)> {
         let (finish, name) = (Finish::default(), program::name(&self.command));
         std::thread::scope(|scope| {
             let (mut guard, mut observer) = (None, None);
             let status = supervise::run(command, |pid| {
-                let (job, name) = (Escorted { folder, pid, finish: Some(&finish) }, &name);
+                let (job, name) = (RunningJob { folder, pid, finish: Some(&finish) }, &name);
                 let thread = std::thread::Builder::new;
                 observer = thread()
                     .spawn_scoped(scope, move || {

@@ -4,9 +4,10 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use laggard_analysis::{Comparison, Prediction, Report, Sensitivity};
 use laggard_breakdown::Breakdown;
-use laggard_output::{Checkup, Variables};
+use laggard_output::{
+    Checkup, ComparisonReport, PredictionReport, Report, SensitivityReport, Variables,
+};
 use schemars::generate::SchemaSettings;
 
 use crate::stdout::to_stdout;
@@ -38,9 +39,9 @@ impl Schema {
         let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
         let schema = match self.document {
             Document::Report => generator.into_root_schema_for::<Report>(),
-            Document::Compare => generator.into_root_schema_for::<Comparison>(),
-            Document::Predict => generator.into_root_schema_for::<Prediction>(),
-            Document::Sensitivity => generator.into_root_schema_for::<Sensitivity>(),
+            Document::Compare => generator.into_root_schema_for::<ComparisonReport>(),
+            Document::Predict => generator.into_root_schema_for::<PredictionReport>(),
+            Document::Sensitivity => generator.into_root_schema_for::<SensitivityReport>(),
             Document::Breakdown => generator.into_root_schema_for::<Breakdown>(),
             Document::Variables => generator.into_root_schema_for::<Variables>(),
             Document::Doctor => generator.into_root_schema_for::<Checkup>(),

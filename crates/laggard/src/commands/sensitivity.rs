@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use laggard_analysis::{Assumptions, Observation, Options, Replay, regress};
+use laggard_analysis::Options;
+use laggard_predict::{Assumptions, Observation, Replay, regress};
 
 use super::input::InputOptions;
 use crate::stdout::TextOrJson;
@@ -54,7 +55,7 @@ impl Sensitivity {
                 crate::breakdown::counters::sensitivity(&self.counters, inputs, run_seconds)?
             }
             [input] => {
-                self.replayed(input, |replay| Ok(laggard_analysis::Sensitivity::of(replay)))?
+                self.replayed(input, |replay| Ok(laggard_predict::Sensitivity::of(replay)))?
             }
             inputs => {
                 let observe =
@@ -62,6 +63,7 @@ impl Sensitivity {
                 regress(&inputs.iter().map(observe).collect::<Result<Vec<_>>>()?)?
             }
         };
+        let result = laggard_output::SensitivityReport::from(result);
         self.form.print(&result, laggard_output::write_sensitivity)?;
         self.output.iter().try_for_each(|file| destination::save(file, &result))?;
         Ok(ExitCode::SUCCESS)

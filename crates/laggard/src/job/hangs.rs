@@ -8,8 +8,8 @@ use laggard_host::Machine;
 use laggard_load::Live;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::escort::Escorted;
-use super::examiner::{Examiner, is_stalled};
+use super::hang_detector::{HangDetector, is_stalled};
+use super::sidecar::RunningJob;
 use crate::say;
 use crate::values::duration;
 
@@ -41,14 +41,14 @@ impl Guard {
     }
 
     /// Follows the job to its end if that was asked for, and says whether it had to end it.
-    pub fn watch(&self, job: &Escorted) -> bool {
+    pub fn watch(&self, job: &RunningJob) -> bool {
         let Some(limit) = self.stop_on_hang else { return false };
-        let (mut live, mut examiner) = (Live::new(job.folder), Examiner::default());
+        let (mut live, mut detector) = (Live::new(job.folder), HangDetector::default());
         let (mut log, mut has_warned) = ((None, Instant::now()), false);
         while job.goes_on_after(LOOK) {
             live.update(&|_, _| {});
             let ranks = || live.ranks().iter().filter(|rank| !rank.has_ended);
-            examiner.examine(
+            detector.look(
                 job.folder,
                 ranks().count() > 0 && ranks().all(|rank| is_stalled(rank, limit)),
             );
@@ -56,7 +56,7 @@ impl Guard {
                 say("while calls are not recorded in detail, --stop-on-hang cannot see a deadlock");
                 has_warned = true;
             }
-            if !has_warned && examiner.lacks_room {
+            if !has_warned && detector.lacks_room {
                 say(
                     "the recording does not fit in memory beside the job, so --stop-on-hang cannot see a deadlock",
                 );
@@ -68,14 +68,13 @@ impl Guard {
             }
             // A log that is not there yet may be a wrong name, which must not cost a healthy job.
             let is_silent = size.is_some() && log.1.elapsed() >= limit;
-            let reason =
-                match (examiner.hang.as_ref().filter(|hang| hang.is_certain), &self.hang_log) {
-                    (Some(hang), _) => hang.finding.message.clone(),
-                    (None, Some(log)) if is_silent => {
-                        format!("{} has not grown for {} s.", log.display(), limit.as_secs_f64())
-                    }
-                    _ => continue,
-                };
+            let reason = match (detector.certain_deadlock(), &self.hang_log) {
+                (Some(deadlock), _) => deadlock,
+                (None, Some(log)) if is_silent => {
+                    format!("{} has not grown for {} s.", log.display(), limit.as_secs_f64())
+                }
+                _ => continue,
+            };
             say(format_args!("ending the job, as --stop-on-hang asks. {reason}"));
             end(job.pid);
             return true;

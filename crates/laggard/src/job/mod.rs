@@ -1,8 +1,7 @@
 //! Setting a job up to be recorded.
 
-pub mod escort;
-pub mod examiner;
 pub mod folder;
+pub mod hang_detector;
 pub mod hangs;
 pub mod launchers;
 pub mod outside;
@@ -10,6 +9,7 @@ mod parameters;
 pub mod probe;
 pub mod program;
 pub mod sensitivity;
+pub mod sidecar;
 pub mod supervise;
 
 use std::path::{Path, PathBuf};

@@ -13,14 +13,19 @@ use laggard_format::meta::{Anchor, Cause, End, Process};
 use laggard_host::{Launch, Machine};
 use laggard_monitor::{Monitor, TURN, Target};
 
-use super::escort::Escorted;
+use super::sidecar::RunningJob;
 
 /// The most bytes that wait to be written.
 const MOST_HELD: usize = 1 << 20;
 
 /// Follows the job to its end. One that ends before its second reading leaves no file. Nor does
 /// one that `expects_mpi`, before its end shows that wrong.
-pub fn record(job: &Escorted, program: &str, launch: &Launch, expects_mpi: bool) -> io::Result<()> {
+pub fn record(
+    job: &RunningJob,
+    program: &str,
+    launch: &Launch,
+    expects_mpi: bool,
+) -> io::Result<()> {
     let rank = launch.rank.unwrap_or(0);
     let path = job.folder.join(plain_file_name(rank));
     let name = launch.job.clone().unwrap_or_default();

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use laggard_analysis::{Finding, describe_bytes, describe_share};
 use laggard_load::LiveRank;
 use laggard_model::resources::{Metric, Resources, ThreadState, unpair};
-use laggard_output::{sanitise, write_json_line};
+use laggard_output::{FindingRow, sanitise, write_json_line};
+use laggard_units::{describe_bytes, describe_share};
 use serde_json::{Map, Value, json};
 
 use super::{Pace, Status, View, doing};
@@ -21,8 +21,8 @@ const MOST_CALLS: usize = 3;
 struct News(BTreeSet<(&'static str, Vec<u32>)>);
 
 impl News {
-    fn among<'a>(&mut self, findings: &'a [Finding]) -> Vec<&'a Finding> {
-        let key = |finding: &Finding| (finding.kind, finding.ranks.clone());
+    fn among<'a>(&mut self, findings: &'a [FindingRow]) -> Vec<&'a FindingRow> {
+        let key = |finding: &FindingRow| (finding.kind, finding.ranks.clone());
         let known = std::mem::replace(&mut self.0, findings.iter().map(key).collect());
         findings.iter().filter(|finding| !known.contains(&key(finding))).collect()
     }

@@ -7,12 +7,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use laggard_analysis::{Finding, describe_seconds, resource_findings};
+use laggard_diagnose::diagnose_resources;
 use laggard_host::Machine;
 use laggard_load::{Live, LiveRank};
 use laggard_model::resources::{GpuFacts, Metric, Reading, Resources};
+use laggard_output::FindingRow;
+use laggard_units::describe_seconds;
 
-use crate::job::examiner::{Examiner, is_stalled};
+use crate::job::hang_detector::{HangDetector, is_stalled};
 
 /// From a call of this length on, a hang is looked for.
 const STALL: Duration = Duration::from_secs(3);
@@ -64,9 +66,9 @@ pub struct View {
     folder: PathBuf,
     pub live: Live,
     pub paces: BTreeMap<u32, Pace>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<FindingRow>,
     pub status: Status,
-    examiner: Examiner,
+    detector: HangDetector,
     /// The sum of the ranks' ages, and when that last changed.
     progress: (f64, Instant),
 }
@@ -79,7 +81,7 @@ impl View {
             paces: BTreeMap::new(),
             findings: Vec::new(),
             status: Status::Running,
-            examiner: Examiner::default(),
+            detector: HangDetector::default(),
             progress: (0.0, Instant::now()),
         }
     }
@@ -95,9 +97,9 @@ impl View {
         let is_polling = |rank: &LiveRank| rank.call().is_some_and(|call| call.1.is_none());
         let is_still = ranks.iter().any(|rank| is_stalled(rank, STALL))
             || !ranks.is_empty() && ranks.iter().all(is_polling);
-        self.examiner.examine(&self.folder, is_still);
-        self.findings = self.examiner.hang.iter().map(|hang| hang.finding.clone()).collect();
-        self.findings.extend(resource_findings(ranks.iter().map(|rank| &rank.resources)));
+        self.detector.look(&self.folder, is_still);
+        let of_hosts = diagnose_resources(ranks.iter().map(|rank| &rank.resources));
+        self.findings = self.detector.hang.iter().chain(&of_hosts).map(FindingRow::from).collect();
 
         let progress = ranks.iter().map(|rank| rank.age() + rank.resources.time as f64).sum();
         if progress != self.progress.0 {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use laggard_analysis::{describe_bytes, describe_seconds, describe_share};
 use laggard_load::LiveRank;
 use laggard_model::resources::{GpuFacts, Metric, Resources, unpair};
 use laggard_output::sanitise;
+use laggard_units::{describe_bytes, describe_seconds, describe_share};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;

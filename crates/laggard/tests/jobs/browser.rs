@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::path::Path;
 
-use laggard_analysis::{Finding, Options, explore};
+use laggard_analysis::Options;
 use laggard_load::load_otf2;
 use laggard_model::resources::{GpuFacts, Metric, Reading, Resources};
 use laggard_model::{CallTree, Notice, PathId, RegionKind, Run, Selection, SourceLine};
+use laggard_output::FindingRow;
+use laggard_output::detail::explore;
 use tempfile::TempDir;
 
 use crate::harness::{Mpi, Outcome, execute, repository, shell};
@@ -47,7 +49,13 @@ fn write_hostile(file: &Path) {
     let mut run = hostile(run.unwrap());
     let mut exploration = explore(&mut run, &Options::default(), &|_, _| ());
     let message = format!("A kind of the future. {HOSTILE}");
-    let novel = Finding { kind: "novel", message, advice: HOSTILE.into(), ..Finding::default() };
+    let novel = FindingRow {
+        kind: "novel",
+        message,
+        advice: HOSTILE.into(),
+        headline_bytes: Some("A kind of the future.".len()),
+        ..FindingRow::default()
+    };
     exploration.report.findings.insert(1, novel);
     let detail = exploration.detail(&Selection::default()).unwrap();
     let mut file = File::create(file).unwrap();

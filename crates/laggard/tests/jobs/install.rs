@@ -57,7 +57,7 @@ fn manual_pages_and_completions_have_the_users_commands_and_no_others() {
     let script = r#""$0" manual-pages . && "$0" completions bash >completions && ls && cat laggard-run.1
         bash -c '. ./completions; COMP_WORDS=(laggard run --stop); COMP_CWORD=2
             _laggard laggard --stop run; echo "completed ${COMPREPLY[*]}"'
-        ! grep -l escort ./*"#;
+        ! grep -l sidecar ./*"#;
     let printed = shell(script, &[]).succeeded().stdout;
     for words in ["laggard.1", "laggard-doctor.1", ".SH EXAMPLES", "completed --stop-on-hang\n"] {
         assert!(printed.contains(words), "{words}");

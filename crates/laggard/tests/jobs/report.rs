@@ -83,7 +83,8 @@ impl Report {
             let (mut scope, options) = (Scope::default(), RecordingOptions::default());
             scope.workers = workers;
             let mut share = load_recording_within(input, &options, &scope, &|_, _| ()).ok()?;
-            laggard_analysis::analyse_share(&mut share, &scope.workers, &|_, _| ())
+            laggard_diagnose::diagnose_share(&mut share, &scope.workers, &|_, _| ())
+                .map(laggard_output::Report::from)
         });
         assert_alike(&serde_json::to_value(together.unwrap()).unwrap(), &self.0);
     }

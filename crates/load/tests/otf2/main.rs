@@ -13,9 +13,11 @@ mod traces;
 
 use std::path::Path;
 
-use laggard_analysis::{Options, Report, analyse, analyse_share};
+use laggard_analysis::Options;
+use laggard_diagnose::{diagnose, diagnose_share};
 use laggard_load::{Scope, load_otf2, load_otf2_within};
 use laggard_model::{Nanos, Run, Segment, Timeline};
+use laggard_output::Report;
 
 const MILLISECOND: Nanos = 1_000_000;
 
@@ -28,7 +30,7 @@ fn load(anchor: &Path) -> Run {
         let mut scope = Scope::default();
         scope.workers = workers;
         let mut share = load_otf2_within(anchor, &scope, &|_, _| ()).unwrap();
-        analyse_share(&mut share, &scope.workers, &|_, _| ())
+        diagnose_share(&mut share, &scope.workers, &|_, _| ()).map(Report::from)
     });
     assert_eq!(together.unwrap(), report(run.clone()), "{anchor:?}");
     run
@@ -36,7 +38,7 @@ fn load(anchor: &Path) -> Run {
 
 /// Analyses a run, and checks that the causes account for all waiting.
 fn report(mut run: Run) -> Report {
-    let report = analyse(&mut run, &Options { workers: 2 }, &|_, _| {});
+    let report = Report::from(diagnose(&mut run, &Options { workers: 2 }, &|_, _| {}));
     let waiting: f64 = report.waits.iter().map(|wait| wait.seconds).sum();
     let caused: f64 =
         report.delays.iter().map(|d| d.short_term_seconds + d.long_term_seconds).sum();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laggard_analysis::Report;
+use laggard_output::Report;
 
 use crate::damage::assert_survives_mutation;
 use crate::script::{BARRIER, Script};

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use laggard_analysis::{Report, cut};
+use laggard_analysis::cut;
 use laggard_load::{Otf2LoadError, Scope, load_otf2_within};
 use laggard_model::{Nanos, Run, Selection};
+use laggard_output::Report;
 use tempfile::TempDir;
 
 use crate::{MILLISECOND, assert_sound, load, report, traces};

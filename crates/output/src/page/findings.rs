@@ -1,11 +1,11 @@
 //! What to change, and how ranks ended.
 
-use laggard_analysis::detail::Detail;
-use laggard_analysis::{Finding, Report, StoppedRanks, describe_seconds, describe_share};
+use laggard_units::{describe_seconds, describe_share};
 use maud::{Markup, html};
 
 use super::text::{marked, name, plural, prose};
-use crate::text::split_headline;
+use crate::detail::Detail;
+use crate::{FindingRow, Report, StoppedRanks};
 
 /// The rest are a click away.
 const OPEN_FINDINGS: usize = 3;
@@ -37,12 +37,11 @@ pub(super) fn list(report: &Report, detail: &Detail, is_told: bool) -> Markup {
 
 fn card(
     report: &Report,
-    finding: &Finding,
+    finding: &FindingRow,
     example: Option<u32>,
     is_told: bool,
     is_drawn: bool,
 ) -> Markup {
-    let (headline, details) = split_headline(&finding.message);
     let share = finding.seconds / report.efficiency.total_seconds;
     html! {
         article .finding .card data-kind=(finding.kind) {
@@ -53,8 +52,8 @@ fn card(
                 }
             }
             div {
-                @if !is_told { h3 { (marked(headline, finding.function.as_deref())) } }
-                @if let Some(details) = details.filter(|_| !is_drawn) { p { (marked(details, None)) } }
+                @if !is_told { h3 { (marked(finding.headline(), finding.function.as_deref())) } }
+                @if let Some(details) = finding.details().filter(|_| !is_drawn) { p { (marked(details, None)) } }
                 @if !finding.advice.is_empty() {
                     p .advice { strong { "Try: " } (marked(&finding.advice, None)) }
                 }

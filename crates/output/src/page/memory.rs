@@ -1,10 +1,10 @@
 //! The MPI library's memory by origin.
 
-use laggard_analysis::describe_bytes;
-use laggard_analysis::detail::Memory;
+use laggard_units::describe_bytes;
 use maud::{Markup, html};
 
 use super::text::{name, percent};
+use crate::detail::Memory;
 
 pub(super) fn table(memory: &Memory) -> Markup {
     let largest = memory.shares.iter().map(|share| share.mean_bytes).max().unwrap_or(0);

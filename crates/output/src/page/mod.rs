@@ -16,11 +16,12 @@ mod views;
 
 use std::io::{self, Write};
 
-use laggard_analysis::detail::Detail;
-use laggard_analysis::{Report, describe_seconds};
+use laggard_units::describe_seconds;
 use maud::{Markup, PreEscaped, html};
 
 use self::text::{name, plural};
+use crate::Report;
+use crate::detail::Detail;
 
 /// How every page begins, by which one can be told from other files.
 pub const PAGE_START: &str = "<!DOCTYPE html>\n<!-- A report by Laggard -->\n";
@@ -31,7 +32,7 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 
 /// Writes the page of a run.
 pub fn write_page(report: &Report, detail: &Detail, out: &mut impl Write) -> io::Result<()> {
-    let program = crate::text::program(report);
+    let program = report.program_name();
     let sections = views::sections(report, detail);
     let page = html! {
         (PreEscaped(PAGE_START))

@@ -1,10 +1,12 @@
 //! The map of which rank sat on which core.
 
-use laggard_analysis::{CpuRow, GpuRow, NodeRow, describe_bytes, describe_cpus, describe_share};
+use laggard_diagnose::tables::{CpuRow, GpuRow, NodeRow};
+use laggard_units::{describe_bytes, describe_share};
 use maud::{Markup, html};
 
 use super::text::{name, percent, plural};
-use crate::placement::{busy, by_place};
+use crate::placement::by_place;
+use crate::words::describe_cpus;
 
 const MOST_CPUS: usize = 2048;
 const MOST_GPUS: usize = 16;
@@ -47,7 +49,7 @@ pub(super) fn node(node: &NodeRow) -> Markup {
 fn cpu(row: &CpuRow) -> Markup {
     let mut ranks: Vec<u32> = row.threads.iter().map(|thread| thread.0).collect();
     ranks.dedup();
-    let busy = busy(row);
+    let busy = row.busy_share;
     let title = format!(
         "CPU {}: {}, busy {}",
         row.place.cpu,

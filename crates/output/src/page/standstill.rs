@@ -2,11 +2,13 @@
 
 use std::f64::consts::TAU;
 
-use laggard_analysis::detail::Standstill;
-use laggard_analysis::shorten;
+use laggard_diagnose::{Party, PartyState, Standstill};
+use laggard_model::describe_ranks;
 use maud::{Markup, html};
 
 use super::text::{name, plural, prose};
+use crate::wording::standstill::describe_party;
+use crate::words::shorten;
 
 /// Of a party's circle.
 const RADIUS: f64 = 44.0;
@@ -39,22 +41,30 @@ pub(super) fn figure(standstill: &Standstill) -> Markup {
                         path .arrow d=(arrow(centre(at), centre(other))) marker-end="url(#head)" {}
                     }
                     @let (x, y) = centre(at);
-                    g .party .waits[party.call.is_some()] transform=(format!("translate({x:.1} {y:.1})")) {
+                    g .party .waits[call(party).is_some()] transform=(format!("translate({x:.1} {y:.1})")) {
                         circle r=(RADIUS) {}
-                        text y="-2" { (shorten(&party.label, 12)) }
+                        text y="-2" { (shorten(&describe_ranks(&party.ranks), 12)) }
                         text .call y="14" {
-                            (shorten(&name(party.call.as_deref().unwrap_or("elsewhere")), 13))
+                            (shorten(&name(call(party).unwrap_or("elsewhere")), 13))
                         }
                     }
                 }
             }
             ul {
-                @for party in parties { li { (prose(&party.message)) } }
+                @for party in parties { li { (prose(&describe_party(party))) } }
                 @if standstill.more > 0 {
                     li .aside { "Not drawn: " (plural(standstill.more as u64, "more waiting rank")) "." }
                 }
             }
         }
+    }
+}
+
+/// The MPI function that a party waits in.
+fn call(party: &Party) -> Option<&str> {
+    match &party.state {
+        PartyState::Waiting(blocked) => Some(&blocked.site.call),
+        PartyState::Elsewhere(_) => None,
     }
 }
 

@@ -1,13 +1,15 @@
 //! The first screen: the verdict, the findings, where the time went and the efficiencies.
 
-use laggard_analysis::detail::{Detail, State};
-use laggard_analysis::{Efficiency, Report, describe_seconds, describe_share};
+use laggard_analysis::tables::Efficiency;
+use laggard_units::{describe_seconds, describe_share};
 use maud::{Markup, html};
 
 use super::text::{marked, percent, plural};
 use super::verdict::verdict;
 use super::{findings, standstill};
-use crate::text::{OFFSETS, has_no_mpi};
+use crate::detail::{Detail, State};
+use crate::wording::OFFSETS_HINT;
+use crate::{Report, Topic};
 
 const OPEN_NOTICES: usize = 3;
 const MOST_NOTICES: usize = 40;
@@ -28,10 +30,10 @@ pub(super) fn first_screen(report: &Report, detail: &Detail) -> Markup {
                 @if !is_hung { (findings::stopped(report, true)) }
                 (findings::list(report, detail, is_told))
                 // Of a deadlock, the picture says all that the stacks would.
-                @if is_hung { (findings::stopped(report, report.findings[0].kind != "deadlock")) }
+                @if is_hung { (findings::stopped(report, report.findings[0].topic != Topic::Deadlock)) }
             }
             div .column {
-                @if has_no_mpi(report) { (usage(report)) } @else {
+                @if report.has_no_mpi() { (usage(report)) } @else {
                     (time(report, detail))
                     (efficiency(&report.efficiency))
                 }
@@ -42,9 +44,9 @@ pub(super) fn first_screen(report: &Report, detail: &Detail) -> Markup {
 
 fn notices(report: &Report) -> Markup {
     let mut notes: Vec<&str> = report.notices.iter().map(|notice| &*notice.message).collect();
-    let has_offsets = report.findings.iter().any(|finding| finding.message.contains("+0x"));
-    if has_offsets && report.notices.iter().all(|notice| notice.code != "missing_symbols") {
-        notes.push(OFFSETS);
+    let has_offsets = report.findings.iter().any(|finding| finding.names_offset);
+    if has_offsets && !report.explains_offsets() {
+        notes.push(OFFSETS_HINT);
     }
     let (open, rest) = notes.split_at(notes.len().min(OPEN_NOTICES));
     let notice = |note: &str| html! { p .notice { strong { "Note: " } (marked(note, None)) } };
@@ -125,7 +127,7 @@ fn time(report: &Report, detail: &Detail) -> Markup {
             } @else {
                 p { "Nothing was recorded after start-up." }
             }
-            @if main > 0.0 && main < 0.9 * report.run.seconds {
+            @if main > 0.0 && report.has_short_main_part() {
                 p .aside { "This covers the " (describe_seconds(main)) " after start-up"
                     @if report.run.complete { " and before MPI_Finalize" } "." }
             }

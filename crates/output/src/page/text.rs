@@ -1,9 +1,9 @@
 //! Text from the job, made inert and of a length that a page can bear. The templates escape it.
 
-use laggard_analysis::shorten;
 use maud::{Markup, html};
 
 use crate::sanitise;
+use crate::words::shorten;
 
 const LONGEST_NAME: usize = 140;
 const LONGEST_PROSE: usize = 1500;

@@ -1,21 +1,21 @@
 //! The whole report in one sentence.
 
-use laggard_analysis::{Finding, Report, describe_share};
+use laggard_units::describe_share;
 use maud::{Markup, html};
 
 use super::text::{marked, name, plural};
-use crate::text::{has_no_mpi, split_headline};
+use crate::{FindingRow, Report, Topic};
 
 /// The verdict, and whether it is the first finding's own headline. That a job hung comes before
 /// how it then ended.
 pub(super) fn verdict(report: &Report, is_hung: bool) -> (Markup, bool) {
     if let Some(first) = report.stopped.first().filter(|_| !is_hung) {
-        let how = first.message.replacen("Rank", "rank", 1);
+        let how = &first.clause;
         return (marked(&format!("The job did not run to its end: {how}"), None), false);
     }
     let Some(first) = report.findings.first() else {
         let sentence = match () {
-            () if has_no_mpi(report) => {
+            () if report.has_no_mpi() => {
                 "The program made no MPI call, and no problem shows in its use of the machine."
             }
             () if !report.run.complete => {
@@ -27,21 +27,21 @@ pub(super) fn verdict(report: &Report, is_hung: bool) -> (Markup, bool) {
     };
     match of_delay(report, first).or_else(|| of_communication(report, first)) {
         Some(sentence) => (sentence, false),
-        None => (marked(split_headline(&first.message).0, first.function.as_deref()), true),
+        None => (marked(first.headline(), first.function.as_deref()), true),
     }
 }
 
 /// Where messages went unmatched, the finding's own sentence has the doubt that is due.
-fn of_communication(report: &Report, finding: &Finding) -> Option<Markup> {
-    let is_certain = finding.kind == "mpi_time" && finding.message.contains("communication itself");
+fn of_communication(report: &Report, finding: &FindingRow) -> Option<Markup> {
+    let is_certain = finding.topic == Topic::Communication;
     let share = describe_share(finding.seconds / report.efficiency.total_seconds);
     is_certain.then(|| {
         html! { em { (share) " of the time goes to communication itself" } ", not to waiting for a late rank." }
     })
 }
 
-fn of_delay(report: &Report, finding: &Finding) -> Option<Markup> {
-    let function = finding.function.as_deref().filter(|_| finding.kind == "delay")?;
+fn of_delay(report: &Report, finding: &FindingRow) -> Option<Markup> {
+    let function = finding.function.as_deref().filter(|_| finding.topic == Topic::Delay)?;
     let (waiting, total) = (report.efficiency.waiting_seconds, report.efficiency.total_seconds);
     let link = match finding.seconds > 0.5 * waiting {
         true => ", mostly because of ",

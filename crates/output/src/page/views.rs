@@ -1,12 +1,12 @@
 //! The sections below the first screen. The script fills those that it draws.
 
-use laggard_analysis::detail::{CallTotal, Detail, Latency};
-use laggard_analysis::{Report, describe_bytes, describe_seconds, describe_share};
+use laggard_units::{describe_bytes, describe_seconds, describe_share};
 use maud::{Markup, html};
 
 use super::text::{grouped, marked, name};
 use super::{memory, placement};
-use crate::text::has_only_totals;
+use crate::Report;
+use crate::detail::{CallTotal, Detail, Latency};
 
 /// The rest of the MPI functions are a click away.
 const OPEN_CALLS: usize = 10;
@@ -35,7 +35,7 @@ impl Section {
 /// Those for which the run has anything to show.
 pub(super) fn sections(report: &Report, detail: &Detail) -> Vec<Section> {
     let has_paths = !detail.profile.rows.is_empty();
-    let has_calls = report.undetailed.is_empty() || !has_only_totals(&report.efficiency);
+    let has_calls = report.undetailed.is_empty() || !report.has_only_totals();
     let sections = [
         detail.timeline.as_ref().filter(|_| has_calls).map(|timeline| Section {
             id: "timeline",

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use laggard_analysis::{Bandwidth, RecordedNetwork, ReportNotice, Scenario, describe_seconds};
 use laggard_breakdown::{Breakdown, Change, Network, read_benchmarks_with_latency};
+use laggard_predict::{Bandwidth, Notice, RecordedNetwork, Scenario};
+use laggard_units::describe_seconds;
 
 /// A run and a breakdown whose latencies differ by more than this factor are not of one machine.
 const SAME_MACHINE: f64 = 4.0;
@@ -75,7 +76,7 @@ impl Described<'_> {
         self,
         recorded: &RecordedNetwork,
         scenario: &mut Scenario,
-    ) -> (Vec<String>, Vec<ReportNotice>) {
+    ) -> (Vec<String>, Vec<Notice>) {
         let latency = recorded.latency_seconds.unwrap_or(0.0);
         let network = match self {
             Described::Nothing => return Default::default(),
@@ -109,13 +110,13 @@ impl Described<'_> {
     }
 }
 
-fn notices(network: &Network) -> Vec<ReportNotice> {
+fn notices(network: &Network) -> Vec<Notice> {
     let notice =
-        |note: &String| ReportNotice { code: "network_description", message: note.clone() };
+        |note: &String| Notice::Worded { code: "network_description", message: note.clone() };
     network.notes.iter().map(notice).collect()
 }
 
-fn another_machine(own: f64, saved: f64) -> Option<ReportNotice> {
+fn another_machine(own: f64, saved: f64) -> Option<Notice> {
     let message = format!(
         "The run shows a latency of {}, and the breakdown one of {}. If they are not of the same \
          network, the change means little for this run.",
@@ -123,5 +124,5 @@ fn another_machine(own: f64, saved: f64) -> Option<ReportNotice> {
         describe_seconds(saved)
     );
     (own.max(saved) > SAME_MACHINE * own.min(saved))
-        .then_some(ReportNotice { code: "another_network", message })
+        .then_some(Notice::Worded { code: "another_network", message })
 }

@@ -1,7 +1,7 @@
 //! The values of `predict`'s options.
 
 use anyhow::{Context, Result, ensure};
-use laggard_analysis::Bandwidth;
+use laggard_predict::Bandwidth;
 use laggard_units::{parse_bytes_per_second, parse_seconds, parse_share};
 
 /// The longest latency or overhead, in seconds.

@@ -1,0 +1,203 @@
+//! Turns the workers' sums into the rows of a report.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use laggard_model::{Ending, PathId, RegionKind, Run};
+use rustc_hash::FxHashMap;
+
+use super::{
+    CallRow, DelayRow, Efficiency, ImbalanceRow, PathRow, RunSummary, Tables, WaitClasses, WaitRow,
+};
+use crate::blame::is_startup;
+use crate::delays::{Cost, Waiting};
+use crate::passes::Summary;
+use crate::usage::{PathTime, RankUsage};
+use crate::{Names, WaitKind, seconds};
+
+/// Whether the input holds every rank from start to end.
+pub fn is_complete(run: &Run) -> bool {
+    run.complete && run.processes.iter().all(|process| process.ending == Ending::Finished)
+}
+
+impl RunSummary {
+    /// Of a run that the passes have measured.
+    pub fn new(run: &Run, summary: &Summary) -> RunSummary {
+        RunSummary {
+            ranks: run.world_size,
+            seconds: seconds(summary.usage.whole.length() as f64),
+            complete: is_complete(run),
+            mpi_library: run.mpi_library.clone(),
+            program: run.program.clone(),
+        }
+    }
+
+    /// Of a program that made no MPI call.
+    pub fn without_calls(run: &Run) -> RunSummary {
+        let longest_micros = run.resources.iter().map(|rank| rank.time).max().unwrap_or(0);
+        RunSummary {
+            ranks: run.world_size,
+            seconds: longest_micros as f64 / 1e6,
+            complete: run.complete,
+            mpi_library: None,
+            program: run.program.clone(),
+        }
+    }
+}
+
+impl Tables {
+    /// It frees each part of the summary as soon as its rows are made.
+    pub fn new(run: &Run, summary: Summary, names: &mut Names) -> Tables {
+        let critical_imbalance = imbalance(&summary, names);
+        let Summary { usage, delays, messages, .. } = summary;
+        drop(usage);
+        let undetailed = run.processes.iter().flat_map(|process| {
+            let rank = process.rank.0;
+            process.undetailed.iter().map(move |&(path, time)| PathTime {
+                time,
+                rank,
+                path: path.0,
+            })
+        });
+        Tables {
+            calls: calls(run),
+            waits: waits(delays.waiting, names),
+            delays: costs(delays.costs, names),
+            unexplained_seconds: seconds(delays.unexplained),
+            critical_path: path_rows(delays.critical_path, names),
+            critical_imbalance,
+            undetailed: path_rows(undetailed.collect(), names),
+            messages,
+        }
+    }
+}
+
+impl Efficiency {
+    /// Of a run that the passes have measured.
+    pub fn new(run: &Run, summary: &Summary) -> Efficiency {
+        let Summary { usage, delays, .. } = summary;
+        let sum =
+            |part: fn(&RankUsage) -> i64| usage.ranks.iter().map(|rank| part(rank) as f64).sum();
+        let known = usage.ranks.iter().filter(|rank| rank.known > 0);
+        let useful: Vec<_> =
+            known.map(|rank| (rank.useful as f64 / rank.known as f64).min(1.0)).collect();
+        let communication = useful.iter().copied().reduce(f64::max);
+        let parallel = communication.map(|_| useful.iter().sum::<f64>() / useful.len() as f64);
+        let in_mpi =
+            usage.profile.iter().filter(|row| run.tree.kind(PathId(row.path)) == RegionKind::Mpi);
+        let startup = delays.costs.iter().filter(|cost| is_startup(&run.tree, cost.path));
+        let waiting: f64 = sum(|rank| rank.waiting);
+        let startup: f64 = startup.map(|cost| cost.short_term + cost.long_term).sum();
+        // Waiting for the last rank to leave `MPI_Init` is before the main part, and not counted here.
+        let before = delays.waiting.iter().map(|row| row.time).sum::<f64>() - waiting;
+        Efficiency {
+            parallel,
+            load_balance: parallel
+                .zip(communication)
+                .map(|(p, c)| if c > 0.0 { p / c } else { 1.0 }),
+            communication,
+            seconds: seconds(usage.window.length() as f64),
+            total_seconds: seconds(sum(|rank| rank.thread_time)),
+            waiting_seconds: seconds(waiting),
+            startup_waiting_seconds: seconds((startup - before).max(0.0)),
+            mpi_seconds: seconds(in_mpi.map(|row| row.time as f64).sum()),
+            unrecorded_seconds: seconds(sum(|rank| rank.unrecorded)),
+        }
+    }
+}
+
+fn calls(run: &Run) -> Vec<CallRow> {
+    let mut by_name = BTreeMap::<&str, Vec<CallRow>>::new();
+    for process in &run.processes {
+        for call in process.calls.iter().filter(|call| call.count > 0) {
+            let (name, rank) = (run.tree.region_name(call.function), process.rank.0);
+            let rows = by_name.entry(name).or_default();
+            if rows.last().is_none_or(|row| row.rank != rank) {
+                let function =
+                    rows.last().map_or_else(|| Arc::from(name), |row| row.function.clone());
+                rows.push(CallRow { function, rank, count: 0, seconds: 0.0, bytes_sent: 0 });
+            }
+            let last = rows.len() - 1;
+            let row = &mut rows[last];
+            row.count = row.count.saturating_add(call.count);
+            row.seconds += seconds(call.time as f64);
+            row.bytes_sent = row.bytes_sent.saturating_add(call.bytes_sent);
+        }
+    }
+    by_name.into_values().flatten().collect()
+}
+
+fn waits(mut rows: Vec<Waiting>, names: &mut Names) -> Vec<WaitRow> {
+    rows.iter_mut().for_each(|row| row.path = names.number(row.path));
+    let key = |row: &Waiting| (row.kind, row.path, row.rank);
+    rows.sort_unstable_by_key(key);
+    let merge = |rows: &[Waiting]| {
+        let sum = |part: &dyn Fn(&Waiting) -> f64| rows.iter().map(part).sum::<f64>().round();
+        let (kind, time) = (WaitKind::from_code(rows[0].kind), sum(&|row| row.time));
+        let classes = |which: usize| {
+            let indirect = sum(&|row| row.indirect).min(time);
+            let propagating = sum(&|row| { row.propagating }[which]).min(time);
+            WaitClasses {
+                direct_seconds: seconds(time - indirect),
+                indirect_seconds: seconds(indirect),
+                propagating_seconds: seconds(propagating),
+                terminal_seconds: seconds(time - propagating),
+            }
+        };
+        WaitRow {
+            kind,
+            path: names.path(rows[0].path),
+            rank: rows[0].rank,
+            seconds: seconds(time),
+            wrong_order_seconds: seconds(sum(&|row| row.wrong_order)),
+            classes: classes(0),
+            point_to_point: kind.is_point_to_point().then(|| classes(1)),
+        }
+    };
+    rows.chunk_by(|a, b| key(a) == key(b)).map(merge).collect()
+}
+
+fn costs(mut rows: Vec<Cost>, names: &mut Names) -> Vec<DelayRow> {
+    rows.iter_mut().for_each(|row| row.path = names.number(row.path));
+    let key = |row: &Cost| (row.kind, row.path, row.rank);
+    rows.sort_unstable_by_key(key);
+    let merge = |rows: &[Cost]| DelayRow {
+        kind: WaitKind::from_code(rows[0].kind),
+        path: names.path(rows[0].path),
+        rank: rows[0].rank,
+        short_term_seconds: seconds(rows.iter().map(|row| row.short_term).sum()),
+        long_term_seconds: seconds(rows.iter().map(|row| row.long_term).sum()),
+    };
+    let merged = rows.chunk_by(|a, b| key(a) == key(b)).map(merge);
+    merged.filter(|row| row.short_term_seconds + row.long_term_seconds > 0.0).collect()
+}
+
+fn path_rows(mut rows: Vec<PathTime>, names: &mut Names) -> Vec<PathRow> {
+    rows.iter_mut().for_each(|row| row.path = names.number(row.path));
+    let key = |row: &PathTime| (row.path, row.rank);
+    rows.sort_unstable_by_key(key);
+    let merge = |rows: &[PathTime]| PathRow {
+        path: names.path(rows[0].path),
+        rank: rows[0].rank,
+        seconds: seconds(rows.iter().map(|row| row.time as f64).sum()),
+    };
+    rows.chunk_by(|a, b| key(a) == key(b)).map(merge).collect()
+}
+
+fn imbalance(summary: &Summary, names: &mut Names) -> Vec<ImbalanceRow> {
+    let Summary { usage, delays, .. } = summary;
+    let mut critical = BTreeMap::<u32, f64>::new();
+    for row in &delays.critical_path {
+        *critical.entry(names.number(row.path)).or_default() += row.time as f64;
+    }
+    let mut everywhere = FxHashMap::<u32, f64>::default();
+    for row in usage.profile.iter().chain(&usage.outside) {
+        *everywhere.entry(names.number(row.path)).or_default() += row.time as f64;
+    }
+    let row = |(number, time): (u32, f64)| {
+        let mean = everywhere.get(&number).map_or(0.0, |sum| sum / usage.ranks.len() as f64);
+        let seconds = seconds(time - mean);
+        (seconds > 0.0).then(|| ImbalanceRow { path: names.path(number), seconds })
+    };
+    critical.into_iter().filter_map(row).collect()
+}

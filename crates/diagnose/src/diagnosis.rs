@@ -1,0 +1,164 @@
+//! The steps from a run to its diagnosis.
+
+use laggard_analysis::tables::{Efficiency, RunSummary, Tables};
+use laggard_analysis::{Names, Options, Summary};
+use laggard_model::Run;
+use laggard_model::resources::Resources;
+use laggard_workers::Workers;
+
+use crate::evidence::stalls::{OpenOperations, WaitForGraph};
+use crate::evidence::traffic::Traffic;
+use crate::evidence::{Evidence, hosts};
+use crate::explain::{Conclusion, explain};
+use crate::rules::{self, Candidate};
+use crate::tables::{MemoryTables, ResourceTables};
+use crate::{Notice, Standstill, StoppedGroup, stopped};
+
+/// All that is known of a run, as numbers and types.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Diagnosis {
+    /// The run as a whole.
+    pub run: RunSummary,
+    /// How well it used its ranks.
+    pub efficiency: Efficiency,
+    /// What is missing, repaired or doubtful.
+    pub notices: Vec<Notice>,
+    /// The findings, the most important first.
+    pub conclusions: Vec<Conclusion>,
+    /// The ranks that ended early, the most telling first.
+    pub stopped: Vec<StoppedGroup>,
+    /// Who waits for whom, if the job hangs.
+    pub standstill: Option<Standstill>,
+    /// Calls, waits, delays and the critical path.
+    pub tables: Tables,
+    /// Threads and nodes.
+    pub resources: ResourceTables,
+    /// The MPI library's memory.
+    pub memory: MemoryTables,
+}
+
+/// What the passes have found in a run that has MPI calls.
+pub struct Measurements {
+    /// The sums of the passes.
+    pub summary: Summary,
+    traffic: Traffic,
+}
+
+/// Analyses a run. Where its clocks contradict its messages, the run's times are corrected.
+///
+/// `progress` is called with the steps done and the steps in all.
+pub fn diagnose(
+    run: &mut Run,
+    options: &Options,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Diagnosis {
+    let measurements = Measurements::take(run, options, None, progress);
+    Diagnosis::new(run, measurements)
+}
+
+/// As [`diagnose`], for a share of the ranks that was loaded among `workers`. Every process calls
+/// this, and the first gets the result.
+///
+/// That one's `run` then has all ranks, with only excerpts of their timelines. The others' have none.
+pub fn diagnose_share(
+    run: &mut Run,
+    workers: &Workers,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Option<Diagnosis> {
+    let measurements = Measurements::take_share(run, workers, progress);
+    workers.is_first().then(|| Diagnosis::new(run, measurements))
+}
+
+/// The findings that need only the ranks' resources, the costliest first.
+pub fn diagnose_resources<'a>(ranks: impl IntoIterator<Item = &'a Resources>) -> Vec<Conclusion> {
+    explain(rules::apply_to_hosts(&hosts::group(ranks)))
+}
+
+/// Why a job that was killed, or is still running, stands still; `None` if it does not.
+pub fn diagnose_hang(run: &Run) -> Option<Conclusion> {
+    let open = OpenOperations::if_stalled(run, &Workers::default())?;
+    let graph = WaitForGraph::new(run, &open)?;
+    rules::apply_to_stalls(&graph).map(Candidate::into)
+}
+
+impl Measurements {
+    /// Runs the passes, unless the program has no MPI. `subjects` is as in
+    /// [`summarise`](laggard_analysis::summarise).
+    pub fn take(
+        run: &mut Run,
+        options: &Options,
+        subjects: Option<&[u32]>,
+        progress: &(dyn Fn(u64, u64) + Sync),
+    ) -> Option<Measurements> {
+        let summary = laggard_analysis::summarise(run, options, subjects, progress)?;
+        Some(Measurements { summary, traffic: Traffic::of(run, &Workers::default()) })
+    }
+
+    /// The same for a share of the ranks. Only the first process's result is filled, and it is left
+    /// with all ranks, as in [`diagnose_share`].
+    pub fn take_share(
+        run: &mut Run,
+        workers: &Workers,
+        progress: &(dyn Fn(u64, u64) + Sync),
+    ) -> Option<Measurements> {
+        let mut summary = laggard_analysis::summarise_share(run, workers, progress)?;
+        let traffic = Traffic::of(run, workers);
+        laggard_analysis::gather_ranks(run, &mut summary, workers);
+        Some(Measurements { summary, traffic })
+    }
+}
+
+impl Diagnosis {
+    /// Applies the rules. Without measurements, the program made no MPI call.
+    pub fn new(run: &Run, measurements: Option<Measurements>) -> Diagnosis {
+        match measurements {
+            Some(measurements) => Diagnosis::with_calls(run, measurements),
+            None => Diagnosis::without_calls(run),
+        }
+    }
+
+    fn with_calls(run: &Run, Measurements { mut summary, traffic }: Measurements) -> Diagnosis {
+        let mut names = Names::new(&run.tree);
+        let start = summary.usage.whole.start;
+        let mut notices = input_notices(run);
+        notices.extend(summary.notices.drain(..).map(Notice::Analysis));
+
+        let evidence = Evidence::new(run, &summary, &traffic, &names);
+        notices.extend(
+            evidence.notable_preemption_in_mpi().map(|seconds| Notice::PreemptedInMpi { seconds }),
+        );
+        let conclusions = explain(rules::apply(&evidence));
+        let hangs = conclusions.first().is_some_and(|first| first.finding.is_standstill());
+        let standstill = evidence.wait_for_graph.as_ref().filter(|_| hangs).map(Standstill::of);
+        let resources = ResourceTables::new(run, &evidence.hosts);
+        let efficiency = evidence.calls.efficiency.clone();
+        drop(evidence);
+
+        Diagnosis {
+            run: RunSummary::new(run, &summary),
+            efficiency,
+            notices,
+            conclusions,
+            stopped: stopped::group(run, start),
+            standstill,
+            resources,
+            memory: MemoryTables::new(run, &mut names, start),
+            tables: Tables::new(run, summary, &mut names),
+        }
+    }
+
+    fn without_calls(run: &Run) -> Diagnosis {
+        let hosts = hosts::group(&run.resources);
+        Diagnosis {
+            run: RunSummary::without_calls(run),
+            notices: input_notices(run),
+            conclusions: explain(rules::apply_to_hosts(&hosts)),
+            resources: ResourceTables::new(run, &hosts),
+            ..Diagnosis::default()
+        }
+    }
+}
+
+fn input_notices(run: &Run) -> Vec<Notice> {
+    run.notices.iter().cloned().map(Notice::Input).collect()
+}

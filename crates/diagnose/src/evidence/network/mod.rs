@@ -1,0 +1,69 @@
+//! What the ranks saw of the network.
+
+pub(crate) mod connections;
+
+use std::collections::BTreeMap;
+
+use laggard_model::resources::Resources;
+use laggard_model::{CollectiveOp, Run, Timeline};
+use laggard_workers::Workers;
+
+/// No idle network inside a cluster has a longer round trip.
+pub(crate) const MAX_IDLE_ROUND_TRIP_SECONDS: f64 = 1e-3;
+
+/// Whether any of these ranks read its connections or its node's ports.
+pub(crate) fn has_signals(run: &Run) -> bool {
+    run.resources.iter().any(|rank| !rank.signals.is_empty())
+}
+
+/// The most [`crossings`] of any thread, if there are signals to weigh them against. This is
+/// collective.
+pub(crate) fn most_crossings(run: &Run, workers: &Workers) -> f64 {
+    let mut most = 0;
+    if workers.any(has_signals(run)) {
+        let threads = run.processes.iter().flat_map(|process| &process.threads);
+        most = threads.map(|thread| crossings(run, thread)).max().unwrap_or(0);
+    }
+    workers.all_gather(most as f64).into_iter().fold(0.0, f64::max)
+}
+
+/// How often a thread waited for a message to cross the network, at most: once for each call that
+/// completes receives, and log₂(members) times for each collective.
+fn crossings(run: &Run, thread: &Timeline) -> usize {
+    let mut crossings = thread.receives.chunk_by(|a, b| a.completion == b.completion).count();
+    for collective in thread.collectives.iter().filter(|own| own.op != CollectiveOp::Init) {
+        let communicator = run.communicators.get(collective.comm.index());
+        let members = communicator.map_or(0, |communicator| communicator.members.len());
+        crossings += members.next_power_of_two().ilog2() as usize;
+    }
+    crossings
+}
+
+/// The lower of the middle values, so that of two ends of a connection both must agree.
+pub(crate) fn low_median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len().checked_sub(1)? / 2).copied()
+}
+
+/// An InfiniBand port that had data and could not send it.
+pub(crate) struct StalledPort<'a> {
+    pub host: &'a str,
+    pub name: &'a str,
+    pub seconds: f64,
+}
+
+/// The port of a rank's node that was stalled longest.
+pub(crate) fn most_stalled_port(rank: &Resources) -> Option<StalledPort<'_>> {
+    let mut last_micros = BTreeMap::<&str, u64>::new();
+    let mut stalled = BTreeMap::<&str, f64>::new();
+    for (name, micros) in rank.signals.iter().flat_map(|signals| &signals.ports) {
+        let before = last_micros.insert(name, *micros).unwrap_or(*micros);
+        // A site's monitoring may reset the counter.
+        *stalled.entry(name).or_default() += micros.saturating_sub(before) as f64 / 1e6;
+    }
+    let ports = stalled.into_iter();
+    ports
+        .map(|(name, seconds)| StalledPort { host: &rank.host, name, seconds })
+        .max_by(|a, b| a.seconds.total_cmp(&b.seconds))
+}

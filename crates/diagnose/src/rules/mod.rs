@@ -1,0 +1,138 @@
+//! The findings, and the rule behind each.
+//!
+//! A rule is one file with the data of its finding and a function `find` from the evidence to
+//! candidates. It decides from the evidence alone. Whether its finding merely repeats another is
+//! for `explain` to say, and how it reads is for the crate `output`.
+
+pub mod balanced;
+pub mod congestion;
+pub mod deadlock;
+pub mod delay;
+pub mod governed;
+pub mod hang;
+pub mod host;
+pub mod load_imbalance;
+pub mod memory;
+pub mod mpi_time;
+pub mod preemption;
+pub mod scattered_waiting;
+
+use crate::code::Function;
+use crate::evidence::Evidence;
+use crate::evidence::hosts::Host;
+use crate::evidence::stalls::WaitForGraph;
+
+/// One thing that the user should know about the run.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    /// A function takes longer on some ranks, and others wait for them.
+    Delay(delay::Delay),
+    /// Ranks were late because they had no CPU.
+    Preemption(preemption::Preemption),
+    /// There is much waiting, and no one cause.
+    ScatteredWaiting(scattered_waiting::ScatteredWaiting),
+    /// Much time in MPI is not waiting.
+    MpiTime(mpi_time::MpiTime),
+    /// The work is uneven, but nobody is seen to wait for that.
+    LoadImbalance(load_imbalance::LoadImbalance),
+    /// No cause of waiting stands out.
+    Balanced(balanced::Balanced),
+    /// The job wastes a machine, or has to fight for it.
+    Host(host::HostFinding),
+    /// The MPI library holds much memory.
+    Memory(memory::MemoryFinding),
+    /// Queues in the network made the run longer.
+    Congestion(congestion::Congestion),
+    /// The run had a governor.
+    Governed(governed::Governed),
+    /// Ranks wait for one another for good.
+    Deadlock(deadlock::Deadlock),
+    /// Ranks have waited long for one that may yet come.
+    Hang(hang::Hang),
+}
+
+/// What a rule gives.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Candidate {
+    pub finding: Finding,
+    /// The ranks concerned, in order.
+    pub ranks: Vec<u32>,
+    /// The time lost, summed over ranks.
+    pub seconds: f64,
+}
+
+/// Applies every rule. Their order does not matter.
+pub(crate) fn apply(evidence: &Evidence) -> Vec<Candidate> {
+    let mut candidates = apply_to_hosts(&evidence.hosts);
+    candidates.extend(evidence.wait_for_graph.as_ref().and_then(apply_to_stalls));
+    candidates.extend(balanced::find(evidence));
+    candidates.extend(congestion::find(evidence));
+    candidates.extend(delay::find(evidence));
+    candidates.extend(governed::find(evidence));
+    candidates.extend(load_imbalance::find(evidence));
+    candidates.extend(memory::find(evidence));
+    candidates.extend(mpi_time::find(evidence));
+    candidates.extend(preemption::find(evidence));
+    candidates.extend(scattered_waiting::find(evidence));
+    candidates
+}
+
+/// Applies the rules that need only the readings of hosts, as a running job has them.
+pub(crate) fn apply_to_hosts(hosts: &[Host]) -> Vec<Candidate> {
+    let findings = hosts.iter().flat_map(host::find);
+    findings
+        .map(|finding| Candidate {
+            ranks: finding.ranks.clone(),
+            seconds: finding.seconds,
+            finding: Finding::Host(finding),
+        })
+        .collect()
+}
+
+/// Applies the rules that need only the calls which never returned. At most one of them holds.
+pub(crate) fn apply_to_stalls(graph: &WaitForGraph) -> Option<Candidate> {
+    deadlock::find(graph).or_else(|| hang::find(graph))
+}
+
+impl Finding {
+    /// Its stable name for scripts. Findings that a user would take for the same share one.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Finding::Delay(_) => "delay",
+            Finding::Preemption(_) => "cpu_contention",
+            Finding::ScatteredWaiting(_) => "scattered_waiting",
+            Finding::MpiTime(_) => "mpi_time",
+            Finding::LoadImbalance(_) => "load_imbalance",
+            Finding::Balanced(_) => "balanced",
+            Finding::Host(finding) => finding.problem.kind(),
+            Finding::Memory(_) => "mpi_memory",
+            Finding::Congestion(_) => "congestion",
+            Finding::Governed(_) => "governed",
+            Finding::Deadlock(_) => "deadlock",
+            Finding::Hang(_) => "hang",
+        }
+    }
+
+    /// The application's function that it is about.
+    pub fn function(&self) -> Option<&Function> {
+        match self {
+            Finding::Delay(delay) => Some(&delay.function),
+            Finding::LoadImbalance(imbalance) => Some(&imbalance.most_uneven.as_ref()?.function),
+            Finding::Memory(finding) => finding.site()?.caller.as_ref(),
+            Finding::Preemption(_)
+            | Finding::ScatteredWaiting(_)
+            | Finding::MpiTime(_)
+            | Finding::Balanced(_)
+            | Finding::Host(_)
+            | Finding::Congestion(_)
+            | Finding::Governed(_)
+            | Finding::Deadlock(_)
+            | Finding::Hang(_) => None,
+        }
+    }
+
+    /// Whether it says that the job stands still.
+    pub fn is_standstill(&self) -> bool {
+        matches!(self, Finding::Deadlock(_) | Finding::Hang(_))
+    }
+}

@@ -1,0 +1,162 @@
+//! Lays out the timeline of a part of a run, in as much detail as fits.
+
+use std::ops::Range;
+
+use laggard_model::Nanos;
+use laggard_units::describe_seconds;
+use serde::Serialize;
+
+use super::groups::{Grouping, MOST_GROUPS};
+use super::lanes::{self, Lane, Thread};
+use super::places::Places;
+use super::waits::{self, KeptWait};
+use super::{Exploration, chains};
+
+/// With more segments, waits and stretches of the critical path than this, time is cut into cells.
+const MOST_PIECES: usize = 200_000;
+const MOST_CELLS: usize = 360_000;
+const MOST_CELLS_A_LANE: usize = 30_000;
+
+/// What the ranks did when. Times are nanoseconds since the start of the run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Timeline {
+    /// The start and end of what is held.
+    pub window: [Nanos; 2],
+    /// The end of `MPI_Init` and the start of `MPI_Finalize`.
+    pub main: [Nanos; 2],
+    /// The length of a cell, unless the lanes are in pieces.
+    pub cell: Option<Nanos>,
+    /// From the top down.
+    pub lanes: Vec<Lane>,
+    /// Beside pieces, the lane, start and end of each stretch of the critical path, in order.
+    pub critical: Vec<(u32, Nanos, Nanos)>,
+    /// The waits that can be selected, and those on their chains.
+    pub waits: Vec<KeptWait>,
+    /// For each of the report's findings, a wait whose chain leads to it.
+    pub examples: Vec<Option<u32>>,
+    /// What was merged or left out.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+/// The threads of each lane.
+#[derive(Default)]
+struct Layout<'a> {
+    /// A group, the thread's number in its rank if it is told, and the threads.
+    lanes: Vec<(u32, Option<u32>, Vec<Thread<'a>>)>,
+    /// By a thread's number in the run.
+    of_thread: Vec<Option<u32>>,
+    are_threads_merged: bool,
+}
+
+impl<'a> Layout<'a> {
+    fn new(exploration: &'a Exploration, grouping: &Grouping, window: &Range<Nanos>) -> Self {
+        let (mut waits, mut threads) = (&exploration.testimony.waits[..], Vec::new());
+        for process in &exploration.run.processes {
+            let group = grouping.of(process.rank.0).filter(|&group| group < grouping.chosen);
+            for (timeline, number) in process.threads.iter().zip(0..) {
+                let count = waits.partition_point(|wait| wait.thread as usize <= threads.len());
+                let (own, rest) = waits.split_at(count);
+                let thread = Thread { process, timeline, waits: own };
+                let is_there = number == 0 || !thread.segments(window).is_empty();
+                threads.push(group.filter(|_| is_there).map(|g| (g as u32, number, thread)));
+                waits = rest;
+            }
+        }
+        let is_crowded = threads.iter().flatten().count() > MOST_GROUPS;
+        let mut layout = Layout::default();
+        for entry in threads {
+            if let Some((group, number, thread)) = entry {
+                let has_siblings = thread.process.threads.len() > 1;
+                layout.are_threads_merged |= is_crowded && has_siblings;
+                let number = (has_siblings && !is_crowded).then_some(number);
+                match layout.lanes.last_mut().filter(|lane| (lane.0, lane.1) == (group, number)) {
+                    Some(lane) => lane.2.push(thread),
+                    None => layout.lanes.push((group, number, vec![thread])),
+                }
+            }
+            layout.of_thread.push(entry.map(|_| layout.lanes.len() as u32 - 1));
+        }
+        layout
+    }
+}
+
+pub(super) fn draw(
+    exploration: &Exploration,
+    grouping: &Grouping,
+    window: Range<Nanos>,
+    places: &mut Places,
+) -> Timeline {
+    let (zero, all) = (exploration.run.span().start, &exploration.testimony.waits);
+    let layout = Layout::new(exploration, grouping, &window);
+    let lane_of = |thread: u32| layout.of_thread[thread as usize];
+    let visible = (0..).zip(all).filter(|(_, wait)| {
+        lane_of(wait.thread).is_some() && wait.start < window.end && wait.end() > window.start
+    });
+    let visible: Vec<u32> = visible.map(|wait| wait.0).collect();
+    let selection =
+        waits::select(exploration, &visible, &layout.of_thread, (zero, &window), places);
+
+    let mut critical = vec![Vec::new(); layout.lanes.len()];
+    for (thread, stretch) in chains::critical_path(&exploration.testimony) {
+        let Some(lane) = lane_of(thread).map(|lane| lane as usize) else { continue };
+        let born = layout.lanes[lane].2.iter().filter_map(|own| own.timeline.times.first());
+        let start = if stretch.start == Nanos::MIN { born.min() } else { Some(&stretch.start) };
+        let stretch = start.map_or(window.start, |&start| start.max(window.start))
+            ..stretch.end.min(window.end);
+        critical[lane].extend((!stretch.is_empty()).then_some(stretch));
+    }
+
+    let threads = layout.lanes.iter().flat_map(|lane| &lane.2);
+    let segments: usize = threads.map(|thread| thread.segments(&window).len()).sum();
+    let size = segments + visible.len() + 2 * critical.iter().map(Vec::len).sum::<usize>();
+    let is_whole = size <= MOST_PIECES && layout.lanes.iter().all(|lane| lane.2.len() == 1);
+    let count = (MOST_CELLS / layout.lanes.len().max(1)).min(MOST_CELLS_A_LANE) as Nanos;
+    let cell = (!is_whole).then(|| (window.end - window.start) / count + 1);
+    let lanes = layout.lanes.iter().zip(&critical).map(|(&(group, thread, ref own), critical)| {
+        let content = match cell {
+            Some(cell) => lanes::cells(exploration, own, critical, (&window, cell)),
+            None => lanes::pieces(exploration, &own[0], (zero, &window), places),
+        };
+        Lane { group, thread, content }
+    });
+    let lanes = lanes.collect();
+    let stretches = (0..).zip(&critical).filter(|_| is_whole).flat_map(|(lane, stretches)| {
+        stretches.iter().map(move |stretch| (lane, stretch.start - zero, stretch.end - zero))
+    });
+    let mut stretches: Vec<_> = stretches.collect();
+    stretches.sort_unstable_by_key(|stretch| stretch.1);
+
+    let main = exploration.accounts.main;
+    Timeline {
+        window: [window.start - zero, window.end - zero],
+        main: [main.start, main.end].map(|time| time.clamp(window.start, window.end) - zero),
+        cell,
+        lanes,
+        critical: stretches,
+        notes: notes(&layout, cell.map(|cell| (segments, cell)), selection.kept, visible.len()),
+        waits: selection.waits,
+        examples: selection.examples,
+    }
+}
+
+fn notes(layout: &Layout, cells: Option<(usize, Nanos)>, kept: usize, waits: usize) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some((segments, cell)) = cells {
+        notes.push(format!(
+            "The {segments} calls and stretches of work are drawn as shares of cells of {}.",
+            describe_seconds(cell as f64 / 1e9)
+        ));
+    }
+    if layout.are_threads_merged {
+        notes.push("The threads of a rank share one row.".to_owned());
+    }
+    if kept < waits {
+        notes.push(format!(
+            "{kept} of the {waits} waits can be selected: the longest of all, and the longest in \
+             each part of the picture."
+        ));
+    }
+    notes
+}

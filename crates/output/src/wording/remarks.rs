@@ -1,0 +1,42 @@
+//! How a finding stands to others.
+
+use laggard_analysis::blame::Manner;
+use laggard_diagnose::{Conclusion, NetworkCause, Remark};
+use laggard_model::describe_ranks;
+use laggard_units::describe_seconds;
+
+use super::Wording;
+use crate::words::capitalise;
+
+pub(super) fn add(wording: &mut Wording, remark: &Remark, conclusion: &Conclusion) {
+    let sentence = match remark {
+        Remark::SameElsewhere { ranks, total_seconds } => format!(
+            "The same goes for {}, for {} in all.",
+            describe_ranks(ranks),
+            describe_seconds(*total_seconds)
+        ),
+        Remark::MadeOthersWait { seconds } => {
+            wording.spent = Some(Manner::Preempted);
+            format!("That made other ranks wait for {}.", describe_seconds(*seconds))
+        }
+        Remark::AlsoLackedCpus => format!(
+            "{} also lacked CPUs, which may be part of it: fix that first.",
+            capitalise(&describe_ranks(&conclusion.ranks))
+        ),
+        // It only changes the advice of a balanced run.
+        Remark::BesideHostProblems => return,
+        Remark::LongRoundTrip { seconds } => format!(
+            "Even the fastest TCP round trip took {}: the nodes are far apart, or a queue between \
+             them never emptied.",
+            describe_seconds(*seconds)
+        ),
+        Remark::PartlyDueTo { cause, seconds } => {
+            let cause = match cause {
+                NetworkCause::Congestion => "congestion",
+                NetworkCause::Governor => "the governor",
+            };
+            format!("About {} of it is due to {cause}.", describe_seconds(*seconds))
+        }
+    };
+    wording.details.push(sentence);
+}

@@ -1,0 +1,153 @@
+//! A job that stands still: a deadlock, or a hang on a rank that may yet come.
+
+use laggard_diagnose::rules::deadlock::{Deadlock, Mistake, Shape};
+use laggard_diagnose::rules::hang::Hang;
+use laggard_diagnose::{
+    Awaited, BlockedCall, Conclusion, NearMiss, Party, PartyState, Whereabouts,
+};
+use laggard_model::describe_ranks;
+use laggard_model::resources::ThreadState;
+use laggard_units::describe_seconds;
+
+use super::places::{describe_frame, describe_site};
+use super::{Topic, Wording};
+use crate::words::capitalise;
+
+pub(super) fn word_deadlock(deadlock: &Deadlock) -> Wording {
+    let time = describe_seconds(deadlock.waited_seconds);
+    let mut wording = match &deadlock.shape {
+        Shape::Cycle { ranks, calls } => cycle(ranks, calls, &time),
+        Shape::DeadEnd { waiter, call, absent, whereabouts } => Wording::new(format!(
+            "Deadlock: rank {waiter} has waited {time} for rank {absent}, which will never come."
+        ))
+        .blocked_call(call)
+        .whereabouts(*absent, whereabouts),
+    };
+    if !deadlock.also_held_up.is_empty() {
+        let ranks = describe_ranks(&deadlock.also_held_up);
+        wording = wording.detail(format!("Also held up: {ranks}."));
+    }
+    wording.advice(advice(deadlock.mistake)).source(deadlock.source.as_ref()).topic(Topic::Deadlock)
+}
+
+pub(super) fn word_hang(hang: &Hang, conclusion: &Conclusion) -> Wording {
+    Wording::new(format!(
+        "The job stands still at {}, which has kept {} waiting for {}.",
+        describe_ranks(&conclusion.ranks),
+        describe_ranks(&hang.waiting_ranks),
+        describe_seconds(hang.waited_seconds),
+    ))
+    .whereabouts(hang.absent, &hang.whereabouts)
+    .blocked_call(&hang.call)
+    .advice(
+        "If the rank is making progress there, the job only needs more time. Otherwise look there \
+         for an endless loop, a lock, or I/O that does not return.",
+    )
+    .source(hang.call.site.source.as_ref())
+}
+
+/// What a party of the picture does, as a sentence.
+pub(crate) fn describe_party(party: &Party) -> String {
+    match &party.state {
+        PartyState::Waiting(call) => describe_call(call),
+        PartyState::Elsewhere(whereabouts) => describe_whereabouts(party.ranks[0], whereabouts),
+    }
+}
+
+fn cycle(ranks: &[u32], calls: &[BlockedCall], time: &str) -> Wording {
+    let who = describe_ranks(ranks);
+    let wording = Wording::new(match ranks.len() {
+        1 => format!("Deadlock: {who} has waited {time} for itself."),
+        _ => format!("Deadlock: {who} have waited {time} for one another, in a cycle."),
+    });
+    let untold = ranks.len() - calls.len();
+    (calls.iter().fold(wording, Wording::blocked_call))
+        .details((untold > 0).then(|| format!("The cycle goes on through {untold} more.")))
+}
+
+fn advice(mistake: Mistake) -> &'static str {
+    match mistake {
+        Mistake::CollectivesDiffer => {
+            "Make all ranks of the communicator call the same collectives in the same order: look \
+             for one inside a condition, or in a loop whose count differs between ranks."
+        }
+        Mistake::UnmatchedMessage => {
+            "Check that each message has one send and one receive, with the same tag and \
+             communicator."
+        }
+        Mistake::AllSendFirst => {
+            "A send may block until it is received, and large ones do. Use MPI_Sendrecv, or post \
+             the receives first with MPI_Irecv."
+        }
+        Mistake::ReceiveFirst => {
+            "Check the peers and tags, and let one side send before it receives; MPI_Sendrecv does \
+             both safely."
+        }
+    }
+}
+
+impl Wording {
+    fn blocked_call(self, call: &BlockedCall) -> Wording {
+        self.detail(describe_call(call)).naming(&call.site.caller)
+    }
+
+    fn whereabouts(mut self, rank: u32, whereabouts: &Whereabouts) -> Wording {
+        match whereabouts {
+            Whereabouts::InCall(site) => self = self.naming(&site.caller),
+            Whereabouts::OutsideMpi { frame: Some(frame), .. } => {
+                self.names_offset |= frame.is_offset();
+            }
+            _ => {}
+        }
+        self.detail(describe_whereabouts(rank, whereabouts))
+    }
+}
+
+fn describe_call(call: &BlockedCall) -> String {
+    let blockers = describe_ranks(&call.blockers);
+    let awaited = match call.awaited {
+        Awaited::Receive { tag } => {
+            format!(" for {blockers} to receive its message with tag {tag}")
+        }
+        Awaited::Message { is_from_any, tag, near_miss } => {
+            let sender = if is_from_any { "any rank" } else { &blockers };
+            let tag = tag.map_or("any tag".into(), |tag| format!("tag {tag}"));
+            let hint = match near_miss {
+                Some(NearMiss::OtherCommunicator) => {
+                    " (one was sent on another communicator)".into()
+                }
+                Some(NearMiss::OtherTag(tag)) => format!(" (one was sent with tag {tag})"),
+                None => String::new(),
+            };
+            format!(" for a message from {sender} with {tag}{hint}")
+        }
+        Awaited::Collective => format!(", which {blockers} never entered"),
+        Awaited::MismatchedCollective => {
+            format!(", in whose place {blockers} called another collective or named another root")
+        }
+    };
+    let who = capitalise(&describe_ranks(&call.ranks));
+    let verb = if call.is_polling { "poll" } else { "wait" };
+    let ending = if call.ranks.len() == 1 { "s" } else { "" };
+    format!("{who} {verb}{ending} in {}{awaited}.", describe_site(&call.site))
+}
+
+fn describe_whereabouts(rank: u32, whereabouts: &Whereabouts) -> String {
+    match whereabouts {
+        Whereabouts::NotRecorded => format!("Nothing is recorded of rank {rank}."),
+        Whereabouts::Finalizing => format!("Rank {rank} has gone on to MPI_Finalize."),
+        Whereabouts::Exited => format!("Rank {rank} has exited."),
+        Whereabouts::InCall(site) => format!("Rank {rank} is in {}.", describe_site(site)),
+        Whereabouts::OutsideMpi { state, frame } => {
+            let state = match state {
+                Some(ThreadState::Running) => ", computing",
+                Some(ThreadState::Lock) => ", blocked on a lock",
+                Some(ThreadState::Idle) => ", waiting for another thread",
+                Some(ThreadState::Asleep) => ", asleep or waiting for I/O",
+                Some(ThreadState::Ended) | None => "",
+            };
+            let frame = frame.as_ref().map(|frame| format!(", in {}", describe_frame(frame)));
+            format!("Rank {rank} is outside MPI{state}{}.", frame.unwrap_or_default())
+        }
+    }
+}

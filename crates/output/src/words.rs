@@ -1,0 +1,36 @@
+//! Small pieces of sentences.
+
+use std::borrow::Cow;
+
+use laggard_model::describe_ranks;
+
+/// A text of at most so many characters. What does not fit is cut from its middle.
+pub(crate) fn shorten(text: &str, longest: usize) -> Cow<'_, str> {
+    if text.chars().nth(longest).is_none() {
+        return Cow::Borrowed(text);
+    }
+    let end = text.char_indices().nth(longest / 2).map_or(0, |letter| letter.0);
+    let start = text.char_indices().rev().take(longest.saturating_sub(longest / 2 + 1)).last();
+    Cow::Owned(format!("{}…{}", &text[..end], start.map_or("", |letter| &text[letter.0..])))
+}
+
+/// Words of ours as the start of a sentence.
+pub(crate) fn capitalise(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
+}
+
+/// A number with its noun: "1 send", "3 sends".
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Names sorted CPUs briefly: "CPU 3", "CPUs 0-7, 12".
+pub(crate) fn describe_cpus(cpus: &[u32]) -> String {
+    describe_ranks(cpus).replacen("rank", "CPU", 1)
+}
+
+/// The same for GPUs.
+pub(crate) fn describe_gpus(gpus: &[u32]) -> String {
+    describe_ranks(gpus).replacen("rank", "GPU", 1)
+}

@@ -1,0 +1,12 @@
+//! What the user is told of simulated jobs: the rules with their wording, the text and the page.
+
+mod detail;
+#[path = "../../../../tests/support/detail_check.rs"]
+mod detail_check;
+mod findings;
+#[path = "../../../../tests/support/job.rs"]
+mod job;
+mod render;
+mod resources;
+#[path = "../../../../tests/support/threads.rs"]
+mod threads;
