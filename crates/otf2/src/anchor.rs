@@ -52,11 +52,15 @@ impl Anchor {
 
     /// The fields that every version has, with the codes of the substrate and the compression.
     fn fields(cursor: &mut Cursor) -> Option<(Self, u8, u8)> {
-        let (_anchor_format, _trace_format) = (cursor.u8()?, cursor.u8()?);
+        let _anchor_format = cursor.u8()?;
+        let _trace_format = cursor.u8()?;
         let version = [cursor.u8()?, cursor.u8()?, cursor.u8()?];
-        let (event_chunk_size, definition_chunk_size) = (cursor.fixed(8)?, cursor.fixed(8)?);
-        let (substrate, compression) = (cursor.u8()?, cursor.u8()?);
-        let (_locations, definitions) = (cursor.fixed(8)?, cursor.fixed(8)?);
+        let event_chunk_size = cursor.fixed(8)?;
+        let definition_chunk_size = cursor.fixed(8)?;
+        let substrate = cursor.u8()?;
+        let compression = cursor.u8()?;
+        let _locations = cursor.fixed(8)?;
+        let definitions = cursor.fixed(8)?;
         let _machine = cursor.string()?;
         let creator = String::from_utf8_lossy(cursor.string()?).into_owned();
         let anchor =

@@ -31,7 +31,8 @@ impl Archive {
 
     /// Gives each global definition to `visit`, in the order of the file.
     pub fn read_definitions(&self, mut visit: impl FnMut(Definition)) -> Result<(), Error> {
-        let (path, mut buffer) = (self.anchor_path.with_extension("def"), Vec::new());
+        let path = self.anchor_path.with_extension("def");
+        let mut buffer = Vec::new();
         ChunkFile::open(path, self.anchor.definition_chunk_size, &mut buffer)?
             .read_definitions(|kind, fields| Definition::read(kind, fields).map(&mut visit))
     }

@@ -89,7 +89,8 @@ impl<'a> ChunkFile<'a> {
 
     /// Readers stop at the end mark, so a file that has no further chunk was cut.
     pub(crate) fn next_chunk(&mut self) -> Result<Chunk<'_>, Fault> {
-        let (start, size) = (self.offset, self.chunk_size.min(self.length - self.offset) as usize);
+        let start = self.offset;
+        let size = self.chunk_size.min(self.length - self.offset) as usize;
         if self.buffer.len() < size {
             self.buffer.resize(size, 0);
         }
@@ -98,7 +99,8 @@ impl<'a> ChunkFile<'a> {
         self.offset += size as u64;
         let place = Place { start, end: self.offset, is_last: self.offset == self.length };
         let header = Cursor::after_header(bytes).and_then(|mut records| {
-            let (first, last) = (records.fixed(8)?, records.fixed(8)?);
+            let first = records.fixed(8)?;
+            let last = records.fixed(8)?;
             Some(Chunk { records, events: last.saturating_add(1).saturating_sub(first), place })
         });
         header.ok_or_else(|| place.fault(0))

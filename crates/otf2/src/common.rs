@@ -6,6 +6,16 @@
 use crate::Event;
 use crate::cursor::MASKS;
 
+// The kinds of these records. A leave is the kind after an enter.
+const ENTER: u8 = 12;
+const MPI_SEND: u8 = 14;
+const MPI_ISEND: u8 = 15;
+const MPI_ISEND_COMPLETE: u8 = 16;
+const MPI_IRECV_REQUEST: u8 = 17;
+const MPI_RECV: u8 = 18;
+const MPI_IRECV: u8 = 19;
+const MPI_REQUEST_TEST: u8 = 20;
+
 /// A position of one byte, and a word from there.
 const WINDOW: usize = 256 + 8;
 
@@ -14,6 +24,16 @@ const WINDOW: usize = 256 + 8;
 pub(crate) struct Mappings<'a> {
     pub(crate) regions: &'a [u64],
     pub(crate) comms: &'a [u64],
+}
+
+/// What the records of sends and receives hold.
+struct MessageFields {
+    peer: u32,
+    comm: u32,
+    tag: u32,
+    bytes: u64,
+    /// 0 in a record that has none.
+    request: u64,
 }
 
 pub(crate) struct Window<'a> {
@@ -49,14 +69,22 @@ impl Window<'_> {
         Some(table.get(id as usize).copied().unwrap_or(id) as u32)
     }
 
-    /// The peer, the communicator, the tag, the size and perhaps the request of a message.
     #[inline(always)]
-    fn message(&mut self, comms: &[u64], has_request: bool) -> Option<(u32, u32, u32, u64, u64)> {
-        let (length, start) = (self.u8(), self.at);
-        let (peer, comm) = (self.compressed(4)? as u32, self.id(comms)?);
-        let (tag, bytes) = (self.compressed(4)? as u32, self.compressed(8)?);
+    fn message(&mut self, comms: &[u64], has_request: bool) -> Option<MessageFields> {
+        let length = self.u8();
+        let start = self.at;
+        let peer = self.compressed(4)? as u32;
+        let comm = self.id(comms)?;
+        let tag = self.compressed(4)? as u32;
+        let bytes = self.compressed(8)?;
         let request = if has_request { self.compressed(8)? } else { 0 };
-        (self.at.wrapping_sub(start) == length).then_some((peer, comm, tag, bytes, request))
+        (self.at.wrapping_sub(start) == length).then_some(MessageFields {
+            peer,
+            comm,
+            tag,
+            bytes,
+            request,
+        })
     }
 
     /// As [`Event::read`]. Where it gives `None`, it has visited nothing.
@@ -68,7 +96,7 @@ impl Window<'_> {
         mut visit: impl FnMut(Event),
     ) -> Option<()> {
         // Two plain branches for these are foreseen better than a jump through a table.
-        if kind & !1 == 12 {
+        if kind & !1 == ENTER {
             let region = self.id(regions)?;
             match kind & 1 {
                 0 => visit(Event::Enter { region }),
@@ -77,25 +105,29 @@ impl Window<'_> {
             return Some(());
         }
         match kind {
-            14 => {
-                let (receiver, comm, tag, bytes, _) = self.message(comms, false)?;
+            MPI_SEND => {
+                let MessageFields { peer: receiver, comm, tag, bytes, .. } =
+                    self.message(comms, false)?;
                 visit(Event::MpiSend { receiver, comm, tag, bytes });
             }
-            15 => {
-                let (receiver, comm, tag, bytes, request) = self.message(comms, true)?;
+            MPI_ISEND => {
+                let MessageFields { peer: receiver, comm, tag, bytes, request } =
+                    self.message(comms, true)?;
                 visit(Event::MpiIsend { receiver, comm, tag, bytes, request });
             }
-            16 => visit(Event::MpiIsendComplete { request: self.compressed(8)? }),
-            17 => visit(Event::MpiIrecvRequest { request: self.compressed(8)? }),
-            18 => {
-                let (sender, comm, tag, bytes, _) = self.message(comms, false)?;
+            MPI_ISEND_COMPLETE => visit(Event::MpiIsendComplete { request: self.compressed(8)? }),
+            MPI_IRECV_REQUEST => visit(Event::MpiIrecvRequest { request: self.compressed(8)? }),
+            MPI_RECV => {
+                let MessageFields { peer: sender, comm, tag, bytes, .. } =
+                    self.message(comms, false)?;
                 visit(Event::MpiRecv { sender, comm, tag, bytes });
             }
-            19 => {
-                let (sender, comm, tag, bytes, request) = self.message(comms, true)?;
+            MPI_IRECV => {
+                let MessageFields { peer: sender, comm, tag, bytes, request } =
+                    self.message(comms, true)?;
                 visit(Event::MpiIrecv { sender, comm, tag, bytes, request });
             }
-            20 => visit(Event::MpiRequestTest { request: self.compressed(8)? }),
+            MPI_REQUEST_TEST => visit(Event::MpiRequestTest { request: self.compressed(8)? }),
             _ => return None,
         }
         Some(())

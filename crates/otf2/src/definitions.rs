@@ -82,8 +82,13 @@ impl Definition {
     }
 
     fn region(mut c: Cursor) -> Option<Self> {
-        let (id, name, _description, old_type) = (c.u32()?, c.u32()?, c.u32()?, c.u8()?);
-        let (file, line, _last_line) = (c.u32()?, c.u32()?, c.u32()?);
+        let id = c.u32()?;
+        let name = c.u32()?;
+        let _description = c.u32()?;
+        let old_type = c.u8()?;
+        let file = c.u32()?;
+        let line = c.u32()?;
+        let _last_line = c.u32()?;
         let (role, paradigm) = if c.remaining() > 0 {
             let _canonical_name = c.u32()?;
             (c.u8()?, c.u8()?)
@@ -102,7 +107,10 @@ impl Definition {
     }
 
     fn group(mut c: Cursor) -> Option<Self> {
-        let (id, name, old_type, count) = (c.u32()?, c.u32()?, c.u8()?, c.u32()?);
+        let id = c.u32()?;
+        let name = c.u32()?;
+        let old_type = c.u8()?;
+        let count = c.u32()?;
         let members = c.list(count.into())?;
         let (kind, paradigm, flags) = match old_type {
             _ if c.remaining() > 0 => (c.u8()?, c.u8()?, c.u32()?),

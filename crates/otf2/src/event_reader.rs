@@ -10,6 +10,8 @@ use crate::local::Correction;
 use crate::{Attributes, Error, Event, LocalDefinitions};
 
 pub(crate) const TIMESTAMP: u8 = 5;
+/// Its kind, and the time.
+const TIMESTAMP_BYTES: usize = 9;
 const ATTRIBUTE_LIST: u8 = 6;
 
 /// An event with its time and attributes.
@@ -74,7 +76,8 @@ impl<'a> EventReader<'a> {
 impl Decoder<'_> {
     /// Gives the mark that ends the records and its position, or the position of a malformed record.
     fn decode(&mut self, mut c: Cursor, mut visit: impl FnMut(Record)) -> Result<(u8, u32), u32> {
-        let (mut list, mappings) = (None, self.local.common_mappings());
+        let mut list = None;
+        let mappings = self.local.common_mappings();
         loop {
             if let Some(mappings) = mappings.filter(|_| list.is_none()) {
                 c.at += self.decode_common(c.little_endian_rest(), mappings, &mut visit) as u32;
@@ -98,7 +101,8 @@ impl Decoder<'_> {
                     list = Some((fields, count));
                 }
                 _ => {
-                    let (time, local) = (self.time, self.local);
+                    let time = self.time;
+                    let local = self.local;
                     let attributes = Attributes { list: list.take(), local };
                     self.events += 1;
                     let read = Event::read(
@@ -123,19 +127,22 @@ impl Decoder<'_> {
         mappings: Mappings,
         visit: &mut impl FnMut(Record),
     ) -> usize {
-        let (mut rest, attributes) = (bytes, Attributes { list: None, local: self.local });
+        let mut rest = bytes;
+        let attributes = Attributes { list: None, local: self.local };
         let mut events = 0;
-        while let Some(&[first, ref stamp @ ..]) = rest.first_chunk::<9>() {
+        while let Some(&[first, ref stamp @ ..]) = rest.first_chunk::<TIMESTAMP_BYTES>() {
             let mut record = rest;
             if first == TIMESTAMP {
                 let raw = u64::from_le_bytes(*stamp);
                 if raw > self.correction.until {
                     break;
                 }
-                (self.time, record) = (self.correction.apply(raw), &rest[9..]);
+                self.time = self.correction.apply(raw);
+                record = &rest[TIMESTAMP_BYTES..];
             }
             let Some(bytes) = record.first_chunk() else { break };
-            let (mut window, time) = (Window { bytes, at: 1 }, self.time);
+            let mut window = Window { bytes, at: 1 };
+            let time = self.time;
             let read = window.event(
                 bytes[0],
                 mappings,
@@ -145,7 +152,8 @@ impl Decoder<'_> {
             if read.is_none() {
                 break;
             }
-            (rest, events) = (&record[usize::from(window.at)..], events + 1);
+            rest = &record[usize::from(window.at)..];
+            events += 1;
         }
         self.events += events;
         bytes.len() - rest.len()

@@ -108,7 +108,8 @@ impl LocalDefinitions {
 
 impl Mapping {
     fn read(mut fields: Cursor) -> Option<Self> {
-        let (count, is_sparse) = (fields.u64()?, fields.u8()? != 0);
+        let count = fields.u64()?;
+        let is_sparse = fields.u8()? != 0;
         if !is_sparse {
             return Some(Mapping { dense: fields.list(count)?, sparse: Vec::new() });
         }

@@ -42,26 +42,30 @@ impl DefinitionWriter {
             strings: HashMap::new(),
         };
         all.add(5, |fields| fields.u64(1_000_000_000).u64(first).u64(last - first).u64(u64::MAX));
-        let (name, of_processes) = (all.string("MPI"), 0);
+        let name = all.string("MPI");
+        let of_processes = 0;
         all.add(6, |fields| fields.u8(paradigm::MPI).u32(name).u8(of_processes));
         all
     }
 
     /// A machine, or a node of one.
     pub fn node(&mut self, name: &str, class: &str, parent: Option<u32>) -> u32 {
-        let (name, class) = (self.string(name), self.string(class));
+        let name = self.string(name);
+        let class = self.string(class);
         self.define(12, |fields| fields.u32(name).u32(class).u32(parent.unwrap_or(UNDEFINED)))
     }
 
     /// A process on a node.
     pub fn process(&mut self, name: &str, node: u32) -> u32 {
-        let (name, is_process) = (self.string(name), 1);
+        let name = self.string(name);
+        let is_process = 1;
         self.define(13, |fields| fields.u32(name).u8(is_process).u32(node).u32(UNDEFINED))
     }
 
     /// A thread of a process: the location `id`, which has so many events.
     pub fn thread(&mut self, id: u64, name: &str, process: u32, events: u64) {
-        let (name, is_thread) = (self.string(name), 1);
+        let name = self.string(name);
+        let is_thread = 1;
         self.next_id(LOCATION);
         self.add(LOCATION, |fields| {
             fields.u64(id).u32(name).u8(is_thread).u64(events).u32(process)
@@ -107,7 +111,8 @@ impl DefinitionWriter {
 
     /// A parameter whose values are unsigned numbers.
     pub fn parameter(&mut self, name: &str) -> u32 {
-        let (name, is_unsigned) = (self.string(name), 2);
+        let name = self.string(name);
+        let is_unsigned = 2;
         self.define(23, |fields| fields.u32(name).u8(is_unsigned))
     }
 

@@ -70,7 +70,8 @@ impl ArchiveWriter {
 
         // The header, the versions of the anchor's and the trace's format, and that of OTF2.
         let mut anchor = b"\x03\x42OTF2\0\x03\x02\x03\x00\x02".to_vec();
-        let (plain_files, uncompressed) = (1, 1);
+        let plain_files = 1;
+        let uncompressed = 1;
         anchor.fixed(SMALLEST_CHUNK as u64).fixed(chunk_size as u64);
         anchor.u8(plain_files).u8(uncompressed);
         anchor.fixed(definitions.locations()).fixed(definitions.records().len() as u64);

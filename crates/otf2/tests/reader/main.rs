@@ -34,7 +34,9 @@ fn events_file(anchor: &Path) -> PathBuf {
 
 /// The events of location 1, and the fault that ended them.
 fn read(anchor: &Path) -> (Vec<(u64, Event)>, Option<Fault>) {
-    let (archive, mut buffer, mut all) = (Archive::open(anchor).unwrap(), Vec::new(), Vec::new());
+    let archive = Archive::open(anchor).unwrap();
+    let mut buffer = Vec::new();
+    let mut all = Vec::new();
     let local = archive.local_definitions(1, &mut buffer).unwrap();
     let mut events = archive.events(1, &local, &mut buffer).unwrap();
     loop {

@@ -68,7 +68,9 @@ fn number(label: &str, value: &str) -> u64 {
 
 /// Splits at the commas that are outside quotes and brackets, and drops what is quoted.
 fn split(text: &str) -> Vec<String> {
-    let (mut parts, mut depth, mut quoted) = (vec![String::new()], 0, false);
+    let mut parts = vec![String::new()];
+    let mut depth = 0;
+    let mut quoted = false;
     for letter in text.chars() {
         match letter {
             '"' => quoted = !quoted,
@@ -134,7 +136,9 @@ fn assert_same_kind(names: &mut HashMap<u8, String>, kind: u8, line: &str) {
 /// Gives the locations.
 fn assert_definitions(archive: &Archive, anchor: &Path) -> Vec<u64> {
     let printed = otf2_print(&["-G"], anchor);
-    let (mut lines, mut locations, mut names) = (table(&printed), Vec::new(), HashMap::new());
+    let mut lines = table(&printed);
+    let mut locations = Vec::new();
+    let mut names = HashMap::new();
     let mut compare = |definition| {
         let line = lines.next().unwrap();
         match &definition {
@@ -174,7 +178,9 @@ pub fn assert_reads_as_printed(anchor: &Path) -> usize {
         }
     }
 
-    let (mut buffer, mut names, mut count) = (Vec::new(), HashMap::new(), 0);
+    let mut buffer = Vec::new();
+    let mut names = HashMap::new();
+    let mut count = 0;
     for location in assert_definitions(&archive, anchor) {
         let mut lines = by_location.remove(&location).unwrap_or_default().into_iter();
         let local = archive.local_definitions(location, &mut buffer).unwrap();
