@@ -29,10 +29,11 @@ impl Job {
     fn spend(&mut self, rank: usize, name: &str, end: Nanos) -> Segment {
         let tree = &mut self.run.tree;
         let kind = if name.starts_with("MPI_") { RegionKind::Mpi } else { RegionKind::Function };
-        let (main, own) = (tree.region("main", RegionKind::Function), tree.region(name, kind));
+        let main = tree.region("main", RegionKind::Function);
+        let own = tree.region(name, kind);
         let root = tree.child(None, main);
-        let (path, start) =
-            (tree.child(Some(root), own), std::mem::replace(&mut self.now[rank], end));
+        let path = tree.child(Some(root), own);
+        let start = std::mem::replace(&mut self.now[rank], end);
         self.timeline(rank).begin(start, path)
     }
 
@@ -57,7 +58,8 @@ impl Job {
 
     /// Gives the time at which it left.
     fn send(&mut self, from: usize, to: usize) -> Nanos {
-        let (time, send) = (self.now[from], self.side(from, "MPI_Send", to, 0));
+        let time = self.now[from];
+        let send = self.side(from, "MPI_Send", to, 0);
         self.timeline(from).sends.push(send);
         time
     }

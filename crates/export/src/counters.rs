@@ -1,82 +1,98 @@
 //! The figures of a rank that change over time.
 
-use laggard_diagnose::tables::MemoryRow;
+use laggard_diagnose::tables::{MemoryPoint, MemoryRow};
 use laggard_model::resources::{Metric, Resources};
 use laggard_model::{Nanos, Process, Rank, Run, Selection};
 use laggard_output::Report;
 
-/// A running sum has at most about so many points.
-const MOST_POINTS: usize = 1000;
+/// A running sum has at most about this many points, which is as many as a chart has pixels.
+const MAX_POINTS: usize = 1000;
 
 /// A figure of one rank over time.
 pub struct Counter {
     pub(crate) rank: u32,
     pub(crate) name: String,
-    /// Each value holds from its time, in seconds since the run's start, until the next.
-    pub(crate) points: Vec<(f64, f64)>,
+    pub(crate) points: Vec<Point>,
+}
+
+/// A value that holds from its time until the next point.
+pub(crate) struct Point {
+    /// Since the run's start.
+    pub seconds: f64,
+    pub value: f64,
+}
+
+impl Counter {
+    /// The points in a window, whose edges are in seconds. `None` if there are none.
+    fn within(mut self, from: f64, to: f64) -> Option<Counter> {
+        let points = &mut self.points;
+        points.truncate(points.partition_point(|point| point.seconds <= to));
+        points.drain(..points.partition_point(|point| point.seconds <= from).saturating_sub(1));
+        let first = points.first_mut()?;
+        first.seconds = first.seconds.max(from);
+        Some(self)
+    }
 }
 
 /// The counters of a part, from the whole run and its report.
 pub fn counters(run: &Run, report: &Report, selection: &Selection) -> Vec<Counter> {
     let origin = run.span().start;
     let seconds = |time: Nanos| (time - origin) as f64 / 1e9;
-    let (from, to) =
-        (selection.from.unwrap_or(0) as f64 / 1e9, selection.to.map(|to| to as f64 / 1e9));
+    let from = selection.from.unwrap_or(0) as f64 / 1e9;
+    let to = selection.to.map_or(f64::INFINITY, |to| to as f64 / 1e9);
     let sent = selection.processes(run).map(|process| sent_bytes(process, seconds));
     let used = run.resources.iter().flat_map(|own| resources(run, own, seconds));
-    let all = sent.chain(used).chain(report.mpi_memory.iter().flat_map(mpi_memory));
-    let within = |mut counter: Counter| {
-        let points = &mut counter.points;
-        points.truncate(points.partition_point(|point| to.is_none_or(|to| point.0 <= to)));
-        points.drain(..points.partition_point(|point| point.0 <= from).saturating_sub(1));
-        let first = points.first_mut()?;
-        first.0 = first.0.max(from);
-        Some(counter)
-    };
-    all.filter(|counter| selection.has(Rank(counter.rank))).filter_map(within).collect()
+    (sent.chain(used).chain(report.mpi_memory.iter().flat_map(mpi_memory)))
+        .filter(|counter| selection.has(Rank(counter.rank)))
+        .filter_map(|counter| counter.within(from, to))
+        .collect()
 }
 
 fn sent_bytes(process: &Process, seconds: impl Fn(Nanos) -> f64) -> Counter {
-    let mut starts = Vec::new();
+    let mut payloads = Vec::new();
     for timeline in &process.threads {
-        let sends = timeline.sends.iter().map(|send| (send.start, send.bytes));
-        let collectives = timeline.collectives.iter().map(|c| (c.start, c.bytes_sent));
-        starts.extend(sends.chain(collectives).map(|(at, bytes)| (timeline.enter(at), bytes)));
+        payloads.extend(timeline.payloads().map(|(start, bytes)| (timeline.enter(start), bytes)));
     }
-    starts.sort_unstable();
+    payloads.sort_unstable();
     let mut sum = 0.0;
-    let points = starts.chunks(starts.len() / MOST_POINTS + 1).map(|starts| {
-        sum += starts.iter().map(|start| start.1 as f64).sum::<f64>();
-        (seconds(starts[starts.len() - 1].0), sum)
-    });
-    Counter { rank: process.rank.0, name: "sent_bytes".into(), points: points.collect() }
+    let mut points = Vec::new();
+    for batch in payloads.chunks(payloads.len() / MAX_POINTS + 1) {
+        let (last_time, _) = batch[batch.len() - 1];
+        sum += batch.iter().map(|&(_, bytes)| bytes as f64).sum::<f64>();
+        points.push(Point { seconds: seconds(last_time), value: sum });
+    }
+    Counter { rank: process.rank.0, name: "sent_bytes".into(), points }
 }
 
 fn resources(run: &Run, own: &Resources, seconds: impl Fn(Nanos) -> f64) -> Vec<Counter> {
-    let mut figures = vec![
-        ("busy_cpus".to_owned(), Metric::ProcessCpu, 0),
-        ("resident_bytes".to_owned(), Metric::Resident, 0),
-    ];
-    for (gpu, subject) in own.gpus.iter().zip(0..) {
-        figures.push((format!("gpu{}_busy_percent", gpu.index), Metric::GpuBusy, subject));
-        figures.push((format!("gpu{}_memory_bytes", gpu.index), Metric::GpuMemory, subject));
-    }
-    let counter = |(name, metric, subject)| {
+    let mut counters = Vec::new();
+    let mut add = |name: String, metric, subject| {
         // A history's value is for the time since the point before.
-        let mut since = None;
-        let points = run
-            .history(own, metric, subject)
-            .map(|(time, value)| (seconds(since.replace(time).unwrap_or(time)), value));
-        Counter { rank: own.rank, name, points: points.collect() }
+        let mut previous = None;
+        let points = run.history(own, metric, subject).map(|(time, value)| Point {
+            seconds: seconds(previous.replace(time).unwrap_or(time)),
+            value,
+        });
+        counters.push(Counter { rank: own.rank, name, points: points.collect() });
     };
-    figures.into_iter().map(counter).collect()
+    add("busy_cpus".into(), Metric::ProcessCpu, 0);
+    add("resident_bytes".into(), Metric::Resident, 0);
+    for (gpu, subject) in own.gpus.iter().zip(0..) {
+        add(format!("gpu{}_busy_percent", gpu.index), Metric::GpuBusy, subject);
+        add(format!("gpu{}_memory_bytes", gpu.index), Metric::GpuMemory, subject);
+    }
+    counters
 }
 
 fn mpi_memory(row: &MemoryRow) -> [Counter; 2] {
-    [("mpi_heap_bytes", true), ("mpi_mapped_bytes", false)].map(|(name, is_heap)| {
-        let points = row.timeline.iter().map(|point| {
-            (point.seconds, if is_heap { point.heap_bytes } else { point.mapped_bytes } as f64)
-        });
-        Counter { rank: row.rank, name: name.into(), points: points.collect() }
-    })
+    [
+        memory_counter(row, "mpi_heap_bytes", |point| point.heap_bytes),
+        memory_counter(row, "mpi_mapped_bytes", |point| point.mapped_bytes),
+    ]
+}
+
+fn memory_counter(row: &MemoryRow, name: &str, bytes: fn(&MemoryPoint) -> u64) -> Counter {
+    let points =
+        row.timeline.iter().map(|own| Point { seconds: own.seconds, value: bytes(own) as f64 });
+    Counter { rank: row.rank, name: name.into(), points: points.collect() }
 }

@@ -7,37 +7,59 @@ use laggard_analysis::{Pair, pair_messages};
 use laggard_model::{PathId, Rank, Segment, Step};
 
 use crate::Subject;
+use crate::counters::Point;
 use crate::sheet::Sheet;
 
-type Fill = fn(&Subject, &mut Sheet) -> io::Result<()>;
+struct Table {
+    /// Of its file.
+    name: &'static str,
+    /// Separated by spaces.
+    columns: &'static str,
+    fill: fn(&Subject, &mut Sheet) -> io::Result<()>,
+}
 
-/// Each file with its columns.
-const TABLES: &[(&str, &str, Fill)] = &[
-    ("findings.csv", "kind ranks seconds function source message advice", findings),
-    ("notices.csv", "code message", notices),
-    ("calls.csv", "function rank count seconds bytes_sent", calls),
-    ("waits.csv", "kind function path rank seconds", waits),
-    ("delays.csv", "kind function path rank short_term_seconds long_term_seconds", delays),
-    ("critical_path.csv", "function path rank seconds", critical_path),
-    (
-        "threads.csv",
-        "rank tid name role cpus user_seconds system_seconds runqueue_seconds",
-        threads,
-    ),
-    ("mpi_memory.csv", "rank peak_bytes peak_heap_bytes peak_mapped_bytes", mpi_memory),
-    ("counters.csv", "rank name seconds value", counters),
-    (
-        "messages.csv",
-        "sender receiver communicator tag bytes sent_seconds received_seconds",
-        messages,
-    ),
-    ("timeline.csv", "rank thread start_seconds seconds path_id sampled", timeline),
-    ("paths.csv", "path_id parent_id function path file line", paths),
+const TABLES: &[Table] = &[
+    Table {
+        name: "findings.csv",
+        columns: "kind ranks seconds function source message advice",
+        fill: findings,
+    },
+    Table { name: "notices.csv", columns: "code message", fill: notices },
+    Table { name: "calls.csv", columns: "function rank count seconds bytes_sent", fill: calls },
+    Table { name: "waits.csv", columns: "kind function path rank seconds", fill: waits },
+    Table {
+        name: "delays.csv",
+        columns: "kind function path rank short_term_seconds long_term_seconds",
+        fill: delays,
+    },
+    Table { name: "critical_path.csv", columns: "function path rank seconds", fill: critical_path },
+    Table {
+        name: "threads.csv",
+        columns: "rank tid name role cpus user_seconds system_seconds runqueue_seconds",
+        fill: threads,
+    },
+    Table {
+        name: "mpi_memory.csv",
+        columns: "rank peak_bytes peak_heap_bytes peak_mapped_bytes",
+        fill: mpi_memory,
+    },
+    Table { name: "counters.csv", columns: "rank name seconds value", fill: counters },
+    Table {
+        name: "messages.csv",
+        columns: "sender receiver communicator tag bytes sent_seconds received_seconds",
+        fill: messages,
+    },
+    Table {
+        name: "timeline.csv",
+        columns: "rank thread start_seconds seconds path_id sampled",
+        fill: timeline,
+    },
+    Table { name: "paths.csv", columns: "path_id parent_id function path file line", fill: paths },
 ];
 
 /// The names of the files that [`write_tables`] makes.
 pub fn table_names() -> impl Iterator<Item = &'static str> {
-    TABLES.iter().map(|table| table.0)
+    TABLES.iter().map(|table| table.name)
 }
 
 /// Writes the rows of the part's ranks into a folder. `progress` gets the tables done and their
@@ -48,7 +70,7 @@ pub fn write_tables(
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
-    for (&(name, columns, fill), done) in TABLES.iter().zip(0..) {
+    for (&Table { name, columns, fill }, done) in TABLES.iter().zip(0..) {
         progress(done, TABLES.len() as u64);
         let mut sheet = Sheet::create(&folder.join(name), columns)?;
         fill(subject, &mut sheet)?;
@@ -114,7 +136,8 @@ fn waits(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
 
 fn delays(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
     chosen(subject, &subject.report.delays, |row| row.rank).try_for_each(|row| {
-        let ((function, path), kind) = (named(&row.path), code(row.kind)?);
+        let (function, path) = named(&row.path);
+        let kind = code(row.kind)?;
         sheet.row(&[
             &kind,
             &function,
@@ -135,9 +158,16 @@ fn critical_path(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
 
 fn threads(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
     chosen(subject, &subject.report.threads, |row| row.rank).try_for_each(|row| {
-        let (role, cpus) = (code(row.role)?, listed(&row.cpus));
-        let times = [row.user_seconds, row.system_seconds, row.runqueue_seconds];
-        sheet.row(&[&row.rank, &row.tid, &row.name, &role, &cpus, &times[0], &times[1], &times[2]])
+        sheet.row(&[
+            &row.rank,
+            &row.tid,
+            &row.name,
+            &code(row.role)?,
+            &listed(&row.cpus),
+            &row.user_seconds,
+            &row.system_seconds,
+            &row.runqueue_seconds,
+        ])
     })
 }
 
@@ -149,7 +179,7 @@ fn mpi_memory(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
 
 fn counters(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
     for counter in subject.counters {
-        for (seconds, value) in &counter.points {
+        for Point { seconds, value } in &counter.points {
             sheet.row(&[&counter.rank, &counter.name, seconds, value])?;
         }
     }
@@ -161,13 +191,15 @@ fn messages(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
         let [from, to] =
             [send, receive].map(|side| subject.run.processes[side.process as usize].rank);
         if subject.selection.has(from) || subject.selection.has(to) {
-            let (sender, receiver) = (subject.timeline(send), subject.timeline(receive));
+            let sender = subject.timeline(send);
+            let receiver = subject.timeline(receive);
             let message = sender.sends[send.index as usize];
             let completion = receiver.receives[receive.index as usize].completion;
             let sent = subject.seconds(sender.enter(message.start));
             let received =
                 (completion != Segment::NONE).then(|| subject.seconds(receiver.leave(completion)));
-            let (comm, tag) = (message.envelope.comm.0, message.envelope.tag & !(1 << 31));
+            let comm = message.envelope.comm.0;
+            let tag = message.envelope.plain_tag();
             sheet.row(&[&from.0, &to.0, &comm, &tag, &message.bytes, &sent, &received])?;
         }
     }
@@ -179,12 +211,15 @@ fn timeline(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
     for process in subject.selection.processes(subject.run) {
         for (thread, timeline) in process.threads.iter().enumerate() {
             // Where the thread is, since when, and whether only samples say so.
-            let (mut path, mut since, mut is_sampled) = (None, 0, false);
+            let mut path = None;
+            let mut since = 0;
+            let mut is_sampled = false;
             timeline.walk(tree, |time, step| {
                 // A call that took no time still has its row.
                 let is_call = matches!(step, Step::End(_)) && !is_sampled;
                 if let Some(PathId(id)) = path.filter(|_| time > since || is_call) {
-                    let (start, length) = (subject.seconds(since), (time - since) as f64 / 1e9);
+                    let start = subject.seconds(since);
+                    let length = (time - since) as f64 / 1e9;
                     sheet.row(&[&process.rank.0, &thread, &start, &length, &id, &is_sampled])?;
                 }
                 since = time;
@@ -204,7 +239,8 @@ fn timeline(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
 fn paths(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
     let tree = &subject.run.tree;
     (0..tree.path_count() as u32).map(PathId).try_for_each(|path| {
-        let (parent, source) = (tree.parent(path).map(|parent| parent.0), tree.source(path));
+        let parent = tree.parent(path).map(|parent| parent.0);
+        let source = tree.source(path);
         let (file, line) = source.map(|source| (source.file.as_str(), source.line)).unzip();
         sheet.row(&[&path.0, &parent, &tree.name(path), &tree.names(path).join("/"), &file, &line])
     })

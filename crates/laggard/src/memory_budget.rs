@@ -15,10 +15,14 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::team::say_for;
 
-const LOOK_EVERY: Duration = Duration::from_millis(4);
-/// What is left free, since memory fills between two looks: one part in so many, within bounds.
-const MARGIN: u64 = 8;
-const MARGINS: [u64; 2] = [8 << 20, 256 << 20];
+/// The analysis fills a few megabytes in this time, which is less than the least margin.
+const CHECK_PERIOD: Duration = Duration::from_millis(4);
+/// Memory fills between two checks, so what is free over this is left free, within these bounds.
+const FREE_TO_MARGIN_RATIO: u64 = 8;
+const MIN_MARGIN_BYTES: u64 = 8 << 20;
+const MAX_MARGIN_BYTES: u64 = 256 << 20;
+/// The machine is asked again only when the use has grown by the margin over this.
+const MARGIN_TO_GROWTH_RATIO: u64 = 8;
 
 static EXIT_CODE: AtomicI32 = AtomicI32::new(1);
 
@@ -27,11 +31,15 @@ pub fn exit_with(code: i32) {
     EXIT_CODE.store(code, Relaxed);
 }
 
+/// What decides how much memory there is.
 #[derive(Clone)]
-enum Bound {
+enum Limit {
+    /// `--max-memory`
     Stated,
     Machine,
+    /// A cgroup.
     Group(MemoryLimit),
+    /// `ulimit -v` or `-d`
     Addresses,
 }
 
@@ -39,11 +47,11 @@ enum Bound {
 #[derive(Clone)]
 pub struct MemoryBudget {
     free: u64,
-    bound: Bound,
+    limit: Limit,
     process: usize,
     /// The processes of the analysis, and those among them that draw on the same memory.
     processes: usize,
-    sharers: usize,
+    sharing_processes: usize,
 }
 
 fn machine() -> Machine {
@@ -51,7 +59,7 @@ fn machine() -> Machine {
 }
 
 /// This process's bytes.
-struct Use {
+struct OwnUse {
     addresses: u64,
     /// The addresses that are private and can be written.
     data: u64,
@@ -59,26 +67,26 @@ struct Use {
     anonymous: u64,
 }
 
-fn own_use() -> Option<Use> {
+fn own_use() -> Option<OwnUse> {
     let text = std::fs::read_to_string("/proc/self/statm").ok()?;
     let page = rustix::param::page_size() as u64;
     let bytes = |field| Some(text.split(' ').nth(field)?.parse::<u64>().ok()? * page);
-    Some(Use {
+    Some(OwnUse {
         addresses: bytes(0)?,
         data: bytes(5)?,
         anonymous: bytes(1)?.saturating_sub(bytes(2)?),
     })
 }
 
-impl Bound {
+impl Limit {
     /// What is free now, where other processes take from it too.
     fn free(&self, machine: &Machine) -> Option<u64> {
         match self {
-            Bound::Machine => Some(machine.memory()?.1),
-            Bound::Group(limit) => {
+            Limit::Machine => Some(machine.memory()?.1),
+            Limit::Group(limit) => {
                 Some(limit.bytes.saturating_sub(machine.memory_in_use(limit).unwrap_or(0)))
             }
-            Bound::Stated | Bound::Addresses => None,
+            Limit::Stated | Limit::Addresses => None,
         }
     }
 }
@@ -103,49 +111,59 @@ impl MemoryBudget {
     pub fn at_hand(stated: Option<u64>, workers: &Workers) -> MemoryBudget {
         let machine = machine();
         let shared =
-            std::iter::once(Bound::Machine).chain(machine.memory_limits().map(Bound::Group));
+            std::iter::once(Limit::Machine).chain(machine.memory_limits().map(Limit::Group));
         let shared = shared.filter_map(|own| Some((own.free(&machine)?, own)));
-        let found = shared.chain(addresses().map(|free| (free, Bound::Addresses)));
-        let (free, bound) = (stated.map(|bytes| (bytes, Bound::Stated)))
-            .or(found.min_by_key(|bound| bound.0))
-            .unwrap_or((u64::MAX, Bound::Stated));
-        let pool = match &bound {
-            Bound::Machine => Some((machine.boot_id(), String::new())),
-            Bound::Group(limit) => Some((machine.boot_id(), limit.folder.clone())),
-            Bound::Stated | Bound::Addresses => None,
+        let found = shared.chain(addresses().map(|free| (free, Limit::Addresses)));
+        let (free, limit) = (stated.map(|bytes| (bytes, Limit::Stated)))
+            .or(found.min_by_key(|&(free, _)| free))
+            .unwrap_or((u64::MAX, Limit::Stated));
+        let pool = match &limit {
+            Limit::Machine => Some((machine.boot_id(), String::new())),
+            Limit::Group(limit) => Some((machine.boot_id(), limit.folder.clone())),
+            Limit::Stated | Limit::Addresses => None,
         };
         let pools = workers.all_gather(pool.clone());
-        let sharers = pools.iter().filter(|other| pool.is_some() && **other == pool).count();
-        let (process, processes) = (workers.own(), workers.count());
-        MemoryBudget { free, bound, process, processes, sharers: sharers.max(1) }
+        let sharing_processes =
+            pools.iter().filter(|other| pool.is_some() && **other == pool).count();
+        let process = workers.own();
+        let processes = workers.count();
+        MemoryBudget {
+            free,
+            limit,
+            process,
+            processes,
+            sharing_processes: sharing_processes.max(1),
+        }
     }
 
     fn margin(&self) -> u64 {
-        (self.free / MARGIN).clamp(MARGINS[0], MARGINS[1]).min(self.free / 2)
+        (self.free / FREE_TO_MARGIN_RATIO)
+            .clamp(MIN_MARGIN_BYTES, MAX_MARGIN_BYTES)
+            .min(self.free / 2)
     }
 
     /// The bytes that an analysis may plan on.
     pub fn bytes(&self) -> u64 {
-        (self.free - self.margin()) / self.sharers as u64
+        (self.free - self.margin()) / self.sharing_processes as u64
     }
 
     /// Says what is needed, if that is known, and the ways out.
     pub fn refusal(&self, need: Option<u64>) -> Error {
-        let (free, each) =
-            (describe_bytes(self.free), if self.processes > 1 { " a process" } else { "" });
-        let mut there = match &self.bound {
-            Bound::Stated => format!("--max-memory allows {free}"),
-            Bound::Machine => format!("this machine has {free} free"),
-            Bound::Group(limit) => {
+        let free = describe_bytes(self.free);
+        let each = if self.processes > 1 { " a process" } else { "" };
+        let mut there = match &self.limit {
+            Limit::Stated => format!("--max-memory allows {free}"),
+            Limit::Machine => format!("this machine has {free} free"),
+            Limit::Group(limit) => {
                 format!(
                     "{free} is free under the cgroup's limit of {}",
                     describe_bytes(limit.bytes)
                 )
             }
-            Bound::Addresses => format!("`ulimit -v` or `-d` leaves room for {free}"),
+            Limit::Addresses => format!("`ulimit -v` or `-d` leaves room for {free}"),
         };
-        if self.sharers > 1 {
-            there += &format!(" for {} processes", self.sharers);
+        if self.sharing_processes > 1 {
+            there += &format!(" for {} processes", self.sharing_processes);
         }
         let need = match need {
             Some(need) => format!("about {}", describe_bytes(need + self.margin())),
@@ -159,29 +177,36 @@ impl MemoryBudget {
         )
     }
 
-    /// From now on, ends the process when the room is nearly used up.
+    /// From now on, ends the process when the memory is nearly used up. Where no thread can be
+    /// started for that, only the loader's forecast guards the budget.
     pub fn watch(&self) {
         static ONCE: Once = Once::new();
         let budget = self.clone();
-        let watch = move || {
-            let (machine, margin, before) = (machine(), budget.margin(), own_use()?.anonymous);
-            let mut looked_at = 0;
-            loop {
-                std::thread::sleep(LOOK_EVERY);
-                let used = own_use()?.anonymous.saturating_sub(before);
-                if used < looked_at + margin / 8 {
-                    continue;
-                }
-                looked_at = used;
-                let free = budget.bound.free(&machine).unwrap_or(u64::MAX);
-                if free.min(budget.free.saturating_sub(used)) < margin {
-                    say_for(budget.process, budget.refusal(None));
-                    // SAFETY: it ends the process at once. The handlers of an orderly exit could
-                    // meet the other threads at work.
-                    unsafe { libc::_exit(EXIT_CODE.load(Relaxed)) };
-                }
+        ONCE.call_once(|| {
+            drop(std::thread::Builder::new().spawn(move || budget.exit_when_used_up()))
+        });
+    }
+
+    /// Returns only if the process's use cannot be read.
+    fn exit_when_used_up(&self) -> Option<()> {
+        let machine = machine();
+        let margin = self.margin();
+        let used_before = own_use()?.anonymous;
+        let mut used_at_last_check = 0;
+        loop {
+            std::thread::sleep(CHECK_PERIOD);
+            let used = own_use()?.anonymous.saturating_sub(used_before);
+            if used < used_at_last_check + margin / MARGIN_TO_GROWTH_RATIO {
+                continue;
             }
-        };
-        ONCE.call_once(|| drop(std::thread::Builder::new().spawn::<_, Option<()>>(watch)));
+            used_at_last_check = used;
+            let free = self.limit.free(&machine).unwrap_or(u64::MAX);
+            if free.min(self.free.saturating_sub(used)) < margin {
+                say_for(self.process, self.refusal(None));
+                // SAFETY: it ends the process at once. The handlers of an orderly exit could meet
+                // the other threads at work.
+                unsafe { libc::_exit(EXIT_CODE.load(Relaxed)) };
+            }
+        }
     }
 }

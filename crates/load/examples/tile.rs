@@ -14,7 +14,8 @@ use laggard_format::meta::Process;
 
 /// A stream of calls with `offset` added to every peer.
 fn shifted(mut input: &[u8], offset: i32) -> Result<Vec<u8>, Box<dyn Error>> {
-    let (mut reading, mut writing) = (Codec::default(), Codec::default());
+    let mut reading = Codec::default();
+    let mut writing = Codec::default();
     let (mut out, mut room) = (Vec::new(), [0; EVENT_ROOM]);
     while !input.is_empty() {
         let length = match reading.get(&mut input)? {
@@ -49,7 +50,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let copies: u32 = copies.parse()?;
     std::fs::create_dir_all(folder)?;
     for file in rank_files(recording.as_ref())? {
-        let (mut reader, mut rest) = (Reader::new(std::fs::File::open(file.path)?)?, Vec::new());
+        let mut reader = Reader::new(std::fs::File::open(file.path)?)?;
+        let mut rest = Vec::new();
         let (mut process, mut streams) = (Process::default(), BTreeMap::<u32, Vec<u8>>::new());
         while let Some(own) = reader.next_chunk()? {
             match own.kind {
@@ -59,8 +61,10 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
         }
         for copy in 0..copies {
-            let (size, mut out) = (process.world_size, chunk::file_header());
-            let (rank, host) = (copy * size + process.rank, format!("node{copy}"));
+            let size = process.world_size;
+            let mut out = chunk::file_header();
+            let rank = copy * size + process.rank;
+            let host = format!("node{copy}");
             let head = Process { rank, world_size: copies * size, host, ..process.clone() };
             chunk::put(&mut out, Kind::Process, 0, &to_json(&head));
             out.extend(&rest);

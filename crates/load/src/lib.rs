@@ -2,6 +2,8 @@
 //!
 //! Broken input gives a run and notices. Only input that gives no run at all is an error.
 
+mod budget;
+mod lock;
 mod otf2;
 mod readers;
 mod recording;
@@ -9,10 +11,10 @@ mod scope;
 mod shared_ids;
 mod symbols;
 mod window;
-mod words;
 
+pub use budget::OverBudget;
 pub use otf2::{Otf2LoadError, conventions, find_otf2_anchor, load_otf2, load_otf2_within};
 pub use recording::{
     Live, LiveRank, RecordingError, RecordingOptions, load_recording, load_recording_within,
 };
-pub use scope::{OverBudget, Scope};
+pub use scope::Scope;

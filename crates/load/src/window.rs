@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use laggard_model::{
     Collective, CommId, EmptySelection, KeptSegments, Nanos, Notice, OperationList, Process, Run,
-    Segment, Skipped, Timeline, describe_ranks,
+    Segment, Skipped, Timeline,
 };
 use rustc_hash::FxHashMap;
 
@@ -66,19 +66,10 @@ impl Window {
         }
         run.resources.clear();
         run.ends_early = self.times.end < latest;
-        let mut message = format!(
-            "Only the time from {:.6} s to {:.6} s was read, and times count from its start. \
-             Waiting across its edges counts as time in MPI, and what is known only of the whole \
-             run, such as its use of CPUs and memory, is left out. A run of polls may count as one \
-             call, and one-sided calls have no bytes.",
-            seconds(self.times.start),
-            seconds(self.times.end.min(latest)),
-        );
-        let absent = scope.workers.gather(absent);
-        if !absent.is_empty() {
-            message += &format!(" Nothing of {} falls in that time.", describe_ranks(&absent));
-        }
-        run.notices.push(Notice::new("window", message));
+        run.notices.push(Notice::Window {
+            seconds: seconds(self.times.start)..seconds(self.times.end.min(latest)),
+            absent_ranks: scope.workers.gather(absent),
+        });
         Ok(())
     }
 }

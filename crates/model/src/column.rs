@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use rustix::process::{Resource, getrlimit};
 
-const HUGE_PAGE: usize = 2 << 20;
+/// On x86-64, and on AArch64 with pages of 4 KiB.
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// Under `ulimit -v` or `-d`, room counts even if it is never filled.
 pub static ARE_ADDRESSES_LIMITED: LazyLock<bool> = LazyLock::new(|| {
@@ -55,10 +56,8 @@ pub fn push<T>(column: &mut Vec<T>, item: T) {
 #[cold]
 fn grow<T>(column: &mut Vec<T>, more: usize) {
     let is_long = (column.len() + more) * size_of::<T>() >= HUGE_FROM_BYTES;
-    reserve_huge(
-        column,
-        if is_long { more.max(MIN_HUGE_CAPACITY_BYTES / size_of::<T>()) } else { more },
-    );
+    let least = if is_long { MIN_HUGE_CAPACITY_BYTES / size_of::<T>() } else { 0 };
+    reserve_huge(column, more.max(least));
 }
 
 /// Reserves room for `additional` more elements, in huge pages where the system offers them.
@@ -69,7 +68,7 @@ pub fn reserve_huge<T>(column: &mut Vec<T>, additional: usize) {
     if *ARE_ADDRESSES_LIMITED {
         return;
     }
-    if size_of_val(&column[..]) > HUGE_PAGE {
+    if size_of_val(&column[..]) > HUGE_PAGE_BYTES {
         if column.try_reserve_exact(additional).is_ok() {
             advise_huge(column);
         }
@@ -109,7 +108,7 @@ pub fn give_back_memory() {
 fn advise_huge<T>(column: &mut Vec<T>) {
     let bytes = column.capacity() * size_of::<T>();
     #[cfg(target_os = "linux")]
-    if bytes >= 2 * HUGE_PAGE {
+    if bytes >= 2 * HUGE_PAGE_BYTES {
         // Whole pages around the allocation, so that its mapping is not split and can still grow
         // in place.
         let start = column.as_mut_ptr().cast::<libc::c_void>();

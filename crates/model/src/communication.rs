@@ -25,6 +25,17 @@ pub struct Envelope {
     pub tag: u32,
 }
 
+impl Envelope {
+    /// Partitioned messages match only each other, so their tags have this bit, which no tag of
+    /// MPI's has.
+    pub const PARTITIONED: u32 = 1 << 31;
+
+    /// The tag as the program gave it.
+    pub fn plain_tag(self) -> u32 {
+        self.tag & !Envelope::PARTITIONED
+    }
+}
+
 /// One side of a point-to-point message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {

@@ -35,7 +35,9 @@ pub use label::{Label, is_offset_name, offset_name};
 pub use mpi_function::{
     CallForm, CollectiveKind, Completes, MpiClass, MpiFunction, SendMode, WindowSync,
 };
-pub use notice::Notice;
+pub use notice::{
+    Effect, JobSummary, Note, Notice, RecordingProblem, TraceProblem, UnreadableFile,
+};
 pub use ranks::describe_ranks;
 pub use renaming::Renaming;
 pub use retain::{KeptSegments, OperationList};

@@ -81,8 +81,8 @@ pub struct AllocationOrigin {
 impl AllocationOrigin {
     /// Its level at a time.
     pub fn level_at(&self, time: Nanos) -> u64 {
-        let known = &self.levels[..self.levels.partition_point(|level| level.0 <= time)];
-        known.last().map_or(0, |level| level.1)
+        let known = &self.levels[..self.levels.partition_point(|&(since, _)| since <= time)];
+        known.last().map_or(0, |&(_, level)| level)
     }
 
     /// Whether UCX asked for the memory.

@@ -16,13 +16,14 @@ impl Process {
         let rename = |path: &mut PathId| *path = paths[path.index()];
         for thread in &mut self.threads {
             for activity in &mut thread.activities {
-                *activity = activity.path().map_or(*activity, |p| Activity::from(paths[p.index()]));
+                if let Ok(path) = activity.path() {
+                    *activity = Activity::from(paths[path.index()]);
+                }
             }
-            let shares =
-                thread.distributions.iter_mut().flat_map(|distribution| &mut distribution.shares);
-            shares.for_each(|share| rename(&mut share.0));
+            let shares = thread.distributions.iter_mut().flat_map(|own| &mut own.shares);
+            shares.for_each(|(path, _)| rename(path));
         }
-        self.undetailed.iter_mut().for_each(|row| rename(&mut row.0));
+        self.undetailed.iter_mut().for_each(|(path, _)| rename(path));
         let origins = self.mpi_memory.iter_mut().flat_map(|memory| &mut memory.origins);
         origins.for_each(|origin| rename(&mut origin.path));
         self.calls.iter_mut().for_each(|call| call.function = regions[call.function.index()]);
@@ -46,9 +47,9 @@ impl Process {
                 }
             }
         }
-        self.neighbours.iter_mut().for_each(|list| rename(&mut list.0));
-        self.wildcards.iter_mut().flatten().for_each(|wildcard| rename(&mut wildcard.0));
-        let needs = self.stuck_calls.iter_mut().flat_map(|stall| &mut stall.needs);
+        self.neighbours.iter_mut().for_each(|(comm, _)| rename(comm));
+        self.wildcards.iter_mut().flatten().for_each(|(comm, _)| rename(comm));
+        let needs = self.stuck_calls.iter_mut().flat_map(|call| &mut call.needs);
         for need in needs.chain(&mut self.posted) {
             match need {
                 PendingOp::Send(envelope) => rename(&mut envelope.comm),

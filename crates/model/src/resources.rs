@@ -1,4 +1,4 @@
-//! What a rank used of its machine: each series of readings, boiled down as it is read.
+//! What a rank used of its machine: each series of readings, summarised as it is read.
 
 use std::collections::BTreeMap;
 
@@ -32,9 +32,37 @@ pub struct Series {
     pub least: u64,
     /// Its greatest.
     pub peak: u64,
+    /// When it was last given a value.
     changed: u64,
     /// The integral up to `changed`.
     area: f64,
+}
+
+impl Series {
+    fn new(time: u64, value: u64) -> Series {
+        Series {
+            since: time,
+            first: value,
+            last: value,
+            least: value,
+            peak: value,
+            changed: time,
+            area: 0.0,
+        }
+    }
+
+    fn add(&mut self, time: u64, value: u64) {
+        self.area = self.area_until(time);
+        self.changed = time;
+        self.last = value;
+        self.least = self.least.min(value);
+        self.peak = self.peak.max(value);
+    }
+
+    /// The integral up to a time, until which the last value holds.
+    fn area_until(&self, time: u64) -> f64 {
+        self.area + self.last as f64 * (time - self.changed) as f64
+    }
 }
 
 /// One rank's resources. Figures of the whole node are with the one rank that read them.
@@ -66,9 +94,11 @@ pub struct Resources {
     pub signals: Vec<Signals>,
     /// What its governor did, if it had one.
     pub governed: Option<Governed>,
+    /// The time of the first reading, in microseconds since the probe's start.
     start: Option<u64>,
     /// How long after the rank's first event the first reading was.
-    lead: Nanos,
+    first_reading_after: Nanos,
+    /// By metric and subject, such as a thread's id or a GPU's index.
     series: BTreeMap<(Metric, u64), Series>,
     histories: BTreeMap<(Metric, u64), History>,
 }
@@ -76,7 +106,9 @@ pub struct Resources {
 impl Resources {
     /// Those of a process, before any reading.
     pub fn of(process: &meta::Process) -> Resources {
-        let (rank, host, pid) = (process.rank, process.host.clone(), process.pid);
+        let rank = process.rank;
+        let host = process.host.clone();
+        let pid = process.pid;
         Resources { rank, host, pid, ..Resources::default() }
     }
 
@@ -103,18 +135,19 @@ impl Resources {
             if matches!(metric, Metric::ThreadUser | Metric::ThreadSystem) {
                 self.threads_time = time;
             }
-            let [first, last, least, peak] = [value; 4];
-            let new = Series { since: time, first, last, least, peak, changed: time, area: 0.0 };
-            let series = self.series.entry((metric, subject)).or_insert(new);
-            series.area += series.last as f64 * (time - series.changed) as f64;
-            (series.last, series.changed) = (value, time);
-            (series.least, series.peak) = (series.least.min(value), series.peak.max(value));
+            self.series
+                .entry((metric, subject))
+                .or_insert(Series::new(time, value))
+                .add(time, value);
         }
         for metric in CHARTED {
             for (&key, series) in self.series.range((metric, 0)..=(metric, u64::MAX)) {
                 // A load is kept as its integral, so that merged points give its mean.
-                let area = series.area + series.last as f64 * (time - series.changed) as f64;
-                let value = if metric == Metric::GpuBusy { area as u64 } else { series.last };
+                let value = if metric == Metric::GpuBusy {
+                    series.area_until(time) as u64
+                } else {
+                    series.last
+                };
                 self.histories.entry(key).or_default().add(time, value);
             }
         }
@@ -123,7 +156,8 @@ impl Resources {
     /// Notes when the rank's first event was, in nanoseconds since 1970.
     pub fn set_first_event(&mut self, wall: i64) {
         let start = (self.start.unwrap_or(0) as i64).saturating_mul(1000);
-        self.lead = self.setup.started.saturating_add(start).saturating_sub(wall).max(0);
+        self.first_reading_after =
+            self.setup.started.saturating_add(start).saturating_sub(wall).max(0);
     }
 
     /// Gives back the room that was kept for more.
@@ -156,27 +190,29 @@ impl Resources {
 
     /// A metric of all its subjects.
     pub fn all(&self, metric: Metric) -> impl Iterator<Item = (u64, &Series)> {
-        self.series.range((metric, 0)..=(metric, u64::MAX)).map(|(key, series)| (key.1, series))
+        self.series
+            .range((metric, 0)..=(metric, u64::MAX))
+            .map(|(&(_, subject), series)| (subject, series))
     }
 
     /// How much a counter grew over the readings. One that appeared later, such as a new thread's,
     /// began at 0.
     pub fn growth(&self, metric: Metric, subject: impl Into<u64>) -> Option<u64> {
         let series = self.series(metric, subject)?;
-        let is_threads = metric <= Metric::ThreadMajorFaults;
-        Some(series.last.saturating_sub(if is_threads && series.since > 0 {
-            0
-        } else {
-            series.first
-        }))
+        let is_of_thread = metric <= Metric::ThreadMajorFaults;
+        let base = if is_of_thread && series.since > 0 { 0 } else { series.first };
+        Some(series.last.saturating_sub(base))
     }
 
     /// The mean of a figure over time.
     pub fn mean(&self, metric: Metric, subject: impl Into<u64>) -> Option<f64> {
         let series = self.series(metric, subject)?;
-        let area = series.area + series.last as f64 * (self.time - series.changed) as f64;
         let length = self.time - series.since;
-        Some(if length == 0 { series.last as f64 } else { area / length as f64 })
+        Some(if length == 0 {
+            series.last as f64
+        } else {
+            series.area_until(self.time) / length as f64
+        })
     }
 
     /// A thread's state when it was last read.
@@ -203,17 +239,14 @@ impl Run {
         let process = self.processes.binary_search_by_key(&own.rank, |process| process.rank.0);
         let threads = process.iter().flat_map(|&at| &self.processes[at].threads);
         let first_event = threads.filter_map(|thread| thread.times.first()).min();
-        let start = first_event.map_or(0, |time| time.saturating_add(own.lead));
-        let points = own.histories.get(&(metric, subject.into())).map_or(&[][..], |h| &h.points);
+        let start = first_event.map_or(0, |time| time.saturating_add(own.first_reading_after));
         let is_rate = matches!(metric, Metric::ProcessCpu | Metric::GpuBusy);
-        points.iter().enumerate().filter_map(move |(at, &(time, value))| {
-            let rate = || {
-                let (before, after) = (points[at.max(1) - 1], points.get(at.max(1))?);
-                let length = after.0 - before.0;
-                (length > 0).then(|| after.1.saturating_sub(before.1) as f64 / length as f64)
-            };
-            let time = start.saturating_add((time as f64 * 1e3) as Nanos);
-            Some((time, if is_rate { rate()? } else { value as f64 }))
+        let history = own.histories.get(&(metric, subject.into()));
+        history.into_iter().flat_map(move |history| {
+            history.points.iter().enumerate().filter_map(move |(index, point)| {
+                let time = start.saturating_add((point.time as f64 * 1e3) as Nanos);
+                Some((time, if is_rate { history.rate_at(index)? } else { point.value as f64 }))
+            })
         })
     }
 }

@@ -80,7 +80,7 @@ impl Process {
         let mut counts = FxHashMap::<CommId, u64>::default();
         for thread in &self.threads {
             let recorded = thread.collectives.iter().filter(|own| !own.op.is_lifetime());
-            let skipped = thread.skipped.iter().filter_map(|skipped| match skipped.1 {
+            let skipped = thread.skipped.iter().filter_map(|&(_, skipped)| match skipped {
                 Skipped::Collectives(comm, count) => Some((comm, count)),
                 _ => None,
             });

@@ -1,4 +1,4 @@
-//! A part of a run: a window of time, and some of the ranks.
+//! The part of a run that the user selects: a window of time, and some of the ranks.
 
 use std::ops::Range;
 
@@ -49,12 +49,12 @@ impl Selection {
         self.from.is_none() && self.to.is_none() && self.ranks.is_none()
     }
 
-    /// Whether the part has this rank.
+    /// Whether the selection has this rank.
     pub fn has(&self, rank: Rank) -> bool {
         self.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank.0))
     }
 
-    /// The run's ranks that are in the part.
+    /// The run's ranks that are selected.
     pub fn processes<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = &'a Process> + Clone {
         run.processes.iter().filter(|process| self.has(process.rank))
     }

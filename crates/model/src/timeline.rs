@@ -11,6 +11,7 @@ use crate::{
 pub struct Activity(u32);
 
 impl Activity {
+    /// Set in the id of a sample distribution.
     const DISTRIBUTION: u32 = 1 << 31;
 
     /// The path, or else the sample distribution.
@@ -103,13 +104,13 @@ impl Timeline {
     /// Hands over each reference to a segment, also those that are [`Segment::NONE`].
     pub fn for_each_segment(&mut self, mut visit: impl FnMut(&mut Segment)) {
         let messages = self.sends.iter_mut().chain(&mut self.receives);
-        let pairs = (messages.map(|m| [&mut m.start, &mut m.completion]))
-            .chain(self.collectives.iter_mut().map(|c| [&mut c.start, &mut c.completion]))
+        let pairs = (messages.map(|own| [&mut own.start, &mut own.completion]))
+            .chain(self.collectives.iter_mut().map(|own| [&mut own.start, &mut own.completion]))
             .chain(self.epochs.iter_mut().map(|epoch| [&mut epoch.open, &mut epoch.close]));
         pairs.flatten().for_each(&mut visit);
         self.probes.iter_mut().for_each(|probe| visit(&mut probe.segment));
         self.team_events.iter_mut().for_each(|event| visit(&mut event.segment));
-        self.skipped.iter_mut().for_each(|skipped| visit(&mut skipped.0));
+        self.skipped.iter_mut().for_each(|(segment, _)| visit(segment));
     }
 
     /// Gives back the room that was kept for more.

@@ -1,10 +1,13 @@
 //! A timeline as a stack that grows and shrinks, which is how trace formats hold one.
 
-use crate::{CallTree, Nanos, PathId, RegionKind, Segment, Timeline};
+use std::ops::Range;
 
-/// Sampled time is laid out in pieces no shorter than this, and in no more than so many a segment.
-const SHORTEST_PIECE: Nanos = 10_000;
-const MOST_PIECES: Nanos = 32;
+use crate::{CallTree, Nanos, PathId, RegionKind, SampleDistribution, Segment, Timeline};
+
+/// Sampled time is laid out in pieces no shorter than this, which is far below a period of sampling.
+const MIN_PIECE_NANOS: Nanos = 10_000;
+/// Nor in more pieces than this, so that a long segment does not swell an export.
+const MAX_PIECES_PER_SEGMENT: Nanos = 32;
 
 /// What happens next on a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,46 +33,31 @@ impl Timeline {
         visit: impl FnMut(Nanos, Step) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut stack = Stack { tree, open: Vec::new(), entered: Vec::new(), visit };
-        // For each sample distribution, the time that is due to each of its paths.
+        // For each sample distribution, the time that is still due to each of its paths.
         let mut dues = vec![Vec::new(); self.distributions.len()];
-        let mut after_sampled = false;
+        let mut follows_samples = false;
         for (activity, segment) in self.activities.iter().zip((0..).map(Segment)) {
-            let (enter, leave) = (self.enter(segment), self.leave(segment));
+            let enter = self.enter(segment);
+            let leave = self.leave(segment);
             // A sample may lie in an MPI function, which must not be joined to a call of it.
             let is_sampled = activity.path().is_err();
-            if std::mem::replace(&mut after_sampled, is_sampled) || is_sampled {
-                let call = stack.open.iter().position(|&path| tree.kind(path) == RegionKind::Mpi);
-                stack.leave_to(call.unwrap_or(usize::MAX), enter)?;
+            if is_sampled || follows_samples {
+                stack.leave_mpi(enter)?;
             }
+            follows_samples = is_sampled;
             match activity.path() {
                 Ok(path) => {
+                    // Two calls from one place are two visits.
                     if stack.open.last() == Some(&path) && tree.kind(path) == RegionKind::Mpi {
                         stack.leave_to(stack.open.len() - 1, enter)?;
                     }
                     stack.move_to(path, enter)?;
                     (stack.visit)(enter, Step::Begin(segment))?;
                 }
-                Err(distribution) => {
-                    let (shares, dues) = (
-                        &self.distributions[distribution.index()].shares,
-                        &mut dues[distribution.index()],
-                    );
-                    dues.resize(shares.len(), 0.0);
-                    for (due, (_, share)) in dues.iter_mut().zip(shares) {
-                        *due += (leave - enter) as f64 * f64::from(*share);
-                    }
+                Err(id) => {
                     (stack.visit)(enter, Step::Begin(segment))?;
-                    let (mut now, least) =
-                        (enter, SHORTEST_PIECE.max((leave - enter) / MOST_PIECES));
-                    while now < leave
-                        && let Some((due, &(path, _))) =
-                            dues.iter_mut().zip(shares).max_by(|a, b| a.0.total_cmp(b.0))
-                    {
-                        stack.move_to(path, now)?;
-                        let piece = least.max(*due as Nanos);
-                        let piece = if leave - now - piece < least { leave - now } else { piece };
-                        (now, *due) = (now + piece, *due - piece as f64);
-                    }
+                    let distribution = &self.distributions[id.index()];
+                    stack.lay_out(distribution, &mut dues[id.index()], enter..leave)?;
                 }
             }
             (stack.visit)(leave, Step::End(segment))?;
@@ -82,11 +70,46 @@ struct Stack<'a, F> {
     tree: &'a CallTree,
     /// From the root down, and so in ascending order.
     open: Vec<PathId>,
+    /// Kept between moves only for its memory.
     entered: Vec<PathId>,
     visit: F,
 }
 
 impl<E, F: FnMut(Nanos, Step) -> Result<(), E>> Stack<'_, F> {
+    /// Fills a span with pieces, each for the path that is due the most time.
+    fn lay_out(
+        &mut self,
+        distribution: &SampleDistribution,
+        dues: &mut Vec<f64>,
+        span: Range<Nanos>,
+    ) -> Result<(), E> {
+        let length = span.end - span.start;
+        dues.resize(distribution.shares.len(), 0.0);
+        for (due, &(_, share)) in dues.iter_mut().zip(&distribution.shares) {
+            *due += length as f64 * f64::from(share);
+        }
+        let shortest = MIN_PIECE_NANOS.max(length / MAX_PIECES_PER_SEGMENT);
+        let mut now = span.start;
+        while now < span.end {
+            let paths = dues.iter_mut().zip(&distribution.shares);
+            let Some((due, &(path, _))) = paths.max_by(|(a, _), (b, _)| a.total_cmp(b)) else {
+                break;
+            };
+            self.move_to(path, now)?;
+            let left = span.end - now;
+            let wanted = shortest.max(*due as Nanos);
+            let piece = if left - wanted < shortest { left } else { wanted };
+            now += piece;
+            *due -= piece as f64;
+        }
+        Ok(())
+    }
+
+    fn leave_mpi(&mut self, time: Nanos) -> Result<(), E> {
+        let call = self.open.iter().position(|&path| self.tree.kind(path) == RegionKind::Mpi);
+        self.leave_to(call.unwrap_or(usize::MAX), time)
+    }
+
     fn leave_to(&mut self, depth: usize, time: Nanos) -> Result<(), E> {
         let mut left = self.open.drain(depth.min(self.open.len())..).rev();
         left.try_for_each(|path| (self.visit)(time, Step::Leave(path)))
@@ -121,9 +144,7 @@ fn each_sampled_path_gets_its_share_and_each_call_its_own_visit() {
     let [rare, often] = ["rare", "often"].map(|name| add(Some(main), name, RegionKind::Function));
     let send = add(Some(main), "MPI_Send", RegionKind::Mpi);
     let mut timeline = Timeline::default();
-    timeline
-        .distributions
-        .push(crate::SampleDistribution { shares: vec![(rare, 0.1), (often, 0.9)] });
+    timeline.distributions.push(SampleDistribution { shares: vec![(rare, 0.1), (often, 0.9)] });
     for start in (0..1000).map(|step| step * 3000) {
         timeline.begin(start, send);
         timeline.begin(start + 500, send);
@@ -131,7 +152,8 @@ fn each_sampled_path_gets_its_share_and_each_call_its_own_visit() {
     }
     timeline.finish(3_000_000);
 
-    let (mut times, mut visits) = ([0; 4], [0; 4]);
+    let mut times = [0; 4];
+    let mut visits = [0; 4];
     let walked = timeline.walk(&tree, |time, step| {
         match step {
             Step::Enter(path) => times[path.index()] -= time,

@@ -22,7 +22,8 @@ impl Workers {
             Connection::Processes(transport) => {
                 let own = std::mem::take(&mut outgoing[self.own()]);
                 let (bytes, counts) = announce(&**transport, &outgoing);
-                let mut incoming: Vec<_> = counts.iter().map(|&n| vec![T::zeroed(); n]).collect();
+                let mut incoming: Vec<_> =
+                    counts.iter().map(|&count| vec![T::zeroed(); count]).collect();
                 let places = incoming.iter_mut().map(|list| cast_slice_mut(list));
                 transport.transfer(&bytes, &mut Vec::from_iter(places));
                 incoming[self.own()] = own;
@@ -42,9 +43,11 @@ impl Workers {
             return (concatenate(incoming), counts);
         };
         // The others' items are put around the own, so that none is held twice.
-        let (mut all, worker) = (std::mem::take(&mut outgoing[self.own()]), self.own());
+        let mut all = std::mem::take(&mut outgoing[self.own()]);
+        let worker = self.own();
         let (bytes, mut counts) = announce(&**transport, &outgoing);
-        let (own, others) = (all.len(), counts.iter().sum());
+        let own = all.len();
+        let others = counts.iter().sum();
         all.reserve_exact(others);
         all.resize(own + others, T::zeroed());
         all.copy_within(..own, counts[..worker].iter().sum());
@@ -69,10 +72,11 @@ impl Workers {
         self.all_to_all_joined(outgoing).0
     }
 
-    /// Undoes [`gather_lists`](Self::gather_lists): worker `w` gets the next `counts[w]` of the first's items.
+    /// Undoes [`gather_lists`](Self::gather_lists): worker `w` gets the next `counts[w]` of the
+    /// first's items.
     pub fn scatter_lists<T: Pod + Send>(&self, mut items: Vec<T>, counts: &[usize]) -> Vec<T> {
         let mut outgoing = self.empty_lists();
-        if self.own() == 0 {
+        if self.is_first() {
             // The longest share stays in the allocation, and the others are copied out.
             let longest = (0..counts.len()).max_by_key(|&worker| counts[worker]).unwrap_or(0);
             let mut rest = &items[..];

@@ -4,45 +4,58 @@ use std::ops::Range;
 
 use crate::Workers;
 
-/// The first process also gathers the results, and so gets less of the input by one in so many.
-const HANDICAP: u64 = 10;
+/// The first worker also gathers the results. That counts as a load of the whole input over this.
+const INPUT_TO_GATHERING_RATIO: u128 = 10;
 
 impl Workers {
-    /// Who owns which rank, given the lowest that this process has.
+    /// Who owns which rank, given the lowest that this worker has. This is collective.
     pub fn owners(&self, lowest: Option<u32>) -> Owners {
         Owners::new(self.all_gather(lowest.unwrap_or(u32::MAX)))
     }
 
-    /// Divides items of these sizes into a consecutive share for each process, so that the largest
+    /// Divides items of these sizes into a consecutive share for each worker, so that the largest
     /// load is least.
     pub fn shares(&self, sizes: &[u64]) -> Vec<Range<usize>> {
         divide(sizes, self.count())
     }
 }
 
+/// Searches for the least capacity at which the shares take all items.
 fn divide(sizes: &[u64], count: usize) -> Vec<Range<usize>> {
     let total: u128 = sizes.iter().map(|&size| u128::from(size)).sum();
-    let handicap = total / u128::from(HANDICAP);
-    let fill = |capacity: u128| {
-        let mut end = 0;
-        let share = |process| {
-            let (start, mut load) = (end, if process == 0 { handicap } else { 0 });
-            while let Some(&size) = sizes.get(end).filter(|&&s| load + u128::from(s) <= capacity) {
-                (load, end) = (load + u128::from(size), end + 1);
-            }
-            start..end
-        };
-        (0..count).map(share).collect::<Vec<_>>()
-    };
-    let (mut low, mut high) = (0, total + handicap);
+    let gathering = total / INPUT_TO_GATHERING_RATIO;
+    let mut low = 0;
+    let mut high = total + gathering;
     while low < high && count > 1 {
         let middle = low.midpoint(high);
-        if fill(middle)[count - 1].end == sizes.len() { high = middle } else { low = middle + 1 }
+        if fill(sizes, count, middle, gathering)[count - 1].end == sizes.len() {
+            high = middle;
+        } else {
+            low = middle + 1;
+        }
     }
-    fill(high)
+    fill(sizes, count, high, gathering)
 }
 
-/// Which of several processes or threads owns a rank, where each has consecutive ones.
+/// Gives each of `count` shares in turn as many items as fit in its capacity.
+fn fill(sizes: &[u64], count: usize, capacity: u128, load_of_first: u128) -> Vec<Range<usize>> {
+    let mut shares = Vec::with_capacity(count);
+    let mut end = 0;
+    let mut load = load_of_first;
+    for _ in 0..count {
+        let start = end;
+        while end < sizes.len() && load + u128::from(sizes[end]) <= capacity {
+            load += u128::from(sizes[end]);
+            end += 1;
+        }
+        shares.push(start..end);
+        load = 0;
+    }
+    shares
+}
+
+/// Which worker owns a rank, where each has consecutive ones. It holds the lowest rank of each
+/// but the first.
 #[derive(Clone, Debug)]
 pub struct Owners(Vec<u32>);
 

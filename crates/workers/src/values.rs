@@ -6,25 +6,26 @@ use serde::de::DeserializeOwned;
 use crate::Workers;
 use crate::workers::Connection;
 
-/// How many items one worker hands to the first at a time.
-const PIECE: usize = 1024;
+/// How many items one worker hands to the first at a time, so that few are ever held encoded.
+const ITEMS_PER_PIECE: usize = 1024;
 
 impl Workers {
-    /// What each of the others sent here, of those that sent anything.
-    fn swap<'a>(&self, outgoing: impl Fn(usize) -> &'a [u8]) -> Vec<Vec<u8>> {
+    /// Sends `outgoing(w)` to each other worker `w`, and returns what each sent here.
+    fn exchange_bytes<'a>(&self, outgoing: impl Fn(usize) -> &'a [u8]) -> Vec<Vec<u8>> {
         let to = |worker| if worker == self.own() { &[][..] } else { outgoing(worker) };
         let outgoing: Vec<_> = (0..self.count()).map(to).collect();
         let Connection::Processes(transport) = &self.0 else {
             return self.all_to_all_lists(outgoing.into_iter().map(<[u8]>::to_vec).collect());
         };
         let lengths: Vec<_> = outgoing.iter().map(|bytes| bytes.len()).collect();
-        let mut incoming: Vec<_> =
-            transport.announce(&lengths).into_iter().map(|length| vec![0; length]).collect();
-        transport.transfer(&outgoing, &mut Vec::from_iter(incoming.iter_mut().map(|b| &mut b[..])));
+        let lengths = transport.announce(&lengths);
+        let mut incoming: Vec<_> = lengths.into_iter().map(|length| vec![0; length]).collect();
+        let mut places: Vec<_> = incoming.iter_mut().map(Vec::as_mut_slice).collect();
+        transport.transfer(&outgoing, &mut places);
         incoming
     }
 
-    fn for_others(&self, value: &impl Serialize) -> Vec<u8> {
+    fn encode_for_others(&self, value: &impl Serialize) -> Vec<u8> {
         if self.count() > 1 { encode(value) } else { Vec::new() }
     }
 
@@ -41,19 +42,19 @@ impl Workers {
         let own = outgoing.remove(self.own());
         let mut encoded: Vec<_> = outgoing.into_iter().map(|value| encode(&value)).collect();
         encoded.insert(self.own(), Vec::new());
-        self.with_own(own, self.swap(|worker| &encoded[worker]))
+        self.with_own(own, self.exchange_bytes(|worker| &encoded[worker]))
     }
 
     /// Gives every worker the values of all, in their order.
     pub fn all_gather<T: Serialize + DeserializeOwned>(&self, value: T) -> Vec<T> {
-        let bytes = self.for_others(&value);
-        self.with_own(value, self.swap(|_| &bytes))
+        let bytes = self.encode_for_others(&value);
+        self.with_own(value, self.exchange_bytes(|_| &bytes))
     }
 
     /// Gives every worker the first one's value.
     pub fn broadcast<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
-        let bytes = if self.is_first() { self.for_others(&value) } else { Vec::new() };
-        let incoming = self.swap(|_| &bytes);
+        let bytes = if self.is_first() { self.encode_for_others(&value) } else { Vec::new() };
+        let incoming = self.exchange_bytes(|_| &bytes);
         if self.is_first() { value } else { decode(&incoming[0]) }
     }
 
@@ -68,18 +69,21 @@ impl Workers {
         if self.is_first() {
             items.by_ref().for_each(&mut take);
         }
-        let mut sender = 1;
-        while sender < self.count() {
-            let piece: Vec<T> =
-                items.by_ref().take(PIECE * usize::from(sender == self.own())).collect();
-            let bytes = if piece.is_empty() { Vec::new() } else { encode(&piece) };
-            // One byte tells the other workers that it goes on.
-            let to = |worker| &bytes[..if worker == 0 { bytes.len() } else { bytes.len().min(1) }];
-            let incoming = self.swap(to).swap_remove(sender);
-            if piece.is_empty() && incoming.is_empty() {
-                sender += 1;
-            } else if self.is_first() {
-                decode::<Vec<T>>(&incoming).into_iter().for_each(&mut take);
+        for sender in 1..self.count() {
+            loop {
+                let wanted = if sender == self.own() { ITEMS_PER_PIECE } else { 0 };
+                let piece: Vec<T> = items.by_ref().take(wanted).collect();
+                let bytes = if piece.is_empty() { Vec::new() } else { encode(&piece) };
+                // One byte tells the other workers that the sender goes on.
+                let sign = &bytes[..bytes.len().min(1)];
+                let to = |worker| if worker == 0 { &bytes[..] } else { sign };
+                let incoming = self.exchange_bytes(to).swap_remove(sender);
+                if piece.is_empty() && incoming.is_empty() {
+                    break;
+                }
+                if self.is_first() {
+                    decode::<Vec<T>>(&incoming).into_iter().for_each(&mut take);
+                }
             }
         }
     }
@@ -89,10 +93,13 @@ impl Workers {
         if self.count() == 1 {
             return items;
         }
-        let count = self.all_gather(items.len()).into_iter().sum::<usize>();
-        let (mut all, own) =
-            if self.is_first() { (items, Vec::new()) } else { (Vec::new(), items) };
-        all.reserve_exact(if self.is_first() { count - all.len() } else { 0 });
+        let count = self.sum(items.len() as u64) as usize;
+        let mut all = Vec::new();
+        let mut own = items;
+        if self.is_first() {
+            std::mem::swap(&mut all, &mut own);
+            all.reserve_exact(count - all.len());
+        }
         if count > 0 {
             self.gather_each(own, |item| all.push(item));
         }

@@ -73,10 +73,5 @@ pub fn cut(run: &mut Run, selection: &Selection) -> Result<Option<Notice>, Empty
     });
     let lost: usize = choices.iter().map(Choice::lost).sum();
     trim::apply(run, choices, from..to);
-    let message = format!(
-        "The part leaves out {} whose other side lies outside it or was not recorded. Their calls \
-         are kept, and waiting in them counts as time in MPI.",
-        format_args!("{lost} operation{}", if lost == 1 { "" } else { "s" })
-    );
-    Ok((lost > 0).then(|| Notice::new("operations_cut_off", message)))
+    Ok((lost > 0).then_some(Notice::OperationsCutOff { operations: lost as u64 }))
 }

@@ -1,8 +1,7 @@
 //! Defines a run's regions, groups, communicators and windows, and knows their ids.
 
-use laggard_load::conventions::{INTER_COMMUNICATOR, REGION_GROUPS};
-use laggard_load::conventions::{Role, shorten};
-use laggard_model::{CollectiveOp, CommId, Communicator, PathId, Rank, RegionKind, Run};
+use laggard_load::conventions::{INTER_COMMUNICATOR, REGION_GROUPS, Role, pattern, shorten};
+use laggard_model::{CallTree, CollectiveOp, CommId, Communicator, PathId, Rank, RegionKind, Run};
 use laggard_otf2::codes::{group, paradigm, role};
 use laggard_otf2::{DefinitionWriter, NewRegion};
 use rustc_hash::FxHashMap;
@@ -14,7 +13,7 @@ use super::collectives;
 pub(super) struct Region {
     pub(super) id: u32,
     pub(super) role: Role,
-    /// The collective operation that its name stands for.
+    /// The collective operation that its function performs, as OTF2 numbers it.
     pub(super) operation: Option<u8>,
 }
 
@@ -24,13 +23,20 @@ struct Group {
     positions: Vec<(Rank, u32)>,
 }
 
+struct Comm {
+    /// An index into the catalogue's groups.
+    group: usize,
+    /// Its id as a window, if it is used as one.
+    window: Option<u32>,
+}
+
 pub(super) struct Catalogue {
     /// By path.
     regions: Vec<Region>,
     groups: Vec<Group>,
     known: FxHashMap<Vec<Rank>, usize>,
-    /// By communicator, whose ids are the run's: its group, and its window.
-    comms: Vec<(usize, Option<u32>)>,
+    /// The ids of communicators are the run's.
+    comms: Vec<Comm>,
 }
 
 /// A group names each rank once, though a rank may be another's neighbour twice.
@@ -57,7 +63,7 @@ impl Catalogue {
                 None => format!("Communicator {id}"),
             };
             definitions.communicator(&name, all.groups[group].id);
-            all.comms.push((group, None));
+            all.comms.push(Comm { group, window: None });
         }
         for process in &run.processes {
             for (_, neighbours) in &process.neighbours {
@@ -67,11 +73,11 @@ impl Catalogue {
                 for epoch in &thread.epochs {
                     all.define_group(&distinct(&epoch.peers), definitions);
                 }
-                let fences = thread.collectives.iter().filter(|c| c.op == CollectiveOp::Fence);
+                let fences = thread.collectives.iter().filter(|own| own.op == CollectiveOp::Fence);
                 let epochs = thread.epochs.iter().map(|epoch| epoch.window);
                 for CommId(comm) in fences.map(|fence| fence.comm).chain(epochs) {
                     let define = || definitions.window(&format!("Window {comm}"), comm);
-                    all.comms[comm as usize].1.get_or_insert_with(define);
+                    all.comms[comm as usize].window.get_or_insert_with(define);
                 }
             }
         }
@@ -102,39 +108,32 @@ impl Catalogue {
 
     /// The window of a fence or an epoch.
     pub(super) fn window(&self, comm: CommId) -> u32 {
-        self.comms[comm.index()].1.expect("every fence and epoch has defined its window")
+        self.comms[comm.index()].window.expect("every fence and epoch has defined its window")
     }
 
     /// The number by which a communicator's members know a world rank.
     pub(super) fn position(&self, comm: CommId, rank: Rank) -> u32 {
-        let positions = &self.groups[self.comms[comm.index()].0].positions;
-        positions.binary_search_by_key(&rank, |member| member.0).map_or(0, |at| positions[at].1)
+        let positions = &self.groups[self.comms[comm.index()].group].positions;
+        let index = positions.binary_search_by_key(&rank, |&(member, _)| member);
+        index.map_or(0, |index| positions[index].1)
     }
 }
 
+/// Gives the region of each path.
 fn define_regions(run: &Run, definitions: &mut DefinitionWriter) -> Vec<Region> {
     let tree = &run.tree;
-    let (mut known, mut kinds) = (FxHashMap::default(), Vec::new());
-    let region_of = |path: PathId| {
-        *known.entry(tree.region_of(path)).or_insert_with(|| {
-            let (name, kind) = (shorten(tree.name(path)), tree.kind(path));
-            let is_mpi = kind == RegionKind::Mpi;
-            let role = if is_mpi { Role::of_call(name) } else { Role::Plain };
-            let operation = collectives::operation_of(name).filter(|_| is_mpi);
-            let source = tree.source(path).filter(|_| !is_mpi);
-            let id = definitions.region(NewRegion {
-                name,
-                role: otf2_role(kind, role, operation),
-                paradigm: if is_mpi { paradigm::MPI } else { paradigm::COMPILER },
-                source: source.map(|source| (shorten(&source.file), source.line)),
-            });
-            kinds.push(kind);
-            Region { id, role, operation }
-        })
-    };
-    let regions = (0..tree.path_count() as u32).map(PathId).map(region_of).collect();
+    let mut known = FxHashMap::default();
+    let mut kinds = Vec::new();
+    let mut regions = Vec::new();
+    for path in (0..tree.path_count() as u32).map(PathId) {
+        regions.push(*known.entry(tree.region_of(path)).or_insert_with(|| {
+            kinds.push(tree.kind(path));
+            define_region(tree, path, definitions)
+        }));
+    }
     for (kind, name) in REGION_GROUPS {
-        let members: Vec<u64> = (0..).zip(&kinds).filter(|r| *r.1 == kind).map(|r| r.0).collect();
+        let members: Vec<u64> =
+            (0..kinds.len() as u64).filter(|&id| kinds[id as usize] == kind).collect();
         if !members.is_empty() {
             definitions.group(name, group::REGIONS, members.into_iter());
         }
@@ -142,10 +141,25 @@ fn define_regions(run: &Run, definitions: &mut DefinitionWriter) -> Vec<Region> 
     regions
 }
 
+/// Defines the region that a path ends in.
+fn define_region(tree: &CallTree, path: PathId, definitions: &mut DefinitionWriter) -> Region {
+    let function = tree.mpi_function(path);
+    let role = function.map_or(Role::Plain, Role::of);
+    let operation = function.and_then(collectives::operation_of);
+    let source = tree.source(path).filter(|_| function.is_none());
+    let id = definitions.region(NewRegion {
+        name: shorten(tree.name(path)),
+        role: otf2_role(tree.kind(path), role, operation),
+        paradigm: if function.is_some() { paradigm::MPI } else { paradigm::COMPILER },
+        source: source.map(|source| (shorten(&source.file), source.line)),
+    });
+    Region { id, role, operation }
+}
+
 /// Other tools sort calls by this.
 fn otf2_role(kind: RegionKind, call: Role, operation: Option<u8>) -> u8 {
     use RegionKind::{Function, GpuWait, Library, Mpi, OpenMp};
-    match (call, operation.map(|code| laggard_load::conventions::pattern(code, false))) {
+    match (call, operation.map(|code| pattern(code, false))) {
         _ if !matches!(kind, Function | Library | Mpi | OpenMp | GpuWait) => role::ARTIFICIAL,
         (Role::Collective, Some(CollectiveOp::Barrier)) => role::BARRIER,
         (Role::Collective, Some(CollectiveOp::OneToAll)) => role::COLL_ONE2ALL,
@@ -154,8 +168,8 @@ fn otf2_role(kind: RegionKind, call: Role, operation: Option<u8>) -> u8 {
             role::COLL_ALL2ALL
         }
         (Role::Collective | Role::Neighbourhood, _) => role::COLL_OTHER,
-        _ if call >= Role::Send => role::POINT2POINT,
-        _ if call >= Role::WinPost => role::RMA,
+        _ if call.starts_operation() => role::POINT2POINT,
+        _ if call.bounds_epoch() => role::RMA,
         _ => role::FUNCTION,
     }
 }

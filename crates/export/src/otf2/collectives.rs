@@ -2,43 +2,38 @@
 
 use std::io;
 
-use laggard_load::conventions::Mark;
-use laggard_load::conventions::Role;
-use laggard_load::conventions::pattern;
-use laggard_model::{Collective, CollectiveOp};
+use laggard_load::conventions::{Mark, Role, pattern};
+use laggard_model::{Collective, CollectiveKind, CollectiveOp, MpiClass, MpiFunction};
 use laggard_otf2::Event;
 use laggard_otf2::codes::{collective as code, root, sync_level};
 
-use super::thread::{Saver, Sort};
+use super::thread::{OperationKind, ThreadWriter};
 
-/// The operation that an MPI function performs, by its name.
-pub(super) fn operation_of(function: &str) -> Option<u8> {
-    /// In the order of their codes.
-    const NAMES: [&str; 17] = [
-        "barrier",
-        "bcast",
-        "gather",
-        "gatherv",
-        "scatter",
-        "scatterv",
-        "allgather",
-        "allgatherv",
-        "alltoall",
-        "alltoallv",
-        "alltoallw",
-        "allreduce",
-        "reduce",
-        "reduce_scatter",
-        "scan",
-        "exscan",
-        "reduce_scatter_block",
-    ];
-    let name = function.strip_prefix("MPI_")?.trim_end_matches("_c").to_ascii_lowercase();
-    if ["_free", "_close", "_disconnect"].iter().any(|end| name.ends_with(end)) {
+/// OTF2's code for the operation that an MPI function performs.
+pub(super) fn operation_of(function: MpiFunction) -> Option<u8> {
+    use MpiClass::{CloseFile, Disconnect, FreeCommunicator, FreeWindow};
+    if matches!(function.class, FreeCommunicator | Disconnect | FreeWindow | CloseFile) {
         return Some(code::DESTROY_HANDLE);
     }
-    let name = name.trim_start_matches('i').trim_start_matches("neighbor_");
-    NAMES.iter().position(|known| *known == name).map(|code| code as u8)
+    Some(match function.collective()? {
+        CollectiveKind::Barrier => code::BARRIER,
+        CollectiveKind::Bcast => code::BCAST,
+        CollectiveKind::Gather => code::GATHER,
+        CollectiveKind::Gatherv => code::GATHERV,
+        CollectiveKind::Scatter => code::SCATTER,
+        CollectiveKind::Scatterv => code::SCATTERV,
+        CollectiveKind::Allgather => code::ALLGATHER,
+        CollectiveKind::Allgatherv => code::ALLGATHERV,
+        CollectiveKind::Alltoall => code::ALLTOALL,
+        CollectiveKind::Alltoallv => code::ALLTOALLV,
+        CollectiveKind::Alltoallw => code::ALLTOALLW,
+        CollectiveKind::Allreduce => code::ALLREDUCE,
+        CollectiveKind::Reduce => code::REDUCE,
+        CollectiveKind::ReduceScatter => code::REDUCE_SCATTER,
+        CollectiveKind::ReduceScatterBlock => code::REDUCE_SCATTER_BLOCK,
+        CollectiveKind::Scan => code::SCAN,
+        CollectiveKind::Exscan => code::EXSCAN,
+    })
 }
 
 /// An operation with this pattern, for a call such as `MPI_Start` whose name says nothing.
@@ -54,12 +49,12 @@ fn typical(op: CollectiveOp) -> u8 {
     }
 }
 
-impl Saver<'_> {
+impl ThreadWriter<'_> {
     /// Whether a collective is written as a begin and an end, and not as a request.
     fn is_bracketed(&self, index: usize) -> bool {
         let all = &self.timeline.collectives;
         let starts_too =
-            |other| all.get(other).is_some_and(|c: &Collective| c.start == all[index].start);
+            |other| all.get(other).is_some_and(|own: &Collective| own.start == all[index].start);
         all[index].start == all[index].completion
             && !starts_too(index + 1)
             && !starts_too(index.wrapping_sub(1))
@@ -68,25 +63,26 @@ impl Saver<'_> {
     pub(super) fn start_collective(&mut self, index: usize) -> io::Result<()> {
         let collective = &self.timeline.collectives[index];
         // The calls themselves say it all.
-        if matches!(collective.op, CollectiveOp::Init | CollectiveOp::Finalize) {
+        if collective.op.is_lifetime() {
             return Ok(());
         }
         let begin = self.timeline.enter(collective.start) + collective.begin_after;
         let event = match self.is_bracketed(index) {
             true if collective.op == CollectiveOp::Fence => Event::RmaCollectiveBegin {},
             true => Event::MpiCollectiveBegin {},
-            false => {
-                Event::NonBlockingCollectiveRequest { request: Sort::Collective.request(index) }
-            }
+            false => Event::NonBlockingCollectiveRequest {
+                request: OperationKind::Collective.request(index),
+            },
         };
-        self.expect(collective.completion, Sort::Collective, index);
+        self.await_completion(collective.completion, OperationKind::Collective, index);
         self.write(begin.min(self.timeline.leave(collective.start)), event)
     }
 
     pub(super) fn complete_collective(&mut self, index: usize) -> io::Result<()> {
         let collective = &self.timeline.collectives[index];
-        let (comm, sent, received) =
-            (collective.comm.0, collective.bytes_sent, collective.bytes_received);
+        let comm = collective.comm.0;
+        let sent = collective.bytes_sent;
+        let received = collective.bytes_received;
         let started_in = self.region(collective.start);
         let named = started_in.and_then(|region| region.operation);
         let is_named = |&op: &u8| {
@@ -104,15 +100,16 @@ impl Saver<'_> {
         } else if self.is_bracketed(index) {
             Event::MpiCollectiveEnd { op, comm, root, sent, received }
         } else {
-            let request = Sort::Collective.request(index);
+            let request = OperationKind::Collective.request(index);
             Event::NonBlockingCollectiveComplete { op, comm, root, sent, received, request }
         };
         self.write(self.timeline.leave(collective.completion) - collective.end_before, event)?;
 
+        // Marks correct what a loader would make of those records alone.
         let is_among_neighbours = started_in.is_some_and(|call| call.role == Role::Neighbourhood);
         let read =
             if is_among_neighbours { CollectiveOp::AllToSome } else { pattern(op, on_window) };
-        let neighbours = self.process.neighbours.iter().find(|known| known.0 == collective.comm);
+        let neighbours = self.process.neighbours.iter().find(|(comm, _)| *comm == collective.comm);
         match neighbours.filter(|_| collective.op == CollectiveOp::Neighbourhood) {
             Some((_, ranks)) => {
                 self.mark(Mark::Neighbours(index as u32, self.catalogue.group(ranks)))?

@@ -38,6 +38,7 @@ pub fn save_otf2(
     anchor: &Path,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> io::Result<()> {
+    laggard_workers::start_pool();
     let span = run.span();
     let origin = origin.min(span.start);
     let ticks = [span.start, span.end].map(|time| (time - origin) as u64);
@@ -59,7 +60,7 @@ pub fn save_otf2(
         let save_thread = |thread: usize| {
             let mut events = archive.location(location(rank, thread), ticks)?;
             if let Some(process) = process {
-                thread::save(run, &catalogue, (process, thread), origin, &mut events)?;
+                thread::save(run, &catalogue, process, thread, origin, &mut events)?;
             }
             events.finish()
         };

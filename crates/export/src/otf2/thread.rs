@@ -5,41 +5,68 @@ use std::collections::BinaryHeap;
 use std::io;
 use std::ops::Range;
 
-use laggard_load::conventions::Role;
-use laggard_load::conventions::{End, Mark};
+use laggard_load::conventions::{EarlyEnd, Mark, Role};
 use laggard_model::{CollectiveOp, Ending, Envelope, Nanos, Process, Run, Segment, Step, Timeline};
 use laggard_otf2::codes::sync_level;
 use laggard_otf2::{Event, EventWriter};
 
 use super::catalogue::{Catalogue, Region};
 
+/// Stands in for [`Envelope::PARTITIONED`], with which a tag would be negative, as a wildcard is.
+const PARTITIONED_TAG_BIT: u32 = 1 << 30;
+
 /// The lists of a timeline, in the order in which a call's completions are written.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Sort {
+pub(super) enum OperationKind {
     Collective,
     Receive,
     Send,
     Epoch,
 }
 
-impl Sort {
+impl OperationKind {
+    const COUNT: u64 = 4;
+
+    /// A request id that no other operation of the thread has.
     pub(super) fn request(self, index: usize) -> u64 {
-        4 * index as u64 + self as u64
+        Self::COUNT * index as u64 + self as u64
     }
 }
 
-pub(super) struct Saver<'a> {
+/// How many items of each of a timeline's lists have been written.
+#[derive(Default)]
+struct Written {
+    collectives: usize,
+    receives: usize,
+    sends: usize,
+    epochs: usize,
+    probes: usize,
+    team_events: usize,
+}
+
+/// An operation that has started. They sort in the order in which their completions are written.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct OpenOperation {
+    completion: Segment,
+    kind: OperationKind,
+    index: usize,
+}
+
+/// An envelope as records have it.
+struct Address {
+    peer: u32,
+    comm: u32,
+    tag: u32,
+}
+
+pub(super) struct ThreadWriter<'a> {
     pub(super) catalogue: &'a Catalogue,
     pub(super) process: &'a Process,
     pub(super) timeline: &'a Timeline,
     origin: Nanos,
     events: &'a mut EventWriter,
-    /// How many operations of each sort, probes and team events have been written.
-    started: [usize; 4],
-    probes: usize,
-    team_events: usize,
-    /// What has started, by the segment that completes it.
-    open: BinaryHeap<Reverse<(Segment, Sort, usize)>>,
+    written: Written,
+    open: BinaryHeap<Reverse<OpenOperation>>,
     /// The receives that never complete.
     incomplete: Vec<u32>,
 }
@@ -47,46 +74,45 @@ pub(super) struct Saver<'a> {
 pub(super) fn save(
     run: &Run,
     catalogue: &Catalogue,
-    (process, thread): (&Process, usize),
+    process: &Process,
+    thread: usize,
     origin: Nanos,
     events: &mut EventWriter,
 ) -> io::Result<()> {
     let timeline = &process.threads[thread];
-    let receives = timeline.receives.iter().zip(0..);
-    let incomplete = receives.filter(|r| r.0.completion == Segment::NONE).map(|r| r.1).collect();
-    let (started, probes, team_events, open) = Default::default();
-    let mut saver = Saver {
+    let incomplete = (timeline.receives.iter().zip(0..))
+        .filter_map(|(receive, index)| (receive.completion == Segment::NONE).then_some(index))
+        .collect();
+    let mut writer = ThreadWriter {
         catalogue,
         process,
         timeline,
         origin,
         events,
-        started,
-        probes,
-        team_events,
-        open,
+        written: Written::default(),
+        open: BinaryHeap::new(),
         incomplete,
     };
     let end = early_end(process).filter(|_| thread == 0);
     timeline.walk(&run.tree, |time, step| match step {
-        Step::Enter(path) => saver.write(time, Event::Enter { region: catalogue.region(path).id }),
-        Step::Leave(path) => saver.write(time, Event::Leave { region: catalogue.region(path).id }),
-        Step::Begin(segment) => saver.begin(segment),
+        Step::Enter(path) => writer.write(time, Event::Enter { region: catalogue.region(path).id }),
+        Step::Leave(path) => writer.write(time, Event::Leave { region: catalogue.region(path).id }),
+        Step::Begin(segment) => writer.begin(segment),
         Step::End(segment) => {
-            saver.end(segment)?;
+            writer.end(segment)?;
             let is_last = segment.index() + 1 == timeline.activities.len();
-            end.filter(|_| is_last).map_or(Ok(()), |end| saver.mark(Mark::End(end)))
+            end.filter(|_| is_last).map_or(Ok(()), |end| writer.mark(Mark::End(end)))
         }
     })
 }
 
-fn early_end(process: &Process) -> Option<End> {
+fn early_end(process: &Process) -> Option<EarlyEnd> {
     let mut collectives = process.threads.iter().flat_map(|thread| &thread.collectives);
     match process.ending {
-        Ending::Stopped { in_call: true, .. } => Some(End::StoppedInCall),
-        Ending::Stopped { .. } => Some(End::Stopped),
+        Ending::Stopped { in_call: true, .. } => Some(EarlyEnd::StoppedInCall),
+        Ending::Stopped { .. } => Some(EarlyEnd::Stopped),
         Ending::Finished => {
-            collectives.all(|c| c.op != CollectiveOp::Finalize).then_some(End::OfPart)
+            collectives.all(|own| own.op != CollectiveOp::Finalize).then_some(EarlyEnd::OfPart)
         }
     }
 }
@@ -98,7 +124,7 @@ fn due<T>(items: &[T], next: &mut usize, by: Segment, start: fn(&T) -> Segment) 
     *next - count..*next
 }
 
-impl Saver<'_> {
+impl ThreadWriter<'_> {
     pub(super) fn write(&mut self, time: Nanos, event: Event) -> io::Result<()> {
         self.events.write((time - self.origin).max(0) as u64, event)
     }
@@ -121,48 +147,62 @@ impl Saver<'_> {
         self.region(segment).map_or(Role::Plain, |region| region.role)
     }
 
-    pub(super) fn expect(&mut self, completion: Segment, sort: Sort, index: usize) {
+    pub(super) fn await_completion(
+        &mut self,
+        completion: Segment,
+        kind: OperationKind,
+        index: usize,
+    ) {
         if completion != Segment::NONE {
-            self.open.push(Reverse((completion, sort, index)));
+            self.open.push(Reverse(OpenOperation { completion, kind, index }));
         }
     }
 
-    /// The peer, the communicator and the tag, as records have them.
-    fn address(&self, Envelope { comm, peer, tag }: Envelope) -> (u32, u32, u32) {
-        // The top bit sets partitioned messages apart, and would read as a wildcard.
-        let tag = if tag >> 31 == 0 { tag } else { tag & !(1 << 31) | 1 << 30 };
-        (self.catalogue.position(comm, peer), comm.0, tag)
+    fn address(&self, envelope: Envelope) -> Address {
+        let is_partitioned = envelope.tag != envelope.plain_tag();
+        Address {
+            peer: self.catalogue.position(envelope.comm, envelope.peer),
+            comm: envelope.comm.0,
+            tag: envelope.plain_tag() | if is_partitioned { PARTITIONED_TAG_BIT } else { 0 },
+        }
     }
 
     fn begin(&mut self, segment: Segment) -> io::Result<()> {
-        let (timeline, enter) = (self.timeline, self.timeline.enter(segment));
-        for at in due(&timeline.team_events, &mut self.team_events, segment, |e| e.segment) {
+        let timeline = self.timeline;
+        let enter = timeline.enter(segment);
+        for at in
+            due(&timeline.team_events, &mut self.written.team_events, segment, |own| own.segment)
+        {
             let event = timeline.team_events[at];
             self.mark_at(enter, Mark::Team(event.team, event.kind))?;
         }
-        for at in due(&timeline.probes, &mut self.probes, segment, |probe| probe.segment) {
+        for at in due(&timeline.probes, &mut self.written.probes, segment, |probe| probe.segment) {
             let receive = timeline.probes[at].receive;
             if let Err(before) = self.incomplete.binary_search(&receive) {
                 self.mark_at(enter, Mark::Probe(receive - before as u32))?;
             }
         }
-        let [collectives, receives, sends, epochs] = &mut self.started;
-        let collectives = due(&timeline.collectives, collectives, segment, |c| c.start);
+        let Written { collectives, receives, sends, epochs, .. } = &mut self.written;
+        let collectives = due(&timeline.collectives, collectives, segment, |own| own.start);
         let receives = due(&timeline.receives, receives, segment, |receive| receive.start);
         let sends = due(&timeline.sends, sends, segment, |send| send.start);
         let epochs = due(&timeline.epochs, epochs, segment, |epoch| epoch.open);
         for index in receives {
-            self.expect(timeline.receives[index].completion, Sort::Receive, index);
+            self.await_completion(
+                timeline.receives[index].completion,
+                OperationKind::Receive,
+                index,
+            );
             if !self.is_blocking_receive(index) {
                 self.write(
                     enter,
-                    Event::MpiIrecvRequest { request: Sort::Receive.request(index) },
+                    Event::MpiIrecvRequest { request: OperationKind::Receive.request(index) },
                 )?;
             }
         }
         sends.into_iter().try_for_each(|index| self.start_send(index, enter))?;
         for index in epochs {
-            self.expect(timeline.epochs[index].close, Sort::Epoch, index);
+            self.await_completion(timeline.epochs[index].close, OperationKind::Epoch, index);
             self.synchronise_group(index, enter, 0)?;
         }
         collectives.into_iter().try_for_each(|index| self.start_collective(index))
@@ -170,13 +210,15 @@ impl Saver<'_> {
 
     fn end(&mut self, segment: Segment) -> io::Result<()> {
         let leave = self.timeline.leave(segment);
-        while let Some(&Reverse((_, sort, index))) = self.open.peek().filter(|o| o.0.0 <= segment) {
+        while let Some(&Reverse(OpenOperation { completion, kind, index })) = self.open.peek()
+            && completion <= segment
+        {
             self.open.pop();
-            match sort {
-                Sort::Collective => self.complete_collective(index)?,
-                Sort::Receive => self.complete_receive(index, leave)?,
-                Sort::Send => self.complete_send(index, leave)?,
-                Sort::Epoch => {
+            match kind {
+                OperationKind::Collective => self.complete_collective(index)?,
+                OperationKind::Receive => self.complete_receive(index, leave)?,
+                OperationKind::Send => self.complete_send(index, leave)?,
+                OperationKind::Epoch => {
                     self.synchronise_group(index, leave, sync_level::PROCESS | sync_level::MEMORY)?;
                 }
             }
@@ -186,19 +228,20 @@ impl Saver<'_> {
 
     fn start_send(&mut self, index: usize, time: Nanos) -> io::Result<()> {
         let send = self.timeline.sends[index];
-        let ((receiver, comm, tag), bytes) = (self.address(send.envelope), send.bytes);
+        let Address { peer: receiver, comm, tag } = self.address(send.envelope);
+        let bytes = send.bytes;
         if send.completion == send.start {
             self.write(time, Event::MpiSend { receiver, comm, tag, bytes })?;
             return self.mark_send(index, self.role(send.start) == Role::Send);
         }
-        self.expect(send.completion, Sort::Send, index);
-        let request = Sort::Send.request(index);
+        self.await_completion(send.completion, OperationKind::Send, index);
+        let request = OperationKind::Send.request(index);
         self.write(time, Event::MpiIsend { receiver, comm, tag, bytes, request })
     }
 
     fn complete_send(&mut self, index: usize, time: Nanos) -> io::Result<()> {
         let send = self.timeline.sends[index];
-        self.write(time, Event::MpiIsendComplete { request: Sort::Send.request(index) })?;
+        self.write(time, Event::MpiIsendComplete { request: OperationKind::Send.request(index) })?;
         let is_buffered = self.role(send.start) == Role::BufferedSend;
         self.mark_send(index, self.role(send.completion) == Role::Wait && !is_buffered)
     }
@@ -219,8 +262,9 @@ impl Saver<'_> {
 
     fn complete_receive(&mut self, index: usize, time: Nanos) -> io::Result<()> {
         let receive = self.timeline.receives[index];
-        let ((sender, comm, tag), bytes) = (self.address(receive.envelope), receive.bytes);
-        let request = Sort::Receive.request(index);
+        let Address { peer: sender, comm, tag } = self.address(receive.envelope);
+        let bytes = receive.bytes;
+        let request = OperationKind::Receive.request(index);
         let event = match self.is_blocking_receive(index) {
             true => Event::MpiRecv { sender, comm, tag, bytes },
             false => Event::MpiIrecv { sender, comm, tag, bytes, request },
@@ -234,8 +278,8 @@ impl Saver<'_> {
 
     fn synchronise_group(&mut self, index: usize, time: Nanos, level: u32) -> io::Result<()> {
         let epoch = &self.timeline.epochs[index];
-        let (window, group) =
-            (self.catalogue.window(epoch.window), self.catalogue.group(&epoch.peers));
+        let window = self.catalogue.window(epoch.window);
+        let group = self.catalogue.group(&epoch.peers);
         self.write(time, Event::RmaGroupSync { level, window, group })
     }
 }

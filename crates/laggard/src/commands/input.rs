@@ -1,6 +1,7 @@
 //! Finds and loads a command's input.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -13,6 +14,9 @@ use laggard_model::{Run, Selection, Timeline};
 use laggard_workers::Workers;
 
 use crate::memory_budget::MemoryBudget;
+
+/// Work that ends sooner shows no bar, which would only flicker.
+const BAR_DELAY: Duration = Duration::from_millis(300);
 
 #[derive(clap::Args, Default)]
 pub struct InputOptions {
@@ -40,10 +44,12 @@ impl InputOptions {
         selection: &Selection,
         workers: Workers,
     ) -> Result<Run> {
-        let (budget, mut scope) =
-            (MemoryBudget::at_hand(self.max_memory, &workers), Scope::default());
-        (scope.from, scope.to, scope.memory_budget, scope.workers) =
-            (selection.from, selection.to, Some(budget.bytes()), workers);
+        let budget = MemoryBudget::at_hand(self.max_memory, &workers);
+        let mut scope = Scope::default();
+        scope.from = selection.from;
+        scope.to = selection.to;
+        scope.memory_budget = Some(budget.bytes());
+        scope.workers = workers;
         budget.watch();
         let run = self.load_within(input, &scope)?.map_err(|own| budget.refusal(Some(own.need)))?;
         let threads = run.processes.iter().flat_map(|process| &process.threads);
@@ -60,8 +66,8 @@ impl InputOptions {
     /// becomes all of the run.
     pub fn load_around(&self, input: &Path, selection: &mut Selection) -> Result<Run> {
         if selection.from.or(selection.to).is_some() {
-            let (budget, mut scope) =
-                (MemoryBudget::at_hand(self.max_memory, &Workers::default()), Scope::default());
+            let budget = MemoryBudget::at_hand(self.max_memory, &Workers::default());
+            let mut scope = Scope::default();
             scope.memory_budget = Some(budget.bytes() / 2);
             budget.watch();
             if let Ok(whole) = self.load_within(input, &scope)? {
@@ -70,14 +76,16 @@ impl InputOptions {
             laggard_model::give_back_memory();
         }
         let window = self.load_window(input, selection, Workers::default());
-        (selection.from, selection.to) = (None, None);
+        selection.from = None;
+        selection.to = None;
         window
     }
 
     fn load_within(&self, input: &Path, scope: &Scope) -> Result<Result<Run, OverBudget>> {
         const REMEDY: &str =
             "give the folder that `laggard run` or `record` wrote, or an OTF2 anchor file";
-        let (name, shows_bar) = (input.display(), scope.workers.is_first());
+        let name = input.display();
+        let shows_bar = scope.workers.is_first();
         if !input.try_exists().with_context(|| format!("cannot read {name}"))? {
             bail!("{name} does not exist; {REMEDY}");
         }
@@ -87,7 +95,8 @@ impl InputOptions {
         }
         if input.is_dir() {
             let mut options = RecordingOptions::default();
-            (options.job, options.debug_folders) = (self.job, self.debug_dir.clone());
+            options.job = self.job;
+            options.debug_folders = self.debug_dir.clone();
             let load =
                 |progress: &Progress| load_recording_within(input, &options, scope, progress);
             match with_progress_if(shows_bar, "Reading", load) {
@@ -129,7 +138,7 @@ pub fn with_progress<T>(label: &'static str, work: impl FnOnce(&Progress) -> T) 
         ProgressStyle::with_template("{msg} {wide_bar} {percent}%").expect("the template is valid");
     let bar = ProgressBar::no_length().with_style(style);
     let result = work(&|done, total| {
-        if bar.elapsed().as_millis() > 300 {
+        if bar.elapsed() > BAR_DELAY {
             bar.set_message(label);
             bar.set_length(total);
             bar.set_position(done);

@@ -25,7 +25,9 @@ fn nanos(text: &str) -> Result<Nanos, Refusal> {
 impl From<PartOptions> for Selection {
     fn from(options: PartOptions) -> Selection {
         let mut selection = Selection::default();
-        (selection.from, selection.to, selection.ranks) = (options.from, options.to, options.ranks);
+        selection.from = options.from;
+        selection.to = options.to;
+        selection.ranks = options.ranks;
         selection
     }
 }

@@ -129,7 +129,7 @@ impl Run {
         if !self.no_report {
             let mut run = input::InputOptions::default().load(folder)?;
             // That has just been said.
-            run.notices.retain(|notice| notice.code != "no_mpi");
+            run.notices.retain(|notice| *notice != laggard_model::Notice::NoMpi);
             eprintln!();
             let (form, out) = (report::Form::Text, std::io::stderr());
             let page = match PageFile::within(folder) {

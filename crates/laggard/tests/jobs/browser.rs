@@ -39,7 +39,7 @@ fn hostile(mut run: Run) -> Run {
         }
         run.resources.push(own);
     }
-    run.notices.push(Notice::new("hostile", HOSTILE));
+    run.notices.push(Notice::DamagedDefinitions { fault: HOSTILE.into() });
     (run.tree, run.program, run.mpi_library) = (tree, Some(HOSTILE.into()), Some(HOSTILE.into()));
     run
 }

@@ -187,3 +187,26 @@ fn garbled_records_never_crash_the_report() {
         );
     }
 }
+
+/// `ulimit -u` does not bind root, so a preloaded library refuses threads as the kernel then does.
+#[test]
+fn a_report_needs_no_more_threads_than_the_system_allows() {
+    let limiter = compile("cc", "few_threads.c", &["-shared", "-fPIC"]);
+    let job = Mpi::any().job("causes.c").args("chain").ranks(3).run().succeeded();
+    let script = r#"limited() { THREADS_ALLOWED=$threads LD_PRELOAD=$limiter "$0" "$@"; }
+        limiter=$1
+        "$0" export "$2" --format otf2 -o trace || exit
+        for input in "$2" trace; do
+            "$0" report "$input" > expected || exit
+            for threads in 0 1 2 3; do
+                limited report "$input" > got && diff expected got || exit
+            done
+            threads=0
+            limited report "$input" --html page.html > /dev/null &&
+            limited export "$input" --format otf2 -o again --overwrite &&
+            limited predict "$input" --add-latency 1us > /dev/null || exit
+        done"#;
+    let recording = job.recording();
+    let outcome = shell(script, &[limiter.to_str().unwrap(), recording.to_str().unwrap()]);
+    assert!(outcome.succeeded().stderr.contains("a thread was refused"));
+}

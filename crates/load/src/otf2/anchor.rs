@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::Otf2LoadError;
+use super::error::Otf2LoadError;
 
 /// The anchor file that `input` is, or that the folder `input` holds under any name.
 ///
@@ -44,7 +44,9 @@ fn has_extension(path: &Path) -> bool {
 }
 
 fn has_magic(path: &Path) -> io::Result<bool> {
+    const MAGIC: &[u8] = b"OTF2\0";
+    const MAGIC_OFFSET: usize = 2;
     let mut start = Vec::new();
-    File::open(path)?.take(7).read_to_end(&mut start)?;
-    Ok(start.get(2..) == Some(b"OTF2\0"))
+    File::open(path)?.take((MAGIC_OFFSET + MAGIC.len()) as u64).read_to_end(&mut start)?;
+    Ok(start.get(MAGIC_OFFSET..) == Some(MAGIC))
 }

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use laggard_model::{CommId, Communicator, Rank};
 use laggard_otf2::codes::{group, group_flag, paradigm, root};
 
-use super::Otf2LoadError;
-use super::definitions::Definitions;
+use super::conventions::INTER_COMMUNICATOR;
+use super::definitions::{self, Definitions, Handle};
+use super::error::Otf2LoadError;
 use super::id_map::IdMap;
-use super::marks::INTER_COMMUNICATOR;
 
 /// The most members that all communicators, windows, files and epochs may have together. A few bytes
 /// make one more of them on a group of any size, so the size of the files is no bound.
-const MOST_MEMBERSHIPS: u64 = 1 << 28;
+const MAX_MEMBERSHIPS: u64 = 1 << 28;
 
 /// Orders `MPI_Init` and `MPI_Finalize`, apart from whatever the archive calls the world.
 pub(super) const WORLD: CommId = CommId(0);
@@ -89,33 +89,9 @@ impl Communicators {
         let mut known = Self::default();
         known.add_groups(all, world_size);
 
-        // Members are copied only when the sum is known to be within the limit.
-        let mut planned: Vec<Comm> = Vec::new();
-        let mut plan = |first: &Arc<Group>, second: Option<&Arc<Group>>| {
-            let id = CommId(planned.len() as u32 + 1);
-            planned.push(Comm { id, first: first.clone(), second: second.cloned() });
-            planned.last().cloned()
-        };
-        for &(id, first, second) in &all.comms {
-            match (known.groups.get(first), second.map(|second| known.groups.get(second))) {
-                (Some(None), _) => known.comms.insert(id, None),
-                (Some(Some(first)), None) => known.comms.insert(id, plan(first, None)),
-                (Some(Some(first)), Some(Some(Some(second))))
-                    if !first.members.is_empty() && !second.members.is_empty() =>
-                {
-                    known.comms.insert(id, plan(first, Some(second)));
-                }
-                _ => {}
-            }
-        }
-        for (handles, table) in [(&all.windows, &mut known.windows), (&all.files, &mut known.files)]
-        {
-            for &(id, comm) in handles {
-                let comm = known.comms.get(comm).and_then(Option::as_ref);
-                table.insert(id, comm.and_then(|comm| plan(&comm.first, comm.second.as_ref())));
-            }
-        }
+        let planned = known.add_comms(all);
 
+        // Members are copied only when the sum is known to be within the limit.
         let groups = planned.iter().flat_map(|comm| comm.second.iter().chain([&comm.first]));
         known.memberships = groups.map(|group| group.members.len() as u64).sum::<u64>().into();
         known.check_size()?;
@@ -124,26 +100,62 @@ impl Communicators {
             second_group: None,
         });
         list.extend(planned.iter().map(|Comm { first, second, .. }| Communicator {
-            members: [&first.members[..], second.as_ref().map_or(&[], |g| &g.members)].concat(),
+            members: [&first.members[..], second.as_ref().map_or(&[], |own| &own.members)].concat(),
             second_group: second.as_ref().map(|_| first.members.len() as u32),
         }));
-        for &(id, name) in &all.comm_names {
-            if let Some(second) = all.text(name).strip_prefix(INTER_COMMUNICATOR)
-                && let Some(Some(comm)) = known.comms.get(id)
+        known.split_marked_inter_communicators(all, list);
+        Ok(known)
+    }
+
+    /// Adds the communicators, windows and files, and gives them in the order of their ids.
+    fn add_comms(&mut self, all: &Definitions) -> Vec<Comm> {
+        let mut planned: Vec<Comm> = Vec::new();
+        let mut plan = |first: &Arc<Group>, second: Option<&Arc<Group>>| {
+            let id = CommId(planned.len() as u32 + 1);
+            planned.push(Comm { id, first: first.clone(), second: second.cloned() });
+            planned.last().cloned()
+        };
+        for &definitions::Comm { id, group: first, second_group: second, .. } in &all.comms {
+            match (self.groups.get(first), second.map(|second| self.groups.get(second))) {
+                (Some(None), _) => self.comms.insert(id, None),
+                (Some(Some(first)), None) => self.comms.insert(id, plan(first, None)),
+                (Some(Some(first)), Some(Some(Some(second))))
+                    if !first.members.is_empty() && !second.members.is_empty() =>
+                {
+                    self.comms.insert(id, plan(first, Some(second)));
+                }
+                _ => {}
+            }
+        }
+        for (handles, table) in [(&all.windows, &mut self.windows), (&all.files, &mut self.files)] {
+            for &Handle { id, comm } in handles {
+                let comm = self.comms.get(comm).and_then(Option::as_ref);
+                table.insert(id, comm.and_then(|comm| plan(&comm.first, comm.second.as_ref())));
+            }
+        }
+
+        planned
+    }
+
+    /// See [`INTER_COMMUNICATOR`].
+    fn split_marked_inter_communicators(&self, all: &Definitions, list: &mut [Communicator]) {
+        for &definitions::Comm { id, name, .. } in &all.comms {
+            if let Some(name) = name
+                && let Some(second) = all.text(name).strip_prefix(INTER_COMMUNICATOR)
+                && let Some(Some(comm)) = self.comms.get(id)
             {
                 let Communicator { members, second_group } = &mut list[comm.id.index()];
                 *second_group =
                     second.parse().ok().filter(|at| (1..members.len() as u32).contains(at));
             }
         }
-        Ok(known)
     }
 
     pub(super) fn check_size(&self) -> Result<(), Otf2LoadError> {
         let what = "members in all its communicators, windows, files and epochs";
         match self.memberships.load(Ordering::Relaxed) {
-            ..=MOST_MEMBERSHIPS => Ok(()),
-            _ => Err(Otf2LoadError::TooLarge { what, limit: MOST_MEMBERSHIPS }),
+            ..=MAX_MEMBERSHIPS => Ok(()),
+            _ => Err(Otf2LoadError::TooLarge { what, limit: MAX_MEMBERSHIPS }),
         }
     }
 
@@ -169,7 +181,9 @@ impl Communicators {
             let mut sorted = members.clone();
             sorted.sort_unstable();
             sorted.dedup();
-            if sorted.len() == listed.len() && listed.iter().all(|&m| m < world_size.into()) {
+            if sorted.len() == listed.len()
+                && listed.iter().all(|&member| member < world_size.into())
+            {
                 let names_world_ranks =
                     defined.flags & group_flag::GLOBAL_MEMBERS != 0 && !members.is_empty();
                 let group = Group { members, sorted, names_world_ranks };

@@ -1,4 +1,6 @@
 //! The global definitions as they stand in the file. They may refer to one another in any order.
+//!
+//! Fields that name a string, a group or the like hold its id in the archive.
 
 use laggard_otf2::codes::{group, paradigm};
 use laggard_otf2::{Archive, Definition, Error};
@@ -30,6 +32,28 @@ pub(super) struct Group {
     pub(super) members: Vec<u64>,
 }
 
+pub(super) struct Comm {
+    pub(super) id: u32,
+    /// Only one that has a single group has a name.
+    pub(super) name: Option<u32>,
+    pub(super) group: u32,
+    /// Of an inter-communicator.
+    pub(super) second_group: Option<u32>,
+}
+
+/// A window or an open file.
+pub(super) struct Handle {
+    pub(super) id: u32,
+    pub(super) comm: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct ClockProperties {
+    pub(super) ticks_per_second: u64,
+    pub(super) first_tick: u64,
+}
+
+/// One level of an unwound stack.
 #[derive(Clone, Copy)]
 pub(super) struct Context {
     pub(super) region: u32,
@@ -38,8 +62,7 @@ pub(super) struct Context {
 
 #[derive(Default)]
 pub(super) struct Definitions {
-    /// Ticks a second, and the first tick.
-    pub(super) clock: Option<(u64, u64)>,
+    pub(super) clock: Option<ClockProperties>,
     pub(super) strings: IdMap<String>,
     /// The node of each location group.
     pub(super) nodes: IdMap<u32>,
@@ -48,14 +71,9 @@ pub(super) struct Definitions {
     /// The main thread of each MPI rank.
     pub(super) mpi_locations: Option<Vec<u64>>,
     pub(super) groups: Vec<Group>,
-    /// Each communicator with its group, and the second group of an inter-communicator.
-    pub(super) comms: Vec<(u32, u32, Option<u32>)>,
-    /// The names of the communicators that have one group.
-    pub(super) comm_names: Vec<(u32, u32)>,
-    /// Each window with its communicator.
-    pub(super) windows: Vec<(u32, u32)>,
-    /// Each open file with its communicator.
-    pub(super) files: Vec<(u32, u32)>,
+    pub(super) comms: Vec<Comm>,
+    pub(super) windows: Vec<Handle>,
+    pub(super) files: Vec<Handle>,
     pub(super) contexts: IdMap<Context>,
 }
 
@@ -75,7 +93,7 @@ impl Definitions {
         use Definition as D;
         match definition {
             D::ClockProperties { ticks_per_second, global_offset, .. } => {
-                self.clock = Some((ticks_per_second, global_offset));
+                self.clock = Some(ClockProperties { ticks_per_second, first_tick: global_offset });
             }
             D::String { id, text } => self.strings.insert(id, text),
             D::LocationGroup { id, node, .. } => self.nodes.insert(id, node),
@@ -94,14 +112,18 @@ impl Definitions {
                 self.groups.push(Group { id, name, kind, paradigm, flags, members });
             }
             D::Comm { id, name, group, .. } => {
-                self.comms.push((id, group, None));
-                self.comm_names.push((id, name));
+                self.comms.push(Comm { id, name: Some(name), group, second_group: None });
             }
             D::InterComm { id, group_a, group_b, .. } => {
-                self.comms.push((id, group_a, Some(group_b)));
+                self.comms.push(Comm {
+                    id,
+                    name: None,
+                    group: group_a,
+                    second_group: Some(group_b),
+                });
             }
-            D::RmaWin { id, comm, .. } => self.windows.push((id, comm)),
-            D::IoHandle { id, comm, .. } => self.files.push((id, comm)),
+            D::RmaWin { id, comm, .. } => self.windows.push(Handle { id, comm }),
+            D::IoHandle { id, comm, .. } => self.files.push(Handle { id, comm }),
             D::CallingContext { id, region, parent, .. } => {
                 self.contexts.insert(id, Context { region, parent });
             }

@@ -2,6 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
+/// An id is kept in the vector if that needs no more slots than these allow.
+const MAX_SLOTS_PER_ENTRY: usize = 2;
+const SPARE_SLOTS: usize = 1024;
+
 /// Score-P counts ids up from 0, which suits a vector. EZTrace spreads them over 31 bits, and a
 /// damaged file anywhere, so an id alone never decides how much is allocated.
 pub(super) struct IdMap<T> {
@@ -20,7 +24,7 @@ impl<T> IdMap<T> {
     pub(super) fn insert(&mut self, id: u32, value: T) {
         self.inserted += 1;
         let index = id as usize;
-        if index > 2 * self.inserted + 1024 {
+        if index > MAX_SLOTS_PER_ENTRY * self.inserted + SPARE_SLOTS {
             self.sparse.insert(id, value);
             return;
         }

@@ -1,15 +1,18 @@
-//! Loads a [`Run`] from an OTF2 archive, and saves one as such (`save`).
+//! Loads a [`Run`] from an OTF2 archive.
 //!
 //! The global definitions become [`Tables`]. Ranks are then replayed in parallel, each straight into
 //! its timelines, and share nothing but the call tree, which is locked only for a path that is new
-//! to a worker. What is amiss on the way is counted, and put into words once at the end.
+//! to a thread. What is amiss on the way is counted, and becomes notices once at the end.
 
 mod anchor;
 mod communicators;
+pub mod conventions;
 mod definitions;
-mod gaps;
+mod error;
+mod holes;
 mod id_map;
-mod marks;
+mod loaded_rank;
+mod local_definitions;
 mod paths;
 mod problems;
 mod rank;
@@ -18,88 +21,33 @@ mod replay;
 mod tables;
 mod timebase;
 
-use std::path::{Path, PathBuf};
+use std::ops::Range;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use laggard_model::{EmptySelection, Ending, Rank, Run};
+use laggard_model::{Ending, Rank, Run};
 use laggard_otf2::Archive;
 use laggard_workers::Workers;
 use rayon::prelude::*;
 
+pub use self::anchor::find_otf2_anchor;
+pub use self::error::Otf2LoadError;
+use self::loaded_rank::LoadedRank;
+use self::paths::SharedTree;
+use self::rank::{Loader, STEPS_PER_FILE};
+use self::tables::{RankLocations, Tables};
+use crate::budget::MemoryForecast;
 use crate::readers::with_readers;
-use crate::scope::Budget;
+use crate::scope::Scope;
 use crate::shared_ids::unite_trees;
 use crate::window::Window;
-use crate::{OverBudget, Scope};
-use paths::SharedTree;
-use problems::Problem;
-use rank::{LoadedRank, Scratch};
-use tables::Tables;
 
-pub use anchor::find_otf2_anchor;
-
-/// What a writer of archives must know of how they are read.
-pub mod conventions {
-    pub use super::marks::{CREATOR, End, INTER_COMMUNICATOR, Mark, PARAMETERS, REGION_GROUPS};
-    pub use super::regions::{Role, shorten};
-    pub use super::replay::pattern;
-}
-
-/// Why an OTF2 archive gives no result at all.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Otf2LoadError {
-    /// A file without which nothing can be done is unreadable.
-    #[error(transparent)]
-    File(#[from] laggard_otf2::Error),
-    /// The input cannot be searched for an anchor file.
-    #[error("{}: {error}", path.display())]
-    Search {
-        /// The input.
-        path: PathBuf,
-        /// What the system said.
-        error: std::io::Error,
-    },
-    /// A folder holds more than one archive.
-    #[error("{} and {} are both traces; give one of them", .0.display(), .1.display())]
-    Ambiguous(PathBuf, PathBuf),
-    /// The definitions or the events lack something essential.
-    #[error("the trace cannot be used: {0}; copy or record it again")]
-    Unusable(&'static str),
-    /// The trace is past one of the stated limits.
-    #[error("the trace has more than {limit} {what}; record less, with a filter or a shorter run")]
-    TooLarge {
-        /// What there is too much of.
-        what: &'static str,
-        /// The most that is accepted.
-        limit: u64,
-    },
-    /// It does not fit in the memory at hand.
-    #[error(transparent)]
-    OverBudget(#[from] OverBudget),
-    /// The window that was asked for holds nothing.
-    #[error(transparent)]
-    Window(#[from] EmptySelection),
-    /// What another of the processes met.
-    #[error("{0}")]
-    Elsewhere(String),
-}
-
-/// The steps of progress in one event file.
-const STEPS_PER_FILE: u64 = 1000;
 /// The memory that a rank takes whatever it did, with its rows in the report.
-const BYTES_A_RANK: u64 = 2000;
-const MOST_BYTES_AN_EVENT: u64 = 100;
-
-/// What the workers share.
-struct Loader<'a> {
-    archive: &'a Archive,
-    tables: &'a Tables,
-    tree: &'a SharedTree,
-    window: Option<&'a Window>,
-    budget: Budget,
-    advance: &'a (dyn Fn(u64) + Sync),
-}
+const FIXED_BYTES_PER_RANK: u64 = 2000;
+/// The most memory that one event comes to, with its analysis.
+const MAX_BYTES_PER_EVENT: u64 = 100;
+/// In dividing the ranks, each counts as if it had this many more events, for opening its files.
+const EXTRA_EVENTS_PER_RANK: u64 = 100;
 
 /// Loads the archive with this anchor file. Missing and damaged parts become notices.
 ///
@@ -117,54 +65,44 @@ pub fn load_otf2_within(
     scope: &Scope,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<Run, Otf2LoadError> {
-    let (archive, workers) = (Archive::open(anchor)?, &scope.workers);
+    laggard_workers::start_pool();
+    let workers = &scope.workers;
+    let archive = Archive::open(anchor)?;
     let mut run = Run::default();
     let tables = Tables::read(&archive, &mut run, workers)?;
     let tree = SharedTree::new(std::mem::take(&mut run.tree));
     let window = Window::of(scope, tables.start)?;
 
-    let sizes: Vec<_> = tables.ranks.iter().map(|rank| rank.events.saturating_add(100)).collect();
-    let share = workers.shares(&sizes).swap_remove(workers.own());
-    let locations = || tables.ranks[share.clone()].par_iter().flat_map_iter(|rank| &rank.locations);
-    // Asking for the size of every file takes a while, and is spared where the room is ample.
-    let room = scope.room_with(share.len()).filter(|&room| {
-        let events = tables.ranks[share.clone()].iter().map(|rank| rank.events);
-        events.clone().any(|events| events == 0)
-            || events.fold(0, u64::saturating_add) > room / MOST_BYTES_AN_EVENT
-    });
-    let size = room.map(|_| {
-        with_readers(share.len(), || locations().map(|&own| archive.size_of_events(own)).sum())
-    });
-    let budget = Budget::new(room, share.len() as u64 * BYTES_A_RANK, size.unwrap_or(0));
-    let (done, total) = (AtomicU64::new(0), locations().count() as u64 * STEPS_PER_FILE);
-    let advance = |steps| progress(done.fetch_add(steps, Ordering::Relaxed) + steps, total);
+    let share = own_share(&tables.ranks, workers);
+    let own_ranks = &tables.ranks[share.clone()];
+    let steps = own_ranks.iter().map(|rank| rank.locations.len() as u64 * STEPS_PER_FILE).sum();
+    let done = AtomicU64::new(0);
     let loader = Loader {
         archive: &archive,
         tables: &tables,
         tree: &tree,
         window: window.as_ref(),
-        budget,
-        advance: &advance,
+        forecast: forecast(&archive, own_ranks, scope),
+        advance: &|more| progress(done.fetch_add(more, Ordering::Relaxed) + more, steps),
     };
     let mut ranks: Vec<_> = share.map(|rank| LoadedRank::new(Rank(rank as u32))).collect();
     with_readers(ranks.len(), || {
         (ranks.par_iter_mut())
-            .try_for_each_init(|| Scratch::new(&loader), |own, rank| loader.load_rank(rank, own))
+            .try_for_each_init(|| loader.scratch(), |scratch, rank| loader.load_rank(rank, scratch))
     })?;
 
-    rank::distrust_without_local_definitions(&mut ranks, archive.anchor(), workers);
+    local_definitions::distrust_ranks_without(&mut ranks, archive.anchor(), workers);
     require_events(&mut ranks, workers)?;
-    rank::identify_clocks(&mut ranks, &tables, workers);
+    local_definitions::identify_clocks(&mut ranks, &tables, workers);
     match scope.to {
-        None => gaps::drop_doubtful_pairs(&mut ranks, &run.communicators, workers),
-        Some(end) => gaps::warn_before(tables.start.saturating_add(end), &mut ranks),
+        None => holes::drop_doubtful_pairs(&mut ranks, &run.communicators, workers),
+        Some(end) => holes::warn_before(tables.start.saturating_add(end), &mut ranks),
     }
 
     run.tree = tree.finish(&mut run.notices, workers);
     run.notices.extend(problems::notices(&ranks, &run.tree, workers));
-    let is_partial = |rank: &LoadedRank| {
-        rank.process.ending != Ending::Finished || rank.problems.any(Problem::LOSE_EVENTS)
-    };
+    let is_partial =
+        |rank: &LoadedRank| rank.process.ending != Ending::Finished || rank.problems.lose_events();
     run.complete = !workers.any(!tables.is_whole || ranks.iter().any(is_partial));
     let program = ranks.iter().find_map(|rank| Some(run.tree.name(rank.program?).to_owned()));
     run.program = workers.all_gather(program).into_iter().flatten().next();
@@ -174,8 +112,32 @@ pub fn load_otf2_within(
     if let Some(renaming) = unite_trees(&mut run.tree, workers) {
         run.processes.par_iter_mut().for_each(|process| process.rename_paths(&renaming));
     }
-    window.map(|window| window.finish(&mut run, scope)).transpose()?;
+    if let Some(window) = window {
+        window.finish(&mut run, scope)?;
+    }
     Ok(run)
+}
+
+/// The ranks that this worker loads.
+fn own_share(ranks: &[RankLocations], workers: &Workers) -> Range<usize> {
+    let sizes = ranks.iter().map(|rank| rank.events.saturating_add(EXTRA_EVENTS_PER_RANK));
+    workers.shares(&Vec::from_iter(sizes)).swap_remove(workers.own())
+}
+
+/// Asking for the size of every file takes a while, and is spared where the budget is ample. This
+/// is collective.
+fn forecast(archive: &Archive, ranks: &[RankLocations], scope: &Scope) -> MemoryForecast {
+    let are_events_known = ranks.iter().all(|rank| rank.events > 0);
+    let events = ranks.iter().map(|rank| rank.events).fold(0, u64::saturating_add);
+    let is_ample = |budget: u64| are_events_known && events <= budget / MAX_BYTES_PER_EVENT;
+    let budget = scope.budget_for(ranks.len()).filter(|&budget| !is_ample(budget));
+    let mut size = 0;
+    if budget.is_some() {
+        let locations = ranks.par_iter().flat_map_iter(|rank| &rank.locations);
+        size =
+            with_readers(ranks.len(), || locations.map(|&own| archive.size_of_events(own)).sum());
+    }
+    MemoryForecast::new(budget, ranks.len() as u64 * FIXED_BYTES_PER_RANK, size)
 }
 
 /// Fails with the first fault if no rank has any events.

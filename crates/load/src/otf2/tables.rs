@@ -1,21 +1,21 @@
 //! All that the replay looks up, made from the global definitions.
 
 use laggard_model::{Nanos, Notice, Run};
-use laggard_otf2::Archive;
 use laggard_otf2::codes::location;
+use laggard_otf2::{Anchor, Archive};
 use laggard_workers::Workers;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Otf2LoadError;
 use super::communicators::Communicators;
-use super::definitions::{Context, Definitions};
+use super::definitions::{ClockProperties, Context, Definitions};
+use super::error::Otf2LoadError;
 use super::id_map::IdMap;
 use super::regions::Regions;
 use super::timebase::Timebase;
 
 /// Where a rank's events are.
 pub(super) struct RankLocations {
-    /// Its threads, the main thread first.
+    /// The ids of its threads, the main thread first.
     pub(super) locations: Vec<u64>,
     pub(super) node: u32,
     /// How many events the definitions announce for them.
@@ -25,7 +25,7 @@ pub(super) struct RankLocations {
 pub(super) struct Tables {
     /// Whether the global definitions could be read to their end.
     pub(super) is_whole: bool,
-    /// Whether Laggard wrote the archive, so that its parameters are [marks](super::marks).
+    /// Whether Laggard wrote the archive, so that its parameters are [marks](super::conventions::Mark).
     pub(super) has_marks: bool,
     pub(super) timebase: Timebase,
     /// About when the first event is.
@@ -33,7 +33,7 @@ pub(super) struct Tables {
     pub(super) strings: IdMap<String>,
     pub(super) ranks: Vec<RankLocations>,
     /// The locations whose definitions announce no events, and that therefore need no file.
-    pub(super) silent: FxHashSet<u64>,
+    pub(super) without_events: FxHashSet<u64>,
     pub(super) regions: Regions,
     pub(super) contexts: IdMap<Context>,
     pub(super) communicators: Communicators,
@@ -58,25 +58,24 @@ impl Tables {
         match (fault, unusable) {
             (Some(fault), Some(_)) => return Err(fault.into()),
             (None, Some(why)) => return Err(Otf2LoadError::Unusable(why)),
-            (Some(fault), None) => run.notices.push(Notice::new(
-                "damaged_definitions",
-                format!("Functions, ranks or communicators may be missing. {fault}."),
-            )),
+            (Some(fault), None) => {
+                run.notices.push(Notice::DamagedDefinitions { fault: fault.to_string() })
+            }
             (None, None) => {}
         }
 
         let ranks = find_ranks(&all, &mut run.notices)?;
         run.world_size = ranks.len() as u32;
-        run.counts_bytes_by_member = archive.anchor().creator.starts_with("Score-P");
-        let silent = all.locations.iter().filter(|location| location.events == 0);
+        run.counts_bytes_by_member = is_from_score_p(archive.anchor());
+        let without_events = all.locations.iter().filter(|location| location.events == 0);
         let (timebase, start) = timebase(archive, &all, &ranks, workers)
             .ok_or(Otf2LoadError::Unusable("its clock has no ticks"))?;
         Ok(Tables {
             is_whole,
-            has_marks: archive.anchor().creator == super::marks::CREATOR,
+            has_marks: archive.anchor().creator == super::conventions::CREATOR,
             timebase,
             start,
-            silent: silent.map(|location| location.id).collect(),
+            without_events: without_events.map(|location| location.id).collect(),
             regions: Regions::new(&all, &mut run.tree),
             communicators: Communicators::new(&all, run.world_size, &mut run.communicators)?,
             strings: all.strings,
@@ -84,6 +83,10 @@ impl Tables {
             ranks,
         })
     }
+}
+
+pub(super) fn is_from_score_p(anchor: &Anchor) -> bool {
+    anchor.creator.starts_with("Score-P")
 }
 
 /// MPI's group of locations names each rank's main thread. The other threads share its process.
@@ -95,9 +98,7 @@ fn find_ranks(
         !matches!(location.kind, location::METRIC | location::ACCELERATOR_STREAM)
     });
     let mains = all.mpi_locations.clone().filter(|mains| !mains.is_empty()).unwrap_or_else(|| {
-        let message = "The trace does not define MPI's ranks, so its processes are numbered in \
-                       their order, and waiting for messages cannot be found.";
-        notices.push(Notice::new("no_mpi_ranks", message));
+        notices.push(Notice::NoMpiRanks);
         let mut seen = FxHashSet::default();
         threads.clone().filter(|thread| seen.insert(thread.group)).map(|main| main.id).collect()
     });
@@ -118,7 +119,7 @@ fn find_ranks(
         let events = defined.map_or(0, |index| all.locations[index].events);
         ranks.push(RankLocations { locations: vec![main], node, events });
     }
-    let streams = all.locations.iter().filter(|l| l.kind == location::ACCELERATOR_STREAM);
+    let streams = all.locations.iter().filter(|own| own.kind == location::ACCELERATOR_STREAM);
     let mut left_out = streams.filter(|stream| !is_main.contains(&stream.id)).count();
     for thread in threads.filter(|thread| !is_main.contains(&thread.id)) {
         match rank_of_process.get(&thread.group) {
@@ -130,11 +131,7 @@ fn find_ranks(
         }
     }
     if left_out > 0 {
-        let message = format!(
-            "GPU streams and threads that belong to no MPI rank are left out ({left_out} in all). \
-             Time that a rank spends waiting for them counts as its own work."
-        );
-        notices.push(Notice::new("locations_left_out", message));
+        notices.push(Notice::LocationsLeftOut { count: left_out });
     }
     Ok(ranks)
 }
@@ -147,19 +144,22 @@ fn timebase(
     ranks: &[RankLocations],
     workers: &Workers,
 ) -> Option<(Timebase, Nanos)> {
-    const DAY: u64 = 86_400;
-    let (ticks_per_second, stated) = all.clock?;
+    const SECONDS_PER_DAY: u64 = 86_400;
+    let ClockProperties { ticks_per_second, first_tick: stated } = all.clock?;
     let first_tick = |rank: &RankLocations| {
-        let (location, mut buffer, mut first) = (rank.locations[0], Vec::new(), None);
+        let location = rank.locations[0];
+        let mut buffer = Vec::new();
+        let mut first = None;
         let local = archive.local_definitions(location, &mut buffer).ok().unwrap_or_default();
         let mut events = archive.events(location, &local, &mut buffer).ok()?;
         // A fault in this file is reported when its rank is loaded.
         let _ = events.read_chunk(|record| first = first.or(Some(record.time)));
         first
     };
-    let looks = stated == 0 && workers.is_first();
-    let first = workers.broadcast(looks.then(|| ranks.iter().find_map(first_tick)).flatten());
-    let origin = first.filter(|first| first / DAY > ticks_per_second).unwrap_or(stated);
+    let looks_for_first = stated == 0 && workers.is_first();
+    let first =
+        workers.broadcast(looks_for_first.then(|| ranks.iter().find_map(first_tick)).flatten());
+    let origin = first.filter(|first| first / SECONDS_PER_DAY > ticks_per_second).unwrap_or(stated);
     let timebase = Timebase::new(ticks_per_second, origin)?;
     Some((timebase, first.and_then(|first| timebase.nanos(first)).unwrap_or(0)))
 }

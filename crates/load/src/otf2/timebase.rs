@@ -4,10 +4,10 @@ use laggard_model::Nanos;
 
 /// No event may lie further from the origin: about nine years, which is more than clocks that count
 /// from their nodes' boot differ by, and leaves room to add and subtract times.
-const FURTHEST: u128 = 1 << 58;
+const MAX_DISTANCE_NANOS: u128 = 1 << 58;
 
 /// A thread that seems to run for more seconds than this, a year, has a damaged timestamp.
-const LONGEST_RUN: u64 = 365 * 86_400;
+const MAX_RUN_SECONDS: u64 = 365 * 86_400;
 
 #[derive(Clone, Copy)]
 pub(super) struct Timebase {
@@ -16,6 +16,7 @@ pub(super) struct Timebase {
     earliest_time: Nanos,
     /// How many ticks from there on are accepted.
     span: u64,
+    /// [`MAX_RUN_SECONDS`] in ticks.
     longest_run: u64,
     /// Nanoseconds a tick, with 64 bits of fraction. Floating point would lose the last digits.
     whole: u64,
@@ -24,15 +25,16 @@ pub(super) struct Timebase {
 
 impl Timebase {
     pub(super) fn new(ticks_per_second: u64, origin: u64) -> Option<Self> {
-        const SECOND: u128 = 1_000_000_000;
+        const NANOS_PER_SECOND: u128 = 1_000_000_000;
         let ticks = u128::from(ticks_per_second);
-        let scale = (SECOND << 64).checked_div(ticks)?;
-        let seconds = (FURTHEST / SECOND).min((1 << 61) / ticks);
+        let scale = (NANOS_PER_SECOND << 64).checked_div(ticks)?;
+        // Twice as many ticks must fit in 64 bits.
+        let seconds = (MAX_DISTANCE_NANOS / NANOS_PER_SECOND).min((1 << 61) / ticks);
         Some(Timebase {
             earliest: origin.wrapping_sub((seconds * ticks) as u64),
-            earliest_time: -((seconds * SECOND) as Nanos),
+            earliest_time: -((seconds * NANOS_PER_SECOND) as Nanos),
             span: (2 * seconds * ticks) as u64,
-            longest_run: ticks_per_second.saturating_mul(LONGEST_RUN),
+            longest_run: ticks_per_second.saturating_mul(MAX_RUN_SECONDS),
             whole: (scale >> 64) as u64,
             fraction: scale as u64,
         })

@@ -3,7 +3,7 @@
 //! All members make a communicator in the same call, so each counts the same number of earlier ones
 //! with that parent and those members. Parent, members and that count are its identity.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use laggard_format::Handle;
 use laggard_format::event::{RankRun, THIS_RANK};
@@ -14,22 +14,28 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Tables, locked};
+use crate::lock::locked;
 
-/// The most members of all communicators together. Later ones are left unmatched.
-const MOST_MEMBERS: usize = 1 << 28;
+/// The most members of all communicators together. They take 1 GiB, and later ones are left
+/// unmatched.
+const MAX_MEMBERS: usize = 1 << 28;
 
 /// How a communicator was made.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-struct Making {
+struct Creation {
     parent: Option<CommId>,
     tag: i32,
     /// In a fixed order, so that both sides of an inter-communicator agree. None for a duplicate.
     groups: Option<[Vec<RankRun>; 2]>,
 }
 
-/// A making, and which of those like it.
-type Identity = (Making, u32);
+/// What tells a communicator from all others, on each of its members.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Identity {
+    creation: Creation,
+    /// Which of those that were made alike it is, counted from 1.
+    number: u32,
+}
 
 /// The world is first, and then `MPI_COMM_SELF`.
 const PREDEFINED: usize = 2;
@@ -52,7 +58,7 @@ impl CommunicatorTable {
         }
     }
 
-    /// The communicators of all processes.
+    /// The communicators of all workers.
     pub fn finish(
         mut self,
         processes: &mut [laggard_model::Process],
@@ -72,15 +78,15 @@ impl CommunicatorTable {
     /// Removes all that the ranks made, in the order of their ids.
     fn take_made(&mut self) -> Vec<(Identity, Arc<Communicator>)> {
         let mut made = Vec::from_iter(self.ids.drain());
-        made.sort_unstable_by_key(|made| made.1);
-        made.into_iter().map(|made| made.0).zip(self.all.drain(PREDEFINED..)).collect()
+        made.sort_unstable_by_key(|&(_, id)| id);
+        made.into_iter().map(|(identity, _)| identity).zip(self.all.drain(PREDEFINED..)).collect()
     }
 
     /// Adds what another table had made, and gives for each of its ids the one here.
     fn absorb(&mut self, made: Vec<(Identity, Arc<Communicator>)>) -> Vec<CommId> {
         let mut ids: Vec<_> = (0..PREDEFINED as u32).map(CommId).collect();
         for (mut identity, communicator) in made {
-            identity.0.parent = identity.0.parent.map(|parent| ids[parent.index()]);
+            identity.creation.parent = identity.creation.parent.map(|parent| ids[parent.index()]);
             ids.push(*self.ids.entry(identity).or_insert_with(|| {
                 self.all.push(communicator);
                 CommId(self.all.len() as u32 - 1)
@@ -92,7 +98,7 @@ impl CommunicatorTable {
 
 /// A communicator as one of its ranks sees it.
 #[derive(Clone)]
-pub(super) struct View {
+pub(super) struct CommView {
     pub id: CommId,
     communicator: Arc<Communicator>,
     /// In an inter-communicator, this rank is in the second group.
@@ -100,7 +106,7 @@ pub(super) struct View {
     own: Rank,
 }
 
-impl View {
+impl CommView {
     /// The world rank of a rank in a call on this communicator.
     #[inline]
     pub fn peer(&self, rank: i32) -> Option<Rank> {
@@ -119,11 +125,12 @@ impl View {
 
 /// What one rank's handles mean at the present point of its replay.
 pub(super) struct Communicators<'a> {
-    tables: &'a Tables,
+    table: &'a Mutex<CommunicatorTable>,
     world_size: u32,
     rank: Rank,
-    views: FxHashMap<Handle, View>,
-    made: FxHashMap<Making, u32>,
+    views: FxHashMap<Handle, CommView>,
+    /// How many communicators the rank has made in each way.
+    made: FxHashMap<Creation, u32>,
     pub neighbours: FxHashMap<CommId, Vec<Rank>>,
 }
 
@@ -131,21 +138,24 @@ pub(super) struct Communicators<'a> {
 pub(super) fn world_ranks(runs: &[RankRun], world_size: u32) -> Option<Vec<Rank>> {
     let count: u64 = runs.iter().map(|run| u64::from(run.count)).sum();
     let rank = |rank: i32| u32::try_from(rank).ok().filter(|&rank| rank < world_size).map(Rank);
-    (count <= world_size.into())
-        .then(|| runs.iter().flat_map(|run| run.ranks()).map(rank).collect())?
+    if count > world_size.into() {
+        return None;
+    }
+    runs.iter().flat_map(|run| run.ranks()).map(rank).collect()
 }
 
 impl<'a> Communicators<'a> {
-    pub fn new(tables: &'a Tables, process: &Process) -> Self {
-        let (table, own) = (locked(&tables.communicators), Rank(process.rank));
-        let view = |id| View {
+    pub fn new(table: &'a Mutex<CommunicatorTable>, process: &Process) -> Self {
+        let predefined = &locked(table).all;
+        let own = Rank(process.rank);
+        let view = |id| CommView {
             id: CommId(id),
-            communicator: table.all[id as usize].clone(),
+            communicator: predefined[id as usize].clone(),
             is_second: false,
             own,
         };
         Communicators {
-            tables,
+            table,
             world_size: process.world_size,
             rank: own,
             views: [(Handle(process.world), view(0)), (Handle(process.alone), view(1))]
@@ -157,14 +167,14 @@ impl<'a> Communicators<'a> {
     }
 
     #[inline]
-    pub fn get(&self, handle: Handle) -> Option<&View> {
+    pub fn get(&self, handle: Handle) -> Option<&CommView> {
         self.views.get(&handle)
     }
 
     pub fn duplicate(&mut self, handle: Handle, parent: Handle) {
         let Some(parent) = self.get(parent).cloned() else { return self.set(handle, None) };
-        let making = Making { parent: Some(parent.id), tag: 0, groups: None };
-        let view = self.intern(making, parent.is_second, || Some(parent.communicator.clone()));
+        let creation = Creation { parent: Some(parent.id), tag: 0, groups: None };
+        let view = self.intern(creation, parent.is_second, || Some(parent.communicator.clone()));
         if let Some((view, sources)) = view.as_ref().zip(self.neighbours.get(&parent.id)) {
             self.neighbours.insert(view.id, sources.clone());
         }
@@ -176,20 +186,20 @@ impl<'a> Communicators<'a> {
         handle: Handle,
         parent: Handle,
         tag: i32,
-        local: Vec<RankRun>,
-        remote: Vec<RankRun>,
+        local: &[RankRun],
+        remote: &[RankRun],
     ) {
         let is_second = !remote.is_empty() && remote < local;
         let groups = if is_second { [remote, local] } else { [local, remote] };
-        let making = Making {
+        let creation = Creation {
             parent: self.get(parent).map(|view| view.id),
             tag,
-            groups: Some(groups.clone()),
+            groups: Some(groups.map(<[RankRun]>::to_vec)),
         };
         let world_size = self.world_size;
-        let view = self.intern(making, is_second, || {
-            let (first, second) =
-                (world_ranks(&groups[0], world_size)?, world_ranks(&groups[1], world_size)?);
+        let view = self.intern(creation, is_second, || {
+            let first = world_ranks(groups[0], world_size)?;
+            let second = world_ranks(groups[1], world_size)?;
             let second_group = (!second.is_empty()).then_some(first.len() as u32);
             (!first.is_empty())
                 .then(|| Communicator { members: [first, second].concat(), second_group }.into())
@@ -205,30 +215,37 @@ impl<'a> Communicators<'a> {
     }
 
     /// Handles are reused, so one that cannot be resolved must lose its old meaning.
-    fn set(&mut self, handle: Handle, view: Option<View>) {
+    fn set(&mut self, handle: Handle, view: Option<CommView>) {
         match view {
             Some(view) => self.views.insert(handle, view),
             None => self.views.remove(&handle),
         };
     }
 
+    /// The next communicator that is made in this way. The first member to ask has it built.
     fn intern(
         &mut self,
-        making: Making,
+        creation: Creation,
         is_second: bool,
         build: impl FnOnce() -> Option<Arc<Communicator>>,
-    ) -> Option<View> {
-        let earlier = self.made.entry(making.clone()).or_default();
+    ) -> Option<CommView> {
+        let earlier = self.made.entry(creation.clone()).or_default();
         *earlier += 1;
-        let (key, mut table) = ((making, *earlier), locked(&self.tables.communicators));
+        let key = Identity { creation, number: *earlier };
+        let mut table = locked(self.table);
         if !table.ids.contains_key(&key) {
-            let communicator = (table.members < MOST_MEMBERS).then(build)??;
+            let communicator = (table.members < MAX_MEMBERS).then(build)??;
             let id = CommId(table.all.len() as u32);
             table.members += communicator.members.len();
             table.all.push(communicator);
             table.ids.insert(key.clone(), id);
         }
         let id = table.ids[&key];
-        Some(View { id, communicator: table.all[id.index()].clone(), is_second, own: self.rank })
+        Some(CommView {
+            id,
+            communicator: table.all[id.index()].clone(),
+            is_second,
+            own: self.rank,
+        })
     }
 }

@@ -10,8 +10,11 @@ use laggard_format::chunk::{Chunk, Kind, ReadError, Reader, from_json};
 use laggard_format::meta::{Anchor, Awaited, End, Module, Note, Process, Role, Thread, Total};
 use laggard_model::resources::{Reading, Resources};
 
-use super::MOST_RANKS;
 use super::mpi_memory::Readings;
+use super::scale::Anchors;
+
+/// The largest `MPI_COMM_WORLD` that is loaded. A damaged size must not decide how much is allocated.
+const MAX_RANKS: u32 = 1 << 24;
 
 /// The streams of one thread.
 #[derive(Default)]
@@ -21,7 +24,7 @@ pub(super) struct Streams {
     pub events: Vec<u8>,
     pub samples: Vec<u8>,
     pub blocked_samples: Vec<u8>,
-    /// The last that was written.
+    /// The requests that it was last seen to be stuck on.
     pub awaited: Option<Awaited>,
 }
 
@@ -31,8 +34,7 @@ pub(super) struct RankFile {
     pub process: Process,
     pub threads: BTreeMap<u32, Streams>,
     pub modules: Vec<Module>,
-    /// The first and the last.
-    pub anchors: Option<(Anchor, Anchor)>,
+    pub anchors: Option<Anchors>,
     pub totals: BTreeMap<String, Total>,
     pub notes: BTreeSet<Note>,
     pub end: Option<End>,
@@ -50,8 +52,16 @@ fn open(path: &Path) -> Result<Reader<BufReader<File>>, ReadError> {
     Reader::new(BufReader::new(File::open(path)?))
 }
 
-/// Who wrote a file, when it began by the wall clock, and its size.
-pub(super) fn read_head(path: &Path) -> Result<(Process, i64, u64), ReadError> {
+/// What the first chunks of a file say.
+pub(super) struct Head {
+    pub process: Process,
+    /// When it began, by the wall clock.
+    pub started: i64,
+    /// The bytes of the whole file.
+    pub size: u64,
+}
+
+pub(super) fn read_head(path: &Path) -> Result<Head, ReadError> {
     let mut reader = open(path)?;
     let mut payload = |kind| match reader.next_chunk()? {
         Some(chunk) if chunk.kind == kind => Ok(chunk.payload.to_vec()),
@@ -60,29 +70,30 @@ pub(super) fn read_head(path: &Path) -> Result<(Process, i64, u64), ReadError> {
     };
     let process: Process = from_json(&payload(Kind::Process)?).map_err(|_| ReadError::Foreign)?;
     let anchor: Anchor = from_json(&payload(Kind::Anchor)?).map_err(|_| ReadError::Foreign)?;
-    if process.rank >= process.world_size || process.world_size > MOST_RANKS {
+    if process.rank >= process.world_size || process.world_size > MAX_RANKS {
         let message = format!(
-            "it claims rank {} of {}, and the limit is {MOST_RANKS}",
+            "it claims rank {} of {}, and the limit is {MAX_RANKS}",
             process.rank, process.world_size
         );
         return Err(std::io::Error::other(message).into());
     }
-    Ok((process, anchor.wall, path.metadata()?.len()))
+    Ok(Head { process, started: anchor.wall, size: path.metadata()?.len() })
 }
 
 impl RankFile {
     pub fn read(path: &Path, process: Process) -> RankFile {
         let mut file =
             RankFile { resources: Resources::of(&process), process, ..RankFile::default() };
-        let mut read_all = || -> Result<(), Box<dyn std::error::Error>> {
-            let mut reader = open(path)?;
-            while let Some(chunk) = reader.next_chunk()? {
-                file.add(chunk)?;
-            }
-            Ok(())
-        };
-        file.damage = read_all().err().map(|error| error.to_string());
+        file.damage = file.read_chunks(path).err().map(|error| error.to_string());
         file
+    }
+
+    fn read_chunks(&mut self, path: &Path) -> Result<(), Box<dyn std::error::Error>> {
+        let mut reader = open(path)?;
+        while let Some(chunk) = reader.next_chunk()? {
+            self.add(chunk)?;
+        }
+        Ok(())
     }
 
     fn add(&mut self, Chunk { kind, thread, payload }: Chunk) -> Result<(), Malformed> {
@@ -90,9 +101,10 @@ impl RankFile {
         match kind {
             Kind::Process => {}
             Kind::Thread => {
-                let (Thread { tid, role }, streams) =
-                    (from_json(payload)?, threads.entry(thread).or_default());
-                (streams.tid, streams.is_open_mp) = (tid, role == Role::OpenMp);
+                let Thread { tid, role } = from_json(payload)?;
+                let streams = threads.entry(thread).or_default();
+                streams.tid = tid;
+                streams.is_open_mp = role == Role::OpenMp;
             }
             Kind::Events => threads.entry(thread).or_default().events.extend_from_slice(payload),
             Kind::Samples => threads.entry(thread).or_default().samples.extend_from_slice(payload),
@@ -100,14 +112,13 @@ impl RankFile {
                 threads.entry(thread).or_default().blocked_samples.extend_from_slice(payload)
             }
             Kind::Module => self.modules.push(from_json(payload)?),
-            Kind::Anchor => {
-                let anchor = from_json(payload)?;
-                self.anchors = Some((self.anchors.map_or(anchor, |anchors| anchors.0), anchor));
+            Kind::Anchor => self.anchors = Some(Anchors::with(self.anchors, from_json(payload)?)),
+            Kind::Totals => {
+                for total in from_json::<Vec<Total>>(payload)? {
+                    self.add_total(total);
+                }
             }
-            Kind::Totals => from_json::<Vec<Total>>(payload)?
-                .into_iter()
-                .for_each(|total| self.add_total(total)),
-            Kind::Note => drop(self.notes.insert(from_json(payload)?)),
+            Kind::Note => _ = self.notes.insert(from_json(payload)?),
             Kind::Facts => self.resources.add_facts(payload)?,
             Kind::Reading => self.resources.add(&Reading::decode(payload)?),
             Kind::Awaited => threads.entry(thread).or_default().awaited = Some(from_json(payload)?),

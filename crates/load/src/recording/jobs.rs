@@ -6,22 +6,28 @@ use std::path::Path;
 use laggard_format::chunk::ReadError;
 use laggard_format::folder::{REASON_FILE, rank_files};
 use laggard_format::meta::Process;
-use laggard_model::Notice;
+use laggard_model::{JobSummary, Notice, UnreadableFile};
 use laggard_workers::{Owners, Workers};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::file::read_head;
-use super::{BYTES_A_RANK, RecordingError};
+use super::error::RecordingError;
+use super::file::{Head, read_head};
 use crate::readers::with_readers;
-use crate::words::name_some;
+
+/// The memory that a rank takes whatever it did, with its resources and its rows in the report.
+pub(super) const FIXED_BYTES_PER_RANK: u64 = 16_000;
+/// In dividing the ranks, each counts as if its file were this much larger: about the size of a
+/// file that takes that memory.
+const EXTRA_FILE_BYTES_PER_RANK: u64 = FIXED_BYTES_PER_RANK / 16;
 
 /// One rank's file.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct JobFile {
     pub name: String,
     pub process: Process,
     pub size: u64,
+    /// When the rank began, by the wall clock.
     started: i64,
 }
 
@@ -32,45 +38,60 @@ pub(super) struct Job {
     pub first: Process,
     /// When its earliest rank began, by the wall clock.
     pub started: i64,
-    /// The files of this process's share, by rank.
-    pub files: Vec<Entry>,
+    /// The files of this worker's share, by rank.
+    pub files: Vec<JobFile>,
 }
 
-/// A file that cannot be read, and why.
-type Unreadable = (String, String);
-
 /// The job to load, and notices of what else is in the folder. `None` if it has no rank's file.
+/// This is collective.
 pub(super) fn choose(
     folder: &Path,
     wanted: Option<usize>,
     workers: &Workers,
 ) -> Result<Option<(Job, Vec<Notice>)>, RecordingError> {
-    let (names, owners) = deal(folder, workers)?;
+    let (names, owners) = divide_files(folder, workers)?;
     if !workers.any(!names.is_empty()) {
         return Ok(None);
     }
     let heads: Vec<_> = with_readers(names.len(), || {
         names.into_par_iter().map(|name| (read_head(&folder.join(&name)), name)).collect()
     });
-    let (mut entries, mut unreadable) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut unreadable = Vec::new();
     for (head, name) in heads {
         match head {
             Err(error @ ReadError::Newer(_)) => {
                 return Err(RecordingError::File(folder.join(name), error));
             }
-            Err(error) => unreadable.push((name, error.to_string())),
-            Ok((process, started, size)) => entries.push(Entry { name, process, size, started }),
+            Err(error) => unreadable.push(UnreadableFile { name, error: error.to_string() }),
+            Ok(Head { process, started, size }) => {
+                files.push(JobFile { name, process, size, started })
+            }
         }
     }
-    let (entries, unreadable) = (workers.gather(entries), workers.gather(unreadable));
-    let (mut shares, mut notices) = (workers.one_for_each::<Job>(), Vec::new());
+    let files = workers.gather(files);
+    let unreadable = workers.gather(unreadable);
+
+    let mut shares = workers.one_for_each::<Job>();
+    let mut notices = Vec::new();
     if workers.is_first() {
-        let files = pick(folder, entries, &unreadable, wanted, &mut notices)?;
-        let started = files.iter().map(|entry| entry.started).min().unwrap_or(0);
-        shares
-            .iter_mut()
-            .for_each(|job| (job.first, job.started) = (files[0].process.clone(), started));
-        files.into_iter().for_each(|entry| shares[owners.of(entry.process.rank)].files.push(entry));
+        if files.is_empty() {
+            let path = folder.join(unreadable.last().map_or("", |file| &file.name));
+            let error = read_head(&path).err().unwrap_or(ReadError::Foreign);
+            return Err(RecordingError::File(path, error));
+        }
+        if !unreadable.is_empty() {
+            notices.push(Notice::UnreadableFiles(unreadable));
+        }
+        let files = pick(sort_into_jobs(files), wanted, &mut notices)?;
+        let started = files.iter().map(|file| file.started).min().unwrap_or(0);
+        for share in &mut shares {
+            share.first = files[0].process.clone();
+            share.started = started;
+        }
+        for file in files {
+            shares[owners.of(file.process.rank)].files.push(file);
+        }
     }
     Ok(Some((workers.all_to_all(shares).swap_remove(0), notices)))
 }
@@ -84,20 +105,22 @@ pub(super) fn why_none(folder: &Path) -> RecordingError {
     }
 }
 
-/// The first process lists the folder and divides the ranks. Gives the names of this one's files.
-fn deal(folder: &Path, workers: &Workers) -> Result<(Vec<String>, Owners), RecordingError> {
-    let listed = workers.is_first().then(|| rank_files(folder)).transpose();
-    let files = listed.map_err(|error| RecordingError::Folder(folder.to_owned(), error))?;
-    let files = files.unwrap_or_default();
+/// The first worker lists the folder and divides the ranks. Gives the names of this one's files.
+fn divide_files(folder: &Path, workers: &Workers) -> Result<(Vec<String>, Owners), RecordingError> {
+    let mut files = Vec::new();
+    if workers.is_first() {
+        files =
+            rank_files(folder).map_err(|error| RecordingError::Folder(folder.to_owned(), error))?;
+    }
     let size = |path: &Path| match workers.count() {
         1 => 0,
-        _ => path.metadata().map_or(0, |file| file.len()) + BYTES_A_RANK / 16,
+        _ => path.metadata().map_or(0, |file| file.len()) + EXTRA_FILE_BYTES_PER_RANK,
     };
-    let shares = workers.shares(&files.par_iter().map(|file| size(&file.path)).collect::<Vec<_>>());
-    let lowest =
-        shares.into_iter().map(|own| files[own].first().map_or(u32::MAX, |file| file.rank));
-    let (owners, mut names) =
-        (Owners::new(lowest.collect()), workers.one_for_each::<Vec<String>>());
+    let sizes: Vec<_> = files.par_iter().map(|file| size(&file.path)).collect();
+    let shares = workers.shares(&sizes).into_iter();
+    let lowest_ranks = shares.map(|share| files[share].first().map_or(u32::MAX, |file| file.rank));
+    let owners = Owners::new(lowest_ranks.collect());
+    let mut names = workers.empty_lists();
     for file in files {
         let name = file.path.file_name().unwrap_or_default().display().to_string();
         names[owners.of(file.rank)].push(name);
@@ -105,62 +128,51 @@ fn deal(folder: &Path, workers: &Workers) -> Result<(Vec<String>, Owners), Recor
     Ok((workers.all_to_all(names).swap_remove(0), owners))
 }
 
-/// The files of the wanted job, by rank. There is at least one.
-fn pick(
-    folder: &Path,
-    entries: Vec<Entry>,
-    unreadable: &[Unreadable],
-    wanted: Option<usize>,
-    notices: &mut Vec<Notice>,
-) -> Result<Vec<Entry>, RecordingError> {
-    let mut launches = BTreeMap::<_, Vec<Entry>>::new();
-    for entry in entries {
-        launches
-            .entry((entry.process.job.clone(), entry.process.world_size))
-            .or_default()
-            .push(entry);
+/// The files of each job by rank, and the jobs in the order of their start.
+fn sort_into_jobs(files: Vec<JobFile>) -> Vec<Vec<JobFile>> {
+    let mut by_name_and_size = BTreeMap::<_, Vec<JobFile>>::new();
+    for file in files {
+        let key = (file.process.job.clone(), file.process.world_size);
+        by_name_and_size.entry(key).or_default().push(file);
     }
-    let mut jobs: Vec<Vec<Entry>> = Vec::new();
-    for mut files in launches.into_values() {
+    let mut jobs: Vec<Vec<JobFile>> = Vec::new();
+    for mut files in by_name_and_size.into_values() {
         // Where the launcher gives no name, a rank's k-th file goes with the others' k-th.
-        files.sort_by_key(|entry| entry.process.rank);
-        let (first, mut turn, mut last) = (jobs.len(), 0, None);
-        for entry in files {
-            let is_again = last.replace(entry.process.rank) == Some(entry.process.rank);
-            turn = if is_again { turn + 1 } else { first };
-            jobs.resize_with(jobs.len().max(turn + 1), Vec::new);
-            jobs[turn].push(entry);
+        files.sort_by_key(|file| file.process.rank);
+        let first_job = jobs.len();
+        let mut job = first_job;
+        let mut last_rank = None;
+        for file in files {
+            let is_same_rank = last_rank.replace(file.process.rank) == Some(file.process.rank);
+            job = if is_same_rank { job + 1 } else { first_job };
+            if job == jobs.len() {
+                jobs.push(Vec::new());
+            }
+            jobs[job].push(file);
         }
     }
     jobs.sort_by_key(|files| files[0].started);
-    let size = |&job: &usize| jobs[job].iter().map(|entry| entry.size).sum::<u64>();
-    let Some(largest) = (0..jobs.len()).max_by_key(size) else {
-        let path = folder.join(unreadable.last().map_or("", |file| &file.0));
-        let error = read_head(&path).err().unwrap_or(ReadError::Foreign);
-        return Err(RecordingError::File(path, error));
-    };
-    let number = wanted.unwrap_or(largest + 1);
-    if !(1..=jobs.len()).contains(&number) {
-        return Err(RecordingError::NoSuchJob(number, jobs.len()));
-    }
+    jobs
+}
 
-    if !unreadable.is_empty() {
-        let files: Vec<_> =
-            unreadable.iter().map(|(name, why)| format!("{name} ({why})")).collect();
-        notices.push(Notice::new("unreadable_file", format!("Left out: {}.", name_some(&files))));
+/// The files of the job with the wanted number, or else of the one with the most data.
+fn pick(
+    mut jobs: Vec<Vec<JobFile>>,
+    wanted: Option<usize>,
+    notices: &mut Vec<Notice>,
+) -> Result<Vec<JobFile>, RecordingError> {
+    let size = |&job: &usize| jobs[job].iter().map(|file| file.size).sum::<u64>();
+    let largest = (0..jobs.len()).max_by_key(size).unwrap_or(0);
+    let chosen = wanted.unwrap_or(largest + 1);
+    if !(1..=jobs.len()).contains(&chosen) {
+        return Err(RecordingError::NoSuchJob(chosen, jobs.len()));
     }
     if jobs.len() > 1 {
-        let describe = |(files, number): (&Vec<Entry>, usize)| {
+        let summaries = jobs.iter().map(|files| {
             let Process { program, world_size, .. } = &files[0].process;
-            format!("{number}: {program} on {world_size}")
-        };
-        let list: Vec<_> = jobs.iter().zip(1..).map(describe).collect();
-        let message = format!(
-            "The recording holds {} MPI jobs ({}). This is job {number}; choose another with --job.",
-            jobs.len(),
-            name_some(&list),
-        );
-        notices.push(Notice::new("several_jobs", message));
+            JobSummary { program: program.clone(), ranks: *world_size }
+        });
+        notices.push(Notice::SeveralJobs { jobs: summaries.collect(), chosen });
     }
-    Ok(jobs.swap_remove(number - 1))
+    Ok(jobs.swap_remove(chosen - 1))
 }

@@ -8,36 +8,50 @@ use std::path::{Path, PathBuf};
 
 use laggard_format::Malformed;
 use laggard_format::chunk::{Chunk, Kind, ReadError, Reader, from_json};
-use laggard_format::event::{Codec, Definition, Event, Mode, Pattern, Record};
+use laggard_format::event::{Event, Mode};
 use laggard_format::folder::{plain_files, rank_files};
-use laggard_format::meta::{Anchor, Process, Total};
-use laggard_model::network::HELD;
+use laggard_format::meta::{Process, Total};
+use laggard_model::Label;
 use laggard_model::resources::{Reading, Resources};
 use rayon::prelude::*;
 
-use super::clocks::Scale;
-use super::file::read_head;
+use super::call_stream::{
+    CallDecoder, Decoded, POLLS_PERIOD_NANOS, SiteId, is_init, is_run_of_polls,
+};
+use super::file::{Head, read_head};
+use super::scale::{Anchors, TickScale, bounded};
 
-/// The deepest that callbacks nest MPI calls.
-const MOST_NESTED: usize = 256;
-/// A run of polls is written at least this often, in nanoseconds.
-const POLLS_PERIOD: u64 = 500_000_000;
-
-/// One thread's stream so far. Times are ticks.
+/// What one thread's stream has said so far. Times are readings of the counter.
 #[derive(Default)]
 struct Stream {
-    codec: Codec,
-    functions: Vec<String>,
-    /// The site and the enter of each open call.
-    open: Vec<(u32, u64)>,
-    /// Whether the open call is a run of polls.
-    is_polls: bool,
+    decoder: CallDecoder,
+    /// The functions that it has called. Each stands for all its sites, with its index as their id.
+    functions: Vec<Function>,
     /// The site of the run of polls that the stream ends with, and its end.
-    polls: Option<(u32, u64)>,
-    in_mpi: u64,
-    calls: u64,
+    last_polls: Option<(SiteId, u64)>,
+    totals: MpiTotals,
     is_main: bool,
+    /// Whether calls are not recorded in detail at present.
     is_hidden: bool,
+}
+
+struct Function {
+    name: String,
+    /// Whether it is the governor's wait, which is no call and no time in MPI.
+    is_hold: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct MpiTotals {
+    calls: u64,
+    ticks: u64,
+}
+
+impl MpiTotals {
+    fn add(&mut self, calls: u64, ticks: u64) {
+        self.calls = self.calls.saturating_add(calls);
+        self.ticks = self.ticks.saturating_add(ticks);
+    }
 }
 
 /// One rank as it is now.
@@ -52,10 +66,10 @@ pub struct LiveRank {
     started: i64,
     /// Where to go on; `None` after damage.
     offset: Option<u64>,
-    anchors: Option<(Anchor, Anchor)>,
+    anchors: Option<Anchors>,
     streams: BTreeMap<u32, Stream>,
-    /// The ticks and the number of the calls that are in no stream.
-    totals: (u64, u64),
+    /// The calls that are in no stream.
+    only_counted: MpiTotals,
 }
 
 /// A recording that may still be growing.
@@ -82,6 +96,7 @@ impl Live {
 
     /// Reads what has been added. `on_reading` gets each new reading, with its rank as it was then.
     pub fn update(&mut self, on_reading: &(dyn Fn(&LiveRank, &Reading) + Sync)) {
+        laggard_workers::start_pool();
         let mut files = rank_files(&self.folder).unwrap_or_default();
         if files.is_empty() {
             files = plain_files(&self.folder).unwrap_or_default();
@@ -91,7 +106,7 @@ impl Live {
         let mut known: BTreeMap<_, _> =
             self.ranks.drain(..).map(|rank| (rank.path.clone(), rank)).collect();
         for path in latest.into_values() {
-            let Ok((process, started, _)) = read_head(&path) else { continue };
+            let Ok(Head { process, started, .. }) = read_head(&path) else { continue };
             let rank = known.remove(&path).filter(|rank| rank.started == started);
             self.ranks.push(rank.unwrap_or_else(|| LiveRank::new(path, process, started)));
         }
@@ -100,9 +115,10 @@ impl Live {
                 rank.offset = rank.read_from(offset, on_reading).ok();
             }
         });
-        let newest =
+        // A rank that the newest job does not have is an earlier job's.
+        let world_size =
             self.ranks.iter().max_by_key(|rank| rank.started).map(|rank| rank.process.world_size);
-        self.ranks.retain(|rank| Some(rank.process.rank) < newest);
+        self.ranks.retain(|rank| Some(rank.process.rank) < world_size);
     }
 }
 
@@ -114,7 +130,7 @@ impl LiveRank {
             offset: Some(0),
             anchors: None,
             streams: BTreeMap::new(),
-            totals: (0, 0),
+            only_counted: MpiTotals::default(),
             process,
             path,
             started,
@@ -149,14 +165,11 @@ impl LiveRank {
         match chunk.kind {
             Kind::Events => self.streams.entry(chunk.thread).or_default().add(chunk.payload)?,
             Kind::Anchor => {
-                let anchor = from_json(chunk.payload)?;
-                self.anchors = Some((self.anchors.map_or(anchor, |anchors| anchors.0), anchor));
+                self.anchors = Some(Anchors::with(self.anchors, from_json(chunk.payload)?))
             }
             Kind::Totals => {
                 for total in from_json::<Vec<Total>>(chunk.payload)? {
-                    let (ticks, count) = self.totals;
-                    self.totals =
-                        (ticks.saturating_add(total.ticks), count.saturating_add(total.count));
+                    self.only_counted.add(total.count, total.ticks);
                 }
             }
             Kind::Facts => self.resources.add_facts(chunk.payload)?,
@@ -172,12 +185,12 @@ impl LiveRank {
     }
 
     fn seconds(&self, ticks: u64) -> f64 {
-        let scale = self.anchors.and_then(Scale::new);
-        scale.map_or(0.0, |scale| scale.nanos(ticks.min(i64::MAX as u64) as i64) as f64 / 1e9)
+        let scale = self.anchors.and_then(TickScale::new);
+        scale.map_or(0.0, |scale| scale.nanos(bounded(ticks)) as f64 / 1e9)
     }
 
     fn now(&self) -> u64 {
-        self.anchors.map_or(0, |anchors| anchors.1.ticks)
+        self.anchors.map_or(0, |anchors| anchors.last.ticks)
     }
 
     fn main(&self) -> Option<&Stream> {
@@ -186,34 +199,40 @@ impl LiveRank {
 
     /// The seconds for which it is known to have run.
     pub fn age(&self) -> f64 {
-        self.anchors
-            .map_or(0.0, |(first, last)| last.steady.saturating_sub(first.steady) as f64 / 1e9)
+        self.anchors.map_or(0.0, |Anchors { first, last }| {
+            last.steady.saturating_sub(first.steady) as f64 / 1e9
+        })
     }
 
     /// The seconds that its main thread has spent in MPI, and the calls of all its threads.
     pub fn mpi(&self) -> (f64, u64) {
-        let ticks = self.main().map_or(0, |main| {
-            let open = main.open.first().filter(|open| !main.is_hold(open.0));
-            let open = open.map_or(0, |open| self.now().saturating_sub(open.1));
-            main.in_mpi.saturating_add(open)
-        });
-        let calls = self
-            .streams
-            .values()
-            .fold(self.totals.1, |sum, stream| sum.saturating_add(stream.calls));
-        (self.seconds(ticks.saturating_add(self.totals.0)), calls)
+        let mut totals = self.only_counted;
+        for stream in self.streams.values() {
+            totals.add(stream.totals.calls, 0);
+        }
+        if let Some(main) = self.main() {
+            totals.add(0, main.totals.ticks);
+            let outermost = main.decoder.open_calls().first();
+            if let Some(call) = outermost.filter(|call| !main.function(call.site).is_hold) {
+                totals.add(0, self.now().saturating_sub(call.enter));
+            }
+        }
+        (self.seconds(totals.ticks), totals.calls)
     }
 
     /// The MPI call that it is in, and for how many seconds. A loop of polls has no duration.
     pub fn call(&self) -> Option<(&str, Option<f64>)> {
-        let mut streams = self.main().into_iter().chain(self.streams.values());
-        streams.find_map(|stream| {
-            let age = |since| self.seconds(self.now().saturating_sub(since));
-            let polls = stream.polls.filter(|polls| age(polls.1) < POLLS_PERIOD as f64 / 1e9);
-            let open = stream.open.last().map(|&(site, enter)| (site, Some(age(enter))));
-            let (site, seconds) =
-                open.or(polls.map(|polls| (polls.0, None))).filter(|_| !self.has_ended)?;
-            Some((stream.functions.get(site as usize)?.as_str(), seconds))
+        if self.has_ended {
+            return None;
+        }
+        let seconds_since = |time| self.seconds(self.now().saturating_sub(time));
+        self.main().into_iter().chain(self.streams.values()).find_map(|stream| {
+            if let Some(call) = stream.decoder.open_calls().last() {
+                return Some((&*stream.function(call.site).name, Some(seconds_since(call.enter))));
+            }
+            let (site, end) = stream.last_polls?;
+            let is_recent = seconds_since(end) < POLLS_PERIOD_NANOS as f64 / 1e9;
+            is_recent.then_some((&*stream.function(site).name, None))
         })
     }
 
@@ -224,45 +243,50 @@ impl LiveRank {
 }
 
 impl Stream {
-    /// Whether a site is the governor's wait, which is no call and no time in MPI.
-    fn is_hold(&self, site: u32) -> bool {
-        self.functions.get(site as usize).is_some_and(|function| function == HELD)
+    fn function(&self, site: SiteId) -> &Function {
+        &self.functions[site.index()]
     }
 
     fn add(&mut self, mut input: &[u8]) -> Result<(), Malformed> {
-        while !input.is_empty() {
-            match self.codec.get(&mut input)? {
-                Record::Enter(..) if self.open.len() >= MOST_NESTED => return Err(Malformed),
-                Record::Enter(site, time) => self.open.push((site, time.0)),
-                Record::Event(Event::Leave { time }) => {
-                    let (site, enter) = self.open.pop().ok_or(Malformed)?;
-                    self.polls = std::mem::take(&mut self.is_polls).then_some((site, time.0));
-                    if self.polls.is_none() && !self.is_hidden && !self.is_hold(site) {
-                        self.calls = self.calls.saturating_add(1);
-                        let own = if self.open.is_empty() { time.0 - enter } else { 0 };
-                        self.in_mpi = self.in_mpi.saturating_add(own);
-                    }
+        while let Some(decoded) =
+            self.decoder.next(&mut input, |site| intern(&mut self.functions, site.function))?
+        {
+            match decoded {
+                Decoded::Left(time) => self.close_call(time),
+                Decoded::BetweenCalls(Event::Switch { mode, .. }) => {
+                    self.is_hidden = mode != Mode::Detail;
                 }
-                Record::Event(Event::Polls { count, ticks, .. }) => {
-                    self.is_polls = true;
-                    self.calls = self.calls.saturating_add(count);
-                    self.in_mpi = self.in_mpi.saturating_add(ticks);
-                }
-                Record::Event(Event::Collective { pattern: Pattern::Init, .. }) => {
-                    self.is_main = true
-                }
-                Record::Event(Event::Switch { mode, .. }) => self.is_hidden = mode != Mode::Detail,
-                Record::Event(_) => {}
-                Record::Definition(definition) => {
-                    if let Definition::Site { site, function, .. } = *definition {
-                        if site as usize == self.functions.len() {
-                            self.functions.push(String::new());
-                        }
-                        *self.functions.get_mut(site as usize).ok_or(Malformed)? = function;
-                    }
-                }
+                Decoded::Entered(_) | Decoded::BetweenCalls(_) => {}
             }
         }
         Ok(())
     }
+
+    fn close_call(&mut self, leave: u64) {
+        let [outer_calls @ .., call] = self.decoder.open_calls() else { return };
+        let events = self.decoder.events();
+        self.is_main |= is_init(events);
+        self.last_polls = is_run_of_polls(events).then_some((call.site, leave));
+        if self.last_polls.is_some() {
+            for event in events {
+                if let &Event::Polls { count, ticks, .. } = event {
+                    self.totals.add(count, ticks);
+                }
+            }
+        } else if !self.is_hidden && !self.function(call.site).is_hold {
+            // The time of a callback's call is part of the outer call's.
+            let ticks = if outer_calls.is_empty() { leave.saturating_sub(call.enter) } else { 0 };
+            self.totals.add(1, ticks);
+        }
+        self.decoder.close_call();
+    }
+}
+
+fn intern(functions: &mut Vec<Function>, name: String) -> SiteId {
+    let index = functions.iter().position(|known| known.name == name).unwrap_or_else(|| {
+        let is_hold = Label::named(&name) == Some(Label::HeldByGovernor);
+        functions.push(Function { name, is_hold });
+        functions.len() - 1
+    });
+    SiteId(index as u32)
 }

@@ -1,48 +1,51 @@
 //! Follows a rank's readings of its MPI library's memory.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use laggard_format::Malformed;
 use laggard_format::memory::{self as format, Moment, Reading, Variables};
 use laggard_format::sample::MOST_FRAMES;
 use laggard_model::mpi_memory::{
-    AllocationOrigin, Blind, Holding, MOST_IN_DETAIL, MpiMemory, OTHERS, Point, Stock, Variable,
+    AllocationOrigin, Holding, MOST_IN_DETAIL, MpiMemory, Point, Stock, Variable,
 };
-use laggard_model::{Nanos, Notice, PathId, Process, RegionKind, SourceLine, describe_ranks};
-use laggard_workers::Workers;
+use laggard_model::{Label, Nanos, PathId, SourceLine};
 
-use super::stacks::Namer;
-use super::{Tables, locked};
+use super::stacks::{Namer, SharedTree};
+use crate::lock::locked;
 
 /// Sizes and counts are held below this, so that their sums cannot overflow.
-const LARGEST: u64 = 1 << 42;
-/// An origin that never held this much is small.
-const SMALL: u64 = 128 << 10;
+const MAX_BYTES: u64 = 1 << 42;
+/// An origin that never held this much is too small for any report to name.
+const SMALL_ORIGIN_BYTES: u64 = 128 << 10;
 /// The most origins of one rank. The probe makes no more.
-const MOST_ORIGINS: usize = 1 << 20;
+const MAX_ORIGINS: usize = 1 << 20;
 
 /// A rank's memory as its file has it: times are ticks, and paths are numbers into `paths`.
 #[derive(Default)]
 pub(super) struct Readings {
     memory: MpiMemory,
     paths: Vec<format::Path>,
+    /// By name and class.
     variables: BTreeMap<(String, String), Variable>,
     has_finalized: bool,
 }
 
-fn is_sound(reading: &Reading) -> bool {
-    let (levels, peaks) = (reading.levels, reading.peaks);
+fn is_plausible(reading: &Reading) -> bool {
+    let levels = reading.levels;
+    let peaks = reading.peaks;
     let holdings = reading.holdings.iter().map(|(_, own)| own.level.max(own.at_peak).max(own.peak));
     let segments = reading.segments.iter().flatten().map(|own| own.bytes.max(own.resident));
     let sizes = [levels.total(), peaks.total, peaks.private, peaks.shared, reading.recent_peak];
-    sizes.into_iter().chain(holdings).chain(segments).all(|size| size < LARGEST)
+    sizes.into_iter().chain(holdings).chain(segments).all(|size| size < MAX_BYTES)
         && reading.paths.iter().all(|path| path.frames.len() <= MOST_FRAMES)
 }
 
 impl Readings {
     pub fn add(&mut self, reading: Reading) -> Result<(), Malformed> {
-        let (memory, time) = (&mut self.memory, reading.ticks as Nanos);
-        if !is_sound(&reading) || memory.origins.len() + reading.origins.len() > MOST_ORIGINS {
+        let memory = &mut self.memory;
+        let time = reading.ticks as Nanos;
+        if !is_plausible(&reading) || memory.origins.len() + reading.origins.len() > MAX_ORIGINS {
             return Err(Malformed);
         }
         self.paths.extend(reading.paths);
@@ -81,7 +84,8 @@ impl Readings {
             memory.segments = segments;
         }
         memory.points.push(Point { time, levels: reading.levels, peak: reading.recent_peak });
-        (memory.peaks, memory.blind) = (reading.peaks, reading.blind);
+        memory.peaks = reading.peaks;
+        memory.blind = reading.blind;
         memory.peak_resident = memory.peak_resident.max(reading.resident);
         memory.own_bytes = memory.own_bytes.max(reading.own_bytes);
         Ok(())
@@ -93,7 +97,8 @@ impl Readings {
             let variable = self.variables.entry((sample.name, sample.class)).or_default();
             variable.values.push((ticks as Nanos, sample.value));
             if sample.value > variable.peak {
-                (variable.peak, variable.peer) = (sample.value, sample.peer);
+                variable.peak = sample.value;
+                variable.peer = sample.peer;
             }
         }
     }
@@ -104,12 +109,15 @@ impl Readings {
         self,
         process: &laggard_format::meta::Process,
         requests: BTreeMap<PathId, u64>,
-        (namer, tables): (&mut Namer, &Tables),
+        namer: &mut Namer,
+        tree: &Mutex<SharedTree>,
         time: impl Fn(u64) -> Nanos,
     ) -> Option<Box<MpiMemory>> {
         let Readings { mut memory, paths, variables, .. } = self;
-        memory.points.first()?;
-        let paths: Vec<_> = paths.iter().map(|path| name(path, namer, tables)).collect();
+        if memory.points.is_empty() {
+            return None;
+        }
+        let paths: Vec<_> = paths.iter().map(|path| name(path, namer, tree)).collect();
         let convert = |ticks: &mut Nanos| *ticks = time(*ticks as u64);
         for origin in &mut memory.origins {
             (origin.path, origin.source) = paths[origin.path.index()].clone();
@@ -130,9 +138,10 @@ impl Readings {
             memory.variables.push(Variable { name, class, ..variable });
         }
         memory.points.iter_mut().for_each(|point| convert(&mut point.time));
-        (memory.host, memory.peak_time) = (process.host.clone(), time(memory.peaks.ticks));
+        memory.host = process.host.clone();
+        memory.peak_time = time(memory.peaks.ticks);
         if process.world_size > MOST_IN_DETAIL {
-            let others = locked(&tables.tree).child(None, OTHERS, RegionKind::Library);
+            let others = locked(tree).labelled(None, Label::Others);
             merge_small(&mut memory, others);
         }
         memory.origins.shrink_to_fit();
@@ -148,7 +157,7 @@ fn merge_small(memory: &mut MpiMemory, path: PathId) {
     let leaks: Vec<PathId> = leaks.map(|origin| origin.path).collect();
     let is_small = |origin: &mut AllocationOrigin| {
         origin.stock.is_library_memory()
-            && origin.last.peak < SMALL
+            && origin.last.peak < SMALL_ORIGIN_BYTES
             && !leaks.contains(&origin.path)
     };
     let mut small: Vec<_> = memory.origins.extract_if(.., is_small).collect();
@@ -179,58 +188,13 @@ fn merge_small(memory: &mut MpiMemory, path: PathId) {
     }
 }
 
-fn name(path: &format::Path, namer: &mut Namer, tables: &Tables) -> (PathId, Option<SourceLine>) {
-    let stack = namer.stack(&path.frames, path.ticks).at_call_site();
-    let tree = &mut *locked(&tables.tree);
-    let root = (!path.whole).then(|| tree.child(None, "[unknown callers]", RegionKind::Library));
-    let kind = if path.function.starts_with('[') { RegionKind::Library } else { RegionKind::Mpi };
-    let caller = tree.path(root, &stack, 0);
-    (tree.child(caller, &path.function, kind), stack.frames().pop().and_then(|frame| frame.source))
-}
-
-/// Says where the accounting could not see.
-pub(super) fn notices(processes: &[Process], workers: &Workers) -> Vec<Notice> {
-    const TEXTS: [(Blind, &str, &str); 5] = [
-        (
-            Blind::Heap,
-            "mpi_heap_unseen",
-            "the MPI library's heap is not in its memory figures: an allocator that is linked into \
-             the program, preloaded before Laggard or installed by UCX gets the calls first. Link it \
-             as a shared library, or name it in LD_PRELOAD when you start laggard.",
-        ),
-        (
-            Blind::Mappings,
-            "mpi_mappings_unseen",
-            "the MPI library maps memory in a way that Laggard does not see, as with \
-             UCX_MEM_MMAP_HOOK_MODE=reloc. The shared segments from MPI_Init are in its memory \
-             figures, but other mappings may be missing.",
-        ),
-        (
-            Blind::Overflow,
-            "mpi_memory_overflow",
-            "the probe had no memory left for its tables, so the MPI library's figures are too low.",
-        ),
-        (
-            Blind::New,
-            "mpi_new_unseen",
-            "what the MPI library allocates with C++ new may be missing from its memory figures, \
-             as an allocator such as jemalloc or tcmalloc answers those calls itself. Record once \
-             without that allocator to see all of it.",
-        ),
-        (
-            Blind::Unknown,
-            "unknown_note",
-            "the MPI library's memory figures have a gap that only a newer Laggard can name.",
-        ),
-    ];
-    let notice = |(blind, code, text): (Blind, &'static str, &str)| {
-        let is_blind = |process: &&Process| {
-            process.mpi_memory.as_ref().is_some_and(|memory| memory.blind.contains(&blind))
-        };
-        let ranks =
-            workers.gather(processes.iter().filter(is_blind).map(|own| own.rank.0).collect());
-        (!ranks.is_empty())
-            .then(|| Notice::new(code, format!("On {} {text}", describe_ranks(&ranks))))
-    };
-    TEXTS.into_iter().filter_map(notice).collect()
+/// The path of a call that allocated, and the line from which it was made.
+fn name(
+    path: &format::Path,
+    namer: &mut Namer,
+    tree: &Mutex<SharedTree>,
+) -> (PathId, Option<SourceLine>) {
+    let callers = namer.stack(&path.frames, path.ticks).at_call_site();
+    let source = callers.frames().pop().and_then(|frame| frame.source);
+    (locked(tree).call_path(&callers, path.whole, &path.function), source)
 }

@@ -1,109 +1,83 @@
-//! Says what a recording lacks.
+//! Finds what a recording lacks. All of it is collective, and only the first worker gets notices.
 
 use laggard_format::meta::Note;
-use laggard_model::{Ending, Notice, describe_ranks};
+use laggard_model::mpi_memory::Blind;
+use laggard_model::{Ending, Notice, Process, RecordingProblem};
 use laggard_workers::Workers;
 
-use super::rank::Replayed;
+use super::rank::LoadedRank;
 
-/// For each note of the probe: the notice's code, and what follows "On ranks …".
-const NOTES: [(Note, &str, &str); 8] = [
-    (
-        Note::Summary,
-        "summary_only",
-        "only totals and samples were kept (--summary), so waiting cannot be traced to its causes. \
-         Record without --summary for that.",
-    ),
-    (
-        Note::SizeLimit,
-        "size_limit",
-        "the recording reached its size limit. Call totals are exact for the whole run, but waiting \
-         and its causes cover only the time before. Raise the limit with --max-size.",
-    ),
-    (
-        Note::SlowDisk,
-        "slow_disk",
-        "the file system did not keep up, so detail was given up. Call totals are exact for the \
-         whole run, but waiting covers only the time before. Record to a faster folder with -o.",
-    ),
-    (
-        Note::Fault,
-        "probe_fault",
-        "the probe met a fault of its own and stopped recording. Please report it.",
-    ),
-    (
-        Note::NoSampling,
-        "no_sampling",
-        "stacks were not sampled, so delays are placed between calls and not in functions. Sampling \
-         needs perf events or Linux 5.10, and SIGURG unblocked; --sampling timer forces it.",
-    ),
-    (
-        Note::Sessions,
-        "mpi_sessions",
-        "the program uses MPI sessions, whose calls are counted but not matched.",
-    ),
-    (
-        Note::OtherWorlds,
-        "spawned_processes",
-        "the program spawned or connected to other processes. Those are not part of this report, \
-         and waiting for them counts as time in MPI.",
-    ),
-    (Note::Unknown, "unknown_note", "the probe left a note that only a newer Laggard can read."),
+/// In the order of their notices.
+const NOTES: [Note; 8] = [
+    Note::Summary,
+    Note::SizeLimit,
+    Note::SlowDisk,
+    Note::Fault,
+    Note::NoSampling,
+    Note::Sessions,
+    Note::OtherWorlds,
+    Note::Unknown,
 ];
+const BLIND_SPOTS: [Blind; 5] =
+    [Blind::Heap, Blind::Mappings, Blind::Overflow, Blind::New, Blind::Unknown];
 
-/// The notices, and whether no rank is missing. Only the first process knows either.
-pub(super) fn about(ranks: &[Replayed], world_size: u32, workers: &Workers) -> (Vec<Notice>, bool) {
+/// The notice of a problem that this worker finds on these ranks, if any worker finds it.
+fn notice(
+    problem: RecordingProblem,
+    ranks: impl Iterator<Item = u32>,
+    workers: &Workers,
+) -> Option<Notice> {
+    let ranks = workers.gather(ranks.collect());
+    (!ranks.is_empty()).then_some(Notice::Recording { problem, ranks })
+}
+
+pub(super) fn about_ranks(ranks: &[LoadedRank], workers: &Workers) -> Vec<Notice> {
     let mut notices = Vec::new();
-    let mut add = |code, concerned: &dyn Fn(&Replayed) -> bool, text: &str| {
-        let concerned: Vec<u32> =
-            ranks.iter().filter(|rank| concerned(rank)).map(|rank| rank.process.rank.0).collect();
-        let concerned = workers.gather(concerned);
-        if !concerned.is_empty() {
-            notices.push(Notice::new(code, format!("On {} {text}", describe_ranks(&concerned))));
-        }
+    let mut add = |problem, has_it: &dyn Fn(&LoadedRank) -> bool| {
+        let affected = ranks.iter().filter(|rank| has_it(rank)).map(|rank| rank.process.rank.0);
+        notices.extend(notice(problem, affected, workers));
     };
-    add(
-        "incomplete",
-        &|rank| rank.process.ending != Ending::Finished,
-        "the recording stops before the end of MPI_Finalize: the job died, is still running, or \
-         could no longer write. The figures cover the time until then.",
-    );
-    let damage = workers.all_gather(ranks.iter().find_map(|rank| rank.damage.clone()));
-    if let Some(damage) = damage.into_iter().flatten().next() {
-        let text =
-            format!("the file is read only up to a fault ({damage}). What came later is missing.");
-        add("damaged_file", &|rank| rank.damage.is_some(), &text);
+    add(RecordingProblem::Incomplete, &|rank| rank.process.ending != Ending::Finished);
+    let faults = workers.all_gather(ranks.iter().find_map(|rank| rank.damage.clone()));
+    if let Some(fault) = faults.into_iter().flatten().next() {
+        add(RecordingProblem::Damaged { fault }, &|rank| rank.damage.is_some());
     }
-    for (note, code, text) in NOTES {
-        add(code, &|rank| rank.notes.contains(&note), text);
+    for note in NOTES {
+        add(RecordingProblem::Noted(note), &|rank| rank.notes.contains(&note));
     }
-    add(
-        "recording_paused",
-        &|rank| rank.was_paused,
-        "the program paused recording with MPI_Pcontrol. That time and its calls are left out.",
-    );
-    let is_explained = |rank: &Replayed| {
-        rank.notes.contains(&Note::Sessions) || rank.notes.contains(&Note::OtherWorlds)
-    };
-    add(
-        "unknown_communicator",
-        &|rank| rank.unplaced > 0 && !is_explained(rank),
-        "some calls use a communicator whose making was not seen. Waiting in them counts as time in MPI.",
-    );
+    add(RecordingProblem::Paused, &|rank| rank.was_paused);
+    add(RecordingProblem::UnknownCommunicator, &|rank| {
+        let is_explained =
+            rank.notes.contains(&Note::Sessions) || rank.notes.contains(&Note::OtherWorlds);
+        rank.uses_unknown_communicator && !is_explained
+    });
+    notices
+}
 
+pub(super) fn about_missing_ranks(
+    ranks: &[LoadedRank],
+    world_size: u32,
+    workers: &Workers,
+) -> Option<Notice> {
     let present = workers.gather(ranks.iter().map(|rank| rank.process.rank.0).collect());
-    let mut present = present.into_iter().peekable();
-    let missing: Vec<u32> =
-        (0..world_size).filter(|rank| present.next_if_eq(rank).is_none()).collect();
-    let is_whole = missing.is_empty() || !workers.is_first();
-    if !is_whole {
-        let message = format!(
-            "Nothing is recorded of {}, so waiting for that part of the job is not seen. If the \
-             folder is on each node's own disk, copy all rank-N.laggard files into one. If those \
-             ranks have none, the probe did not reach them: put `laggard record` after the launcher.",
-            describe_ranks(&missing)
-        );
-        notices.push(Notice::new("missing_ranks", message));
+    if !workers.is_first() {
+        return None;
     }
-    (notices, is_whole)
+    let mut present = present.into_iter().peekable();
+    let ranks: Vec<u32> =
+        (0..world_size).filter(|rank| present.next_if_eq(rank).is_none()).collect();
+    (!ranks.is_empty()).then_some(Notice::Recording { problem: RecordingProblem::Missing, ranks })
+}
+
+/// Says where the accounting of MPI's memory could not see.
+pub(super) fn about_mpi_memory(processes: &[Process], workers: &Workers) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    for blind in BLIND_SPOTS {
+        let affected = processes.iter().filter(|process| {
+            process.mpi_memory.as_ref().is_some_and(|memory| memory.blind.contains(&blind))
+        });
+        let ranks = affected.map(|process| process.rank.0);
+        notices.extend(notice(RecordingProblem::MemoryUnseen(blind), ranks, workers));
+    }
+    notices
 }

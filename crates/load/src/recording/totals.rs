@@ -6,32 +6,22 @@ use std::ops::Range;
 use laggard_format::meta::Total;
 use laggard_model::{CallTotal, PathId, RegionKind};
 
-use super::clocks::LONGEST;
-use super::samples::{Sampled, Samples};
-use super::sites::Site;
+use super::samples::{Sample, SampledStacks};
+use super::scale::{MAX_TICKS, Ticks, bounded};
+use super::sites::Sites;
 use super::stacks::SharedTree;
 
-fn ticks(total: &Total) -> i64 {
-    total.ticks.min(LONGEST as u64) as i64
-}
-
-/// The calls in the streams and those that were only counted, by function.
+/// The calls in the streams and those that were only `counted`, by function.
 pub(super) fn of_calls(
     tree: &mut SharedTree,
-    sites: &[Site],
+    sites: &Sites,
     counted: &BTreeMap<String, Total>,
 ) -> Vec<CallTotal> {
     let mut sums = BTreeMap::new();
-    let mut add = |function, count: u64, time: i64, bytes_sent: u64| {
-        let sum = sums.entry(function).or_insert(CallTotal {
-            function,
-            count: 0,
-            time: 0,
-            bytes_sent: 0,
-        });
-        sum.count = sum.count.saturating_add(count);
-        sum.time = (sum.time + time).min(LONGEST);
-        sum.bytes_sent = sum.bytes_sent.saturating_add(bytes_sent);
+    let mut add = |function, count, ticks, bytes_sent| {
+        let sum = sums.entry(function).or_insert(CallTotal::none(function));
+        sum.add(count, ticks, bytes_sent);
+        sum.time = sum.time.min(MAX_TICKS);
     };
     for site in sites.iter().filter(|site| site.count > 0) {
         tree.weigh_call_site(site.path, &site.stack, site.ticks as u64);
@@ -41,12 +31,8 @@ pub(super) fn of_calls(
         }
     }
     for total in counted.values() {
-        add(
-            tree.tree.region(&total.function, RegionKind::Mpi),
-            total.count,
-            ticks(total),
-            total.bytes_sent,
-        );
+        let function = tree.tree.region(&total.function, RegionKind::Mpi);
+        add(function, total.count, bounded(total.ticks), total.bytes_sent);
     }
     sums.into_values().collect()
 }
@@ -54,28 +40,31 @@ pub(super) fn of_calls(
 /// Divides a span without detail: MPI calls get their exact time, and samples share the rest.
 pub(super) fn profile(
     tree: &mut SharedTree,
-    span: Range<i64>,
+    span: Range<Ticks>,
     counted: &BTreeMap<String, Total>,
-    sampled: &[Sampled],
-    samples: &mut Samples,
-) -> Vec<(PathId, i64)> {
+    samples: &[Sample],
+    stacks: &mut SampledStacks,
+) -> Vec<(PathId, Ticks)> {
     let length = (span.end - span.start) as f64;
-    let in_mpi: f64 = counted.values().map(|total| ticks(total) as f64).sum();
-    // Several threads can be in MPI at once.
-    let fit = (length / in_mpi.max(1.0)).min(1.0);
+    let in_mpi: f64 = counted.values().map(|total| bounded(total.ticks) as f64).sum();
+    // Several threads can be in MPI at once, so that their sum must be scaled down to fit.
+    let factor = (length / in_mpi.max(1.0)).min(1.0);
     let mut times = BTreeMap::<PathId, f64>::new();
     for total in counted.values() {
-        times.insert(tree.child(None, &total.function, RegionKind::Mpi), ticks(total) as f64 * fit);
+        let path = tree.child(None, &total.function, RegionKind::Mpi);
+        times.insert(path, bounded(total.ticks) as f64 * factor);
     }
-    let (rest, within) =
-        (length - in_mpi * fit, || sampled.iter().filter(|sample| span.contains(&sample.time)));
-    let weight: f64 = within().map(|sample| f64::from(sample.weight)).sum();
-    for sample in within().filter(|sample| sample.weight > 0) {
-        let path = samples.path_in_state(tree, sample.stack, sample.state, None);
-        *times.entry(path).or_default() += rest * f64::from(sample.weight) / weight;
+
+    let outside_mpi = length - in_mpi * factor;
+    let samples = samples.iter().filter(|sample| span.contains(&sample.time) && sample.weight > 0);
+    let total_weight: f64 = samples.clone().map(|sample| f64::from(sample.weight)).sum();
+    for sample in samples {
+        let path = stacks.path_in_state(tree, sample.stack, sample.state, None);
+        *times.entry(path).or_default() += outside_mpi * f64::from(sample.weight) / total_weight;
     }
-    if weight == 0.0 {
-        times.insert(tree.child(None, "the code between MPI calls", RegionKind::Unsampled), rest);
+    if total_weight == 0.0 {
+        let path = tree.child(None, "the code between MPI calls", RegionKind::Unsampled);
+        times.insert(path, outside_mpi);
     }
-    times.into_iter().map(|(path, time)| (path, time as i64)).collect()
+    times.into_iter().map(|(path, time)| (path, time as Ticks)).collect()
 }

@@ -1,81 +1,37 @@
 //! One executable or library on disk, with its separate debug file if it has one.
 
-use std::fs::File;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 use laggard_format::meta::Module;
-use memmap2::Mmap;
+use laggard_model::Label;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
-use super::Place;
 use super::demangle::demangle;
+use super::elf::Elf;
+use super::place::Place;
 
-/// An ELF file in memory.
-struct Elf {
-    path: PathBuf,
-    bytes: Mmap,
+/// The symbol that compilers give Fortran's main program, whatever its name in the source.
+const FORTRAN_MAIN: &str = "MAIN__";
+
+/// The last part of a module's path.
+pub(crate) fn file_name(module: &Module) -> &str {
+    module.path.rsplit('/').next().unwrap_or_default()
 }
 
-impl Elf {
-    fn open(path: PathBuf) -> Option<Elf> {
-        // Opening anything else, such as a pipe, could block.
-        let file = path.is_file().then(|| File::open(&path).ok())??;
-        // SAFETY: installers and linkers replace a binary rather than change it in place.
-        let bytes = unsafe { Mmap::map(&file) }.ok()?;
-        Some(Elf { path, bytes }).filter(|elf| elf.object().is_some())
-    }
-
-    fn object(&self) -> Option<object::File<'_>> {
-        object::File::parse(&*self.bytes).ok()
-    }
-
-    fn build_id(&self) -> String {
-        self.object().and_then(|object| Some(hex(object.build_id().ok()??))).unwrap_or_default()
-    }
-
-    /// Where the GNU tools put the debug file that has this build id.
-    fn by_build_id(id: &str, folders: &[PathBuf]) -> Option<Elf> {
-        let (head, tail) = id.split_at_checked(2)?;
-        let paths =
-            folders.iter().map(|folder| folder.join(format!(".build-id/{head}/{tail}.debug")));
-        paths.filter_map(Elf::open).find(|elf| elf.build_id() == id)
-    }
-
-    /// The debug file that `.gnu_debuglink` names.
-    fn by_link(&self, folders: &[PathBuf]) -> Option<Elf> {
-        let (name, checksum) = self.object()?.gnu_debuglink().ok()??;
-        let real = self.path.canonicalize().ok()?;
-        let (name, beside) = (std::ffi::OsStr::from_bytes(name), real.parent()?);
-        let below = beside.strip_prefix("/").ok()?;
-        let elsewhere = folders.iter().flat_map(|folder| [folder.join(below), folder.clone()]);
-        let folders = [beside.to_owned(), beside.join(".debug")].into_iter().chain(elsewhere);
-        folders
-            .filter_map(|folder| Elf::open(folder.join(name)))
-            .find(|elf| crc32fast::hash(&elf.bytes) == checksum)
-    }
-
-    /// The file that `dwz` has moved shared debug information to.
-    fn supplement(&self, folders: &[PathBuf]) -> Option<PathBuf> {
-        let (name, id) = self.object()?.gnu_debugaltlink().ok()??;
-        let named = self.path.parent()?.join(std::ffi::OsStr::from_bytes(name));
-        let named = Elf::open(named).filter(|elf| elf.build_id() == hex(id));
-        Some(named.or_else(|| Elf::by_build_id(&hex(id), folders))?.path)
-    }
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+struct Symbol {
+    addresses: Range<u64>,
+    name: String,
 }
 
 /// What one module's files say about its addresses.
 pub(super) struct Binary {
     /// Sorted by address.
-    symbols: Vec<(Range<u64>, String)>,
+    symbols: Vec<Symbol>,
     /// The functions that have unwind tables, which even a stripped file keeps. Sorted.
     functions: Vec<Range<u64>>,
+    /// The sections through which other libraries are called.
     stubs: Vec<Range<u64>>,
     is_fortran: bool,
     dwarf: Option<addr2line::Loader>,
@@ -88,7 +44,7 @@ impl Binary {
             "" => elf.path.metadata().is_ok_and(|file| Module::stamp_of(&file) == module.stamp),
             id => elf.build_id() == id,
         };
-        let moved = folders.iter().map(|folder| folder.join(super::file_name(module)));
+        let moved = folders.iter().map(|folder| folder.join(file_name(module)));
         let paths = std::iter::once(Path::new(&module.path).to_owned()).chain(moved);
         let binary = paths.filter_map(Elf::open).find(is_same);
         let debug = Elf::by_build_id(&module.build_id, folders)
@@ -96,65 +52,40 @@ impl Binary {
         let richest = debug.as_ref().or(binary.as_ref())?;
 
         let objects: Vec<_> = binary.iter().chain(&debug).filter_map(Elf::object).collect();
-        let all_symbols =
-            || objects.iter().flat_map(|object| object.dynamic_symbols().chain(object.symbols()));
-        let mut symbols: Vec<_> = all_symbols()
-            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.address() != 0)
-            .filter_map(|symbol| {
-                let range = symbol.address()..symbol.address().saturating_add(symbol.size());
-                Some((range, symbol.name().ok().filter(|name| !name.is_empty())?.to_owned()))
-            })
-            .collect();
-        // Of aliases, the plainest name is the one that the program called.
-        symbols.sort_by_cached_key(|(range, name)| {
-            (range.start, name.starts_with('_'), name.len(), name.clone())
-        });
-        symbols.dedup_by_key(|(range, _)| range.start);
-
-        let stubs = objects[0]
-            .sections()
-            .filter(|section| section.name().is_ok_and(|name| name.starts_with(".plt")));
-        let is_fortran_runtime = |name: &str| {
-            name.starts_with("_gfortran_") || name.starts_with("for_") || name == "MAIN__"
-        };
-        let has_dwarf =
-            wants_lines && richest.object().is_some_and(|object| object.has_debug_symbols());
+        let mut dwarf = None;
+        if wants_lines && richest.object().is_some_and(|object| object.has_debug_symbols()) {
+            dwarf =
+                addr2line::Loader::new_with_sup(&richest.path, richest.supplement(folders)).ok();
+        }
         Some(Binary {
+            symbols: function_symbols(&objects),
             functions: unwound_functions(&objects[0]).unwrap_or_default(),
-            stubs: stubs
-                .map(|section| section.address()..section.address().saturating_add(section.size()))
-                .collect(),
-            is_fortran: all_symbols().any(|symbol| symbol.name().is_ok_and(is_fortran_runtime)),
-            dwarf: has_dwarf
-                .then(|| {
-                    addr2line::Loader::new_with_sup(&richest.path, richest.supplement(folders)).ok()
-                })
-                .flatten(),
-            symbols,
+            stubs: stubs(&objects[0]),
+            is_fortran: objects.iter().any(uses_fortran_runtime),
+            dwarf,
         })
     }
 
     /// The functions at an offset, the outermost first. There is at least one.
     pub fn places(&self, module: &str, offset: u64) -> Vec<Place> {
         if self.stubs.iter().any(|stubs| stubs.contains(&offset)) {
-            return vec![Place::named("[plt]")];
+            return vec![Place::named(Label::Plt.name())];
         }
-        let function =
-            self.functions[..self.functions.partition_point(|range| range.start <= offset)].last();
-        let start =
-            function.filter(|range| range.contains(&offset)).map_or(offset, |range| range.start);
-        let symbol =
-            self.symbols[..self.symbols.partition_point(|symbol| symbol.0.start <= offset)].last();
+        let begun = self.functions.partition_point(|function| function.start <= offset);
+        let function = self.functions[..begun].last().filter(|own| own.contains(&offset));
+        let start = function.map_or(offset, |function| function.start);
+        let begun = self.symbols.partition_point(|symbol| symbol.addresses.start <= offset);
         // A symbol that ends before the address is a neighbour, whose name would be a wrong answer.
-        let symbol = symbol.filter(|(range, _)| range.contains(&offset) || range.start == start);
-        let symbol = symbol.map(|(_, name)| demangle(name, self.is_fortran));
+        let symbol = (self.symbols[..begun].last())
+            .filter(|symbol| symbol.addresses.contains(&offset) || symbol.addresses.start == start)
+            .map(|symbol| demangle(&symbol.name, self.is_fortran));
 
         let mut places = self.inlined(offset).unwrap_or_default();
         let outermost = places.pop();
         let source = outermost.as_ref().and_then(|place| place.source.clone());
         // The symbol has the namespaces that debug information leaves out for a local function.
         let place = match (symbol, outermost.filter(|place| !place.function.is_empty())) {
-            (Some(symbol), Some(described)) if symbol.function == "MAIN__" => described,
+            (Some(symbol), Some(described)) if symbol.function == FORTRAN_MAIN => described,
             (Some(place), _) | (None, Some(place)) => place,
             (None, None) => Place::unnamed(module, start),
         };
@@ -166,7 +97,8 @@ impl Binary {
 
     /// What the debug information says, the innermost first.
     fn inlined(&self, offset: u64) -> Option<Vec<Place>> {
-        let (mut frames, mut places) = (self.dwarf.as_ref()?.find_frames(offset).ok()?, Vec::new());
+        let mut frames = self.dwarf.as_ref()?.find_frames(offset).ok()?;
+        let mut places = Vec::new();
         while let Some(frame) = frames.next().ok()? {
             let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
             let source = frame.location.and_then(|at| Some((at.file?.to_owned(), at.line?)));
@@ -176,11 +108,47 @@ impl Binary {
     }
 }
 
+/// The symbols of functions by address, one for each.
+fn function_symbols(objects: &[object::File]) -> Vec<Symbol> {
+    let mut symbols = Vec::new();
+    for symbol in objects.iter().flat_map(|object| object.dynamic_symbols().chain(object.symbols()))
+    {
+        let start = symbol.address();
+        let name = symbol.name().unwrap_or_default();
+        if symbol.kind() == SymbolKind::Text && start != 0 && !name.is_empty() {
+            let addresses = start..start.saturating_add(symbol.size());
+            symbols.push(Symbol { addresses, name: name.to_owned() });
+        }
+    }
+    // Of aliases, the plainest name is the one that the program called.
+    symbols.sort_by_cached_key(|Symbol { addresses, name }| {
+        (addresses.start, name.starts_with('_'), name.len(), name.clone())
+    });
+    symbols.dedup_by_key(|symbol| symbol.addresses.start);
+    symbols
+}
+
+fn stubs(object: &object::File) -> Vec<Range<u64>> {
+    (object.sections())
+        .filter(|section| section.name().is_ok_and(|name| name.starts_with(".plt")))
+        .map(|section| section.address()..section.address().saturating_add(section.size()))
+        .collect()
+}
+
+fn uses_fortran_runtime(object: &object::File) -> bool {
+    let mut names =
+        object.dynamic_symbols().chain(object.symbols()).filter_map(|own| own.name().ok());
+    names.any(|name| {
+        name.starts_with("_gfortran_") || name.starts_with("for_") || name == FORTRAN_MAIN
+    })
+}
+
 fn unwound_functions(object: &object::File) -> Option<Vec<Range<u64>>> {
     let section = object.section_by_name(".eh_frame")?;
     let table = EhFrame::new(section.data().ok()?, LittleEndian);
     let bases = BaseAddresses::default().set_eh_frame(section.address());
-    let (mut entries, mut functions) = (table.entries(&bases), Vec::new());
+    let mut entries = table.entries(&bases);
+    let mut functions = Vec::new();
     while let Ok(Some(entry)) = entries.next() {
         if let CieOrFde::Fde(entry) = entry {
             let function = entry.parse(EhFrame::cie_from_offset).ok()?;

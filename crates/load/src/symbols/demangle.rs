@@ -1,6 +1,6 @@
 //! Symbols as their authors wrote them.
 
-use super::Place;
+use super::place::Place;
 
 /// The function behind a symbol, without its parameters or the marks of a compiler's copies.
 pub(super) fn demangle(symbol: &str, is_fortran: bool) -> Place {

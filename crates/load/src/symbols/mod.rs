@@ -5,6 +5,8 @@
 
 mod binary;
 mod demangle;
+mod elf;
+mod place;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,25 +14,14 @@ use std::sync::Arc;
 
 use laggard_format::folder::NAMES_FILE;
 use laggard_format::meta::Module;
-use laggard_model::Notice;
+use laggard_model::{Notice, is_offset_name};
 use laggard_workers::Workers;
-use serde::{Deserialize, Serialize};
 
-use crate::words::name_some;
-use binary::Binary;
+use self::binary::Binary;
+pub(crate) use self::binary::file_name;
+pub(crate) use self::place::Place;
 
-/// A function that an address is in. Inlining can put it in several.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Place {
-    pub function: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source: Option<(String, u32)>,
-    /// The compiler made it from a parallel region of `function`.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub outlined: bool,
-}
-
-/// The places of each offset, the outermost first, by module.
+/// The places of each offset, the outermost first, by the identity of the module.
 type Names = BTreeMap<String, BTreeMap<u64, Vec<Place>>>;
 
 /// The names of one recording.
@@ -44,11 +35,6 @@ pub(crate) struct Symbols {
     looked_up: BTreeMap<(String, u64), Arc<[Place]>>,
     /// Modules that were needed, are not as they were, and have no saved names.
     missing: Vec<String>,
-}
-
-/// The last part of a module's path.
-pub(crate) fn file_name(module: &Module) -> &str {
-    module.path.rsplit('/').next().unwrap_or_default()
 }
 
 impl Symbols {
@@ -69,23 +55,25 @@ impl Symbols {
     /// The functions at an address, the outermost first. There is at least one. Reading the debug
     /// information takes long, and is done only if `wants_lines` the first time that a module is met.
     pub fn places(&mut self, module: &Module, address: u64, wants_lines: bool) -> Arc<[Place]> {
-        let (name, offset) = (file_name(module), address.wrapping_sub(module.bias));
-        let key = (format!("{name} {}{}", module.build_id, module.stamp), offset);
+        let name = file_name(module);
+        let identity = format!("{name} {}{}", module.build_id, module.stamp);
+        let offset = address.wrapping_sub(module.bias);
+        let key = (identity, offset);
         if let Some(places) = self.looked_up.get(&key) {
             return places.clone();
         }
-        let binary = self.opened.entry(key.0.clone());
-        let binary =
-            binary.or_insert_with(|| Binary::open(module, &self.debug_folders, wants_lines));
+        let (identity, _) = &key;
+        let open = || Binary::open(module, &self.debug_folders, wants_lines);
+        let binary = self.opened.entry(identity.clone()).or_insert_with(open);
         let found = binary.as_ref().map(|binary| binary.places(name, offset));
-        let saved = self.saved.get(&key.0).and_then(|offsets| offsets.get(&offset));
+        let saved = self.saved.get(identity).and_then(|offsets| offsets.get(&offset));
         let saved = saved.filter(|places| !places.is_empty());
         // Another machine may have the binary without its debug information.
         let places = match (found, saved) {
-            (Some(found), Some(saved)) if worth(&found) <= worth(saved) => saved.clone(),
+            (Some(found), Some(saved)) if quality(&found) <= quality(saved) => saved.clone(),
             (None, Some(saved)) => saved.clone(),
             (Some(found), _) => {
-                self.found.entry(key.0.clone()).or_default().insert(offset, found.clone());
+                self.found.entry(identity.clone()).or_default().insert(offset, found.clone());
                 found
             }
             (None, None) => {
@@ -98,7 +86,7 @@ impl Symbols {
         self.looked_up.entry(key).or_insert(places.into()).clone()
     }
 
-    /// Saves the names that all processes found, and says what could not be named or saved.
+    /// Saves the names that all workers found, and says what could not be named or saved.
     pub fn finish(mut self, workers: &Workers) -> Vec<Notice> {
         let mut notices = Vec::new();
         let found = workers.gather(Vec::from_iter(std::mem::take(&mut self.found)));
@@ -106,47 +94,30 @@ impl Symbols {
         for (module, names) in found {
             self.saved.entry(module).or_default().extend(names);
         }
-        self.missing = workers.gather(self.missing);
-        if !self.missing.is_empty() {
-            self.missing.sort();
-            self.missing.dedup();
-            let message = format!(
-                "Functions in {} are shown as offsets, since that is missing here or was rebuilt. \
-                 Run the report once where the job ran; the recording then keeps its names.",
-                name_some(&self.missing)
-            );
-            notices.push(Notice::new("missing_symbols", message));
+        let mut binaries = workers.gather(std::mem::take(&mut self.missing));
+        binaries.sort();
+        binaries.dedup();
+        if !binaries.is_empty() {
+            notices.push(Notice::MissingSymbols { binaries });
         }
-        if let Some(Err(error)) = has_changed.then(|| self.save()) {
-            let message = format!(
-                "Function names could not be saved in the recording ({error}), so a copy of it \
-                 needs the same binaries."
-            );
-            notices.push(Notice::new("names_not_saved", message));
+        if has_changed && let Err(error) = self.save() {
+            notices.push(Notice::NamesNotSaved { error: error.to_string() });
         }
         notices
     }
 
     /// The file is replaced in one step, as another report may be reading it.
     fn save(&self) -> std::io::Result<()> {
-        let draft = self.file.with_extension(format!("{}.tmp", std::process::id()));
-        let result = std::fs::write(&draft, serde_json::to_vec(&self.saved)?)
-            .and_then(|()| std::fs::rename(&draft, &self.file));
-        result.inspect_err(|_| drop(std::fs::remove_file(&draft)))
+        let temporary = self.file.with_extension(format!("{}.tmp", std::process::id()));
+        let result = std::fs::write(&temporary, serde_json::to_vec(&self.saved)?)
+            .and_then(|()| std::fs::rename(&temporary, &self.file));
+        result.inspect_err(|_| drop(std::fs::remove_file(&temporary)))
     }
 }
 
-fn worth(places: &[Place]) -> (bool, bool) {
+/// Orders answers for one address: a source line counts most, and then a name.
+fn quality(places: &[Place]) -> (bool, bool) {
     let has_source = places.iter().any(|place| place.source.is_some());
-    (has_source, places.iter().any(|place| !place.function.contains("+0x")))
-}
-
-impl Place {
-    pub fn named(function: impl Into<String>) -> Place {
-        Place { function: function.into(), source: None, outlined: false }
-    }
-
-    fn unnamed(module: &str, offset: u64) -> Place {
-        Place::named(format!("{module}+{offset:#x}"))
-    }
+    let has_name = places.iter().any(|place| !is_offset_name(&place.function));
+    (has_source, has_name)
 }

@@ -51,10 +51,12 @@ fn a_score_p_trace_without_any_local_definitions_is_doubted() {
 
 #[test]
 fn a_cut_rank_stops_where_its_file_does() {
-    let (whole, run) = (load_after(|_| {}), load_after(|f| cut(f.join("traces/4.evt"), 1000)));
+    let whole = load_after(|_| {});
+    let run = load_after(|f| cut(f.join("traces/4.evt"), 1000));
     assert_eq!((run.complete, codes(&run)), (false, vec!["truncated"]));
     assert!(notice(&run, "truncated").contains("4.evt: the file is cut off after 1000 bytes"));
-    let (kept, all) = (&run.processes[4].threads[0].times, &whole.processes[4].threads[0].times);
+    let kept = &run.processes[4].threads[0].times;
+    let all = &whole.processes[4].threads[0].times;
     assert!(kept.len() > 30 && all.starts_with(&kept[..kept.len() - 1]));
     assert!(matches!(run.processes[4].ending, Ending::Stopped { .. }));
     assert_eq!(run.processes[3].ending, Ending::Finished);

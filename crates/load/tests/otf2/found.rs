@@ -14,7 +14,8 @@ use crate::{MILLISECOND, codes, load, notice, report, segments, traces};
 
 /// `rank_of` gives the rank of a location.
 pub fn assert_calls_as_printed(run: &Run, anchor: &Path, rank_of: fn(u64) -> u32) {
-    let (text, mut printed) = (traces::otf2_print(&[], anchor), BTreeMap::new());
+    let text = traces::otf2_print(&[], anchor);
+    let mut printed = BTreeMap::new();
     for line in text.lines().filter(|line| line.starts_with("ENTER") && line.contains("\"MPI_")) {
         let rank = rank_of(line.split_whitespace().nth(1).unwrap().parse().unwrap());
         *printed.entry((rank, line.split('"').nth(1).unwrap())).or_default() += 1;
@@ -49,7 +50,8 @@ fn every_trace_at_hand_has_the_calls_that_otf2_print_shows_and_the_expected_noti
 
 #[test]
 fn an_anchor_is_found_under_any_name_and_through_a_link() {
-    let (folder, elsewhere) = (tempdir().unwrap(), tempdir().unwrap());
+    let folder = tempdir().unwrap();
+    let elsewhere = tempdir().unwrap();
     let at = |name: &str| folder.path().join(name);
     assert_eq!(find_otf2_anchor(folder.path()).unwrap(), None);
     traces::copy_scalasca("chain", folder.path());
@@ -108,7 +110,8 @@ fn a_file_of_many_chunks_is_loaded_whole_with_progress() {
     let mut script = Script::new(1);
     let calls = (2..40_002).fold(script.rank(0), |rank, time| rank.call("MPI_Wtime", time, ""));
     calls.finalize(50_000);
-    let (steps, furthest) = (AtomicU64::new(0), AtomicU64::new(0));
+    let steps = AtomicU64::new(0);
+    let furthest = AtomicU64::new(0);
     let progress = |done, total| {
         steps.fetch_add(1, Ordering::Relaxed);
         furthest.fetch_max(100 * done / total, Ordering::Relaxed);

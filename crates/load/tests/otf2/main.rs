@@ -17,7 +17,7 @@ use laggard_analysis::Options;
 use laggard_diagnose::{diagnose, diagnose_share};
 use laggard_load::{Scope, load_otf2, load_otf2_within};
 use laggard_model::{Nanos, Run, Segment, Timeline};
-use laggard_output::Report;
+use laggard_output::{Report, ReportNotice};
 
 const MILLISECOND: Nanos = 1_000_000;
 
@@ -74,12 +74,12 @@ fn assert_sound(run: &Run) {
 }
 
 fn codes(run: &Run) -> Vec<&str> {
-    run.notices.iter().map(|notice| notice.code).collect()
+    run.notices.iter().map(|notice| ReportNotice::from(notice).code).collect()
 }
 
-fn notice<'a>(run: &'a Run, code: &str) -> &'a str {
-    let found = run.notices.iter().find(|notice| notice.code == code);
-    &found.unwrap_or_else(|| panic!("no {code} in {:?}", run.notices)).message
+fn notice(run: &Run, code: &str) -> String {
+    let found = run.notices.iter().map(ReportNotice::from).find(|notice| notice.code == code);
+    found.unwrap_or_else(|| panic!("no {code} in {:?}", run.notices)).message
 }
 
 /// A thread's segments of some length, each as its path, its start and its end in milliseconds.

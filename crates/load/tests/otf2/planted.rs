@@ -43,7 +43,8 @@ fn only_the_name_tells_which_sends_wait_for_their_receiver() {
         let mut script = Script::new(2);
         script.rank(0).call(send, 42, "MpiSend 1 0 7 8").finalize(50);
         script.rank(1).work("slow", 41).call("MPI_Recv", 42, "MpiRecv 0 0 7 8").finalize(50);
-        let (wait, rows) = (format!("LateReceiver 0 main/{send} 40"), ..usize::from(waits));
+        let wait = format!("LateReceiver 0 main/{send} 40");
+        let rows = ..usize::from(waits);
         check(&script, &[&*wait][rows], &["1 main/slow 40"][rows], &[]);
     }
 }

@@ -37,7 +37,8 @@ fn within(anchor: &Path, change: impl FnOnce(&mut Scope)) -> Result<Run, Otf2Loa
 /// Times count from `origin`.
 fn window_both_ways(anchor: &Path, origin: Nanos, from: Nanos, to: Nanos) -> [Report; 2] {
     let window = within(anchor, |scope| (scope.from, scope.to) = (Some(from), Some(to))).unwrap();
-    let (mut whole, mut selection) = (load(anchor), Selection::default());
+    let mut whole = load(anchor);
+    let mut selection = Selection::default();
     let lead = whole.span().start - origin;
     (selection.from, selection.to) = (Some(from - lead), Some(to - lead));
     cut(&mut whole, &selection).unwrap();
@@ -84,7 +85,8 @@ fn windows_of_real_traces_keep_their_matching() {
 #[test]
 fn what_does_not_fit_is_refused_with_its_need_and_a_window_of_it_is_not() {
     let folder = TempDir::new().unwrap();
-    let (anchor, room) = (halo(folder.path()), Some(4 << 20));
+    let anchor = halo(folder.path());
+    let room = Some(4 << 20);
     let Err(Otf2LoadError::OverBudget(refusal)) =
         within(&anchor, |scope| scope.memory_budget = room)
     else {

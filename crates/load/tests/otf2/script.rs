@@ -51,15 +51,13 @@ impl Script {
             return index + 1;
         }
         self.regions.push(name.into());
-        let (id, role_and_paradigm) = (
-            self.regions.len(),
-            match name {
-                "parallel" => "5 3",
-                "barrier" => "16 3",
-                _ if name.starts_with("MPI_") => "1 4",
-                _ => "1 2",
-            },
-        );
+        let id = self.regions.len();
+        let role_and_paradigm = match name {
+            "parallel" => "5 3",
+            "barrier" => "16 3",
+            _ if name.starts_with("MPI_") => "1 4",
+            _ => "1 2",
+        };
         self.define(&format!("String {id} {name}; Region {id} {role_and_paradigm}"));
         id
     }
@@ -105,7 +103,8 @@ impl Thread<'_> {
 
     /// Adds events, separated by semicolons, at the current time.
     pub fn events(self, records: &str) -> Self {
-        let (location, time) = (self.location, self.script.clocks[&self.location]);
+        let location = self.location;
+        let time = self.script.clocks[&self.location];
         for record in records.split("; ").filter(|record| !record.is_empty()) {
             let (name, numbers) = record.split_once(' ').unwrap_or((record, ""));
             self.script.lines.push(format!("{name} {location} {time} {numbers}"));

@@ -135,7 +135,9 @@ fn time_in_mpi_that_is_not_waiting_is_reported() {
 #[test]
 fn a_run_is_not_called_balanced_if_its_input_hides_waiting() {
     let mut job = Job::new(4);
-    job.run.notices.push(laggard_model::Notice::new("requests_not_completed", ""));
+    job.run
+        .notices
+        .push(laggard_model::Notice::CallsWithoutRecords { functions: vec!["MPI_Wait".into()] });
     let report =
         steps(job, |job, _| (0..4).for_each(|rank| _ = job.work(rank, "MPI_Wait", 8 * MS)));
     assert_eq!(kinds(&report), ["mpi_time"]);

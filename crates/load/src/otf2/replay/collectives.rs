@@ -3,39 +3,21 @@
 //! While a rank is loaded, a collective's `begin_after` and `end_before` hold the times of its
 //! records, since the call's leave is not known yet.
 
-use laggard_model::{Collective, CollectiveOp, Epoch, EpochSide, Nanos, Segment};
-use laggard_otf2::codes::collective as code;
+use laggard_model::{Collective, CollectiveOp, Epoch, EpochSide, Nanos, Segment, TraceProblem};
 
 use super::Replay;
 use super::loose_ends::NO_COMM;
-use super::requests::{Kind, Request};
+use super::requests::{Request, RequestKind};
 use super::stack::Call;
 use crate::otf2::communicators::{Comm, WORLD};
-use crate::otf2::problems::Problem;
-use crate::otf2::regions::Role;
+use crate::otf2::conventions::{Role, pattern};
 
 /// What the record at the end of a collective says.
-pub(super) struct Operation {
+pub(super) struct CollectiveRecord {
     pub(super) op: u8,
     pub(super) root: u32,
     pub(super) sent: u64,
     pub(super) received: u64,
-}
-
-/// The pattern of an operation with this OTF2 code.
-pub fn pattern(op: u8, on_window: bool) -> CollectiveOp {
-    match op {
-        code::BARRIER if on_window => CollectiveOp::Fence,
-        code::BARRIER => CollectiveOp::Barrier,
-        code::BCAST | code::SCATTER | code::SCATTERV => CollectiveOp::OneToAll,
-        code::GATHER | code::GATHERV | code::REDUCE => CollectiveOp::AllToOne,
-        code::SCAN | code::EXSCAN => CollectiveOp::Scan,
-        code::ALLTOALLV | code::ALLTOALLW => CollectiveOp::AllToSome,
-        code::ALLGATHER..=code::ALLREDUCE | code::REDUCE_SCATTER | code::REDUCE_SCATTER_BLOCK => {
-            CollectiveOp::AllToAll
-        }
-        _ => CollectiveOp::Management,
-    }
 }
 
 /// A collective of which only the start is known.
@@ -73,7 +55,7 @@ impl Replay<'_, '_> {
         match comm {
             Some(None) => return None,
             Some(Some(comm)) if comm.contains(self.rank) => return Some(comm),
-            _ => self.note(Problem::Undefined),
+            _ => self.note(TraceProblem::Undefined),
         }
         None
     }
@@ -85,7 +67,7 @@ impl Replay<'_, '_> {
     pub(super) fn end_collective(
         &mut self,
         comm: Option<&Option<Comm>>,
-        operation: Operation,
+        record: CollectiveRecord,
         on_window: bool,
     ) {
         let begun = self.begun.take();
@@ -98,8 +80,8 @@ impl Replay<'_, '_> {
             Some((segment, time)) if segment == call.segment => time,
             _ => self.timeline.enter(call.segment),
         };
-        self.totals.add_bytes(call.function, operation.sent);
-        let collective = self.completed(started(call, begin), comm, operation, on_window);
+        self.totals.add_bytes(call.function, record.sent);
+        let collective = self.completed(started(call, begin), comm, record, on_window);
         self.timeline.collectives.push(collective);
     }
 
@@ -107,7 +89,7 @@ impl Replay<'_, '_> {
         &mut self,
         start: Collective,
         comm: &Comm,
-        Operation { op, root, sent, received }: Operation,
+        CollectiveRecord { op, root, sent, received }: CollectiveRecord,
         on_window: bool,
     ) -> Collective {
         let call = self.call();
@@ -129,19 +111,20 @@ impl Replay<'_, '_> {
 
     pub(super) fn start_collective(&mut self, id: u64) {
         let call = self.call();
-        self.open_request(id, Kind::Collective, self.timeline.collectives.len(), call);
+        self.open_request(id, RequestKind::Collective, self.timeline.collectives.len(), call);
         self.timeline.collectives.push(started(call, self.now));
     }
 
-    pub(super) fn complete_collective(&mut self, comm: u32, operation: Operation, id: u64) {
+    pub(super) fn complete_collective(&mut self, comm: u32, record: CollectiveRecord, id: u64) {
         let index = match self.requests.remove(id) {
-            Some(Request { kind: Kind::Collective, index, function, .. }) => {
-                self.totals.add_bytes(function, operation.sent);
+            Some(Request { kind: RequestKind::Collective, index, function, .. }) => {
+                self.totals.add_bytes(function, record.sent);
                 index as usize
             }
             _ => {
-                let (index, call) = (self.timeline.collectives.len(), self.call());
-                self.started_elsewhere(id, Kind::Collective, index);
+                let index = self.timeline.collectives.len();
+                let call = self.call();
+                self.started_elsewhere(id, RequestKind::Collective, index);
                 let enter = self.timeline.enter(call.segment);
                 self.timeline.collectives.push(started(call, enter));
                 index
@@ -150,7 +133,7 @@ impl Replay<'_, '_> {
         match self.member_of(self.tables.communicators.comms.get(comm)) {
             Some(comm) => {
                 let start = self.timeline.collectives[index];
-                self.timeline.collectives[index] = self.completed(start, comm, operation, false);
+                self.timeline.collectives[index] = self.completed(start, comm, record, false);
             }
             None => self.state.loose_ends.has_placeholders = true,
         }
@@ -174,7 +157,8 @@ impl Replay<'_, '_> {
             let call = self.call();
             let transfer = &mut self.timeline.collectives[index as usize];
             transfer.completion = call.segment;
-            (transfer.blocks, transfer.end_before) = (call.role.blocks(), self.now);
+            transfer.blocks = call.role.blocks();
+            transfer.end_before = self.now;
         }
     }
 
@@ -195,7 +179,7 @@ impl Replay<'_, '_> {
                     close: Segment::NONE,
                 });
             }
-            (Role::WinPost | Role::WinStart, _) => self.note(Problem::Undefined),
+            (Role::WinPost | Role::WinStart, _) => self.note(TraceProblem::Undefined),
             (Role::WinComplete | Role::WinWait | Role::WinTest, _) => {
                 if let Some(index) = self.epochs.remove(&(id, exposes)) {
                     self.timeline.epochs[index].close = call.segment;

@@ -1,12 +1,11 @@
 //! The end of a thread's events.
 
-use laggard_model::{Ending, Segment, StopCause};
+use laggard_model::{Ending, Segment, StopCause, TraceProblem};
 
 use super::Replay;
 use super::loose_ends::NO_COMM;
-use crate::otf2::marks::End;
+use crate::otf2::conventions::EarlyEnd;
 use crate::otf2::paths::{NO_PATH, SharedTree};
-use crate::otf2::problems::Problem;
 
 impl Replay<'_, '_> {
     /// Adds the timeline to its rank, unless the thread did nothing.
@@ -37,8 +36,9 @@ impl Replay<'_, '_> {
     /// and was still measuring.
     fn ending(&mut self, is_cut: bool, tree: &SharedTree) -> Ending {
         let mut inside = self.current_function();
-        let is_stopped = matches!(self.marked_end, Some(End::Stopped | End::StoppedInCall));
-        if self.marked_end == Some(End::StoppedInCall) {
+        let is_stopped =
+            matches!(self.marked_end, Some(EarlyEnd::Stopped | EarlyEnd::StoppedInCall));
+        if self.marked_end == Some(EarlyEnd::StoppedInCall) {
             inside = self.last_call;
         }
         let is_cut = is_cut || is_stopped;
@@ -46,11 +46,11 @@ impl Replay<'_, '_> {
             return Ending::Finished;
         }
         if !is_cut && self.finalize.is_none() && self.tables.regions.eztrace_end.is_none() {
-            self.note(Problem::NoFinalize);
+            self.note(TraceProblem::NoFinalize);
         }
         let cause = match (self.init, inside) {
             _ if is_cut => StopCause::Unknown,
-            _ if self.marked_end == Some(End::OfPart) => return Ending::Finished,
+            _ if self.marked_end == Some(EarlyEnd::OfPart) => return Ending::Finished,
             _ if self.is_paused || self.finalize.is_some() => return Ending::Finished,
             (_, Some(_)) => StopCause::Unknown,
             (Some(_), None) => StopCause::Exit,

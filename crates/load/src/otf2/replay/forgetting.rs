@@ -3,7 +3,7 @@
 use laggard_model::{OperationList, Segment};
 
 use super::Replay;
-use super::requests::{Kind, Request};
+use super::requests::{Request, RequestKind};
 
 /// The indices of the operations that have started and not ended, by [`OperationList`].
 type OpenIndices = [Vec<u32>; OperationList::Collectives as usize + 1];
@@ -45,7 +45,7 @@ impl Replay<'_, '_> {
             *segment = kept.renumber(*segment);
         }
         // A call that has a callback running must not fold that into the past.
-        self.last_referred = Segment(1);
+        self.last_referenced = Segment(1);
     }
 
     /// Hands over each index that is held into the sends, the receives or the collectives.
@@ -54,13 +54,13 @@ impl Replay<'_, '_> {
         let requests = self.requests.all().chain(self.state.loose_ends.requests_of(thread));
         for Request { kind, index, .. } in requests {
             match kind {
-                Kind::Send | Kind::Buffered => visit(OperationList::Sends, index),
-                Kind::Receive => visit(OperationList::Receives, index),
-                Kind::Collective => visit(OperationList::Collectives, index),
-                Kind::Cancelled => {}
+                RequestKind::Send | RequestKind::Buffered => visit(OperationList::Sends, index),
+                RequestKind::Receive => visit(OperationList::Receives, index),
+                RequestKind::Collective => visit(OperationList::Collectives, index),
+                RequestKind::Cancelled => {}
             }
         }
-        for (index, _) in &mut self.arrivals {
+        for (index, _) in &mut self.arrived_receives {
             visit(OperationList::Receives, index);
         }
         for index in self.transfers.values_mut() {

@@ -1,15 +1,14 @@
 //! The marks in an archive that Laggard wrote.
 
-use laggard_model::{CollectiveOp, Probe, Segment};
+use laggard_model::{CollectiveOp, Probe, Segment, TraceProblem};
 
 use super::Replay;
-use crate::otf2::marks::Mark;
-use crate::otf2::problems::Problem;
+use crate::otf2::conventions::Mark;
 
 impl Replay<'_, '_> {
     pub(super) fn take_mark(&mut self, parameter: u32, value: u64) {
         if Mark::decode(parameter, value).and_then(|mark| self.apply(mark)).is_none() {
-            self.note(Problem::Undefined);
+            self.note(TraceProblem::Undefined);
         }
     }
 
@@ -17,18 +16,20 @@ impl Replay<'_, '_> {
     fn apply(&mut self, mark: Mark) -> Option<()> {
         let timeline = &mut self.timeline;
         match mark {
-            Mark::SendBlocks(at, blocks) => timeline.sends.get_mut(at as usize)?.blocks = blocks,
-            Mark::ReceiveBlocks(at, blocks) => {
-                timeline.receives.get_mut(at as usize)?.blocks = blocks;
+            Mark::SendBlocks(index, blocks) => {
+                timeline.sends.get_mut(index as usize)?.blocks = blocks;
             }
-            Mark::CollectiveBlocks(at, blocks) => {
-                timeline.collectives.get_mut(at as usize)?.blocks = blocks;
+            Mark::ReceiveBlocks(index, blocks) => {
+                timeline.receives.get_mut(index as usize)?.blocks = blocks;
             }
-            Mark::Pattern(at, op) => timeline.collectives.get_mut(at as usize)?.op = op,
-            Mark::Neighbours(at, group) => {
+            Mark::CollectiveBlocks(index, blocks) => {
+                timeline.collectives.get_mut(index as usize)?.blocks = blocks;
+            }
+            Mark::Pattern(index, op) => timeline.collectives.get_mut(index as usize)?.op = op,
+            Mark::Neighbours(index, group) => {
                 let tables = &self.tables.communicators;
                 let group = tables.groups.get(group)?.as_ref()?;
-                let collective = timeline.collectives.get_mut(at as usize)?;
+                let collective = timeline.collectives.get_mut(index as usize)?;
                 collective.op = CollectiveOp::Neighbourhood;
                 let known = &mut self.state.loaded.process.neighbours;
                 if known.iter().all(|(comm, _)| *comm != collective.comm) {

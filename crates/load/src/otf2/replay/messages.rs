@@ -1,16 +1,15 @@
 //! Point-to-point messages.
 
-use laggard_model::{Envelope, Message, Nanos, Rank, Segment};
+use laggard_model::{Envelope, Message, Nanos, Rank, Segment, TraceProblem};
 
 use super::Replay;
 use super::loose_ends::NO_COMM;
-use super::requests::{Kind, Request};
+use super::requests::{Request, RequestKind};
 use super::stack::Call;
-use crate::otf2::problems::Problem;
-use crate::otf2::regions::Role;
+use crate::otf2::conventions::Role;
 
 /// Holds a place among a thread's messages, and is removed at the end unless it is filled in.
-const NOBODY: Envelope = Envelope { comm: NO_COMM, peer: Rank(0), tag: 0 };
+const PLACEHOLDER: Envelope = Envelope { comm: NO_COMM, peer: Rank(0), tag: 0 };
 
 #[inline(always)]
 fn inset(time: Nanos) -> u16 {
@@ -28,14 +27,15 @@ impl Replay<'_, '_> {
         self.state.loose_ends.has_placeholders = true;
         // EZTrace passes MPI_PROC_NULL on, which is negative in every MPI.
         if peer as i32 >= 0 {
-            self.note(Problem::Undefined);
+            self.note(TraceProblem::Undefined);
         }
-        NOBODY
+        PLACEHOLDER
     }
 
     #[inline(always)]
     pub(super) fn send(&mut self, to: u32, comm: u32, tag: u32, bytes: u64, request: Option<u64>) {
-        let (call, envelope) = (self.call(), self.envelope(to, comm, tag));
+        let call = self.call();
+        let envelope = self.envelope(to, comm, tag);
         if envelope.comm != NO_COMM {
             self.totals.add_bytes(call.function, bytes);
         }
@@ -43,7 +43,7 @@ impl Replay<'_, '_> {
         let (completion, blocks) = match request {
             None => (call.segment, call.role == Role::Send),
             Some(id) => {
-                let kind = if is_buffered { Kind::Buffered } else { Kind::Send };
+                let kind = if is_buffered { RequestKind::Buffered } else { RequestKind::Send };
                 self.open_request(id, kind, self.timeline.sends.len(), call);
                 (Segment::NONE, false)
             }
@@ -65,21 +65,25 @@ impl Replay<'_, '_> {
     pub(super) fn complete_send(&mut self, id: u64) {
         let call = self.call();
         match self.requests.remove(id) {
-            Some(Request { kind: kind @ (Kind::Send | Kind::Buffered), index, .. }) => {
+            Some(Request {
+                kind: kind @ (RequestKind::Send | RequestKind::Buffered),
+                index,
+                ..
+            }) => {
                 let send = &mut self.timeline.sends[index as usize];
                 send.completion = call.segment;
-                send.blocks = call.role == Role::Wait && kind == Kind::Send;
+                send.blocks = call.role == Role::Wait && kind == RequestKind::Send;
             }
-            _ => self.started_elsewhere(id, Kind::Send, 0),
+            _ => self.started_elsewhere(id, RequestKind::Send, 0),
         }
     }
 
     #[inline(always)]
     pub(super) fn post_receive(&mut self, id: u64) {
         let call = self.call();
-        self.open_request(id, Kind::Receive, self.timeline.receives.len(), call);
+        self.open_request(id, RequestKind::Receive, self.timeline.receives.len(), call);
         self.timeline.receives.push(Message {
-            envelope: NOBODY,
+            envelope: PLACEHOLDER,
             start: call.segment,
             completion: Segment::NONE,
             blocks: false,
@@ -91,14 +95,16 @@ impl Replay<'_, '_> {
 
     #[inline(always)]
     pub(super) fn receive(&mut self, from: u32, comm: u32, tag: u32, bytes: u64, id: Option<u64>) {
-        let (call, mut envelope) = (self.call(), self.envelope(from, comm, tag));
+        let call = self.call();
+        let mut envelope = self.envelope(from, comm, tag);
         // For a persistent receive EZTrace writes the wildcards that were posted, which are negative.
         if envelope.comm == NO_COMM || (tag as i32) < 0 {
-            envelope = NOBODY;
+            envelope = PLACEHOLDER;
             self.state.loose_ends.has_placeholders = true;
-            self.state.loaded.gaps.in_receives(self.timeline.enter(call.segment));
+            self.state.loaded.holes.in_receives(self.timeline.enter(call.segment));
         }
-        let (start, completion) = (call.segment, call.segment);
+        let start = call.segment;
+        let completion = call.segment;
         let message = Message {
             envelope,
             start,
@@ -109,21 +115,23 @@ impl Replay<'_, '_> {
             bytes,
         };
         if let Some(id) = id {
-            if let Some(Request { kind: Kind::Receive, index, .. }) = self.requests.remove(id) {
+            if let Some(Request { kind: RequestKind::Receive, index, .. }) =
+                self.requests.remove(id)
+            {
                 let posted = &mut self.timeline.receives[index as usize];
                 *posted = Message { start: posted.start, ..message };
-                return self.arrivals.push((index, self.now));
+                return self.arrived_receives.push((index, self.now));
             }
-            self.started_elsewhere(id, Kind::Receive, self.timeline.receives.len());
+            self.started_elsewhere(id, RequestKind::Receive, self.timeline.receives.len());
         }
-        self.arrivals.push((self.timeline.receives.len() as u32, self.now));
+        self.arrived_receives.push((self.timeline.receives.len() as u32, self.now));
         self.timeline.receives.push(message);
     }
 
     /// Notes how long before its leave the messages of a call had arrived.
     #[inline(always)]
     pub(super) fn leave_receives(&mut self, call: Segment) {
-        while let Some((index, time)) = self.arrivals.pop() {
+        while let Some((index, time)) = self.arrived_receives.pop() {
             let receive = &mut self.timeline.receives[index as usize];
             if receive.completion == call && self.timeline.activities.len() == call.index() + 1 {
                 receive.inset = inset(self.now - time);
@@ -135,13 +143,13 @@ impl Replay<'_, '_> {
         self.state.loose_ends.has_placeholders = true;
         match self.requests.remove(id) {
             Some(request) => request.cancel(&mut self.timeline),
-            None => self.started_elsewhere(id, Kind::Cancelled, 0),
+            None => self.started_elsewhere(id, RequestKind::Cancelled, 0),
         }
     }
 
     /// `index` is the operation's place in its list in the timeline.
     #[inline(always)]
-    pub(super) fn open_request(&mut self, id: u64, kind: Kind, index: usize, call: Call) {
+    pub(super) fn open_request(&mut self, id: u64, kind: RequestKind, index: usize, call: Call) {
         let request =
             Request { kind, index: index as u32, call: call.segment, function: call.function };
         if !self.requests.has_room(id) {

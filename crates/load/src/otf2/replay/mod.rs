@@ -1,4 +1,8 @@
 //! Turns one thread's events into its timeline.
+//!
+//! Every enter and leave begins a segment ([`stack`]). The records between them add [`messages`],
+//! [`collectives`] and the events of [`teams`], which refer to the segment of their call. What a
+//! thread leaves open is joined with the other threads' at the end ([`loose_ends`]).
 
 mod collectives;
 mod ending;
@@ -11,30 +15,56 @@ mod stack;
 mod teams;
 mod totals;
 
-use laggard_model::{Nanos, PathId, Rank, RegionId, Segment, Timeline, reserve_huge};
+use laggard_model::{Nanos, PathId, Rank, RegionId, Segment, Timeline, TraceProblem, reserve_huge};
 use laggard_otf2::codes::{io_flag, measurement};
 use laggard_otf2::{Error, Event, EventReader, Record};
 use rustc_hash::FxHashMap;
 
-use super::marks::End;
+use super::conventions::EarlyEnd;
+use super::conventions::Role;
+use super::loaded_rank::LoadedRank;
 use super::paths::{NO_PATH, Paths};
-use super::problems::Problem;
-use super::rank::RankState;
-use super::regions::{Region, Role};
+use super::regions::Region;
 use super::tables::Tables;
 use super::timebase::Timebase;
 use crate::window::EarlyOperations;
-use collectives::Operation;
+use collectives::CollectiveRecord;
+use loose_ends::LooseEnds;
 use requests::Requests;
-use stack::Frame;
-use teams::Membership;
+use stack::OpenRegion;
+use teams::{Forks, Membership};
 
-pub use collectives::pattern;
-pub(super) use loose_ends::LooseEnds;
-pub(super) use teams::Forks;
 pub(super) use totals::CallTotals;
 
-const NO_TICKS: (u64, u64) = (1, 0);
+/// The ticks from `first` to `last`, both included.
+#[derive(Clone, Copy)]
+struct TickRange {
+    first: u64,
+    last: u64,
+}
+
+const NO_TICKS: TickRange = TickRange { first: 1, last: 0 };
+
+/// What the threads of a rank share while they are replayed.
+pub(super) struct RankState {
+    pub loaded: LoadedRank,
+    forks: Forks,
+    loose_ends: LooseEnds,
+}
+
+impl RankState {
+    pub fn new(rank: Rank) -> RankState {
+        let loaded = LoadedRank::new(rank);
+        RankState { loaded, forks: Forks::default(), loose_ends: LooseEnds::default() }
+    }
+
+    /// Joins what the threads left to one another.
+    pub fn finish(mut self) -> LoadedRank {
+        self.forks.add_serial_ends(&mut self.loaded.process.threads);
+        self.loose_ends.tie(&mut self.loaded);
+        self.loaded
+    }
+}
 
 pub(super) struct Replay<'a, 'b> {
     tables: &'a Tables,
@@ -49,7 +79,7 @@ pub(super) struct Replay<'a, 'b> {
     now: Nanos,
     /// The ticks that the next event may have. There are none before the first event, and again
     /// once the events are lost.
-    next_ticks: (u64, u64),
+    next_ticks: TickRange,
     timebase: Timebase,
     is_lost: bool,
 
@@ -57,9 +87,9 @@ pub(super) struct Replay<'a, 'b> {
     root: PathId,
     /// Where the thread is, or [`NO_PATH`].
     path: PathId,
-    stack: Vec<Frame>,
+    stack: Vec<OpenRegion>,
     /// The latest segment that a message or the like refers to.
-    last_referred: Segment,
+    last_referenced: Segment,
     /// The time in the MPI calls that have ended.
     mpi_time: Nanos,
     last_call: Option<RegionId>,
@@ -67,16 +97,17 @@ pub(super) struct Replay<'a, 'b> {
 
     requests: Requests,
     /// The receives that the current call has completed, each with its index and its time.
-    arrivals: Vec<(u32, Nanos)>,
+    arrived_receives: Vec<(u32, Nanos)>,
     /// The segment and the time of a collective's begin record, until its end record.
     begun: Option<(Segment, Nanos)>,
     /// Collective I/O in progress, by file and operation, with its index in the timeline.
     transfers: FxHashMap<(u32, u64), u32>,
     /// Open epochs, by window and whether they are exposures, with their index in the timeline.
     epochs: FxHashMap<(u32, bool), usize>,
+    /// The first calls of `MPI_Init` and `MPI_Finalize`.
     init: Option<Segment>,
     finalize: Option<Segment>,
-    marked_end: Option<End>,
+    marked_end: Option<EarlyEnd>,
 
     /// The teams that the thread is in, the innermost last.
     teams: Vec<Membership>,
@@ -109,12 +140,12 @@ impl<'a, 'b> Replay<'a, 'b> {
             root,
             path: root,
             stack: Vec::new(),
-            last_referred: Segment(0),
+            last_referenced: Segment(0),
             mpi_time: 0,
             last_call: None,
             is_paused: false,
             requests: Requests::new(),
-            arrivals: Vec::new(),
+            arrived_receives: Vec::new(),
             begun: None,
             transfers: FxHashMap::default(),
             epochs: FxHashMap::default(),
@@ -146,6 +177,7 @@ impl<'a, 'b> Replay<'a, 'b> {
 
     /// Makes room for a file that goes on as it began and has `chunks` times what has been read.
     pub(super) fn reserve(&mut self, chunks: usize) {
+        /// An eighth is added, so that a file that gets a little denser needs no second move.
         fn extend<T>(column: &mut Vec<T>, chunks: usize) {
             reserve_huge(column, (column.len() + column.len() / 8).saturating_mul(chunks));
         }
@@ -167,8 +199,9 @@ impl<'a, 'b> Replay<'a, 'b> {
         events.read_chunk(
             #[inline(always)]
             |Record { time: tick, event, .. }| {
-                if self.next_ticks.0 <= tick && tick <= self.next_ticks.1 {
-                    (self.next_ticks.0, self.now) = (tick, self.timebase.plausible_nanos(tick));
+                if self.next_ticks.first <= tick && tick <= self.next_ticks.last {
+                    self.next_ticks.first = tick;
+                    self.now = self.timebase.plausible_nanos(tick);
                 } else if !self.accept(tick) {
                     return;
                 }
@@ -182,10 +215,14 @@ impl<'a, 'b> Replay<'a, 'b> {
     fn accept(&mut self, tick: u64) -> bool {
         match self.timebase.nanos(tick).filter(|_| !self.is_lost) {
             Some(first) if self.now == Nanos::MIN => {
-                (self.now, self.next_ticks) = (first, (tick, self.timebase.horizon(tick)));
+                self.now = first;
+                self.next_ticks = TickRange { first: tick, last: self.timebase.horizon(tick) };
             }
-            Some(_) if tick < self.next_ticks.0 => self.note(Problem::Backwards),
-            _ => (self.is_lost, self.next_ticks) = (true, NO_TICKS),
+            Some(_) if tick < self.next_ticks.first => self.note(TraceProblem::Backwards),
+            _ => {
+                self.is_lost = true;
+                self.next_ticks = NO_TICKS;
+            }
         }
         !self.is_lost
     }
@@ -226,15 +263,19 @@ impl<'a, 'b> Replay<'a, 'b> {
             E::MpiCollectiveBegin {} | E::RmaCollectiveBegin {} => self.begin_collective(),
             E::MpiCollectiveEnd { op, comm, root, sent, received } => {
                 let comm = self.tables.communicators.comms.get(comm);
-                self.end_collective(comm, Operation { op, root, sent, received }, false);
+                self.end_collective(comm, CollectiveRecord { op, root, sent, received }, false);
             }
             E::RmaCollectiveEnd { op, window, root, sent, received, .. } => {
                 let window = self.tables.communicators.windows.get(window);
-                self.end_collective(window, Operation { op, root, sent, received }, true);
+                self.end_collective(window, CollectiveRecord { op, root, sent, received }, true);
             }
             E::NonBlockingCollectiveRequest { request } => self.start_collective(request),
             E::NonBlockingCollectiveComplete { op, comm, root, sent, received, request } => {
-                self.complete_collective(comm, Operation { op, root, sent, received }, request);
+                self.complete_collective(
+                    comm,
+                    CollectiveRecord { op, root, sent, received },
+                    request,
+                );
             }
             E::MpiRequestCancelled { request } => self.cancel(request),
             E::RmaGroupSync { window, group, .. } => self.synchronise_group(window, group),
@@ -260,12 +301,15 @@ impl<'a, 'b> Replay<'a, 'b> {
             E::MeasurementOnOff { mode } => self.switch_measurement(mode == measurement::OFF),
             E::BufferFlush { stop } => {
                 let stop = self.timebase.nanos(stop).unwrap_or(self.now);
-                self.state.loaded.problems.add(Problem::Flushed, (stop - self.now).max(0) as u64);
+                self.state
+                    .loaded
+                    .problems
+                    .add(TraceProblem::Flushed, (stop - self.now).max(0) as u64);
             }
             E::ParameterUnsignedInt { parameter, value } if self.tables.has_marks => {
                 self.take_mark(parameter, value);
             }
-            E::Unknown { .. } => self.note(Problem::UnknownRecords),
+            E::Unknown { .. } => self.note(TraceProblem::UnknownRecords),
             _ => {}
         }
     }
@@ -286,14 +330,14 @@ impl<'a, 'b> Replay<'a, 'b> {
         match self.tables.regions.by_id.get(id) {
             Some(&region) => region,
             None => {
-                self.note(Problem::Undefined);
+                self.note(TraceProblem::Undefined);
                 self.tables.regions.undefined
             }
         }
     }
 
     #[cold]
-    fn note(&mut self, problem: Problem) {
+    fn note(&mut self, problem: TraceProblem) {
         self.state.loaded.problems.add(problem, 1);
     }
 }

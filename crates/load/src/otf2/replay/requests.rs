@@ -3,12 +3,13 @@
 use laggard_model::{RegionId, Segment};
 use rustc_hash::FxHashMap;
 
+/// More than the requests that a halo exchange in three dimensions has open.
 const SLOTS: usize = 64;
 
 /// As wide as its neighbours in a request, which is then copied without stalls.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
-pub(super) enum Kind {
+pub(super) enum RequestKind {
     Send,
     Buffered,
     Receive,
@@ -18,7 +19,7 @@ pub(super) enum Kind {
 
 #[derive(Clone, Copy)]
 pub(super) struct Request {
-    pub(super) kind: Kind,
+    pub(super) kind: RequestKind,
     /// Its place in the timeline's list of that kind.
     pub(super) index: u32,
     pub(super) call: Segment,
@@ -71,7 +72,11 @@ impl Requests {
     }
 
     pub(super) fn all(&mut self) -> impl Iterator<Item = &mut Request> {
-        self.slots.iter_mut().flatten().map(|slot| &mut slot.1).chain(self.overflow.values_mut())
+        self.slots
+            .iter_mut()
+            .flatten()
+            .map(|(_, request)| request)
+            .chain(self.overflow.values_mut())
     }
 
     pub(super) fn drain(&mut self) -> Vec<(u64, Request)> {

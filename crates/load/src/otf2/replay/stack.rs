@@ -1,17 +1,18 @@
 //! Entering and leaving regions.
 
-use laggard_model::{CollectiveOp, Nanos, PathId, RegionId, Segment};
+use laggard_model::{CollectiveOp, Nanos, PathId, RegionId, Segment, TraceProblem};
 
 use super::Replay;
+use crate::otf2::conventions::Role;
 use crate::otf2::paths::NO_PATH;
-use crate::otf2::problems::Problem;
-use crate::otf2::regions::{Region, Role};
+use crate::otf2::regions::Region;
 
 /// How far down the stack the enter of a leave is looked for, which keeps the time linear.
-const LONGEST_SEARCH: usize = 256;
+const MAX_FRAMES_SEARCHED: usize = 256;
 
+/// A region that has been entered and not left.
 #[derive(Clone, Copy)]
-pub(super) struct Frame {
+pub(super) struct OpenRegion {
     pub(super) region: Region,
     /// The archive's id of the region, which spares a leave the look-up.
     id: u32,
@@ -21,7 +22,8 @@ pub(super) struct Frame {
     pub(super) segment: Segment,
     /// Whether a record of communication lies in it.
     has_records: bool,
-    /// [`Replay::mpi_time`] less the time, at the enter.
+    /// [`Replay::mpi_time`] less the time, at the enter. The same difference at the leave then tells
+    /// how much of the call was not in calls within it.
     mpi_balance: Nanos,
 }
 
@@ -53,7 +55,14 @@ impl Replay<'_, '_> {
         let caller = std::mem::replace(&mut self.path, path);
         let mpi_balance = self.mpi_time - self.now;
         let segment = self.begin(path);
-        self.stack.push(Frame { region, id, caller, segment, has_records: false, mpi_balance });
+        self.stack.push(OpenRegion {
+            region,
+            id,
+            caller,
+            segment,
+            has_records: false,
+            mpi_balance,
+        });
     }
 
     #[inline(always)]
@@ -95,36 +104,37 @@ impl Replay<'_, '_> {
     /// An MPI call is one segment, so what ran inside it (a callback, the I/O under MPI-IO) is folded
     /// into it, unless that has communication of its own.
     #[inline(always)]
-    fn leave_call(&mut self, frame: Frame) {
+    fn leave_call(&mut self, frame: OpenRegion) {
         let after = frame.segment.index() + 1;
-        if self.segments() > after && self.last_referred <= frame.segment {
+        if self.segments() > after && self.last_referenced <= frame.segment {
             self.timeline.times.truncate(after);
             self.timeline.activities.truncate(after);
         }
         self.leave_receives(frame.segment);
-        // Calls within this one have been booked already.
+        // Calls within this one have been counted already.
         let own_time = self.now + frame.mpi_balance - self.mpi_time;
-        self.book(frame, own_time);
+        self.add_call_time(frame, own_time);
     }
 
     #[inline(always)]
-    fn book(&mut self, frame: Frame, time: Nanos) {
+    fn add_call_time(&mut self, frame: OpenRegion, time: Nanos) {
         self.mpi_time += time;
         self.last_call = Some(frame.region.id);
         self.totals.add_call(frame.region, time, frame.has_records);
-        if !frame.has_records && frame.region.role >= Role::Send {
+        if !frame.has_records && frame.region.role.starts_operation() {
             self.lacks_records(frame);
         }
     }
 
     #[cold]
-    fn lacks_records(&mut self, frame: Frame) {
-        let (gaps, time) = (&mut self.state.loaded.gaps, self.timeline.enter(frame.segment));
+    fn lacks_records(&mut self, frame: OpenRegion) {
+        let holes = &mut self.state.loaded.holes;
+        let time = self.timeline.enter(frame.segment);
         match frame.region.role {
-            Role::Collective | Role::Neighbourhood => gaps.in_collectives(time),
+            Role::Collective | Role::Neighbourhood => holes.in_collectives(time),
             Role::SendReceive => {
-                gaps.in_sends(time);
-                gaps.in_receives(time);
+                holes.in_sends(time);
+                holes.in_receives(time);
             }
             // Plain sends and receives lack a record only where the peer is MPI_PROC_NULL.
             _ => {}
@@ -136,12 +146,13 @@ impl Replay<'_, '_> {
     fn unwind_to(&mut self, id: u32) -> bool {
         let region = self.region(id);
         // EZTrace's last region overlaps the end of the thread, which does no harm.
-        let (end, top) = (self.tables.regions.eztrace_end, self.stack.last());
-        let top = top.map(|top| top.region.id);
-        if top != Some(region.id) && end.is_none_or(|end| end != region.id && top != Some(end)) {
-            self.note(Problem::Unbalanced);
+        let eztrace_end = self.tables.regions.eztrace_end;
+        let top = self.stack.last().map(|top| top.region.id);
+        let is_harmless = eztrace_end.is_some() && [top, Some(region.id)].contains(&eztrace_end);
+        if top != Some(region.id) && !is_harmless {
+            self.note(TraceProblem::Unbalanced);
         }
-        let mut nearest = self.stack.iter().rev().take(LONGEST_SEARCH);
+        let mut nearest = self.stack.iter().rev().take(MAX_FRAMES_SEARCHED);
         let above = nearest.position(|frame| frame.region.id == region.id);
         above.inspect(|above| self.abandon_frames(self.stack.len() - above)).is_some()
     }
@@ -154,7 +165,7 @@ impl Replay<'_, '_> {
             if frame.region.role.is_mpi() {
                 let end = self.timeline.times.get(frame.segment.index() + 1).unwrap_or(&self.now);
                 let time = end - self.timeline.enter(frame.segment);
-                self.book(Frame { has_records: true, ..frame }, time);
+                self.add_call_time(OpenRegion { has_records: true, ..frame }, time);
             }
         }
     }
@@ -174,9 +185,9 @@ impl Replay<'_, '_> {
     #[inline(always)]
     pub(super) fn call(&mut self) -> Call {
         match self.stack.last_mut() {
-            Some(Frame { region, segment, has_records, .. }) if region.role.is_mpi() => {
+            Some(OpenRegion { region, segment, has_records, .. }) if region.role.is_mpi() => {
                 *has_records = true;
-                self.last_referred = self.last_referred.max(*segment);
+                self.last_referenced = self.last_referenced.max(*segment);
                 Call { segment: *segment, role: region.role, function: Some(region.id) }
             }
             _ => self.outside_call(),
@@ -186,10 +197,10 @@ impl Replay<'_, '_> {
     /// Gives the record a segment of no length, so that it keeps its place in the order of matching.
     #[cold]
     fn outside_call(&mut self) -> Call {
-        self.note(Problem::OutsideCall);
-        self.last_referred = self.resume();
+        self.note(TraceProblem::OutsideCall);
+        self.last_referenced = self.resume();
         self.resume();
-        Call { segment: self.last_referred, role: Role::Plain, function: None }
+        Call { segment: self.last_referenced, role: Role::Plain, function: None }
     }
 
     pub(super) fn begin_program(&mut self, name: u32) {
@@ -206,11 +217,11 @@ impl Replay<'_, '_> {
             return;
         }
         if off {
-            self.note(Problem::Paused);
-            let gaps = &mut self.state.loaded.gaps;
-            gaps.in_sends(self.now);
-            gaps.in_receives(self.now);
-            gaps.in_collectives(self.now);
+            self.note(TraceProblem::Paused);
+            let holes = &mut self.state.loaded.holes;
+            holes.in_sends(self.now);
+            holes.in_receives(self.now);
+            holes.in_collectives(self.now);
             let path = self.paths.child(self.path, self.tables.regions.paused);
             self.timeline.begin(self.now, path);
         } else {
@@ -221,7 +232,7 @@ impl Replay<'_, '_> {
     /// With unwinding, an enter names its whole stack, and the thread is in the caller after it.
     pub(super) fn enter_context(&mut self, id: u32) {
         let Some(&context) = self.tables.contexts.get(id) else {
-            return self.note(Problem::Undefined);
+            return self.note(TraceProblem::Undefined);
         };
         let region = self.region(context.region);
         self.path = self.paths.context(self.root, context.parent);

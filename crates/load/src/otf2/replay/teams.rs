@@ -3,11 +3,12 @@
 //! A worker's call paths hang under the path at which its master forked. Workers count as idle from
 //! the end of the main thread's `MPI_Init` to the start of its `MPI_Finalize`.
 
-use laggard_model::{Activity, Nanos, PathId, Segment, TeamEvent, TeamEventKind, Timeline};
+use laggard_model::{
+    Activity, Nanos, PathId, Segment, TeamEvent, TeamEventKind, Timeline, TraceProblem,
+};
 use rustc_hash::FxHashMap;
 
 use super::Replay;
-use crate::otf2::problems::Problem;
 use crate::otf2::regions::Region;
 
 /// The workers meet the main thread when they start, as if at a fork. Otherwise all that it did
@@ -17,6 +18,8 @@ const FIRST_TEAM: u32 = u32::MAX - 1;
 const LAST_TEAM: u32 = u32::MAX;
 /// Before OTF2 1.2 teams had no ids. They are told apart by their size, with this bit set.
 const UNNAMED: u32 = 1 << 31;
+/// Keeps the id of an unnamed team below those of the first and the last.
+const MAX_TEAM_SIZE: u32 = 1 << 30;
 
 #[derive(Clone, Copy)]
 struct Fork {
@@ -36,7 +39,7 @@ pub(super) struct Membership {
 
 /// What a rank's masters leave for their workers.
 #[derive(Default)]
-pub(in crate::otf2) struct Forks {
+pub(super) struct Forks {
     /// Each team's forks in order of time. Those of the unnamed teams are all under [`UNNAMED`].
     by_team: FxHashMap<u32, Vec<Fork>>,
     /// The main thread's segments from and until whose enters its workers count as idle.
@@ -54,7 +57,7 @@ impl Forks {
     }
 
     /// Gives the main thread its part in the first team, and lets the workers idle until its end.
-    pub(in crate::otf2) fn add_serial_ends(self, threads: &mut [Timeline]) {
+    pub(super) fn add_serial_ends(self, threads: &mut [Timeline]) {
         let (Some((first, last)), [main, workers @ ..]) = (self.span, threads) else { return };
         let mut has_last_team = false;
         for worker in self.idle_at_end {
@@ -68,7 +71,7 @@ impl Forks {
             }
         }
         let forks = [(self.has_first_team, FIRST_TEAM, first), (has_last_team, LAST_TEAM, last)];
-        for (_, team, segment) in forks.into_iter().filter(|fork| fork.0) {
+        for (_, team, segment) in forks.into_iter().filter(|&(is_there, ..)| is_there) {
             let place = main.team_events.partition_point(|event| event.segment <= segment);
             main.team_events.insert(place, TeamEvent { team, kind: TeamEventKind::Fork, segment });
         }
@@ -77,13 +80,13 @@ impl Forks {
 
 impl Replay<'_, '_> {
     pub(super) fn team_event(&mut self, team: u32, kind: TeamEventKind, segment: Segment) {
-        self.last_referred = self.last_referred.max(segment);
+        self.last_referenced = self.last_referenced.max(segment);
         self.timeline.team_events.push(TeamEvent { team, kind, segment });
     }
 
     pub(super) fn fork(&mut self) {
-        self.last_referred = self.resume();
-        self.fork = Some(self.last_referred);
+        self.last_referenced = self.resume();
+        self.fork = Some(self.last_referenced);
     }
 
     pub(super) fn begin_team(&mut self, team: u32) {
@@ -138,13 +141,13 @@ impl Replay<'_, '_> {
             return;
         };
         if self.stack.len() > depth {
-            self.note(Problem::Unbalanced);
+            self.note(TraceProblem::Unbalanced);
             self.abandon_frames(depth);
         }
         self.path = from;
         let path = self.paths.child(from, self.tables.regions.idle);
-        self.last_referred = self.timeline.begin(self.now, path);
-        self.idle = Some(self.last_referred);
+        self.last_referenced = self.timeline.begin(self.now, path);
+        self.idle = Some(self.last_referenced);
     }
 
     /// A thread may run tasks inside a barrier, so only the last stretch of it is waiting for sure.
@@ -156,7 +159,7 @@ impl Replay<'_, '_> {
 
     pub(super) fn fork_unnamed_team(&mut self, threads: u32) {
         let segment = self.resume();
-        self.lead(UNNAMED, UNNAMED | threads.min(1 << 30), segment);
+        self.lead(UNNAMED, UNNAMED | threads.min(MAX_TEAM_SIZE), segment);
     }
 
     /// A worker of an unnamed team just enters the parallel region. Gives that region's path.

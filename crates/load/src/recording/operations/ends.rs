@@ -2,163 +2,246 @@
 
 use laggard_model::{Collective, CommId, Envelope, Message, Rank, Segment, Skipped};
 
-use super::{At, Operations, Timelines, View, envelope};
-use crate::recording::drafts::Draft;
+use super::pending::PendingMessage;
+use super::{CallContext, CommView, Operations, ThreadTimelines, envelope};
 
 /// What a call's arguments ask for.
 #[derive(Clone)]
-pub(super) enum Operation {
-    Send { envelope: Envelope, bytes: u64, is_buffered: bool, may_block: bool },
-    Receive { view: View, peer: i32, tag: i32, mark: u32 },
+pub(super) enum Requested {
+    Send {
+        envelope: Envelope,
+        bytes: u64,
+        is_buffered: bool,
+        may_block: bool,
+    },
+    /// `peer` and `tag` may be wildcards. `tag_bits` are added to the envelope's tag.
+    Receive {
+        view: CommView,
+        peer: i32,
+        tag: i32,
+        tag_bits: u32,
+    },
     Collective(Collective),
 }
 
-/// An operation that has started.
+/// An operation that has started. A `slot` is an index into the pending sends or receives.
 #[derive(Clone)]
 pub(super) enum Started {
-    Send { draft: u32, may_block: bool },
-    Receive { draft: u32, view: View, peer: i32, tag: i32 },
+    Send { slot: u32, may_block: bool },
+    Receive { slot: u32, view: CommView, peer: i32, tag: i32 },
     Collective { thread: u32, index: u32 },
 }
 
-impl Operation {
+/// The operations of one call or request. Only a send-receive has two.
+pub(super) struct Both<T> {
+    /// A send or a collective, or whatever a persistent request does.
+    pub outgoing: Option<T>,
+    pub receive: Option<T>,
+}
+
+/// What an `MPI_Status` says.
+#[derive(Clone, Copy)]
+pub(super) struct Status {
+    pub peer: i32,
+    pub tag: i32,
+    pub bytes: u64,
+}
+
+impl<T> Default for Both<T> {
+    fn default() -> Self {
+        Both { outgoing: None, receive: None }
+    }
+}
+
+impl<T> Both<T> {
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.outgoing.iter().chain(&self.receive)
+    }
+}
+
+impl Requested {
     pub fn payload(&self) -> u64 {
         match self {
-            Operation::Send { bytes, .. } => *bytes,
-            Operation::Receive { .. } => 0,
-            Operation::Collective(collective) => collective.bytes_sent,
+            Requested::Send { bytes, .. } => *bytes,
+            Requested::Receive { .. } => 0,
+            Requested::Collective(collective) => collective.bytes_sent,
         }
     }
 }
 
+/// A message that starts in this call.
+#[inline]
+fn new_message(envelope: Option<Envelope>, call: CallContext) -> PendingMessage {
+    PendingMessage {
+        is_known: envelope.is_some(),
+        message: Message {
+            envelope: envelope.unwrap_or(Envelope { comm: CommId(0), peer: Rank(0), tag: 0 }),
+            start: call.segment,
+            completion: Segment::NONE,
+            blocks: false,
+            is_buffered: false,
+            inset: 0,
+            bytes: 0,
+        },
+        thread: call.thread,
+        completing_thread: call.thread,
+        probe: None,
+    }
+}
+
 impl Operations<'_> {
+    /// Starts what is requested, and leaves nothing there.
     #[inline]
-    pub(super) fn start_all(
+    pub(super) fn start_both(
         &mut self,
-        asked: &mut [Option<Operation>; 2],
-        at: At,
-        timelines: &mut impl Timelines,
-    ) -> [Option<Started>; 2] {
-        asked.each_mut().map(|operation| Some(self.start(operation.take()?, at, timelines)))
+        requested: &mut Both<Requested>,
+        call: CallContext,
+        timelines: &mut impl ThreadTimelines,
+    ) -> Both<Started> {
+        Both {
+            outgoing: requested.outgoing.take().map(|own| self.start(own, call, timelines)),
+            receive: requested.receive.take().map(|own| self.start(own, call, timelines)),
+        }
     }
 
     #[inline]
     pub(super) fn start(
         &mut self,
-        operation: Operation,
-        at: At,
-        timelines: &mut impl Timelines,
+        operation: Requested,
+        call: CallContext,
+        timelines: &mut impl ThreadTimelines,
     ) -> Started {
-        let draft = |envelope: Option<Envelope>, bytes| {
-            let unknown = Envelope { comm: CommId(0), peer: Rank(0), tag: 0 };
-            let (start, completion, thread) = (at.segment, Segment::NONE, at.thread);
-            let message = Message {
-                envelope: envelope.unwrap_or(unknown),
-                start,
-                completion,
-                blocks: false,
-                is_buffered: false,
-                inset: 0,
-                bytes,
-            };
-            Draft { is_real: envelope.is_some(), message, thread, completer: thread, probe: None }
-        };
         match operation {
-            Operation::Send { envelope, bytes, is_buffered, may_block } => {
-                let mut send = draft(Some(envelope), bytes);
+            Requested::Send { envelope, bytes, is_buffered, may_block } => {
+                let mut send = new_message(Some(envelope), call);
+                send.message.bytes = bytes;
                 send.message.is_buffered = is_buffered;
-                let draft = self.sends.add(send, at.is_early);
-                Started::Send { draft, may_block }
+                Started::Send { slot: self.sends.add(send, call.is_early), may_block }
             }
-            Operation::Receive { view, peer, tag, mark } => {
-                let known = envelope(&view, peer, tag)
-                    .map(|known| Envelope { tag: known.tag | mark, ..known });
-                let probe = known
-                    .filter(|_| !self.probed.is_empty())
-                    .and_then(|known| self.probed.remove(&known));
-                let draft = self.receives.add(Draft { probe, ..draft(known, 0) }, at.is_early);
-                Started::Receive { draft, view, peer, tag }
+            Requested::Receive { view, peer, tag, tag_bits } => {
+                let envelope = envelope(&view, peer, tag)
+                    .map(|own| Envelope { tag: own.tag | tag_bits, ..own });
+                let mut receive = new_message(envelope, call);
+                if let Some(envelope) = envelope.filter(|_| !self.probed.is_empty()) {
+                    receive.probe = self.probed.remove(&envelope);
+                }
+                Started::Receive {
+                    slot: self.receives.add(receive, call.is_early),
+                    view,
+                    peer,
+                    tag,
+                }
             }
-            Operation::Collective(collective) => {
-                let list = &mut timelines.of(at.thread).collectives;
-                list.push(Collective { start: at.segment, ..collective });
-                Started::Collective { thread: at.thread, index: list.len() as u32 - 1 }
+            Requested::Collective(collective) => {
+                let collectives = &mut timelines.of(call.thread).collectives;
+                collectives.push(Collective { start: call.segment, ..collective });
+                Started::Collective { thread: call.thread, index: collectives.len() as u32 - 1 }
             }
         }
     }
 
-    pub(super) fn draft(&mut self, started: &Started) -> Option<&mut Draft> {
+    /// A matching probe takes its message out of the order of matching, and so posts the receive.
+    pub(super) fn start_matched(
+        &mut self,
+        view: CommView,
+        Status { peer, tag, bytes }: Status,
+        call: CallContext,
+        timelines: &mut impl ThreadTimelines,
+    ) -> Started {
+        let started =
+            self.start(Requested::Receive { view, peer, tag, tag_bits: 0 }, call, timelines);
+        if let Some(receive) = self.pending_message(&started) {
+            receive.message.bytes = bytes;
+            if call.blocks {
+                receive.probe.get_or_insert(call.reference());
+            }
+        }
+        started
+    }
+
+    pub(super) fn pending_message(&mut self, started: &Started) -> Option<&mut PendingMessage> {
         match *started {
-            Started::Send { draft, .. } => Some(&mut self.sends.all[draft as usize]),
-            Started::Receive { draft, .. } => Some(&mut self.receives.all[draft as usize]),
+            Started::Send { slot, .. } => Some(&mut self.sends.all[slot as usize]),
+            Started::Receive { slot, .. } => Some(&mut self.receives.all[slot as usize]),
             Started::Collective { .. } => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn complete_both(
+        &mut self,
+        started: Both<Started>,
+        call: CallContext,
+        status: Option<Status>,
+        timelines: &mut impl ThreadTimelines,
+    ) {
+        for started in started.iter() {
+            self.complete(started, call, status, timelines);
+            if call.is_early {
+                self.count_as_early(started, timelines);
+            }
         }
     }
 
     /// A timeline refers only to its own segments. So a send or collective that another thread
     /// completes is left without its completion, and a receive moves to that thread.
-    #[inline]
-    pub(super) fn complete(
+    #[inline(always)]
+    fn complete(
         &mut self,
-        started: Started,
-        at: At,
-        status: Option<(i32, i32, u64)>,
-        timelines: &mut impl Timelines,
+        started: &Started,
+        call: CallContext,
+        status: Option<Status>,
+        timelines: &mut impl ThreadTimelines,
     ) {
-        if !at.is_early {
-            return self.note_completion(started, at, status, timelines);
-        }
-        self.note_completion(started.clone(), at, status, timelines);
-        match started {
-            Started::Send { draft, .. } => {
-                self.sends.forget(draft, Skipped::Sends, &mut self.early_operations)
+        match *started {
+            Started::Send { slot, may_block } => {
+                let send = &mut self.sends.all[slot as usize];
+                if send.thread == call.thread {
+                    send.message.completion = call.segment;
+                    send.message.blocks = call.blocks && may_block;
+                }
             }
-            Started::Receive { draft, .. } => {
-                self.receives.forget(draft, Skipped::Receives, &mut self.early_operations);
+            Started::Receive { slot, ref view, peer, tag } => {
+                let receive = &mut self.receives.all[slot as usize];
+                receive.message.completion = call.segment;
+                receive.message.blocks = call.blocks;
+                receive.completing_thread = call.thread;
+                let Some(status) = status else { return };
+                receive.message.bytes = status.bytes;
+                // What was posted counts before the status, which some libraries leave empty.
+                let peer = if peer < 0 { status.peer } else { peer };
+                let tag = if tag < 0 { status.tag } else { tag };
+                if !receive.is_known
+                    && let Some(envelope) = envelope(view, peer, tag)
+                {
+                    receive.message.envelope = envelope;
+                    receive.is_known = true;
+                    receive.probe = self.probed.remove(&envelope);
+                }
             }
-            Started::Collective { thread, index } => {
-                let list = &mut timelines.of(thread).collectives;
-                let is_last = index as usize + 1 == list.len();
-                list.pop_if(|_| is_last).inspect(|last| self.early_operations.add_collective(last));
+            Started::Collective { thread, index } if thread == call.thread => {
+                let collective = &mut timelines.of(thread).collectives[index as usize];
+                collective.completion = call.segment;
+                collective.blocks = call.blocks;
             }
+            Started::Collective { .. } => {}
         }
     }
 
-    #[inline(always)]
-    fn note_completion(
-        &mut self,
-        started: Started,
-        at: At,
-        status: Option<(i32, i32, u64)>,
-        timelines: &mut impl Timelines,
-    ) {
-        match started {
-            Started::Send { draft, may_block } => {
-                let draft = &mut self.sends.all[draft as usize];
-                if draft.thread == at.thread {
-                    (draft.message.completion, draft.message.blocks) =
-                        (at.segment, at.blocks && may_block);
+    /// Keeps only the count of an operation that was over before the window.
+    fn count_as_early(&mut self, started: &Started, timelines: &mut impl ThreadTimelines) {
+        let early = &mut self.early_operations;
+        match *started {
+            Started::Send { slot, .. } => self.sends.forget(slot, Skipped::Sends, early),
+            Started::Receive { slot, .. } => self.receives.forget(slot, Skipped::Receives, early),
+            Started::Collective { thread, index } => {
+                // Later ones are known by their index, so only the last can go.
+                let collectives = &mut timelines.of(thread).collectives;
+                let is_last = index as usize + 1 == collectives.len();
+                if let Some(last) = collectives.pop_if(|_| is_last) {
+                    early.add_collective(&last);
                 }
             }
-            Started::Receive { draft, view, peer, tag } => {
-                let draft = &mut self.receives.all[draft as usize];
-                (draft.message.completion, draft.message.blocks, draft.completer) =
-                    (at.segment, at.blocks, at.thread);
-                let Some((source, sent_tag, bytes)) = status else { return };
-                draft.message.bytes = bytes;
-                // What was posted counts before the status, which some libraries leave empty.
-                let (peer, tag) =
-                    (if peer < 0 { source } else { peer }, if tag < 0 { sent_tag } else { tag });
-                if let Some(envelope) = envelope(&view, peer, tag).filter(|_| !draft.is_real) {
-                    (draft.message.envelope, draft.is_real) = (envelope, true);
-                    draft.probe = self.probed.remove(&envelope);
-                }
-            }
-            Started::Collective { thread, index } if thread == at.thread => {
-                let collective = &mut timelines.of(thread).collectives[index as usize];
-                (collective.completion, collective.blocks) = (at.segment, at.blocks);
-            }
-            Started::Collective { .. } => {}
         }
     }
 }

@@ -1,50 +1,54 @@
 //! What one rank's request handles stand for.
 
 use laggard_format::Handle;
+use laggard_model::Envelope;
 use rustc_hash::FxHashMap;
 
-use super::At;
-use super::ends::{Operation, Started};
-use crate::recording::drafts::Spot;
+use super::CallContext;
+use super::ends::{Both, Requested, Started};
+use super::pending::CallRef;
+use crate::recording::scale::Ticks;
 
-/// Partitioned messages match only each other, so their tags get this bit, which no tag has.
-const PARTITIONED: u32 = 1 << 31;
-
-/// What one use of a request handle stands for. A send-receive has two operations.
-pub(super) struct Pending {
-    pub since: i64,
+/// What one use of a request handle stands for.
+pub(super) struct RequestUse {
+    /// When the call that made it returned.
+    pub since: Ticks,
     /// The call that made it.
-    pub call: Spot,
-    pub operations: [Option<Started>; 2],
+    pub call: CallRef,
+    pub operations: Both<Started>,
 }
 
 #[derive(Default)]
 pub(super) struct Requests {
     /// Several requests can be open under one handle: those of finished sends share one.
-    pub open: FxHashMap<Handle, Vec<Pending>>,
-    pub persistent: FxHashMap<Handle, Operation>,
+    pub open: FxHashMap<Handle, Vec<RequestUse>>,
+    pub persistent: FxHashMap<Handle, Requested>,
     /// The calls that made the persistent requests, also those that have no operation.
-    pub persistent_calls: FxHashMap<Handle, Spot>,
+    pub persistent_calls: FxHashMap<Handle, CallRef>,
 }
 
 impl Requests {
     #[inline]
-    pub fn add(&mut self, request: Handle, operations: [Option<Started>; 2], at: At) {
-        let pending = Pending { since: at.leave, call: (at.thread, at.segment), operations };
-        self.open.entry(request).or_default().push(pending);
+    pub fn add(&mut self, request: Handle, operations: Both<Started>, call: CallContext) {
+        let new_use = RequestUse { since: call.leave, call: call.reference(), operations };
+        self.open.entry(request).or_default().push(new_use);
     }
 
     pub fn persist(
         &mut self,
         request: Handle,
-        mut operation: Option<Operation>,
+        mut operation: Option<Requested>,
         partitioned: bool,
-        at: At,
+        call: CallContext,
     ) {
-        self.persistent_calls.insert(request, (at.thread, at.segment));
+        self.persistent_calls.insert(request, call.reference());
         match &mut operation {
-            Some(Operation::Send { envelope, .. }) if partitioned => envelope.tag |= PARTITIONED,
-            Some(Operation::Receive { mark, .. }) if partitioned => *mark = PARTITIONED,
+            Some(Requested::Send { envelope, .. }) if partitioned => {
+                envelope.tag |= Envelope::PARTITIONED
+            }
+            Some(Requested::Receive { tag_bits, .. }) if partitioned => {
+                *tag_bits = Envelope::PARTITIONED
+            }
             _ => {}
         }
         match operation {
@@ -56,17 +60,15 @@ impl Requests {
     /// The newest use of a handle from before this call. While the call was returning, another
     /// thread may already have got the handle again.
     #[inline]
-    pub fn take(&mut self, request: Handle, at: At) -> [Option<Started>; 2] {
-        let open = self.open.get_mut(&request);
-        let taken = open.and_then(|open| {
-            Some(open.remove(open.iter().rposition(|pending| pending.since <= at.enter)?))
-        });
-        taken.map_or([None, None], |pending| pending.operations)
+    pub fn take(&mut self, request: Handle, call: CallContext) -> Both<Started> {
+        let Some(uses) = self.open.get_mut(&request) else { return Both::default() };
+        let newest = uses.iter().rposition(|own| own.since <= call.enter);
+        newest.map_or(Both::default(), |newest| uses.remove(newest).operations)
     }
 
-    pub fn release(&mut self, request: Handle, at: At) {
+    pub fn release(&mut self, request: Handle, call: CallContext) {
         self.persistent.remove(&request);
         self.persistent_calls.remove(&request);
-        self.take(request, at);
+        self.take(request, call);
     }
 }

@@ -3,50 +3,54 @@
 
 use std::collections::BTreeMap;
 
-use laggard_model::{Frame, SourceLine};
+use laggard_model::{Frame, Nanos, SourceLine};
 
-use super::clocks::Scale;
-use super::samples::{Sampled, Samples};
+use super::samples::{Sample, SampledStacks};
+use super::scale::{TickScale, Ticks};
 
-/// The nanoseconds before the last sample that count.
-const SPAN: u64 = 1_000_000_000;
+/// The time before the last sample that counts. It has a few hundred samples.
+const SPAN_NANOS: Nanos = 1_000_000_000;
 
+/// Frames from the root down, and the weight of their samples.
 type Weighted<'a> = (&'a [Frame], u64);
 
 /// The longest path that holds most of a thread's last samples after the time `since`. A thread
 /// that ends blocked is placed where it blocks, and one that ends running where it runs.
-pub(super) fn place(
-    sampled: &[Sampled],
-    since: i64,
-    samples: &Samples,
-    scale: Scale,
+pub(super) fn stack(
+    samples: &[Sample],
+    since: Ticks,
+    stacks: &SampledStacks,
+    scale: TickScale,
 ) -> Vec<Frame> {
-    let Some(last) = sampled.iter().max_by_key(|sample| sample.time) else { return Vec::new() };
-    let since = since.max(last.time.saturating_sub(scale.ticks(SPAN)));
-    let counts =
-        |sample: &&Sampled| sample.time > since && sample.is_blocked() == last.is_blocked();
-    let mut stacks = BTreeMap::new();
-    for sample in sampled.iter().filter(counts) {
-        let stack =
-            stacks.entry(sample.stack).or_insert_with(|| (samples.stack(sample).frames(), 0));
-        stack.1 += u64::from(sample.weight);
+    let Some(last) = samples.iter().max_by_key(|sample| sample.time) else { return Vec::new() };
+    let since = since.max(last.time.saturating_sub(scale.ticks(SPAN_NANOS)));
+    let mut by_stack = BTreeMap::new();
+    for sample in samples {
+        if sample.time > since && sample.is_blocked() == last.is_blocked() {
+            let (_, weight) =
+                by_stack.entry(sample.stack).or_insert_with(|| (stacks.stack(sample).frames(), 0));
+            *weight += u64::from(sample.weight);
+        }
     }
-    majority(stacks.values().map(|(frames, weight)| (&frames[..], *weight)).collect())
+    majority(by_stack.values().map(|(frames, weight)| (&frames[..], *weight)).collect())
 }
 
 /// Descends while one function has over half of all weight. Each is given its heaviest line.
 fn majority(mut stacks: Vec<Weighted>) -> Vec<Frame> {
-    let total: u64 = stacks.iter().map(|stack| stack.1).sum();
+    let total: u64 = stacks.iter().map(|(_, weight)| weight).sum();
     let mut path = Vec::new();
     while let Some((function, weight)) = heaviest(&stacks, |frame| &frame.function)
         && weight > total / 2
     {
-        stacks.retain(|stack| stack.0.first().is_some_and(|frame| frame.function == *function));
+        stacks
+            .retain(|(frames, _)| frames.first().is_some_and(|frame| frame.function == *function));
         let line = heaviest(&stacks, |frame| frame.source.as_ref().map(|at| (&at.file, at.line)));
-        let source = line.and_then(|line| line.0);
+        let source = line.and_then(|(line, _)| line);
         let source = source.map(|(file, line)| SourceLine { file: file.clone(), line });
         path.push(Frame { function: function.clone(), source });
-        stacks.iter_mut().for_each(|stack| stack.0 = &stack.0[1..]);
+        for (frames, _) in &mut stacks {
+            *frames = &frames[1..];
+        }
     }
     path
 }
@@ -59,7 +63,7 @@ fn heaviest<'a, K: Ord>(stacks: &[Weighted<'a>], key: impl Fn(&'a Frame) -> K) -
             *sums.entry(key(frame)).or_insert(0) += weight;
         }
     }
-    sums.into_iter().max_by_key(|sum| sum.1)
+    sums.into_iter().max_by_key(|&(_, weight)| weight)
 }
 
 #[cfg(test)]

@@ -2,13 +2,7 @@
 //!
 //! Other tools see parameters of a region, and groups of functions. `docs/export.md` lists them.
 
-#![expect(missing_docs, reason = "the enums are explained as wholes")]
-
 use laggard_model::{CollectiveOp, RegionKind, TeamEventKind};
-use laggard_otf2::codes::group;
-use rustc_hash::FxHashMap;
-
-use super::definitions::Definitions;
 
 /// Tells archives with marks from others. A change to the marks needs another name.
 pub const CREATOR: &str = "Laggard";
@@ -44,20 +38,26 @@ pub const INTER_COMMUNICATOR: &str = "laggard::inter_communicator split at ";
 
 /// Why a rank's events end before it has left `MPI_Finalize`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
+pub enum EarlyEnd {
     /// The rest of the run was not exported.
     OfPart,
+    /// The rank stopped between calls.
     Stopped,
+    /// It stopped inside its last call.
     StoppedInCall,
 }
 
-/// An operation is named by its place among the thread's of that sort, in the order of their start.
+/// A fact that OTF2 has no record for. An operation is named by its index among the thread's of
+/// that kind, in the order of their start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
     /// Whether the call that completed it blocks, where its name says otherwise: a spin on tests.
     SendBlocks(u32, bool),
+    /// The same for a receive.
     ReceiveBlocks(u32, bool),
+    /// The same for a collective.
     CollectiveBlocks(u32, bool),
+    /// The pattern of a collective, where its record says otherwise.
     Pattern(u32, CollectiveOp),
     /// The collective is among neighbours, and this is the group that the rank receives from.
     Neighbours(u32, u32),
@@ -65,7 +65,8 @@ pub enum Mark {
     Probe(u32),
     /// The segment that begins now is this to a team.
     Team(u32, TeamEventKind),
-    End(End),
+    /// The rank's events end here.
+    End(EarlyEnd),
 }
 
 impl Mark {
@@ -84,30 +85,25 @@ impl Mark {
         (parameter, u64::from(subject) << 32 | u64::from(fact))
     }
 
+    /// Undoes [`encode`](Self::encode). `None` for what is no mark.
     pub fn decode(parameter: u32, value: u64) -> Option<Mark> {
         use TeamEventKind::{Barrier, Fork, Idle};
-        let (subject, fact) = ((value >> 32) as u32, value as u32 as usize);
+        let subject = (value >> 32) as u32;
+        let fact = value as u32 as usize;
         Some(match parameter {
             0 => Mark::SendBlocks(subject, fact != 0),
             1 => Mark::ReceiveBlocks(subject, fact != 0),
             2 => Mark::CollectiveBlocks(subject, fact != 0),
-            3 => Mark::Pattern(subject, *CollectiveOp::ALL.get(fact).filter(|_| fact > 1)?),
+            3 => {
+                Mark::Pattern(subject, *CollectiveOp::ALL.get(fact).filter(|op| !op.is_lifetime())?)
+            }
             4 => Mark::Neighbours(subject, fact as u32),
             5 => Mark::Probe(subject),
             6 => Mark::Team(subject, *[Fork, Idle, Barrier].get(fact)?),
-            7 => Mark::End(*[End::OfPart, End::Stopped, End::StoppedInCall].get(fact)?),
+            7 => Mark::End(
+                *[EarlyEnd::OfPart, EarlyEnd::Stopped, EarlyEnd::StoppedInCall].get(fact)?,
+            ),
             _ => return None,
         })
     }
-}
-
-/// The kinds of the regions that are in one of [`REGION_GROUPS`].
-pub(in crate::otf2) fn region_kinds(all: &Definitions) -> FxHashMap<u32, RegionKind> {
-    let mut kinds = FxHashMap::default();
-    for defined in all.groups.iter().filter(|defined| defined.kind == group::REGIONS) {
-        if let Some(&(kind, _)) = REGION_GROUPS.iter().find(|g| g.1 == all.text(defined.name)) {
-            kinds.extend(defined.members.iter().map(|&region| (region as u32, kind)));
-        }
-    }
-    kinds
 }

@@ -1,0 +1,140 @@
+//! Counts the gaps of one thread by their call sites and their length.
+
+use laggard_model::{DistributionId, Nanos, Timeline};
+use rustc_hash::FxHashMap;
+
+use super::pools::Lengths;
+use crate::recording::call_stream::SiteId;
+use crate::recording::scale::{TickScale, Ticks};
+
+/// Shorter gaps share one cell: their length is mostly that of the probe's own work.
+const MIN_CLASSED_NANOS: Nanos = 2000;
+/// The most that taking a sample adds to its gap, which is in a virtual machine.
+const MAX_SAMPLE_COST_NANOS: Nanos = 150_000;
+/// Shifting an `f32` by this leaves its exponent and five bits of mantissa: classes about 2% wide.
+const LENGTH_CLASS_SHIFT: u32 = 18;
+
+/// The call sites at the two ends of a gap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(in crate::recording) struct Between {
+    pub before: SiteId,
+    pub after: SiteId,
+}
+
+/// How a thread spent a part of a gap. Each part is a segment, and a gap's first is the busy one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(in crate::recording) enum GapPart {
+    /// On its CPU.
+    Busy,
+    /// Off it of its own accord.
+    Blocked,
+    /// Off it because something else had it.
+    Preempted,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct CellKey {
+    pub between: Between,
+    part: GapPart,
+    /// Of the gap's busy part, whichever part this is.
+    length_class: u32,
+}
+
+struct Cell {
+    key: CellKey,
+    lengths: Lengths,
+}
+
+/// The cells of one thread. Until the samples are attributed, the [`DistributionId`] of a segment
+/// is the index of its cell.
+pub(in crate::recording) struct Cells {
+    min_classed: Ticks,
+    /// [`MAX_SAMPLE_COST_NANOS`] in ticks.
+    pub(super) sample_cost: f64,
+    ids: FxHashMap<CellKey, DistributionId>,
+    cells: Vec<Cell>,
+}
+
+impl Cells {
+    pub fn new(scale: TickScale) -> Cells {
+        Cells {
+            min_classed: scale.ticks(MIN_CLASSED_NANOS),
+            sample_cost: scale.ticks(MAX_SAMPLE_COST_NANOS) as f64,
+            ids: FxHashMap::default(),
+            cells: Vec::new(),
+        }
+    }
+
+    /// Counts a part of a gap that was `busy` for so long, and gives its cell.
+    #[inline]
+    pub fn add(&mut self, between: Between, part: GapPart, busy: Ticks) -> DistributionId {
+        let length_class =
+            if busy < self.min_classed { 0 } else { (busy as f32).to_bits() >> LENGTH_CLASS_SHIFT };
+        let key = CellKey { between, part, length_class };
+        let id = *self.ids.entry(key).or_insert_with(|| {
+            self.cells.push(Cell { key, lengths: Lengths::default() });
+            DistributionId(self.cells.len() as u32 - 1)
+        });
+        let lengths = &mut self.cells[id.index()].lengths;
+        lengths.gaps += 1;
+        lengths.ticks += busy as f64;
+        id
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    pub(super) fn key(&self, cell: usize) -> CellKey {
+        self.cells[cell].key
+    }
+
+    pub(super) fn lengths(&self, cell: usize) -> Lengths {
+        self.cells[cell].lengths
+    }
+
+    /// The cell for another part of the same gaps, if any of them has that part.
+    pub(super) fn sibling(&self, cell: usize, part: GapPart) -> Option<usize> {
+        self.ids.get(&CellKey { part, ..self.key(cell) }).map(|id| id.index())
+    }
+
+    /// The cells of busy parts, by call sites and then by length.
+    pub(super) fn busy_in_order(&self) -> Vec<usize> {
+        let mut cells: Vec<_> =
+            (0..self.len()).filter(|&cell| self.key(cell).part == GapPart::Busy).collect();
+        cells.sort_by_key(|&cell| self.key(cell));
+        cells
+    }
+
+    /// The cell of a segment and its key, if the segment is in a gap.
+    pub(super) fn of_segment(
+        &self,
+        timeline: &Timeline,
+        segment: usize,
+    ) -> Option<(usize, CellKey)> {
+        let cell = timeline.activities.get(segment)?.path().err()?.index();
+        Some((cell, self.key(cell)))
+    }
+
+    fn part_at(&self, timeline: &Timeline, segment: usize) -> Option<GapPart> {
+        self.of_segment(timeline, segment).map(|(_, key)| key.part)
+    }
+
+    /// The first segment of the gap at a time.
+    pub(super) fn gap_at(&self, timeline: &Timeline, time: Ticks) -> Option<usize> {
+        let segment = timeline.times.partition_point(|&start| start <= time).checked_sub(1)?;
+        self.part_at(timeline, segment)?;
+        (0..=segment).rfind(|&earlier| self.part_at(timeline, earlier) == Some(GapPart::Busy))
+    }
+
+    /// The segments of the gap that begins with this one, each with its part, the busy one last.
+    pub(super) fn parts_of_gap(
+        &self,
+        timeline: &Timeline,
+        gap: usize,
+    ) -> impl Iterator<Item = (usize, GapPart)> {
+        let following =
+            (gap + 1..).map_while(|segment| Some((segment, self.part_at(timeline, segment)?)));
+        following.take_while(|&(_, part)| part != GapPart::Busy).chain([(gap, GapPart::Busy)])
+    }
+}

@@ -1,0 +1,354 @@
+//! Turns one rank's calls into messages, collectives and epochs.
+//!
+//! The probe writes handles as they are. An operation is first [`Requested`] by a call's arguments,
+//! then [`Started`], and then completed: by the same call, or by the one that is given its request.
+
+mod ends;
+mod open;
+mod pending;
+mod requests;
+
+use std::collections::BTreeSet;
+use std::mem::take;
+
+use laggard_format::Handle;
+use laggard_format::event::{ANY, Definition, Event, NO_RANK, Pattern};
+use laggard_model::{
+    Collective, CollectiveOp, CommId, Envelope, Epoch, EpochSide, Segment, Skipped, Timeline,
+};
+use rustc_hash::FxHashMap;
+
+use self::ends::{Both, Requested, Started, Status};
+use self::pending::{CallRef, PendingMessages};
+use self::requests::Requests;
+use super::communicators::{CommView, Communicators, world_ranks};
+use super::scale::Ticks;
+use crate::window::EarlyOperations;
+
+/// A call as its operations see it.
+#[derive(Clone, Copy)]
+pub(super) struct CallContext {
+    pub thread: u32,
+    pub segment: Segment,
+    /// Whether it waits for what it completes: not so a single test.
+    pub blocks: bool,
+    pub enter: Ticks,
+    pub leave: Ticks,
+    /// Whether it ended before the window, so that what it completes is only counted.
+    pub is_early: bool,
+}
+
+impl CallContext {
+    fn reference(self) -> CallRef {
+        CallRef { thread: self.thread, segment: self.segment }
+    }
+}
+
+/// The communication of one rank.
+pub(super) struct Operations<'a> {
+    pub communicators: Communicators<'a>,
+    world_size: u32,
+    sends: PendingMessages,
+    receives: PendingMessages,
+    early_operations: EarlyOperations,
+    requests: Requests,
+    /// Receives that a matching probe has posted, and split collectives, by message and by file.
+    split_operations: FxHashMap<Handle, Both<Started>>,
+    /// The probe that last found a message with this envelope, which no receive has taken yet.
+    probed: FxHashMap<Envelope, CallRef>,
+    /// By window and whether it is an access, the thread and the index of each open epoch.
+    epochs: FxHashMap<(CommId, bool), (u32, usize)>,
+    /// Whether any operation was on a communicator whose members are not known.
+    pub uses_unknown_communicator: bool,
+    /// See [`Process::wildcards`](laggard_model::Process::wildcards).
+    pub wildcards: BTreeSet<(CommId, Option<u32>)>,
+}
+
+/// The timelines of a rank's threads.
+pub(super) trait ThreadTimelines {
+    fn of(&mut self, thread: u32) -> &mut Timeline;
+}
+
+fn collective_op(pattern: Pattern) -> CollectiveOp {
+    match pattern {
+        Pattern::Init => CollectiveOp::Init,
+        Pattern::Finalize => CollectiveOp::Finalize,
+        Pattern::Barrier => CollectiveOp::Barrier,
+        Pattern::AllToAll => CollectiveOp::AllToAll,
+        Pattern::AllToSome => CollectiveOp::AllToSome,
+        Pattern::OneToAll => CollectiveOp::OneToAll,
+        Pattern::AllToOne => CollectiveOp::AllToOne,
+        Pattern::Scan => CollectiveOp::Scan,
+        Pattern::Neighbourhood => CollectiveOp::Neighbourhood,
+        Pattern::Management => CollectiveOp::Management,
+        Pattern::Fence => CollectiveOp::Fence,
+        Pattern::FileIo => CollectiveOp::FileIo,
+    }
+}
+
+fn unstarted_collective(view: &CommView, pattern: Pattern, root: i32) -> Collective {
+    Collective {
+        comm: view.id,
+        op: collective_op(pattern),
+        root: view.peer(root),
+        start: Segment::NONE,
+        completion: Segment::NONE,
+        blocks: false,
+        begin_after: 0,
+        end_before: 0,
+        bytes_sent: 0,
+        bytes_received: 0,
+    }
+}
+
+/// `None` for a wildcard, and for `MPI_PROC_NULL`.
+fn envelope(view: &CommView, peer: i32, tag: i32) -> Option<Envelope> {
+    Some(Envelope { comm: view.id, peer: view.peer(peer)?, tag: tag.try_into().ok()? })
+}
+
+impl<'a> Operations<'a> {
+    pub fn new(communicators: Communicators<'a>, world_size: u32) -> Self {
+        Operations {
+            communicators,
+            world_size,
+            sends: PendingMessages::default(),
+            receives: PendingMessages::default(),
+            early_operations: EarlyOperations::default(),
+            requests: Requests::default(),
+            split_operations: FxHashMap::default(),
+            probed: FxHashMap::default(),
+            epochs: FxHashMap::default(),
+            uses_unknown_communicator: false,
+            wildcards: BTreeSet::new(),
+        }
+    }
+
+    fn view(&mut self, comm: Handle) -> Option<&CommView> {
+        let view = self.communicators.get(comm);
+        self.uses_unknown_communicator |= view.is_none();
+        view
+    }
+
+    /// The communicator of a receive or a probe, which is noted if it takes from any source.
+    fn source(&mut self, comm: Handle, peer: i32, tag: i32) -> Option<CommView> {
+        let view = self.view(comm)?.clone();
+        if peer == ANY {
+            self.wildcards.insert((view.id, tag.try_into().ok()));
+        }
+        Some(view)
+    }
+
+    /// Applies a definition in a call.
+    pub fn define(
+        &mut self,
+        definition: &Definition,
+        call: CallContext,
+        timelines: &mut impl ThreadTimelines,
+    ) {
+        match *definition {
+            Definition::Site { .. } => {}
+            Definition::Communicator { comm, parent, tag, ref local, ref remote } => {
+                self.communicators.make(comm, parent, tag, local, remote);
+            }
+            Definition::Neighbours { comm, ref sources } => {
+                self.communicators.set_neighbours(comm, sources)
+            }
+            Definition::OpenEpoch { window, access, ref peers } => {
+                let peers = world_ranks(peers, self.world_size);
+                if let Some((window, peers)) = self.view(window).map(|view| view.id).zip(peers) {
+                    let side = if access { EpochSide::Access } else { EpochSide::Exposure };
+                    let epochs = &mut timelines.of(call.thread).epochs;
+                    self.epochs.insert((window, access), (call.thread, epochs.len()));
+                    epochs.push(Epoch {
+                        window,
+                        side,
+                        peers,
+                        open: call.segment,
+                        close: Segment::NONE,
+                    });
+                }
+            }
+        }
+    }
+
+    /// Applies a call's events, and gives the payload that it started. Unless the call has
+    /// `has_returned`, its operations are started and no more.
+    #[inline]
+    pub fn apply(
+        &mut self,
+        events: &[Event],
+        call: CallContext,
+        has_returned: bool,
+        timelines: &mut impl ThreadTimelines,
+    ) -> u64 {
+        let mut requested = Both::<Requested>::default();
+        // What an earlier call started and this one goes on with.
+        let mut continued: Option<Both<Started>> = None;
+        let mut probed_comm: Option<CommView> = None;
+        let mut status = None;
+        let mut sent = 0u64;
+        for &event in events {
+            match event {
+                Event::Send { comm, peer, tag } | Event::BufferedSend { comm, peer, tag } => {
+                    let is_buffered = matches!(event, Event::BufferedSend { .. });
+                    let envelope = self.view(comm).and_then(|view| envelope(view, peer, tag));
+                    requested.outgoing = envelope.map(|envelope| Requested::Send {
+                        envelope,
+                        bytes: 0,
+                        is_buffered,
+                        may_block: !is_buffered,
+                    });
+                }
+                Event::Receive { comm, peer, tag } => {
+                    let view = self.source(comm, peer, tag).filter(|_| peer != NO_RANK);
+                    requested.receive =
+                        view.map(|view| Requested::Receive { view, peer, tag, tag_bits: 0 });
+                    // A send-receive waits for its message, not for its receiver.
+                    if let Some(Requested::Send { may_block, .. }) = &mut requested.outgoing {
+                        *may_block = false;
+                    }
+                }
+                Event::Probe { comm, peer, tag } => probed_comm = self.source(comm, peer, tag),
+                Event::Collective { comm, pattern, root } => {
+                    let collective =
+                        self.view(comm).map(|view| unstarted_collective(view, pattern, root));
+                    requested.outgoing = collective.map(Requested::Collective);
+                }
+                Event::Sent { bytes } => {
+                    sent = bytes;
+                    match &mut requested.outgoing {
+                        Some(Requested::Send { bytes, .. }) => *bytes = sent,
+                        Some(Requested::Collective(collective)) => collective.bytes_sent = sent,
+                        _ => {}
+                    }
+                }
+                Event::Received { bytes } => {
+                    if let Some(Requested::Collective(collective)) = &mut requested.outgoing {
+                        collective.bytes_received = bytes;
+                    }
+                }
+                Event::Status { peer, tag, bytes } => status = Some(Status { peer, tag, bytes }),
+                Event::Matched { message } => {
+                    let found = probed_comm.take().zip(status.filter(|own| own.peer != NO_RANK));
+                    let receive = found
+                        .map(|(view, status)| self.start_matched(view, status, call, timelines));
+                    self.split_operations.insert(message, Both { outgoing: None, receive });
+                }
+                Event::SplitBegin { file } => {
+                    let started = self.start_both(&mut requested, call, timelines);
+                    self.split_operations.insert(file, started);
+                }
+                Event::ReceiveMatched { message: handle } | Event::SplitEnd { file: handle } => {
+                    continued = self.split_operations.remove(&handle);
+                }
+                Event::Request { request } => {
+                    let started = continued
+                        .take()
+                        .unwrap_or_else(|| self.start_both(&mut requested, call, timelines));
+                    self.requests.add(request, started, call);
+                }
+                Event::Persistent { request, partitioned } => {
+                    // The payload counts at each start.
+                    sent = 0;
+                    let operation = requested.outgoing.take().or(requested.receive.take());
+                    self.requests.persist(request, operation, partitioned, call);
+                }
+                Event::Start { request } => {
+                    let operation = self.requests.persistent.get(&request).cloned();
+                    sent = sent.saturating_add(operation.as_ref().map_or(0, Requested::payload));
+                    let started = operation.map(|operation| self.start(operation, call, timelines));
+                    self.requests.add(request, Both { outgoing: started, receive: None }, call);
+                }
+                Event::Complete { request, peer, tag, bytes } => {
+                    let started = self.requests.take(request, call);
+                    self.complete_both(started, call, Some(Status { peer, tag, bytes }), timelines);
+                }
+                _ => self.apply_rare(event, call, timelines),
+            }
+        }
+        if let Some((view, status)) = probed_comm.zip(status)
+            && let Some(envelope) = envelope(&view, status.peer, status.tag)
+            && call.blocks
+        {
+            self.probed.entry(envelope).or_insert(call.reference());
+        }
+        // What no request took over is the call's own, blocking operation.
+        let started = continued.unwrap_or_else(|| self.start_both(&mut requested, call, timelines));
+        if has_returned {
+            self.complete_both(started, call, status, timelines);
+        }
+        sent
+    }
+
+    fn apply_rare(
+        &mut self,
+        event: Event,
+        call: CallContext,
+        timelines: &mut impl ThreadTimelines,
+    ) {
+        match event {
+            Event::Cancelled { request } => {
+                for started in self.requests.take(request, call).iter() {
+                    if let Some(pending) = self.pending_message(started) {
+                        pending.is_known = false;
+                    }
+                }
+            }
+            Event::Release { request } => self.requests.release(request, call),
+            Event::Ready { request } => {
+                let latest_use = self.requests.open.get(&request).and_then(|uses| uses.last());
+                match latest_use.and_then(|latest| latest.operations.outgoing.as_ref()) {
+                    // A partitioned send really starts when its last partition is ready.
+                    Some(&Started::Send { slot, .. }) => {
+                        let send = &mut self.sends.all[slot as usize];
+                        send.thread = call.thread;
+                        send.message.start = call.segment;
+                    }
+                    // A spin on `MPI_Parrived` waits for the message as a probe does.
+                    Some(&Started::Receive { slot, .. }) if call.blocks => {
+                        self.receives.all[slot as usize].probe.get_or_insert(call.reference());
+                    }
+                    _ => {}
+                }
+            }
+            Event::Duplicate { comm, parent } => self.communicators.duplicate(comm, parent),
+            Event::CloseEpoch { window, access } => {
+                let window = self.communicators.get(window).map(|view| view.id);
+                let open = window.and_then(|window| self.epochs.remove(&(window, access)));
+                if let Some((thread, index)) = open.filter(|&(thread, _)| thread == call.thread) {
+                    timelines.of(thread).epochs[index].close = call.segment;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What a pause has counted, if the event says so.
+    pub fn skipped(&mut self, event: Event) -> Option<Skipped> {
+        Some(match event {
+            Event::SkippedSends { comm, peer, tag, count } => {
+                Skipped::Sends(envelope(self.view(comm)?, peer, tag)?, count)
+            }
+            Event::SkippedReceives { comm, peer, tag, count } => {
+                let envelope = envelope(self.view(comm)?, peer, tag)?;
+                self.probed.remove(&envelope);
+                Skipped::Receives(envelope, count)
+            }
+            Event::SkippedCollectives { comm, count } => {
+                Skipped::Collectives(self.view(comm)?.id, count)
+            }
+            _ => return None,
+        })
+    }
+
+    /// How many sends and receives there are.
+    pub fn messages(&self) -> usize {
+        self.sends.all.len() + self.receives.all.len()
+    }
+
+    /// Hands the messages to the finished timelines.
+    pub fn finish(&mut self, timelines: &mut [Timeline], main: usize) {
+        take(&mut self.early_operations).enter_in(&mut timelines[main]);
+        pending::deliver(take(&mut self.sends.all), take(&mut self.receives.all), timelines);
+    }
+}

@@ -1,0 +1,74 @@
+//! Describes the calls that a rank's streams end in.
+
+use laggard_model::{Completes, MpiClass, PendingOp, StuckCall};
+
+use super::Replay;
+use crate::lock::locked;
+use crate::recording::call_stream::POLLS_PERIOD_NANOS;
+
+/// How the symbols of MPI's language bindings begin, in lower case.
+const BINDING_PREFIXES: [&str; 3] = ["mpi_", "pmpi_", "ompi_"];
+
+impl Replay<'_> {
+    /// The threads' open calls. It must come before those are closed.
+    pub fn stuck_calls(&mut self) -> Vec<StuckCall> {
+        (0..self.cursors.len()).filter_map(|thread| self.stuck_call(thread)).collect()
+    }
+
+    /// The receives that a rank with these stuck calls has posted and not completed.
+    pub fn posted_receives(&mut self, stuck_calls: &[StuckCall]) -> Vec<PendingOp> {
+        if stuck_calls.is_empty() {
+            return Vec::new();
+        }
+        let mut posted = self.operations.pending_in_requests(None, &mut self.builders);
+        posted.extend(stuck_calls.iter().flat_map(|call| &call.needs));
+        posted.retain(|pending| matches!(pending, PendingOp::Receive { .. }));
+        posted
+    }
+
+    fn stuck_call(&mut self, thread: usize) -> Option<StuckCall> {
+        let cursor = &self.cursors[thread];
+        let now = self.scale.last_seen();
+        let open = cursor.decoder.open_calls().last();
+        let (site, since) = match open {
+            Some(call) => (call.site, self.scale.since_start(call.enter)),
+            None => {
+                let builder = &self.builders[thread];
+                let last = builder.last_call?;
+                let is_recent = now - last.leave < self.scale.ticks(POLLS_PERIOD_NANOS);
+                (last.site, builder.spinning_since().filter(|_| is_recent)?)
+            }
+        };
+        let site = &self.sites[site];
+        let tree = &locked(&self.shared.tree).tree;
+        let function = tree.mpi_function(site.path);
+
+        let needs;
+        let mut any = false;
+        if let Some(function) = function.filter(|function| function.completes().is_some()) {
+            // The probe notes the requests of a wait that is stuck. Otherwise it may be for any.
+            let is_current = |time| open.is_some() && self.scale.since_start(time) >= since;
+            let awaited = cursor.streams.awaited.as_ref().filter(|own| is_current(own.ticks));
+            let handles = awaited.map(|awaited| &awaited.requests[..]);
+            needs = self.operations.pending_in_requests(handles, &mut self.builders);
+            any = handles.is_none() || function.class != MpiClass::Wait(Completes::All);
+        } else {
+            needs = self.operations.pending_in_call(cursor.decoder.events());
+        }
+        Some(StuckCall {
+            tid: cursor.streams.tid,
+            call: tree.name(site.path).to_owned(),
+            caller: site.stack.frames().into_iter().rfind(|frame| !is_binding(&frame.function)),
+            waited: self.scale.nanos((now - since).max(0)),
+            needs,
+            any,
+            is_polling: open.is_none(),
+        })
+    }
+}
+
+/// Whether a function is a language's way into MPI. Linked statically, it is in no library of MPI's.
+fn is_binding(function: &str) -> bool {
+    let name = function.to_ascii_lowercase();
+    BINDING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}

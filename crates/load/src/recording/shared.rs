@@ -1,0 +1,20 @@
+//! What the ranks share while they are loaded in parallel.
+
+use std::sync::Mutex;
+
+use super::communicators::CommunicatorTable;
+use super::stacks::SharedTree;
+use crate::budget::MemoryForecast;
+use crate::symbols::Symbols;
+use crate::window::Window;
+
+pub(super) struct Shared {
+    pub tree: Mutex<SharedTree>,
+    pub symbols: Mutex<Symbols>,
+    pub communicators: Mutex<CommunicatorTable>,
+    /// When the first rank began, by the wall clock.
+    pub origin: i64,
+    /// In nanoseconds since then.
+    pub window: Option<Window>,
+    pub forecast: MemoryForecast,
+}

@@ -1,0 +1,137 @@
+//! A stack with names, and which of its levels a call path shows.
+
+use std::sync::Arc;
+
+use laggard_model::Frame;
+
+use crate::symbols::Place;
+
+/// Calls in which a thread waits for a GPU. Their symbols may have a suffix, such as `_v2`.
+const GPU_WAITS: &[&str] = &[
+    "cudaDeviceSynchronize",
+    "cudaStreamSynchronize",
+    "cudaEventSynchronize",
+    "cudaThreadSynchronize",
+    "cuCtxSynchronize",
+    "cuStreamSynchronize",
+    "cuEventSynchronize",
+    "hipDeviceSynchronize",
+    "hipStreamSynchronize",
+    "hipEventSynchronize",
+    "zeEventHostSynchronize",
+    "zeFenceHostSynchronize",
+    "zeCommandQueueSynchronize",
+    "zeCommandListHostSynchronize",
+    "clFinish",
+    "clWaitForEvents",
+];
+
+/// Whose code a frame is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum CodeOwner {
+    Application,
+    /// The C library, the loader and the languages' runtimes.
+    Runtime,
+    OpenMp,
+    Mpi,
+    Probe,
+}
+
+/// One function on a stack.
+#[derive(Clone)]
+pub(super) struct Level {
+    /// All functions at its address, of which it is the one at `index`.
+    pub places: Arc<[Place]>,
+    pub index: usize,
+    pub owner: CodeOwner,
+}
+
+impl Level {
+    pub fn place(&self) -> &Place {
+        &self.places[self.index]
+    }
+
+    pub fn waits_for_gpu(&self) -> bool {
+        GPU_WAITS.iter().any(|name| self.place().function.starts_with(name))
+    }
+}
+
+/// A named stack, from the root down.
+#[derive(Clone, Default)]
+pub(in crate::recording) struct Stack(pub(super) Vec<Level>);
+
+impl Stack {
+    /// Without the MPI library's and the probe's frames at its end, such as a Fortran binding's.
+    pub fn at_call_site(mut self) -> Stack {
+        let is_caller = |level: &Level| !matches!(level.owner, CodeOwner::Mpi | CodeOwner::Probe);
+        self.0.truncate(self.0.iter().rposition(is_caller).map_or(0, |caller| caller + 1));
+        self
+    }
+
+    /// Whether the thread is in the OpenMP runtime and not in the application's code below that.
+    pub fn is_in_open_mp(&self) -> bool {
+        let mut own = self.0.iter().rev().filter(|level| level.owner != CodeOwner::Runtime);
+        own.next().is_some_and(|level| level.owner == CodeOwner::OpenMp)
+    }
+
+    /// This stack down to its parallel region, and from there a worker's.
+    pub fn continued_by(&self, worker: &Stack) -> Stack {
+        let is_open_mp = |level: &Level| level.owner == CodeOwner::OpenMp;
+        let region = self.0.iter().position(is_open_mp).unwrap_or(self.0.len());
+        let work = worker.0.iter().position(is_open_mp).unwrap_or(0);
+        Stack([&self.0[..region], &worker.0[work..]].concat())
+    }
+
+    /// Without the code that starts the process or the thread.
+    fn after_start_up(&self) -> &[Level] {
+        // In a stripped executable `_start` has no name, but it is all that comes before the runtime.
+        let second_function = self.0.get(1).map(|level| &level.place().function);
+        let has_start = second_function.is_some_and(|name| name.starts_with("__libc_start"));
+        let levels = &self.0[usize::from(has_start)..];
+        let first_own = levels.iter().position(|level| {
+            level.owner == CodeOwner::Application && level.place().function != "_start"
+        });
+        &levels[first_own.unwrap_or(levels.len().saturating_sub(1))..]
+    }
+
+    /// The levels that a call path shows. A library's own are cut to where it was entered.
+    pub(super) fn shown(&self) -> Vec<&Level> {
+        let mut shown: Vec<&Level> = Vec::new();
+        for level in self.after_start_up() {
+            if matches!(level.owner, CodeOwner::Probe | CodeOwner::OpenMp) {
+                continue;
+            }
+            if let Some(caller) = shown.last() {
+                if caller.owner != CodeOwner::Application && level.owner != CodeOwner::Application {
+                    continue;
+                }
+                // A parallel region stands in for the function that it was made from.
+                if level.place().outlined && caller.place().function == level.place().function {
+                    shown.pop();
+                }
+            }
+            shown.push(level);
+            if level.waits_for_gpu() {
+                break;
+            }
+        }
+        shown
+    }
+
+    pub fn frames(&self) -> Vec<Frame> {
+        let frame = |level: &Level| Frame {
+            function: level.place().function.clone(),
+            source: level.place().source_line(),
+        };
+        self.shown().into_iter().map(frame).collect()
+    }
+
+    /// The innermost function and line, for a name such as "solve (grid.c:12)".
+    pub fn describe_site(&self) -> Option<String> {
+        let place = self.shown().last()?.place();
+        Some(match place.source_line() {
+            Some(line) => format!("{} ({})", place.function, line.short()),
+            None => place.function.clone(),
+        })
+    }
+}
