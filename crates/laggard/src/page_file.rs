@@ -39,7 +39,8 @@ impl PageFile {
     /// The file that the user named. Only a web page or an empty file is replaced.
     pub fn named(name: &Path, input: &Path) -> Result<PageFile> {
         const REMEDY: &str = "give --html the name of a new file, such as report.html";
-        let (path, shown) = (real_path(name), name.display());
+        let path = real_path(name);
+        let shown = name.display();
         ensure!(!path.is_dir(), "{shown} is a folder; {REMEDY}");
         spare_inputs(name, &[input], REMEDY)?;
         let is_replaceable =
@@ -73,11 +74,11 @@ impl PageFile {
                 return write_page(report, detail, &mut File::create(&self.path)?);
             }
             let kept = fs::metadata(&self.path).map(|file| file.permissions());
-            let mut draft = tempfile::Builder::new()
+            let mut temporary = tempfile::Builder::new()
                 .permissions(kept.unwrap_or(Permissions::from_mode(0o666)))
                 .tempfile_in(folder_of(&self.path))?;
-            write_page(report, detail, draft.as_file_mut())?;
-            draft.persist(&self.path).map(drop).map_err(|failure| failure.error)
+            write_page(report, detail, temporary.as_file_mut())?;
+            temporary.persist(&self.path).map(drop).map_err(|failure| failure.error)
         };
         write().with_context(|| {
             let name = self.name.display();

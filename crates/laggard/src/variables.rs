@@ -22,8 +22,8 @@ pub fn search(library: &Path, words: &[String]) -> Result<Variables> {
         description: variable.description,
     });
     let own = tools.performance_variables().filter_map(|variable| {
-        let (name, description) = (variable.name, variable.description);
-        Some(PerformanceVariable { name, class: variable.class?.name(), description })
+        let class = variable.class?.name();
+        Some(PerformanceVariable { name: variable.name, class, description: variable.description })
     });
     let added = offered::VARIABLES.map(|(name, measure, description)| {
         let class = match measure {

@@ -38,7 +38,7 @@ pub use mpi_function::{
 pub use notice::{
     Effect, JobSummary, Note, Notice, RecordingProblem, TraceProblem, UnreadableFile,
 };
-pub use ranks::describe_ranks;
+pub use ranks::{describe_numbered, describe_ranks};
 pub use renaming::Renaming;
 pub use retain::{KeptSegments, OperationList};
 pub use run::{CallTotal, Clock, Ending, Frame, Process, Run, StopCause};

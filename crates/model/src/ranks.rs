@@ -7,9 +7,14 @@ const MOST_RANGES: usize = 6;
 
 /// Names sorted ranks briefly, however many they are: "rank 3", "ranks 0-7, 12".
 pub fn describe_ranks(ranks: &[u32]) -> String {
-    let mut text = String::from(if ranks.len() == 1 { "rank " } else { "ranks " });
+    describe_numbered("rank", ranks)
+}
+
+/// The same for other things that have numbers: "CPUs 0-7, 12".
+pub fn describe_numbered(noun: &str, numbers: &[u32]) -> String {
+    let mut text = format!("{noun}{} ", if numbers.len() == 1 { "" } else { "s" });
     let mut named = 0;
-    for range in ranks.chunk_by(|a, b| a + 1 == *b).take(MOST_RANGES) {
+    for range in numbers.chunk_by(|a, b| a + 1 == *b).take(MOST_RANGES) {
         let separator = if named == 0 { "" } else { ", " };
         let _ = match range {
             [first, .., last] => write!(text, "{separator}{first}-{last}"),
@@ -17,8 +22,8 @@ pub fn describe_ranks(ranks: &[u32]) -> String {
         };
         named += range.len();
     }
-    if named < ranks.len() {
-        let _ = write!(text, " and {} more", ranks.len() - named);
+    if named < numbers.len() {
+        let _ = write!(text, " and {} more", numbers.len() - named);
     }
     text
 }

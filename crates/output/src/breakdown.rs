@@ -8,7 +8,7 @@ use crate::layout::Text;
 use crate::sanitise;
 
 /// The cuts of the what-if table, in tenths.
-const CUTS: [f64; 5] = [1.0, 3.0, 5.0, 7.0, 9.0];
+const CUT_TENTHS: [f64; 5] = [1.0, 3.0, 5.0, 7.0, 9.0];
 
 /// The unit that suits a time, and its length in nanoseconds.
 fn unit(ns: f64) -> (&'static str, f64) {
@@ -42,20 +42,21 @@ fn table(title: &str, sum: &Sum) -> String {
         let line = format!("  {:<25}{:>8}{spread:>7}{rest}", sanitise(name), time(ns));
         line.trim_end().to_owned() + "\n"
     };
-    let cuts = CUTS.map(|tenths| format!("{:>5}%", 10.0 * tenths)).concat();
+    let cuts = CUT_TENTHS.map(|tenths| format!("{:>5}%", 10.0 * tenths)).concat();
     let mut text = format!("\n{title:<53}Gain if it is cut by\n");
     text += &format!("{:>35}{:>7}{:>7} {cuts}\n", "Time", "Spread", "Share");
     for component in &sum.components {
         let share =
             if sum.modelled_ns > 0.0 { 100.0 * component.ns / sum.modelled_ns } else { 0.0 };
-        let gains = CUTS.map(|tenths| format!("{:>5.1}%", share * tenths / 10.0)).concat();
+        let gains = CUT_TENTHS.map(|tenths| format!("{:>5.1}%", share * tenths / 10.0)).concat();
         let spread = spread(component.quartiles_ns, component.ns);
         text += &row(&component.name, component.ns, &spread, &format!("{share:>6.0}% {gains}"));
     }
     let margin = sum.error_margin.map(|margin| format!(" ± {:.1}%", 100.0 * margin));
     let error = format!("   error {:+.1}%{}", 100.0 * sum.error, margin.unwrap_or_default());
     text += &row("Sum", sum.modelled_ns, "", &error);
-    let (spread, rounds) = (spread(Some(sum.quartiles_ns), sum.observed_ns), sum.rounds);
+    let spread = spread(Some(sum.quartiles_ns), sum.observed_ns);
+    let rounds = sum.rounds;
     text +=
         &row("Observed, with no timers", sum.observed_ns, &spread, &format!("   rounds: {rounds}"));
     if let Some(error) = sum.split_error {
@@ -77,11 +78,11 @@ pub fn write_breakdown(breakdown: &Breakdown, out: &mut impl Write) -> io::Resul
     };
     let mut page = Text::default();
     page.paragraph("", &format!("{mpi_library}, {transport}, {message_bytes} bytes{hosts}"));
-    let (doubts, notes): (Vec<_>, Vec<_>) =
+    let (caveats, notes): (Vec<_>, Vec<_>) =
         breakdown.notices.iter().partition(|notice| notice.distrust);
-    if !doubts.is_empty() {
+    if !caveats.is_empty() {
         page.0 += "\nDo not trust these figures.\n";
-        doubts.iter().for_each(|notice| page.paragraph("", &notice.message));
+        caveats.iter().for_each(|notice| page.paragraph("", &notice.message));
     }
     page.0 += &table("Latency: from the send to the end of the receive", &breakdown.latency);
     page.0 += &table("Injection: the sender's time for each of a stream", &breakdown.injection);

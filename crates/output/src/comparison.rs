@@ -2,18 +2,21 @@
 
 use std::io::{self, Write};
 
-use laggard_diagnose::comparison::{CauseChange, CauseKind, MemoryFigure, RunFigures, Scaling};
+use laggard_diagnose::comparison::{
+    CauseChange, CauseKind, MemoryFigure, RunFigures, Scaling, ScalingRow,
+};
 use laggard_units::{describe_bytes, describe_seconds, describe_share};
 
 use crate::layout::Text;
 use crate::{ComparisonReport, MemoryGrowth};
 
-const MOST_CAUSES: usize = 8;
-const MOST_FINDINGS: usize = 3;
-/// A change below this share of the run time gets no line.
-const SLIGHT: f64 = 0.005;
+/// The lists are cut so that the comparison is about a screen long.
+const MAX_CAUSES: usize = 8;
+const MAX_FINDINGS: usize = 3;
+/// A change below this share of the run time is within the error of sampling.
+const MIN_CHANGE_SHARE: f64 = 0.005;
 /// Runs of one job often differ by this many percent.
-const NOISE: f64 = 3.0;
+const NOISE_PERCENT: f64 = 3.0;
 
 /// Writes what got better or worse, and how the runs scale.
 pub fn write_comparison(comparison: &ComparisonReport, out: &mut impl Write) -> io::Result<()> {
@@ -23,7 +26,8 @@ pub fn write_comparison(comparison: &ComparisonReport, out: &mut impl Write) -> 
     page.gap();
     page.paragraph("", " Ranks   Run time   Efficiency   MPI memory   Input");
     for run in &comparison.runs {
-        let (ranks, time) = (run.ranks, describe_seconds(run.seconds));
+        let ranks = run.ranks;
+        let time = describe_seconds(run.seconds);
         let efficiency = run.parallel_efficiency.map_or("-".into(), describe_share);
         let memory = run.mpi_peak_bytes.map_or("-".into(), describe_bytes);
         page.paragraph(
@@ -32,9 +36,9 @@ pub fn write_comparison(comparison: &ComparisonReport, out: &mut impl Write) -> 
         );
     }
 
-    let least = SLIGHT * before.seconds.max(after.seconds);
+    let least = MIN_CHANGE_SHARE * before.seconds.max(after.seconds);
     let large = comparison.causes.iter().filter(|cause| cause.change_seconds.abs() > least);
-    let large: Vec<_> = large.take(MOST_CAUSES).collect();
+    let large: Vec<_> = large.take(MAX_CAUSES).collect();
     for (title, sign) in [("Worse ", 1.0), ("Better", -1.0)] {
         let causes = large.iter().copied().filter(|cause| cause.change_seconds * sign > 0.0);
         table(
@@ -46,7 +50,7 @@ pub fn write_comparison(comparison: &ComparisonReport, out: &mut impl Write) -> 
     for (label, findings) in
         [("New:  ", &comparison.findings_new), ("Gone: ", &comparison.findings_gone)]
     {
-        for (index, finding) in findings.iter().take(MOST_FINDINGS).enumerate() {
+        for (index, finding) in findings.iter().take(MAX_FINDINGS).enumerate() {
             if index == 0 {
                 page.gap();
             }
@@ -67,16 +71,17 @@ pub fn write_comparison(comparison: &ComparisonReport, out: &mut impl Write) -> 
 
 fn verdict(before: &RunFigures, after: &RunFigures, percent: Option<f64>) -> String {
     let [earlier, later] = [before.seconds, after.seconds].map(describe_seconds);
-    let (first, last) = (&before.input, &after.input);
+    let first = &before.input;
+    let last = &after.input;
     let percent = percent.filter(|_| before.complete && after.complete);
     let Some(percent) = percent else {
         return format!(
             "{last} holds {later} and {first} {earlier}, but they are not both whole runs."
         );
     };
-    let (share, word) =
-        (describe_share(percent.abs() / 100.0), if percent < 0.0 { "less" } else { "more" });
-    match percent.abs() < NOISE {
+    let share = describe_share(percent.abs() / 100.0);
+    let word = if percent < 0.0 { "less" } else { "more" };
+    match percent.abs() < NOISE_PERCENT {
         true => format!(
             "{last} took about as long as {first}: {later} against {earlier}, or {share} {word}."
         ),
@@ -112,7 +117,8 @@ fn scaling(page: &mut Text, scaling: &Scaling) {
     page.paragraph("", "                              Scaling efficiency, if the problem");
     page.paragraph("", " Ranks   Run time   Speedup   is fixed   grows with the ranks");
     for row in &scaling.rows {
-        let (ranks, time, speedup) = (row.ranks, describe_seconds(row.seconds), row.speedup);
+        let ScalingRow { ranks, speedup, .. } = *row;
+        let time = describe_seconds(row.seconds);
         let [strong, weak] = [row.efficiency, speedup].map(describe_share);
         page.paragraph(&format!("{ranks:>6} {time:>10} {speedup:>9.2} {strong:>10}   "), &weak);
     }
@@ -132,7 +138,7 @@ fn memory(page: &mut Text, growth: &MemoryGrowth) {
     let slope = size(growth.bytes_per_rank)
         + &margin.map_or(String::new(), |margin| format!(" ± {}", size(margin)));
     let direction = if growth.bytes_per_rank < 0.0 { "shrinks" } else { "grows" };
-    let doubt = match margin {
+    let caveat = match margin {
         Some(margin) if margin >= growth.bytes_per_rank.abs() => ", which may be no change at all",
         Some(_) => "",
         None => ". Two runs do not say how uncertain that is",
@@ -140,7 +146,7 @@ fn memory(page: &mut Text, growth: &MemoryGrowth) {
     page.gap();
     page.paragraph(
         "",
-        &format!("{subject} of a rank {direction} by {slope} with each added rank{doubt}."),
+        &format!("{subject} of a rank {direction} by {slope} with each added rank{caveat}."),
     );
     for far in &growth.extrapolations {
         let interval = far.low_bytes.zip(far.high_bytes);

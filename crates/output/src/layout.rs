@@ -5,12 +5,16 @@ use std::io::{self, Write};
 use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
 
 use crate::words::shorten;
-use crate::{ReportNotice, sanitise};
+use crate::{FindingRow, ReportNotice, sanitise};
 
-const WIDTH: usize = 80;
+/// The width of a terminal that nobody has resized.
+const COLUMNS: usize = 80;
 /// A C++ name can be pages long. The JSON documents have it whole.
-const LONGEST_WORD: usize = 120;
-const LONGEST_PARAGRAPH: usize = 900;
+const MAX_WORD_CHARS: usize = 120;
+/// About half a screen.
+const MAX_PARAGRAPH_CHARS: usize = 900;
+/// Where figures begin, which is past the longest of their names.
+const FIGURE_COLUMN: usize = 18;
 
 #[derive(Default)]
 pub(crate) struct Text(pub String);
@@ -23,20 +27,38 @@ impl Text {
     /// Makes the text inert and wraps it. Lines after the first are indented as far as `label` reaches.
     pub fn paragraph(&mut self, label: &str, text: &str) {
         let text = sanitise(text);
-        let words: Vec<_> = text.split(' ').map(|word| shorten(word, LONGEST_WORD)).collect();
+        let words: Vec<_> = text.split(' ').map(|word| shorten(word, MAX_WORD_CHARS)).collect();
         let indent = " ".repeat(label.len());
-        let options = Options::new(WIDTH)
+        let options = Options::new(COLUMNS)
             .initial_indent(label)
             .subsequent_indent(&indent)
             .break_words(false)
             .word_separator(WordSeparator::AsciiSpace)
             .word_splitter(WordSplitter::NoHyphenation)
             .wrap_algorithm(WrapAlgorithm::FirstFit);
-        self.0 += &textwrap::fill(&shorten(&words.join(" "), LONGEST_PARAGRAPH), options);
+        self.0 += &textwrap::fill(&shorten(&words.join(" "), MAX_PARAGRAPH_CHARS), options);
         self.0.push('\n');
     }
 
-    /// Says that so many of a list are not shown.
+    /// A figure after its name, in line with the others.
+    pub fn figure(&mut self, name: &str, text: &str) {
+        self.paragraph(&format!("{:<FIGURE_COLUMN$}", format!("{name}:")), text);
+    }
+
+    /// A finding's headline, and if `in_full`, its details and advice.
+    pub fn finding(&mut self, finding: &FindingRow, label: &str, in_full: bool) {
+        let indent = " ".repeat(label.len());
+        self.paragraph(label, finding.headline());
+        if !in_full {
+            return;
+        }
+        if let Some(detail) = finding.details() {
+            self.paragraph(&indent, detail);
+        }
+        self.paragraph(&format!("{indent}Try: "), &finding.advice);
+    }
+
+    /// Says that `count` items of a list are not shown.
     pub fn more(&mut self, label: &str, count: usize, noun: &str) {
         if count > 0 {
             let plural = if count == 1 { "" } else { "s" };

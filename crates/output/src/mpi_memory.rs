@@ -9,11 +9,12 @@ use laggard_units::{describe_bytes, describe_seconds};
 use crate::layout::{Text, in_file};
 use crate::{Report, Topic};
 
-const MOST_RANKS: usize = 8;
-const MOST_NODES: usize = 4;
-const MOST_ROWS: usize = 8;
-/// A call path is shown by its last names.
-const PATH_DEPTH: usize = 3;
+/// The lists are cut so that the view is about a screen long.
+const MAX_RANKS: usize = 8;
+const MAX_NODES: usize = 4;
+const MAX_ROWS: usize = 8;
+/// A call path is shown by its last names, as many as fit on a line.
+const MAX_PATH_NAMES: usize = 3;
 
 fn largest(report: &Report) -> Option<&MemoryRow> {
     report.mpi_memory.iter().rev().max_by_key(|row| row.peak_bytes)
@@ -68,7 +69,7 @@ fn ranks(page: &mut Text, report: &Report) {
     );
     let heads = ["peak", "heap", "mapped", "resident", "at start", "at end", "requested"];
     page.0 += &line("rank", heads.map(str::to_owned));
-    for row in rows.iter().take(MOST_RANKS) {
+    for row in rows.iter().take(MAX_RANKS) {
         let sizes = [
             Some(row.peak_bytes),
             Some(row.peak_heap_bytes),
@@ -81,10 +82,10 @@ fn ranks(page: &mut Text, report: &Report) {
         page.0 +=
             &line(&row.rank.to_string(), sizes.map(|size| size.map_or("-".into(), describe_bytes)));
     }
-    page.more("", rows.len().saturating_sub(MOST_RANKS), "rank");
+    page.more("", rows.len().saturating_sub(MAX_RANKS), "rank");
     let mut nodes: Vec<_> = report.mpi_memory_nodes.iter().collect();
     nodes.sort_by_key(|node| std::cmp::Reverse(node.peak_bytes));
-    for node in nodes.iter().take(MOST_NODES) {
+    for node in nodes.iter().take(MAX_NODES) {
         let [peak, shared, used] =
             [node.peak_bytes, node.shared_bytes, node.shared_resident_bytes].map(describe_bytes);
         let host = &node.host;
@@ -93,11 +94,11 @@ fn ranks(page: &mut Text, report: &Report) {
             &format!("On {host}: up to {peak}, with {shared} of shared segments ({used} used)."),
         );
     }
-    page.more("", nodes.len().saturating_sub(MOST_NODES), "node");
+    page.more("", nodes.len().saturating_sub(MAX_NODES), "node");
 }
 
 fn describe_path(path: &[std::sync::Arc<str>]) -> String {
-    let shown = &path[path.len().saturating_sub(PATH_DEPTH)..];
+    let shown = &path[path.len().saturating_sub(MAX_PATH_NAMES)..];
     format!("{}{}", if shown.len() < path.len() { "... > " } else { "" }, shown.join(" > "))
 }
 
@@ -107,34 +108,34 @@ fn origins(page: &mut Text, row: &MemoryRow) {
     page.paragraph("", &format!("Rank {} at its peak, {when} into the run:", row.rank));
     let size = |bytes| format!("{:>10}  ", describe_bytes(bytes));
     let held = || row.origins.iter().filter(|origin| origin.peak_bytes > 0);
-    for MemoryOrigin { path, library, kind, peak_bytes, .. } in held().take(MOST_ROWS) {
+    for MemoryOrigin { path, library, kind, peak_bytes, .. } in held().take(MAX_ROWS) {
         page.paragraph(
             &size(*peak_bytes),
             &format!("{} ({library}, {})", describe_path(path), kind.name()),
         );
     }
-    page.more("", held().count().saturating_sub(MOST_ROWS), "origin");
+    page.more("", held().count().saturating_sub(MAX_ROWS), "origin");
     let mut libraries = BTreeMap::<&str, u64>::new();
     for origin in held().filter(|origin| origin.kind != MemoryKind::Requested) {
         let sum = libraries.entry(&origin.library).or_default();
         *sum = sum.saturating_add(origin.peak_bytes);
     }
     let mut libraries: Vec<_> = libraries.into_iter().collect();
-    libraries.sort_by_key(|library| std::cmp::Reverse(library.1));
+    libraries.sort_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
     let part = |(name, bytes): &(&str, u64)| format!("{name} {}", describe_bytes(*bytes));
-    let parts: Vec<String> = libraries.iter().take(MOST_ROWS).map(part).collect();
+    let parts: Vec<String> = libraries.iter().take(MAX_ROWS).map(part).collect();
     page.paragraph("By library: ", &parts.join(", "));
     if !row.leaks.is_empty() {
         page.gap();
         page.paragraph("", "Never freed:");
     }
-    for leak in row.leaks.iter().take(MOST_ROWS) {
+    for leak in row.leaks.iter().take(MAX_ROWS) {
         let line = in_file(leak.source.as_deref());
         let plural = if leak.count == 1 { "" } else { "s" };
         let text = format!("{}{plural} from {}{line}", leak.kind, describe_path(&leak.path));
         page.paragraph(&format!("{:>10}  ", leak.count), &text);
     }
-    page.more("", row.leaks.len().saturating_sub(MOST_ROWS), "call");
+    page.more("", row.leaks.len().saturating_sub(MAX_ROWS), "call");
 }
 
 fn variables(page: &mut Text, row: &MemoryRow) {

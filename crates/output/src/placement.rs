@@ -8,8 +8,8 @@ use laggard_units::{describe_bytes, describe_seconds, describe_share};
 use crate::words::describe_cpus;
 use crate::{Report, sanitise};
 
-/// The most ranks that the summary names.
-const MOST_RANKS: usize = 4;
+/// More ranks than this do not fit on a line.
+const MAX_RANKS: usize = 4;
 
 /// The first node in a line or two.
 pub(crate) fn summary(report: &Report) -> Option<String> {
@@ -20,14 +20,14 @@ pub(crate) fn summary(report: &Report) -> Option<String> {
             format!("rank {} ({threads} threads) on {}", rank.rank, describe_cpus(&rank.cpus))
         }
     };
-    let is_whole = report.nodes.len() == 1 && node.ranks.len() <= MOST_RANKS;
-    let shown = node.ranks.iter().take(if is_whole { MOST_RANKS } else { 2 });
+    let is_whole = report.nodes.len() == 1 && node.ranks.len() <= MAX_RANKS;
+    let shown = node.ranks.iter().take(if is_whole { MAX_RANKS } else { 2 });
     let places: Vec<String> = shown.filter(|rank| !rank.cpus.is_empty()).map(place).collect();
     let rest = if is_whole { "" } else { "; `laggard report --placement` has the rest" };
     (!places.is_empty()).then(|| format!("{}: {}{rest}", node.host, places.join("; ")))
 }
 
-/// What a program without MPI used, as labels and texts.
+/// What a program without MPI used, as names and figures.
 pub(crate) fn usage(report: &Report) -> [(&'static str, String); 3] {
     let ranks = || report.nodes.iter().flat_map(|node| &node.ranks);
     let sum = |figure: fn(&RankRow) -> Option<u64>| {
@@ -37,10 +37,10 @@ pub(crate) fn usage(report: &Report) -> [(&'static str, String); 3] {
     let waited =
         describe_seconds(report.threads.iter().map(|thread| thread.runqueue_seconds).sum());
     [
-        ("CPU time:         ", format!("{cpu}, and {waited} waiting for a CPU")),
-        ("Peak memory:      ", sum(|rank| rank.peak_resident_bytes)),
+        ("CPU time", format!("{cpu}, and {waited} waiting for a CPU")),
+        ("Peak memory", sum(|rank| rank.peak_resident_bytes)),
         (
-            "Read, written:    ",
+            "Read, written",
             format!("{}, {}", sum(|rank| rank.read_bytes), sum(|rank| rank.written_bytes)),
         ),
     ]
@@ -82,8 +82,10 @@ fn write_cpu(report: &Report, cpu: &CpuRow, out: &mut impl Write) -> io::Result<
     };
     let threads: Vec<String> = cpu.threads.iter().filter_map(describe).collect();
     let busy = cpu.busy_share.map_or("-".into(), describe_share);
-    let (place, threads) = (cpu.place, threads.join(", "));
-    let (socket, numa) = (figure(place.socket), figure(place.numa));
+    let place = cpu.place;
+    let threads = threads.join(", ");
+    let socket = figure(place.socket);
+    let numa = figure(place.numa);
     let line =
         format!("  {socket:>6}{numa:>6}{:>6}{:>6}{busy:>6}  {threads}", place.core, place.cpu);
     writeln!(out, "{}", line.trim_end())
@@ -93,8 +95,10 @@ fn write_gpus(node: &NodeRow, out: &mut impl Write) -> io::Result<()> {
     node.gpus.iter().try_for_each(|gpu| {
         let ranks: Vec<String> = gpu.ranks.iter().map(|rank| format!("rank {rank}")).collect();
         let users = if ranks.is_empty() { "no rank".into() } else { ranks.join(", ") };
-        let (facts, busy) = (&gpu.facts, gpu.busy.map_or("-".into(), describe_share));
-        let (name, numa) = (sanitise(&facts.name), figure(facts.numa));
+        let facts = &gpu.facts;
+        let busy = gpu.busy.map_or("-".into(), describe_share);
+        let name = sanitise(&facts.name);
+        let numa = figure(facts.numa);
         writeln!(out, "  GPU {} ({name}), NUMA {numa}, busy {busy}: {users}", facts.index)
     })
 }

@@ -7,20 +7,24 @@ use laggard_units::{describe_seconds, describe_share};
 
 use crate::layout::{Text, in_file};
 use crate::wording::OFFSETS_HINT;
-use crate::{FindingRow, Report, StoppedRanks, mpi_memory, placement};
+use crate::{Report, StoppedRanks, mpi_memory, placement};
 
-const HEIGHT: usize = 24;
-const MOST_FINDINGS: usize = 3;
-const MOST_NOTICES: usize = 6;
-const MOST_STOPPED: usize = 4;
-const MOST_FRAMES: usize = 6;
+/// The height of a terminal that nobody has resized.
+const SCREEN_LINES: usize = 24;
+/// Nobody acts on more at once.
+const MAX_FINDINGS: usize = 3;
+/// The lists are cut where they would push the findings off the screen.
+const MAX_NOTICES: usize = 6;
+const MAX_STOPPED: usize = 4;
+const MAX_FRAMES: usize = 6;
 
 /// Writes how efficient the run was, what it lost, why, and what to try.
 pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
     // The lesser findings give way until the page fits. Notices and stopped ranks never do.
-    let mut pages = (2..=MOST_FINDINGS).rev().map(|in_full| compose(report, in_full));
-    let page =
-        pages.find(|page| page.lines().count() <= HEIGHT).unwrap_or_else(|| compose(report, 1));
+    let mut pages = (2..=MAX_FINDINGS).rev().map(|in_full| compose(report, in_full));
+    let page = pages
+        .find(|page| page.lines().count() <= SCREEN_LINES)
+        .unwrap_or_else(|| compose(report, 1));
     out.write_all(page.as_bytes())?;
     out.flush()
 }
@@ -32,28 +36,28 @@ fn compose(report: &Report, in_full: usize) -> String {
     if !report.stopped.is_empty() {
         page.gap();
         page.paragraph("", "The job did not run to its end:");
-        report.stopped.iter().take(MOST_STOPPED).for_each(|group| page.stopped(group));
-        let rest: usize = report.stopped.iter().skip(MOST_STOPPED).map(|g| g.ranks.len()).sum();
+        report.stopped.iter().take(MAX_STOPPED).for_each(|group| page.stopped(group));
+        let rest: usize = report.stopped.iter().skip(MAX_STOPPED).map(|g| g.ranks.len()).sum();
         page.more("- ", rest, "stopped rank");
     }
     page.gap();
     if report.has_no_mpi() {
-        placement::usage(report).iter().for_each(|(label, text)| page.paragraph(label, text));
+        placement::usage(report).iter().for_each(|(name, text)| page.figure(name, text));
     } else {
         page.efficiency(report);
     }
-    placement::summary(report).iter().for_each(|text| page.paragraph("Placement:        ", text));
-    mpi_memory::summary(report).iter().for_each(|text| page.paragraph("MPI memory:       ", text));
+    placement::summary(report).iter().for_each(|text| page.figure("Placement", text));
+    mpi_memory::summary(report).iter().for_each(|text| page.figure("MPI memory", text));
 
-    for (index, finding) in report.findings.iter().take(MOST_FINDINGS).enumerate() {
+    for (index, finding) in report.findings.iter().take(MAX_FINDINGS).enumerate() {
         if index <= in_full {
             page.gap();
         }
         let label = if finding.seconds > 0.0 { format!("{}. ", index + 1) } else { String::new() };
         page.finding(finding, &label, index < in_full);
     }
-    if report.findings.len() > MOST_FINDINGS {
-        page.more("", report.findings.len() - MOST_FINDINGS, "finding");
+    if report.findings.len() > MAX_FINDINGS {
+        page.more("", report.findings.len() - MAX_FINDINGS, "finding");
     } else if report.findings.iter().skip(in_full).any(|finding| finding.seconds > 0.0) {
         page.paragraph("", "`laggard report --json` has the details and advice for each.");
     }
@@ -61,10 +65,10 @@ fn compose(report: &Report, in_full: usize) -> String {
     if !report.notices.is_empty() {
         page.gap();
     }
-    for notice in report.notices.iter().take(MOST_NOTICES) {
+    for notice in report.notices.iter().take(MAX_NOTICES) {
         page.paragraph("Note: ", &notice.message);
     }
-    page.more("Note: ", report.notices.len().saturating_sub(MOST_NOTICES), "note");
+    page.more("Note: ", report.notices.len().saturating_sub(MAX_NOTICES), "note");
     if shows_offsets(report) && !report.explains_offsets() {
         page.paragraph("Note: ", OFFSETS_HINT);
     }
@@ -73,10 +77,10 @@ fn compose(report: &Report, in_full: usize) -> String {
 
 /// Whether any of the findings and stacks that are shown names a function by an offset.
 fn shows_offsets(report: &Report) -> bool {
-    let stacks = report.stopped.iter().take(MOST_STOPPED).map(|group| &group.stack);
-    let mut frames = stacks.flat_map(|stack| stack.iter().rev().take(MOST_FRAMES));
+    let stacks = report.stopped.iter().take(MAX_STOPPED).map(|group| &group.stack);
+    let mut frames = stacks.flat_map(|stack| stack.iter().rev().take(MAX_FRAMES));
     frames.any(|frame| frame.is_offset)
-        || report.findings.iter().take(MOST_FINDINGS).any(|finding| finding.names_offset)
+        || report.findings.iter().take(MAX_FINDINGS).any(|finding| finding.names_offset)
 }
 
 fn title(report: &Report) -> String {
@@ -114,44 +118,32 @@ impl Text {
         let [parallel, balance, communication] =
             [parallel, balance, communication].map(describe_share);
         let text = format!("{parallel} (load balance {balance}, communication {communication})");
-        self.paragraph("Efficiency:       ", &text);
+        self.figure("Efficiency", &text);
         let part = |seconds: f64| {
             let share = describe_share(seconds / efficiency.total_seconds);
             format!("{}, {share} of all ranks' time", describe_seconds(seconds))
         };
         if report.has_only_totals() {
-            return self.paragraph("Lost to waiting:  ", "not measured");
+            return self.figure("Lost to waiting", "not measured");
         }
         let mut waiting = part(efficiency.waiting_seconds);
         if efficiency.startup_waiting_seconds > 0.01 * efficiency.total_seconds {
             let startup = describe_seconds(efficiency.startup_waiting_seconds);
             waiting += &format!("; {startup} of it from an uneven start");
         }
-        self.paragraph("Lost to waiting:  ", &waiting);
-        self.paragraph("Other MPI time:   ", &part(efficiency.mpi_seconds));
+        self.figure("Lost to waiting", &waiting);
+        self.figure("Other MPI time", &part(efficiency.mpi_seconds));
         if efficiency.unrecorded_seconds > 0.001 * efficiency.total_seconds {
-            self.paragraph("Not recorded:     ", &part(efficiency.unrecorded_seconds));
+            self.figure("Not recorded", &part(efficiency.unrecorded_seconds));
         }
-    }
-
-    pub fn finding(&mut self, finding: &FindingRow, label: &str, in_full: bool) {
-        let indent = " ".repeat(label.len());
-        self.paragraph(label, finding.headline());
-        if !in_full {
-            return;
-        }
-        if let Some(detail) = finding.details() {
-            self.paragraph(&indent, detail);
-        }
-        self.paragraph(&format!("{indent}Try: "), &finding.advice);
     }
 
     fn stopped(&mut self, group: &StoppedRanks) {
         self.paragraph("- ", &group.message);
-        for frame in group.stack.iter().rev().take(MOST_FRAMES) {
+        for frame in group.stack.iter().rev().take(MAX_FRAMES) {
             let source = in_file(frame.source.as_deref());
             self.paragraph("    in ", &format!("{}{source}", frame.function));
         }
-        self.more("    ", group.stack.len().saturating_sub(MOST_FRAMES), "frame");
+        self.more("    ", group.stack.len().saturating_sub(MAX_FRAMES), "frame");
     }
 }

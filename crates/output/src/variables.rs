@@ -52,7 +52,7 @@ pub fn write_variables(variables: &Variables, out: &mut impl Write) -> io::Resul
     });
     let kinds = [("Control", Vec::from_iter(control)), ("Performance", performance.collect())];
     let mut page = Text::default();
-    for (kind, entries) in kinds.iter().filter(|kind| !kind.1.is_empty()) {
+    for (kind, entries) in kinds.iter().filter(|(_, entries)| !entries.is_empty()) {
         page.paragraph("", &format!("{kind} variables of {mpi_library}: {}", entries.len()));
         page.gap();
         for (head, description) in entries {

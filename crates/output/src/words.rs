@@ -2,16 +2,16 @@
 
 use std::borrow::Cow;
 
-use laggard_model::describe_ranks;
+use laggard_model::describe_numbered;
 
-/// A text of at most so many characters. What does not fit is cut from its middle.
+/// A text of at most `longest` characters. What does not fit is cut from its middle.
 pub(crate) fn shorten(text: &str, longest: usize) -> Cow<'_, str> {
     if text.chars().nth(longest).is_none() {
         return Cow::Borrowed(text);
     }
-    let end = text.char_indices().nth(longest / 2).map_or(0, |letter| letter.0);
+    let end = text.char_indices().nth(longest / 2).map_or(0, |(at, _)| at);
     let start = text.char_indices().rev().take(longest.saturating_sub(longest / 2 + 1)).last();
-    Cow::Owned(format!("{}…{}", &text[..end], start.map_or("", |letter| &text[letter.0..])))
+    Cow::Owned(format!("{}…{}", &text[..end], start.map_or("", |(at, _)| &text[at..])))
 }
 
 /// Words of ours as the start of a sentence.
@@ -27,10 +27,10 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
 
 /// Names sorted CPUs briefly: "CPU 3", "CPUs 0-7, 12".
 pub(crate) fn describe_cpus(cpus: &[u32]) -> String {
-    describe_ranks(cpus).replacen("rank", "CPU", 1)
+    describe_numbered("CPU", cpus)
 }
 
 /// The same for GPUs.
 pub(crate) fn describe_gpus(gpus: &[u32]) -> String {
-    describe_ranks(gpus).replacen("rank", "GPU", 1)
+    describe_numbered("GPU", gpus)
 }

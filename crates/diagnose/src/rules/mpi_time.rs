@@ -41,7 +41,7 @@ pub struct MpiTime {
 pub enum Content {
     /// Communication itself.
     Communication,
-    /// That, and up to so many seconds without a CPU.
+    /// That, and up to this many seconds without a CPU.
     PartlyPreempted(f64),
     /// It may be waiting after all, since not all communication could be matched.
     MaybeWaiting,

@@ -34,7 +34,8 @@ pub fn join(library: Option<PathBuf>) -> Result<Result<Pair, ExitCode>> {
     }
     let library = launched::library(library)?;
     let pair = Pair::join(&library).map_err(launched::unusable)?;
-    let (rank, size) = (pair.rank(), pair.size());
+    let rank = pair.rank();
+    let size = pair.size();
     if size == 2 {
         return Ok(Ok(pair));
     }

@@ -44,16 +44,18 @@ fn percent(text: &str) -> Result<f64, Refusal> {
 
 impl Compare {
     pub fn execute(mut self) -> Result<ExitCode> {
-        let (mut runs, mut most) = (Vec::new(), 0);
+        let mut runs = Vec::new();
+        let mut most_ranks = 0;
         for input in &self.inputs {
-            let (name, mut run) = (input.display().to_string(), self.reading.load(input)?);
-            most = run.world_size.max(most);
+            let name = input.display().to_string();
+            let mut run = self.reading.load(input)?;
+            most_ranks = run.world_size.max(most_ranks);
             runs.push(with_progress("Analysing", |progress| {
                 Digest::of(name, &mut run, &Options::default(), progress)
             }));
         }
         if self.extrapolate.is_empty() {
-            self.extrapolate = [8, 64].map(|factor| most.saturating_mul(factor)).into();
+            self.extrapolate = [8, 64].map(|factor| most_ranks.saturating_mul(factor)).into();
         }
         let comparison = compare(&runs, &self.extrapolate).context("give at least two inputs")?;
         let comparison = ComparisonReport::from(comparison);

@@ -20,7 +20,7 @@ use crate::say;
 
 const ANCHOR: &str = "traces.otf2";
 /// Perfetto's page runs out of memory on files of about this size.
-const LARGEST_FOR_A_BROWSER: u64 = 1 << 30;
+const MAX_PERFETTO_BYTES: u64 = 1 << 30;
 
 /// Write a run in a format of other tools
 #[derive(clap::Args)]
@@ -59,7 +59,8 @@ enum Format {
 impl Export {
     pub fn execute(self) -> Result<ExitCode> {
         self.check_output()?;
-        let (format, output) = (self.format, &self.output);
+        let format = self.format;
+        let output = &self.output;
         let mut selection = Selection::from(self.selection);
         let mut run = self.reading.load_around(&self.input, &mut selection)?;
         if run.processes.is_empty() && format == Format::Otf2 {
@@ -67,7 +68,8 @@ impl Export {
         }
         selection.window(&run)?;
         let mut report = analysed(&mut run);
-        let (origin, counters) = (run.span().start, counters(&run, &report, &selection));
+        let origin = run.span().start;
+        let counters = counters(&run, &report, &selection);
         // The tables' ranks wait for the others too, so these stay until the rows are written.
         let mut kept = selection.clone();
         kept.ranks.take_if(|_| format == Format::Csv);
@@ -97,7 +99,7 @@ impl Export {
         })
         .with_context(|| cannot_write(&written))?;
         say(format_args!("wrote {}", written.display()));
-        if format == Format::Perfetto && size(&written) > LARGEST_FOR_A_BROWSER {
+        if format == Format::Perfetto && size(&written) > MAX_PERFETTO_BYTES {
             say(format_args!(
                 "{} is more than Perfetto opens in a browser; choose a part with --from, --to and --ranks",
                 describe_bytes(size(&written))
@@ -108,7 +110,8 @@ impl Export {
 
     /// Refuses to replace the input, and anything else unless that was asked for.
     fn check_output(&self) -> Result<()> {
-        let (output, name) = (&self.output, self.output.display());
+        let output = &self.output;
+        let name = output.display();
         let files = match self.format {
             Format::Perfetto => vec![output.clone()],
             _ if output.exists() && !output.is_dir() => bail!("{name} is a file; give -o a folder"),

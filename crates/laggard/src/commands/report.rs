@@ -52,7 +52,8 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<ExitCode> {
-        let (mut selection, input) = (Selection::from(self.selection.clone()), &self.input);
+        let mut selection = Selection::from(self.selection.clone());
+        let input = &self.input;
         let out = std::io::stdout().lock();
         if self.distributed {
             self.distribute(selection)?;

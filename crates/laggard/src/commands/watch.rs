@@ -36,7 +36,8 @@ pub struct Watch {
 
 impl Watch {
     pub fn execute(self) -> Result<ExitCode> {
-        let (folder, since) = (&self.folder, Instant::now());
+        let folder = &self.folder;
+        let since = Instant::now();
         while folder::all_files(folder).next().is_none() {
             if since.elapsed() > self.wait || folder.is_file() {
                 bail!(

@@ -11,16 +11,17 @@ use laggard_output::{FindingRow, sanitise, write_json_line};
 use laggard_units::{describe_bytes, describe_share};
 use serde_json::{Map, Value, json};
 
-use super::{Pace, Status, View, doing};
+use super::rates::Rates;
+use super::view::{RankState, Status, View};
 
-/// The most kinds of call that a heartbeat names.
-const MOST_CALLS: usize = 3;
+/// A heartbeat that names more states than this no longer fits on a line.
+const MAX_STATES: usize = 3;
 
 /// The findings that were not there at the last look.
 #[derive(Default)]
-struct News(BTreeSet<(&'static str, Vec<u32>)>);
+struct NewFindings(BTreeSet<(&'static str, Vec<u32>)>);
 
-impl News {
+impl NewFindings {
     fn among<'a>(&mut self, findings: &'a [FindingRow]) -> Vec<&'a FindingRow> {
         let key = |finding: &FindingRow| (finding.kind, finding.ranks.clone());
         let known = std::mem::replace(&mut self.0, findings.iter().map(key).collect());
@@ -30,11 +31,12 @@ impl News {
 
 /// Prints a line for each update, and one for each new finding, until the job ends.
 pub fn heartbeat(mut view: View, interval: Duration) -> io::Result<()> {
-    let (mut out, mut news) = (io::stdout(), News::default());
+    let mut out = io::stdout();
+    let mut new_findings = NewFindings::default();
     loop {
         view.update(&|_, _| {});
         writeln!(out, "{}", sanitise(&summary(&view)))?;
-        for finding in news.among(&view.findings) {
+        for finding in new_findings.among(&view.findings) {
             writeln!(
                 out,
                 "  {}: {} Try: {}",
@@ -56,49 +58,67 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 fn summary(view: &View) -> String {
-    let (ranks, paces) = (view.live.ranks(), || view.paces.values());
+    let ranks = view.live.ranks();
+    let mpi_share = mean(view.rates.values().filter_map(|rates| rates.mpi_share));
+    let busy_cpus = mean(view.rates.values().filter_map(|rates| rates.busy_cpus));
     let resident = ranks.iter().filter_map(|rank| rank.resources.last(Metric::Resident, 0u32));
-    let busy = view
-        .gpus()
-        .filter_map(|(own, _, place)| Some(own.last(Metric::GpuBusy, place)? as f64 / 100.0));
-    let mut counts = BTreeMap::<&str, usize>::new();
-    ranks.iter().for_each(|rank| *counts.entry(doing(rank)).or_default() += 1);
-    let mut counts: Vec<_> = counts.into_iter().collect();
-    counts.sort_by_key(|entry| std::cmp::Reverse(entry.1));
-    let counts =
-        counts.iter().take(MOST_CALLS).map(|(call, count)| match call.starts_with("MPI_") {
-            true => format!("{count} in {call}"),
-            false => format!("{count} {call}"),
+    let resident = resident.reduce(u64::saturating_add);
+    let gpu_percent = mean(view.gpus().filter_map(|gpu| Some(gpu.last(Metric::GpuBusy)? as f64)));
+
+    let mut parts = Vec::new();
+    parts.extend(mpi_share.map(|share| format!("MPI {}", describe_share(share))));
+    parts.extend(busy_cpus.map(|cpus| format!("CPU {} a rank", describe_share(cpus))));
+    parts.extend(resident.map(|bytes| format!("memory {}", describe_bytes(bytes))));
+    parts.extend(gpu_percent.map(|percent| format!("GPU {}", describe_share(percent / 100.0))));
+    for (state, count) in count_states(ranks).into_iter().take(MAX_STATES) {
+        parts.push(match state {
+            RankState::InCall(call) => format!("{count} in {call}"),
+            _ => format!("{count} {}", state.name()),
         });
-    let parts = [
-        mean(paces().filter_map(|pace| pace.mpi))
-            .map(|share| format!("MPI {}", describe_share(share))),
-        mean(paces().filter_map(|pace| pace.cpus))
-            .map(|cpus| format!("CPU {} a rank", describe_share(cpus))),
-        resident
-            .reduce(u64::saturating_add)
-            .map(|bytes| format!("memory {}", describe_bytes(bytes))),
-        mean(busy).map(|share| format!("GPU {}", describe_share(share))),
-    ];
-    let parts: Vec<String> = parts.into_iter().flatten().chain(counts).collect();
+    }
     format!("{}: {}", view.title(), parts.join(", "))
+}
+
+/// Each state with the number of ranks in it, the commonest first.
+fn count_states(ranks: &[LiveRank]) -> Vec<(RankState<'_>, usize)> {
+    let mut counts = BTreeMap::<RankState, usize>::new();
+    for rank in ranks {
+        *counts.entry(RankState::of(rank)).or_default() += 1;
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    counts
+}
+
+/// Prints samples as the threads that read the ranks' files come upon them.
+#[derive(Default)]
+struct SamplePrinter {
+    rates: BTreeMap<u32, Rates>,
+    /// The first failure to print, after which nothing more is.
+    error: Option<io::Error>,
+}
+
+impl SamplePrinter {
+    fn print(&mut self, rank: &LiveRank) {
+        let rates = self.rates.entry(rank.resources.rank).or_default();
+        rates.advance(rank);
+        if self.error.is_none() {
+            self.error = write_json_line(&sample(rank, rates), &mut io::stdout()).err();
+        }
+    }
 }
 
 /// Prints a line for each sample of each rank, and one for each new finding, until the job ends.
 pub fn json(mut view: View, interval: Duration) -> io::Result<()> {
-    let (shared, mut news) = (Mutex::new((BTreeMap::<u32, Pace>::new(), Ok(()))), News::default());
-    let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+    let printer = Mutex::new(SamplePrinter::default());
+    let lock = || printer.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut new_findings = NewFindings::default();
     loop {
-        view.update(&|rank, _| {
-            let (paces, result) = &mut *lock();
-            let pace = paces.entry(rank.resources.rank).or_default();
-            pace.advance(rank);
-            if result.is_ok() {
-                *result = write_json_line(&sample(rank, pace), &mut io::stdout());
-            }
-        });
-        std::mem::replace(&mut lock().1, Ok(()))?;
-        for finding in news.among(&view.findings) {
+        view.update(&|rank, _| lock().print(rank));
+        if let Some(error) = lock().error.take() {
+            return Err(error);
+        }
+        for finding in new_findings.among(&view.findings) {
             write_json_line(&json!({"type": "finding", "finding": finding}), &mut io::stdout())?;
         }
         if view.status != Status::Running {
@@ -108,8 +128,10 @@ pub fn json(mut view: View, interval: Duration) -> io::Result<()> {
     }
 }
 
-fn sample(rank: &LiveRank, pace: &Pace) -> Value {
-    let (resources, call) = (&rank.resources, rank.call());
+fn sample(rank: &LiveRank, rates: &Rates) -> Value {
+    let resources = &rank.resources;
+    let call = rank.call();
+    let (_, mpi_calls) = rank.mpi();
     let seconds = resources.time as f64 / 1e6;
     let mut line = json!({
         "type": "sample",
@@ -117,11 +139,11 @@ fn sample(rank: &LiveRank, pace: &Pace) -> Value {
         "seconds": seconds,
         "rank": resources.rank,
         "host": resources.host,
-        "call": call.map(|call| call.0),
-        "call_seconds": call.and_then(|call| call.1),
-        "mpi_calls": rank.mpi().1,
-        "mpi_share": pace.mpi,
-        "busy_cpus": pace.cpus,
+        "call": call.map(|(name, _)| name),
+        "call_seconds": call.and_then(|(_, seconds)| seconds),
+        "mpi_calls": mpi_calls,
+        "mpi_share": rates.mpi_share,
+        "busy_cpus": rates.busy_cpus,
     });
     let mut subjects = BTreeMap::<(&str, u64), Map<String, Value>>::new();
     for (metric, subject, value) in resources.figures() {
@@ -144,7 +166,8 @@ fn sample(rank: &LiveRank, pace: &Pace) -> Value {
 
 /// The fields that say what a subject is; null for one that is left out.
 fn identity(resources: &Resources, group: &str, subject: u64) -> Value {
-    let (index, (pid, device)) = (subject as usize, unpair(subject));
+    let index = subject as usize;
+    let (pid, device) = unpair(subject);
     match (group, resources.threads.get(&(subject as u32))) {
         ("thread", Some(thread)) => {
             let state = match resources.state(thread.tid) {

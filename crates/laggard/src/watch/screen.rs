@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use laggard_load::LiveRank;
-use laggard_model::resources::{GpuFacts, Metric, Resources, unpair};
+use laggard_model::resources::{Metric, unpair};
 use laggard_output::sanitise;
 use laggard_units::{describe_bytes, describe_seconds, describe_share};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
@@ -18,11 +18,12 @@ use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
 use ratatui::{DefaultTerminal, Frame};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::{Status, View, doing};
+use super::view::{RankState, Status, View, WatchedGpu};
 
-const MOST_GPUS: usize = 8;
-/// How soon a signal is noticed.
-const TICK: Duration = Duration::from_millis(200);
+/// The GPUs of one node, which leave room for the ranks.
+const MAX_GPUS: usize = 8;
+/// Short enough for a signal to seem to act at once.
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Shows the job until the user quits or it ends. Its last state stays on the terminal.
 pub fn show(mut view: View, interval: Duration) -> io::Result<()> {
@@ -46,7 +47,9 @@ fn run(
     interval: Duration,
     is_signalled: &AtomicBool,
 ) -> io::Result<()> {
-    let (mut due, mut first) = (Instant::now(), 0usize);
+    let mut due = Instant::now();
+    // The first rank that is shown.
+    let mut first = 0usize;
     while view.status == Status::Running && !is_signalled.load(Relaxed) {
         if Instant::now() >= due {
             view.update(&|_, _| {});
@@ -54,7 +57,7 @@ fn run(
         }
         first = first.min(view.live.ranks().len().saturating_sub(1));
         let page = usize::from(terminal.draw(|frame| draw(frame, view, first))?.area.height / 2);
-        if event::poll(due.saturating_duration_since(Instant::now()).min(TICK))?
+        if event::poll(due.saturating_duration_since(Instant::now()).min(SIGNAL_CHECK_INTERVAL))?
             && let Event::Key(key) = event::read()?
         {
             first = match key.code {
@@ -75,8 +78,7 @@ fn run(
 fn draw(frame: &mut Frame, view: &View, first: usize) {
     let area = frame.area();
     let findings = findings(view, area.width.into());
-    let gpus: Vec<Row> =
-        view.gpus().take(MOST_GPUS).map(|(own, gpu, place)| gpu_row(own, gpu, place)).collect();
+    let gpus: Vec<Row> = view.gpus().take(MAX_GPUS).map(gpu_row).collect();
     let [title, ranks, devices, notes, keys] = Layout::vertical([
         Length(2),
         Fill(1),
@@ -125,32 +127,36 @@ fn findings(view: &View, width: usize) -> Vec<Line<'static>> {
 
 fn rank_row(view: &View, rank: &LiveRank) -> Row<'static> {
     let own = &rank.resources;
-    let pace = view.paces.get(&own.rank).copied().unwrap_or_default();
-    let gpus = view.gpus().filter(|&(reader, _, place)| {
-        reader.host == own.host
-            && reader.all(Metric::GpuUse).any(|(user, _)| unpair(user) == (own.pid, place))
+    let rates = view.rates.get(&own.rank).copied().unwrap_or_default();
+    let gpus = view.gpus().filter(|gpu| {
+        gpu.reader.host == own.host
+            && gpu
+                .reader
+                .all(Metric::GpuUse)
+                .any(|(user, _)| unpair(user) == (own.pid, gpu.subject))
     });
-    let gpus: Vec<String> = gpus.map(|(_, gpu, _)| gpu.index.to_string()).collect();
+    let gpus: Vec<String> = gpus.map(|gpu| gpu.facts.index.to_string()).collect();
     Row::new([
         own.rank.to_string(),
         sanitise(&own.host).into_owned(),
-        sanitise(doing(rank)).into_owned(),
-        rank.call().map_or(String::new(), |call| call.1.map_or("polling".into(), describe_seconds)),
-        pace.mpi.map(describe_share).unwrap_or_default(),
-        pace.cpus.map(describe_share).unwrap_or_default(),
+        sanitise(RankState::of(rank).name()).into_owned(),
+        rank.call().map_or(String::new(), |(_, seconds)| {
+            seconds.map_or("polling".into(), describe_seconds)
+        }),
+        rates.mpi_share.map(describe_share).unwrap_or_default(),
+        rates.busy_cpus.map(describe_share).unwrap_or_default(),
         own.last(Metric::Resident, 0u32).map(describe_bytes).unwrap_or_default(),
         gpus.join(","),
     ])
 }
 
-fn gpu_row(own: &Resources, gpu: &GpuFacts, place: u32) -> Row<'static> {
-    let figure = |metric, describe: fn(u64) -> String| {
-        own.last(metric, place).map(describe).unwrap_or_default()
-    };
+fn gpu_row(gpu: WatchedGpu) -> Row<'static> {
+    let figure =
+        |metric, describe: fn(u64) -> String| gpu.last(metric).map(describe).unwrap_or_default();
     Row::new([
-        gpu.index.to_string(),
-        sanitise(&own.host).into_owned(),
-        sanitise(&gpu.name).into_owned(),
+        gpu.facts.index.to_string(),
+        sanitise(&gpu.reader.host).into_owned(),
+        sanitise(&gpu.facts.name).into_owned(),
         figure(Metric::GpuBusy, |percent| format!("{percent}%")),
         figure(Metric::GpuMemory, describe_bytes),
         figure(Metric::GpuPower, |milli| format!("{} W", milli / 1000)),

@@ -7,12 +7,13 @@ use super::text::{marked, name, plural, prose};
 use crate::detail::Detail;
 use crate::{FindingRow, Report, StoppedRanks};
 
-/// The rest are a click away.
+/// As many as fit on the first screen. The rest are a click away.
 const OPEN_FINDINGS: usize = 3;
-const MOST_FINDINGS: usize = 30;
 const OPEN_STOPPED: usize = 2;
-const MOST_STOPPED: usize = 16;
-const MOST_FRAMES: usize = 12;
+/// The lists are cut where nobody would read on, so that the page stays small.
+const MAX_FINDINGS: usize = 30;
+const MAX_STOPPED: usize = 16;
+const MAX_FRAMES: usize = 12;
 
 /// `is_told` says that the verdict is the first finding's headline.
 pub(super) fn list(report: &Report, detail: &Detail, is_told: bool) -> Markup {
@@ -28,8 +29,8 @@ pub(super) fn list(report: &Report, detail: &Detail, is_told: bool) -> Markup {
         @if count > OPEN_FINDINGS {
             details {
                 summary { (plural((count - OPEN_FINDINGS) as u64, "more finding")) }
-                @for at in OPEN_FINDINGS..count.min(MOST_FINDINGS) { (card(at)) }
-                (rest(count, MOST_FINDINGS))
+                @for at in OPEN_FINDINGS..count.min(MAX_FINDINGS) { (card(at)) }
+                (rest(count, MAX_FINDINGS))
             }
         }
     }
@@ -75,7 +76,7 @@ pub(super) fn stopped(report: &Report, is_open: bool) -> Markup {
             details open[is_open && at < OPEN_STOPPED && !group.stack.is_empty()] {
                 summary { (prose(&group.message)) }
                 ol .stack {
-                    @for frame in group.stack.iter().rev().take(MOST_FRAMES) {
+                    @for frame in group.stack.iter().rev().take(MAX_FRAMES) {
                         li {
                             code { (name(&frame.function)) } " "
                             @if let Some(source) = &frame.source { span .source { (name(source)) } }
@@ -83,7 +84,7 @@ pub(super) fn stopped(report: &Report, is_open: bool) -> Markup {
                     }
                 }
                 @if group.stack.is_empty() { p .aside { "The input does not hold the stack." } }
-                (rest(group.stack.len(), MOST_FRAMES))
+                (rest(group.stack.len(), MAX_FRAMES))
             }
         }
     };
@@ -91,8 +92,8 @@ pub(super) fn stopped(report: &Report, is_open: bool) -> Markup {
         @if !report.stopped.is_empty() {
             section #stopped .card {
                 h2 { "Where the ranks stopped" }
-                @for entry in report.stopped.iter().take(MOST_STOPPED).enumerate() { (group(entry)) }
-                (rest(report.stopped.len(), MOST_STOPPED))
+                @for entry in report.stopped.iter().take(MAX_STOPPED).enumerate() { (group(entry)) }
+                (rest(report.stopped.len(), MAX_STOPPED))
             }
         }
     }

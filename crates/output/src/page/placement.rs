@@ -8,12 +8,14 @@ use super::text::{name, percent, plural};
 use crate::placement::by_place;
 use crate::words::describe_cpus;
 
-const MOST_CPUS: usize = 2048;
-const MOST_GPUS: usize = 16;
-const MOST_NAMED_RANKS: usize = 8;
+/// More than any real node has, so that a damaged input cannot make the page huge.
+const MAX_CPUS: usize = 2048;
+const MAX_GPUS: usize = 16;
+/// With more ranks, a sentence for each would be longer than the map.
+const MAX_NAMED_RANKS: usize = 8;
 
 pub(super) fn node(node: &NodeRow) -> Markup {
-    let cpus = by_place(&node.cpus[..node.cpus.len().min(MOST_CPUS)]);
+    let cpus = by_place(&node.cpus[..node.cpus.len().min(MAX_CPUS)]);
     let domain = |row: &CpuRow| (row.place.socket, row.place.numa);
     html! {
         article .node .card {
@@ -33,8 +35,8 @@ pub(super) fn node(node: &NodeRow) -> Markup {
                     }
                 }
             }
-            @for row in node.gpus.iter().take(MOST_GPUS) { (gpu(row)) }
-            @if node.ranks.len() <= MOST_NAMED_RANKS {
+            @for row in node.gpus.iter().take(MAX_GPUS) { (gpu(row)) }
+            @if node.ranks.len() <= MAX_NAMED_RANKS {
                 @for rank in node.ranks.iter().filter(|rank| !rank.cpus.is_empty()) {
                     p .aside {
                         "Rank " (rank.rank) " may use " (describe_cpus(&rank.cpus)) " and has "
@@ -47,7 +49,7 @@ pub(super) fn node(node: &NodeRow) -> Markup {
 }
 
 fn cpu(row: &CpuRow) -> Markup {
-    let mut ranks: Vec<u32> = row.threads.iter().map(|thread| thread.0).collect();
+    let mut ranks: Vec<u32> = row.threads.iter().map(|&(rank, _)| rank).collect();
     ranks.dedup();
     let busy = row.busy_share;
     let title = format!(

@@ -10,8 +10,15 @@ use super::text::{name, plural, prose};
 use crate::wording::standstill::describe_party;
 use crate::words::shorten;
 
-/// Of a party's circle.
+/// The radius of a party's circle in pixels, which has room for the name of an MPI function.
 const RADIUS: f64 = 44.0;
+
+/// A place in the figure, in pixels from its centre.
+#[derive(Clone, Copy, PartialEq)]
+struct Point {
+    x: f64,
+    y: f64,
+}
 
 pub(super) fn figure(standstill: &Standstill) -> Markup {
     let parties = &standstill.parties;
@@ -20,14 +27,15 @@ pub(super) fn figure(standstill: &Standstill) -> Markup {
     let start = if count == 2.0 { -0.5 } else { -0.25 };
     let centre = |at: usize| {
         let (sin, cos) = (TAU * (start + at as f64 / count)).sin_cos();
-        (ring * cos, ring * sin)
+        Point { x: ring * cos, y: ring * sin }
     };
-    let reach = |pick: fn((f64, f64)) -> f64| {
+    let reach = |pick: fn(Point) -> f64| {
         (0..parties.len()).map(|at| pick(centre(at))).fold(0.0, f64::max) + RADIUS + 6.0
     };
     let has_loop = parties.iter().enumerate().any(|(at, party)| party.awaited.contains(&at));
-    let (side, below) = (reach(|at| at.0.abs()), reach(|at| at.1));
-    let above = reach(|at| -at.1) + if has_loop { 34.0 } else { 0.0 };
+    let side = reach(|at| at.x.abs());
+    let below = reach(|at| at.y);
+    let above = reach(|at| -at.y) + if has_loop { 34.0 } else { 0.0 };
     html! {
         section #standstill .card {
             h2 { "Who waits for whom" }
@@ -40,7 +48,7 @@ pub(super) fn figure(standstill: &Standstill) -> Markup {
                     @for &other in &party.awaited {
                         path .arrow d=(arrow(centre(at), centre(other))) marker-end="url(#head)" {}
                     }
-                    @let (x, y) = centre(at);
+                    @let Point { x, y } = centre(at);
                     g .party .waits[call(party).is_some()] transform=(format!("translate({x:.1} {y:.1})")) {
                         circle r=(RADIUS) {}
                         text y="-2" { (shorten(&describe_ranks(&party.ranks), 12)) }
@@ -69,16 +77,20 @@ fn call(party: &Party) -> Option<&str> {
 }
 
 /// A bow from one circle's edge to another's, so that two that are opposed do not meet.
-fn arrow(from: (f64, f64), to: (f64, f64)) -> String {
+fn arrow(from: Point, to: Point) -> String {
     if from == to {
-        return format!("M{:.1} {:.1}c-22 -44 58 -44 36 0", from.0 - 18.0, from.1 - RADIUS + 3.0);
+        return format!("M{:.1} {:.1}c-22 -44 58 -44 36 0", from.x - 18.0, from.y - RADIUS + 3.0);
     }
-    let (x, y) = (to.0 - from.0, to.1 - from.1);
-    let bend = (from.0 + x / 2.0 + y / 6.0, from.1 + y / 2.0 - x / 6.0);
-    let edge = |centre: (f64, f64)| {
-        let (x, y) = (bend.0 - centre.0, bend.1 - centre.1);
-        let scale = (RADIUS + 3.0) / x.hypot(y);
-        format!("{:.1} {:.1}", centre.0 + x * scale, centre.1 + y * scale)
-    };
-    format!("M{}Q{:.1} {:.1} {}", edge(from), bend.0, bend.1, edge(to))
+    let dx = to.x - from.x;
+    let dy = to.y - from.y;
+    let bend = Point { x: from.x + dx / 2.0 + dy / 6.0, y: from.y + dy / 2.0 - dx / 6.0 };
+    format!("M{}Q{:.1} {:.1} {}", edge(from, bend), bend.x, bend.y, edge(to, bend))
+}
+
+/// The coordinates of the point just outside a circle that faces `towards`.
+fn edge(centre: Point, towards: Point) -> String {
+    let dx = towards.x - centre.x;
+    let dy = towards.y - centre.y;
+    let scale = (RADIUS + 3.0) / dx.hypot(dy);
+    format!("{:.1} {:.1}", centre.x + dx * scale, centre.y + dy * scale)
 }

@@ -11,10 +11,12 @@ use crate::detail::{Detail, State};
 use crate::wording::OFFSETS_HINT;
 use crate::{Report, Topic};
 
+/// More would push the findings off the first screen. The rest are a click away.
 const OPEN_NOTICES: usize = 3;
-const MOST_NOTICES: usize = 40;
-/// Up to so many groups of ranks get a labelled bar each, and more get columns.
-const MOST_BARS: usize = 6;
+/// Nobody would read on.
+const MAX_NOTICES: usize = 40;
+/// Up to this many groups of ranks have room for a labelled bar each. More get columns.
+const MAX_BARS: usize = 6;
 
 type Split = [f64; State::ALL.len()];
 
@@ -57,8 +59,8 @@ fn notices(report: &Report) -> Markup {
                 @if !rest.is_empty() {
                     details {
                         summary { (plural(rest.len() as u64, "more note")) }
-                        @for note in rest.iter().take(MOST_NOTICES) { (notice(note)) }
-                        (findings::rest(rest.len(), MOST_NOTICES))
+                        @for note in rest.iter().take(MAX_NOTICES) { (notice(note)) }
+                        (findings::rest(rest.len(), MAX_NOTICES))
                     }
                 }
             }
@@ -111,7 +113,7 @@ fn time(report: &Report, detail: &Detail) -> Markup {
                     }
                 }
                 @if let [first, .., last] = &detail.groups[..] {
-                    @if detail.groups.len() <= MOST_BARS {
+                    @if detail.groups.len() <= MAX_BARS {
                         div .bars aria-hidden="true" {
                             @for (group, split) in groups() {
                                 span { (group.label) } div .bar { (bar(split, report)) }
@@ -161,7 +163,7 @@ fn usage(report: &Report) -> Markup {
             h2 { "What it used" }
             table .shares {
                 @for (label, text) in crate::placement::usage(report) {
-                    tr { th scope="row" { (label.trim_end_matches([' ', ':'])) } td { (text) } }
+                    tr { th scope="row" { (label) } td { (text) } }
                 }
             }
         }

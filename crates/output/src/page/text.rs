@@ -5,18 +5,20 @@ use maud::{Markup, html};
 use crate::sanitise;
 use crate::words::shorten;
 
-const LONGEST_NAME: usize = 140;
-const LONGEST_PROSE: usize = 1500;
+/// A C++ name can be pages long. The JSON document has it whole.
+const MAX_NAME_CHARS: usize = 140;
+/// Several times the longest finding with names of an ordinary length.
+const MAX_PROSE_CHARS: usize = 1500;
 
 /// A function, a file, a host or the like.
 pub(super) fn name(text: &str) -> String {
-    shorten(&sanitise(text), LONGEST_NAME).into_owned()
+    shorten(&sanitise(text), MAX_NAME_CHARS).into_owned()
 }
 
 /// Sentences that may hold names.
 pub(super) fn prose(text: &str) -> String {
     let words: Vec<String> = text.split(' ').map(name).collect();
-    shorten(&words.join(" "), LONGEST_PROSE).into_owned()
+    shorten(&words.join(" "), MAX_PROSE_CHARS).into_owned()
 }
 
 /// The same, with what is between backticks set as code, and `function` too.

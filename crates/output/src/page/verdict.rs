@@ -42,7 +42,8 @@ fn of_communication(report: &Report, finding: &FindingRow) -> Option<Markup> {
 
 fn of_delay(report: &Report, finding: &FindingRow) -> Option<Markup> {
     let function = finding.function.as_deref().filter(|_| finding.topic == Topic::Delay)?;
-    let (waiting, total) = (report.efficiency.waiting_seconds, report.efficiency.total_seconds);
+    let waiting = report.efficiency.waiting_seconds;
+    let total = report.efficiency.total_seconds;
     let link = match finding.seconds > 0.5 * waiting {
         true => ", mostly because of ",
         false => "; the largest cause is ",

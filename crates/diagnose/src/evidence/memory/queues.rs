@@ -16,8 +16,8 @@ use super::{Growth, RankMemory, find_rank};
 const MIN_GROWTH_BYTES: u64 = 4 << 20;
 /// A shorter queue is ordinary in a halo exchange.
 const MIN_QUEUE_MESSAGES: u64 = 100;
-/// Following every message takes long, so the other ranks are looked at only if one of so many that
-/// grew most has a queue.
+/// Following every message takes long, so the other ranks are looked at only if there is a queue
+/// among this many that grew most.
 const RANKS_IN_FIRST_LOOK: usize = 8;
 /// No library spends more on a queued message than twice its size and this.
 const MAX_OVERHEAD_BYTES: u64 = 32 << 10;

@@ -75,7 +75,7 @@ pub enum Problem {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[expect(missing_docs, reason = "each variant's comment explains its fields")]
 pub enum Remedy {
-    /// Raise the CPU quota to so many `cpus`.
+    /// Raise the CPU quota to this many `cpus`.
     RaiseQuota { cpus: usize },
     /// Start no more than `cores` ranks, where the host has `ranks`.
     FewerRanks { cores: usize, ranks: usize },
