@@ -5,9 +5,17 @@ use std::path::Path;
 use std::process::Command;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    for source in
-        ["probe", "format", "governor", "host", "monitor", "mpi", "../Cargo.toml", "../Cargo.lock"]
-    {
+    for source in [
+        "probe",
+        "probe-core",
+        "format",
+        "governor",
+        "host",
+        "monitor",
+        "mpi",
+        "../Cargo.toml",
+        "../Cargo.lock",
+    ] {
         println!("cargo::rerun-if-changed=../{source}");
     }
     // The outer build holds the lock of its own folder. All its profiles share this one.

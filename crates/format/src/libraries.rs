@@ -1,4 +1,4 @@
-//! Whose code a shared library is, by the beginning of its file name.
+//! What Laggard knows of shared libraries by their file names. Nothing here allocates.
 
 /// A kind of library that is not the application's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,10 +37,46 @@ const PREFIXES: [(Family, &str); 10] = [
     ),
 ];
 
-/// The family of the library with this file name. It does not allocate.
+/// The parts of MPI libraries and their transports that open the sockets which carry messages.
+const SOCKET_OPENERS: &str = "mca_btl_tcp libopen-pal libmpi. libmpi_abi libmpi_cray libmpich. libucs. libuct. libfabric. libtcp-fi";
+/// The libraries whose handlers of fatal signals only print a backtrace and end the process.
+const CRASH_REPORTERS: &str =
+    "libopen-pal libmpi. libmpi_ libmpich libucs libgfortran libpsm libinfinipath";
+
+/// The file that programs for Open MPI 3 to 5 load.
+pub const OPEN_MPI_FILES: &[&str] = &["libmpi.so.40"];
+/// The files that programs for the MPICH family load: upstream, on Debian, on a Cray, and built from a
+/// development version.
+pub const MPICH_FILES: &[&str] =
+    &["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12", "libmpi.so.0"];
+
+fn begins_with_any(file_name: &[u8], prefixes: &str) -> bool {
+    prefixes.as_bytes().split(|&byte| byte == b' ').any(|prefix| file_name.starts_with(prefix))
+}
+
+/// The family of the library with this file name.
 pub fn family(file_name: &[u8]) -> Option<Family> {
-    let begins = |prefix: &str| file_name.starts_with(prefix.as_bytes());
-    PREFIXES.iter().find(|(_, prefixes)| prefixes.split(' ').any(begins)).map(|known| known.0)
+    PREFIXES.iter().find(|(_, prefixes)| begins_with_any(file_name, prefixes)).map(|known| known.0)
+}
+
+/// Whether a socket that this library opens may carry MPI's messages.
+pub fn opens_mpi_sockets(file_name: &[u8]) -> bool {
+    begins_with_any(file_name, SOCKET_OPENERS)
+}
+
+/// Whether this library's handler of a fatal signal only reports it.
+pub fn reports_crashes(file_name: &[u8]) -> bool {
+    begins_with_any(file_name, CRASH_REPORTERS)
+}
+
+#[test]
+fn the_libraries_that_programs_load_are_mpi_libraries() {
+    for name in [OPEN_MPI_FILES, MPICH_FILES].concat().into_iter().map(str::as_bytes) {
+        assert!(
+            family(name) == Some(Family::Mpi) && opens_mpi_sockets(name) && reports_crashes(name)
+        );
+    }
+    assert!(!reports_crashes(b"libmpiP.so"));
 }
 
 #[test]

@@ -8,6 +8,11 @@ pub const MOST_FRAMES: usize = 256;
 /// Room for any one sample.
 pub const SAMPLE_ROOM: usize = 4096;
 
+/// The most bytes that a sample with so many frames takes: ten for each of its numbers.
+pub fn longest_sample(frames: usize) -> usize {
+    10 * (5 + frames)
+}
+
 codes! {
     /// What the thread was doing when it was sampled.
     State {

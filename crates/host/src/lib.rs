@@ -19,7 +19,7 @@ pub use cpus::{CpuPlace, CpuTimes};
 pub use gpu::{Gpu, GpuState, Gpus};
 pub use infiniband::Port;
 pub use launcher::Launch;
-pub use machine::{BlockedIn, Machine};
+pub use machine::{BlockedIn, FIRST_SAFE_CPU_TIMERS, Machine};
 pub use sensors::{Quantity, Sensor};
 pub use socket::{Socket, TcpState};
 pub use tasks::{Schedule, Stat, Switches, Task, Waiting, process_cpu_time, thread_cpu_time};

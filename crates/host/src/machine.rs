@@ -5,6 +5,11 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
+use rustix::fs::{Dir, Mode, OFlags};
+
+/// The first Linux that handles this processor's CPU timers as task work.
+pub const FIRST_SAFE_CPU_TIMERS: (u32, u32) =
+    if cfg!(target_arch = "aarch64") { (5, 16) } else { (5, 10) };
 const LONGEST_FILE: u64 = 32 << 20;
 
 /// The number after `label` at the start of a line, with or without a colon between them.
@@ -35,6 +40,11 @@ impl Machine {
     /// The machine that this process runs on.
     pub fn local() -> Machine {
         Machine::at("/")
+    }
+
+    /// For tests, the machine in the folder that `LAGGARD_TEST_MACHINE` names.
+    pub fn supplied() -> Option<Machine> {
+        std::env::var_os("LAGGARD_TEST_MACHINE").map(Machine::at)
     }
 
     /// The machine whose `proc` and `sys` are under `root`.
@@ -70,8 +80,12 @@ impl Machine {
     }
 
     pub(crate) fn list(&self, folder: &str) -> Vec<String> {
-        let entries = self.path(folder).read_dir().into_iter().flatten().map_while(Result::ok);
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+        // `opendir` would call the job's `malloc`, which then reserves an arena for the probe's thread.
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = rustix::fs::open(self.path(folder), flags, Mode::empty()).and_then(Dir::new);
+        let entries = folder.into_iter().flatten().map_while(Result::ok);
+        let names = entries.filter_map(|entry| entry.file_name().to_str().ok().map(str::to_owned));
+        names.filter(|name| name != "." && name != "..").collect()
     }
 
     /// The host's name.
@@ -94,6 +108,12 @@ impl Machine {
         let release = self.read("proc/sys/kernel/osrelease")?;
         let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
         Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    }
+
+    /// Whether a CPU timer fires only on the way back to the program. On older kernels it can fire in
+    /// a system call that is about to sleep, and so interrupt that.
+    pub fn has_safe_cpu_timers(&self) -> bool {
+        self.kernel_version() >= Some(FIRST_SAFE_CPU_TIMERS)
     }
 
     /// Whether the kernel itself keeps time by the cycle counter, having found it steady and equal
@@ -171,6 +191,7 @@ pub(crate) mod tests {
             ("proc/self/task/8/schedstat", "\n"),
         ]);
         assert_eq!(machine.kernel_version(), Some((4, 18)));
+        assert!(!machine.has_safe_cpu_timers());
         let blocked = BlockedIn { system_call: 230, stack_pointer: 0x7ffc8, instruction: 0x7f15 };
         assert_eq!((machine.blocked_in(7), machine.run_queue_wait(7)), (Some(blocked), Some(42)));
         assert_eq!((machine.blocked_in(8), machine.run_queue_wait(8)), (None, None));

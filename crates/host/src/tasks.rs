@@ -128,6 +128,17 @@ impl<'a> Task<'a> {
         self.machine.read(&format!("{}/{file}", self.folder))
     }
 
+    /// The file that a process runs.
+    pub fn executable(&self) -> Option<std::path::PathBuf> {
+        self.machine.path(&format!("{}/exe", self.folder)).read_link().ok()
+    }
+
+    /// Whether a process was started with this variable in its environment.
+    pub fn has_variable(&self, name: &str) -> bool {
+        let settings = self.read("environ").unwrap_or_default();
+        settings.split('\0').any(|setting| setting.split('=').next() == Some(name))
+    }
+
     /// The ids of a process's threads, in order.
     pub fn threads(&self) -> Vec<u32> {
         self.machine.numbered(&format!("{}/task", self.folder), "")

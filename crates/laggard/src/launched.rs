@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow};
+use laggard_format::libraries::{MPICH_FILES, OPEN_MPI_FILES};
 use laggard_host::Machine;
 
 use crate::demo::installed::{Installed, library_beside};
@@ -34,10 +35,10 @@ fn libraries() -> Result<Vec<PathBuf>> {
         }
     }
     if std::env::var_os("OMPI_COMM_WORLD_SIZE").is_some() {
-        return Ok(vec!["libmpi.so.40".into()]);
+        return Ok(OPEN_MPI_FILES.iter().map(PathBuf::from).collect());
     }
     let on_path = Installed::find(None, None).ok().flatten().map(|mpi| mpi.library);
-    let names = ["libmpi.so.12", "libmpi_cray.so.12", "libmpich.so.12", "libmpi.so.40"];
+    let names = MPICH_FILES.iter().chain(OPEN_MPI_FILES);
     Ok(on_path.into_iter().chain(names.map(PathBuf::from)).collect())
 }
 

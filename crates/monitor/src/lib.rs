@@ -77,11 +77,7 @@ pub struct Monitor {
 
 impl Monitor {
     /// A monitor for one of the processes that record `job` in `folder`.
-    ///
-    /// `LAGGARD_TEST_MACHINE` names a folder to read in place of `/`.
-    pub fn new(target: Target, folder: &Path, job: &str) -> Monitor {
-        let machine =
-            std::env::var_os("LAGGARD_TEST_MACHINE").map_or(Machine::local(), Machine::at);
+    pub fn new(machine: Machine, target: Target, folder: &Path, job: &str) -> Monitor {
         let mut hasher = DefaultHasher::new();
         (folder, job, target == Target::Own, machine.name()).hash(&mut hasher);
         let (job, mut sheet) = (hasher.finish(), Sheet::default());

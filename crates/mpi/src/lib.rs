@@ -6,6 +6,7 @@
 mod abi;
 mod channel;
 mod communicate;
+mod confirm;
 mod exchange;
 mod library;
 mod query;

@@ -20,9 +20,37 @@ pub enum Error {
         "the MPI library ({0}) is not of the Open MPI or MPICH family, nor has it the standard ABI"
     )]
     Unknown(String),
+    /// It passes calls on to another library, in a binary interface of its own.
+    #[error(
+        "the program calls MPI through {0}, whose binary interface is not supported; link it to the MPI library itself"
+    )]
+    Wrapper(&'static str),
+    /// It does not behave as its family does.
+    #[error(
+        "the MPI library ({0}) does not have the binary interface of its family: {1}; if it wraps another, link the program to that one"
+    )]
+    Unlike(String, &'static str),
+    /// Its variables can be read only through private structures, which may have changed.
+    #[error(
+        "the settings and queues of {0} are not read, since only Open MPI's own releases 4.1 and 5.0 were tested; all else is recorded"
+    )]
+    Untested(String),
     /// A call returned an error.
     #[error("{0} failed with error code {1}")]
     Call(&'static str, c_int),
+}
+
+/// The function at an address.
+///
+/// # Safety
+/// `F` is that function's type.
+pub(crate) unsafe fn bind<F>(
+    address: &impl Fn(&CStr) -> Option<usize>,
+    name: &'static CStr,
+) -> Result<F, Error> {
+    let found = address(name).ok_or(Error::Missing(name.to_str().unwrap_or_default()))?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { std::mem::transmute_copy(&found) })
 }
 
 macro_rules! functions {
@@ -114,16 +142,33 @@ impl Mpi {
             };
             major > 0
         });
-        let is_mpich = ["MPICH", "MVAPICH", "Intel(R) MPI"].iter().any(|name| text.contains(name));
         let abi = if is_standard {
             Some(Abi::STANDARD)
-        } else if is_mpich || address(c"MPIR_Dup_fn").is_some() {
+        } else if let Some(name) = wrapper(&version, &address) {
+            return Err(Error::Wrapper(name));
+        } else if is_mpich(&version) || address(c"MPIR_Dup_fn").is_some() {
             Some(Abi::MPICH)
         } else {
             Abi::open_mpi(&address)
         };
         Ok(Mpi { abi: abi.ok_or_else(|| Error::Unknown(version.clone()))?, version, functions })
     }
+}
+
+/// Whether a [`headline`] is of the MPICH family. Further on, a text may quote another library's.
+fn is_mpich(headline: &str) -> bool {
+    ["MPICH", "MVAPICH", "Intel(R) MPI"].iter().any(|name| headline.contains(name))
+}
+
+/// The name of the layer between the program and its MPI library, if there is a known one.
+fn wrapper(headline: &str, address: &impl Fn(&CStr) -> Option<usize>) -> Option<&'static str> {
+    let is_trampoline =
+        ["MPIwrapper", "MPItrampoline"].iter().any(|name| headline.starts_with(name));
+    if is_trampoline || address(c"mpitrampoline_version").is_some() {
+        return Some("MPItrampoline");
+    }
+    // It passes the text of the library behind it on unchanged.
+    address(c"wi4mpi_free").map(|_| "Wi4MPI")
 }
 
 /// The name and version at the head of what `MPI_Get_library_version` says.
@@ -153,11 +198,22 @@ pub fn load_globally(library: &Path) -> Result<impl Fn(&CStr) -> Option<usize> +
 
 #[cfg(test)]
 mod tests {
-    use super::headline;
+    use super::*;
 
     #[test]
     fn versions_are_cut_to_name_and_number() {
         assert_eq!(headline("Open MPI v4.1.4, package: Debian OpenMPI"), "Open MPI v4.1.4");
         assert_eq!(headline("MPICH Version:\t4.0.2\nMPICH Release date:\tThu"), "MPICH 4.0.2");
+    }
+
+    #[test]
+    fn a_quoted_version_says_nothing_of_the_family() {
+        let wrapped =
+            headline("MPIwrapper 2.11.0, using MPIABI 2.10.0, wrapping:\nMPICH Version: 4.0.2");
+        assert!(!is_mpich(&wrapped));
+        assert_eq!(wrapper(&wrapped, &|_| None), Some("MPItrampoline"));
+        assert!(is_mpich(&headline(
+            "MPI VERSION    : CRAY MPICH version 8.1.28.15 (ANL base 3.4a2)\n"
+        )));
     }
 }

@@ -6,6 +6,7 @@ mod open_mpi;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 pub use self::constants::{Class, Element, ToolConstants};
+use crate::library::bind;
 use crate::{Error, Family, Handle, Mpi};
 
 type Int = *mut c_int;
@@ -16,19 +17,6 @@ type Out = *mut usize;
 const LONGEST_TEXT: usize = 1 << 13;
 /// The most values of one variable that are read.
 const MOST_VALUES: usize = 1 << 24;
-
-/// The function at an address.
-///
-/// # Safety
-/// `F` is that function's type.
-unsafe fn bind<F>(
-    address: &impl Fn(&CStr) -> Option<usize>,
-    name: &'static CStr,
-) -> Result<F, Error> {
-    let found = address(name).ok_or(Error::Missing(name.to_str().unwrap_or_default()))?;
-    // SAFETY: the caller's promise.
-    Ok(unsafe { std::mem::transmute_copy(&found) })
-}
 
 /// What the library says of a variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -304,27 +292,30 @@ pub struct MemoryVariables {
 }
 
 impl MemoryVariables {
-    /// Finds them, and changes nothing that the library does.
+    /// Finds them, and changes nothing that the library does. The error says why they are left alone.
     ///
     /// # Safety
     /// MPI is initialised, the calling thread may call it, and `address` gives its symbols.
-    pub unsafe fn find(mpi: &Mpi, address: impl Fn(&CStr) -> Option<usize>) -> MemoryVariables {
+    pub unsafe fn find(
+        mpi: &Mpi,
+        address: impl Fn(&CStr) -> Option<usize>,
+    ) -> Result<MemoryVariables, Error> {
         const CONTROLS: &str = "EAGER SHM_POSIX VBUF SRQ_SIZE QUEUE_LENGTH SEND_BUFFER ON_DEMAND_THR \
                                 NUM_PACK_BUFFERS SHM_CELL SHM_HEAP_VSIZE";
         const GAUGES: &str = "mem_allocated recvq_length recvq_buffer vbuf";
         let has = |parts: &str, name: &str| parts.split(' ').any(|part| name.contains(part));
         if mpi.abi.family == Family::OpenMpi || mpi.version.starts_with("Open MPI") {
             // SAFETY: the caller's promise.
-            return unsafe { open_mpi::find(mpi, &address) }.unwrap_or_default();
+            return unsafe { open_mpi::find(mpi, &address) };
         }
         // SAFETY: the caller's promise.
-        let Ok(tools) = (unsafe { Tools::init(mpi, address) }) else { return Self::default() };
+        let Ok(tools) = (unsafe { Tools::init(mpi, address) }) else { return Ok(Self::default()) };
         let controls = tools.control_variables().filter(|control| has(CONTROLS, &control.name));
         let with_value = |own: Variable| Some((own.name.clone(), tools.control_value(&own)?));
-        MemoryVariables {
+        Ok(MemoryVariables {
             controls: controls.filter_map(with_value).collect(),
             gauges: tools.gauges(|name| has(GAUGES, name)),
             holds_interface: true,
-        }
+        })
     }
 }

@@ -1,38 +1,8 @@
-//! The clock of events and samples.
+//! How this process's [clock](laggard_probe_core::clock) relates to others.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-
-use laggard_format::Ticks;
 use laggard_format::meta::Anchor;
 use laggard_host::Machine;
-
-use crate::arch;
-
-static USES_CYCLES: AtomicBool = AtomicBool::new(false);
-static TICKS_PER_MILLISECOND: AtomicU64 = AtomicU64::new(1_000_000);
-
-/// The present moment. It is safe in a signal handler.
-#[inline(always)]
-pub fn now() -> Ticks {
-    Ticks(if USES_CYCLES.load(Relaxed) {
-        arch::counter()
-    } else {
-        read(libc::CLOCK_MONOTONIC_RAW) as u64
-    })
-}
-
-/// One of the system's clocks, in nanoseconds.
-pub fn read(clock: libc::clockid_t) -> i64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for writing.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    time.tv_sec * 1_000_000_000 + time.tv_nsec
-}
-
-/// About so many ticks pass in this many microseconds.
-pub fn ticks_in(microseconds: u64) -> u64 {
-    microseconds * TICKS_PER_MILLISECOND.load(Relaxed) / 1000
-}
+use laggard_probe_core::clock::{now, read, use_cycles};
 
 /// This process's clock, and how it relates to others.
 pub struct Clock {
@@ -40,6 +10,8 @@ pub struct Clock {
     pub identity: String,
     /// The first anchor, from before `MPI_Init`.
     pub first: Anchor,
+    ticks_per_millisecond: u64,
+    /// What a test has added, in nanoseconds and as a share.
     offset: i64,
     drift: f64,
 }
@@ -48,11 +20,17 @@ impl Clock {
     /// Chooses the source of ticks. No tick may be read before.
     pub fn start(machine: &Machine) -> Clock {
         let cycles = machine.trusts_cycle_counter();
-        USES_CYCLES.store(cycles, Relaxed);
+        use_cycles(cycles);
         let source = if cycles { Some("cycles".to_owned()) } else { machine.clock_shift() };
         let kernel = machine.boot_id().or_else(|| machine.name());
         let identity = format!("{} {}", kernel.unwrap_or_default(), source.unwrap_or_default());
-        Clock { identity, first: true_anchor(), offset: 0, drift: 0.0 }
+        Clock {
+            identity,
+            first: true_anchor(),
+            ticks_per_millisecond: 1_000_000,
+            offset: 0,
+            drift: 0.0,
+        }
     }
 
     /// Takes the rate of ticks from the time that has passed since the start.
@@ -63,7 +41,7 @@ impl Clock {
         let later = true_anchor();
         let elapsed = (later.steady - self.first.steady).max(1) as f64;
         let rate = later.ticks.saturating_sub(self.first.ticks) as f64 / elapsed;
-        TICKS_PER_MILLISECOND.store((rate * 1e6) as u64, Relaxed);
+        self.ticks_per_millisecond = (rate * 1e6) as u64;
 
         let setting = std::env::var("LAGGARD_TEST_CLOCK").unwrap_or_default();
         let figures = setting.split_once(',').map(|(a, b)| (a.parse::<f64>(), b.parse::<f64>()));
@@ -73,6 +51,11 @@ impl Clock {
             self.drift = ppm * 1e-6 * f64::from(rank);
             self.first.wall += self.offset;
         }
+    }
+
+    /// About so many ticks pass in this many microseconds.
+    pub fn ticks_in(&self, microseconds: u64) -> u64 {
+        microseconds * self.ticks_per_millisecond / 1000
     }
 
     /// The present moment on all three clocks.
@@ -87,7 +70,8 @@ impl Clock {
 fn true_anchor() -> Anchor {
     let tries = std::array::from_fn::<_, 3, _>(|_| {
         let before = now().0;
-        let (steady, wall) = (read(libc::CLOCK_MONOTONIC_RAW), read(libc::CLOCK_REALTIME));
+        let steady = read(libc::CLOCK_MONOTONIC_RAW);
+        let wall = read(libc::CLOCK_REALTIME);
         (now().0.wrapping_sub(before), Anchor { ticks: before, steady, wall })
     });
     tries.into_iter().min_by_key(|attempt| attempt.0).expect("there are three").1

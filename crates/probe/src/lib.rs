@@ -1,51 +1,61 @@
 //! The library that is preloaded into every process of a job.
 //!
-//! It does nothing until `MPI_Init` returns. From then on [`wrappers`] write each call to the
-//! calling [`thread`]'s stream, [`sampling`] looks at the stacks in between, and the [`writer`]
-//! thread appends both to the rank's file. Whatever fails, the probe says so once, stops, and lets
-//! the job go on. [`memory`] accounts for what the library allocates, from the start of `MPI_Init`.
+//! It records nothing until `MPI_Init` returns. From then on [`wrappers`] write each call to the
+//! calling [`thread`]'s stream, [`sampling`] looks at the stacks in between, and a [`background`]
+//! thread appends both to the rank's file. [`memory`] accounts for what the library allocates, from
+//! the start of `MPI_Init`. Whatever fails, the probe says so once, stops, and lets the job go on.
+//!
+//! Read [`laggard_probe_core::guard`] before you change anything: it says what code may do where.
+//! The modules are listed from the bottom up, and each imports only those before it.
 
-#[cfg(not(all(
-    target_os = "linux",
-    any(target_arch = "x86_64", all(target_arch = "aarch64", target_endian = "little")),
-    target_env = "gnu"
-)))]
-compile_error!("the probe runs only on Linux with glibc, on x86-64 or AArch64");
+// The process, the loader and the library
+mod message;
+mod next;
+mod position;
+mod state;
 
-mod arch;
 mod clock;
+mod library;
+mod spawn;
+
+// The exported MPI symbols
 mod entry;
-mod interpose;
-mod memory;
-mod modules;
-mod monitor;
-mod network;
+
+mod absent;
+mod shapes;
+
+// What is recorded
 mod recorder;
+mod signals;
+
+mod memory;
 mod sampling;
-mod stack;
-mod table;
+
 mod thread;
+
+mod network;
+
+// The recording's life
+mod background;
+
+mod handlers;
+
+mod session;
+
+// What the application calls
+mod interpose;
 mod wrappers;
-mod writer;
+
+mod table;
+
+#[global_allocator]
+static HEAP: laggard_probe_core::allocator::Heap = laggard_probe_core::allocator::Heap::new();
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = {
-    extern "C" fn at_load() {
-        // The probe has its own copy of the standard library, so a Rust application keeps its hook.
-        std::panic::set_hook(Box::new(|panic| recorder::fault(panic)));
-        recorder::guarded(interpose::prepare);
-    }
-    at_load
-};
+static AT_LOAD: extern "C-unwind" fn() = session::at_load;
 
 /// Runs after the application's `atexit` handlers, which may still call `MPI_Finalize`.
 #[used]
 #[unsafe(link_section = ".fini_array")]
-static AT_EXIT: extern "C" fn() = {
-    extern "C" fn at_exit() {
-        recorder::guarded(network::governor::stop);
-        recorder::guarded(|| recorder::end(laggard_format::meta::Cause::Exit));
-    }
-    at_exit
-};
+static AT_EXIT: extern "C-unwind" fn() = session::at_exit;

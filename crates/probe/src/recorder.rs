@@ -1,162 +1,90 @@
-//! The state that all threads of a rank share, from `MPI_Init` to the end.
+//! What all threads of a rank share while it is recorded, and the outbox through which their chunks
+//! reach the writer.
 
-use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::time::Duration;
 
 use laggard_format::chunk::{self, Kind};
-use laggard_format::event::Mode;
-use laggard_format::meta::{Cause, Note, Process};
+use laggard_format::meta::{Module, Note, Process};
 use laggard_format::settings::Settings;
 use laggard_host::{Launch, Machine};
 use laggard_mpi::Mpi;
+use laggard_probe_core::guard::{is_uninterrupted, shielded};
+use laggard_probe_core::lock::{Bell, Lock};
+use laggard_probe_core::{clock, modules, sys};
 
 use crate::clock::Clock;
-use crate::interpose::next;
-use crate::sampling::{self, crash};
-use crate::thread::{self, Thread};
-use crate::writer::{self, Writer};
+use crate::state;
 
-/// Chunks of this many bytes are worth waking the writer for.
-const BATCH: usize = 1 << 20;
+/// So many bytes in the outbox are worth waking the writer for.
+const BATCH_BYTES: usize = 1 << 20;
 /// With this many bytes unwritten, a thread that brings more waits for the writer…
-const BACKLOG: usize = 4 << 20;
+const MAX_BACKLOG_BYTES: usize = 4 << 20;
 /// …but no longer than this. Then detail is given up rather than the job held.
-const PATIENCE: Duration = Duration::from_secs(3);
+const MAX_BACKLOG_WAIT_NANOSECONDS: u64 = 3_000_000_000;
+/// How long a thread that waits for the writer sleeps between its looks.
+pub const NAP: Duration = Duration::from_micros(200);
 
-const OFF: u8 = u8::MAX;
-static MODE: AtomicU8 = AtomicU8::new(OFF);
 static RECORDER: OnceLock<Recorder> = OnceLock::new();
-
-/// Changes whenever threads must look at the mode again, or forget the call paths that they know.
-pub static EPOCH: AtomicU32 = AtomicU32::new(1);
 
 /// A rank's recording in progress.
 pub struct Recorder {
-    pub mpi: Mpi,
+    pub mpi: &'static Mpi,
     pub settings: Settings,
     pub machine: Machine,
     pub clock: Clock,
     pub rank: u32,
+    /// Wakes the writer.
+    pub bell: Bell,
+    /// Asks the writer to collect everything now rather than at the end of its period.
+    pub wants_turn: Request,
+    /// Asks the writer to collect the threads' samples.
+    pub wants_samples: Request,
+    /// How often the table of modules has been brought up to date.
+    pub refreshes: AtomicU32,
     pid: u32,
     size_limit: u64,
     /// Whole chunks that the writer has not taken yet.
-    outbox: Mutex<Vec<u8>>,
+    outbox: Lock<Vec<u8>>,
+    /// The length of the outbox, for those who do not hold it.
+    backlog: AtomicUsize,
     /// All bytes that have passed through the outbox.
     size: AtomicU64,
-    notes: Mutex<Vec<Note>>,
-    writer: OnceLock<std::thread::Thread>,
+    notes: Lock<Vec<Note>>,
 }
 
-/// How calls are kept now; `None` while nothing is recorded.
-pub fn mode() -> Option<Mode> {
-    [Mode::Detail, Mode::Paused, Mode::Totals].get(usize::from(MODE.load(Acquire))).copied()
-}
+/// Something that the writer is asked to do once.
+#[derive(Default)]
+pub struct Request(AtomicBool);
 
-/// The library, once recording has begun.
-pub fn mpi() -> Option<&'static Mpi> {
-    RECORDER.get().map(|recorder| &recorder.mpi)
-}
-
-fn change_mode(from: &[Mode], to: u8) -> bool {
-    let allowed = |mode| from.iter().any(|&from| from as u8 == mode).then_some(to);
-    let changed = MODE.fetch_update(Release, Relaxed, allowed).is_ok();
-    if changed {
-        EPOCH.fetch_add(1, Release);
+impl Request {
+    /// Whether it has been asked for since the last time.
+    pub fn take(&self) -> bool {
+        self.0.swap(false, Acquire)
     }
-    changed
 }
 
-/// Pauses or resumes detailed recording.
-pub fn pause(paused: bool) {
-    match paused {
-        true => change_mode(&[Mode::Detail], Mode::Paused as u8),
-        false => change_mode(&[Mode::Paused], Mode::Detail as u8),
-    };
-}
-
-/// Stops recording for good, and says whether it was on.
-pub fn stop() -> bool {
-    change_mode(&[Mode::Detail, Mode::Paused, Mode::Totals], OFF)
-}
-
-/// Whether this is the forked child of a process that records.
+/// Whether this is the child of a process that records. It has a copy of the memory, and no writer.
 pub fn is_forked() -> bool {
     RECORDER.get().is_some() && Recorder::get().is_none()
 }
 
-/// Records the end of the process and waits until all is written.
-pub fn end(cause: Cause) {
-    if Recorder::get().is_some() && mode().is_some() {
-        let frames = Thread::settle_all(cause);
-        writer::finish(cause, &frames);
-    }
-}
-
-/// Runs the probe's own code. A panic in it ends the recording and not the job.
-#[inline(always)]
-pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(work)).ok()
-}
-
-/// Runs `work` where the application may look at `errno` afterwards.
-pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: every thread has an `errno`, which lives as long as it does.
-    unsafe {
-        let errno = libc::__errno_location();
-        let (before, result) = (*errno, work());
-        *errno = before;
-        result
-    }
-}
-
-/// Whether the probe has panicked.
-pub static FAULTED: AtomicBool = AtomicBool::new(false);
-
-/// Answers a panic. It takes no lock, since the panicking thread may hold any.
-pub fn fault(panic: &dyn Display) {
-    if !FAULTED.swap(true, Relaxed) {
-        stop();
-        let text = panic.to_string().replace('\n', " ");
-        say(format_args!("recording stops and the job goes on; please report this fault: {text}"));
-    }
-}
-
-/// Writes one line to standard error, in one piece so that ranks' lines do not mix.
-pub fn say(message: impl Display) {
-    use std::io::Write;
-    let text = format!("laggard: {message}").replace(char::is_control, "?") + "\n";
-    let _ = std::io::stderr().write_all(text.as_bytes());
-}
-
-/// Locks a mutex. After a panic recording has stopped, so half-changed data does no harm.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Recorder {
-    /// The recorder of this process. A forked child has none, though it has a copy of the memory.
+    /// The recorder of this process. It is safe in a signal handler.
     pub fn get() -> Option<&'static Recorder> {
         RECORDER.get().filter(|recorder| recorder.pid == std::process::id())
     }
 
-    /// Begins recording, right after MPI was initialised, or says why not.
-    pub fn start(settings: Settings, mut clock: Clock) -> Option<&'static Recorder> {
-        // SAFETY: the symbols are those that the application is bound to, and it is using them.
-        let mpi = unsafe { Mpi::detect(next::mpi_symbol) }
-            .map_err(|error| writer::leave_reason(&settings.folder, &error.to_string()))
-            .ok()?;
+    /// Makes the recorder, right after MPI was initialised.
+    pub fn create(mpi: &'static Mpi, settings: Settings, mut clock: Clock) -> &'static Recorder {
         let world = mpi.abi.comm_world;
         // SAFETY: MPI is initialised.
-        let (rank, size, spawned) =
-            unsafe { (mpi.rank(world), mpi.size(world), mpi.was_spawned()) };
-        if spawned {
-            return None;
-        }
-        let (rank, world_size, machine) = (rank as u32, size as u32, Machine::local());
+        let rank = unsafe { mpi.rank(world) } as u32;
+        // SAFETY: as above.
+        let world_size = unsafe { mpi.size(world) } as u32;
+        let machine = Machine::local();
         clock.calibrate(rank);
         let program = std::env::current_exe().unwrap_or_default();
         let process = Process {
@@ -171,39 +99,33 @@ impl Recorder {
             world: world.0 as u64,
             alone: mpi.abi.comm_self.0 as u64,
         };
-        let recorder = RECORDER.get_or_init(|| Recorder {
+        let recorder = Recorder {
             size_limit: settings.size_limit(world_size),
             pid: process.pid,
-            outbox: Mutex::new(chunk::file_header()),
+            bell: Bell::new(),
+            wants_turn: Request::default(),
+            wants_samples: Request::default(),
+            refreshes: AtomicU32::new(0),
+            outbox: Lock::new(chunk::file_header()),
+            backlog: AtomicUsize::new(0),
             size: AtomicU64::new(0),
-            notes: Mutex::default(),
-            writer: OnceLock::new(),
+            notes: Lock::default(),
             mpi,
             settings,
             machine,
             clock,
             rank,
-        });
+        };
+        let recorder = RECORDER.get_or_init(|| recorder);
         recorder.post(Kind::Process, 0, &chunk::to_json(&process));
         recorder.post(Kind::Anchor, 0, &chunk::to_json(&recorder.clock.first));
-        let writer = Writer::spawn(recorder)
-            .map_err(|error| {
-                let folder = recorder.settings.folder.display();
-                say(format_args!("rank {rank} runs unrecorded: cannot write in {folder}: {error}"));
-            })
-            .ok()?;
-        recorder.writer.get_or_init(|| writer);
+        recorder
+    }
 
-        extern "C" fn in_forked_child() {
-            stop();
-        }
-        // SAFETY: the handler only stores to atomics.
-        unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
-        MODE.store(Mode::Detail as u8, Release);
-        sampling::prepare(recorder);
-        crash::watch();
-        thread::registry::announce_all(recorder);
-        Some(recorder)
+    /// Wakes the writer for a request. It is safe in a signal handler.
+    pub fn ask(&self, request: &Request) {
+        request.0.store(true, Release);
+        self.bell.ring();
     }
 
     /// Queues a chunk for the writer.
@@ -213,54 +135,87 @@ impl Recorder {
 
     /// Lets `append` add chunks to the outbox, with no other thread in between.
     pub fn post_with(&self, append: impl FnOnce(&mut Vec<u8>)) {
-        let mut outbox = locked(&self.outbox);
+        let mut outbox = self.outbox.lock();
         let before = outbox.len();
         append(&mut outbox);
-        let (added, waiting) = ((outbox.len() - before) as u64, outbox.len());
+        let waiting = outbox.len();
+        self.backlog.store(waiting, Relaxed);
         drop(outbox);
+        let added = (waiting - before) as u64;
         if self.size.fetch_add(added, Relaxed) + added > self.size_limit {
             self.keep_only_totals(Note::SizeLimit);
         }
-        if waiting >= BATCH {
-            self.wake_writer();
+        if waiting >= BATCH_BYTES {
+            self.bell.ring();
         }
     }
 
-    /// Holds an application thread while the writer is far behind.
+    /// Holds an application thread while the writer is far behind, unless that would hold its
+    /// signals too.
     pub fn wait_for_writer(&self) {
-        let since = Instant::now();
-        while locked(&self.outbox).len() > BACKLOG && mode().is_some() {
-            if since.elapsed() > PATIENCE {
-                return self.keep_only_totals(Note::SlowDisk);
+        let is_behind =
+            || self.backlog.load(Relaxed) > MAX_BACKLOG_BYTES && state::mode().is_some();
+        if !is_behind() || is_uninterrupted() {
+            return;
+        }
+        let since = clock::steady();
+        while is_behind() {
+            if clock::steady() - since > MAX_BACKLOG_WAIT_NANOSECONDS {
+                shielded(|| self.keep_only_totals(Note::SlowDisk));
+                return;
             }
-            std::thread::sleep(Duration::from_micros(200));
+            sys::nap(NAP);
         }
     }
 
     /// Swaps the outbox for `empty`.
     pub fn take_outbox(&self, empty: &mut Vec<u8>) {
-        std::mem::swap(&mut *locked(&self.outbox), empty);
-    }
-
-    /// Makes the writer take a turn now. It is safe in a signal handler.
-    pub fn wake_writer(&self) {
-        self.writer.get().inspect(|writer| writer.unpark());
+        let mut outbox = self.outbox.lock();
+        std::mem::swap(&mut *outbox, empty);
+        self.backlog.store(0, Relaxed);
     }
 
     /// Gives up detail for the rest of the run.
     pub fn keep_only_totals(&self, why: Note) {
-        if change_mode(&[Mode::Detail, Mode::Paused], Mode::Totals as u8) {
+        if state::keep_only_totals() {
             self.note(why);
         }
     }
 
     /// Tells the report, once, of something that was not recorded.
     pub fn note(&self, note: Note) {
-        let mut notes = locked(&self.notes);
+        let mut notes = self.notes.lock();
         if !notes.contains(&note) {
             notes.push(note);
             drop(notes);
             self.post(Kind::Note, 0, &chunk::to_json(&note));
         }
+    }
+
+    /// Brings the table of modules up to date, and records those that are new.
+    pub fn refresh_modules(&self) {
+        shielded(|| {
+            let unloads = modules::unloads();
+            for module in modules::refresh() {
+                self.post(Kind::Module, 0, &chunk::to_json(&self.located(module)));
+            }
+            if modules::unloads() != unloads {
+                state::begin_new_epoch();
+            }
+            self.refreshes.fetch_add(1, Release);
+        });
+    }
+
+    /// The module with a path that holds from any working directory.
+    fn located(&self, mut module: Module) -> Module {
+        if !module.path.starts_with('/') {
+            let file = self.machine.mapped_file(module.start);
+            module.path = file.filter(|file| file.starts_with('/')).unwrap_or(module.path);
+        }
+        if module.build_id.is_empty() {
+            module.stamp = std::fs::metadata(&module.path)
+                .map_or(String::new(), |file| Module::stamp_of(&file));
+        }
+        module
     }
 }

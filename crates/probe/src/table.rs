@@ -3,7 +3,8 @@
 //! Local queries such as `MPI_Comm_rank` neither wait, move data nor allocate, and are left alone.
 
 use crate::entry::export;
-use crate::wrappers::collective::{self, collective};
+use crate::shapes;
+use crate::wrappers::collective::collective;
 use crate::wrappers::communicator::{self, Making};
 use crate::wrappers::tools::{self, categories, variables};
 use crate::wrappers::{
@@ -29,14 +30,14 @@ macro_rules! counted {
 macro_rules! collectives {
     ($($name:ident $immediate:ident => $shape:ident;)*) => {$(
         const _: () = {
-            use collective::Shaped;
-            const ARITY: usize = collective::$shape::SHAPE.comm + 1;
+            use shapes::Shaped;
+            const ARITY: usize = shapes::$shape::SHAPE.comm + 1;
             counted! {
-                Blocking collective::<collective::$shape> => $name ARITY;
-                Immediate collective::<collective::$shape> => $immediate ARITY + 1;
+                Blocking collective::<shapes::$shape> => $name ARITY;
+                Immediate collective::<shapes::$shape> => $immediate ARITY + 1;
             }
-            export!([$name _init], collective::<collective::$shape>, ARITY + 2, Persistent, false);
-            export!([$name _init_c], collective::<collective::$shape>, ARITY + 2, Persistent, true);
+            export!([$name _init], collective::<shapes::$shape>, ARITY + 2, Persistent, false);
+            export!([$name _init_c], collective::<shapes::$shape>, ARITY + 2, Persistent, true);
         };
     )*};
 }
@@ -98,9 +99,9 @@ single! {
 
 // Collectives
 single! {
-    Blocking collective::<collective::Barrier> => Barrier 1;
-    Immediate collective::<collective::Barrier> => Ibarrier 2;
-    Persistent collective::<collective::Barrier> => Barrier_init 3;
+    Blocking collective::<shapes::Barrier> => Barrier 1;
+    Immediate collective::<shapes::Barrier> => Ibarrier 2;
+    Persistent collective::<shapes::Barrier> => Barrier_init 3;
 }
 collectives! {
     Bcast Ibcast => Bcast;

@@ -1,16 +1,9 @@
 //! The words through which loaded libraries call one another.
 
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-const DT_PLTRELSZ: u64 = 2;
-const DT_STRTAB: u64 = 5;
-const DT_SYMTAB: u64 = 6;
-const DT_RELA: u64 = 7;
-const DT_RELASZ: u64 = 8;
-const DT_JMPREL: u64 = 23;
-/// The relocations `GLOB_DAT` and `JUMP_SLOT`.
-const SLOT_KINDS: [u64; 2] = if cfg!(target_arch = "aarch64") { [1025, 1026] } else { [6, 7] };
+use laggard_probe_core::loader::{self, Dynamic, Loaded, ReferenceKind};
 
 /// A word that holds a function's address.
 #[derive(Clone, Copy)]
@@ -35,75 +28,32 @@ pub struct Import {
     pub function: usize,
 }
 
+/// A library, and its slots for the functions that were asked for, each with its place among them.
 struct Library {
     path: CString,
-    base: usize,
-    dynamic: *const [u64; 2],
-}
-
-unsafe extern "C" fn list(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-    // SAFETY: the loader describes one object, and `imports` gave the vector.
-    unsafe {
-        let (info, all) = (&*info, &mut *all.cast::<Vec<Library>>());
-        let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-        if let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_DYNAMIC) {
-            all.push(Library {
-                path: CStr::from_ptr(info.dlpi_name).to_owned(),
-                base: info.dlpi_addr as usize,
-                dynamic: (info.dlpi_addr + header.p_vaddr) as *const _,
-            });
-        }
-    }
-    0
+    slots: Vec<(usize, Slot)>,
 }
 
 impl Library {
-    /// The slots of its undefined symbols that have one of these names.
-    ///
-    /// # Safety
-    /// It is still loaded.
-    unsafe fn slots(&self, names: &[&CStr]) -> Vec<(usize, Slot)> {
-        // SAFETY: the dynamic section ends with a zero tag.
-        let entries = (0..).map(|index| unsafe { self.dynamic.add(index).read() });
-        let entries: Vec<_> = entries.take_while(|entry| entry[0] != 0).collect();
-        let value =
-            |tag| entries.iter().find(|entry| entry[0] == tag).map(|entry| entry[1] as usize);
-        // The loader makes these absolute only where it can write to the section.
-        let address = |tag| value(tag).map(|at| if at < self.base { self.base + at } else { at });
-        let (Some(symbols), Some(strings)) = (address(DT_SYMTAB), address(DT_STRTAB)) else {
-            return Vec::new();
-        };
+    fn of(module: &Loaded, dynamic: &Dynamic, names: &[&CStr]) -> Library {
         let mut slots = Vec::new();
-        for (table, size) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
-            let (Some(table), Some(size)) = (address(table), value(size)) else { continue };
-            // SAFETY: the loader has used these tables as they are read here.
-            unsafe {
-                for [offset, info, _] in
-                    std::slice::from_raw_parts(table as *const [u64; 3], size / 24)
-                {
-                    if !SLOT_KINDS.contains(&(info & 0xffff_ffff)) {
-                        continue;
-                    }
-                    let symbol = &*(symbols as *const libc::Elf64_Sym).add((info >> 32) as usize);
-                    let name = CStr::from_ptr((strings + symbol.st_name as usize) as *const _);
-                    let index = names.iter().position(|wanted| *wanted == name);
-                    let slot = Slot(self.base + *offset as usize);
-                    slots.extend(index.filter(|_| symbol.st_shndx == 0).map(|index| (index, slot)));
-                }
-            }
+        for reference in dynamic.references().filter(|found| found.kind != ReferenceKind::Data) {
+            let index = names.iter().position(|&name| name == reference.name());
+            slots.extend(index.map(|index| (index, Slot(reference.slot as usize))));
         }
-        slots
+        Library { path: module.path.to_owned(), slots }
     }
 }
 
 /// Where the shared libraries whose paths have `part` in them call these functions. The slots are
 /// made writable.
 pub fn imports(part: &str, names: &[&CStr]) -> Vec<Import> {
-    let mut libraries: Vec<Library> = Vec::new();
-    // SAFETY: `list` takes this vector.
-    unsafe { libc::dl_iterate_phdr(Some(list), (&raw mut libraries).cast()) };
-    libraries.retain(|library| {
-        !library.path.is_empty() && library.path.to_string_lossy().contains(part)
+    let mut libraries = Vec::new();
+    loader::each(|module| {
+        let is_wanted = !module.path.is_empty() && module.path.to_string_lossy().contains(part);
+        if let Some(dynamic) = module.dynamic().filter(|_| is_wanted) {
+            libraries.push(Library::of(module, &dynamic, names));
+        }
     });
     let mut found = Vec::new();
     for library in libraries {
@@ -113,7 +63,7 @@ pub fn imports(part: &str, names: &[&CStr]) -> Vec<Import> {
             if handle.is_null() {
                 continue;
             }
-            for (index, slot) in library.slots(names) {
+            for (index, slot) in library.slots {
                 // The slot may not be bound yet, so the function is looked up as the loader would.
                 let scopes = [libc::RTLD_DEFAULT, handle].into_iter();
                 let mut functions = scopes.map(|scope| libc::dlsym(scope, names[index].as_ptr()));

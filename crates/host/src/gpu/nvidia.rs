@@ -28,7 +28,9 @@ impl Library {
             || machine.path("dev/nvidiactl").exists()
         {
             let (slot, machine) = (library.0.clone(), machine.clone());
-            let thread = std::thread::Builder::new().name("laggard-nvml".into());
+            // Without a size it would read the environment, which the job may be changing.
+            let thread =
+                std::thread::Builder::new().name("laggard-nvml".into()).stack_size(2 << 20);
             drop(thread.spawn(move || drop(slot.set(devices(&machine).unwrap_or_default()))));
         }
         library

@@ -16,6 +16,8 @@ use crate::job::{Recording, folder, launchers, outside, program, supervise};
 use crate::page_file::PageFile;
 use crate::say;
 
+const ENDED_BY_SIGTERM: i32 = 128 + libc::SIGTERM;
+
 /// Record a whole job, then print the report on standard error and write its page
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -57,8 +59,8 @@ impl Run {
                 say(format_args!("{error:#}"));
             }
         }
-        // Some launchers exit with 0 when they are told to end.
-        Ok(if was_stopped && status.success() {
+        // Some launchers exit with 0 when they are told to end, and some like the rank that was.
+        Ok(if was_stopped && matches!(status.code(), Some(0 | ENDED_BY_SIGTERM)) {
             ExitCode::FAILURE
         } else {
             supervise::exit_like(status)
@@ -83,7 +85,7 @@ impl Run {
                         )
                     })
                     .ok();
-                guard = thread().spawn_scoped(scope, move || self.recording.guard.watch(&job)).ok();
+                guard = self.recording.guard.start(scope, job);
             });
             finish.announce();
             // Joined by hand, a thread's panic cannot change the exit status.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use laggard_format::libraries::{MPICH_FILES, OPEN_MPI_FILES};
 
 /// One MPI installation.
 pub struct Installed {
@@ -51,11 +52,7 @@ fn library_of(launcher: &Path) -> Result<PathBuf> {
 
 /// The library of one family in the prefix of one of its programs, or else on the loader's path.
 pub fn library_beside(program: &Path, is_open_mpi: bool) -> Result<PathBuf> {
-    let names: &[&str] = if is_open_mpi {
-        &["libmpi.so.40"]
-    } else {
-        &["libmpi.so.12", "libmpich.so.12", "libmpi.so.0"]
-    };
+    let names = if is_open_mpi { OPEN_MPI_FILES } else { MPICH_FILES };
     let real = program.canonicalize()?;
     let prefix = real.ancestors().nth(2).unwrap_or(Path::new("/"));
     let debian = format!("lib/{}-linux-gnu", std::env::consts::ARCH);

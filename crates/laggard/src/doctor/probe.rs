@@ -5,7 +5,7 @@ use std::io;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail, ensure};
-use laggard_host::Machine;
+use laggard_host::{FIRST_SAFE_CPU_TIMERS, Machine};
 use laggard_output::CheckStatus::{Failed, Limited};
 
 use super::{Found, works};
@@ -65,11 +65,13 @@ fn load() -> Result<(Unpacked, [Option<io::Error>; 2])> {
 }
 
 fn sampling(machine: &Machine, perf: Option<io::Error>, timer: Option<io::Error>) -> Found {
-    const OLD: &str =
-        "Before Linux 5.10 a CPU timer can interrupt a sleep, so only --sampling timer uses one.";
+    let (major, minor) = FIRST_SAFE_CPU_TIMERS;
+    let old = format!(
+        "Before Linux {major}.{minor} a CPU timer can interrupt a sleep, so only --sampling timer uses one."
+    );
     let no_timer = match timer {
         Some(error) => Some(format!("A CPU timer is refused: {error}.")),
-        None => (machine.kernel_version() < Some((5, 10))).then(|| OLD.to_owned()),
+        None => (!machine.has_safe_cpu_timers()).then_some(old),
     };
     let paranoia = machine.perf_paranoia().filter(|&level| level > 2);
     let no_perf = perf.map(|error| match paranoia {
@@ -110,6 +112,6 @@ fn each_missing_source_of_samples_is_explained() {
     };
     assert!(said("6.1.0", true).starts_with("Perf events, and a CPU timer"));
     assert!(said("6.1.0", false).ends_with("kernel.perf_event_paranoid is 3."));
-    assert!(said("4.18.0", true).contains("miss time in system calls. Before Linux 5.10"));
+    assert!(said("4.18.0", true).contains("miss time in system calls. Before Linux 5.1"));
     assert!(said("4.18.0", false).starts_with("None, so delays"));
 }

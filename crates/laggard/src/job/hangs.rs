@@ -2,11 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::thread::{Builder, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use laggard_host::Machine;
 use laggard_load::Live;
-use rustix::process::{Pid, Signal, kill_process};
 
 use super::hang_detector::{HangDetector, is_stalled};
 use super::sidecar::RunningJob;
@@ -14,8 +13,6 @@ use crate::say;
 use crate::values::duration;
 
 const LOOK: Duration = Duration::from_millis(500);
-/// How long a job has to end by itself after SIGTERM.
-const GRACE: Duration = Duration::from_secs(10);
 
 /// The options that end a job which hangs.
 #[derive(clap::Args, Default)]
@@ -40,9 +37,23 @@ impl Guard {
         limit.into_iter().chain(log).collect()
     }
 
-    /// Follows the job to its end if that was asked for, and says whether it had to end it.
-    pub fn watch(&self, job: &RunningJob) -> bool {
-        let Some(limit) = self.stop_on_hang else { return false };
+    /// Starts a thread that follows the job, if that was asked for. It gives whether it ended the job.
+    pub fn start<'a>(
+        &'a self,
+        scope: &'a Scope<'a, '_>,
+        job: RunningJob<'a>,
+    ) -> Option<ScopedJoinHandle<'a, bool>> {
+        let limit = self.stop_on_hang?;
+        let thread = Builder::new().spawn_scoped(scope, move || self.watch(&job, limit));
+        let tell = |error: &_| {
+            say(format_args!(
+                "--stop-on-hang is off: cannot start a thread: {error}; raise `ulimit -u`"
+            ))
+        };
+        thread.inspect_err(tell).ok()
+    }
+
+    fn watch(&self, job: &RunningJob, limit: Duration) -> bool {
         let (mut live, mut detector) = (Live::new(job.folder), HangDetector::default());
         let (mut log, mut has_warned) = ((None, Instant::now()), false);
         while job.goes_on_after(LOOK) {
@@ -76,27 +87,9 @@ impl Guard {
                 _ => continue,
             };
             say(format_args!("ending the job, as --stop-on-hang asks. {reason}"));
-            end(job.pid);
+            super::stop::end_job(job.pid);
             return true;
         }
         false
     }
-}
-
-/// The first process may be a script that passes no signal on, so all below it get their own.
-fn end(root: u32) {
-    let (machine, since) = (Machine::local(), Instant::now());
-    let mut left = machine.family(root);
-    let signal_all = |pids: &[u32], signal| {
-        // It can only fail for a process that has just ended.
-        pids.iter()
-            .filter_map(|&pid| Pid::from_raw(pid as i32))
-            .for_each(|pid| _ = kill_process(pid, signal));
-    };
-    signal_all(&left, Signal::TERM);
-    while !left.is_empty() && since.elapsed() < GRACE {
-        std::thread::sleep(Duration::from_millis(20));
-        left.retain(|&pid| machine.process(Some(pid)).is_alive());
-    }
-    signal_all(&left, Signal::KILL);
 }

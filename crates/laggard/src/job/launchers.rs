@@ -1,9 +1,13 @@
 //! Getting the probe to ranks on other hosts.
 //!
 //! Hydra and `srun` pass the whole environment on unless they are told not to. Open MPI passes on
-//! only what it is told to, and its ways of being told (`-x`, `mca_base_env_list`, tune files)
-//! refuse or override one another. So the variables go into the command that starts its daemons,
-//! whose ranks inherit them; that works as well for an `mpirun` inside a script.
+//! only what it is told to, and its users' ways of telling it (`-x`, `mca_base_env_list`, tune files)
+//! refuse or override one another. So Laggard uses two parameters that users rarely set, which work
+//! as well for an `mpirun` inside a script:
+//!
+//! - Version 4 gets the variables in the command that starts its daemons, whose ranks inherit them.
+//! - Version 5 gets their names in the list of those that PMIx forwards. Its daemons would cut such a
+//!   command at its first `=` when they start further daemons.
 
 use std::env::var;
 use std::ffi::{OsStr, OsString};
@@ -18,9 +22,12 @@ use super::program::executables;
 const PRELOAD: &str = "LD_PRELOAD";
 const LAUNCHERS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "srun"];
 
-/// For Open MPI 4 and 5: the prefix of parameters in the environment, the parameter, and the daemon.
-const AGENTS: [(&str, &str, &str); 2] =
-    [("OMPI_MCA_", "orte_launch_agent", "orted"), ("PRTE_MCA_", "prte_launch_agent", "prted")];
+/// Open MPI 4's parameter for the command that starts a daemon, and that daemon.
+const AGENT: &str = "orte_launch_agent";
+const DAEMON: &str = "orted";
+/// PMIx's parameter for the variables that Open MPI 5 forwards, and its default.
+const FORWARDED: &str = "pmdl_ompi_include_envars";
+const FORWARDED_BY_DEFAULT: &str = "OMPI_*,OPAL_*";
 
 /// What every rank must have in its environment.
 struct Needs {
@@ -37,12 +44,17 @@ pub fn reach_remote_ranks(command: &mut Command) {
         [command.get_program()].into_iter().chain(command.get_args()).map(Into::into).collect();
 
     let files = parameter_files(&words);
-    for (prefix, parameter, daemon) in AGENTS {
-        let name = format!("{prefix}{parameter}");
-        let own = var(&name).ok().or_else(|| files.iter().find_map(|f| setting(f, parameter)));
-        let agent = needs.agent(own.as_deref().unwrap_or(daemon), daemon);
-        set.extend(agent.map(|agent| (name.into(), agent.into())));
+    let own = |prefix: &str, parameter: &str| {
+        var(format!("{prefix}{parameter}"))
+            .ok()
+            .or_else(|| files.iter().find_map(|file| setting(file, parameter)))
+    };
+    if let Some(agent) = needs.agent(own("OMPI_MCA_", AGENT).as_deref().unwrap_or(DAEMON)) {
+        set.push((format!("OMPI_MCA_{AGENT}").into(), agent.into()));
     }
+    let forwarded =
+        needs.add_names(own("PMIX_MCA_", FORWARDED).as_deref().unwrap_or(FORWARDED_BY_DEFAULT));
+    set.push((format!("PMIX_MCA_{FORWARDED}").into(), forwarded.into()));
     // `sbatch --export` leaves these behind for every `srun` of its script.
     for name in ["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"] {
         set.extend(var(name).ok().map(|list| (name.into(), needs.exports(&list).into())));
@@ -68,26 +80,35 @@ impl Needs {
 
     /// The command for Open MPI's daemon, given the user's. It may or may not pass through a shell,
     /// so nothing in it can be quoted. A command of unknown form is left alone.
-    fn agent(&self, own: &str, daemon: &str) -> Option<String> {
+    fn agent(&self, own: &str) -> Option<String> {
         let settings = self.variables.iter().map(|(name, value)| format!("{name}={value}"));
         let settings: Vec<_> = settings.filter(|setting| setting.bytes().all(is_plain)).collect();
         let mut words: Vec<&str> = own.split_whitespace().collect();
-        let at = words.iter().position(|word| Path::new(word).ends_with(daemon));
+        let at = words.iter().position(|word| Path::new(word).ends_with(DAEMON));
         let at = at.or((words.len() == 1).then_some(0))?;
         words.splice(at..at, ["env"].into_iter().chain(settings.iter().map(String::as_str)));
         Some(words.join(" "))
     }
 
+    /// A list of variables, with those of Laggard's added that it does not name or set.
+    fn add_names(&self, own: &str) -> String {
+        let mut items: Vec<&str> = own.split(',').filter(|item| !item.is_empty()).collect();
+        let is_listed = |name| own.split(',').any(|item| item.split('=').next() == Some(name));
+        items.extend(
+            self.variables.iter().map(|(name, _)| name.as_str()).filter(|&name| !is_listed(name)),
+        );
+        items.join(",")
+    }
+
     /// Slurm's list of variables to export, given the user's.
     fn exports(&self, own: &str) -> String {
         let is = |item: &str, keyword| item.eq_ignore_ascii_case(keyword);
-        let mut items: Vec<&str> = own.split(',').collect();
-        if !own.is_empty() && !items.iter().any(|item| is(item, "ALL")) {
-            items.retain(|item| !is(item, "NONE") && !is(item, "NIL"));
-            let is_set = |name| own.split(',').any(|item| item.split('=').next() == Some(name));
-            items.extend(self.variables.iter().map(|v| v.0.as_str()).filter(|&name| !is_set(name)));
+        if own.is_empty() || own.split(',').any(|item| is(item, "ALL")) {
+            return self.keep_probe(own);
         }
-        self.keep_probe(&items.join(","))
+        let items: Vec<&str> =
+            own.split(',').filter(|item| !is(item, "NONE") && !is(item, "NIL")).collect();
+        self.keep_probe(&self.add_names(&items.join(",")))
     }
 
     /// Puts the probe first in each `LD_PRELOAD=…` of an option's value.
@@ -103,24 +124,35 @@ impl Needs {
     /// Changes those of the launcher's options that would keep the probe from the ranks.
     fn amend(&self, words: &mut Vec<OsString>, is_program: impl Fn(&OsStr) -> bool) {
         let Some(launcher) = words.iter().position(|word| is_launcher(word)) else { return };
-        let mut is_filtered = false;
-        for at in launcher_options(words, launcher, is_program) {
+        // From the last on, since one word may become two.
+        for at in launcher_options(words, launcher, is_program).into_iter().rev() {
             let text = |back| at.checked_sub(back).and_then(|at: usize| words[at].to_str());
             let Some(word) = text(0) else { continue };
-            is_filtered |= ["genvnone", "envnone", "genvlist", "envlist"].contains(&option(word));
-            let amended = match (text(2).map(option), text(1).unwrap_or_default()) {
-                (Some("genv" | "env"), PRELOAD) => format!("{}:{word}", self.probe),
-                (_, "--export") => self.exports(word),
-                _ => match word.strip_prefix("--export=") {
-                    Some(list) => format!("--export={}", self.exports(list)),
-                    None => self.keep_probe(word),
-                },
-            };
-            words[at] = amended.into();
+            let amended =
+                self.amend_word(text(2).unwrap_or_default(), text(1).unwrap_or_default(), word);
+            words.splice(at..=at, amended.into_iter().map(OsString::from));
         }
-        if is_filtered {
-            let settings = self.variables.iter().flat_map(|(name, value)| ["-genv", name, value]);
-            words.splice(launcher + 1..launcher + 1, settings.map(OsString::from));
+    }
+
+    /// What becomes of a word among the options, given the two before it.
+    ///
+    /// Hydra and PALS share the options that filter the environment, but not the way to set a
+    /// variable. So a filter is widened, and no option of another kind is added.
+    fn amend_word(&self, second_last: &str, last: &str, word: &str) -> Vec<String> {
+        if ["genvnone", "envnone"].contains(&option(word)) {
+            return vec![word.replace("none", "list"), self.add_names("")];
+        }
+        if ["genv", "env"].contains(&option(second_last)) && last == PRELOAD {
+            return vec![format!("{}:{word}", self.probe)];
+        }
+        let value_of = |name: &str, value: &str| match option(name) {
+            "export" => self.exports(value),
+            "genvlist" | "envlist" => self.add_names(value),
+            _ => self.keep_probe(value),
+        };
+        match word.split_once('=').filter(|_| word.starts_with('-')) {
+            Some((name, value)) => vec![format!("{name}={}", value_of(name, value))],
+            None => vec![value_of(last, word)],
         }
     }
 }
@@ -181,8 +213,7 @@ mod tests {
         check("mpirun app : -env LD_PRELOAD a app", "mpirun app : -env LD_PRELOAD /p.so:a app");
         check(
             "time /bin/mpiexec.hydra -launcher ssh -genvnone app",
-            "time /bin/mpiexec.hydra -genv LD_PRELOAD /p.so:/own.so -genv LAGGARD_OUTPUT /o \
-             -launcher ssh -genvnone app",
+            "time /bin/mpiexec.hydra -launcher ssh -genvlist LD_PRELOAD,LAGGARD_OUTPUT app",
         );
         check(
             "srun -J app --export=NONE app",
@@ -192,6 +223,18 @@ mod tests {
             "srun --export A,LD_PRELOAD=a app",
             "srun --export A,LD_PRELOAD=/p.so:a,LAGGARD_OUTPUT app",
         );
+    }
+
+    #[test]
+    fn pals_gets_no_option_that_only_hydra_has() {
+        check("mpiexec --envnone -n 2 app", "mpiexec --envlist LD_PRELOAD,LAGGARD_OUTPUT -n 2 app");
+        check(
+            "mpiexec --envlist A,LD_PRELOAD app",
+            "mpiexec --envlist A,LD_PRELOAD,LAGGARD_OUTPUT app",
+        );
+        check("mpiexec --envlist=A app", "mpiexec --envlist=A,LD_PRELOAD,LAGGARD_OUTPUT app");
+        check("mpiexec --env LD_PRELOAD=a app", "mpiexec --env LD_PRELOAD=/p.so:a app");
+        check("mpiexec --genv=LD_PRELOAD=a app", "mpiexec --genv=LD_PRELOAD=/p.so:a app");
     }
 
     #[test]
@@ -208,8 +251,8 @@ mod tests {
 
     #[test]
     fn the_users_own_agent_is_kept() {
-        let (agent, env) =
-            (|own| needs().agent(own, "orted"), "env LD_PRELOAD=/p.so:/own.so LAGGARD_OUTPUT=/o");
+        let agent = |own| needs().agent(own);
+        let env = "env LD_PRELOAD=/p.so:/own.so LAGGARD_OUTPUT=/o";
         assert_eq!(
             agent("ulimit -s 9; /bin/orted -d"),
             Some(format!("ulimit -s 9; {env} /bin/orted -d"))

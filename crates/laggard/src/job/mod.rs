@@ -10,6 +10,7 @@ pub mod probe;
 pub mod program;
 pub mod sensitivity;
 pub mod sidecar;
+mod stop;
 pub mod supervise;
 
 use std::path::{Path, PathBuf};

@@ -29,7 +29,8 @@ pub fn record(
     let rank = launch.rank.unwrap_or(0);
     let path = job.folder.join(plain_file_name(rank));
     let name = launch.job.clone().unwrap_or_default();
-    let mut monitor = Monitor::new(Target::Tree(job.pid), job.folder, &name);
+    let machine = Machine::supplied().unwrap_or_else(Machine::local);
+    let mut monitor = Monitor::new(machine, Target::Tree(job.pid), job.folder, &name);
     let process = Process {
         rank,
         world_size: launch.size.unwrap_or(0).max(rank + 1),

@@ -12,17 +12,17 @@ pub fn parameter_files(words: &[OsString]) -> Vec<PathBuf> {
     let lists = lists.filter_map(|pair| pair[1].to_str());
     let mut files: Vec<PathBuf> = lists.flat_map(|list| list.split(',')).map(Into::into).collect();
     let home = PathBuf::from(var_os("HOME").unwrap_or_default());
-    files.extend([".openmpi", ".prte"].map(|folder| home.join(folder).join("mca-params.conf")));
+    files.extend([".openmpi", ".pmix"].map(|folder| home.join(folder).join("mca-params.conf")));
     let launcher = words.iter().map(OsString::as_os_str).find(|word| is_launcher(word));
     let launcher = which::which(launcher.unwrap_or("mpirun".as_ref())).ok();
     let prefix = launcher.and_then(|path| Some(path.canonicalize().ok()?.parent()?.join("..")));
     let folders = match prefix.map(|prefix| prefix.join("etc")).filter(|etc| etc.is_dir()) {
         Some(own) => vec![own],
-        None => vec!["/etc/openmpi".into(), "/etc/prrte".into()],
+        None => vec!["/etc/openmpi".into(), "/etc/pmix".into()],
     };
     for folder in folders {
         files
-            .extend(["openmpi", "prte"].map(|name| folder.join(format!("{name}-mca-params.conf"))));
+            .extend(["openmpi", "pmix"].map(|name| folder.join(format!("{name}-mca-params.conf"))));
     }
     files
 }

@@ -40,6 +40,10 @@ impl fmt::Display for CannotStart {
                 out,
                 "cannot find the program {program}; check its name and the PATH, or load its module"
             ),
+            ErrorKind::WouldBlock => write!(
+                out,
+                "cannot run {program}: you have as many processes as are allowed; raise `ulimit -u`"
+            ),
             _ => {
                 write!(out, "cannot run {program}: {}; check that it is an executable file", self.1)
             }

@@ -94,7 +94,7 @@ impl Sidecar {
         }
         let job = RunningJob { folder: &self.folder, pid: self.pid, finish: None };
         std::thread::scope(|scope| {
-            scope.spawn(|| self.guard.watch(&job));
+            self.guard.start(scope, job);
             self.program
                 .iter()
                 .try_for_each(|name| outside::record(&job, name, &Launch::current(), false))

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{LAGGARD, Mpi, Outcome, compile, on_each_mpi, repository, shell};
+use crate::harness::{LAGGARD, Mpi, Outcome, compile, on_each_mpi, repository, shell, skip};
 use crate::testbed::Testbed;
 
 const OPEN_MPI_TCP: &str = "OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self OMPI_MCA_btl_tcp_if_include=lo";
@@ -13,7 +13,7 @@ const UCX_TCP: &str = "UCX_TLS=tcp,self UCX_NET_DEVICES=lo";
 fn is_debian() -> bool {
     let is_debian = std::env::var_os("LAGGARD_TEST_MPI").is_none();
     if !is_debian {
-        eprintln!("skipped: it knows the layers of Debian's libraries");
+        skip("it knows the layers of Debian's libraries");
     }
     is_debian
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Mpi, compile, on_each_mpi, repository};
+use crate::harness::{Mpi, compile, on_each_mpi, repository, skip};
 use crate::report::{Report, number, path};
 
 /// Checks `(function, count, bytes sent)` on both ranks.
@@ -124,7 +124,7 @@ fn fortran_is_counted_once_through_each_interface() {
     on_each_mpi(|mpi| {
         for interface in ["-DINTERFACE=77", "-DINTERFACE=90", "-DINTERFACE=2008"] {
             if interface.ends_with("2008") && std::env::var_os("LAGGARD_TEST_NO_F08").is_some() {
-                eprintln!("skipped: this library has no mpi_f08 for gfortran");
+                skip("this library has no mpi_f08 for gfortran");
                 continue;
             }
             let report = mpi.job_of(mpi.build("ring.F90", &[interface])).report().whole();

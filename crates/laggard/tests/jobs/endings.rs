@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{LAGGARD, Mpi, command, on_each_mpi, shell, take_the_machine};
+use crate::harness::{LAGGARD, Mpi, command, on_each_mpi, shell, skip, take_the_machine};
 use crate::report::Report;
 
 /// Checks that all calls are there and that rank 0 is left in its receive, and gives rank 1's end.
@@ -128,7 +128,7 @@ fn a_summary_still_names_the_function_that_is_out_of_balance() {
 fn a_disk_that_fills_costs_only_the_rest_of_the_recording() {
     let private = "unshare --map-root-user --mount";
     if !shell(&format!("{private} mount -t tmpfs none ."), &[]).status.success() {
-        return eprintln!("skipped: this user cannot mount a tmpfs");
+        return skip("this user cannot mount a tmpfs");
     }
     let job = Mpi::any().job("endings.c").args("rounds 300000").ranks(1).words().join(" ");
     let inside = format!(

@@ -49,6 +49,16 @@ fn a_wait_is_explained_by_the_requests_that_it_was_given() {
 }
 
 #[test]
+fn the_launcher_ends_cleanly_though_a_rank_is_in_finalize() {
+    on_each_mpi(|mpi| {
+        let outcome = guarded(mpi, "absent").run();
+        assert!(outcome.said()[0].contains("ending the job"));
+        assert!(outcome.status.code().is_some_and(|code| code != 0));
+        assert!(!outcome.stderr.contains("Segmentation"));
+    });
+}
+
+#[test]
 fn sends_that_wait_for_each_other() {
     let finding = deadlock(guarded(&Mpi::any(), "sends"));
     says(&finding, "message", "for rank 0 to receive its message with tag 5");

@@ -84,6 +84,13 @@ pub fn on_each_mpi(test: impl Fn(&Mpi)) {
     }
 }
 
+/// Says why a test cannot run here. In CI, which must run them all, the test fails instead.
+#[track_caller]
+pub fn skip(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI may skip no test, but {reason}");
+    eprintln!("skipped: {reason}");
+}
+
 /// A file of the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)

@@ -92,7 +92,8 @@ fn any_folder_name_reaches_all_hosts_also_through_other_daemons() {
     let Some(testbed) = Testbed::up() else { return };
     let name = r#"a b;$(c)"é,%41"#;
     let script = format!(
-        "OMPI_MCA_routed_radix=1 $LAGGARD run -o '{name}' -- $MPIRUN -n 3 $APP environment"
+        "export OMPI_MCA_routed_radix=1 PRTE_MCA_rml_base_radix=1
+         $LAGGARD run -o '{name}' -- $MPIRUN -n 3 $APP environment"
     );
     let outcome = testbed.run(&Mpi::any(), 3, "", &script).succeeded();
     Report::of(&outcome.folder.path().join(name), &[]).whole();

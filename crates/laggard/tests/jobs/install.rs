@@ -4,12 +4,12 @@ use std::process::Command;
 
 use object::{Object, ObjectSymbol};
 
-use crate::harness::{LAGGARD, Mpi, repository, shell};
+use crate::harness::{LAGGARD, Mpi, repository, shell, skip};
 
 #[test]
 fn a_plain_user_records_with_a_read_only_home_and_tmp_mounted_noexec() {
     if !Command::new("unshare").args(["--mount", "true"]).status().unwrap().success() {
-        return eprintln!("skipped: it needs root and mount namespaces");
+        return skip("it needs root and mount namespaces");
     }
     // Only the executable and the program are copied into the new /tmp, and the checkout is hidden.
     let script = r#"exec 3<"$0" 4<"$1"; checkout=$(realpath "$2")

@@ -22,7 +22,6 @@ mod machines;
 mod manual;
 mod many_ranks;
 mod memory;
-mod memory_harm;
 mod names;
 mod page;
 mod predict;

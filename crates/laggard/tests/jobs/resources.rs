@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use laggard_host::Machine;
 use serde_json::{Value, json};
 
-use crate::harness::{Job, Mpi, on_each_mpi, shell};
+use crate::harness::{Job, Mpi, on_each_mpi, shell, skip};
 use crate::report::{Report, number};
 
 /// Two CPUs on different cores.
@@ -165,7 +165,10 @@ impl Group {
                 .any(|(file, value)| std::fs::write(group.0.join(file), value).is_ok());
             is_set.then_some(group)
         });
-        group.or_else(|| (eprintln!("skipped: no {controller} cgroup can be made here"), None).1)
+        if group.is_none() {
+            skip(&format!("no {controller} cgroup can be made here"));
+        }
+        group
     }
 
     fn report(&self, job: &Job) -> Report {

@@ -3,6 +3,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use crate::harness::Outcome;
+
 /// A job is disturbed if more than this share of the cores' time was taken.
 const MOST_STOLEN: f64 = 0.04;
 const MOST_REPEATS: usize = 3;
@@ -17,13 +19,16 @@ fn ticks() -> [f64; 2] {
     [states.iter().sum(), states[7]]
 }
 
-/// Runs a job again while it is disturbed. What came of it plays no part in that.
-pub fn undisturbed<T>(job: impl Fn() -> T) -> T {
+/// Runs a job again while it is disturbed. One that failed is never run again: noise excuses no crash.
+pub fn undisturbed(job: impl Fn() -> Outcome) -> Outcome {
     for _ in 0..MOST_REPEATS {
-        let (start, before, outcome, after) = (Instant::now(), ticks(), job(), ticks());
-        let (stolen, mut budget) =
-            ((after[1] - before[1]) / (after[0] - before[0]), BUDGET.lock().unwrap());
-        if stolen <= MOST_STOLEN || budget.is_zero() {
+        let start = Instant::now();
+        let before = ticks();
+        let outcome = job();
+        let after = ticks();
+        let stolen = (after[1] - before[1]) / (after[0] - before[0]);
+        let mut budget = BUDGET.lock().unwrap();
+        if !outcome.status.success() || stolen <= MOST_STOLEN || budget.is_zero() {
             return outcome;
         }
         *budget = budget.saturating_sub(start.elapsed());

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use tempfile::TempDir;
 
-use crate::harness::{LAGGARD, Mpi, Outcome, execute, repository};
+use crate::harness::{LAGGARD, Mpi, Outcome, execute, repository, skip};
 use crate::steal::undisturbed;
 
 /// Four hosts, which are there until this is dropped.
@@ -35,7 +35,7 @@ impl Testbed {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let trial = Command::new("unshare").args(["--net", "--mount", "--uts", "true"]).output();
         if !trial.unwrap().status.success() {
-            eprintln!("skipped: the testbed needs root and network namespaces");
+            skip("the testbed needs root and network namespaces");
             return None;
         }
         let prefix = format!("laggard-{}-{}-", std::process::id(), MADE.fetch_add(1, Relaxed));

@@ -57,15 +57,19 @@ fn each_planted_delay_costs_its_kind_of_waiting() {
                 .iter()
                 .filter(|name| outcome.stdout.contains("MPI-4") || !MPI_4.contains(name))
             {
-                // The delay is 0.1 s, of which a busy machine may hide some.
+                // The delay is 0.1 s, of which a busy machine may hide some or add more. But a
+                // rank cannot wait for longer than it was in the function.
                 let (waiting, cost) =
                     (report.waiting(0, function, kind), report.cost_on(1, function, kind));
-                if waiting < 0.04 || cost < 0.03 {
+                if waiting < 0.04 || cost < 0.03 || waiting > outcome.figure(function) + 0.001 {
                     missed.push(format!("{function}: {waiting} s of {kind}, {cost} s traced"));
                 }
             }
         }
         assert!(missed.is_empty(), "{missed:#?}");
+        let total = |table, column| report.rows(table).map(|row| number(&row[column])).sum::<f64>();
+        let costs = total("delays", "short_term_seconds") + total("delays", "long_term_seconds");
+        assert!(costs <= total("waits", "seconds") + 0.001);
         assert_otf2_gives_the_same_waits(&outcome.recording());
         assert!(report.waiting(0, "overlap", "late_sender") < 0.02);
         let in_second_receive = |row: &&_| path(row).ends_with("posting_order/MPI_Recv");

@@ -116,10 +116,22 @@ FUNCTION void partitioned(void) {
 }
 #endif
 
-static void run(void (*const cases[])(void)) {
-    for (; *cases; cases++) MPI_Barrier(WORLD), (*cases)();
+static double now(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return t.tv_sec + t.tv_nsec * 1e-9;
 }
-#define RUN(...) run((void (*const[])(void)){__VA_ARGS__, NULL})
+
+/* Runs each case, and prints how long rank 0 spent in it. */
+static void run(void (*const cases[])(void), char *names) {
+    for (char *name; (name = strtok_r(names, ", ", &names));) {
+        MPI_Barrier(WORLD);
+        double began = now();
+        (*cases++)();
+        if (rank == 0) printf("%s %f\n", name, now() - began);
+    }
+}
+#define RUN(...) run((void (*const[])(void)){__VA_ARGS__}, (char[]){#__VA_ARGS__})
 
 int main(void) {
     start();

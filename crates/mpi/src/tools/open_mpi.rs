@@ -6,7 +6,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
 use super::{Class, Element, Gauge, Int, MemoryVariables, Out, bind};
-use crate::{Family, Mpi};
+use crate::{Error, Family, Mpi};
 
 /// All are integers of 32 bits or more, and those of components that are not in use are invalid.
 const CONTROLS: &str = "btl_vader_eager_limit btl_vader_rndv_eager_limit btl_vader_segment_size \
@@ -15,21 +15,29 @@ const CONTROLS: &str = "btl_vader_eager_limit btl_vader_rndv_eager_limit btl_vad
     btl_openib_eager_limit btl_ofi_eager_limit btl_uct_eager_limit pml_ob1_free_list_inc \
     pml_ob1_free_list_max mpi_add_procs_cutoff";
 const QUEUES: [&CStr; 2] = [c"pml_ob1_unexpected_msgq_length", c"pml_ob1_posted_recvq_length"];
-/// The releases whose registry is known to have the functions below with these types.
-const RELEASES: [&str; 3] = ["Open MPI v3.", "Open MPI v4.", "Open MPI v5."];
+/// The series whose registry has been tested to have the functions and layouts below.
+const TESTED_SERIES: [&str; 2] = ["Open MPI v4.1.", "Open MPI v5.0."];
+
+/// Whether this is a release of one of those. A vendor's build has a suffix, as in `4.1.7a1`.
+fn is_tested(version: &str) -> bool {
+    let mut patch_levels = TESTED_SERIES.iter().filter_map(|series| version.strip_prefix(series));
+    patch_levels.any(|level| level.parse::<u32>().is_ok())
+}
 
 /// # Safety
 /// As for [`MemoryVariables::find`].
 pub(super) unsafe fn find(
     mpi: &Mpi,
     address: &impl Fn(&CStr) -> Option<usize>,
-) -> Option<MemoryVariables> {
-    if mpi.abi.family != Family::OpenMpi || !RELEASES.iter().any(|r| mpi.version.starts_with(r)) {
-        return None;
+) -> Result<MemoryVariables, Error> {
+    if mpi.abi.family != Family::OpenMpi || !is_tested(&mpi.version) {
+        return Err(Error::Untested(mpi.version.clone()));
     }
     // SAFETY: the caller's promise, and the release is a known one.
-    let (controls, gauges) = unsafe { (controls(address)?, queues(mpi, address)) };
-    Some(MemoryVariables { controls, gauges: gauges.unwrap_or_default(), holds_interface: false })
+    let controls = unsafe { controls(address) }.unwrap_or_default();
+    // SAFETY: as above.
+    let gauges = unsafe { queues(mpi, address) }.unwrap_or_default();
+    Ok(MemoryVariables { controls, gauges, holds_interface: false })
 }
 
 /// # Safety
@@ -86,5 +94,19 @@ unsafe fn queues(mpi: &Mpi, address: &impl Fn(&CStr) -> Option<usize>) -> Option
             is_open.then_some(Gauge { is_by_peer: true, ..gauge })
         };
         Some(QUEUES.into_iter().filter_map(gauge).collect())
+    }
+}
+
+#[test]
+fn only_upstream_releases_of_the_tested_series_are_trusted() {
+    assert!(is_tested("Open MPI v4.1.4") && is_tested("Open MPI v5.0.11"));
+    for version in [
+        "Open MPI v4.0.7",
+        "Open MPI v4.1.7a1",
+        "Open MPI v5.1.0",
+        "Open MPI v4.10.0",
+        "FUJITSU MPI",
+    ] {
+        assert!(!is_tested(version), "{version}");
     }
 }

@@ -1,42 +1,38 @@
-//! The C library's sleeps, so that even a single one is [sampled](crate::sampling::blocked).
+//! The C library's sleeps, so that even a single one is [sampled](crate::background).
 
 use std::ffi::{c_int, c_uint};
 
 use libc::timespec;
 
-use super::next::Next;
-use crate::recorder::{self, Recorder};
-use crate::thread::registry::{self, OUTSIDE};
+use crate::next::Next;
+use crate::position::Place;
+use crate::recorder::Recorder;
+use crate::state;
+use crate::thread::registry::Followed;
 
 /// Tells the writer that the calling thread will block. It is safe in a signal handler.
 fn announce(nanoseconds: u64) {
-    let thread =
-        registry::current().filter(|thread| thread.calls_mpi() && thread.place() == OUTSIDE);
-    if recorder::mode().is_some()
+    let thread = Followed::current()
+        .filter(|thread| thread.calls_mpi() && thread.position.place() == Place::OUTSIDE);
+    if state::mode().is_some()
         && thread.is_some_and(|thread| thread.note_blocked(nanoseconds.min(1 << 32)))
     {
-        Recorder::get().inspect(|recorder| recorder.wake_writer());
+        Recorder::get().inspect(|recorder| recorder.bell.ring());
     }
 }
 
 macro_rules! sleeps {
     ($($name:ident $symbol:literal($($argument:ident: $type:ty),*) -> $result:ty = $length:expr;)*) => {
-        /// Looks the functions up, which could not be done in a signal handler.
-        pub fn prepare() {
-            $($name::NEXT.get();)*
-        }
-        $(mod $name {
-            use super::*;
-
-            pub static NEXT: Next<unsafe extern "C-unwind" fn($($type),*) -> $result> = Next::new($symbol);
-
+        $(
             #[unsafe(no_mangle)]
             unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
+                // SAFETY: the C library has it, with this type.
+                static NEXT: Next<unsafe extern "C-unwind" fn($($type),*) -> $result> = unsafe { Next::new($symbol) };
                 announce($length);
                 // SAFETY: the arguments are the application's.
                 unsafe { NEXT.get()($($argument),*) }
             }
-        })*
+        )*
     };
 }
 

@@ -4,17 +4,16 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::ops::Range;
 
-use crate::arch::{thread_address, thread_bytes};
+use laggard_probe_core::guard::{is_uninterrupted, shielded};
+use laggard_probe_core::{arch, unwind};
+
 use crate::entry::{self, Frame};
-use crate::stack::{self, Registers};
-use crate::thread::Thread;
+use crate::position::Position;
 
 /// The scope of a thread that the library started.
 const LIBRARY_THREAD: usize = 1;
 
-/// A thread's own state, which begins as zeroes. It needs no setting up and has no destructor, so
-/// it is there from the thread's first instruction to its last.
-#[repr(C)]
+/// A thread's own state, which begins as zeroes.
 pub struct Local {
     /// The frame of a call that is not recorded, [`LIBRARY_THREAD`], or 0.
     scope: Cell<usize>,
@@ -24,24 +23,22 @@ pub struct Local {
     pub is_booking: Cell<bool>,
     /// What an allocator does within a call is part of that call.
     pub is_in_allocator: Cell<bool>,
-    pub is_resolving: Cell<bool>,
     /// Set whenever an allocation gets past the fast path.
     pub was_seen: Cell<bool>,
 }
 
-thread_bytes!("laggard_memory", size_of::<Local>());
+laggard_probe_core::per_thread!(pub unsafe fn local() -> &Local = "laggard_memory");
 
+/// The calling thread's position, if the library is running a recorded call. That may have been abandoned.
 #[inline(always)]
-pub fn local<'a>() -> &'a Local {
-    let address = thread_address!("laggard_memory");
-    // SAFETY: this is the calling thread's copy of the bytes above, and `Local` is not `Sync`.
-    unsafe { &*std::ptr::with_exposed_provenance(address) }
+fn in_recorded_call() -> Option<&'static Position> {
+    Position::current().filter(|position| position.place().is_in_call())
 }
 
 /// Whether an allocation could be the library's. This is all that the application's pay for.
 #[inline(always)]
 pub fn is_in_library() -> bool {
-    (local().scope.get() != 0 || Thread::open_call().is_some()) && super::is_on()
+    (local().scope.get() != 0 || in_recorded_call().is_some()) && super::is_on()
 }
 
 /// What the thread is doing for the library.
@@ -49,7 +46,7 @@ pub enum Work<'a> {
     /// A call that is not recorded.
     Scope(&'a Frame),
     /// A recorded call.
-    Call(&'a Frame, &'a Thread),
+    Call(&'a Frame, &'a Position),
     /// A call on a coroutine's stack, which cannot be looked at.
     Elsewhere,
     /// It is the library's own thread.
@@ -69,18 +66,19 @@ impl Work<'_> {
 /// What the thread is doing for the library, if anything, and the bounds of its stack.
 pub fn work<'a>() -> Option<(Work<'a>, Range<u64>)> {
     let local = local();
-    let (scope, (low, high)) = (local.scope.get(), local.stack.get());
+    let scope = local.scope.get();
+    let (low, high) = local.stack.get();
     if scope > LIBRARY_THREAD {
         match frame_at(scope, &(low..high)) {
             Ok(frame) => return Some((frame.map_or(Work::Elsewhere, Work::Scope), low..high)),
             Err(Abandoned) => local.scope.set(0),
         }
     }
-    if let Some((thread, place)) = Thread::open_call()
-        && let Ok(frame) = frame_at(place, thread.stack())
+    if let Some(position) = in_recorded_call()
+        && let Ok(frame) = frame_at(position.place().frame(), &position.stack)
     {
-        let work = frame.map_or(Work::Elsewhere, |frame| Work::Call(frame, thread));
-        return Some((work, thread.stack().clone()));
+        let work = frame.map_or(Work::Elsewhere, |frame| Work::Call(frame, position));
+        return Some((work, position.stack.clone()));
     }
     (scope == LIBRARY_THREAD).then_some((Work::Background, low..high))
 }
@@ -90,7 +88,7 @@ struct Abandoned;
 
 /// The frame of a call that was entered at this address, if it lies on the thread's own stack.
 fn frame_at<'a>(address: usize, stack: &Range<u64>) -> Result<Option<&'a Frame>, Abandoned> {
-    let here = Registers::here().stack;
+    let here = arch::registers_here().stack;
     if !stack.contains(&(address as u64)) {
         return Ok(None);
     }
@@ -103,8 +101,9 @@ fn frame_at<'a>(address: usize, stack: &Range<u64>) -> Result<Option<&'a Frame>,
 
 fn learn_stack(local: &Local) {
     if local.stack.get().1 == 0 {
-        let stack = stack::own_bounds();
-        local.stack.set((stack.start, stack.end));
+        // Bounds that cannot be had are not asked for again.
+        let stack = shielded(unwind::own_bounds).unwrap_or_default();
+        local.stack.set((stack.start, stack.end.max(1)));
     }
 }
 
@@ -131,7 +130,9 @@ impl Scope {
     #[inline]
     pub unsafe fn forward(frame: &Frame) -> (c_int, bool) {
         let local = local();
-        let is_outermost = super::is_on() && !Thread::is_in_probe() && work().is_none();
+        let is_probes_own = is_uninterrupted()
+            || Position::current().is_some_and(|position| position.place().is_in_probe());
+        let is_outermost = super::is_on() && !is_probes_own && work().is_none();
         if is_outermost {
             learn_stack(local);
             local.path.set(0);
@@ -149,15 +150,16 @@ impl Scope {
 /// Sends what `work` allocates down the slow path, without booking it.
 pub fn as_library<T>(work: impl FnOnce() -> T) -> T {
     let local = local();
-    let before = (local.scope.replace(LIBRARY_THREAD), local.is_in_allocator.replace(true));
+    let scope = local.scope.replace(LIBRARY_THREAD);
+    let was_in_allocator = local.is_in_allocator.replace(true);
     let result = work();
-    local.scope.set(before.0);
-    local.is_in_allocator.set(before.1);
+    local.scope.set(scope);
+    local.is_in_allocator.set(was_in_allocator);
     result
 }
 
 /// The path of the scope that the thread has just left, if it is known, and the thread's stack.
 pub fn last_scope() -> (Option<u32>, Range<u64>) {
-    let (local, (low, high)) = (local(), local().stack.get());
-    (local.path.get().checked_sub(1), low..high)
+    let (low, high) = local().stack.get();
+    (local().path.get().checked_sub(1), low..high)
 }

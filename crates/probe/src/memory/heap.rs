@@ -5,14 +5,13 @@ use std::ffi::CStr;
 use std::hint::black_box;
 
 use laggard_format::libraries::{Family, family};
+use laggard_probe_core::ledger::{Block, Calls, may_have_block};
+use laggard_probe_core::loader;
 
 use super::context::{self, local};
-use super::ledger::{Block, Calls};
-use super::next::Next;
-use super::{bitmap, owners, with_books};
-use crate::arch::stub;
-use crate::interpose::next::lookup;
-use crate::modules;
+use super::routines::Routine;
+use super::{owners, with_books};
+use crate::entry::stub;
 
 /// Exports a function that allocates. Its stub adds the caller's address as a fourth argument.
 macro_rules! allocating {
@@ -20,14 +19,14 @@ macro_rules! allocating {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
-            unsafe extern "C" fn choose(a: usize, b: usize, c: usize, caller: usize) -> usize {
+            unsafe extern "C-unwind" fn choose(a: usize, b: usize, c: usize, caller: usize) -> usize {
                 let is_booked = context::is_in_library()
-                    || matches!(Next::$next, Next::Realloc) && bitmap::has(a);
+                    || matches!(Routine::$next, Routine::Realloc) && may_have_block(a);
                 // SAFETY: the arguments are the caller's.
                 unsafe {
-                    match Next::$next.known() {
+                    match Routine::$next.next().known() {
                         Some(next) if !is_booked => next(a, b, c, 0, 0, 0),
-                        _ => $slow(a, b, c, caller, Next::$next),
+                        _ => $slow(a, b, c, caller, Routine::$next),
                     }
                 }
             }
@@ -51,30 +50,34 @@ allocating! {
 ///
 /// # Safety
 /// The arguments are good for the function.
-unsafe fn call(next: Next, [a, b, c]: [usize; 3]) -> Option<(usize, bool)> {
-    let (next, local) = (next.get()?, local());
+unsafe fn call(routine: Routine, [a, b, c]: [usize; 3]) -> (usize, bool) {
+    let local = local();
     local.was_seen.set(true);
     let is_nested = local.is_in_allocator.replace(true);
     // SAFETY: the caller's promise.
-    let result = unsafe { next(a, b, c, 0, 0, 0) };
+    let result = unsafe { routine.next().get()(a, b, c, 0, 0, 0) };
     local.is_in_allocator.set(is_nested);
-    Some((result, !is_nested))
+    (result, !is_nested)
 }
 
 #[inline(never)]
-unsafe extern "C" fn allocate(a: usize, b: usize, c: usize, caller: usize, next: Next) -> usize {
+unsafe extern "C-unwind" fn allocate(
+    a: usize,
+    b: usize,
+    c: usize,
+    caller: usize,
+    next: Routine,
+) -> usize {
     let (size, calls) = match next {
-        Next::Malloc => (a, Calls::Malloc),
-        Next::Calloc => (a.saturating_mul(b), Calls::Calloc),
-        Next::Valloc | Next::Pvalloc => (a, Calls::Aligned),
-        Next::PosixMemalign => (c, Calls::Aligned),
+        Routine::Malloc => (a, Calls::Malloc),
+        Routine::Calloc => (a.saturating_mul(b), Calls::Calloc),
+        Routine::Valloc | Routine::Pvalloc => (a, Calls::Aligned),
+        Routine::PosixMemalign => (c, Calls::Aligned),
         _ => (b, Calls::Aligned),
     };
-    let is_posix = matches!(next, Next::PosixMemalign);
+    let is_posix = matches!(next, Routine::PosixMemalign);
     // SAFETY: the arguments are the caller's.
-    let Some((result, is_outermost)) = (unsafe { call(next, [a, b, c]) }) else {
-        return if is_posix { libc::ENOMEM as usize } else { 0 };
-    };
+    let (result, is_outermost) = unsafe { call(next, [a, b, c]) };
     let address = match is_posix {
         // SAFETY: the call has succeeded, and stored the address there.
         true if result as u32 == 0 => unsafe { *(a as *const usize) },
@@ -88,9 +91,9 @@ unsafe extern "C" fn allocate(a: usize, b: usize, c: usize, caller: usize, next:
 }
 
 fn book(address: usize, size: usize, caller: usize, calls: Calls) -> Option<()> {
-    owners::book(Some(caller as u64), |ledger, source| {
+    owners::book(Some(caller as u64), |ledger, requester| {
         ledger.count(calls);
-        if let Some(origin) = ledger.origin(source, source.stock_of_block(size as u64)) {
+        if let Some(origin) = ledger.origin(requester, requester.stock_of_block(size as u64)) {
             ledger.add_block(address, Block { origin, size: size as u64 });
         }
     })
@@ -98,17 +101,17 @@ fn book(address: usize, size: usize, caller: usize, calls: Calls) -> Option<()> 
 
 /// The new block is the library's if the library asks for it, or if the old one was.
 #[inline(never)]
-unsafe extern "C" fn reallocate(
+unsafe extern "C-unwind" fn reallocate(
     old: usize,
     size: usize,
     _: usize,
     caller: usize,
-    _: Next,
+    _: Routine,
 ) -> usize {
     // Once the allocator has the old address back, another thread may get it.
-    let taken = bitmap::has(old).then(|| with_books(|books| books.ledger.take_block(old)));
+    let taken = may_have_block(old).then(|| with_books(|books| books.ledger.take_block(old)));
     // SAFETY: the arguments are the caller's.
-    let (new, is_outermost) = unsafe { call(Next::Realloc, [old, size, 0]) }.unwrap_or_default();
+    let (new, is_outermost) = unsafe { call(Routine::Realloc, [old, size, 0]) };
     let is_booked = new != 0
         && is_outermost
         && context::is_in_library()
@@ -126,11 +129,11 @@ unsafe extern "C" fn reallocate(
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free() {
-    unsafe extern "C" fn choose(address: usize) -> usize {
+    unsafe extern "C-unwind" fn choose(address: usize) -> usize {
         // SAFETY: the argument is the caller's.
         unsafe {
-            match Next::Free.known() {
-                Some(next) if !bitmap::has(address) => next(address, 0, 0, 0, 0, 0),
+            match Routine::Free.next().known() {
+                Some(next) if !may_have_block(address) => next(address, 0, 0, 0, 0, 0),
                 _ => release(address),
             }
         }
@@ -141,14 +144,14 @@ unsafe extern "C" fn free() {
 }
 
 #[inline(never)]
-unsafe extern "C" fn release(address: usize) -> usize {
-    if bitmap::has(address) {
+unsafe extern "C-unwind" fn release(address: usize) -> usize {
+    if may_have_block(address) {
         with_books(|books| {
             books.ledger.take_block(address).inspect(|_| books.ledger.count(Calls::Free))
         });
     }
     // SAFETY: the argument is the caller's.
-    unsafe { call(Next::Free, [address, 0, 0]) };
+    unsafe { call(Routine::Free, [address, 0, 0]) };
     0
 }
 
@@ -158,7 +161,8 @@ pub fn is_seen() -> bool {
         fn asprintf(text: *mut *mut libc::c_char, format: *const libc::c_char, ...) -> libc::c_int;
     }
     context::as_library(|| {
-        let (local, mut text) = (local(), std::ptr::null_mut());
+        let local = local();
+        let mut text = std::ptr::null_mut();
         local.was_seen.set(false);
         // SAFETY: the format takes no argument, and the text is freed only if it was made.
         unsafe {
@@ -176,19 +180,23 @@ pub fn is_seen() -> bool {
 /// `malloc` on its behalf.
 pub fn misses_new() -> bool {
     const NEW: [&CStr; 2] = [c"_Znwm", c"_Znam"];
-    let definer = lookup(libc::RTLD_DEFAULT, NEW[0]).and_then(|new| modules::name_at(new as u64));
-    if definer.is_none_or(|name| family(name.as_bytes()) == Some(Family::Runtime)) {
+    let definer =
+        loader::find(|module| module.dynamic()?.entry(NEW[0]).map(|_| family(module.file_name())));
+    if definer.flatten().is_none_or(|family| family == Some(Family::Runtime)) {
         return false;
     }
-    let mut is_used = false;
-    modules::each(|module| {
+    let user = loader::find(|module| {
         let name = module.file_name();
         // Compiler wrappers link the old C++ bindings into programs that never call them.
         let is_binding = name.windows(3).any(|part| part == b"cxx" || part == b"i++");
-        let mut names = module.strings().unwrap_or_default().split(|&byte| byte == 0);
-        is_used |= matches!(family(name), Some(Family::Mpi | Family::Support(_)))
-            && !is_binding
-            && names.any(|name| NEW.iter().any(|new| new.to_bytes() == name));
+        let is_library =
+            matches!(family(name), Some(Family::Mpi | Family::Support(_))) && !is_binding;
+        module
+            .dynamic()
+            .filter(|_| is_library)?
+            .references()
+            .any(|reference| NEW.contains(&reference.name()))
+            .then_some(())
     });
-    is_used
+    user.flatten().is_some()
 }

@@ -1,7 +1,5 @@
 //! Writes what has changed in the ledger to the recording.
 
-use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use laggard_format::chunk::{self, Kind};
@@ -9,21 +7,22 @@ use laggard_format::event::Mode;
 use laggard_format::memory::{
     self as format, Blind, Holding, Levels, Moment, Reading, Segment, Stock,
 };
+use laggard_probe_core::clock;
+use laggard_probe_core::ledger::{Figures, Mapping, Origin, Pages, own_bytes};
+use laggard_probe_core::lock::Lock;
 
-use super::ledger::{Mapping, Origin};
 use super::owners::Name;
-use super::pages::{OWN_BYTES, Pages};
 use super::paths::Path;
 use super::{Books, is_on, survey, variables, with_books};
-use crate::clock;
-use crate::recorder::{self, Recorder, locked};
+use crate::recorder::Recorder;
+use crate::state;
 
 /// A survey of resident pages is followed by a rest this many times as long.
-const REST: u32 = 25_000;
-/// While only totals are kept, smaller changes than this share wait for a larger one or the end.
-const COARSE: u64 = 16;
+const REST_PER_SURVEY_TIME: u32 = 25_000;
+/// While only totals are kept, changes of less than one part in so many wait for a larger one or the end.
+const COARSE_STEPS: u64 = 16;
 
-static JOURNAL: Mutex<Option<Journal>> = Mutex::new(None);
+static JOURNAL: Lock<Option<Journal>> = Lock::new(None);
 
 /// A copy of the books, since nothing may be allocated while they are locked, and what of it has
 /// been written.
@@ -61,7 +60,7 @@ pub(super) fn write(recorder: &Recorder, moment: Moment) {
 }
 
 fn take(recorder: &Recorder, moment: Option<Moment>, is_whole: bool) {
-    let mut journal = locked(&JOURNAL);
+    let mut journal = JOURNAL.lock();
     if journal.is_none() && moment.is_none() {
         return;
     }
@@ -77,14 +76,15 @@ fn take(recorder: &Recorder, moment: Option<Moment>, is_whole: bool) {
 fn for_peers(recorder: &Recorder) -> Option<u64> {
     /// In a smaller job any number of blocks is the number of ranks by chance. Pools come in powers
     /// of two, so those need a larger one.
-    const LEAST_RANKS: (u64, u64) = (8, 256);
+    const MIN_RANKS: u64 = 8;
+    const MIN_POWER_OF_TWO: u64 = 256;
     // SAFETY: this thread has just initialised MPI.
     let ranks = unsafe { recorder.mpi.size(recorder.mpi.abi.comm_world) } as u64;
-    let is_telling = |number: u64| !number.is_power_of_two() || number >= LEAST_RANKS.1;
+    let is_telling = |number: u64| !number.is_power_of_two() || number >= MIN_POWER_OF_TWO;
     let is_by_peer = |count: u64| {
         is_telling(count) && (count == ranks || (1..=4).any(|each| count == each * (ranks - 1)))
     };
-    (ranks >= LEAST_RANKS.0).then(|| with_books(|books| books.ledger.bytes_in_sets(is_by_peer)))?
+    (ranks >= MIN_RANKS).then(|| with_books(|books| books.ledger.bytes_in_sets(is_by_peer)))?
 }
 
 impl Journal {
@@ -97,7 +97,7 @@ impl Journal {
         self.frames.extend(&paths.frames[self.frames.len()..])?;
         self.paths.extend(&paths.list[self.paths.len()..])?;
         self.peak_number = ledger.peak_number;
-        let (levels, peaks) = (ledger.figures.levels, ledger.figures.peaks);
+        let Figures { levels, peaks, .. } = ledger.figures;
         let recent_peak = std::mem::replace(&mut ledger.recent_peak, levels.total());
         Some(Reading { ticks: clock::now().0, levels, peaks, recent_peak, ..Reading::default() })
     }
@@ -113,8 +113,8 @@ impl Journal {
         }
         self.has_finalized |= moment == Some(Moment::Finalizing);
 
-        let step = match recorder::mode() {
-            Some(Mode::Totals) => self.recent_peak / COARSE,
+        let step = match state::mode() {
+            Some(Mode::Totals) => self.recent_peak / COARSE_STEPS,
             _ => 0,
         };
         let has_moved = reading.recent_peak.abs_diff(self.recent_peak) > step
@@ -123,12 +123,12 @@ impl Journal {
         if !(is_whole || has_moved || reading.resident.is_some() || reading.segments.is_some()) {
             return None;
         }
-        (self.levels, self.recent_peak) =
-            (reading.levels, std::mem::take(&mut self.unwritten_peak));
+        self.levels = reading.levels;
+        self.recent_peak = std::mem::take(&mut self.unwritten_peak);
         self.add_origins(&mut reading, is_whole);
         let kinds = [Blind::Heap, Blind::Mappings, Blind::Overflow, Blind::New].into_iter();
         reading.blind = kinds.filter(|&kind| blind[kind as usize]).collect();
-        reading.own_bytes = OWN_BYTES.load(Relaxed) as u64;
+        reading.own_bytes = own_bytes() as u64;
         Some(reading)
     }
 
@@ -165,13 +165,15 @@ impl Journal {
         let resident = survey::resident(own());
         let segments = survey::segments(own().filter(|mapping| stock(mapping) == Stock::Shared));
         if resident != self.resident {
-            (self.resident, reading.resident) = (resident, resident);
+            self.resident = resident;
+            reading.resident = resident;
         }
         if segments != self.segments {
             reading.segments = Some(segments.clone());
             self.segments = segments;
         }
-        let rest = (start.elapsed() * REST).clamp(Duration::from_secs(1), Duration::from_secs(600));
+        let rest = (start.elapsed() * REST_PER_SURVEY_TIME)
+            .clamp(Duration::from_secs(1), Duration::from_secs(600));
         self.next_survey = Some(start + rest);
     }
 }

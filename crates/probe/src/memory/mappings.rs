@@ -4,16 +4,18 @@
 //! ones. So they look these functions up and overwrite their code. They have to find the C
 //! library's, which the allocator calls directly: see [`behind`].
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 
 use laggard_format::memory::Stock;
+use laggard_probe_core::arch::page;
+use laggard_probe_core::ledger::{Calls, Mapping};
+use laggard_probe_core::sys::keeping_errno;
 
 use super::context::{self, local};
-use super::ledger::{Calls, Mapping};
-use super::next::{NAMES, Next};
-use super::{is_on, keeping_errno, owners, with_books};
-use crate::arch::{page, stub};
-use crate::interpose::next::lookup;
+use super::routines::{Routine, Signature};
+use super::{is_on, owners, with_books};
+use crate::entry::stub;
+use crate::next::{DLSYM, Next};
 
 const FAILED: usize = usize::MAX;
 
@@ -23,12 +25,12 @@ const FAILED: usize = usize::MAX;
 /// # Safety
 /// `name` is a C string, and `caller` is the address that `dlsym` returns to.
 pub unsafe fn behind(scope: *mut c_void, name: *const c_char, caller: usize) -> Option<usize> {
-    let is_named = |known: &&&CStr| {
-        let mut bytes = (0..).zip(known.to_bytes_with_nul());
+    let is_named = |known: &&Next<Signature>| {
+        let mut bytes = (0..).zip(known.name().to_bytes_with_nul());
         // SAFETY: the name is read no further than its first difference.
         bytes.all(|(i, &byte)| unsafe { name.cast::<u8>().add(i).read_volatile() } == byte)
     };
-    let name = NAMES[Next::Mmap as usize..].iter().find(is_named)?;
+    let next = Routine::of_mappings().iter().find(is_named)?;
     let own = link_map(behind as unsafe fn(_, _, _) -> _ as usize)?;
     let scope = match scope {
         libc::RTLD_NEXT => {
@@ -40,7 +42,9 @@ pub unsafe fn behind(scope: *mut c_void, name: *const c_char, caller: usize) -> 
         }
         scope => scope,
     };
-    lookup(libc::RTLD_NEXT, name).filter(|_| lookup(scope, name).and_then(link_map) == Some(own))
+    // SAFETY: the scope is the application's, or the global one.
+    let found = unsafe { DLSYM.get()(scope, name) };
+    (link_map(found.addr()) == Some(own)).then(|| next.get() as usize)
 }
 
 /// The public part of the loader's description of a module.
@@ -52,7 +56,8 @@ struct LinkMap {
 
 fn link_map(address: usize) -> Option<*const LinkMap> {
     const RTLD_DL_LINKMAP: c_int = 2;
-    let (mut map, mut info) = (std::ptr::null::<LinkMap>(), std::mem::MaybeUninit::uninit());
+    let mut map = std::ptr::null::<LinkMap>();
+    let mut info = std::mem::MaybeUninit::uninit();
     // SAFETY: both results have room.
     let found = unsafe {
         libc::dladdr1(address as _, info.as_mut_ptr(), (&raw mut map).cast(), RTLD_DL_LINKMAP)
@@ -66,7 +71,7 @@ macro_rules! stubs {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
-            unsafe extern "C" fn run(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
+            unsafe extern "C-unwind" fn run(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
                 // SAFETY: the arguments are the caller's.
                 unsafe { $function([a, b, c, d, e, f]) }
             }
@@ -87,9 +92,9 @@ stubs! {
 
 /// # Safety
 /// The arguments are good for the function.
-unsafe fn call(next: Next, [a, b, c, d, e, f]: [usize; 6]) -> usize {
+unsafe fn call(routine: Routine, [a, b, c, d, e, f]: [usize; 6]) -> usize {
     // SAFETY: the caller's promise.
-    next.get().map_or(FAILED, |next| unsafe { next(a, b, c, d, e, f) })
+    unsafe { routine.next().get()(a, b, c, d, e, f) }
 }
 
 fn is_booked() -> bool {
@@ -97,9 +102,9 @@ fn is_booked() -> bool {
 }
 
 fn book(mapping: Mapping, stock: Stock) {
-    owners::book(None, |ledger, source| {
+    owners::book(None, |ledger, requester| {
         ledger.count(Calls::Map);
-        if let Some(origin) = ledger.origin(source, source.stock_of_mapping(stock)) {
+        if let Some(origin) = ledger.origin(requester, requester.stock_of_mapping(stock)) {
             ledger.add_mapping(Mapping { origin, ..mapping });
         }
     });
@@ -116,7 +121,7 @@ fn cut(start: usize, length: usize) -> Option<Mapping> {
 /// views of files, are no memory that is held.
 unsafe fn map<const LARGE: bool>(arguments: [usize; 6]) -> usize {
     // SAFETY: the arguments are the caller's.
-    let start = unsafe { call(if LARGE { Next::Mmap64 } else { Next::Mmap }, arguments) };
+    let start = unsafe { call(if LARGE { Routine::Mmap64 } else { Routine::Mmap }, arguments) };
     let [_, length, access, flags, file, _] = arguments;
     let has = |flag| flags as c_int & flag != 0;
     if start == FAILED {
@@ -149,7 +154,7 @@ unsafe fn map<const LARGE: bool>(arguments: [usize; 6]) -> usize {
 unsafe fn unmap(arguments: [usize; 6]) -> usize {
     cut(arguments[0], arguments[1]);
     // SAFETY: the arguments are the caller's.
-    unsafe { call(Next::Munmap, arguments) }
+    unsafe { call(Routine::Munmap, arguments) }
 }
 
 /// `(address, length, new length, flags, new address)`. A mapping keeps its owner.
@@ -157,7 +162,7 @@ unsafe fn remap(arguments: [usize; 6]) -> usize {
     let [old, old_length, new_length, ..] = arguments;
     let taken = cut(old, old_length);
     // SAFETY: the arguments are the caller's.
-    let new = unsafe { call(Next::Mremap, arguments) };
+    let new = unsafe { call(Routine::Mremap, arguments) };
     if let Some(mapping) = taken {
         let (start, length) = if new == FAILED { (old, old_length) } else { (new, new_length) };
         let end = start + length.next_multiple_of(page());
@@ -168,8 +173,9 @@ unsafe fn remap(arguments: [usize; 6]) -> usize {
 
 /// `(id, address, flags)`
 unsafe fn attach(arguments: [usize; 6]) -> usize {
+    let id = arguments[0] as c_int;
     // SAFETY: the arguments are the caller's.
-    let (start, id) = (unsafe { call(Next::Shmat, arguments) }, arguments[0] as c_int);
+    let start = unsafe { call(Routine::Shmat, arguments) };
     if start != FAILED && is_booked() {
         // SAFETY: a status is plain data, which the call fills in.
         let length = keeping_errno(|| unsafe {
@@ -177,8 +183,8 @@ unsafe fn attach(arguments: [usize; 6]) -> usize {
             libc::shmctl(id, libc::IPC_STAT, &mut status);
             status.shm_segsz
         });
-        let (end, segment) = (start + length.next_multiple_of(page()), (0, id as u64 + 1));
-        book(Mapping { start, end, segment, origin: 0 }, Stock::Shared);
+        let end = start + length.next_multiple_of(page());
+        book(Mapping { start, end, segment: (0, id as u64 + 1), origin: 0 }, Stock::Shared);
     }
     start
 }
@@ -189,5 +195,5 @@ unsafe fn detach(arguments: [usize; 6]) -> usize {
         with_books(|books| books.ledger.detach(arguments[0]));
     }
     // SAFETY: the arguments are the caller's.
-    unsafe { call(Next::Shmdt, arguments) }
+    unsafe { call(Routine::Shmdt, arguments) }
 }

@@ -2,45 +2,41 @@
 //!
 //! The probe stands in for the allocator ([`heap`]) and for `mmap` ([`mappings`]), and passes every
 //! call on unchanged. A call from a thread that is in MPI ([`context`]) and from the library's code
-//! ([`owners`]) is booked in the [`ledger`], which the [`journal`] writes out.
+//! ([`owners`]) is booked in the [`Ledger`], which the [`journal`] writes out.
 //!
 //! These functions run inside allocators, the loader and signal handlers. So nothing that they do
 //! allocates, and nothing waits for another lock while it holds the ledger's.
 
-mod bitmap;
 mod context;
 mod heap;
 pub mod journal;
-mod ledger;
 pub mod mappings;
-mod next;
 pub mod objects;
 mod owners;
-mod pages;
 mod paths;
+mod routines;
 mod survey;
 pub mod variables;
 
-use std::ffi::c_int;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, Once, OnceLock, TryLockError};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, compiler_fence};
 
 use laggard_format::memory::{Blind, Moment};
 use laggard_format::settings::Settings;
+use laggard_probe_core::guard::{self, Failure, guarded};
+use laggard_probe_core::ledger::{Figures, Ledger, Mapping};
+use laggard_probe_core::lock::{self, Lock};
 
 pub use self::context::{Scope, adopt_thread};
-pub use self::ledger::Figures;
-use self::ledger::Ledger;
 use self::owners::Owners;
 pub use self::owners::forget_modules;
 use self::paths::Paths;
 use crate::entry::Frame;
-use crate::recorder::{Recorder, guarded, keeping_errno};
+use crate::recorder::Recorder;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-static PID: AtomicU32 = AtomicU32::new(0);
-static BOOKS: OnceLock<Mutex<Books>> = OnceLock::new();
+static BOOKS: OnceLock<Lock<Books>> = OnceLock::new();
 
 /// All that the ledger's lock guards.
 struct Books {
@@ -55,47 +51,56 @@ pub fn is_on() -> bool {
     IS_ON.load(Acquire)
 }
 
-/// Runs as the probe is loaded.
-pub fn prepare() {
-    next::resolve();
-}
-
-/// Begins accounting, if that is asked for. It comes before the first call to the library.
+/// Begins accounting, if that is asked for. It comes before the first call to the library, and the
+/// caller is shielded.
 pub fn start() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        if Settings::from_environment().is_some_and(|settings| !settings.no_mpi_memory) {
-            let (ledger, owners, paths) = (Ledger::default(), Owners::new(), Paths::new());
-            BOOKS.get_or_init(|| Mutex::new(Books { ledger, owners, paths }));
-            PID.store(std::process::id(), Relaxed);
+    if BOOKS.get().is_none()
+        && Settings::from_environment().is_some_and(|settings| !settings.no_mpi_memory)
+    {
+        let books = Books { ledger: Ledger::default(), owners: Owners::new(), paths: Paths::new() };
+        if BOOKS.set(Lock::new(books)).is_ok() {
             IS_ON.store(true, Release);
         }
-    });
+    }
 }
 
-/// Whether this is a child of the process that keeps the books. It may have any lock as it was held
-/// by a thread that it lacks.
-fn is_child() -> bool {
-    std::process::id() != PID.load(Relaxed)
+/// Ends accounting for good. It is safe anywhere.
+pub fn stop() {
+    IS_ON.store(false, Release);
 }
 
-/// Does `work` on the books, unless the calling thread is at that already. `errno` is kept.
+/// Does `work` on the books, unless accounting is off or the calling thread is at that already.
+///
+/// Blocking signals would cost more than the work. So a handler can take the thread away with the
+/// lock held, and then the others give it up.
 fn with_books<T>(work: impl FnOnce(&mut Books) -> T) -> Option<T> {
-    let (books, local) = (BOOKS.get()?, context::local());
+    let books = BOOKS.get().filter(|_| is_on())?;
+    let local = context::local();
     if local.is_booking.replace(true) {
         return None;
     }
-    std::sync::atomic::compiler_fence(Acquire);
-    let result = keeping_errno(|| {
-        guarded(|| match books.try_lock() {
-            Ok(mut books) => Some(work(&mut books)),
-            Err(TryLockError::WouldBlock) if !is_child() => Some(work(&mut *books.lock().ok()?)),
-            Err(_) => None,
-        })
+    compiler_fence(SeqCst);
+    let result = guarded(|| {
+        let Some(mut books) = books.lock_unless_lost() else { return give_up() };
+        let result = work(&mut books);
+        if std::mem::take(&mut books.ledger.has_notable_peak) {
+            variables::ask_at_peak();
+        }
+        Some(result)
     });
-    std::sync::atomic::compiler_fence(Release);
+    compiler_fence(SeqCst);
     local.is_booking.set(false);
     result.flatten()
+}
+
+#[cold]
+fn give_up<T>() -> Option<T> {
+    stop();
+    // A process that is ending anyway still gets its end recorded.
+    if !lock::is_impatient() {
+        guard::fail(Failure::Interrupted);
+    }
+    None
 }
 
 /// The levels and counts of this moment.
@@ -108,28 +113,25 @@ pub fn is_called_by_library() -> bool {
     context::is_in_library() && owners::book(None, |_, _| {}).is_some()
 }
 
-/// Makes the call of `MPI_Init`, and finds out what of it could not be seen.
-///
-/// # Safety
-/// As for [`Frame::forward`].
-pub unsafe fn forward_init(frame: &Frame) -> c_int {
-    let before = guarded(|| {
-        start();
-        is_on().then(survey::shared_mappings)
-    });
-    // SAFETY: the caller's promise.
-    let code = unsafe { Scope::forward(frame) }.0;
-    if let Some(Some(before)) = before {
-        guarded(|| {
-            survey::adopt_unseen(&before, frame);
-            if !heap::is_seen() || figures().is_some_and(|figures| figures.peaks.heap == 0) {
-                with_books(|books| books.ledger.go_blind(Blind::Heap));
-            } else if heap::misses_new() {
-                with_books(|books| books.ledger.go_blind(Blind::New));
-            }
-        });
+/// The shared mappings from before `MPI_Init`.
+pub struct EarlyMappings(Vec<Mapping>);
+
+impl EarlyMappings {
+    pub fn read() -> EarlyMappings {
+        EarlyMappings(if is_on() { survey::shared_mappings() } else { Vec::new() })
     }
-    code
+}
+
+/// Finds out what of `MPI_Init`, which has just returned, could not be seen.
+pub fn find_what_was_missed(before: EarlyMappings, init: &Frame) {
+    if is_on() {
+        survey::adopt_unseen(&before.0, init);
+        if !heap::is_seen() || figures().is_some_and(|figures| figures.peaks.heap == 0) {
+            with_books(|books| books.ledger.go_blind(Blind::Heap));
+        } else if heap::misses_new() {
+            with_books(|books| books.ledger.go_blind(Blind::New));
+        }
+    }
 }
 
 /// Takes the first reading, once recording has begun.

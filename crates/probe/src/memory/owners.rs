@@ -7,17 +7,17 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use laggard_format::libraries::{Family, family};
-use laggard_format::memory::Stock;
+use laggard_probe_core::arch::{self, page};
+use laggard_probe_core::guard::{is_uninterrupted, shielded};
+use laggard_probe_core::ledger::{Ledger, Pages, Requester};
+use laggard_probe_core::loader::{self, Loaded};
+use laggard_probe_core::modules::{self, Code};
+use laggard_probe_core::unwind::{OwnStack, Stop, Walk};
 
 use super::context::{self, Work};
-use super::ledger::Ledger;
-use super::next::Next;
-use super::pages::Pages;
-use super::{Books, is_child, is_on, keeping_errno, with_books};
-use crate::arch::page;
-use crate::interpose::next;
-use crate::modules::{self, Code, Loaded};
-use crate::stack::{Registers, Stop, Unwinder, Walk};
+use super::routines::Routine;
+use super::{Books, is_on, with_books};
+use crate::library;
 
 const LONGEST_NAME: usize = 63;
 /// The most frames between an allocation and the library that are looked at.
@@ -28,10 +28,12 @@ static LIBRARY: AtomicU64 = AtomicU64::new(0);
 
 /// Forgets the modules that have been unloaded, whose addresses may come to mean something else.
 pub fn forget_modules() {
-    if is_on() && !is_child() {
-        let mut loaded = Vec::new();
-        keeping_errno(|| modules::each(|module| loaded.push(module.unwind_index())));
-        with_books(|books| books.owners.keep_only(&loaded));
+    if is_on() {
+        shielded(|| {
+            let mut loaded = Vec::new();
+            loader::each(|module| loaded.push(Code::of(module).unwind_index))?;
+            with_books(|books| books.owners.keep_only(&loaded))
+        });
     }
 }
 
@@ -65,12 +67,13 @@ impl Name {
     }
 
     fn of(module: &Loaded) -> Name {
-        let (file, mut name) = (module.file_name(), Name::NONE);
+        let file = module.file_name();
+        let mut name = Name::NONE;
         name.bytes.iter_mut().zip(file).for_each(|(to, from)| *to = *from);
         let holds = |address| module.span().contains(&address);
         name.role = match family(file) {
             _ if module.path.is_empty() => Role::Foreign,
-            _ if holds(forget_modules as fn() as usize as u64) => Role::Probe,
+            _ if module.is_own() => Role::Probe,
             Some(Family::Mpi | Family::Support(_)) => Role::Library,
             Some(Family::Runtime) => Role::Runtime,
             Some(_) => Role::Foreign,
@@ -83,36 +86,30 @@ impl Name {
 }
 
 fn allocator() -> u64 {
-    Next::Malloc.known().map_or(0, |malloc| malloc as usize as u64)
+    Routine::Malloc.next().get() as usize as u64
 }
 
 /// A module's code, or a page that belongs to none.
 #[derive(Clone, Copy)]
 struct Module {
-    start: u64,
-    code_end: u64,
-    unwind_index: u64,
-    end: u64,
+    code: Code,
+    /// Its place in [`Owners::names`].
     name: u16,
 }
 
-type Found = (Module, Name);
+type Found = (Code, Name);
 
 /// Asks the loader, which takes a lock.
 fn look_up(address: u64) -> Found {
+    let in_module = |module: &Loaded| {
+        let code = (module.bias <= address)
+            .then(|| Code::of(module))
+            .filter(|code| code.contains(address))?;
+        Some((code, Name::of(module)))
+    };
     let start = address & !(page() as u64 - 1);
-    let code_end = start.saturating_add(page() as u64);
-    let mut found = (Module { start, code_end, unwind_index: 0, end: 0, name: 0 }, Name::NONE);
-    modules::each(|module| {
-        if module.bias <= address && module.span().contains(&address) {
-            let Code { addresses: Range { start, end: code_end }, unwind_index, end, .. } =
-                module.code();
-            if (start..code_end).contains(&address) {
-                found = (Module { start, code_end, unwind_index, end, name: 0 }, Name::of(module));
-            }
-        }
-    });
-    found
+    let elsewhere = (Code::without_module(start..start.saturating_add(page() as u64)), Name::NONE);
+    shielded(|| loader::find(in_module)).flatten().flatten().unwrap_or(elsewhere)
 }
 
 /// An address whose module is not in the table.
@@ -124,14 +121,12 @@ pub struct Owners {
     pub names: Pages<Name>,
     /// In order of address.
     modules: Pages<Module>,
-    unwinder: Unwinder,
 }
 
 impl Owners {
     pub fn new() -> Owners {
-        LIBRARY.store(next::mpi_function(c"PMPI_Initialized").unwrap_or(0) as u64, Relaxed);
-        let (names, modules, unwinder) = Default::default();
-        let mut owners = Owners { names, modules, unwinder };
+        LIBRARY.store(library::symbol(c"PMPI_Initialized").unwrap_or(0) as u64, Relaxed);
+        let mut owners = Owners { names: Pages::default(), modules: Pages::default() };
         owners.names.push(Name::NONE);
         // With an allocator's lock held the loader must not be asked, so these are known ahead.
         for address in [forget_modules as fn() as usize as u64, allocator()] {
@@ -143,15 +138,18 @@ impl Owners {
     /// Keeps the modules whose unwind index is among these.
     fn keep_only(&mut self, loaded: &[u64]) {
         for index in (0..self.modules.len()).rev() {
-            let Module { start, code_end, unwind_index, .. } = self.modules[index];
+            let Code { unwind_index, .. } = self.modules[index].code;
             if unwind_index == 0 || !loaded.contains(&unwind_index) {
                 self.modules.remove(index);
-                self.unwinder.forget(start..code_end);
+                // That makes the unwinder forget its rules.
+                if unwind_index != 0 {
+                    modules::note_unload();
+                }
             }
         }
     }
 
-    fn add(&mut self, (module, name): Found) -> Option<()> {
+    fn add(&mut self, (code, name): Found) -> Option<()> {
         // The executable has no name, and neither has code outside all modules.
         let is_named = name.bytes[0] != 0;
         let same =
@@ -159,37 +157,26 @@ impl Owners {
         let known = self.names.iter().position(same);
         let name = known.or_else(|| self.names.push(name))?.try_into().ok()?;
         // What lay at these addresses before is gone.
-        let index = self.modules.partition_point(|old| old.code_end <= module.start);
-        while self.modules.get(index).is_some_and(|old| old.start < module.code_end) {
+        let index = self.modules.partition_point(|old| old.code.end <= code.start);
+        while self.modules.get(index).is_some_and(|old| old.code.start < code.end) {
             self.modules.remove(index);
         }
-        self.modules.insert(index, Module { name, ..module })
+        self.modules.insert(index, Module { code, name })
     }
 
     fn module(&self, address: u64) -> Result<(Module, Role), Miss> {
-        let index = self.modules.partition_point(|module| module.code_end <= address);
-        let module = self.modules.get(index).filter(|module| module.start <= address);
+        let index = self.modules.partition_point(|module| module.code.end <= address);
+        let module = self.modules.get(index).filter(|module| module.code.start <= address);
         module.map(|&module| (module, self.names[module.name as usize].role)).ok_or(Miss(address))
     }
 
-    /// Notes that the module at an address calls MPI or gives it callbacks.
-    pub fn mark_application(&mut self, address: u64) -> Result<(), Miss> {
+    /// Notes that the module at an address calls MPI or gives it callbacks, and gives its code.
+    pub fn mark_application(&mut self, address: u64) -> Result<Code, Miss> {
         let (module, role) = self.module(address)?;
         if role == Role::Unknown && module.name != 0 {
             self.names[module.name as usize].role = Role::Foreign;
         }
-        Ok(())
-    }
-
-    /// Moves a walk out to the caller.
-    pub fn step(&mut self, walk: &mut Walk) -> Result<Result<(), Stop>, Miss> {
-        Ok(self.step_in(self.module(walk.address())?.0, walk))
-    }
-
-    fn step_in(&mut self, module: Module, walk: &mut Walk) -> Result<(), Stop> {
-        let Module { start, code_end, unwind_index, end, .. } = module;
-        let code = Code { addresses: start..code_end, unwind_index, end, is_mpi: false };
-        self.unwinder.step_in(walk, code)
+        Ok(module.code)
     }
 
     /// The name of the innermost module that is not the runtime, if it works for the library.
@@ -204,11 +191,13 @@ impl Owners {
             Some((_, Role::Foreign | Role::Probe)) => return Ok(None),
             _ => {}
         }
-        let mut walk = Walk::new(Registers::here(), true, stack);
-        let (mut owner, mut has_left_probe) = (None, false);
+        let mut walk = Walk::from_instruction(arch::registers_here());
+        let mut stack = OwnStack::here(stack);
+        let mut owner = None;
+        let mut has_left_probe = false;
         let (mut module, mut role) = self.module(walk.address())?;
         for _ in 0..MOST_STEPS {
-            if !(module.start..module.code_end).contains(&walk.address()) {
+            if !module.code.contains(walk.address()) {
                 (module, role) = self.module(walk.address())?;
             }
             match role {
@@ -221,37 +210,13 @@ impl Owners {
                 Role::Runtime => {}
             }
             has_left_probe |= role != Role::Probe;
-            match self.step_in(module, &mut walk) {
+            match walk.step_in(&module.code, &mut stack) {
                 Ok(()) => {}
                 Err(Stop::Root) if !is_background => return Ok(None),
                 Err(_) => break,
             }
         }
         Ok(owner.or(Some(0)))
-    }
-}
-
-/// Where an allocation comes from.
-#[derive(Clone, Copy)]
-pub struct Source {
-    pub path: u32,
-    pub owner: u16,
-    /// The size that the call is to allocate for the application, if it is such a call.
-    pub requested: Option<u64>,
-}
-
-impl Source {
-    /// The smaller blocks of such a call are the library's bookkeeping.
-    pub fn stock_of_block(&self, size: u64) -> Stock {
-        match self.requested {
-            Some(requested) if requested > 0 && size >= requested => Stock::Requested,
-            _ => Stock::Heap,
-        }
-    }
-
-    /// A rank also maps the others' parts of a window, even if it asks for nothing itself.
-    pub fn stock_of_mapping(&self, stock: Stock) -> Stock {
-        if self.requested.is_some() { Stock::Requested } else { stock }
     }
 }
 
@@ -265,8 +230,7 @@ pub(super) fn with_modules<T>(mut work: impl FnMut(&mut Books) -> Result<T, Miss
         });
         match attempt? {
             Ok(result) => return Some(result),
-            Err(_) if is_child() => break,
-            Err(Miss(address)) => found = Some(keeping_errno(|| look_up(address))),
+            Err(Miss(address)) => found = Some(look_up(address)),
         }
     }
     None
@@ -274,13 +238,14 @@ pub(super) fn with_modules<T>(mut work: impl FnMut(&mut Books) -> Result<T, Miss
 
 /// Lets `enter` book an allocation if it is the library's. `caller` is the address that the
 /// allocating function returns to.
-pub fn book(caller: Option<u64>, mut enter: impl FnMut(&mut Ledger, Source)) -> Option<()> {
-    let (work, stack) = context::work()?;
+pub fn book(caller: Option<u64>, mut enter: impl FnMut(&mut Ledger, Requester)) -> Option<()> {
+    // What the C library allocates for the probe is not the MPI library's.
+    let (work, stack) = context::work().filter(|_| !is_uninterrupted())?;
     let is_background = matches!(work, Work::Background);
     with_modules(|Books { ledger, owners, paths }| {
         let Some(owner) = owners.owner(caller, is_background, &stack)? else { return Ok(None) };
         let path = paths.of(&work, &stack, owners)?;
-        enter(ledger, Source { path, owner, requested: work.requested() });
+        enter(ledger, Requester { path, owner, requested: work.requested() });
         Ok(Some(()))
     })?
 }

@@ -2,19 +2,18 @@
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
 use laggard_format::event::Mode;
 use laggard_format::sample::MOST_FRAMES;
+use laggard_probe_core::ledger::{Pages, Table};
+use laggard_probe_core::unwind::{Frames, OwnStack, Stop, Walk};
+use laggard_probe_core::{clock, modules};
 use rustc_hash::FxHasher;
 
 use super::context::{Work, local};
 use super::owners::{Miss, Owners};
-use super::pages::{Pages, Table};
 use crate::entry::Frame;
-use crate::modules::UNLOADS;
-use crate::stack::{Frames, Stop, Walk};
-use crate::{clock, recorder};
+use crate::state;
 
 /// Past so many paths, a call is known only by its function.
 const MOST_PATHS: usize = 1 << 13;
@@ -77,16 +76,16 @@ impl Paths {
                 }
                 Ok(known.get() - 1)
             }
-            Work::Call(frame, _) if recorder::mode() == Some(Mode::Totals) => {
+            Work::Call(frame, _) if state::mode() == Some(Mode::Totals) => {
                 Ok(self.number(frame, 0, true))
             }
-            Work::Call(frame, thread) => {
-                let site = thread.site_of(frame).map(key);
+            Work::Call(frame, position) => {
+                let site = position.site().map(key);
                 if let Some(known) = site.and_then(|site| self.sites.get(site)) {
                     return Ok(known as u32);
                 }
                 let number = self.walk(frame, stack, owners)?;
-                if self.sites.len() >= MOST_SITES {
+                if self.sites.count() >= MOST_SITES {
                     self.sites = Table::default();
                 }
                 site.map(|site| self.sites.insert(site, number.into()));
@@ -102,20 +101,24 @@ impl Paths {
         stack: &Range<u64>,
         owners: &mut Owners,
     ) -> Result<u32, Miss> {
-        let (mut walk, mut depth, mut end) = (Walk::new(frame.caller(), false, stack), 0, Ok(()));
+        let mut stack = OwnStack::above(frame, stack);
+        let mut walk = Walk::from_return(frame.caller());
+        let mut depth = 0;
+        let mut end = Ok(());
         while depth < MOST_FRAMES && end.is_ok() {
             self.scratch[depth] = walk.address();
             depth += 1;
-            owners.mark_application(walk.address())?;
-            end = owners.step(&mut walk)?;
+            let code = owners.mark_application(walk.address())?;
+            end = walk.step_in(&code, &mut stack);
         }
         Ok(self.number(frame, depth, end == Err(Stop::Root)))
     }
 
     /// The number of a call's function with the first `depth` frames of the scratch.
     fn number(&mut self, frame: &Frame, depth: usize, whole: bool) -> u32 {
-        let (function, frames) = (frame.function.name(), &self.scratch[..depth]);
-        let key = key((function.as_ptr(), frames, UNLOADS.load(Relaxed)));
+        let function = frame.function.name();
+        let frames = &self.scratch[..depth];
+        let key = key((function.as_ptr(), frames, modules::unloads()));
         if let Some(known) = self.numbers.get(key) {
             return known as u32;
         }
@@ -123,7 +126,7 @@ impl Paths {
             return self.number(frame, 0, true);
         }
         // Before recording there is no clock, and all modules count as loaded from the start.
-        let ticks = recorder::mode().map_or(0, |_| clock::now().0);
+        let ticks = state::mode().map_or(0, |_| clock::now().0);
         let number = self.frames.extend(frames).and_then(|first| {
             let path = Path { function, frames: (first, first + depth), whole, ticks };
             let number = self.list.push(path)?;

@@ -5,17 +5,17 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use laggard_format::memory::{Blind, Segment, Stock};
+use laggard_probe_core::arch::page;
+use laggard_probe_core::ledger::{Mapping, Requester};
 
-use super::ledger::Mapping;
-use super::owners::{Source, with_modules};
+use super::owners::with_modules;
 use super::{Books, context};
-use crate::arch::page;
 use crate::entry::Frame;
 
 /// Pages are asked about so many at a time.
-const BATCH: usize = 1 << 12;
+const BATCH_PAGES: usize = 1 << 12;
 /// The C library maps a page by itself for each semaphore, which is worth no notice.
-const NOTABLE: usize = 1 << 20;
+const NOTABLE_BYTES: usize = 1 << 20;
 
 /// The writable shared mappings of the process.
 pub fn shared_mappings() -> Vec<Mapping> {
@@ -23,7 +23,8 @@ pub fn shared_mappings() -> Vec<Mapping> {
         let mut fields = line.split(' ');
         let (start, end) = fields.next()?.split_once('-')?;
         fields.next().filter(|access| access.starts_with("rw") && access.ends_with('s'))?;
-        let ((major, minor), inode) = (fields.nth(1)?.split_once(':')?, fields.next()?);
+        let (major, minor) = fields.nth(1)?.split_once(':')?;
+        let inode = fields.next()?;
         let hex = |digits| usize::from_str_radix(digits, 16).ok();
         let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
         let segment = (device, inode.parse().ok()?);
@@ -35,20 +36,22 @@ pub fn shared_mappings() -> Vec<Mapping> {
 
 /// Books the shared mappings that came during `MPI_Init` without the probe's seeing it.
 pub fn adopt_unseen(before: &[Mapping], init: &Frame) {
-    let (mut after, stack) = (shared_mappings(), context::last_scope().1);
+    let (_, stack) = context::last_scope();
+    let mut after = shared_mappings();
     after.retain(|new| before.iter().all(|old| old.start != new.start));
     with_modules(|Books { ledger, owners, paths }| {
-        let source = Source { path: paths.walk(init, &stack, owners)?, owner: 0, requested: None };
+        let requester =
+            Requester { path: paths.walk(init, &stack, owners)?, owner: 0, requested: None };
         let mut unseen = 0;
         for new in &after {
             if ledger.mappings.iter().all(|old| old.end <= new.start || new.end <= old.start)
-                && let Some(origin) = ledger.origin(source, Stock::Shared)
+                && let Some(origin) = ledger.origin(requester, Stock::Shared)
             {
                 ledger.add_mapping(Mapping { origin, ..*new });
                 unseen += new.end - new.start;
             }
         }
-        if unseen >= NOTABLE {
+        if unseen >= NOTABLE_BYTES {
             ledger.go_blind(Blind::Mappings);
         }
         Ok(())
@@ -58,14 +61,17 @@ pub fn adopt_unseen(before: &[Mapping], init: &Frame) {
 /// Each batch of a mapping's pages, as its first page and their number.
 fn batches(mapping: &Mapping) -> impl Iterator<Item = (usize, usize)> {
     let end = mapping.end / page();
-    (mapping.start / page()..end).step_by(BATCH).map(move |first| (first, BATCH.min(end - first)))
+    (mapping.start / page()..end)
+        .step_by(BATCH_PAGES)
+        .map(move |first| (first, BATCH_PAGES.min(end - first)))
 }
 
 /// The bytes of these mappings that the process has in memory. It is what `smaps` calls `Rss`, but
 /// reading that would walk all of the application's pages too.
 pub fn resident<'a>(mappings: impl Iterator<Item = &'a Mapping>) -> Option<u64> {
     const PRESENT: u8 = 0x80;
-    let (file, mut entries) = (File::open("/proc/self/pagemap").ok()?, vec![[0u8; 8]; BATCH]);
+    let file = File::open("/proc/self/pagemap").ok()?;
+    let mut entries = vec![[0u8; 8]; BATCH_PAGES];
     let mut pages = 0;
     for (first, count) in mappings.flat_map(batches) {
         file.read_exact_at(entries[..count].as_flattened_mut(), 8 * first as u64).ok()?;
@@ -76,7 +82,8 @@ pub fn resident<'a>(mappings: impl Iterator<Item = &'a Mapping>) -> Option<u64> 
 
 /// The segments behind shared mappings.
 pub fn segments<'a>(mappings: impl Iterator<Item = &'a Mapping>) -> Vec<Segment> {
-    let (mut segments, mut flags) = (BTreeMap::<_, Segment>::new(), [0u8; BATCH]);
+    let mut segments = BTreeMap::<_, Segment>::new();
+    let mut flags = [0u8; BATCH_PAGES];
     for mapping in mappings {
         let segment = segments.entry(mapping.segment).or_default();
         segment.id = mapping.segment;

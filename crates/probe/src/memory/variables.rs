@@ -3,18 +3,19 @@
 //! Only a thread that may call MPI may read them. So the background thread, or a new peak, only
 //! asks for a sample, and the next MPI call takes it on its slow path.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use laggard_format::chunk::{self, Kind};
 use laggard_format::memory::{VariableSample, Variables};
 use laggard_mpi::{Gauge, MemoryVariables};
+use laggard_probe_core::clock;
+use laggard_probe_core::lock::Lock;
 
 use super::Scope;
-use crate::clock;
-use crate::interpose::next;
-use crate::recorder::{EPOCH, Recorder, locked};
+use crate::message::say;
+use crate::recorder::Recorder;
+use crate::{library, state};
 
 /// UCX has no control variables in MPI_T, and takes these from the environment.
 const UCX_SETTINGS: [&str; 2] = ["UCX_RNDV_THRESH", "UCX_TLS"];
@@ -27,7 +28,7 @@ const MOST_ROUTINE_VALUES: usize = 256;
 type Sampled = (Gauge, Option<u64>);
 
 /// The variables, from `MPI_Init` until `MPI_Finalize`.
-static GAUGES: Mutex<Option<Vec<Sampled>>> = Mutex::new(None);
+static GAUGES: Lock<Option<Vec<Sampled>>> = Lock::new(None);
 static HAS_GAUGES: AtomicBool = AtomicBool::new(false);
 static IS_ASKED: AtomicBool = AtomicBool::new(false);
 static IS_AT_PEAK: AtomicBool = AtomicBool::new(false);
@@ -41,28 +42,31 @@ pub fn holds_interface() -> bool {
 /// Records the control variables, and takes the first sample.
 pub(super) fn start(recorder: &Recorder) {
     // SAFETY: this thread has just initialised MPI.
-    let found = unsafe { MemoryVariables::find(&recorder.mpi, next::library_symbol) };
-    let MemoryVariables { mut controls, gauges, holds_interface, .. } = found;
+    let found = unsafe { MemoryVariables::find(recorder.mpi, library::symbol) };
+    if let Some(untested) = found.as_ref().err().filter(|_| recorder.rank == 0) {
+        say(format_args!("{untested}"));
+    }
+    let MemoryVariables { mut controls, gauges, holds_interface, .. } = found.unwrap_or_default();
     let setting = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
     controls.extend(UCX_SETTINGS.into_iter().filter_map(setting));
     HOLDS_INTERFACE.store(holds_interface, Relaxed);
     HAS_GAUGES.store(!gauges.is_empty(), Relaxed);
     let mut gauges: Vec<_> = gauges.into_iter().map(|gauge| (gauge, None)).collect();
     sample(recorder, &mut gauges, controls);
-    *locked(&GAUGES) = Some(gauges);
+    *GAUGES.lock() = Some(gauges);
 }
 
 /// Takes the last sample, and says whether that was still to do.
 pub(super) fn stop(recorder: &Recorder) -> bool {
     HAS_GAUGES.store(false, Relaxed);
-    locked(&GAUGES).take().map(|mut gauges| sample(recorder, &mut gauges, Vec::new())).is_some()
+    GAUGES.lock().take().map(|mut gauges| sample(recorder, &mut gauges, Vec::new())).is_some()
 }
 
 /// Has the next MPI call take a sample. It is safe anywhere.
 pub(super) fn ask() {
     if HAS_GAUGES.load(Relaxed) {
         IS_ASKED.store(true, Relaxed);
-        EPOCH.fetch_add(1, Release);
+        state::begin_new_epoch();
     }
 }
 
@@ -75,7 +79,7 @@ pub(super) fn ask_at_peak() {
 /// Takes a sample if one was asked for. The thread is between its own MPI calls.
 pub fn answer(recorder: &Recorder) {
     if !Scope::is_open()
-        && let Ok(mut gauges) = GAUGES.try_lock()
+        && let Some(mut gauges) = GAUGES.try_lock()
         && let Some(gauges) = &mut *gauges
         && IS_ASKED.swap(false, Relaxed)
     {
@@ -85,13 +89,15 @@ pub fn answer(recorder: &Recorder) {
 
 fn sample(recorder: &Recorder, gauges: &mut [Sampled], controls: Vec<(String, String)>) {
     let read = |(gauge, last): &mut Sampled| {
-        let (mut value, mut largest) = (0u64, (0, None));
+        let mut value = 0u64;
+        let mut largest = (0, None);
         // SAFETY: the calling thread is on its way into MPI or out of it.
         for (peer, part) in (0..).zip(unsafe { gauge.read() }?) {
             value = value.saturating_add(part);
             largest = if part > largest.0 { (part, Some(peer)) } else { largest };
         }
-        let (name, class) = (gauge.name.clone(), gauge.class.name().into());
+        let name = gauge.name.clone();
+        let class = gauge.class.name().into();
         let peer = largest.1.filter(|_| gauge.is_by_peer);
         (last.replace(value) != Some(value)).then_some(VariableSample { name, class, value, peer })
     };

@@ -7,16 +7,17 @@ pub mod sockets;
 mod spacing;
 
 use laggard_host::Machine;
+use laggard_probe_core::lock::Bell;
+
+/// Wakes the governor's thread.
+static BELL: Bell = Bell::new();
 
 /// The machine whose InfiniBand ports carry this job's traffic. A job on one node has none.
-///
-/// `LAGGARD_TEST_MACHINE` names a folder to read in place of `/`.
-fn fabric() -> Option<Machine> {
+pub fn fabric() -> Option<Machine> {
     let variable = |name| std::env::var(name).ok();
     let is_all_here = |here, all| variable(here).map(|here| variable(all) == Some(here));
     let is_on_one_node = is_all_here("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE")
         .or_else(|| is_all_here("MPI_LOCALNRANKS", "PMI_SIZE"))
         .unwrap_or_else(|| variable("SLURM_STEP_NUM_NODES").is_some_and(|nodes| nodes == "1"));
-    let supplied = std::env::var_os("LAGGARD_TEST_MACHINE").map(Machine::at);
-    supplied.or_else(|| (!is_on_one_node).then(Machine::local))
+    Machine::supplied().or_else(|| (!is_on_one_node).then(Machine::local))
 }

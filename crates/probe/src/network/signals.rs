@@ -6,7 +6,7 @@ use laggard_format::chunk::{self, Kind};
 use laggard_format::network::{Connection, Governed, Signals};
 use laggard_host::{Machine, Port, Socket};
 
-use super::{fabric, governor, sockets};
+use super::{governor, sockets};
 
 /// The most connections of a rank that are followed.
 const MOST_CONNECTIONS: usize = 16;
@@ -26,9 +26,9 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// One rank of a node `reads_ports`.
-    pub fn new(reads_ports: bool) -> Reader {
-        let ports = fabric().filter(|_| reads_ports).map(|machine| {
+    /// One rank of a node reads the ports of its `fabric`.
+    pub fn new(fabric: Option<Machine>) -> Reader {
+        let ports = fabric.map(|machine| {
             let ports = machine.infiniband_ports();
             (machine, ports)
         });
@@ -75,7 +75,8 @@ impl Reader {
     fn read_connections(&mut self) -> Vec<Connection> {
         self.connections
             .extend(sockets::since(&mut self.cursor).into_iter().map(|socket| (socket, 0)));
-        let (mut read, mut seen) = (Vec::new(), 0);
+        let mut read = Vec::new();
+        let mut seen = 0;
         self.connections.retain_mut(|(socket, delivered)| {
             if seen >= MOST_CONNECTIONS {
                 return true;

@@ -2,32 +2,21 @@
 //! connected or accepted them.
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, OnceLock};
 
+use laggard_format::libraries::opens_mpi_sockets;
 use laggard_host::Socket;
+use laggard_probe_core::loader;
+use laggard_probe_core::lock::Lock;
+use laggard_probe_core::sys::keeping_errno;
 use libc::{sockaddr, socklen_t};
 
-use crate::interpose::next::Next;
-use crate::modules;
-use crate::recorder::{keeping_errno, locked};
+use crate::next::Next;
 
-/// The beginnings of the names of libraries that carry MPI's messages.
-const TRANSPORTS: [&str; 10] = [
-    "mca_btl_tcp",
-    "libopen-pal",
-    "libmpi.",
-    "libmpi_abi",
-    "libmpi_cray",
-    "libmpich.",
-    "libucs.",
-    "libuct.",
-    "libfabric.",
-    "libtcp-fi",
-];
-/// The beginnings of the names of variables that hold a launcher's address. Some of those libraries
-/// also talk to the launcher.
+/// The beginnings of the names of variables that hold a launcher's address. Some of the libraries
+/// that carry messages also talk to the launcher.
 const LAUNCHERS: [&str; 4] = ["PMI_PORT", "PMIX_SERVER_URI", "OMPI_MCA_orte_", "I_MPI_HYDRA_"];
 
 /// A socket that has not been looked at yet. It is published by the store of `cookie`.
@@ -46,11 +35,11 @@ static OPENED: [Opened; 4096] = [const {
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 static HAS_NEW: AtomicBool = AtomicBool::new(false);
 /// The library's open sockets with their serial numbers, and the last such number.
-static KNOWN: Mutex<(Vec<(u64, Socket)>, u64)> = Mutex::new((Vec::new(), 0));
+static KNOWN: Lock<(Vec<(u64, Socket)>, u64)> = Lock::new((Vec::new(), 0));
 
 /// Begins to note sockets, as `MPI_Init` is entered.
 pub fn watch() {
-    LAUNCHER_PORTS.get_or_init(launcher_ports);
+    let _ = LAUNCHER_PORTS.set(launcher_ports());
     IS_WATCHING.store(true, Relaxed);
 }
 
@@ -58,7 +47,7 @@ pub fn watch() {
 pub fn since(cursor: &mut u64) -> Vec<Socket> {
     // The loader's lock is not taken under ours.
     let found = if HAS_NEW.swap(false, Acquire) { take_opened() } else { Vec::new() };
-    let (known, serial) = &mut *locked(&KNOWN);
+    let (known, serial) = &mut *KNOWN.lock();
     if !found.is_empty() {
         known.retain(|(_, socket)| socket.is_open());
         for socket in found {
@@ -74,14 +63,14 @@ pub fn since(cursor: &mut u64) -> Vec<Socket> {
 }
 
 fn take_opened() -> Vec<Socket> {
-    let is_transport = |name: String| TRANSPORTS.iter().any(|prefix| name.starts_with(prefix));
     let slots = OPENED.iter().take(COUNT.load(Relaxed));
     let sockets = slots.filter_map(|slot| {
         let cookie = Some(slot.cookie.load(Acquire)).filter(|&cookie| cookie != 0)?;
-        let (descriptor, caller) = (slot.descriptor.load(Relaxed), slot.caller.load(Relaxed));
+        let descriptor = slot.descriptor.load(Relaxed);
+        let caller = slot.caller.load(Relaxed);
         slot.cookie.compare_exchange(cookie, 0, Relaxed, Relaxed).ok()?;
         let socket = Socket { descriptor, cookie };
-        (modules::name_at(caller).is_some_and(is_transport) && socket.state().is_some())
+        (loader::with_name_at(caller, opens_mpi_sockets) == Some(true) && socket.state().is_some())
             .then_some(socket)
     });
     let launcher = LAUNCHER_PORTS.get().map_or(&[][..], Vec::as_slice);
@@ -114,26 +103,23 @@ fn note(descriptor: c_int, caller: u64) {
         slot.caller.store(caller, Relaxed);
         slot.cookie.store(socket.cookie, Release);
         HAS_NEW.store(true, Release);
-        super::governor::wake();
+        super::BELL.ring();
     });
 }
 
 /// Exports each function as a stub that passes its caller's address on as a fifth argument.
 macro_rules! openers {
     ($($name:ident $symbol:literal($($argument:ident: $type:ty),*) $(+ $unused:ty)? => |$result:ident| $opened:expr;)*) => {
-        /// Looks the functions up, which could not be done in a signal handler.
-        pub fn prepare() {
-            $($name::NEXT.get();)*
-        }
         $(mod $name {
             use super::*;
 
-            pub static NEXT: Next<unsafe extern "C-unwind" fn($($type),*) -> c_int> = Next::new($symbol);
+            // SAFETY: the C library has it, with this type.
+            static NEXT: Next<unsafe extern "C-unwind" fn($($type),*) -> c_int> = unsafe { Next::new($symbol) };
 
             #[unsafe(naked)]
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name() {
-                crate::arch::stub!(jump open, with the caller as argument 5)
+                crate::entry::stub!(jump open, with the caller as argument 5)
             }
 
             unsafe extern "C-unwind" fn open($($argument: $type,)* $(_: $unused,)? caller: u64) -> c_int {

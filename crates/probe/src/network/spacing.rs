@@ -6,25 +6,26 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use laggard_governor::Spacer;
 use laggard_mpi::Mpi;
+use laggard_probe_core::arch::FloatState;
+use laggard_probe_core::guard::guarded;
+use laggard_probe_core::lock::Lock;
+use laggard_probe_core::{clock, sys};
 
-use crate::clock;
 use crate::entry::{Form, Frame, Function};
-use crate::interpose::next;
-use crate::recorder::{guarded, locked};
-use crate::thread::Thread;
-use crate::wrappers::collective::Shape;
-use crate::wrappers::plain;
+use crate::library;
+use crate::shapes::Shape;
+use crate::thread::Claim;
 
 pub static SPACER: Spacer = Spacer::new();
 
-/// Stands for a hold in the recording, under [`laggard_format::network::HELD`].
+/// Stands for a hold in the recording, under [`laggard_format::network::HELD`]. It is never called.
 static HOLD: Function =
-    Function::new("P[held back by the governor]\0", plain, 0, Form::Blocking, false);
+    Function::new("P[held back by the governor]\0", spaced, 0, Form::Blocking, false);
 
 /// Where a function's arguments say what it sends.
 #[derive(Clone, Copy)]
@@ -40,19 +41,14 @@ enum Payload {
     Freed,
 }
 
-/// The library, and the payload of each of [`Function::all`] that has one.
-static TABLE: OnceLock<(Mpi, Vec<Option<Payload>>)> = OnceLock::new();
+/// The payload of each of [`Function::all`] that has one.
+static PAYLOADS: OnceLock<Vec<Option<Payload>>> = OnceLock::new();
 /// What each persistent request sends.
-static PERSISTENT: Mutex<BTreeMap<usize, u64>> = Mutex::new(BTreeMap::new());
+static PERSISTENT: Lock<BTreeMap<usize, u64>> = Lock::new(BTreeMap::new());
 
-thread_local! {
+laggard_probe_core::per_thread! {
     /// The frame of the thread's open call, or 0. The calls below it are the library's or a tool's.
-    static OPEN: Cell<usize> = const { Cell::new(0) };
-}
-
-/// The spacer's clock.
-pub fn now() -> u64 {
-    clock::read(libc::CLOCK_MONOTONIC) as u64
+    unsafe fn open_call() -> &Cell<usize> = "laggard_spacing"
 }
 
 fn payload_of(function: &Function) -> Option<Payload> {
@@ -70,7 +66,7 @@ fn payload_of(function: &Function) -> Option<Payload> {
 }
 
 fn divert(is_chosen: impl Fn(&Function, Payload) -> bool) {
-    let payloads = TABLE.get().into_iter().flat_map(|table| &table.1);
+    let payloads = PAYLOADS.get().into_iter().flatten();
     for (function, payload) in Function::all().iter().zip(payloads) {
         if payload.is_some_and(|payload| is_chosen(function, payload)) {
             function.divert(spaced);
@@ -79,14 +75,11 @@ fn divert(is_chosen: impl Fn(&Function, Payload) -> bool) {
 }
 
 /// Follows persistent requests from the start, since they may be used for the whole run.
-pub fn prepare() -> Result<(), laggard_mpi::Error> {
-    // SAFETY: the symbols are those that the application is bound to, and it is using them.
-    let mpi = unsafe { Mpi::detect(next::mpi_symbol) }?;
-    TABLE.get_or_init(|| (mpi, Function::all().iter().map(payload_of).collect()));
+pub fn prepare() {
+    let _ = PAYLOADS.set(Function::all().iter().map(payload_of).collect());
     divert(|function, payload| {
         function.form == Form::Persistent || matches!(payload, Payload::Freed)
     });
-    Ok(())
 }
 
 /// From now on, sends are counted and held.
@@ -95,35 +88,39 @@ pub fn begin() {
 }
 
 unsafe extern "C-unwind" fn spaced(frame: &mut Frame) -> c_int {
-    let (function, outer) = (frame.function, OPEN.get());
-    let found =
-        TABLE.get().and_then(|(mpi, payloads)| Some((mpi, (*payloads.get(function.index())?)?)));
+    let function = frame.function;
+    let outer = open_call().get();
+    let payload = PAYLOADS.get().and_then(|payloads| *payloads.get(function.index())?);
+    let found = library::mpi().zip(payload);
     let Some((mpi, payload)) = found.filter(|_| frame.address() >= outer) else {
         // SAFETY: the arguments are the application's.
         return unsafe { function.record(frame) };
     };
     let sends_now = function.form != Form::Persistent;
-    let began = guarded(|| match payload {
-        Payload::Freed if frame.word(0) != 0 => {
-            // SAFETY: the library is about to read it too.
-            let request = unsafe { mpi.abi.handle_at(frame.word(0), 0) };
-            locked(&PERSISTENT).remove(&request.0);
-            None
-        }
-        _ => (sends_now && SPACER.is_limited()).then(|| hold(frame)),
-    });
-    OPEN.set(frame.address());
+    if matches!(payload, Payload::Freed) && frame.word(0) != 0 {
+        // SAFETY: the library is about to read it too.
+        let request = unsafe { mpi.abi.handle_at(frame.word(0), 0) };
+        guarded(|| PERSISTENT.lock().remove(&request.0));
+    }
+    let began = (sends_now && SPACER.is_limited() && !matches!(payload, Payload::Freed))
+        .then(|| hold(frame));
+    open_call().set(frame.address());
     // SAFETY: the arguments are the application's.
     let code = unsafe { function.record(frame) };
-    OPEN.set(0);
+    open_call().set(0);
     if code == 0 {
         // SAFETY: the call succeeded, and the last argument of a persistent one is its new request.
         guarded(|| unsafe {
             let bytes = payload.bytes(mpi, frame);
             match sends_now {
-                true => SPACER.charge(bytes, began.flatten()),
+                true => {
+                    // The application may trap on an inexact result, or look at its flags.
+                    let floats = FloatState::DEFAULT.install();
+                    SPACER.charge(bytes, began);
+                    floats.install();
+                }
                 false => {
-                    locked(&PERSISTENT).insert(mpi.abi.handle_at(frame.last(), 0).0, bytes);
+                    PERSISTENT.lock().insert(mpi.abi.handle_at(frame.last(), 0).0, bytes);
                 }
             }
         });
@@ -133,22 +130,24 @@ unsafe extern "C-unwind" fn spaced(frame: &mut Frame) -> c_int {
 
 /// Waits for the call's turn, and gives the time at which it goes ahead.
 fn hold(frame: &mut Frame) -> u64 {
-    let arrived = now();
+    let arrived = clock::steady();
     let Some(wait) = SPACER.wait(arrived) else { return arrived };
     let function = std::mem::replace(&mut frame.function, &HOLD);
-    let call = guarded(|| {
-        let (thread, call) = Thread::enter::<false>(frame)?;
-        thread.hand_over(&call);
-        Some(call)
+    let call = Claim::enter::<false>(frame).map(|(claim, call)| {
+        claim.hand_over(&call);
+        call
     });
     frame.function = function;
-    std::thread::sleep(Duration::from_nanos(wait));
-    if let Some(Some(call)) = call
-        && let Some((thread, time)) = Thread::resume(&call)
-    {
-        thread.leave(&call, time, &HOLD);
+    // A signal ends a nap early.
+    while let Some(left) = (arrived + wait).checked_sub(clock::steady()) {
+        sys::nap(Duration::from_nanos(left));
     }
-    let released = now();
+    if let Some(call) = call
+        && let Some((claim, time)) = Claim::resume(&call)
+    {
+        claim.leave(&call, time, &HOLD);
+    }
+    let released = clock::steady();
     SPACER.note_held(released - arrived);
     released
 }
@@ -172,7 +171,7 @@ impl Payload {
                 Payload::Collective(shape) => shape.volume(mpi, frame).0,
                 Payload::Started => {
                     let count = if frame.function.arity == 1 { 1 } else { frame.int(0) };
-                    let sizes = locked(&PERSISTENT);
+                    let sizes = PERSISTENT.lock();
                     let size = |index| sizes.get(&mpi.abi.handle_at(frame.last(), index).0);
                     (0..count as usize).filter_map(size).sum()
                 }

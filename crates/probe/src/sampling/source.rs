@@ -1,19 +1,22 @@
-//! The two things that can signal a thread while it runs.
+//! The two things that can signal a thread while it runs. Each can be stopped from any thread, and
+//! in a signal handler.
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use super::SIGNAL;
+use laggard_probe_core::sys::{self, pointer};
+
+use crate::signals::sample::SIGNAL;
 
 /// Microseconds of CPU time between the first perf samples. It is no round number, so that samples do
 /// not keep step with a program that runs on a timer.
-pub const FIRST_PERF_PERIOD: u32 = 2731;
+const FIRST_PERF_PERIOD_MICROSECONDS: u32 = 2731;
 /// And between those of a run that has plenty. In a virtual machine one can cost 40 µs.
-pub const LATER_PERF_PERIOD: u32 = 5477;
+const LATER_PERF_PERIOD_MICROSECONDS: u32 = 5477;
 /// The timer's period. The kernel looks at it only on its ticks, and counts the rest as overruns.
-const TIMER_PERIOD: u32 = 1000;
-
-/// Marks the probe's timers among the application's.
-static TIMER_MARK: u8 = 0;
+const TIMER_PERIOD_MICROSECONDS: u32 = 1000;
+/// The number of a timer or descriptor that is not there.
+const NONE: c_int = -1;
 
 /// Which source sent a signal.
 #[derive(Clone, Copy)]
@@ -24,22 +27,21 @@ pub enum Fired {
 }
 
 impl Fired {
-    /// `None` for a signal that is the application's.
+    /// `None` for a signal that is glibc's.
     pub fn by(info: &libc::siginfo_t) -> Option<Fired> {
         const POLL_IN: c_int = 1;
-        /// A `siginfo_t` from a timer.
-        #[repr(C)]
-        struct TimerInfo {
-            head: [c_int; 5],
-            overruns: c_int,
-            value: *const u8,
-        }
-        // SAFETY: a `siginfo_t` is longer and as aligned, and any bytes are valid for these fields.
-        let timer = unsafe { &*(info as *const libc::siginfo_t).cast::<TimerInfo>() };
+        const POLL_HUP: c_int = 6;
+        /// Where a timer's overruns are among the ints of a `siginfo_t`.
+        const OVERRUNS: usize = 5;
         match info.si_code {
-            POLL_IN => Some(Fired::PerfEvent),
-            libc::SI_TIMER if std::ptr::eq(timer.value, &TIMER_MARK) => {
-                Some(Fired::Timer((timer.overruns as u32 + 1).saturating_mul(TIMER_PERIOD)))
+            POLL_IN | POLL_HUP => Some(Fired::PerfEvent),
+            libc::SI_TIMER => {
+                // SAFETY: a `siginfo_t` is longer.
+                let overruns =
+                    unsafe { std::ptr::from_ref(info).cast::<u32>().add(OVERRUNS).read() };
+                Some(Fired::Timer(
+                    overruns.saturating_add(1).saturating_mul(TIMER_PERIOD_MICROSECONDS),
+                ))
             }
             _ => None,
         }
@@ -47,44 +49,67 @@ impl Fired {
 }
 
 /// A timer on a thread's CPU clock. It covers system calls, and fires on their return.
-pub struct Timer(c_int);
+pub struct Timer(AtomicI32);
 
 impl Timer {
-    pub fn create(tid: u32) -> Option<Timer> {
+    /// A timer that is not started, or the error number.
+    pub fn create(tid: u32) -> Result<Timer, c_int> {
         // How Linux numbers the scheduler's clock of one thread.
         let clock = (!(tid as c_int) << 3) | 6;
-        let period = libc::timespec { tv_sec: 0, tv_nsec: i64::from(TIMER_PERIOD) * 1000 };
-        let setting = libc::itimerspec { it_interval: period, it_value: period };
-        let mut id: c_int = 0;
-        // The system calls are made directly, since old glibc keeps them in another library.
-        // SAFETY: the structures are plain data and outlive the calls.
+        let mut id = NONE;
+        // SAFETY: the structures are plain data and outlive the call.
         unsafe {
             let mut event: libc::sigevent = std::mem::zeroed();
             event.sigev_notify = libc::SIGEV_THREAD_ID;
             event.sigev_signo = SIGNAL;
             event.sigev_notify_thread_id = tid as c_int;
-            event.sigev_value.sival_ptr = (&raw const TIMER_MARK).cast_mut().cast();
-            if libc::syscall(libc::SYS_timer_create, clock, &event, &mut id) != 0 {
-                return None;
-            }
-            let timer = Timer(id);
-            (libc::syscall(libc::SYS_timer_settime, id, 0, &setting, 0usize) == 0).then_some(timer)
+            sys::call(
+                libc::SYS_timer_create,
+                [clock as usize, pointer(&event), pointer(&raw mut id)],
+            )?;
         }
+        Ok(Timer(AtomicI32::new(id)))
     }
-}
 
-impl Drop for Timer {
-    fn drop(&mut self) {
-        // SAFETY: the timer is ours.
-        unsafe { libc::syscall(libc::SYS_timer_delete, self.0) };
+    pub fn start(&self) {
+        let period =
+            libc::timespec { tv_sec: 0, tv_nsec: i64::from(TIMER_PERIOD_MICROSECONDS) * 1000 };
+        let setting = libc::itimerspec { it_interval: period, it_value: period };
+        // SAFETY: the timer is ours, and the setting outlives the call.
+        let _ = unsafe {
+            sys::call(
+                libc::SYS_timer_settime,
+                [self.0.load(Relaxed) as usize, 0, pointer(&setting)],
+            )
+        };
+    }
+
+    pub fn stop(&self) {
+        let id = self.0.swap(NONE, Relaxed);
+        if id != NONE {
+            // SAFETY: the timer is ours.
+            let _ = unsafe { sys::call(libc::SYS_timer_delete, [id as usize]) };
+        }
     }
 }
 
 /// A perf event on a thread's CPU time in user mode. It needs no ring, so no locked memory.
 pub struct PerfEvent {
-    descriptor: c_int,
-    id: Option<u64>,
+    descriptor: AtomicI32,
+    id: AtomicU64,
+    period: AtomicU32,
+    signals: AtomicU32,
 }
+
+/// A perf event takes one of the job's file descriptors, so only this many threads ever get one.
+static PERF_EVENTS: [PerfEvent; 4] = [const { PerfEvent::closed() }; 4];
+static PERF_EVENTS_USED: AtomicU32 = AtomicU32::new(0);
+
+/// An event's signals are queued, and where the user's queue is full the kernel sends `SIGIO`
+/// instead, which ends a process. So an event may send only so many that have not been handled…
+const MAX_UNHANDLED_SIGNALS: u32 = 64;
+/// …and there is none under a limit on queued signals that is anywhere near that.
+const MIN_SIGNAL_QUEUE: u64 = 4096;
 
 /// The first version of `perf_event_attr`, which every kernel takes.
 #[repr(C)]
@@ -103,61 +128,139 @@ struct Attributes {
 }
 
 impl PerfEvent {
-    pub fn open(tid: u32) -> Option<PerfEvent> {
-        const SOFTWARE: u32 = 1;
-        const TASK_CLOCK: u64 = 1;
-        const EXCLUDE_KERNEL_AND_HYPERVISOR: u64 = 1 << 5 | 1 << 6;
-        const CLOSE_ON_EXEC: usize = 1 << 3;
-        const F_SETSIG: c_int = 10;
-        const F_SETOWN_EX: c_int = 15;
-        const F_OWNER_TID: c_int = 0;
+    const fn closed() -> PerfEvent {
+        PerfEvent {
+            descriptor: AtomicI32::new(NONE),
+            id: AtomicU64::new(0),
+            period: AtomicU32::new(FIRST_PERF_PERIOD_MICROSECONDS),
+            signals: AtomicU32::new(0),
+        }
+    }
+
+    /// An event that is not started, or the error number.
+    pub fn open(tid: u32) -> Result<&'static PerfEvent, c_int> {
+        const F_SETSIG: usize = 10;
+        const F_SETOWN_EX: usize = 15;
+        const F_OWNER_TID: u32 = 0;
+        if limit(libc::RLIMIT_SIGPENDING) < MIN_SIGNAL_QUEUE {
+            return Err(libc::EAGAIN);
+        }
+        let event =
+            PERF_EVENTS.get(PERF_EVENTS_USED.fetch_add(1, Relaxed) as usize).ok_or(libc::EMFILE)?;
+        let descriptor = open_descriptor(tid)?;
+        event.id.store(id_of(descriptor).unwrap_or(0), Relaxed);
+        event.descriptor.store(descriptor, Relaxed);
+        // SAFETY: the descriptor is ours, and the owner outlives its call.
+        let control = |command, argument| unsafe {
+            sys::call(libc::SYS_fcntl, [descriptor as usize, command, argument])
+        };
+        // The signal is chosen before any can be sent, as the default one ends the process.
+        let prepared = control(F_SETSIG, SIGNAL as usize)
+            .and_then(|_| control(F_SETOWN_EX, pointer(&[F_OWNER_TID, tid])))
+            .and_then(|_| control(libc::F_SETFL as usize, libc::O_ASYNC as usize));
+        prepared.map(|_| event).inspect_err(|_| event.stop())
+    }
+
+    pub fn start(&self) {
+        self.allow_signals(MAX_UNHANDLED_SIGNALS);
+    }
+
+    /// Counts a signal as handled, and gives the microseconds that it stands for.
+    pub fn acknowledge(&self) -> u32 {
+        const BATCH: u32 = MAX_UNHANDLED_SIGNALS / 2;
+        if self.signals.fetch_add(1, Relaxed) % BATCH == BATCH - 1 {
+            self.allow_signals(BATCH);
+        }
+        self.period.load(Relaxed)
+    }
+
+    fn allow_signals(&self, count: u32) {
+        const PERF_EVENT_IOC_REFRESH: usize = 0x2402;
+        self.control(PERF_EVENT_IOC_REFRESH, count as usize);
+    }
+
+    /// Fires less often from now on.
+    pub fn slow_down(&self) {
+        const PERF_EVENT_IOC_PERIOD: usize = 0x4008_2404;
+        let nanoseconds = u64::from(LATER_PERF_PERIOD_MICROSECONDS) * 1000;
+        if self.control(PERF_EVENT_IOC_PERIOD, pointer(&nanoseconds)) {
+            self.period.store(LATER_PERF_PERIOD_MICROSECONDS, Relaxed);
+        }
+    }
+
+    fn control(&self, request: usize, argument: usize) -> bool {
+        let descriptor = self.descriptor.load(Relaxed);
+        // SAFETY: the descriptor is still ours, and the argument is the request's.
+        self.owns(descriptor)
+            && unsafe { sys::call(libc::SYS_ioctl, [descriptor as usize, request, argument]) }
+                .is_ok()
+    }
+
+    /// The program may have closed the descriptor, and opened a file of its own under it.
+    fn owns(&self, descriptor: c_int) -> bool {
+        descriptor != NONE && id_of(descriptor).unwrap_or(0) == self.id.load(Relaxed)
+    }
+
+    pub fn stop(&self) {
+        let descriptor = self.descriptor.swap(NONE, Relaxed);
+        if self.owns(descriptor) {
+            // SAFETY: it is still ours.
+            let _ = unsafe { sys::call(libc::SYS_close, [descriptor as usize]) };
+        }
+    }
+
+    /// Closes a forked child's copies, which would keep its parent's events firing.
+    pub fn close_in_child() {
+        PERF_EVENTS.iter().for_each(PerfEvent::stop);
+    }
+}
+
+fn limit(resource: libc::__rlimit_resource_t) -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the limit has room.
+    unsafe { libc::getrlimit(resource, &mut limit) };
+    limit.rlim_cur
+}
+
+fn open_descriptor(tid: u32) -> Result<c_int, c_int> {
+    const SOFTWARE: u32 = 1;
+    const TASK_CLOCK: u64 = 1;
+    const DISABLED: u64 = 1;
+    const EXCLUDE_KERNEL_AND_HYPERVISOR: u64 = 1 << 5 | 1 << 6;
+    /// From Linux 5.13 on.
+    const REMOVE_ON_EXEC: u64 = 1 << 36;
+    const CLOSE_ON_EXEC: usize = 1 << 3;
+    /// Any CPU, and no group.
+    const ANY: usize = usize::MAX;
+    let open = |flags| {
         let attributes = Attributes {
             kind: SOFTWARE,
             size: size_of::<Attributes>() as u32,
             config: TASK_CLOCK,
-            sample_period: u64::from(FIRST_PERF_PERIOD) * 1000,
-            flags: EXCLUDE_KERNEL_AND_HYPERVISOR,
+            sample_period: u64::from(FIRST_PERF_PERIOD_MICROSECONDS) * 1000,
+            flags: DISABLED | EXCLUDE_KERNEL_AND_HYPERVISOR | flags,
             wakeup_events: 1,
             ..Attributes::default()
         };
-        // SAFETY: the structures outlive the calls, and the descriptor is ours.
+        // SAFETY: the attributes outlive the call.
         unsafe {
-            let opened =
-                libc::syscall(libc::SYS_perf_event_open, &attributes, tid, -1, -1, CLOSE_ON_EXEC);
-            let descriptor = c_int::try_from(opened).ok().filter(|&descriptor| descriptor >= 0)?;
-            let event = PerfEvent { descriptor, id: id_of(descriptor) };
-            // The signal is chosen before any can be sent, as the default one ends the process.
-            let is_ready = libc::fcntl(descriptor, F_SETSIG, SIGNAL) == 0
-                && libc::fcntl(descriptor, F_SETOWN_EX, &[F_OWNER_TID, tid as c_int]) == 0
-                && libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC) == 0;
-            is_ready.then_some(event)
+            sys::call(
+                libc::SYS_perf_event_open,
+                [pointer(&attributes), tid as usize, ANY, ANY, CLOSE_ON_EXEC],
+            )
         }
-    }
-
-    /// Whether the event now fires after so many microseconds.
-    pub fn set_period(&self, microseconds: u32) -> bool {
-        const PERF_EVENT_IOC_PERIOD: u64 = 0x4008_2404;
-        let period = u64::from(microseconds) * 1000;
-        // SAFETY: the descriptor is still ours, and the request reads one word.
-        self.id.is_some()
-            && id_of(self.descriptor) == self.id
-            && unsafe { libc::ioctl(self.descriptor, PERF_EVENT_IOC_PERIOD, &period) } == 0
-    }
+    };
+    open(REMOVE_ON_EXEC).or_else(|_| open(0)).map(|descriptor| descriptor as c_int)
 }
 
+/// Linux tells it from 3.12 on.
 fn id_of(descriptor: c_int) -> Option<u64> {
-    const PERF_EVENT_IOC_ID: u64 = 0x8008_2407;
+    const PERF_EVENT_IOC_ID: usize = 0x8008_2407;
     let mut id = 0u64;
     // SAFETY: the request writes one word.
-    (unsafe { libc::ioctl(descriptor, PERF_EVENT_IOC_ID, &mut id) } == 0).then_some(id)
-}
-
-impl Drop for PerfEvent {
-    fn drop(&mut self) {
-        // The program may have closed the descriptor, and opened a file of its own under it.
-        if id_of(self.descriptor) == self.id {
-            // SAFETY: it is still ours.
-            unsafe { libc::close(self.descriptor) };
-        }
+    unsafe {
+        sys::call(libc::SYS_ioctl, [descriptor as usize, PERF_EVENT_IOC_ID, pointer(&raw mut id)])
     }
+    .ok()?;
+    Some(id)
 }

@@ -2,16 +2,16 @@
 
 use std::ffi::c_int;
 
+use laggard_probe_core::sys;
+
 use super::source::{PerfEvent, Timer};
 
-/// Starts and stops a perf event, or else a CPU timer, on this thread. Gives 0 or the error number.
+/// Makes and drops a perf event, or else a CPU timer, for this thread. Gives 0 or the error number.
 #[unsafe(no_mangle)]
-extern "C" fn laggard_try_sampling(with_perf_event: bool) -> c_int {
-    // SAFETY: the call has no precondition.
-    let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
-    let works = match with_perf_event {
-        true => PerfEvent::open(tid).is_some(),
-        false => Timer::create(tid).is_some(),
+extern "C-unwind" fn laggard_try_sampling(with_perf_event: bool) -> c_int {
+    let tried = match with_perf_event {
+        true => PerfEvent::open(sys::thread_id()).map(PerfEvent::stop),
+        false => Timer::create(sys::thread_id()).map(|timer| timer.stop()),
     };
-    if works { 0 } else { std::io::Error::last_os_error().raw_os_error().unwrap_or(libc::EINVAL) }
+    tried.err().unwrap_or(0)
 }

@@ -6,12 +6,15 @@
 
 use laggard_format::Ticks;
 use laggard_format::event::{Event, Mode};
+use laggard_probe_core::modules;
+use laggard_probe_core::unwind::{OwnStack, StackMemory, Stop, Walk};
 
-use super::registry::OUTSIDE;
-use super::{Call, Thread};
-use crate::entry::Frame;
-use crate::stack::{Stop, Walk};
-use crate::{arch, modules, recorder};
+use super::Thread;
+use crate::entry::{self, Frame};
+use crate::position::Place;
+
+/// More frames than any library or callback puts between two calls.
+const MAX_FRAMES_BETWEEN: usize = 4096;
 
 /// How a new call relates to the open one.
 enum Relation {
@@ -24,92 +27,92 @@ enum Relation {
 }
 
 impl Thread {
-    /// Whether a new call is the application's. If so, and one is still open, it is nested in that.
-    pub(super) fn admit_nested(&mut self, frame: &Frame) -> bool {
-        loop {
-            let place = self.shared.place();
-            if place == OUTSIDE {
-                return true;
-            }
-            match self.relation(frame, place & !Call::UNWRITTEN) {
-                Relation::Abandoned => self.abandon(place),
-                Relation::Internal => return false,
+    /// Decides whether a call that arrives while the one at `open` is open is the application's.
+    ///
+    /// If so, and one is still open, the new call is nested in that. If not, the error is the place
+    /// that the thread is in. The caller is guarded.
+    pub(super) fn admit_nested(&mut self, frame: &Frame, mut open: Place) -> Result<(), Place> {
+        while open != Place::OUTSIDE {
+            match self.relation(frame, open.frame() as u64) {
+                Relation::Abandoned => open = self.abandon(open),
+                Relation::Internal => return Err(open),
                 Relation::FromCallback => {
-                    self.outer.push(place);
+                    self.outer.push(open);
                     self.reduced.nest();
-                    return true;
+                    break;
                 }
             }
         }
+        Ok(())
     }
 
-    /// Puts things right when a call returns and the epoch or the thread's place has changed.
-    /// Says whether to go on recording it.
-    #[cold]
-    pub(super) fn return_to(&mut self, call: &Call) -> bool {
-        let is_open = self.shared.place() == call.place || self.outer.contains(&call.place);
-        if !is_open || recorder::mode().is_none() {
-            return false;
-        }
-        while self.shared.place() != call.place {
-            self.abandon(self.shared.place());
-        }
-        true
-    }
-
-    /// Closes the innermost open call, which will never return. When it was left is not known.
-    fn abandon(&mut self, place: usize) {
+    /// Closes the innermost open call, which will never return, and gives the thread's next place.
+    /// When the call was left is not known. The caller is guarded.
+    pub(super) fn abandon(&mut self, open: Place) -> Place {
         if self.mode != Mode::Detail {
             self.reduced.discard();
-        } else if place & Call::UNWRITTEN == 0 {
+        } else if !open.is_poll() {
             self.stream.event(Event::Failed {});
             self.stream.event(Event::Leave { time: Ticks(0) });
         }
-        self.shared.set_place(self.outer.pop().unwrap_or(OUTSIDE));
+        self.leak_statuses();
+        self.enclosing_place()
     }
 
-    fn relation(&mut self, frame: &Frame, open: usize) -> Relation {
-        let bounds = &self.shared.stack;
-        let (open, new) = (open as u64, frame.address() as u64);
+    /// Closes all open calls, as of a thread that was cancelled in one.
+    pub(super) fn abandon_all(&mut self, mut open: Place) {
+        while open != Place::OUTSIDE {
+            open = self.abandon(open);
+        }
+    }
+
+    /// `open` is the address of the open call's frame.
+    fn relation(&self, frame: &Frame, open: u64) -> Relation {
+        let bounds = &self.followed.position.stack;
+        let new = frame.address() as u64;
         if !bounds.contains(&open) || !bounds.contains(&new) {
             // Signal stacks and coroutines: the open call will return in its own time.
             return Relation::Internal;
         }
+        // The word under a frame is the address that its wrapper returns to, which is the same for all.
+        let mut stack = OwnStack::above(frame, bounds);
+        let Some(wrapper_return) = stack.word(new - 8) else { return Relation::Internal };
         if new >= open {
             return Relation::Abandoned;
         }
-        // SAFETY: both words are on the stack, above its pointer. The one under a frame is the
-        // address that its wrapper returns to, which is the same for all.
-        let (wrapper_return, under_open) =
-            unsafe { (*((new - 8) as *const u64), *((open - 8) as *const u64)) };
-        if under_open != wrapper_return {
-            return Relation::Abandoned;
-        }
-        let mut walk = Walk::new(frame.caller(), false, bounds);
-        let (mut saw_application, mut called_back) = (false, false);
-        let in_entry = open - arch::BELOW_FRAME;
-        while walk.registers.stack < in_entry {
+        let mut walk = Walk::from_return(frame.caller());
+        let mut saw_application = false;
+        let mut called_back = false;
+        let in_entry = open - entry::BELOW_FRAME;
+        for _ in 0..MAX_FRAMES_BETWEEN {
+            if walk.registers.stack >= in_entry {
+                let is_open_call = walk.registers.stack == in_entry
+                    && walk.registers.instruction == wrapper_return;
+                return match (is_open_call, called_back) {
+                    (false, _) => Relation::Abandoned,
+                    (true, false) => Relation::Internal,
+                    (true, true) => Relation::FromCallback,
+                };
+            }
             let code = modules::find(walk.address()).or_else(|| {
-                modules::refresh();
+                self.recorder.refresh_modules();
                 modules::find(walk.address())
             });
-            let is_mpi = code.as_ref().is_some_and(|code| code.is_mpi);
-            let is_probe = code.is_some_and(|code| code.addresses.contains(&wrapper_return));
+            let is_mpi = code.is_some_and(|code| code.is_mpi);
+            let is_probe = code.is_some_and(|code| code.contains(wrapper_return));
             called_back |= saw_application && is_mpi;
             saw_application |= !is_mpi && !is_probe;
-            match self.paths.unwinder.step(&mut walk, &mut |_| {}) {
+            match walk.step(&mut stack, &mut |_| {}) {
                 Ok(()) => {}
                 Err(Stop::Root) => return Relation::Abandoned,
-                Err(_) => return Relation::Internal,
+                Err(_) => break,
             }
         }
-        match (
-            walk.registers.stack == in_entry && walk.registers.instruction == wrapper_return,
-            called_back,
-        ) {
-            (false, _) => Relation::Abandoned,
-            (true, false) => Relation::Internal,
-            (true, true) => Relation::FromCallback,
+        // The walk cannot tell, but a frame that has been overwritten is surely gone.
+        if stack.word(open - 8) == Some(wrapper_return) {
+            Relation::Internal
+        } else {
+            Relation::Abandoned
         }
     }
 }

@@ -5,12 +5,13 @@
 
 use laggard_format::event::{Event, Mode};
 use laggard_host::Machine;
+use laggard_probe_core::clock;
+use laggard_probe_core::guard::shielded;
 
 use super::Thread;
-use crate::clock;
 
-/// Less than this many nanoseconds is an interrupt, or noise.
-const LEAST: u64 = 20_000;
+/// Less than this is an interrupt, or noise.
+const MIN_OFF_NANOSECONDS: u64 = 20_000;
 
 /// A thread's counters at the last reading.
 pub struct OffCpu {
@@ -18,6 +19,12 @@ pub struct OffCpu {
     missing: i64,
     yields: i64,
     run_queue: Option<u64>,
+}
+
+/// Nanoseconds off the CPU, by their cause.
+struct Absence {
+    blocked: u64,
+    preempted: u64,
 }
 
 fn missing_time() -> i64 {
@@ -40,11 +47,16 @@ impl OffCpu {
         OffCpu { yields: voluntary_switches(), run_queue, missing: missing_time() }
     }
 
-    /// The nanoseconds blocked and preempted since the last reading, if they are worth a record.
-    fn read(&mut self, machine: &Machine, tid: u32) -> Option<(u64, u64)> {
+    /// The time off the CPU since the last reading, if it is worth a record.
+    fn read(&mut self, machine: &Machine, tid: u32) -> Option<Absence> {
         let before = std::mem::replace(&mut self.missing, missing_time());
-        let off = u64::try_from(self.missing - before).ok().filter(|&off| off >= LEAST)?;
-        let (yields, run_queue) = (voluntary_switches(), machine.run_queue_wait(tid));
+        let off =
+            u64::try_from(self.missing - before).ok().filter(|&off| off >= MIN_OFF_NANOSECONDS)?;
+        shielded(|| self.divide(off, machine.run_queue_wait(tid)))
+    }
+
+    fn divide(&mut self, off: u64, run_queue: Option<u64>) -> Absence {
+        let yields = voluntary_switches();
         let has_blocked = std::mem::replace(&mut self.yields, yields) != yields;
         let waited = std::mem::replace(&mut self.run_queue, run_queue).zip(run_queue);
         // Without a voluntary switch it is all the doing of other threads, or of a hypervisor.
@@ -52,7 +64,7 @@ impl OffCpu {
             true => waited.map_or(0, |(before, now)| now.saturating_sub(before).min(off)),
             false => off,
         };
-        Some((off - preempted, preempted))
+        Absence { blocked: off - preempted, preempted }
     }
 }
 
@@ -62,13 +74,13 @@ impl Thread {
         if self.mode == Mode::Totals {
             return;
         }
-        let off = self.off_cpu.read(&self.recorder.machine, self.shared.tid);
-        if let (Some((blocked, preempted)), Mode::Detail, true) =
-            (off, self.mode, self.outer.is_empty())
+        let off = self.off_cpu.read(&self.recorder.machine, self.followed.tid);
+        if let Some(Absence { blocked, preempted }) =
+            off.filter(|_| self.mode == Mode::Detail && self.outer.is_empty())
         {
             self.stream.event(Event::OffCpu { blocked, preempted });
-            if self.shared.note_blocked(blocked) {
-                self.recorder.wake_writer();
+            if self.followed.note_blocked(blocked) {
+                self.recorder.bell.ring();
             }
         }
     }
@@ -76,7 +88,7 @@ impl Thread {
     #[cold]
     pub(super) fn after_long_call(&mut self) {
         if self.mode != Mode::Totals {
-            self.off_cpu.read(&self.recorder.machine, self.shared.tid);
+            self.off_cpu.read(&self.recorder.machine, self.followed.tid);
         }
     }
 }

@@ -1,69 +1,36 @@
-//! Folds a run of polls that find nothing into one call with counts.
+//! Writes runs of polls.
 
 use laggard_format::Ticks;
 use laggard_format::event::{Event, Mode};
+use laggard_probe_core::polls::{Polls, Tally};
 
 use super::{Call, Thread};
 use crate::entry::Function;
+use crate::position::Place;
 
-/// A loop may poll at this many sites in turn and still be one run.
-const MOST_SITES: usize = 16;
-/// A run is written after this many long gaps' time, so that a killed job shows it.
-const LONGEST_RUN: u64 = 4000;
-
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    site: u32,
-    count: u64,
-    ticks: u64,
-}
-
-/// The run of polls that is not written yet.
-#[derive(Default)]
-pub struct Polls {
-    sites: usize,
-    tallies: [Tally; MOST_SITES],
-    first: Ticks,
-    last: Ticks,
-}
-
-impl Polls {
-    #[inline(always)]
-    pub fn is_open(&self) -> bool {
-        self.sites > 0
-    }
-}
+/// A run is written after this many long gaps' time, which is 0.2 s, so that a killed job shows it.
+const MAX_RUN_IN_LONG_GAPS: u64 = 4000;
 
 impl Thread {
-    /// Ends a poll that found nothing.
+    /// Ends a poll that found nothing, and gives the thread's next place.
     #[inline]
-    pub fn leave_poll(&mut self, call: &Call, time: Ticks, function: &'static Function) {
-        match self.mode {
-            Mode::Detail => self.fold(call, time),
-            _ => self.leave_reduced(call, time, function),
+    pub(super) fn leave_poll(
+        &mut self,
+        call: &Call,
+        time: Ticks,
+        function: &'static Function,
+    ) -> Place {
+        if self.mode == Mode::Detail {
+            self.polls.add(call.site, call.entered, time);
+            if self.polls.is_full()
+                || time.0.wrapping_sub(self.polls.first.0) > MAX_RUN_IN_LONG_GAPS * self.long
+            {
+                self.write_polls();
+            }
+        } else {
+            self.leave_reduced(call, time, function);
         }
-        self.depart(call, time);
-    }
-
-    #[inline]
-    fn fold(&mut self, call: &Call, time: Ticks) {
-        let polls = &mut self.polls;
-        if !polls.is_open() {
-            polls.first = call.entered;
-        }
-        let known = polls.tallies[..polls.sites].iter().position(|tally| tally.site == call.site);
-        let index = known.unwrap_or_else(|| {
-            polls.tallies[polls.sites] = Tally { site: call.site, count: 0, ticks: 0 };
-            polls.sites += 1;
-            polls.sites - 1
-        });
-        polls.tallies[index].count += 1;
-        polls.tallies[index].ticks += time.0.saturating_sub(call.entered.0);
-        polls.last = time;
-        if polls.sites == MOST_SITES || time.0.wrapping_sub(polls.first.0) > LONGEST_RUN * self.long
-        {
-            self.write_polls();
-        }
+        self.depart(call, time)
     }
 
     /// Begins the record of a poll that has found something.
@@ -77,14 +44,14 @@ impl Thread {
 
     #[inline(never)]
     pub(super) fn write_polls(&mut self) {
-        let sites = std::mem::take(&mut self.polls.sites);
-        let tallies = &self.polls.tallies[..sites];
+        let Polls { first: entered, last: left, .. } = self.polls;
+        let tallies = self.polls.take();
         let Some(first) = tallies.first() else { return };
-        self.stream.enter(first.site, self.polls.first);
+        self.stream.enter(first.site, entered);
         for &Tally { site, count, ticks } in tallies {
             self.stream.event(Event::Polls { site, count, ticks });
         }
-        self.stream.event(Event::Leave { time: self.polls.last });
+        self.stream.event(Event::Leave { time: left });
         self.stream.publish();
     }
 }

@@ -1,78 +1,91 @@
 //! The threads that the probe follows, and what of each is seen by the writer and signal handlers.
 
-use std::ffi::c_void;
-use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use laggard_format::chunk::{self, Kind};
 use laggard_format::meta::{self, Role};
+use laggard_probe_core::lock::Lock;
+use laggard_probe_core::{sys, unwind};
 
-use super::Thread;
+use super::caller::Caller;
 use super::stream::Buffer;
-use crate::recorder::{self, Recorder, guarded, locked};
-use crate::sampling::{Sampler, SignalStack};
-use crate::stack;
+use crate::position::Position;
+use crate::recorder::Recorder;
+use crate::sampling::Sampler;
+use crate::state;
 
-/// The place of a thread that runs the application.
-pub const OUTSIDE: usize = 0;
-/// The place of a thread that runs the probe. Any other place is an open call's.
-pub const IN_PROBE: usize = 1;
-
-/// A thread must have been blocked for this many nanoseconds to be worth watching for more.
-const NOTABLY_BLOCKED: u64 = 2_000_000;
+/// A thread must have been blocked for so long to be worth watching for more.
+const NOTABLY_BLOCKED_NANOSECONDS: u64 = 2_000_000;
 
 /// One thread, as others see it.
-pub struct Shared {
-    /// Its number in the recording.
-    pub id: u32,
+pub struct Followed {
+    pub position: Position,
     pub tid: u32,
-    pub stack: Range<u64>,
-    pub sampler: OnceLock<Sampler>,
-    pub(super) calls: OnceLock<Arc<Buffer>>,
     pub role: Role,
-    place: AtomicUsize,
+    sampler: OnceLock<Sampler>,
+    pub(super) calls: OnceLock<Arc<Buffer>>,
+    /// Its state, if it has called MPI.
+    pub(super) caller: AtomicPtr<Caller>,
     /// Nanoseconds blocked between calls since the writer last asked.
     blocked: AtomicU64,
     /// It wrote no call in the writer's last period.
-    quiet: AtomicBool,
-    /// Its state, if it has called MPI.
-    caller: AtomicPtr<Thread>,
-    pub signal_stack: SignalStack,
+    is_quiet: AtomicBool,
 }
 
-static THREADS: Mutex<Vec<Arc<Shared>>> = Mutex::new(Vec::new());
-static CALLERS: AtomicU32 = AtomicU32::new(0);
-/// Holds each thread's [`Shared`]. Unlike a thread-local variable, a signal handler may read it.
-static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+static THREADS: Lock<Vec<Arc<Followed>>> = Lock::new(Vec::new());
 
-impl Shared {
-    #[inline(always)]
-    pub fn place(&self) -> usize {
-        self.place.load(Relaxed)
+laggard_probe_core::per_thread!(unsafe fn own() -> &Cell<*const Followed> = "laggard_followed");
+
+impl Followed {
+    /// Describes the calling thread.
+    pub(super) fn new(role: Role) -> Followed {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        Followed {
+            position: Position::new(NEXT_ID.fetch_add(1, Relaxed), unwind::own_bounds()),
+            tid: sys::thread_id(),
+            role,
+            sampler: OnceLock::new(),
+            calls: OnceLock::new(),
+            caller: AtomicPtr::default(),
+            blocked: AtomicU64::new(0),
+            is_quiet: AtomicBool::new(false),
+        }
     }
 
-    #[inline(always)]
-    pub(super) fn set_place(&self, place: usize) {
-        self.place.store(place, Release);
+    /// The calling thread, if it is followed. It is safe in a signal handler, and must not be kept.
+    pub fn current() -> Option<&'static Followed> {
+        // SAFETY: the promise of `set_current`.
+        unsafe { own().get().as_ref() }
     }
 
-    pub(super) fn adopt(&self, thread: *mut Thread) {
-        self.caller.store(thread, Release);
-        CALLERS.fetch_add(1, Relaxed);
+    /// # Safety
+    /// It stays valid until this is next called.
+    pub(super) unsafe fn set_current(followed: Option<&Followed>) {
+        own().set(followed.map_or(std::ptr::null(), |followed| followed));
+        // SAFETY: the caller's promise.
+        unsafe {
+            Position::set_current(followed.map_or(std::ptr::null(), |followed| &followed.position))
+        };
+    }
+
+    pub fn sampler(&self) -> Option<&Sampler> {
+        self.sampler.get()
     }
 
     /// Adds to the time blocked, and says whether that has just become notable.
     pub fn note_blocked(&self, nanoseconds: u64) -> bool {
         let before = self.blocked.fetch_add(nanoseconds, Relaxed);
-        before < NOTABLY_BLOCKED && before + nanoseconds >= NOTABLY_BLOCKED
+        before < NOTABLY_BLOCKED_NANOSECONDS && before + nanoseconds >= NOTABLY_BLOCKED_NANOSECONDS
     }
 
     /// Whether the thread has lately been blocked between calls. With `reset`, lately begins anew.
     pub fn blocks(&self, reset: bool) -> bool {
-        NOTABLY_BLOCKED
-            <= if reset { self.blocked.swap(0, Relaxed) } else { self.blocked.load(Relaxed) }
+        let blocked =
+            if reset { self.blocked.swap(0, Relaxed) } else { self.blocked.load(Relaxed) };
+        blocked >= NOTABLY_BLOCKED_NANOSECONDS
     }
 
     pub fn calls_mpi(&self) -> bool {
@@ -81,120 +94,91 @@ impl Shared {
 
     /// Whether the thread calls MPI, but has not for a while.
     pub fn is_quiet(&self) -> bool {
-        self.quiet.load(Relaxed)
+        self.is_quiet.load(Relaxed)
     }
 
     /// Names the thread in the recording and starts sampling it. The registry is held.
-    fn announce(&self, recorder: &Recorder, calls_mpi: bool) {
-        self.sampler.get_or_init(|| {
+    fn announce(&self, recorder: &'static Recorder, calls_mpi: bool) {
+        if self.sampler.get().is_none() {
             let description = meta::Thread { tid: self.tid, role: self.role };
-            recorder.post(Kind::Thread, self.id, &chunk::to_json(&description));
-            Sampler::new(recorder, self.tid, calls_mpi)
-        });
+            recorder.post(Kind::Thread, self.position.id, &chunk::to_json(&description));
+            let sampler = Sampler::new(recorder, self.tid, self.role, calls_mpi);
+            self.sampler.get_or_init(|| sampler).start();
+        }
     }
 
     fn collect(&self, recorder: &Recorder) {
-        recorder.post_with(|outbox| {
-            if let Some(calls) = self.calls.get() {
-                self.quiet.store(!calls.pass_on(self.id, outbox), Relaxed);
-            }
-            self.sampler.get().inspect(|sampler| sampler.pass_on(self.id, outbox));
-        });
-        self.sampler.get().inspect(|sampler| sampler.age());
-    }
-}
-
-/// The calling thread, if it is followed. It is safe in a signal handler.
-pub fn current<'a>() -> Option<&'a Shared> {
-    // SAFETY: the key holds a reference that lasts until the thread's end.
-    unsafe { libc::pthread_getspecific((*KEY.get()?)?).cast::<Shared>().as_ref() }
-}
-
-/// Follows the calling thread from now until it ends.
-pub fn join(role: Role, calls_mpi: bool) -> Option<Arc<Shared>> {
-    static NEXT_ID: AtomicU32 = AtomicU32::new(0);
-    let key = (*KEY.get_or_init(|| {
-        let mut key = 0;
-        // SAFETY: `key` is valid for writing.
-        (unsafe { libc::pthread_key_create(&mut key, Some(at_thread_end)) } == 0).then_some(key)
-    }))?;
-    if let Some(own) = current() {
-        return locked(&THREADS).iter().find(|shared| shared.id == own.id).cloned();
-    }
-    let shared = Arc::new(Shared {
-        id: NEXT_ID.fetch_add(1, Relaxed),
-        // SAFETY: the call has no arguments.
-        tid: unsafe { libc::syscall(libc::SYS_gettid) } as u32,
-        stack: stack::own_bounds(),
-        sampler: OnceLock::new(),
-        calls: OnceLock::new(),
-        role,
-        place: AtomicUsize::new(OUTSIDE),
-        blocked: AtomicU64::new(0),
-        quiet: AtomicBool::new(false),
-        caller: AtomicPtr::default(),
-        signal_stack: SignalStack::install()?,
-    });
-    // SAFETY: the key's destructor takes the reference back.
-    unsafe { libc::pthread_setspecific(key, Arc::into_raw(shared.clone()).cast()) };
-    let mut threads = locked(&THREADS);
-    threads.push(shared.clone());
-    if let Some(recorder) = Recorder::get().filter(|_| recorder::mode().is_some()) {
-        shared.announce(recorder, calls_mpi);
-    }
-    Some(shared)
-}
-
-unsafe extern "C" fn at_thread_end(shared: *mut c_void) {
-    // A forked child may have the locks as they were held by threads that it lacks.
-    if recorder::is_forked() {
-        return;
-    }
-    // SAFETY: `join` stored this reference, and the key no longer holds it.
-    let shared = unsafe { Arc::from_raw(shared.cast::<Shared>()) };
-    guarded(|| {
-        let mut threads = locked(&THREADS);
-        threads.retain(|other| other.id != shared.id);
-        shared.sampler.get().inspect(|sampler| sampler.stop());
-        shared.signal_stack.remove();
-        Thread::detach();
-        if let Some(recorder) = Recorder::get().filter(|_| recorder::mode().is_some()) {
-            shared.collect(recorder);
+        if let Some(calls) = self.calls.get() {
+            recorder.post_with(|outbox| {
+                self.is_quiet.store(!calls.pass_on(self.position.id, outbox), Relaxed)
+            });
         }
-    });
+        self.collect_samples(recorder);
+    }
+
+    fn collect_samples(&self, recorder: &Recorder) {
+        if let Some(sampler) = self.sampler() {
+            recorder.post_with(|outbox| sampler.pass_on(self.position.id, outbox));
+            sampler.slow_down_if_warm();
+        }
+    }
+}
+
+fn active_recorder() -> Option<&'static Recorder> {
+    state::mode().and_then(|_| Recorder::get())
+}
+
+pub(super) fn add(followed: Arc<Followed>, calls_mpi: bool) {
+    let mut threads = THREADS.lock();
+    threads.push(followed.clone());
+    if let Some(recorder) = active_recorder().filter(|_| IS_ANNOUNCING.load(Relaxed)) {
+        followed.announce(recorder, calls_mpi);
+    }
+}
+
+pub(super) fn find(id: u32) -> Option<Arc<Followed>> {
+    THREADS.lock().iter().find(|followed| followed.position.id == id).cloned()
+}
+
+/// Takes a thread out, lets it `finish`, and queues what it has left.
+pub(super) fn remove(followed: &Followed, finish: fn()) {
+    let mut threads = THREADS.lock();
+    threads.retain(|other| other.position.id != followed.position.id);
+    // It may have been given a sampler while it waited for the registry.
+    followed.sampler().inspect(|sampler| sampler.stop());
+    finish();
+    active_recorder().inspect(|recorder| followed.collect(recorder));
 }
 
 /// Visits the threads. None of them can end meanwhile.
-pub fn each(visit: impl FnMut(&Shared)) {
-    locked(&THREADS).iter().map(Arc::as_ref).for_each(visit);
+pub fn each(visit: impl FnMut(&Followed)) {
+    THREADS.lock().iter().map(Arc::as_ref).for_each(visit);
 }
 
-/// Visits the state of each thread that has called MPI and is not in a call.
-pub(super) fn each_caller(mut visit: impl FnMut(*mut Thread)) {
-    each(|shared| {
-        let thread = shared.caller.load(Acquire);
-        if !thread.is_null() && shared.place.load(Acquire) == OUTSIDE {
-            visit(thread);
-        }
-    });
+pub fn is_empty() -> bool {
+    THREADS.lock().is_empty()
 }
 
-/// Whether more than one thread has ever called MPI.
-pub(super) fn has_several_callers() -> bool {
-    CALLERS.load(Relaxed) > 1
-}
+static IS_ANNOUNCING: AtomicBool = AtomicBool::new(false);
 
-/// Takes in the threads that were started before recording was.
-pub fn announce_all(recorder: &Recorder) {
-    each(|shared| shared.announce(recorder, false));
+/// Takes in the threads that were started before recording was, and from now on each new one. It
+/// comes once the handler of samples is installed.
+pub fn announce_all(recorder: &'static Recorder) {
+    IS_ANNOUNCING.store(true, Relaxed);
+    each(|followed| followed.announce(recorder, false));
 }
 
 /// Queues what every thread has recorded.
 pub fn collect(recorder: &Recorder) {
-    each(|shared| shared.collect(recorder));
+    each(|followed| followed.collect(recorder));
+}
+
+/// Queues every thread's samples.
+pub fn collect_samples(recorder: &Recorder) {
+    each(|followed| followed.collect_samples(recorder));
 }
 
 /// Ends all sampling.
 pub fn stop_sampling() {
-    each(|shared| shared.sampler.get().map_or((), Sampler::stop));
+    each(|followed| followed.sampler().map_or((), Sampler::stop));
 }

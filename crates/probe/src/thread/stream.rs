@@ -2,17 +2,19 @@
 
 use std::cell::UnsafeCell;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use laggard_format::Ticks;
 use laggard_format::chunk::{self, Kind};
 use laggard_format::event::{Codec, Definition, EVENT_ROOM, Event};
+use laggard_probe_core::guard::shielded;
 
-use super::registry::Shared;
+use super::registry::Followed;
 use crate::recorder::Recorder;
 
-const CAPACITY: usize = 64 << 10;
+/// Room for some 800 calls, so that emptying it costs each well under a nanosecond.
+const CAPACITY: usize = 8 << 10;
 
 /// Bytes that one thread appends to, and that anyone who holds the outbox may pass on.
 pub struct Buffer {
@@ -21,27 +23,28 @@ pub struct Buffer {
     published: AtomicUsize,
     /// The end of what is in the outbox already. It changes only while the outbox is held.
     taken: AtomicUsize,
+    /// Records have been lost, so no later one could be read.
+    is_broken: AtomicBool,
 }
 
 // SAFETY: others read only below `published`, and it goes back only while the outbox is held.
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
-    pub fn new() -> Arc<Buffer> {
-        let mut buffer = Arc::<Buffer>::new_uninit();
-        let memory = Arc::get_mut(&mut buffer).expect("it was just made");
-        // SAFETY: zeroes are valid for every field. This way the bytes never pass over the stack.
-        unsafe {
-            memory.as_mut_ptr().write_bytes(0, 1);
-            buffer.assume_init()
-        }
+    fn new() -> Arc<Buffer> {
+        Arc::new(Buffer {
+            bytes: UnsafeCell::new([0; CAPACITY + EVENT_ROOM]),
+            published: AtomicUsize::new(0),
+            taken: AtomicUsize::new(0),
+            is_broken: AtomicBool::new(false),
+        })
     }
 
     /// Moves what is published to the outbox, and says whether there was any.
     pub fn pass_on(&self, thread: u32, outbox: &mut Vec<u8>) -> bool {
         let end = self.published.load(Acquire);
         let start = self.taken.swap(end, Relaxed);
-        if end > start {
+        if end > start && !self.is_broken.load(Relaxed) {
             // SAFETY: the range is within the buffer, and is not written while the outbox is held.
             let bytes = unsafe {
                 std::slice::from_raw_parts(self.bytes.get().cast::<u8>().add(start), end - start)
@@ -63,9 +66,16 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(recorder: &'static Recorder, shared: &Shared) -> Stream {
-        let buffer = shared.calls.get_or_init(Buffer::new).clone();
-        Stream { buffer, position: 0, codec: Codec::default(), recorder, thread: shared.id }
+    pub fn new(recorder: &'static Recorder, followed: &Followed) -> Stream {
+        let buffer = Buffer::new();
+        let buffer = followed.calls.get_or_init(|| buffer).clone();
+        Stream {
+            buffer,
+            position: 0,
+            codec: Codec::default(),
+            recorder,
+            thread: followed.position.id,
+        }
     }
 
     #[inline(always)]
@@ -94,6 +104,7 @@ impl Stream {
         );
     }
 
+    /// The caller is guarded.
     pub fn definition(&mut self, definition: &Definition) {
         let bytes = self.codec.put_definition(definition);
         if self.position + bytes.len() > CAPACITY {
@@ -118,14 +129,17 @@ impl Stream {
     fn spill(&mut self, more: &[u8]) {
         self.publish();
         self.position = 0;
-        self.recorder.post_with(|outbox| {
-            self.buffer.pass_on(self.thread, outbox);
-            self.buffer.taken.store(0, Relaxed);
-            self.publish();
-            if !more.is_empty() {
-                chunk::put(outbox, Kind::Events, self.thread, more);
-            }
+        let passed_on = shielded(|| {
+            self.recorder.post_with(|outbox| {
+                self.buffer.pass_on(self.thread, outbox);
+                self.buffer.taken.store(0, Relaxed);
+                self.publish();
+                if !more.is_empty() {
+                    chunk::put(outbox, Kind::Events, self.thread, more);
+                }
+            });
         });
+        self.buffer.is_broken.fetch_or(passed_on.is_none(), Relaxed);
         self.recorder.wait_for_writer();
     }
 }

@@ -1,30 +1,30 @@
 //! Making communicators and windows. Their identity across ranks is worked out by the reader.
 
 use std::ffi::c_int;
-use std::sync::Mutex;
 
 use laggard_format::Handle;
 use laggard_format::event::{self, Definition, Event, Pattern, RankRun};
 use laggard_format::memory::Stock;
 use laggard_format::meta::Note;
+use laggard_probe_core::guard::{guarded, shielded};
+use laggard_probe_core::lock::Lock;
 
 use super::{local, plain, record};
 use crate::entry::{Form, Frame};
 use crate::memory::objects;
-use crate::recorder::locked;
 use crate::thread::Thread;
 
 /// Communicators and windows from sessions or other worlds, and all made from them. Asking for
 /// their members' world ranks could be an error.
-static FOREIGN: Mutex<Vec<Handle>> = Mutex::new(Vec::new());
+static FOREIGN: Lock<Vec<Handle>> = Lock::new(Vec::new());
 
 pub(super) fn is_foreign(handle: Handle) -> bool {
-    locked(&FOREIGN).contains(&handle)
+    FOREIGN.lock().contains(&handle)
 }
 
 /// Handles are reused, so each new one is set either way.
 fn set_foreign(handle: Handle, foreign: bool) {
-    let mut list = locked(&FOREIGN);
+    let mut list = FOREIGN.lock();
     list.retain(|&other| other != handle);
     list.extend(foreign.then_some(handle));
 }
@@ -49,14 +49,19 @@ impl Thread {
         let stock = if is_window { Stock::Window } else { Stock::Communicator };
         (comm.0 != self.mpi.abi.comm_null.0 as u64)
             .then_some(comm)
-            .inspect(|comm| objects::made_in_call(frame, self, stock, comm.0))
+            .inspect(|comm| objects::made_in_call(frame, stock, comm.0))
     }
 
     /// A communicator without members is one whose operations cannot be matched.
     fn made_foreign(&mut self, comm: Handle) {
         set_foreign(comm, true);
-        let (parent, tag) = (Handle(0), event::ANY);
-        self.define(Definition::Communicator { comm, parent, tag, local: vec![], remote: vec![] });
+        self.define(Definition::Communicator {
+            comm,
+            parent: Handle(0),
+            tag: event::ANY,
+            local: vec![],
+            remote: vec![],
+        });
     }
 }
 
@@ -68,10 +73,12 @@ pub unsafe extern "C-unwind" fn duplicate<const PARENT: usize>(frame: &mut Frame
         |thread, frame| {
             let parent = thread.handle(frame, PARENT);
             let nth = if frame.function.form == Form::Blocking { 1 } else { 2 };
-            if let Some(comm) = thread.made(frame, nth) {
-                set_foreign(comm, is_foreign(parent));
-                thread.emit(Event::Duplicate { comm, parent });
-            }
+            guarded(|| {
+                if let Some(comm) = thread.made(frame, nth) {
+                    set_foreign(comm, is_foreign(parent));
+                    thread.emit(Event::Duplicate { comm, parent });
+                }
+            });
         },
     )
 }
@@ -108,33 +115,38 @@ pub unsafe extern "C-unwind" fn make<const MAKING: u8>(frame: &mut Frame) -> c_i
             }
         },
         |thread, frame| {
-            let Some(comm) = thread.made(frame, 1) else { return };
-            let parent = thread.handle(frame, 0);
-            if is_foreign(parent) {
-                return thread.made_foreign(comm);
-            }
-            set_foreign(comm, false);
-            let object = laggard_mpi::Handle(comm.0 as usize);
-            // SAFETY: the call has just made this communicator.
-            let (local, remote) = unsafe { thread.mpi.members(object) };
-            // SAFETY: as above, and it is an intra-communicator.
-            let neighbours = remote.is_empty().then(|| unsafe { thread.mpi.neighbours(object) });
-            thread.define(Definition::Communicator {
-                comm,
-                parent: if MAKING == Making::BRIDGE { Handle(0) } else { parent },
-                tag: if MAKING == Making::FROM_GROUP { frame.int(2) } else { event::ANY },
-                local: pack(local),
-                remote: pack(remote),
-            });
-            if let Some(mut sources) = neighbours.flatten().map(|neighbours| neighbours.sources) {
-                sources.retain(|&rank| rank >= 0);
-                thread.define(Definition::Neighbours { comm, sources });
-            }
-            if MAKING != Making::FROM_PARENT {
-                thread.synchronises(comm, Pattern::Management);
-            }
+            shielded(|| describe::<MAKING>(thread, frame));
         },
     )
+}
+
+/// Records the members of the communicator that a call of [`make`] has made.
+fn describe<const MAKING: u8>(thread: &mut Thread, frame: &Frame) {
+    let Some(comm) = thread.made(frame, 1) else { return };
+    let parent = thread.handle(frame, 0);
+    if is_foreign(parent) {
+        return thread.made_foreign(comm);
+    }
+    set_foreign(comm, false);
+    let object = laggard_mpi::Handle(comm.0 as usize);
+    // SAFETY: the call has just made this communicator.
+    let (local, remote) = unsafe { thread.mpi.members(object) };
+    // SAFETY: as above, and it is an intra-communicator.
+    let neighbours = remote.is_empty().then(|| unsafe { thread.mpi.neighbours(object) });
+    thread.define(Definition::Communicator {
+        comm,
+        parent: if MAKING == Making::BRIDGE { Handle(0) } else { parent },
+        tag: if MAKING == Making::FROM_GROUP { frame.int(2) } else { event::ANY },
+        local: pack(local),
+        remote: pack(remote),
+    });
+    if let Some(mut sources) = neighbours.flatten().map(|neighbours| neighbours.sources) {
+        sources.retain(|&rank| rank >= 0);
+        thread.define(Definition::Neighbours { comm, sources });
+    }
+    if MAKING != Making::FROM_PARENT {
+        thread.synchronises(comm, Pattern::Management);
+    }
 }
 
 /// `(…, new communicator)`, from the groups of a session.
@@ -152,10 +164,12 @@ fn foreign(frame: &mut Frame, nth: usize, note: Note) -> c_int {
         frame,
         |_, _| {},
         |thread, frame| {
-            thread.recorder.note(note);
-            if let Some(comm) = thread.made(frame, nth) {
-                thread.made_foreign(comm);
-            }
+            shielded(|| {
+                thread.recorder.note(note);
+                if let Some(comm) = thread.made(frame, nth) {
+                    thread.made_foreign(comm);
+                }
+            });
         },
     )
 }

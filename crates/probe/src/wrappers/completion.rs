@@ -1,8 +1,6 @@
 //! Starting, completing and freeing requests.
 
-use std::cell::Cell;
 use std::ffi::c_int;
-use std::mem::take;
 
 use laggard_format::Handle;
 use laggard_format::event::Event;
@@ -11,13 +9,6 @@ use laggard_mpi::StatusBuffer;
 use super::{Outcome, around, failure, int_at, poll, record, tag};
 use crate::entry::Frame;
 use crate::thread::Thread;
-
-/// The requests of a call, which overwrites them, and statuses in place of ignored ones.
-#[derive(Default)]
-struct Scratch {
-    requests: Vec<Handle>,
-    statuses: Vec<StatusBuffer>,
-}
 
 impl Thread {
     /// Records a request that the call completed, whose status is at `index` of the last argument.
@@ -53,7 +44,7 @@ pub unsafe extern "C-unwind" fn wait(frame: &mut Frame) -> c_int {
         #[inline(always)]
         |thread, _, code| if code == 0 { Outcome::Done } else { failure(thread, code, true) },
         #[inline(always)]
-        |thread, frame, request, _| thread.completed(frame, *request, 0, false),
+        |thread, frame, request, _| thread.completed(frame, request, 0, false),
     )
 }
 
@@ -67,7 +58,7 @@ pub unsafe extern "C-unwind" fn test<const BY_VALUE: bool>(frame: &mut Frame) ->
             thread.want_status(frame, &mut spare);
             if BY_VALUE { thread.handle(frame, 0) } else { thread.handle_behind(frame, 0) }
         },
-        |thread, frame, request| thread.completed(frame, *request, 0, false),
+        |thread, frame, request| thread.completed(frame, request, 0, false),
     )
 }
 
@@ -127,43 +118,34 @@ impl Selection for Several {
     }
 }
 
-thread_local! {
-    /// Empty while a call has it, so that a call nested in that one gets space of its own.
-    static SCRATCH: Cell<Scratch> = Cell::default();
-}
-
-/// The thread's scratch space, for the length of one call.
-struct Loan(Scratch);
-
-impl Drop for Loan {
-    fn drop(&mut self) {
-        let _ = SCRATCH.try_with(|scratch| scratch.set(take(&mut self.0)));
-    }
-}
-
 /// The Wait and Test functions on arrays.
 pub unsafe extern "C-unwind" fn many<S: Selection, const POLL: bool>(frame: &mut Frame) -> c_int {
     around::<POLL, _>(
         frame,
         |thread, frame| {
-            let mut scratch = SCRATCH.try_with(Cell::take).unwrap_or_default();
+            let abi = &thread.mpi.abi;
             let count = if frame.word(1) == 0 { 0 } else { frame.int(0).max(0) as usize };
-            scratch.requests.clear();
-            // SAFETY: the library is about to read as many.
-            scratch
-                .requests
-                .extend((0..count).map(|i| unsafe { thread.handle_at(frame.word(1), i) }));
-            if frame.last() == thread.mpi.abi.status_ignore {
-                let wanted = if S::ONE_STATUS { 1 } else { count.max(1) };
-                if scratch.statuses.len() < wanted {
-                    scratch.statuses.resize(wanted, StatusBuffer::default());
-                }
-                frame.set(
-                    frame.function.arity - 1,
-                    scratch.statuses.as_mut_ptr().expose_provenance(),
-                );
+            let statuses = match frame.last() == abi.status_ignore {
+                false => 0,
+                true if S::ONE_STATUS => 1,
+                true => count.max(1),
+            };
+            // Without room the recording has stopped, and the call's results are not looked at.
+            let Some(scratch) = thread.scratch(count, statuses) else { return 0 };
+            for (index, request) in scratch.requests.iter_mut().take(count).enumerate() {
+                // SAFETY: the library is about to read as many.
+                *request = Handle(unsafe { abi.handle_at(frame.word(1), index) }.0 as u64);
             }
-            Loan(scratch)
+            if statuses > 0 {
+                // SAFETY: there are enough, and they stay for as long as the call may be open.
+                unsafe {
+                    frame.set(
+                        frame.function.arity - 1,
+                        scratch.statuses.as_mut_ptr().expose_provenance(),
+                    )
+                };
+            }
+            count
         },
         |thread, frame, code| {
             // SAFETY: the library returned this code.
@@ -176,9 +158,13 @@ pub unsafe extern "C-unwind" fn many<S: Selection, const POLL: bool>(frame: &mut
                 Outcome::Done
             }
         },
-        |thread, frame, Loan(scratch), code| {
+        |thread, frame, count, code| {
             for nth in 0..S::count(frame, POLL).max(0) as usize {
-                if let Some(&request) = scratch.requests.get(S::index(frame, nth) as usize) {
+                let index = S::index(frame, nth) as usize;
+                if let Some(&request) = thread
+                    .scratch(0, 0)
+                    .and_then(|scratch| scratch.requests.get(..count)?.get(index))
+                {
                     thread.completed(frame, request, nth, code != 0 && !S::ONE_STATUS);
                 }
             }

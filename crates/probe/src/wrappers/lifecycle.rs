@@ -1,23 +1,22 @@
 //! The calls that start, pause and end recording.
 
 use std::ffi::c_int;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use laggard_format::Handle;
 use laggard_format::event::Pattern;
 use laggard_format::meta::{Cause, Note};
-use laggard_format::network::Governing;
-use laggard_format::settings::Settings;
-use laggard_host::Machine;
+use laggard_format::{Handle, Ticks};
+use laggard_probe_core::clock;
+use laggard_probe_core::guard::shielded;
 
 use super::{Outcome, around, plain};
-use crate::clock::{self, Clock};
+use crate::clock::Clock;
 use crate::entry::Frame;
-use crate::recorder::{self, Recorder, guarded};
-use crate::thread::Thread;
-use crate::{interpose, memory, network, writer};
-
-static USES_SESSIONS: AtomicBool = AtomicBool::new(false);
+use crate::network::governor;
+use crate::recorder::Recorder;
+use crate::thread::{self, Claim, Thread};
+use crate::{memory, session, state};
 
 fn world(thread: &Thread) -> Handle {
     Handle(thread.mpi.abi.comm_world.0 as u64)
@@ -26,71 +25,76 @@ fn world(thread: &Thread) -> Handle {
 /// `MPI_Init` and `MPI_Init_thread`. The probe's own start counts as part of the call.
 pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
     // Another tool, or the library itself, passes the call on through the probe again.
-    static BEGUN: AtomicBool = AtomicBool::new(false);
-    let begun = guarded(|| {
-        if BEGUN.swap(true, Relaxed) {
-            return None;
-        }
-        interpose::absent::withdraw(true);
-        crate::monitor::before_init(frame);
-        network::sockets::watch();
-        Some((Clock::start(&Machine::local()), clock::now()))
-    });
-    // SAFETY: the arguments are the application's.
-    let code = unsafe {
-        if let Some(Some(_)) = begun { memory::forward_init(frame) } else { frame.forward() }
-    };
-    if let (Some(Some((clock, entered))), 0) = (begun, code) {
-        guarded(|| {
-            let recorder = Recorder::start(Settings::from_environment()?, clock)?;
-            if USES_SESSIONS.load(Relaxed) {
-                recorder.note(Note::Sessions);
-            }
-            memory::after_init(recorder);
-            let (thread, call) = Thread::enter_first(frame, entered)?;
-            thread.synchronises(world(thread), Pattern::Init);
-            thread.leave(&call, clock::now(), frame.function);
-            if recorder.settings.summary {
-                recorder.keep_only_totals(Note::Summary);
-                Thread::follow_mode();
-            }
-            // Should another rank end the job at once, this one is still known to have started.
-            writer::hurry(recorder);
-            Some(())
-        });
-        guarded(network::governor::start);
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+    let is_first = !HAS_BEGUN.swap(true, Relaxed);
+    // The library may end the thread, and then nothing here must need dropping.
+    let prepared =
+        ManuallyDrop::new(is_first.then(|| shielded(|| prepare(frame))).flatten().flatten());
+    if prepared.is_none() {
+        // SAFETY: the arguments are the application's.
+        return unsafe { frame.forward() };
+    }
+    // SAFETY: as above.
+    let (code, _) = unsafe { memory::Scope::forward(frame) };
+    if code == 0 {
+        let frame = &*frame;
+        shielded(move || ManuallyDrop::into_inner(prepared).map(|prepared| begin(frame, prepared)));
+        shielded(governor::start);
     }
     code
 }
 
+/// What the probe knows as it passes `MPI_Init` on.
+struct Prepared {
+    clock: Clock,
+    entered: Ticks,
+    mappings: memory::EarlyMappings,
+}
+
+fn prepare(frame: &Frame) -> Option<Prepared> {
+    let clock = session::before_init(frame)?;
+    Some(Prepared { clock, entered: clock::now(), mappings: memory::EarlyMappings::read() })
+}
+
+fn begin(frame: &Frame, prepared: Prepared) -> Option<()> {
+    memory::find_what_was_missed(prepared.mappings, frame);
+    let recorder: &Recorder = session::start(prepared.clock)?;
+    let (mut claim, call) = Claim::enter_first(frame, prepared.entered)?;
+    let world = world(&claim);
+    claim.synchronises(world, Pattern::Init);
+    claim.leave(&call, clock::now(), frame.function);
+    if recorder.settings.summary {
+        recorder.keep_only_totals(Note::Summary);
+        thread::follow_mode();
+    }
+    // Should another rank end the job at once, this one is still known to have started.
+    recorder.ask(&recorder.wants_turn);
+    Some(())
+}
+
 /// `MPI_Finalize`.
 pub unsafe extern "C-unwind" fn finalize(frame: &mut Frame) -> c_int {
-    let mut outermost = false;
+    let mut is_outermost = false;
     let code = around::<false, _>(
         frame,
         |thread, _| {
             thread.synchronises(world(thread), Pattern::Finalize);
-            memory::before_finalize();
+            shielded(memory::before_finalize);
         },
         |_, _, _| Outcome::Done,
-        |_, _, (), _| outermost = true,
+        |_, _, (), _| is_outermost = true,
     );
-    guarded(network::governor::stop);
-    if outermost {
-        guarded(|| recorder::end(Cause::Finalized));
+    governor::stop();
+    if is_outermost {
+        session::end_finalized();
     }
     code
 }
 
 /// `(comm, code)`. The library ends the process at once, so everything is written first.
 pub unsafe extern "C-unwind" fn abort(frame: &mut Frame) -> c_int {
-    guarded(|| {
-        // A tool after the probe passes the call on through it again, but the first end counts.
-        if let Some((thread, call)) = Thread::enter::<false>(frame) {
-            thread.hand_over(&call);
-        }
-        recorder::end(Cause::Abort(frame.int(1)));
-    });
+    // A tool after the probe passes the call on through it again, but the first end counts.
+    session::end_early(Cause::Abort(frame.int(1)), Some(frame));
     // SAFETY: the arguments are the application's.
     unsafe { frame.forward() }
 }
@@ -99,37 +103,20 @@ pub unsafe extern "C-unwind" fn abort(frame: &mut Frame) -> c_int {
 pub unsafe extern "C-unwind" fn pcontrol(frame: &mut Frame) -> c_int {
     let level = frame.int(0);
     if level == 1 {
-        guarded(|| recorder::pause(false));
+        state::resume();
     }
     // SAFETY: the arguments are the application's.
     let code = unsafe { plain(frame) };
     if level == 0 {
-        guarded(|| {
-            recorder::pause(true);
-            Thread::follow_mode();
-        });
+        state::pause();
+        thread::follow_mode();
     }
     code
 }
 
-/// `MPI_Session_init`. Only what a program does in `MPI_COMM_WORLD`'s model is recorded.
+/// `MPI_Session_init`.
 pub unsafe extern "C-unwind" fn session_init(frame: &mut Frame) -> c_int {
-    guarded(|| match Recorder::get() {
-        Some(recorder) => recorder.note(Note::Sessions),
-        None if USES_SESSIONS.swap(true, Relaxed) => {}
-        None => {
-            interpose::absent::withdraw(true);
-            if Governing::from_environment().is_some() {
-                recorder::say(
-                    "the program uses MPI sessions, and governing starts only at MPI_Init",
-                );
-            }
-            if let Some(settings) = Settings::from_environment() {
-                let reason = "the program uses MPI sessions, and recording starts only at MPI_Init";
-                writer::leave_reason(&settings.folder, reason);
-            }
-        }
-    });
+    shielded(session::note_mpi_session);
     // SAFETY: the arguments are the application's.
     unsafe { plain(frame) }
 }

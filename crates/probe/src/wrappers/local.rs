@@ -5,8 +5,8 @@ use std::ffi::c_int;
 use laggard_format::memory::Stock;
 
 use crate::entry::Frame;
+use crate::library;
 use crate::memory::{self, Scope, objects};
-use crate::recorder::{self, guarded};
 
 /// The kinds of object, as parameters of the wrappers.
 pub const DATATYPE: usize = 0;
@@ -20,7 +20,7 @@ const STOCKS: [Stock; 4] = [Stock::Datatype, Stock::Group, Stock::Info, Stock::O
 /// # Safety
 /// The pointer is null, or to a handle.
 unsafe fn handle_behind(pointer: usize) -> Option<u64> {
-    let mpi = recorder::mpi().filter(|_| pointer != 0 && memory::is_on())?;
+    let mpi = library::mpi().filter(|_| pointer != 0 && memory::is_on())?;
     // SAFETY: the caller's promise.
     Some(unsafe { mpi.abi.handle_at(pointer, 0) }.0 as u64)
 }
@@ -39,11 +39,9 @@ pub unsafe extern "C-unwind" fn makes<const KIND: usize>(frame: &mut Frame) -> c
     // SAFETY: the arguments are the application's.
     let (code, is_outermost) = unsafe { Scope::forward(frame) };
     if code == 0 && is_outermost {
-        guarded(|| {
-            // SAFETY: the call has written the handle.
-            let handle = unsafe { handle_behind(frame.last()) };
-            handle.inspect(|&handle| objects::made_in_scope(frame, STOCKS[KIND], handle));
-        });
+        // SAFETY: the call has written the handle.
+        let handle = unsafe { handle_behind(frame.last()) };
+        handle.inspect(|&handle| objects::made_in_scope(frame, STOCKS[KIND], handle));
     }
     code
 }

@@ -3,6 +3,8 @@
 //! A wrapper reads pointers and asks the library about handles only after the call has succeeded,
 //! so that an argument which is wrong, or which MPI says is ignored, fails as it would have. The
 //! exception is what the call overwrites, such as requests: those are read before, unless null.
+//!
+//! Wrappers are the hot path. What locks or allocates goes in a [guard](laggard_probe_core::guard).
 
 pub mod collective;
 pub mod communicator;
@@ -15,15 +17,13 @@ pub mod point_to_point;
 pub mod tools;
 
 use std::ffi::c_int;
-use std::mem::ManuallyDrop;
 
 use laggard_format::Handle;
 use laggard_format::event::{self, Event};
 use laggard_mpi::StatusBuffer;
 
 use crate::entry::{Form, Frame};
-use crate::recorder::guarded;
-use crate::thread::Thread;
+use crate::thread::{Claim, Thread};
 
 /// What a wrapper makes of a call that has returned.
 enum Outcome {
@@ -36,49 +36,38 @@ enum Outcome {
 /// The course of every recorded call: `before`, the library, `outcome`, and then `after` if the
 /// call did something. A poll enters the stream only then, so its `before` must write nothing.
 ///
-/// No reference to the thread's state lives across the library's call, where a callback may call
-/// MPI again, and nothing needs dropping there, as a callback may leave by `longjmp`.
+/// No claim on the thread's state lives across the library's call, where a callback may call MPI
+/// again. And nothing needs dropping, as the thread may leave by `longjmp` or be cancelled anywhere.
 #[inline(always)]
-fn around<const POLL: bool, B>(
+fn around<const POLL: bool, B: Copy>(
     frame: &mut Frame,
     before: impl FnOnce(&mut Thread, &mut Frame) -> B,
     outcome: impl FnOnce(&mut Thread, &Frame, c_int) -> Outcome,
-    after: impl FnOnce(&mut Thread, &Frame, &mut B, c_int),
+    after: impl FnOnce(&mut Thread, &Frame, B, c_int),
 ) -> c_int {
-    let entered = guarded(
-        #[inline(always)]
-        || {
-            let (thread, call) = Thread::enter::<POLL>(frame)?;
-            let kept = before(thread, frame);
-            thread.hand_over(&call);
-            Some((call, ManuallyDrop::new(kept)))
-        },
-    );
+    let mut entered = None;
+    if let Some((mut claim, call)) = Claim::enter::<POLL>(frame) {
+        entered = Some((call, before(&mut claim, frame)));
+        claim.hand_over(&call);
+    }
     // SAFETY: the arguments are the application's, but for statuses that `before` supplied.
     let code = unsafe { frame.forward() };
-    if let Some(Some((call, kept))) = entered {
-        guarded(
-            #[inline(always)]
-            || {
-                let mut kept = ManuallyDrop::into_inner(kept);
-                let Some((thread, time)) = Thread::resume(&call) else { return };
-                match outcome(thread, frame, code) {
-                    Outcome::Nothing => return thread.leave_poll(&call, time, frame.function),
-                    Outcome::Failed if POLL => {
-                        return thread.leave_poll(&call, time, frame.function);
-                    }
-                    Outcome::Failed => thread.emit(Event::Failed {}),
-                    Outcome::Done => {
-                        if POLL {
-                            thread.poll_succeeded(&call);
-                        }
-                        after(thread, frame, &mut kept, code);
-                    }
-                }
-                thread.leave(&call, time, frame.function);
-            },
-        );
+    let Some((call, kept)) = entered else { return code };
+    let Some((mut claim, time)) = Claim::resume(&call) else { return code };
+    match outcome(&mut claim, frame, code) {
+        Outcome::Done => {
+            if POLL {
+                claim.poll_succeeded(&call);
+            }
+            after(&mut claim, frame, kept, code);
+        }
+        Outcome::Failed if !POLL => claim.emit(Event::Failed {}),
+        Outcome::Failed | Outcome::Nothing => {
+            claim.leave_poll(&call, time, frame.function);
+            return code;
+        }
     }
+    claim.leave(&call, time, frame.function);
     code
 }
 
@@ -115,11 +104,11 @@ fn record(
 
 /// Records a poll that reports in the `int` that argument `flag` points to.
 #[inline(always)]
-fn poll<B>(
+fn poll<B: Copy>(
     frame: &mut Frame,
     flag: usize,
     before: impl FnOnce(&mut Thread, &mut Frame) -> B,
-    after: impl FnOnce(&mut Thread, &Frame, &mut B),
+    after: impl FnOnce(&mut Thread, &Frame, B),
 ) -> c_int {
     around::<true, _>(
         frame,
@@ -197,11 +186,13 @@ impl Thread {
         }
     }
 
-    /// Gives the call `spare` as its last argument, if the application ignores the status.
+    /// Gives the call `spare` as its last argument, if the application ignores the status. Every
+    /// wrapper keeps its `spare` until the call has returned.
     #[inline(always)]
     fn want_status(&self, frame: &mut Frame, spare: &mut StatusBuffer) {
         if frame.last() == self.mpi.abi.status_ignore {
-            frame.set(frame.function.arity - 1, spare.as_mut_ptr().expose_provenance());
+            // SAFETY: it has room for a status of any library that was confirmed.
+            unsafe { frame.set(frame.function.arity - 1, spare.as_mut_ptr().expose_provenance()) };
         }
     }
 

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use laggard_format::event::{Definition, Event, Pattern};
 use laggard_format::memory::Stock;
+use laggard_probe_core::guard::guarded;
 
 use super::communicator::{is_foreign, pack};
 use super::{local, poll, record};
@@ -74,11 +75,13 @@ pub unsafe extern "C-unwind" fn open<const ACCESS: bool>(frame: &mut Frame) -> c
         |_, _| {},
         |thread, frame| {
             let window = thread.handle(frame, 2);
-            if !is_foreign(window) {
-                // SAFETY: the call has accepted the group.
-                let peers = pack(unsafe { thread.mpi.group_members(thread.object(frame, 0)) });
-                thread.define(Definition::OpenEpoch { window, access: ACCESS, peers });
-            }
+            guarded(|| {
+                if !is_foreign(window) {
+                    // SAFETY: the call has accepted the group.
+                    let peers = pack(unsafe { thread.mpi.group_members(thread.object(frame, 0)) });
+                    thread.define(Definition::OpenEpoch { window, access: ACCESS, peers });
+                }
+            });
         },
     )
 }

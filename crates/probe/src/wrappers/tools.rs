@@ -10,20 +10,20 @@ use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
-use laggard_mpi::{Abi, Mpi, ToolConstants};
+use laggard_mpi::{Abi, ToolConstants};
+use laggard_probe_core::guard::shielded;
 
 use crate::entry::Frame;
-use crate::interpose::next;
 use crate::memory::{self, Scope};
-use crate::recorder::guarded;
+use crate::{library, session};
 
 /// How often the application and its tools have initialised the interface and not ended it.
 static USERS: AtomicI32 = AtomicI32::new(0);
 static INTERFACE: OnceLock<Option<Interface>> = OnceLock::new();
 
-thread_local! {
+laggard_probe_core::per_thread! {
     /// A tool after the probe passes each call on through it again.
-    static IS_FORWARDING: Cell<bool> = const { Cell::new(false) };
+    unsafe fn is_forwarding() -> &Cell<bool> = "laggard_tools"
 }
 
 /// What the probe needs to answer in the library's terms.
@@ -54,7 +54,7 @@ impl Numbering {
     fn new(counting: &CStr, own: usize) -> Option<Numbering> {
         // SAFETY: the standard gives the function this type.
         let count_library = unsafe {
-            std::mem::transmute::<usize, extern "C" fn(_) -> _>(next::mpi_function(counting)?)
+            std::mem::transmute::<usize, extern "C" fn(_) -> _>(library::next_function(counting)?)
         };
         Some(Numbering { count_library, own: own as c_int, first: AtomicI32::new(c_int::MAX) })
     }
@@ -96,11 +96,10 @@ impl Numbering {
 
 impl Interface {
     fn detect() -> Option<Interface> {
-        // SAFETY: the symbols are those that the application is bound to, and it is using them.
-        let abi = unsafe { Mpi::detect(next::mpi_symbol) }.ok()?.abi;
+        let abi = library::detect().ok()?.abi;
         let own = laggard_format::offered::VARIABLES.len();
         Some(Interface {
-            constants: ToolConstants::new(abi.family, next::mpi_symbol),
+            constants: ToolConstants::new(abi.family, library::symbol),
             variables: Numbering::new(c"PMPI_T_pvar_get_num", own)?,
             categories: Numbering::new(c"PMPI_T_category_get_num", 1)?,
             abi,
@@ -110,18 +109,20 @@ impl Interface {
 
 /// Passes a call on.
 fn forward(frame: &Frame) -> c_int {
-    let was_forwarding = IS_FORWARDING.replace(true);
+    let was_forwarding = is_forwarding().replace(true);
     // SAFETY: the arguments are the application's, but for indices in the library's numbering.
     let code = unsafe { Scope::forward(frame) }.0;
-    IS_FORWARDING.set(was_forwarding);
+    is_forwarding().set(was_forwarding);
     code
 }
 
 /// Lets `own` answer a call, if the probe's variables are on offer.
 fn answer(frame: &mut Frame, own: impl FnOnce(&Interface, &mut Frame) -> c_int) -> c_int {
-    let is_offered = memory::is_on() && !IS_FORWARDING.get();
-    let interface = is_offered.then(|| guarded(|| INTERFACE.get_or_init(Interface::detect)));
-    match interface.flatten() {
+    let is_offered = memory::is_on() && !is_forwarding().get();
+    if is_offered && INTERFACE.get().is_none() {
+        shielded(|| _ = INTERFACE.set(Interface::detect()));
+    }
+    match INTERFACE.get().filter(|_| is_offered) {
         Some(Some(interface)) if USERS.load(Relaxed) > 0 => own(interface, frame),
         Some(Some(interface)) if memory::variables::holds_interface() => {
             interface.constants.err_not_initialized
@@ -132,9 +133,11 @@ fn answer(frame: &mut Frame, own: impl FnOnce(&Interface, &mut Frame) -> c_int) 
 
 /// `(required, provided)`
 pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
-    guarded(memory::start);
+    if !session::is_aside() {
+        shielded(memory::start);
+    }
     let code = forward(frame);
-    if code == 0 && !IS_FORWARDING.get() {
+    if code == 0 && !is_forwarding().get() {
         USERS.fetch_add(1, Relaxed);
     }
     code
@@ -217,6 +220,7 @@ fn forward_search(numbering: &Numbering, frame: &Frame) -> c_int {
 
 /// Passes a call on with the library's index as argument `position`.
 fn forward_with(frame: &mut Frame, position: usize, index: c_int) -> c_int {
-    frame.set(position, index as usize);
+    // SAFETY: the library checks an index.
+    unsafe { frame.set(position, index as usize) };
     forward(frame)
 }

@@ -76,7 +76,8 @@ pub unsafe extern "C-unwind" fn members<const KIND: u8>(frame: &mut Frame) -> c_
             Index::Library(index) => {
                 // The library does not say how many it writes, and the rest must stay as they are.
                 let mut indices = vec![-1; room];
-                frame.set(2, indices.as_mut_ptr().expose_provenance());
+                // SAFETY: the library checks an index.
+                unsafe { frame.set(2, indices.as_mut_ptr().expose_provenance()) };
                 match forward_with(frame, 0, index) {
                     0 => indices.retain(|&index| index >= 0),
                     code => return code,

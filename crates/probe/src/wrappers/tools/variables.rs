@@ -1,17 +1,18 @@
 //! The probe's performance variables, and the handles to them.
 
 use std::ffi::c_int;
-use std::sync::Mutex;
 
 use laggard_format::offered::{Measure, VARIABLES};
 use laggard_mpi::Class;
+use laggard_probe_core::guard::guarded;
+use laggard_probe_core::ledger::Figures;
+use laggard_probe_core::lock::Lock;
 
 use super::{
     Index, Interface, answer, asks_for, forward, forward_search, forward_with, put, put_text,
 };
 use crate::entry::Frame;
-use crate::memory::{self, Figures};
-use crate::recorder::locked;
+use crate::memory;
 
 /// A handle is the address of one of these, so it is none of the library's.
 struct Open {
@@ -22,14 +23,14 @@ struct Open {
 }
 
 #[allow(clippy::vec_box, reason = "the addresses are given out")]
-static HANDLES: Mutex<Vec<Box<Open>>> = Mutex::new(Vec::new());
+static HANDLES: Lock<Vec<Box<Open>>> = Lock::new(Vec::new());
 
 fn address(open: &Open) -> usize {
     std::ptr::from_ref(open).addr()
 }
 
 pub(super) fn close_all() {
-    locked(&HANDLES).clear();
+    guarded(|| HANDLES.lock().clear());
 }
 
 fn value(variable: usize) -> u64 {
@@ -110,13 +111,18 @@ pub unsafe extern "C-unwind" fn open(frame: &mut Frame) -> c_int {
         Index::Own(_) if frame.word(3) == 0 => interface.constants.err_invalid,
         Index::Own(variable) => {
             let start = if VARIABLES[variable].1 == Measure::Counter { value(variable) } else { 0 };
-            let open = Box::new(Open { session: frame.word(0), variable, start });
+            let handle = guarded(|| {
+                let open = Box::new(Open { session: frame.word(0), variable, start });
+                let handle = address(&open);
+                HANDLES.lock().push(open);
+                handle
+            });
+            let Some(handle) = handle else { return interface.constants.err_invalid };
             // SAFETY: the standard gives the arguments these types.
             unsafe {
-                put(frame.word(3), address(&open));
+                put(frame.word(3), handle);
                 put::<c_int>(frame.word(4), 1);
             }
-            locked(&HANDLES).push(open);
             0
         }
     })
@@ -129,15 +135,20 @@ fn with_handle(
     handle: usize,
     own: impl FnOnce(&mut Vec<Box<Open>>, usize) -> c_int,
 ) -> c_int {
-    let mut handles = locked(&HANDLES);
-    match handles.iter().position(|open| address(open) == handle) {
-        Some(place) if handles[place].session == frame.word(0) => own(&mut handles, place),
-        Some(_) if frame.word(0) == 0 => interface.constants.err_invalid_session,
-        Some(_) => interface.constants.err_invalid_handle,
-        None => {
-            drop(handles);
-            forward(frame)
-        }
+    let answered = guarded(|| {
+        let mut handles = HANDLES.lock();
+        let place = handles.iter().position(|open| address(open) == handle)?;
+        Some(match frame.word(0) {
+            session if session == handles[place].session => own(&mut handles, place),
+            0 => interface.constants.err_invalid_session,
+            _ => interface.constants.err_invalid_handle,
+        })
+    });
+    match answered {
+        Some(Some(code)) => code,
+        Some(None) => forward(frame),
+        // The handle may be the probe's, which the library must not get.
+        None => interface.constants.err_invalid_handle,
     }
 }
 
@@ -163,7 +174,7 @@ pub unsafe extern "C-unwind" fn close(frame: &mut Frame) -> c_int {
 pub unsafe extern "C-unwind" fn close_session(frame: &mut Frame) -> c_int {
     answer(frame, |_, frame| {
         let session = behind(frame.word(0));
-        locked(&HANDLES).retain(|open| open.session != session);
+        guarded(|| HANDLES.lock().retain(|open| open.session != session));
         forward(frame)
     })
 }

@@ -1,0 +1,34 @@
+//! What the probe does that can be tested without a job. It exports no symbol and knows no MPI.
+//!
+//! The modules build on one another in this order:
+//!
+//! 1. [`arch`] and [`sys`] reach the processor and the kernel.
+//! 2. [`guard`] runs the probe's code so that the application cannot tell, and [`lock`] and
+//!    [`allocator`] give that code what it must not share with the application.
+//! 3. [`loader`] reads what the dynamic loader has loaded, and [`modules`] keeps a table of it.
+//! 4. [`unwind`] walks stacks, and [`paths`] remembers the walks.
+//! 5. [`ledger`], [`pause`] and [`polls`] keep accounts.
+
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", all(target_arch = "aarch64", target_endian = "little")),
+    target_env = "gnu"
+)))]
+compile_error!("the probe runs only on Linux with glibc, on x86-64 or AArch64");
+
+pub mod allocator;
+pub mod arch;
+pub mod clock;
+pub mod guard;
+pub mod ledger;
+pub mod loader;
+pub mod lock;
+pub mod modules;
+pub mod paths;
+pub mod pause;
+pub mod polls;
+pub mod sys;
+pub mod unwind;
+
+#[cfg(test)]
+mod testing;

@@ -1,0 +1,123 @@
+//! Samples threads that are blocked between MPI calls, from the writer's thread and with no signal.
+//!
+//! How long they are blocked is [measured](crate::thread) exactly; these samples only say where. So
+//! they are frequent only while a thread is known to block, and get rarer as they add up.
+
+use std::time::Duration;
+
+use laggard_format::chunk::Kind;
+use laggard_format::event::Mode;
+use laggard_format::sample::{Codec, MOST_FRAMES, SAMPLE_ROOM, Sample, State};
+use laggard_format::settings::Sampling;
+use laggard_probe_core::arch::{self, Registers};
+use laggard_probe_core::clock;
+use laggard_probe_core::unwind::{AnyStack, Walk};
+use rustc_hash::FxHashMap;
+
+use crate::position::Place;
+use crate::recorder::Recorder;
+use crate::state;
+use crate::thread::registry::{self, Followed};
+
+/// It is no round number, so that samples do not keep step with a program's sleeps.
+const SHORTEST_INTERVAL: Duration = Duration::from_micros(3100);
+/// The interval grows by its shortest length with each so many turns.
+const TURNS_PER_STEP: u32 = 200;
+/// The most threads looked at in one turn.
+const MOST_THREADS: usize = 8;
+
+#[derive(Default)]
+pub struct BlockedSampler {
+    codecs: FxHashMap<u32, Codec>,
+    /// Whether some thread blocked in this period of the writer, and in the one before.
+    is_blocking: bool,
+    was_blocking: bool,
+    turns: u32,
+}
+
+impl BlockedSampler {
+    /// How soon the next turn should be.
+    pub fn interval(&self) -> Duration {
+        match self.is_blocking || self.was_blocking {
+            true => SHORTEST_INTERVAL * (1 + self.turns / TURNS_PER_STEP),
+            false => Duration::MAX,
+        }
+    }
+
+    /// Looks at the threads that may be blocked. With `new_period`, a period of the writer ends.
+    pub fn take_turn(&mut self, recorder: &Recorder, new_period: bool) {
+        if recorder.settings.sampling == Sampling::Off || state::mode() != Some(Mode::Detail) {
+            self.is_blocking = false;
+            self.was_blocking = false;
+            return;
+        }
+        let is_watching = self.is_blocking || self.was_blocking;
+        let mut looked_at = 0;
+        let mut live = Vec::new();
+        self.turns += u32::from(is_watching);
+        registry::each(|thread| {
+            live.push(thread.position.id);
+            self.is_blocking |= thread.blocks(new_period);
+            let is_suspect = is_watching && thread.calls_mpi() || new_period && thread.is_quiet();
+            if is_suspect && thread.position.place() == Place::OUTSIDE && looked_at < MOST_THREADS {
+                looked_at += 1;
+                self.sample(recorder, thread);
+            }
+        });
+        if new_period {
+            self.was_blocking = std::mem::take(&mut self.is_blocking);
+            self.codecs.retain(|id, _| live.contains(id));
+        }
+    }
+
+    fn sample(&mut self, recorder: &Recorder, thread: &Followed) -> Option<()> {
+        let time = clock::now();
+        let blocked = recorder.machine.blocked_in(thread.tid)?;
+        let registers = Registers {
+            instruction: blocked.instruction,
+            stack: blocked.stack_pointer,
+            frame: None,
+            link: None,
+        };
+        let mut frames = [0; MOST_FRAMES];
+        let walked = Walk::from_instruction(registers)
+            .collect_blocked(&mut AnyStack::default(), &mut frames);
+        // Had the thread moved on meanwhile, the walk would have read a changing stack.
+        if thread.position.place() != Place::OUTSIDE
+            || recorder.machine.blocked_in(thread.tid) != Some(blocked)
+        {
+            return None;
+        }
+        let weight = self.interval().min(Duration::from_millis(200)).as_micros() as u32;
+        let state = state_of(blocked.system_call);
+        let sample = Sample {
+            time,
+            state,
+            weight,
+            whole: walked.is_whole(),
+            frames: &frames[..walked.depth],
+        };
+        let mut room = [0; SAMPLE_ROOM];
+        let length = self.codecs.entry(thread.position.id).or_default().put(sample, &mut room);
+        recorder.post(Kind::BlockedSamples, thread.position.id, &room[..length]);
+        Some(())
+    }
+}
+
+#[allow(non_upper_case_globals, reason = "the names are the C library's")]
+fn state_of(system_call: i64) -> State {
+    use libc::*;
+    match system_call {
+        SYS_nanosleep | SYS_clock_nanosleep => State::Sleeping,
+        SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_write | SYS_writev
+        | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_openat | SYS_close | SYS_fsync
+        | SYS_fdatasync | SYS_sync | SYS_syncfs | SYS_sync_file_range | SYS_msync
+        | SYS_ftruncate | SYS_fallocate | SYS_fstat | SYS_newfstatat | SYS_statx | SYS_unlinkat
+        | SYS_renameat | SYS_mkdirat | SYS_getdents64 | SYS_sendto | SYS_sendmsg | SYS_recvfrom
+        | SYS_recvmsg | SYS_io_getevents => State::InputOutput,
+        _ if arch::OLD_FILE_CALLS.contains(&system_call) => State::InputOutput,
+        _ if arch::OLD_SLEEP_CALLS.contains(&system_call) => State::Sleeping,
+        SYS_futex | SYS_flock | SYS_semop | SYS_semtimedop => State::Lock,
+        _ => State::Blocked,
+    }
+}

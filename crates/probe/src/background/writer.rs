@@ -1,0 +1,202 @@
+//! The background thread's loop.
+
+use std::io;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use laggard_format::chunk::{self, Kind};
+use laggard_format::event::Mode;
+use laggard_format::meta::{Cause, End, Note, Total};
+use laggard_probe_core::guard::{self, guarded};
+use laggard_probe_core::modules;
+
+use super::blocked::BlockedSampler;
+use super::ending::{self, HAS_WRITER};
+use super::file::RankFile;
+use super::observer::Observer;
+use crate::entry::Function;
+use crate::message::say;
+use crate::network::governor;
+use crate::recorder::Recorder;
+use crate::spawn::spawn;
+use crate::thread::registry;
+use crate::{memory, state};
+
+/// How often everything is written. A killed job loses no more than this.
+const PERIOD: Duration = Duration::from_millis(600);
+/// Waking is most of this thread's cost, so it does so more often only at first.
+const WARM_UP_PERIOD: Duration = Duration::from_millis(200);
+const WARM_UP: Duration = Duration::from_secs(2);
+/// While only totals are kept, a longer period keeps the file small.
+const TOTALS_PERIOD: Duration = Duration::from_millis(800);
+
+/// The background thread's state.
+struct Writer {
+    recorder: &'static Recorder,
+    file: RankFile,
+    batch: Vec<u8>,
+    blocked: BlockedSampler,
+    observer: Observer,
+    /// The chunk that says that the probe has failed. By then there may be no memory to make it with.
+    failure_note: Vec<u8>,
+}
+
+/// Creates the rank's file and starts the thread, or says why not.
+pub fn start(recorder: &'static Recorder) -> Option<()> {
+    let rank = recorder.rank;
+    let folder = &recorder.settings.folder;
+    let file = RankFile::create(folder, rank)
+        .inspect_err(|error| {
+            say(format_args!(
+                "rank {rank} runs unrecorded: cannot write in {}: {error}",
+                folder.display()
+            ))
+        })
+        .ok()?;
+    let path = file.path.clone();
+    let mut failure_note = Vec::new();
+    chunk::put(&mut failure_note, Kind::Note, 0, &chunk::to_json(&Note::Fault));
+    let observer = Observer::new(&recorder.machine);
+    let writer = Writer {
+        recorder,
+        file,
+        batch: Vec::new(),
+        blocked: BlockedSampler::default(),
+        observer,
+        failure_note,
+    };
+    HAS_WRITER.store(true, Release);
+    let started = spawn(|| writer.run()).inspect_err(|error| {
+        HAS_WRITER.store(false, Release);
+        drop(std::fs::remove_file(path));
+        say(format_args!("rank {rank} runs unrecorded: cannot start a thread: {error}; raise `ulimit -u` or `ulimit -v`"));
+    });
+    started.ok()
+}
+
+impl Writer {
+    fn run(mut self) {
+        if let Some(Err(error)) = guarded(|| self.write_until_end()) {
+            let rank = self.recorder.rank;
+            let folder = self.recorder.settings.folder.display();
+            guarded(|| {
+                say(format_args!(
+                    "rank {rank} goes on unrecorded: cannot write in {folder}: {error}"
+                ))
+            });
+        } else if guard::failure().is_some() {
+            // Each step may fail in turn, and the next is still worth trying.
+            guarded(|| self.write());
+            guarded(|| self.collect_calls());
+            guarded(|| self.write());
+            guarded(|| self.file.append(&self.failure_note));
+        }
+        state::stop();
+        guarded(registry::stop_sampling);
+        guarded(|| drop(self.file));
+        HAS_WRITER.store(false, Release);
+    }
+
+    fn write_until_end(&mut self) -> io::Result<()> {
+        let started = Instant::now();
+        let mut due = started;
+        loop {
+            let wait = due.saturating_duration_since(Instant::now());
+            self.recorder.bell.wait(wait.min(self.blocked.interval()));
+            if guard::failure().is_some() {
+                return Ok(());
+            }
+            if let Some(end) = ending::announced() {
+                return self.write_end(&end);
+            }
+            if modules::is_stale() {
+                self.recorder.refresh_modules();
+            }
+            let is_due = self.recorder.wants_turn.take() || Instant::now() >= due;
+            self.blocked.take_turn(self.recorder, is_due);
+            if is_due {
+                if self.is_alone() {
+                    return self.write_end(&End { cause: Cause::Exit, frames: Vec::new() });
+                }
+                self.collect_all(false);
+                due = Instant::now() + period(started);
+            } else if self.recorder.wants_samples.take() {
+                registry::collect_samples(self.recorder);
+            }
+            self.write()?;
+        }
+    }
+
+    /// Whether the application's threads have all ended, by `pthread_exit`. Only the probe's would
+    /// then keep the process alive.
+    fn is_alone(&self) -> bool {
+        let process = self.recorder.machine.process(None);
+        // The process's first thread is listed until the last has ended, though with no memory.
+        let own = 2 + usize::from(governor::has_thread());
+        let is_alone = registry::is_empty()
+            && process.resident() == Some(0)
+            && (1..=own).contains(&process.threads().len());
+        if is_alone {
+            governor::ask_to_stop();
+        }
+        is_alone
+    }
+
+    fn write_end(&mut self, end: &End) -> io::Result<()> {
+        if end.cause == Cause::Finalized {
+            self.collect_all(true);
+            self.recorder.post(Kind::End, 0, &chunk::to_json(end));
+            return self.write();
+        }
+        // The calls come first. The rest may need a lock that the ending thread will never release.
+        self.collect_calls();
+        self.recorder.post(Kind::End, 0, &chunk::to_json(end));
+        self.write()?;
+        self.collect_all(true);
+        self.write()
+    }
+
+    fn collect_all(&mut self, is_last: bool) {
+        self.observer.turn(self.recorder, is_last);
+        memory::journal::turn(self.recorder, is_last);
+        if is_last {
+            self.recorder.refresh_modules();
+        }
+        self.collect_calls();
+    }
+
+    /// Queues all that the threads have, and last an anchor that is later than any of it.
+    fn collect_calls(&self) {
+        let recorder = self.recorder;
+        registry::collect(recorder);
+        let totals: Vec<Total> = Function::all().iter().filter_map(take_total).collect();
+        if !totals.is_empty() {
+            recorder.post(Kind::Totals, 0, &chunk::to_json(&totals));
+        }
+        recorder.post(Kind::Anchor, 0, &chunk::to_json(&recorder.clock.anchor()));
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        self.batch.clear();
+        self.recorder.take_outbox(&mut self.batch);
+        self.file.append(&self.batch)
+    }
+}
+
+fn period(started: Instant) -> Duration {
+    match state::mode() {
+        Some(Mode::Totals) => TOTALS_PERIOD,
+        _ if started.elapsed() < WARM_UP => WARM_UP_PERIOD,
+        _ => PERIOD,
+    }
+}
+
+fn take_total(function: &Function) -> Option<Total> {
+    let totals = &function.totals;
+    (totals.count.load(Relaxed) > 0).then(|| Total {
+        function: function.name().to_owned(),
+        count: totals.count.swap(0, Acquire),
+        ticks: totals.ticks.swap(0, Relaxed),
+        bytes_sent: totals.bytes_sent.swap(0, Relaxed),
+    })
+}
