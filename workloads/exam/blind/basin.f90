@@ -45,7 +45,7 @@ program basin
   use mpi
   use ocean
   implicit none
-  integer, parameter :: steps = 200, wet_points = 28000
+  integer, parameter :: steps = 90, wet_points = 28000
   real(dp), parameter :: wet_share(0:1) = [0.75_dp, 0.25_dp]
   real(dp), allocatable :: salt(:), heat(:), velocity(:)
   real(dp) :: fastest

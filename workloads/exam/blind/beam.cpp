@@ -5,9 +5,9 @@
 
 constexpr int STEPS = 200;
 constexpr int PARTICLES = 40000;
-constexpr int SUBCYCLES = 150;
+constexpr int SUBCYCLES = 125;
 constexpr int CELLS = 4096;
-constexpr int SWEEPS = 80;
+constexpr int SWEEPS = 40;
 constexpr int DRIFT_PER_STEP = 95;
 constexpr int STEPS_PER_BALANCE = 5;
 

@@ -2,7 +2,7 @@
 #include "common.h"
 #include <vector>
 
-constexpr int STEPS = 150;
+constexpr int STEPS = 85;
 constexpr int STARS_PER_RANK = 1200;
 
 struct Star {

@@ -1,7 +1,7 @@
 /* Healthy: one rank has more land and the other more sea, and their totals are equal. */
 #include "common.h"
 
-enum { STEPS = 150, COLUMNS = 200, LEVELS = 1024, SWEEPS = 18 };
+enum { STEPS = 115, COLUMNS = 200, LEVELS = 1024, SWEEPS = 18 };
 
 KERNEL void soil_columns(double *heat, int first, int last) {
     for (int column = first; column < last; column++) {

@@ -2,7 +2,7 @@
  * Fault: the atmosphere is the slower. The fixed variant speeds it up with fewer substeps. */
 #include "common.h"
 
-enum { COUPLINGS = 90, CELLS = 16384, SURFACE = 256 };
+enum { COUPLINGS = 65, CELLS = 16384, SURFACE = 256 };
 
 #ifdef ATMOSPHERE
 enum { SUBSTEPS = 400, FEWER_SUBSTEPS = 225 };

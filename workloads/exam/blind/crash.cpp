@@ -2,7 +2,7 @@
 #include "common.h"
 #include <vector>
 
-constexpr int STEPS = 250;
+constexpr int STEPS = 165;
 constexpr int NODES = 8192;
 constexpr int SWEEPS = 50;
 constexpr int CONTACTS = 6000;

@@ -40,7 +40,7 @@ program daylight
   use mpi_f08
   use radiation
   implicit none
-  integer, parameter :: steps = 120, columns = 4000, sunlit_columns = 7000
+  integer, parameter :: steps = 110, columns = 4000, sunlit_columns = 7000
   real(dp), parameter :: sunlit_share(0:1) = [0.9_dp, 0.1_dp]
   real(dp) :: depth(levels), heating(levels), mean_heating(levels)
   integer :: rank, step, level, sunlit

@@ -2,7 +2,7 @@
  * so the worker idles meanwhile. */
 #include "common.h"
 
-enum { LIGANDS = 120, ATOMS = 256, RECEPTOR_ATOMS = 16000, ITERATIONS = 10000 };
+enum { LIGANDS = 110, ATOMS = 256, RECEPTOR_ATOMS = 16000, ITERATIONS = 10000 };
 enum { MASTER, WORKER };
 
 KERNEL void minimise_pose(double *pose, uint64_t ligand) {

@@ -1,7 +1,7 @@
 /* Molecular dynamics of a droplet. Fault: most of the close pairs lie in rank 1's slab. */
 #include "common.h"
 
-enum { STEPS = 200, ATOMS = 4096, PAIRS = 3200000, GRID = 8192, SWEEPS = 80 };
+enum { STEPS = 90, ATOMS = 4096, PAIRS = 3200000, GRID = 8192, SWEEPS = 80 };
 
 KERNEL double pair_forces(const double *position, double *force, int pairs) {
     double energy = 0;

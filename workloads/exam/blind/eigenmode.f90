@@ -25,7 +25,7 @@ program eigenmode
   use mpi_f08
   use operators
   implicit none
-  integer, parameter :: iterations = 250
+  integer, parameter :: iterations = 165
   real(dp) :: vector(order), image(rows), square
   integer :: rank, iteration
 

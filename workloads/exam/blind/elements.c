@@ -2,7 +2,7 @@
  * matrix product spend their time in it, and the other two are balanced. */
 #include "common.h"
 
-enum { STEPS = 160, ORDER = 16, ELEMENTS = 500, ABSORBING_ELEMENTS = 4200 };
+enum { STEPS = 100, ORDER = 16, ELEMENTS = 500, ABSORBING_ELEMENTS = 4200 };
 
 KERNEL void multiply(const double *left, const double *right, double *product) {
     for (int i = 0; i < ORDER; i++)

@@ -2,7 +2,7 @@
 module thermal
   implicit none
   integer, parameter :: dp = kind(1d0)
-  integer, parameter :: faces = 16000, rays = 52000, sweeps = 70
+  integer, parameter :: faces = 16000, rays = 40000, sweeps = 70
 contains
   subroutine view_factors(factor, first, last)
     real(dp), intent(inout) :: factor(faces)
@@ -37,7 +37,7 @@ program enclosure
   use mpi_f08
   use thermal
   implicit none
-  integer, parameter :: steps = 180, half = faces/2
+  integer, parameter :: steps = 90, half = faces/2
   real(dp), save :: factor(faces), temperature(faces)
   real(dp) :: hottest
   integer :: rank, step

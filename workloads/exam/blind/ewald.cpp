@@ -3,7 +3,7 @@
 #include "common.h"
 #include <vector>
 
-constexpr int STEPS = 200;
+constexpr int STEPS = 120;
 constexpr int ATOMS = 2048;
 constexpr int NEIGHBOURS = 1400;
 constexpr int FINE_MESH = 2800;
@@ -12,10 +12,10 @@ constexpr int COARSE_MESH = 1300;
 using Values = std::vector<double>;
 
 struct NearField {
-    KERNEL static void compute_forces(const Values &position, Values &force) {
+    KERNEL static void compute_forces(const Values &position, Values &force, int neighbours) {
         for (int i = 0; i < ATOMS; i++) {
             double sum = 0;
-            for (int j = 0; j < NEIGHBOURS; j++) {
+            for (int j = 0; j < neighbours; j++) {
                 double distance = position[i] - position[j];
                 sum += distance / (distance * distance + 0.1);
             }
@@ -49,7 +49,7 @@ KERNEL void run_particle_rank(Values &position) {
     Values mesh_force(ATOMS);
     for (int step = 0; step < STEPS; step++) {
         MPI_Send(position.data(), ATOMS, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD);
-        NearField::compute_forces(position, near_force);
+        NearField::compute_forces(position, near_force, NEIGHBOURS);
         MPI_Recv(mesh_force.data(), ATOMS, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         for (int i = 0; i < ATOMS; i++)
             position[i] += 1e-7 * (near_force[i] + mesh_force[i]);

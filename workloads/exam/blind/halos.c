@@ -1,7 +1,7 @@
 /* A halo finder. Fault: rank 1 has most of the halos, whose particles it sorts with qsort. */
 #include "common.h"
 
-enum { SNAPSHOTS = 60, HALOS = 120, MEMBERS = 2000, GRID = 16384, SWEEPS = 160 };
+enum { SNAPSHOTS = 45, HALOS = 120, MEMBERS = 2000, GRID = 16384, SWEEPS = 160 };
 
 static int compare_radii(const void *left, const void *right) {
     double difference = *(const double *)left - *(const double *)right;

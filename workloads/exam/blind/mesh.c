@@ -1,8 +1,8 @@
-/* A solver on an unstructured mesh. Fault: before MPI_Init, every rank numbers the vertices by
+/* A solver on an unstructured mesh. Fault: before MPI_Init, every rank merges equal vertices by
  * linear search. The fixed variant looks them up in a table. */
 #include "common.h"
 
-enum { CORNERS = 120000, LABELS = 65536, STEPS = 150, SWEEPS = 40 };
+enum { CORNERS = 60000, LABELS = 65536, STEPS = 140, SWEEPS = 40 };
 
 KERNEL int merge_vertices(const int *corner_label) {
     static int known[LABELS];

@@ -1,7 +1,7 @@
 /* A two-level solver. Fault: the last rank solves the coarse problem alone. */
 #include "common.h"
 
-enum { CYCLES = 100, FINE = 16384, SWEEPS = 50, COARSE = 3400, COARSE_RANK = 1 };
+enum { CYCLES = 56, FINE = 16384, SWEEPS = 50, COARSE = 3400, COARSE_RANK = 1 };
 
 /* Applies the coarse grid's Green function to rows first..last of the correction. */
 KERNEL void coarse_solve(const double *residual, double *correction, int first, int last) {

@@ -2,7 +2,7 @@
  * them has the long batch changes at random. Over the run their work is equal. */
 #include "common.h"
 
-enum { BATCHES = 240, LONG_BATCH = 1500000, SHORT_BATCH = 150000, ZONES = 64 };
+enum { BATCHES = 220, LONG_BATCH = 1500000, SHORT_BATCH = 150000, ZONES = 64 };
 enum { BINS = 4096, SWEEPS = 80 };
 
 KERNEL void track_neutrons(double *tally, int collisions, uint64_t *seed) {

@@ -1,7 +1,7 @@
 /* Gas flow by finite volumes. Fault: rank 1 has four fifths of the cells, in every kernel. */
 #include "common.h"
 
-enum { STEPS = 300, STAGES = 40, TOTAL_CELLS = 30000 };
+enum { STEPS = 170, STAGES = 40, TOTAL_CELLS = 30000 };
 
 typedef struct {
     double *density;

@@ -1,11 +1,11 @@
 /* A farm of orbit integrations. Fault: the longest comes last, and one worker runs it alone. */
 #include "farm.h"
 
-enum { TASKS = 6, WORKERS = 2, STEPS_PER_YEAR = 5000000 };
+enum { TASKS = 6, WORKERS = 2, STEPS_PER_YEAR = 7500000 };
 
-/* Rank 2 comes free after 8 years and rank 1 after 10, so rank 2 gets the last task. */
-static const int YEARS_AS_LISTED[TASKS] = {2, 4, 4, 4, 4, 14};
-static const int YEARS_LONGEST_FIRST[TASKS] = {14, 4, 4, 4, 4, 2};
+/* Rank 2 comes free after 4 years and rank 1 after 8, so rank 2 gets the last task. */
+static const int YEARS_AS_LISTED[TASKS] = {8, 1, 1, 1, 1, 12};
+static const int YEARS_LONGEST_FIRST[TASKS] = {12, 8, 1, 1, 1, 1};
 
 KERNEL double integrate_orbit(int years) {
     const double interval = 1e-6;

@@ -3,7 +3,7 @@
 #include "common.h"
 #include <sys/mman.h>
 
-enum { STEPS = 80, PATCHES = 12, PATCH_BYTES = 1 << 22, ROW_CELLS = 512 };
+enum { STEPS = 34, PATCHES = 12, PATCH_BYTES = 1 << 22, ROW_CELLS = 512 };
 enum { CELLS = 16384, SWEEPS = 60 };
 
 /* Sets the first cell of each row of each patch from the coarse grid. */

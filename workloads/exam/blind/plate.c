@@ -1,12 +1,13 @@
 /* Healthy: heat in a plate, with the halo exchange overlapped by the interior's update. */
 #include "common.h"
 
-enum { STEPS = 700, ROWS = 1500, COLUMNS = 500 };
+enum { STEPS = 720, ROWS = 1500, COLUMNS = 500 };
 
 KERNEL void relax_rows(double *plate, int first, int last) {
     for (int row = first; row <= last; row++)
         for (int i = row * COLUMNS + 1; i < (row + 1) * COLUMNS - 1; i++)
-            plate[i] = 0.25 * (plate[i - COLUMNS] + plate[i + COLUMNS] + plate[i + 1] + plate[i - 1]);
+            plate[i] =
+                0.25 * (plate[i - COLUMNS] + plate[i + COLUMNS] + plate[i + 1] + plate[i - 1]);
 }
 
 int main(int argc, char **argv) {

@@ -2,7 +2,7 @@
  * In the fixed variant each rank writes its own part. */
 #include "common.h"
 
-enum { STEPS = 200, STEPS_PER_SNAPSHOT = 20, CELLS = 100000, SWEEPS = 9 };
+enum { STEPS = 200, STEPS_PER_SNAPSHOT = 20, CELLS = 52000, SWEEPS = 7 };
 
 KERNEL void write_snapshot(const char *path, const double *field, int first, int count) {
     FILE *file = fopen(path, "w");

@@ -1,7 +1,7 @@
 /* Healthy: a farm of many short tasks of varied length. Its master idles by design. */
 #include "farm.h"
 
-enum { TASKS = 100, WORKERS = 2, MEAN_STEPS = 6000000 };
+enum { TASKS = 100, WORKERS = 2, MEAN_STEPS = 8000000 };
 
 KERNEL double simulate_reactor(uint64_t task) {
     double rate = 1 + uniform(&task);

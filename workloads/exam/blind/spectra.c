@@ -1,7 +1,7 @@
 /* Healthy: cosine transforms with a transpose between them. Rank 0 alone prints a short log. */
 #include "common.h"
 
-enum { STEPS = 100, STEPS_PER_LOG = 10, SIZE = 160, LINES = SIZE / 2, BLOCK = LINES * LINES };
+enum { STEPS = 35, STEPS_PER_LOG = 10, SIZE = 160, LINES = SIZE / 2, BLOCK = LINES * LINES };
 
 /* Stores the modes by wave number, so that each rank's block is contiguous for the transpose. */
 KERNEL void cosine_transform(const double *values, double *modes) {

@@ -2,7 +2,7 @@
 #include "common.h"
 #include <unistd.h>
 
-enum { STEPS = 100, CELLS = 16384, SWEEPS = 200, SETTLE_MICROSECONDS = 5000 };
+enum { STEPS = 100, CELLS = 16384, SWEEPS = 150, SETTLE_MICROSECONDS = 5000 };
 
 KERNEL bool stop_requested(bool let_files_settle) {
     if (let_files_settle)

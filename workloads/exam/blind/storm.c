@@ -1,7 +1,7 @@
 /* A cloud model. Fault: rank 0 has most cloudy cells, and each passes through six small kernels. */
 #include "common.h"
 
-enum { STEPS = 150, CELLS = 16384, CLOUDY_CELLS = 16000, SUBSTEPS = 70, SWEEPS = 50 };
+enum { STEPS = 110, CELLS = 16384, CLOUDY_CELLS = 16000, SUBSTEPS = 70, SWEEPS = 50 };
 
 typedef struct {
     double *vapour;

@@ -2,8 +2,8 @@
  * every lag, though only the first few are used. The fixed variant computes only those. */
 #include "common.h"
 
-enum { STEPS = 160, SAMPLES_PER_STEP = 300, SAMPLES = STEPS * SAMPLES_PER_STEP };
-enum { CELLS = 16384, SWEEPS = 120, USED_LAGS = 100 };
+enum { STEPS = 160, SAMPLES_PER_STEP = 220, SAMPLES = STEPS * SAMPLES_PER_STEP };
+enum { CELLS = 16384, SWEEPS = 75, USED_LAGS = 100 };
 
 KERNEL void autocorrelate(const double *series, double *correlation, int lags) {
     for (int lag = 0; lag < lags; lag++) {
