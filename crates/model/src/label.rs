@@ -36,6 +36,8 @@ macro_rules! labels {
 labels! {
     /// The thread runs in the kernel.
     Kernel = "[kernel]", Kernel;
+    /// The kernel provides pages that it has touched.
+    PageFaults = "[page faults]", Kernel;
     /// It sleeps for a set time.
     Sleeping = "[sleeping]", Blocked;
     /// It waits for input or output.
@@ -56,6 +58,9 @@ labels! {
     Paused = "[recording paused]", Unrecorded;
     /// Only the totals of calls are kept.
     OnlyTotals = "[only totals]", Unrecorded;
+    /// The process has started and the program has not: scripts that end in `exec`, the dynamic
+    /// loader, and the constructors of libraries.
+    Loading = "[loading the program]", Unsampled;
     /// Code in no known binary.
     UnknownCode = "[unknown code]", Library;
     /// The outer frames of a stack that could not be unwound to its root.

@@ -12,6 +12,7 @@ mod mpi_function;
 pub mod mpi_memory;
 pub mod network;
 mod notice;
+mod phase;
 mod ranks;
 mod renaming;
 pub mod resources;
@@ -38,6 +39,7 @@ pub use mpi_function::{
 pub use notice::{
     Effect, JobSummary, Note, Notice, RecordingProblem, TraceProblem, UnreadableFile,
 };
+pub use phase::Phase;
 pub use ranks::{describe_numbered, describe_ranks};
 pub use renaming::Renaming;
 pub use retain::{KeptSegments, OperationList};

@@ -24,6 +24,9 @@ impl Process {
             shares.for_each(|(path, _)| rename(path));
         }
         self.undetailed.iter_mut().for_each(|(path, _)| rename(path));
+        for phase in self.startup.iter_mut().chain(&mut self.shutdown) {
+            phase.paths.iter_mut().for_each(|(path, _)| rename(path));
+        }
         let origins = self.mpi_memory.iter_mut().flat_map(|memory| &mut memory.origins);
         origins.for_each(|origin| rename(&mut origin.path));
         self.calls.iter_mut().for_each(|call| call.function = regions[call.function.index()]);

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::mpi_memory::MpiMemory;
 use crate::resources::Resources;
 use crate::{
-    CallTree, CommId, Communicator, Nanos, Notice, PathId, PendingOp, Rank, RegionId, Skipped,
-    SourceLine, StuckCall, Timeline, is_offset_name,
+    CallTree, CommId, Communicator, Nanos, Notice, PathId, PendingOp, Phase, Rank, RegionId,
+    Skipped, SourceLine, StuckCall, Timeline, is_offset_name,
 };
 
 /// One run of an MPI job, whatever it was loaded from.
@@ -58,6 +58,12 @@ pub struct Process {
     /// For the time in which only totals were kept, how it divides among call paths. The main
     /// thread's timeline has that time as unrecorded.
     pub undetailed: Vec<(PathId, Nanos)>,
+    /// What came before the main thread's first event. `None` if the input does not say when the
+    /// process started, or only a window was loaded.
+    pub startup: Option<Phase>,
+    /// What came after its last event. `None` if the input does not say when the process exited, or
+    /// only a window was loaded.
+    pub shutdown: Option<Phase>,
     /// How far it got.
     pub ending: Ending,
     /// If it stopped outside MPI, the path that held most of its last second there, from the root

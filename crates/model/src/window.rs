@@ -88,6 +88,8 @@ impl Process {
         }
         self.calls = totals.into_values().collect();
         self.undetailed = Vec::new();
+        self.startup = None;
+        self.shutdown = None;
         self.mpi_memory = None;
     }
 }
