@@ -18,21 +18,25 @@ pub fn summarise_share(
     if !workers.are_processes() {
         return summarise(run, &Options::default(), None, progress);
     }
-    workers.any(!run.processes.is_empty()).then_some(())?;
+    if !workers.any(!run.processes.is_empty()) {
+        return None;
+    }
     let definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
     let worker = Worker::new(&definitions, &run.processes, workers.clone());
     Some(passes::run(&worker, &mut run.processes, progress))
 }
 
 /// Leaves all ranks with the first process, with only the excerpts of their timelines that its
-/// `summary` refers to. This is collective.
+/// `summary` refers to. All workers must call this together.
 pub fn gather_ranks(run: &mut Run, summary: &mut Summary, workers: &Workers) {
     if !workers.are_processes() {
         return;
     }
     let excerpts: Vec<Excerpt> =
         workers.gather(excerpt(&mut run.processes, summary.sample.as_ref()));
-    summary.sample.iter_mut().for_each(|matches| matches.refer_to(&excerpts));
+    if let Some(matches) = &mut summary.sample {
+        matches.refer_to(&excerpts);
+    }
     laggard_model::give_back_memory();
     run.processes = workers.gather(std::mem::take(&mut run.processes));
     workers.gather_each(std::mem::take(&mut run.resources), |mut rank| {

@@ -32,13 +32,14 @@ impl<'a> Groups<'a> {
     pub fn new(communicators: &'a [Communicator]) -> Self {
         let mut known = FxHashMap::default();
         let mut groups = Vec::new();
-        let intern = |communicator: &'a Communicator| {
-            *known.entry(&communicator.members[..]).or_insert_with_key(|members| {
+        let mut group_of = Vec::with_capacity(communicators.len());
+        for communicator in communicators {
+            let group = known.entry(&communicator.members[..]).or_insert_with_key(|members| {
                 groups.push(Members::new(members));
                 GroupId(groups.len() as u32 - 1)
-            })
-        };
-        let group_of = communicators.iter().map(intern).collect();
+            });
+            group_of.push(*group);
+        }
         Groups { communicators, group_of, groups }
     }
 

@@ -1,9 +1,22 @@
 //! Measures a [`Run`]: who waited, and whose delay caused it. It gives numbers, and judges nothing.
 //!
-//! The ranks are split into partitions. One worker a partition runs the same passes (`passes`),
-//! and workers share nothing but the run's definitions and the plain data that they exchange
-//! (`laggard_workers`). The result does not depend on the number of workers. `docs/method.md` gives the
-//! method.
+//! The passes run in this order. Each module starts with its method, and `docs/method.md` has it all in
+//! one place.
+//!
+//! | Pass | Finds |
+//! |---|---|
+//! | `matching` | The other side of each message and collective |
+//! | `clocks` | Corrections, so that nothing is received before it is sent |
+//! | `waits` | The wait states, and where ranks synchronised |
+//! | `delays` | The work that caused each wait, its costs, and the critical path |
+//! | `usage` | How each rank spent its time |
+//!
+//! The ranks are split into *partitions*, one for each worker. The workers are threads or MPI processes.
+//! They run the same code, and share only the run's definitions and the plain data that they exchange.
+//! The result does not depend on their number.
+//!
+//! It is a [`Summary`], with ids for call paths. [`tables`] puts names to those, [`blame`] says which of
+//! the application's functions a path counts for, and [`sample`] keeps what a replay needs.
 
 pub mod blame;
 mod clocks;
@@ -11,7 +24,6 @@ mod cut;
 mod delays;
 mod distributed;
 mod groups;
-mod line;
 mod matching;
 mod messages;
 mod names;
@@ -21,6 +33,7 @@ mod partners;
 mod passes;
 mod profile;
 pub mod sample;
+mod span;
 pub mod tables;
 mod usage;
 mod wait_kind;
@@ -30,23 +43,29 @@ use std::num::NonZeroUsize;
 
 use laggard_model::Run;
 
-pub use cut::{Pair, Side, cut, pair_messages};
-pub use delays::{Cost, Delays, End, Origin, Symptom, Testimony, Traced, Waiting};
+pub use cut::{MessagePair, MessageSide, cut, pair_messages};
+pub use delays::{
+    CauseRecord, Cost, CriticalPathEnd, Delays, Symptom, WaitRecord, WaitRecords, Waiting,
+};
 pub use distributed::{gather_ranks, summarise_share};
-pub use line::{Line, fit_line};
 pub use messages::MessageRow;
 pub use names::{Names, Path};
 pub use notice::Notice;
+pub use partition::main_path;
 pub use partners::{Partner, Partners};
 pub use passes::Summary;
-pub use usage::{PathTime, RankUsage, Span, Usage, lifetime_call, lifetime_span};
+pub use profile::PathTime;
+pub use span::{Span, lifetime_call, lifetime_span, seconds};
+pub use usage::{RankUsage, Usage};
 pub use wait_kind::WaitKind;
 
 use crate::partition::{Definitions, Worker};
-use crate::sample::{ALWAYS, Matches};
+use crate::passes::Synchronised;
+use crate::sample::Matches;
+use crate::span::RunSpans;
 
 /// Every pair of workers has a channel, so their number is bounded.
-const MOST_WORKERS: usize = 64;
+const MAX_WORKERS: usize = 64;
 /// The most [operations](laggard_model::Timeline::count_operations) of all processes together. Messages
 /// and waits are numbered through the whole run in 32 bits.
 pub const MOST_OPERATIONS: u64 = 4_000_000_000;
@@ -67,7 +86,7 @@ impl Default for Options {
 impl Options {
     /// The number of threads that are really used.
     pub fn threads(&self) -> usize {
-        self.workers.clamp(1, MOST_WORKERS)
+        self.workers.clamp(1, MAX_WORKERS)
     }
 }
 
@@ -114,20 +133,12 @@ pub fn match_run(run: &mut Run, options: &Options) -> MatchedRun {
         |count| partition::split(&mut run.processes, count),
         |processes, workers| {
             let worker = Worker::new(&definitions, processes, workers);
-            let (matching, found, mut notices) =
+            let Synchronised { matching, synchronisation, notices, .. } =
                 passes::synchronise(&worker, processes, &mut || ());
-            notices.extend(passes::notice_of(found.census.of_all(&worker.workers)));
-            drop(found);
+            drop(synchronisation);
             let partition = worker.partition(processes);
-            let matches = Matches::gather(&partition, &matching, vec![ALWAYS]);
-            MatchedRun { matches, span: usage::spans(&partition).1, notices }
+            let matches = Matches::gather(&partition, &matching, vec![Span::ALWAYS]);
+            MatchedRun { matches, span: RunSpans::of(&partition).main, notices }
         },
     )
-}
-
-/// Nanoseconds as seconds, rounded to a nanosecond.
-#[inline]
-pub fn seconds(nanos: f64) -> f64 {
-    // Adding zero turns the negative zero of an empty sum into the ordinary one.
-    nanos.round() / 1e9 + 0.0
 }

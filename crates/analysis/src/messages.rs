@@ -23,27 +23,34 @@ pub struct MessageRow {
 /// The rows of these senders.
 pub(crate) fn matrix(processes: &[Process]) -> Vec<MessageRow> {
     let mut rows: Vec<MessageRow> = Vec::new();
-    let mut places = FxHashMap::default();
+    let mut row_of_receiver = FxHashMap::default();
     for process in processes {
-        let (from, start) = (process.rank.0, rows.len());
-        // The last two receivers' rows, which are enough for a ring.
+        let from = process.rank.0;
+        let first_row = rows.len();
+        // The last two receivers with their rows, which for a ring saves all look-ups.
         let mut recent = [(u32::MAX, 0); 2];
         for send in process.threads.iter().flat_map(|thread| &thread.sends) {
             let to = send.envelope.peer.0;
-            let place = recent.iter().find(|known| known.0 == to).map(|known| known.1);
-            let place = place.unwrap_or_else(|| {
-                let place = *places.entry(to).or_insert_with(|| {
-                    rows.push(MessageRow { from, to, count: 0, bytes: 0 });
-                    rows.len() - 1
-                });
-                recent = [(to, place), recent[0]];
-                place
-            });
-            let row = &mut rows[place];
-            (row.count, row.bytes) = (row.count + 1, row.bytes.saturating_add(send.bytes));
+            let index = match recent.iter().find(|&&(receiver, _)| receiver == to) {
+                Some(&(_, index)) => index,
+                None => {
+                    let index = *row_of_receiver.entry(to).or_insert_with(|| {
+                        rows.push(MessageRow { from, to, count: 0, bytes: 0 });
+                        rows.len() - 1
+                    });
+                    recent = [(to, index), recent[0]];
+                    index
+                }
+            };
+            let row = &mut rows[index];
+            row.count += 1;
+            row.bytes = row.bytes.saturating_add(send.bytes);
         }
-        rows[start..].iter().for_each(|row| _ = places.remove(&row.to));
-        rows[start..].sort_unstable_by_key(|row| row.to);
+        // Clearing the map would take as long for each rank as for the one with the most receivers.
+        for row in &rows[first_row..] {
+            row_of_receiver.remove(&row.to);
+        }
+        rows[first_row..].sort_unstable_by_key(|row| row.to);
     }
     rows
 }

@@ -11,8 +11,21 @@ pub type Path = Arc<[Arc<str>]>;
 pub struct Names<'a> {
     tree: &'a CallTree,
     numbers: Vec<u32>,
-    /// By number: the parent's number, the last name, and the whole path once it is needed.
-    nodes: Vec<(Option<u32>, Arc<str>, Option<Path>)>,
+    /// By number.
+    nodes: Vec<NamedPath>,
+}
+
+struct NamedPath {
+    parent: Option<u32>,
+    name: Arc<str>,
+    /// Made when it is first asked for.
+    whole: Option<Path>,
+}
+
+/// Paths that will get one number.
+struct Namesakes {
+    parent: Option<u32>,
+    paths: Vec<PathId>,
 }
 
 impl<'a> Names<'a> {
@@ -24,29 +37,30 @@ impl<'a> Names<'a> {
             tree.parent(path).map_or(&mut roots, |parent| &mut children[parent.index()]).push(path);
         }
         let mut names = Names { tree, numbers: vec![0; tree.path_count()], nodes: Vec::new() };
-        let mut pending = Vec::new();
-        names.file(roots, None, &mut pending);
-        while let Some((parent, namesakes)) = pending.pop() {
+        let mut stack = Vec::new();
+        names.push_siblings(roots, None, &mut stack);
+        while let Some(Namesakes { parent, paths }) = stack.pop() {
             let number = names.nodes.len() as u32;
-            names.nodes.push((parent, tree.name(namesakes[0]).into(), None));
-            namesakes.iter().for_each(|path| names.numbers[path.index()] = number);
-            let below =
-                namesakes.iter().flat_map(|path| &children[path.index()]).copied().collect();
-            names.file(below, Some(number), &mut pending);
+            names.nodes.push(NamedPath { parent, name: tree.name(paths[0]).into(), whole: None });
+            for path in &paths {
+                names.numbers[path.index()] = number;
+            }
+            let below = paths.iter().flat_map(|path| &children[path.index()]).copied().collect();
+            names.push_siblings(below, Some(number), &mut stack);
         }
         names
     }
 
     /// Stacks siblings by name, so that the first comes off first.
-    fn file(
+    fn push_siblings(
         &self,
         mut paths: Vec<PathId>,
         parent: Option<u32>,
-        pending: &mut Vec<(Option<u32>, Vec<PathId>)>,
+        stack: &mut Vec<Namesakes>,
     ) {
         paths.sort_by_key(|&path| self.tree.name(path));
-        let namesakes = paths.chunk_by(|&a, &b| self.tree.name(a) == self.tree.name(b));
-        pending.extend(namesakes.rev().map(|paths| (parent, paths.to_vec())));
+        let groups = paths.chunk_by(|&a, &b| self.tree.name(a) == self.tree.name(b));
+        stack.extend(groups.rev().map(|paths| Namesakes { parent, paths: paths.to_vec() }));
     }
 
     /// The number of the path with this id.
@@ -57,13 +71,12 @@ impl<'a> Names<'a> {
 
     /// The names of the path with this number.
     pub fn path(&mut self, number: u32) -> Path {
-        if let Some(path) = &self.nodes[number as usize].2 {
+        if let Some(path) = &self.nodes[number as usize].whole {
             return path.clone();
         }
-        let ancestry = std::iter::successors(Some(number), |&number| self.nodes[number as usize].0);
-        let mut names: Vec<_> =
-            ancestry.map(|number| self.nodes[number as usize].1.clone()).collect();
+        let ancestry = std::iter::successors(Some(number), |&at| self.nodes[at as usize].parent);
+        let mut names: Vec<_> = ancestry.map(|at| self.nodes[at as usize].name.clone()).collect();
         names.reverse();
-        self.nodes[number as usize].2.insert(names.into()).clone()
+        self.nodes[number as usize].whole.insert(names.into()).clone()
     }
 }

@@ -1,4 +1,6 @@
-//! The ranks that one worker owns.
+//! A partition: the ranks that one worker owns.
+//!
+//! Within it, threads are numbered from 0, rank by rank. A rank's own number is always that of the run.
 
 use std::ops::Range;
 
@@ -38,6 +40,13 @@ pub(crate) struct Call {
     pub segment: u32,
 }
 
+/// Ranks in the same clock domain have no offset between them that may be estimated. All clocks whose
+/// offsets are known form one.
+pub(crate) fn clock_domain(process: &Process) -> u32 {
+    const ALIGNED: u32 = u32::MAX;
+    if process.clock.unaligned { process.clock.id.min(ALIGNED - 1) } else { ALIGNED }
+}
+
 /// One worker's place among the others.
 pub(crate) struct Worker<'a> {
     definitions: &'a Definitions<'a>,
@@ -48,6 +57,7 @@ pub(crate) struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
+    /// All workers must call this together.
     pub fn new(definitions: &'a Definitions, processes: &[Process], workers: Workers) -> Self {
         let lowest = processes.first().map_or(u32::MAX, |process| process.rank.0);
         let owners = Owners::new(workers.all_gather_lists(&[lowest]));
@@ -60,14 +70,12 @@ impl<'a> Worker<'a> {
 
     /// A view of this worker's processes.
     pub fn partition(&'a self, processes: &'a [Process]) -> Partition<'a> {
-        let threads_of = |(process, index): (&'a Process, u32)| {
-            process.threads.iter().map(move |timeline| Thread {
-                timeline,
-                rank: process.rank,
-                process: index,
-            })
-        };
-        let threads = processes.iter().zip(0..).flat_map(threads_of).collect();
+        let mut threads = Vec::new();
+        for (process, index) in processes.iter().zip(0..) {
+            let rank = process.rank;
+            let timelines = process.threads.iter();
+            threads.extend(timelines.map(|timeline| Thread { timeline, rank, process: index }));
+        }
         let Worker { definitions, workers, owners, stopped } = self;
         Partition { definitions, processes, workers, threads, owners, stopped }
     }
@@ -79,7 +87,7 @@ struct Thread<'a> {
     process: u32,
 }
 
-/// Consecutive ranks. Their threads are numbered from 0, rank by rank.
+/// Consecutive ranks, and the way to the workers that own the others.
 pub(crate) struct Partition<'a> {
     pub definitions: &'a Definitions<'a>,
     pub processes: &'a [Process],
@@ -96,6 +104,7 @@ impl Partition<'_> {
         self.owners.of(rank)
     }
 
+    /// Whether the last operations of a rank, on any worker, may be missing.
     pub fn is_stopped(&self, rank: u32) -> bool {
         self.definitions.ends_early || self.stopped.binary_search(&rank).is_ok()
     }
@@ -136,20 +145,30 @@ impl Partition<'_> {
     #[inline]
     pub fn call(&self, thread: u32, segment: Segment) -> Call {
         let timeline = self.timeline(thread);
-        let (enter, leave) = (timeline.enter(segment), timeline.leave(segment));
-        Call { enter, leave, rank: self.rank(thread).0, thread, segment: segment.0 }
+        Call {
+            enter: timeline.enter(segment),
+            leave: timeline.leave(segment),
+            rank: self.rank(thread).0,
+            thread,
+            segment: segment.0,
+        }
     }
 
-    /// The path of a segment; of a sample distribution, its first.
+    /// The [main path](main_path) of a segment.
     #[inline]
     pub fn path(&self, thread: u32, segment: u32) -> PathId {
-        let timeline = self.timeline(thread);
-        timeline.activities[segment as usize].path().unwrap_or_else(|distribution| {
-            timeline.distributions[distribution.index()]
-                .shares
-                .first()
-                .map_or(PathId(0), |share| share.0)
-        })
+        main_path(self.timeline(thread), Segment(segment)).unwrap_or(PathId(0))
+    }
+}
+
+/// The call path of a segment. For sampled time, it is the first of the distribution.
+#[inline]
+pub fn main_path(timeline: &Timeline, segment: Segment) -> Option<PathId> {
+    match timeline.activities[segment.index()].path() {
+        Ok(path) => Some(path),
+        Err(sampled) => {
+            timeline.distributions[sampled.index()].shares.first().map(|&(path, _)| path)
+        }
     }
 }
 
@@ -159,7 +178,9 @@ pub(crate) fn split(mut processes: &mut [Process], workers: usize) -> Vec<&mut [
     let mut left: usize = processes.iter().map(size).sum();
     let mut shares = Vec::new();
     for workers_left in (2..=workers.min(processes.len())).rev() {
-        let (mut count, mut taken) = (1, size(&processes[0]));
+        // A share takes another rank if most of that fits, and each later worker still gets one.
+        let mut count = 1;
+        let mut taken = size(&processes[0]);
         while count + workers_left <= processes.len()
             && taken + size(&processes[count]) / 2 < left / workers_left
         {

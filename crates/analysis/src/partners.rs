@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use laggard_model::{Message, Nanos, Run, Timeline};
 use laggard_workers::Workers;
 
-use crate::matching::{End, messages_to};
+use crate::matching::{OperationId, messages_to};
 use crate::partition::{Definitions, Partition, Worker};
 
 /// The receive of a send, or the send of a receive. Its rank is the peer of the envelope.
@@ -23,26 +23,26 @@ pub struct Partner {
 pub struct Partners {
     /// For each rank, the number of its first thread.
     first_threads: Vec<usize>,
-    sends: Table,
-    receives: Table,
+    sends: PartnerTable,
+    receives: PartnerTable,
 }
 
 /// By thread and operation. A thread's list ends with its last operation that has a partner.
-struct Table(Vec<Vec<Option<Partner>>>);
+struct PartnerTable(Vec<Vec<Option<Partner>>>);
 
 impl Partners {
-    /// Matches the messages to the ranks that are `wanted`. This is collective.
+    /// Matches the messages to the ranks that are `wanted`. All workers must call this together.
     pub fn find(run: &Run, workers: &Workers, wanted: &dyn Fn(u32) -> bool) -> Partners {
         let definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
         let worker = Worker::new(&definitions, &run.processes, workers.clone());
         let partition = worker.partition(&run.processes);
-        let (links, _) = messages_to(&partition, wanted);
+        let (pairs, _) = messages_to(&partition, wanted);
 
         let first_threads: Vec<usize> =
             partition.processes().map(|(_, first)| first as usize).collect();
-        let mut sends = Table(vec![Vec::new(); partition.threads().len()]);
-        let mut receives = Table(vec![Vec::new(); partition.threads().len()]);
-        links.round_trip(
+        let mut sends = PartnerTable(vec![Vec::new(); partition.threads().len()]);
+        let mut receives = PartnerTable(vec![Vec::new(); partition.threads().len()]);
+        pairs.round_trip(
             workers,
             &mut (),
             |send| partner(&partition, &first_threads, send, |timeline| &timeline.sends),
@@ -75,7 +75,7 @@ impl Partners {
 fn partner(
     partition: &Partition,
     first_threads: &[usize],
-    End { thread, index }: End,
+    OperationId { thread, index }: OperationId,
     list: impl Fn(&Timeline) -> &[Message],
 ) -> Partner {
     let timeline = partition.timeline(thread);
@@ -86,11 +86,11 @@ fn partner(
     }
 }
 
-impl Table {
-    fn set(&mut self, end: End, partner: Partner) {
-        let list = &mut self.0[end.thread as usize];
-        list.resize(list.len().max(end.index as usize + 1), None);
-        list[end.index as usize] = Some(partner);
+impl PartnerTable {
+    fn set(&mut self, id: OperationId, partner: Partner) {
+        let list = &mut self.0[id.thread as usize];
+        list.resize(list.len().max(id.index as usize + 1), None);
+        list[id.index as usize] = Some(partner);
     }
 
     fn of(&self, thread: usize) -> impl Iterator<Item = Option<Partner>> {

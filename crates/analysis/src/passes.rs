@@ -1,17 +1,21 @@
-//! What every worker does, in order.
+//! What every worker does, in order. All workers must call each function here together.
 
-use laggard_model::Process;
-use laggard_workers::alongside;
+use laggard_model::{Nanos, Process};
+use laggard_workers::{Workers, alongside};
 
+use crate::clocks::{self, Violations};
 use crate::delays::{self, Delays};
-use crate::matching::{Census, Matching};
+use crate::matching::{CollectiveCounts, Matching, PairCounts};
+use crate::messages::{self, MessageRow};
+use crate::notice::Notice;
 use crate::partition::Worker;
 use crate::sample::{self, Matches};
+use crate::span::{RunSpans, seconds};
 use crate::usage::{self, Usage};
-use crate::waits::Synchronisation;
-use crate::{MessageRow, Notice, clocks, waits};
+use crate::waits::{self, Synchronisation};
 
-const STEPS: u64 = 6;
+/// The number of steps that progress is counted in.
+const PROGRESS_STEPS: u64 = 6;
 
 /// The results of all partitions, in no order. Only the first worker's is filled.
 pub struct Summary {
@@ -29,85 +33,134 @@ pub struct Summary {
     pub unmatched_share: f64,
 }
 
+/// The results of the first passes, which a replay needs too.
+pub(crate) struct Synchronised {
+    pub matching: Matching,
+    pub synchronisation: Synchronisation,
+    pub notices: Vec<Notice>,
+    pub unmatched_share: f64,
+}
+
 pub(crate) fn run(
     worker: &Worker,
     processes: &mut [Process],
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Summary {
     let workers = &worker.workers;
-    let is_first = workers.own() == 0;
-    let mut done = 0;
-    let mut step = || {
-        done += 1;
-        if is_first {
-            progress(done, STEPS);
+    let mut steps_done = 0;
+    let mut step_done = || {
+        steps_done += 1;
+        if workers.is_first() {
+            progress(steps_done, PROGRESS_STEPS);
         }
     };
 
-    let (matching, found, mut notices) = synchronise(worker, processes, &mut step);
-    let (messages, epochs) = (matching.unmatched_messages, matching.unmatched_epochs);
-    let sample = sample::take(&worker.partition(processes), &matching);
-    drop(matching);
-    step();
-
+    let Synchronised { matching, synchronisation, notices, unmatched_share } =
+        synchronise(worker, processes, &mut step_done);
     let partition = worker.partition(processes);
-    let Synchronisation { waits, meetings, sent, census, .. } = found;
-    let spans = usage::spans(&partition);
-    let (delays, (usage, matrix)) = alongside(
-        || delays::trace(&partition, &waits, meetings, sent, &mut step),
-        || (usage::measure(&partition, &waits, spans), crate::messages::matrix(processes)),
-    );
-    step();
+    let spans = RunSpans::of(&partition);
+    let sample = sample::take(&partition, &matching, spans.main);
+    drop(matching);
+    step_done();
 
-    let census @ Census { whole, partial, contradictory } = census.of_all(workers);
-    notices.extend(notice_of(census));
-    let lost = messages.lost() + epochs.lost() + partial + contradictory;
-    let matched = messages.matched + epochs.matched + whole;
+    let Synchronisation { waits, sync_points, send_times, .. } = synchronisation;
+    let (delays, (usage, messages)) = alongside(
+        || delays::analyse(&partition, &waits, sync_points, send_times, &mut step_done),
+        || (usage::measure(&partition, &waits, spans), messages::matrix(processes)),
+    );
+    step_done();
+
     Summary {
-        usage: Usage {
-            ranks: workers.gather_lists(usage.ranks),
-            profile: workers.gather_lists(usage.profile),
-            outside: workers.gather_lists(usage.outside),
-            ..usage
-        },
-        delays: Delays {
-            waiting: workers.gather_lists(delays.waiting),
-            costs: workers.gather_lists(delays.costs),
-            symptoms: workers.gather_lists(delays.symptoms),
-            unexplained: workers.gather_lists(vec![delays.unexplained]).iter().sum(),
-            critical_path: workers.gather_lists(delays.critical_path),
-            testimony: delays.testimony,
-        },
-        messages: workers.gather_lists(matrix),
+        usage: gather_usage(usage, workers),
+        delays: gather_delays(delays, workers),
+        messages: workers.gather_lists(messages),
         notices,
         sample,
-        unmatched_share: lost as f64 / (lost + matched).max(1) as f64,
+        unmatched_share,
     }
 }
 
-/// Matches the operations, corrects the clocks and finds the waits. `step` is called once.
+/// Matches the operations, corrects the clocks and finds the waits. `step_done` is called once.
 pub(crate) fn synchronise(
     worker: &Worker,
     processes: &mut [Process],
-    step: &mut impl FnMut(),
-) -> (Matching, Synchronisation, Vec<Notice>) {
+    step_done: &mut impl FnMut(),
+) -> Synchronised {
     let matching = Matching::new(&worker.partition(processes));
-    let mut notices = matching.notices();
-    step();
+    step_done();
 
-    // Looking for waits also shows whether the clocks can be right, which they nearly always are.
-    let offset = clocks::align(worker, processes, &matching);
-    let mut found = waits::find(&worker.partition(processes), &matching);
-    let violations = found.violations.of_all(&worker.workers);
+    let largest_offset = clocks::align(worker, processes, &matching);
+    // Looking for waits also checks the clocks. They are nearly always right, and one pass is enough.
+    let mut synchronisation = waits::find(&worker.partition(processes), &matching);
+    let violations = synchronisation.violations.of_all_workers(&worker.workers);
     if violations.count > 0 {
-        drop(found);
+        drop(synchronisation);
         clocks::repair(worker, processes, &matching);
-        found = waits::find(&worker.partition(processes), &matching);
+        synchronisation = waits::find(&worker.partition(processes), &matching);
     }
-    notices.extend(clocks::notice(offset, &violations));
-    (matching, found, notices)
+
+    let messages = matching.message_counts;
+    let epochs = matching.epoch_counts;
+    let collectives = synchronisation.collective_counts.of_all_workers(&worker.workers);
+    let unmatched =
+        messages.unmatched() + epochs.unmatched() + collectives.partial + collectives.contradictory;
+    let matched = messages.matched + epochs.matched + collectives.whole;
+    let notices = [
+        message_notice(messages),
+        epoch_notice(epochs),
+        clock_notice(largest_offset, &violations),
+        collective_notice(collectives),
+    ];
+    Synchronised {
+        matching,
+        synchronisation,
+        notices: notices.into_iter().flatten().collect(),
+        unmatched_share: unmatched as f64 / (unmatched + matched).max(1) as f64,
+    }
 }
 
-pub(crate) fn notice_of(Census { partial, contradictory, .. }: Census) -> Option<Notice> {
+fn message_notice(counts: PairCounts) -> Option<Notice> {
+    (counts.unmatched() > 0).then_some(Notice::UnmatchedMessages {
+        sends: counts.spare_sources,
+        receives: counts.spare_targets,
+        doubtful: counts.doubtful,
+        matched: counts.matched,
+    })
+}
+
+fn epoch_notice(counts: PairCounts) -> Option<Notice> {
+    (counts.unmatched() > 0).then_some(Notice::UnmatchedEpochs { epochs: counts.unmatched() })
+}
+
+fn collective_notice(counts: CollectiveCounts) -> Option<Notice> {
+    let CollectiveCounts { partial, contradictory, .. } = counts;
     (partial + contradictory > 0).then_some(Notice::UnmatchedCollectives { partial, contradictory })
+}
+
+fn clock_notice(largest_offset: Nanos, violations: &Violations) -> Option<Notice> {
+    (largest_offset > 0 || violations.count > 0).then(|| Notice::ClockCorrected {
+        offset_seconds: (largest_offset > 0).then(|| seconds(largest_offset as f64)),
+        violations: violations.count,
+        worst_violation_seconds: seconds(violations.worst as f64),
+    })
+}
+
+fn gather_usage(own: Usage, workers: &Workers) -> Usage {
+    Usage {
+        ranks: workers.gather_lists(own.ranks),
+        profile: workers.gather_lists(own.profile),
+        outside: workers.gather_lists(own.outside),
+        ..own
+    }
+}
+
+fn gather_delays(own: Delays, workers: &Workers) -> Delays {
+    Delays {
+        waiting: workers.gather_lists(own.waiting),
+        costs: workers.gather_lists(own.costs),
+        symptoms: workers.gather_lists(own.symptoms),
+        unexplained: workers.gather_lists(vec![own.unexplained]).iter().sum(),
+        critical_path: workers.gather_lists(own.critical_path),
+        records: own.records,
+    }
 }

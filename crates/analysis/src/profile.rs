@@ -1,24 +1,50 @@
-//! Time by call path, over any stretch of a thread.
+//! Profiles: the time by call path that a thread did not wait, over any stretch of it.
+//!
+//! The delay analysis needs two for each wait. A stretch can be as long as the run, as between a master
+//! and one of its many workers. So long ones are the difference of two [`Checkpoints`], and only their
+//! ends are added up segment by segment.
 
 use std::ops::Range;
 
+use bytemuck::{Pod, Zeroable};
 use laggard_model::{Activity, CallTree, Nanos, Timeline};
 use rustc_hash::FxHashMap;
 
 use crate::partition::Partition;
 use crate::waits::{Wait, Waits};
 
-/// The fewest segments between two checkpoints.
-const LEAST_STRIDE: usize = 64;
+/// The fewest segments between two checkpoints. Adding up fewer is as quick as reading a checkpoint.
+const MIN_STRIDE: usize = 64;
+/// Only an interval of more segments is worth building checkpoints for.
+const MAX_DIRECT_SEGMENTS: usize = 4 * MIN_STRIDE;
+/// With this many segments for each call path, going through all paths costs little beside them. For
+/// checkpoints, that is two bytes a segment.
+const SEGMENTS_PER_PATH: usize = 4;
+
+/// Time in one call path on one rank.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct PathTime {
+    /// The time.
+    pub time: Nanos,
+    /// The rank.
+    pub rank: u32,
+    /// The call path's id.
+    pub path: u32,
+}
 
 /// Sums by a small id. Emptying it costs only as much as was added.
-struct Tally {
+struct SparseSums {
     sums: Vec<Nanos>,
     /// Every id whose sum is not zero, perhaps more than once.
     touched: Vec<u32>,
 }
 
-impl Tally {
+impl SparseSums {
+    fn new(ids: usize) -> Self {
+        SparseSums { sums: vec![0; ids], touched: Vec::new() }
+    }
+
     #[inline(always)]
     fn add(&mut self, id: u32, amount: Nanos) {
         let sum = &mut self.sums[id as usize];
@@ -30,7 +56,7 @@ impl Tally {
 
     /// As [`add`](Self::add), for ids with no known bound.
     #[inline(never)]
-    fn add_any(&mut self, id: u32, amount: Nanos) {
+    fn add_growing(&mut self, id: u32, amount: Nanos) {
         if id as usize >= self.sums.len() {
             self.sums.resize(id as usize + 1, 0);
         }
@@ -47,22 +73,22 @@ impl Tally {
 
 /// Time by call path. A sample distribution is expanded once, however many segments had it.
 pub(crate) struct Profile {
-    paths: Tally,
-    distributions: Tally,
+    paths: SparseSums,
+    distributions: SparseSums,
 }
 
 impl Profile {
     pub fn new(tree: &CallTree) -> Self {
-        let tally = |count| Tally { sums: vec![0; count], touched: Vec::new() };
-        Profile { paths: tally(tree.path_count()), distributions: tally(0) }
+        Profile { paths: SparseSums::new(tree.path_count()), distributions: SparseSums::new(0) }
     }
 
-    /// Adds time of one thread, which must be [`settle`](Self::settle)d before the next thread's.
+    /// Adds time of one thread, whose samples must be [expanded](Self::expand_samples) before the next
+    /// thread's are added.
     #[inline(always)]
     pub fn add(&mut self, activity: Activity, time: Nanos) {
         match activity.path() {
             Ok(path) => self.paths.add(path.0, time),
-            Err(distribution) => self.distributions.add_any(distribution.0, time),
+            Err(distribution) => self.distributions.add_growing(distribution.0, time),
         }
     }
 
@@ -80,17 +106,19 @@ impl Profile {
         if segments.is_empty() {
             return;
         }
-        let (mut enter, leaves) =
-            (timeline.times[segments.start], &timeline.times[segments.start + 1..]);
-        let (sums, touched) = (&mut self.paths.sums[..], &mut self.paths.touched);
+        let mut enter = timeline.times[segments.start];
+        let leaves = &timeline.times[segments.start + 1..];
+        let sums = &mut self.paths.sums[..];
+        let touched = &mut self.paths.touched;
         // Over many segments, it is quicker to note all paths than those that occur.
-        let is_long = segments.len() >= 4 * sums.len();
+        let is_long = segments.len() >= SEGMENTS_PER_PATH * sums.len();
         if is_long {
             touched.clear();
             touched.extend(0..sums.len() as u32);
         }
         for (activity, &leave) in timeline.activities[segments].iter().zip(leaves) {
-            let time = leave - std::mem::replace(&mut enter, leave);
+            let time = leave - enter;
+            enter = leave;
             match activity.path() {
                 Ok(path) => {
                     let sum = &mut sums[path.index()];
@@ -99,14 +127,14 @@ impl Profile {
                     }
                     *sum += time;
                 }
-                Err(distribution) => self.distributions.add_any(distribution.0, time),
+                Err(distribution) => self.distributions.add_growing(distribution.0, time),
             }
         }
     }
 
     /// Divides the time in this thread's sample distributions among their paths.
     #[inline]
-    pub fn settle(&mut self, timeline: &Timeline) {
+    pub fn expand_samples(&mut self, timeline: &Timeline) {
         self.distributions.drain(|distribution, time| {
             for &(path, share) in &timeline.distributions[distribution as usize].shares {
                 self.paths.add(path.0, (time as f64 * f64::from(share) + 0.5) as Nanos);
@@ -125,14 +153,15 @@ impl Profile {
     }
 }
 
-/// The part of a thread between a synchronisation point and a later call.
+/// A synchronisation interval: the part of a thread from a synchronisation point up to a later call.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Interval {
-    /// The time that counts of the segment before `from`, which is the synchronisation point.
+pub(crate) struct SyncInterval {
+    /// The synchronisation point lies in the segment before `from`. This much of that comes after it.
     pub completion: Nanos,
+    /// The whole segments are `from..to`, and `to` is the later call.
     pub from: u32,
     pub to: u32,
-    /// The waits in that time, as indices into [`Waits::all`].
+    /// The waits in it are `first_wait..end_wait`, as indices into [`Waits::all`].
     pub first_wait: u32,
     pub end_wait: u32,
 }
@@ -144,7 +173,7 @@ struct Checkpoints {
     /// One row of `paths.len()` sums for each checkpoint.
     sums: Vec<Nanos>,
     /// The first wait after each checkpoint.
-    waits: Vec<usize>,
+    first_waits: Vec<usize>,
 }
 
 /// Gives the profile of an interval in a time that does not grow with its length.
@@ -168,57 +197,67 @@ impl<'a> Profiler<'a> {
 
     /// Fills the empty `profile` with the time that a thread did not wait in an interval.
     #[inline]
-    pub fn measure(&mut self, thread: u32, interval: &Interval) {
+    pub fn measure(&mut self, thread: u32, interval: &SyncInterval) {
         let timeline = self.partition.timeline(thread);
-        let (mut from, to) = (interval.from as usize, interval.to as usize);
-        let (mut first_wait, end_wait) = (interval.first_wait as usize, interval.end_wait as usize);
         let Profiler { profile, waits, .. } = self;
-        if to - from > 4 * LEAST_STRIDE {
-            let build = || Checkpoints::new(timeline, waits, thread, profile);
-            let marks = self.checkpoints.entry(thread).or_insert_with(build);
-            let (first, last) = (from.div_ceil(marks.stride), to / marks.stride);
+        let mut from = interval.from as usize;
+        let mut first_wait = interval.first_wait as usize;
+        let to = interval.to as usize;
+        let end_wait = interval.end_wait as usize;
+        if to - from > MAX_DIRECT_SEGMENTS {
+            let checkpoints = (self.checkpoints.entry(thread))
+                .or_insert_with(|| Checkpoints::new(timeline, waits, thread, profile));
+            let first = from.div_ceil(checkpoints.stride);
+            let last = to / checkpoints.stride;
             if first < last {
-                let head = &waits.all[first_wait..marks.waits[first]];
-                profile.add_segments(timeline, from..first * marks.stride, head);
-                let row = |checkpoint: usize| &marks.sums[checkpoint * marks.paths.len()..];
-                for ((&path, before), after) in marks.paths.iter().zip(row(first)).zip(row(last)) {
-                    profile.paths.add(path, after - before);
-                }
-                (from, first_wait) = (last * marks.stride, marks.waits[last]);
+                let head_waits = &waits.all[first_wait..checkpoints.first_waits[first]];
+                profile.add_segments(timeline, from..first * checkpoints.stride, head_waits);
+                checkpoints.add_between(first, last, profile);
+                from = last * checkpoints.stride;
+                first_wait = checkpoints.first_waits[last];
             }
         }
         profile.add_segments(timeline, from..to, &waits.all[first_wait..end_wait]);
         if interval.completion > 0 {
             profile.add(timeline.activities[interval.from as usize - 1], interval.completion);
         }
-        profile.settle(timeline);
+        profile.expand_samples(timeline);
     }
 }
 
 impl Checkpoints {
+    #[inline]
+    fn add_between(&self, first: usize, last: usize, profile: &mut Profile) {
+        let before = &self.sums[first * self.paths.len()..];
+        let after = &self.sums[last * self.paths.len()..];
+        for ((&path, before), after) in self.paths.iter().zip(before).zip(after) {
+            profile.paths.add(path, after - before);
+        }
+    }
+
+    /// `scratch` is an empty profile, and is left so.
     #[cold]
     fn new(timeline: &Timeline, waits: &Waits, thread: u32, scratch: &mut Profile) -> Self {
         let segments = timeline.activities.len();
         let mut paths = Vec::new();
         scratch.add_segments(timeline, 0..segments, &[]);
-        scratch.settle(timeline);
+        scratch.expand_samples(timeline);
         scratch.drain(|path, _| paths.push(path));
-        // A stride that grows with the number of paths keeps the table at two bytes a segment.
-        let stride = LEAST_STRIDE.max(4 * paths.len());
+        let stride = MIN_STRIDE.max(SEGMENTS_PER_PATH * paths.len());
         let mut sums = Vec::with_capacity((segments / stride + 1) * paths.len());
-        let mut firsts = Vec::new();
+        let mut first_waits = Vec::new();
         let Range { start: mut first, end } = waits.of(thread);
         for from in (0..=segments).step_by(stride) {
             sums.extend(paths.iter().map(|&path| scratch.paths.sums[path as usize]));
-            firsts.push(first);
+            first_waits.push(first);
             let to = segments.min(from + stride);
             let within =
                 waits.all[first..end].iter().take_while(|w| (w.segment as usize) < to).count();
             scratch.add_segments(timeline, from..to, &waits.all[first..first + within]);
-            scratch.settle(timeline);
+            scratch.expand_samples(timeline);
             first += within;
         }
         scratch.paths.drain(|_, _| ());
-        Checkpoints { stride, paths, sums, waits: firsts }
+        Checkpoints { stride, paths, sums, first_waits }
     }
 }

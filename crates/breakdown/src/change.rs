@@ -25,7 +25,8 @@ impl FromStr for Change {
             Error(format!("{cause}; write for example flight=-50%, flight=+1us or flight=200ns"))
         };
         let (name, amount) = text.split_once('=').ok_or_else(|| refuse("there is no ="))?;
-        let (name, amount) = (name.trim().to_owned(), amount.trim().to_owned());
+        let name = name.trim().to_owned();
+        let amount = amount.trim().to_owned();
         let (sign, size) = match amount.strip_prefix(['-', '−', '–']) {
             Some(size) => (Some(-1.0), size),
             None => amount.strip_prefix('+').map_or((None, &*amount), |size| (Some(1.0), size)),
@@ -54,16 +55,28 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
     letters(a) == letters(b)
 }
 
+fn list_distinct<'a>(words: impl Iterator<Item = &'a str>) -> String {
+    let mut distinct = Vec::new();
+    for word in words {
+        if !distinct.contains(&word) {
+            distinct.push(word);
+        }
+    }
+    distinct.join(", ")
+}
+
 impl Sum {
     /// Gives the chosen components a new total, shared as before, and returns what that adds.
     fn resize(&mut self, chosen: impl Fn(&Component) -> bool, total: impl Fn(f64) -> f64) -> f64 {
         let members: Vec<_> = self.components.iter_mut().filter(|c| chosen(c)).collect();
-        let (old, count) = (members.iter().map(|c| c.ns).sum::<f64>(), members.len() as f64);
+        let old: f64 = members.iter().map(|member| member.ns).sum();
+        let count = members.len() as f64;
         let mut added = 0.0;
         for member in members {
             let ns = total(old) * if old > 0.0 { member.ns / old } else { 1.0 / count };
             added += ns - member.ns;
-            (member.ns, member.quartiles_ns) = (ns, None);
+            member.ns = ns;
+            member.quartiles_ns = None;
         }
         self.observed_ns = (self.observed_ns + added).max(0.0);
         self.quartiles_ns = self.quartiles_ns.map(|ns| (ns + added).max(0.0));
@@ -83,18 +96,11 @@ impl Breakdown {
             sum.components.iter().filter(|c| chosen(c)).map(|c| c.ns).reduce(|sum, ns| sum + ns)
         };
         let Some(old) = total_in(&self.latency).or(total_in(&self.injection)) else {
-            let list = |word: fn(&Component) -> &str| {
-                let mut words = Vec::new();
-                all()
-                    .map(word)
-                    .for_each(|new| words.extend((!words.contains(&new)).then_some(new)));
-                words.join(", ")
-            };
             return Err(Error(format!(
                 "the breakdown has no component {:?}; name one of {}, or one of the layers {}",
                 change.name,
-                list(|component| &component.name),
-                list(|component| &component.layer)
+                list_distinct(all().map(|component| &*component.name)),
+                list_distinct(all().map(|component| &*component.layer))
             )));
         };
         let new = old * change.factor + change.ns;

@@ -19,21 +19,21 @@ impl Error {
     }
 }
 
-/// The text of a file of at most so many MiB, with line feeds as its line ends.
-pub(crate) fn read_text(path: &Path, most_mib: u64) -> Result<String, Error> {
+/// The text of a file of at most `max_mib` MiB, with line feeds as its line ends.
+pub(crate) fn read_text(path: &Path, max_mib: u64) -> Result<String, Error> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take((most_mib << 20) + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take((max_mib << 20) + 1).read_to_end(&mut bytes))
         .map_err(|error| Error(format!("cannot read {}: {error}", path.display())))?;
-    if bytes.len() as u64 > most_mib << 20 {
-        let cause = format!("it is over the limit of {most_mib} MiB; give only the part needed");
+    if bytes.len() as u64 > max_mib << 20 {
+        let cause = format!("it is over the limit of {max_mib} MiB; give only the part needed");
         return Err(Error::in_file(path, cause));
     }
     Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// A piece of a file, short enough for a message.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let text = text.trim();
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{:?}…", &text[..end]),

@@ -13,8 +13,8 @@ pub mod stalls;
 
 pub use benchmarks::{read_benchmarks, read_benchmarks_with_latency};
 pub use change::Change;
-pub use input::Error;
+pub use input::{Error, quoted};
 pub use machine::MachineFile;
 pub use measure::Pair;
-pub use network::Network;
+pub use network::{Network, NetworkCaveat, NetworkSource, TableCaveat};
 pub use result::{Breakdown, Component, LogGp, Notice, Part, SizeTime, Sum, WhatIf};

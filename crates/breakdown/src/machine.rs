@@ -9,15 +9,24 @@ use crate::change::same_name;
 use crate::input::{quoted, read_text};
 use crate::{Breakdown, Component, Error, Notice, Part, Sum};
 
-/// Each key, in the order of a message's way: its component's name and layer, and what it splits.
-const KEYS: [(&str, &str, &str, Part); 7] = [
-    ("descriptor", "descriptor", "device", Part::Post),
-    ("barriers", "barriers", "device", Part::Post),
-    ("pio_copy", "PIO copy", "device", Part::Post),
-    ("pcie", "PCIe", "I/O", Part::Flight),
-    ("wire", "wire", "network", Part::Flight),
-    ("switch", "switch", "network", Part::Flight),
-    ("root_complex", "root complex", "I/O", Part::Flight),
+/// A key of the file, and the component that it gives.
+struct Key {
+    key: &'static str,
+    name: &'static str,
+    layer: &'static str,
+    /// The part of a message's way that it splits.
+    part: Part,
+}
+
+/// In the order of a message's way.
+const KEYS: [Key; 7] = [
+    Key { key: "descriptor", name: "descriptor", layer: "device", part: Part::Post },
+    Key { key: "barriers", name: "barriers", layer: "device", part: Part::Post },
+    Key { key: "pio_copy", name: "PIO copy", layer: "device", part: Part::Post },
+    Key { key: "pcie", name: "PCIe", layer: "I/O", part: Part::Flight },
+    Key { key: "wire", name: "wire", layer: "network", part: Part::Flight },
+    Key { key: "switch", name: "switch", layer: "network", part: Part::Flight },
+    Key { key: "root_complex", name: "root complex", layer: "I/O", part: Part::Flight },
 ];
 
 /// Times for one small message going one way, which split the flight and the transport's post.
@@ -38,16 +47,18 @@ impl MachineFile {
             let line = quoted(text.lines().nth(line_of(at) - 1).unwrap_or_default());
             refuse(at, format!("{line} is not valid TOML ({}); {EXAMPLE}", error.message().trim()))
         })?;
-        let (mut file, mut tables) = (MachineFile::default(), vec![document.get_ref()]);
+        let mut file = MachineFile::default();
+        let mut tables = vec![document.get_ref()];
         while let Some(table) = tables.pop() {
             for (key, value) in table {
-                let (at, key) = (key.span().start, key.get_ref());
-                let index = KEYS.iter().position(|known| same_name(known.0, key));
+                let at = key.span().start;
+                let key = key.get_ref();
+                let index = KEYS.iter().position(|known| same_name(known.key, key));
                 match (value.get_ref(), index) {
                     (DeValue::Table(table), None) => tables.push(table),
                     (_, None) if key == "name" => {}
                     (_, None) => {
-                        let keys = KEYS.map(|known| known.0).join(", ");
+                        let keys = KEYS.map(|known| known.key).join(", ");
                         return Err(refuse(
                             at,
                             format!("{} is not a key; use {keys} or name", quoted(key)),
@@ -77,8 +88,8 @@ impl MachineFile {
 
     /// Takes its times for one part out of the measured component that holds them.
     fn split(&self, part: Part, what: &str, sum: &mut Sum) -> Option<Notice> {
-        let given = KEYS.iter().zip(self.ns).filter(|(key, _)| key.3 == part);
-        let given = given.filter_map(|(&(_, name, layer, part), ns)| {
+        let given = KEYS.iter().zip(self.ns).filter(|(key, _)| key.part == part);
+        let given = given.filter_map(|(&Key { name, layer, part, .. }, ns)| {
             Some(Component {
                 name: name.into(),
                 layer: layer.into(),
@@ -91,7 +102,7 @@ impl MachineFile {
         let total = given.iter().map(|component| component.ns).reduce(|sum, ns| sum + ns)?;
         let at = sum.components.iter().rposition(|component| component.part == part)?;
         let whole = &mut sum.components[at];
-        let cause = if KEYS.iter().any(|key| key.1 == whole.name) {
+        let cause = if KEYS.iter().any(|key| key.name == whole.name) {
             format!("the {what} has been split by one already")
         } else if total > whole.ns {
             format!(

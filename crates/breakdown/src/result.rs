@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::input::read_text;
-use crate::{Error, Network};
+use crate::{Error, Network, NetworkCaveat, NetworkSource};
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -260,11 +260,9 @@ impl Breakdown {
         let small = (self.message_bytes, self.latency.observed_ns);
         let larger = self.sizes.iter().filter(|size| size.bytes > small.0);
         let curve = std::iter::once(small).chain(larger.map(|size| (size.bytes, size.ns)));
-        let origin = match self.transport.as_str() {
-            "" => "a breakdown".to_owned(),
-            transport => format!("a breakdown of {transport}"),
-        };
-        let mut network = Network::new(origin, curve.map(|(size, ns)| (size, ns / 1e9)).collect());
+        let transport = Some(self.transport.clone()).filter(|name| !name.is_empty());
+        let source = NetworkSource::Breakdown { transport };
+        let mut network = Network::new(source, curve.map(|(size, ns)| (size, ns / 1e9)).collect());
         network.send_overhead = self.latency.ns_of(Part::Post).map(|ns| ns / 1e9);
         network.receive_overhead = self.latency.ns_of(Part::Completion).map(|ns| ns / 1e9);
         network.gap = Some(self.injection.observed_ns / 1e9);
@@ -274,10 +272,8 @@ impl Breakdown {
         if let Some(ns) = per_byte.filter(|&ns| ns > 0.0) {
             network.bytes_per_second = Some(1e9 / ns);
         }
-        let doubts = self.notices.iter().filter(|notice| notice.distrust);
-        network.notes = doubts
-            .map(|notice| format!("The breakdown is not to be trusted. {}", notice.message))
-            .collect();
+        let reasons = self.notices.iter().filter(|notice| notice.distrust);
+        network.caveats = reasons.cloned().map(NetworkCaveat::Untrusted).collect();
         network
     }
 }

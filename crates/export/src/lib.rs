@@ -6,7 +6,7 @@ mod perfetto;
 mod sheet;
 mod tables;
 
-use laggard_analysis::Side;
+use laggard_analysis::MessageSide;
 use laggard_model::{Nanos, Run, Selection, Timeline};
 use laggard_output::Report;
 
@@ -32,7 +32,7 @@ pub struct Subject<'a> {
 
 impl Subject<'_> {
     /// The thread at one end of a message.
-    fn timeline(&self, side: Side) -> &Timeline {
+    fn timeline(&self, side: MessageSide) -> &Timeline {
         &self.run.processes[side.process as usize].threads[side.thread as usize]
     }
 

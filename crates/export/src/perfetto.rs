@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::iter::Peekable;
 use std::rc::Rc;
 
-use laggard_analysis::{Pair, Side, pair_messages};
+use laggard_analysis::{MessagePair, MessageSide, pair_messages};
 use laggard_model::{Nanos, PathId, Process, Rank, RegionKind, Segment, Step};
 use laggard_output::sanitise;
 use serde_json::{Value, json};
@@ -38,7 +38,7 @@ struct ArrowEnd {
 }
 
 impl ArrowEnd {
-    fn new(side: Side, segment: Segment, is_head: bool, message: usize) -> ArrowEnd {
+    fn new(side: MessageSide, segment: Segment, is_head: bool, message: usize) -> ArrowEnd {
         ArrowEnd { process: side.process, thread: side.thread, segment, is_head, message }
     }
 }
@@ -99,7 +99,7 @@ struct EventWriter<'a, W> {
     separator: &'static str,
     /// By path.
     labels: Vec<Rc<str>>,
-    pairs: Vec<Pair>,
+    pairs: Vec<MessagePair>,
     /// Those that have not been written.
     arrow_ends: Peekable<std::vec::IntoIter<ArrowEnd>>,
     /// A main thread has the id of its process. The others' come after all of those.
@@ -210,9 +210,9 @@ fn label(subject: &Subject, path: PathId) -> Rc<str> {
 }
 
 /// An arrow runs from the start of a send to the end of the call that completed its receive.
-fn arrow_ends(subject: &Subject, pairs: &[Pair]) -> Vec<ArrowEnd> {
+fn arrow_ends(subject: &Subject, pairs: &[MessagePair]) -> Vec<ArrowEnd> {
     let mut ends = Vec::with_capacity(2 * pairs.len());
-    for (message, &Pair { send, receive }) in pairs.iter().enumerate() {
+    for (message, &MessagePair { send, receive }) in pairs.iter().enumerate() {
         let start = subject.timeline(send).sends[send.index as usize].start;
         let completion = subject.timeline(receive).receives[receive.index as usize].completion;
         if completion != Segment::NONE {

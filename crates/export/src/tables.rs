@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use laggard_analysis::{Pair, pair_messages};
+use laggard_analysis::{MessagePair, pair_messages};
 use laggard_model::{PathId, Rank, Segment, Step};
 
 use crate::Subject;
@@ -187,7 +187,7 @@ fn counters(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
 }
 
 fn messages(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
-    for Pair { send, receive } in pair_messages(subject.run) {
+    for MessagePair { send, receive } in pair_messages(subject.run) {
         let [from, to] =
             [send, receive].map(|side| subject.run.processes[side.process as usize].rank);
         if subject.selection.has(from) || subject.selection.has(to) {

@@ -14,7 +14,8 @@ const BAR: f64 = 40.0;
 /// Writes the predicted run time, what it rests on, and where it is unsound.
 pub fn write_prediction(prediction: &PredictionReport, out: &mut impl Write) -> io::Result<()> {
     let mut page = Text::default();
-    let (recorded, predicted) = (prediction.recorded_seconds, prediction.predicted_seconds);
+    let recorded = prediction.recorded_seconds;
+    let predicted = prediction.predicted_seconds;
     page.paragraph(
         "Recorded:       ",
         &format!("{}, from MPI_Init to MPI_Finalize", describe_seconds(recorded)),

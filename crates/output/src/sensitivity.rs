@@ -10,7 +10,8 @@ use crate::layout::Text;
 /// Writes a job's sensitivity and where it comes from.
 pub fn write_sensitivity(result: &SensitivityReport, out: &mut impl Write) -> io::Result<()> {
     let mut page = Text::default();
-    let (sensitivity, slope) = (result.sensitivity, result.seconds_per_second_of_delay);
+    let sensitivity = result.sensitivity;
+    let slope = result.seconds_per_second_of_delay;
     page.paragraph(
         "Sensitivity:  ",
         &format!("{sensitivity:.1}, where ping-pong has 100 and a job that never waits has 0"),
@@ -28,8 +29,8 @@ pub fn write_sensitivity(result: &SensitivityReport, out: &mut impl Write) -> io
         page.paragraph("From:         ", "the replay of one run");
         return page.finish(&result.notices, out);
     };
-    let ([low, high], [least, most]) =
-        (fit.sensitivity_interval, fit.confidence_interval.map(cost));
+    let [low, high] = fit.sensitivity_interval;
+    let [least, most] = fit.confidence_interval.map(cost);
     page.paragraph(
         "From:         ",
         &format!(

@@ -1,19 +1,21 @@
 //! The algorithms that collectives are assumed to use.
 
-use laggard_model::CollectiveOp;
+use laggard_model::{CollectiveKind, CollectiveOp, MpiClass, MpiFunction};
 
 /// From this many bytes on, an allreduce scatters its sums and gathers them again.
-const LARGE_REDUCTION: u64 = 16_384;
+const LARGE_REDUCTION_BYTES: u64 = 16_384;
 /// Open MPI also does so for these sizes, among fewer than four ranks.
-const OPEN_MPI_RING: std::ops::Range<u64> = 4_096..8_192;
+const OPEN_MPI_RING_BYTES: std::ops::Range<u64> = 4_096..8_192;
+/// Its non-blocking allreduce goes up and down a tree below this size.
+const OPEN_MPI_TREE_BYTES: u64 = 65_536;
 /// Up to this size of a block, an all-to-all of many ranks passes blocks on.
-const SMALL_BLOCK: u64 = 256;
+const SMALL_BLOCK_BYTES: u64 = 256;
 /// Open MPI agrees on a new communicator in three reductions, each up a tree and down again.
 const AGREEMENTS: usize = 3;
 
 /// One stage of an algorithm. Sizes are those of one rank's block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(crate) enum Stage {
     /// Partners at distances 1, 2, 4 and so on exchange the block.
     Doubling(u64),
     /// The same, with all the blocks that each has so far.
@@ -35,10 +37,10 @@ pub(super) enum Stage {
 }
 
 /// A collective operation, as far as its algorithm depends on it.
-pub(super) struct Operation<'a> {
+pub(crate) struct Operation {
     pub op: CollectiveOp,
     /// The function that started it.
-    pub name: &'a str,
+    pub function: Option<MpiFunction>,
     pub ranks: u64,
     /// The most bytes that a rank other than the root gives, and gets.
     pub sent: u64,
@@ -49,38 +51,46 @@ pub(super) struct Operation<'a> {
     pub counts_by_member: bool,
 }
 
-impl Operation<'_> {
+impl Operation {
     pub fn stages(&self) -> Vec<Stage> {
+        use CollectiveKind as Kind;
         use CollectiveOp::*;
         use Stage::*;
         let Operation { op, ranks, sent, received, is_open_mpi, .. } = *self;
-        let named = |part: &str| self.name.contains(part);
+        let class = self.function.map(|function| function.class);
+        let kind = self.function.and_then(MpiFunction::collective);
         let buffer = if self.counts_by_member { sent / ranks } else { sent };
         match op {
             AllToAll | AllToSome | OneToAll | AllToOne | Scan if sent == 0 && received == 0 => {
                 vec![]
             }
-            AllToAll if named("llgather") => vec![Gathering(received / ranks)],
-            AllToAll if named("educe_scatter") => vec![Halving(sent / ranks)],
-            AllToAll if named("llreduce") => {
-                let is_ring = is_open_mpi && ranks < 4 && OPEN_MPI_RING.contains(&buffer);
-                if is_open_mpi && !self.is_blocking && (ranks < 4 || buffer < 65_536) {
+            AllToAll if matches!(kind, Some(Kind::Allgather | Kind::Allgatherv)) => {
+                vec![Gathering(received / ranks)]
+            }
+            AllToAll if matches!(kind, Some(Kind::ReduceScatter | Kind::ReduceScatterBlock)) => {
+                vec![Halving(sent / ranks)]
+            }
+            AllToAll if matches!(kind, Some(Kind::Allreduce)) => {
+                let is_ring = is_open_mpi && ranks < 4 && OPEN_MPI_RING_BYTES.contains(&buffer);
+                if is_open_mpi && !self.is_blocking && (ranks < 4 || buffer < OPEN_MPI_TREE_BYTES) {
                     vec![Up(buffer), Down(buffer)]
-                } else if buffer >= LARGE_REDUCTION || is_ring {
+                } else if buffer >= LARGE_REDUCTION_BYTES || is_ring {
                     vec![Halving(buffer / ranks), Gathering(buffer / ranks)]
                 } else {
                     vec![Doubling(buffer)]
                 }
             }
             AllToAll | AllToSome => vec![Everyone(sent / ranks)],
-            OneToAll if named("catter") => vec![Scatter(received)],
+            OneToAll if matches!(kind, Some(Kind::Scatter | Kind::Scatterv)) => {
+                vec![Scatter(received)]
+            }
             OneToAll => vec![Down(received)],
-            AllToOne if named("ather") => vec![Gather(sent)],
+            AllToOne if matches!(kind, Some(Kind::Gather | Kind::Gatherv)) => vec![Gather(sent)],
             AllToOne => vec![Up(sent)],
             Scan => vec![Prefix(buffer)],
-            Management if named("Comm_free") => vec![],
+            Management if class == Some(MpiClass::FreeCommunicator) => vec![],
             Management if is_open_mpi => {
-                let colours = named("split").then_some(Gathering(8));
+                let colours = (class == Some(MpiClass::SplitCommunicator)).then_some(Gathering(8));
                 colours.into_iter().chain([[Up(4), Down(4)]; AGREEMENTS].concat()).collect()
             }
             Barrier | Management | Fence | FileIo => vec![Doubling(0)],
@@ -89,60 +99,81 @@ impl Operation<'_> {
     }
 }
 
-/// Who sends how much to whom. The root is 0.
-pub(super) type Round = Vec<(usize, usize, u64)>;
+/// One message of a round. Ranks are counted from the root.
+#[derive(Clone, Copy)]
+pub(crate) struct Block {
+    pub from: usize,
+    pub to: usize,
+    pub bytes: u64,
+}
+
+/// What a stage takes among many ranks.
+pub(crate) struct StageCost {
+    /// On its longest path.
+    pub latencies: u32,
+    /// Through one host's link.
+    pub bytes: f64,
+}
+
+/// Each rank sends to its partner at a distance.
+fn exchange(ranks: usize, distance: usize, bytes: u64) -> Vec<Block> {
+    let partner =
+        |rank| if ranks.is_power_of_two() { rank ^ distance } else { (rank + distance) % ranks };
+    (0..ranks).map(|from| Block { from, to: partner(from), bytes }).collect()
+}
+
+/// One level of a binomial tree, downwards.
+fn tree_level(ranks: usize, distance: usize, bytes: u64) -> Vec<Block> {
+    (0..distance.min(ranks - distance))
+        .map(|from| Block { from, to: from + distance, bytes })
+        .collect()
+}
+
+fn reversed(round: Vec<Block>) -> Vec<Block> {
+    round.into_iter().map(|block| Block { from: block.to, to: block.from, ..block }).collect()
+}
 
 impl Stage {
-    /// Its messages among so many ranks.
-    pub fn rounds(self, ranks: usize) -> Vec<Round> {
-        let distances = || (0..ranks.next_power_of_two().ilog2()).map(|round| 1usize << round);
-        let exchange = |distance: usize, bytes: u64| -> Round {
-            let to = |from| {
-                if ranks.is_power_of_two() { from ^ distance } else { (from + distance) % ranks }
-            };
-            (0..ranks).map(|from| (from, to(from), bytes)).collect()
+    /// Its messages among this many ranks, round by round.
+    pub fn rounds(self, ranks: usize) -> Vec<Vec<Block>> {
+        let distances = (0..ranks.next_power_of_two().ilog2()).map(|round| 1usize << round);
+        let gathered = |distance: usize, block: u64| {
+            exchange(ranks, distance, block.saturating_mul(distance.min(ranks - distance) as u64))
         };
-        let blocks = |distance: usize, block: u64| {
-            block.saturating_mul(distance.min(ranks - distance) as u64)
-        };
-        let level = |distance: usize| {
-            (0..distance.min(ranks - distance)).map(move |up| (up, up + distance))
-        };
+        let from_root = |bytes| (1..ranks).map(|to| Block { from: 0, to, bytes }).collect();
         match self {
-            Stage::Doubling(block) => distances().map(|d| exchange(d, block)).collect(),
-            Stage::Gathering(block) => distances().map(|d| exchange(d, blocks(d, block))).collect(),
-            Stage::Halving(block) => {
-                distances().rev().map(|d| exchange(d, blocks(d, block))).collect()
+            Stage::Doubling(block) => distances.map(|d| exchange(ranks, d, block)).collect(),
+            Stage::Gathering(block) => distances.map(|d| gathered(d, block)).collect(),
+            Stage::Halving(block) => distances.rev().map(|d| gathered(d, block)).collect(),
+            Stage::Everyone(block) => {
+                vec![(1..ranks).flat_map(|d| exchange(ranks, d, block)).collect()]
             }
-            Stage::Everyone(block) => vec![(1..ranks).flat_map(|d| exchange(d, block)).collect()],
-            Stage::Down(block) => distances()
-                .map(|d| level(d).map(|(up, down)| (up, down, block)).collect())
-                .collect(),
-            Stage::Up(block) => distances()
-                .rev()
-                .map(|d| level(d).map(|(up, down)| (down, up, block)).collect())
-                .collect(),
-            Stage::Scatter(block) => vec![(1..ranks).map(|to| (0, to, block)).collect()],
-            Stage::Gather(block) => vec![(1..ranks).map(|from| (from, 0, block)).collect()],
-            Stage::Prefix(block) => {
-                distances().map(|d| (d..ranks).map(|to| (to - d, to, block)).collect()).collect()
+            Stage::Down(block) => distances.map(|d| tree_level(ranks, d, block)).collect(),
+            Stage::Up(block) => {
+                distances.rev().map(|d| reversed(tree_level(ranks, d, block))).collect()
             }
+            Stage::Scatter(block) => vec![from_root(block)],
+            Stage::Gather(block) => vec![reversed(from_root(block))],
+            Stage::Prefix(bytes) => distances
+                .map(|d| (d..ranks).map(|to| Block { from: to - d, to, bytes }).collect())
+                .collect(),
         }
     }
 
-    /// Among many ranks: the latencies on its longest path, and the bytes through one host's link.
     /// The ranks of a host are taken to combine their data first.
-    pub fn cost(self, ranks: u64, hosts: u64, eager_limit: u64) -> (u32, f64) {
+    pub fn cost(self, ranks: u64, hosts: u64, eager_limit: u64) -> StageCost {
         let levels = hosts.next_power_of_two().ilog2();
-        let (local, remote) = ((ranks / hosts) as f64, (ranks - ranks / hosts) as f64);
+        let local = (ranks / hosts) as f64;
+        let remote = (ranks - ranks / hosts) as f64;
+        // A handshake adds a trip each way.
         let trips = |bytes: f64| if bytes > eager_limit as f64 { 3 } else { 1 };
-        match self {
+        let (latencies, bytes) = match self {
             Stage::Doubling(block)
             | Stage::Down(block)
             | Stage::Up(block)
             | Stage::Prefix(block) => {
                 // A long vector is cut up, and passes each link about twice.
-                let passes = if block >= LARGE_REDUCTION { levels.min(2) } else { levels };
+                let passes = if block >= LARGE_REDUCTION_BYTES { levels.min(2) } else { levels };
                 (levels * trips(block as f64), block as f64 * f64::from(passes))
             }
             Stage::Gathering(block) | Stage::Halving(block) => {
@@ -153,10 +184,11 @@ impl Stage {
                 (levels * trips(block as f64), block as f64 * remote)
             }
             Stage::Everyone(block) => {
-                let rounds = if block <= SMALL_BLOCK { levels } else { levels.min(1) };
+                let rounds = if block <= SMALL_BLOCK_BYTES { levels } else { levels.min(1) };
                 (rounds * trips(block as f64), block as f64 * local * remote)
             }
-        }
+        };
+        StageCost { latencies, bytes }
     }
 }
 
@@ -167,7 +199,7 @@ fn every_rank_hears_from_all_that_it_depends_on() {
             let mut heard: Vec<u32> = (0..ranks).map(|rank| 1 << rank).collect();
             for round in stages.iter().flat_map(|stage| stage.rounds(ranks)) {
                 let before = heard.clone();
-                round.into_iter().for_each(|(from, to, _)| heard[to] |= before[from]);
+                round.into_iter().for_each(|block| heard[block.to] |= before[block.from]);
             }
             heard
         };

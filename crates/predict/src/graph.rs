@@ -6,31 +6,33 @@
 
 use std::ops::Range;
 
+use laggard_analysis::Span;
 use laggard_model::{Nanos, column, prefetch};
 
 /// A step or a hop. The hops are numbered after the steps.
-pub(super) type Node = u32;
+pub(crate) type Node = u32;
 
-/// The step is an MPI call.
-pub(super) const MPI: u8 = 1;
-/// It takes as long on any network, like file I/O.
-pub(super) const FIXED: u8 = 2;
+// The flags of a step.
+/// It is an MPI call.
+pub(crate) const MPI: u8 = 1;
+/// It is file I/O, which takes as long on any network.
+pub(crate) const FILE_IO: u8 = 2;
 /// While in it, the library answers handshakes.
-pub(super) const PROGRESS: u8 = 4;
+pub(crate) const PROGRESS: u8 = 4;
 /// It stands for many polls, spread over the work that follows it.
-pub(super) const POLLS_ON: u8 = 8;
+pub(crate) const KEEPS_POLLING: u8 = 8;
 /// It starts a send or a collective.
-pub(super) const SENDS: u8 = 16;
+pub(crate) const SENDS: u8 = 16;
 /// It completes a receive or a collective.
-pub(super) const RECEIVES: u8 = 32;
+pub(crate) const RECEIVES: u8 = 32;
 /// It starts a collective of all ranks.
-pub(super) const WORLD: u8 = 64;
+pub(crate) const WORLD: u8 = 64;
 /// It tests or waits, and completes nothing.
-pub(super) const IN_VAIN: u8 = 128;
+pub(crate) const FRUITLESS: u8 = 128;
 
 /// A call, with its recorded times. The first and the last step of a lane take no time.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Step {
+pub(crate) struct Step {
     pub enter: Nanos,
     pub leave: Nanos,
     pub lane: u32,
@@ -49,7 +51,7 @@ impl Step {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Lane {
+pub(crate) struct Lane {
     /// The thread's number in the whole run.
     pub thread: u32,
     pub window: u32,
@@ -61,41 +63,63 @@ pub(super) struct Lane {
     pub ends_the_run: bool,
 }
 
+impl Lane {
+    /// All its steps but the first, which has no work before it.
+    #[inline]
+    pub fn steps_after_work(&self) -> Range<Node> {
+        self.steps.start + 1..self.steps.end
+    }
+
+    pub fn last_step(&self) -> Node {
+        self.steps.end - 1
+    }
+}
+
 /// The part that a flight plays in its message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cargo {
+pub(crate) enum PacketKind {
     /// The whole message.
     Eager,
-    /// The two halves of a handshake. They are empty, but an answer has the size of the data.
+    /// The sender's half of a handshake.
     Request,
+    /// The receiver's half. It is empty, and its `bytes` are those of the data that it asks for.
     Answer,
-    /// The data that follow one.
+    /// The data that follow a handshake.
     Data,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Hop {
-    /// Takes no time: a meeting of dependencies, or a message within a host.
+pub(crate) enum Hop {
+    /// Takes no time: it only joins dependencies, or is a message within a host.
     Join,
     /// One flight along a route, behind whatever else is on its links.
-    Flight { route: u32, bytes: f32, cargo: Cargo },
-    /// A collective of many ranks, as so many latencies and bytes in a row.
+    Flight { route: u32, bytes: f32, kind: PacketKind },
+    /// A collective of many ranks, as the latencies and the bytes on its longest path.
     Rounds { latencies: u32, bytes: f32 },
     /// Lasts until the lane is in a step that makes progress.
-    Heed { lane: u32 },
+    AwaitProgress { lane: u32 },
     /// Follows a flight, and ends *before* it: when the sender may reuse its buffer.
     Drain,
 }
 
+impl Hop {
+    pub fn bytes(&self) -> f32 {
+        match *self {
+            Hop::Flight { bytes, .. } | Hop::Rounds { bytes, .. } => bytes,
+            _ => 0.0,
+        }
+    }
+}
+
 /// The way from one rank to another. The way back has the same number but for the lowest bit.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Route {
+pub(crate) struct Route {
     pub from: u32,
     pub to: u32,
 }
 
 #[derive(Default)]
-pub(super) struct Graph {
+pub(crate) struct Graph {
     pub lanes: Vec<Lane>,
     pub steps: Vec<Step>,
     pub hops: Vec<Hop>,
@@ -106,9 +130,9 @@ pub(super) struct Graph {
     pub hosts: usize,
     pub has_collectives: bool,
     /// Each node's number of predecessors, besides the step before it.
-    pub needs: Vec<u32>,
+    pub predecessor_counts: Vec<u32>,
     /// Where each node's successors begin, and where the last one's end.
-    firsts: Vec<u32>,
+    successor_starts: Vec<u32>,
     successors: Vec<Node>,
     /// Until the graph is finished: the edges, those into hops in the order of the hops.
     edges: Vec<[Node; 2]>,
@@ -118,19 +142,32 @@ impl Graph {
     #[inline]
     pub fn successors(&self, node: Node) -> &[Node] {
         let node = node as usize;
-        &self.successors[self.firsts[node] as usize..self.firsts[node + 1] as usize]
+        &self.successors
+            [self.successor_starts[node] as usize..self.successor_starts[node + 1] as usize]
     }
 
     /// Fetches the edges of the nodes that come `ahead` after this one.
     #[inline]
     pub fn prefetch_edges(&self, node: usize, ahead: usize) {
-        prefetch(&self.firsts, node + ahead);
-        prefetch(&self.successors, self.firsts[node] as usize + 2 * ahead);
+        prefetch(&self.successor_starts, node + ahead);
+        prefetch(&self.successors, self.successor_starts[node] as usize + 2 * ahead);
     }
 
     #[inline]
     pub fn step(&self, node: Node) -> &Step {
         &self.steps[node as usize]
+    }
+
+    /// When the work before a step was done in the recording.
+    #[inline]
+    pub fn work_span(&self, step: Node) -> Span {
+        Span { start: self.step(step - 1).leave, end: self.step(step).enter }
+    }
+
+    /// How long that work took.
+    #[inline]
+    pub fn recorded_work(&self, step: Node) -> Nanos {
+        self.step(step).enter - self.step(step - 1).leave
     }
 
     /// A node's index among the hops, if it is one.
@@ -167,6 +204,7 @@ impl Graph {
     /// Drops the dependencies that the recorded times contradict, and indexes the rest.
     pub fn finish(&mut self) {
         let mut edges = std::mem::take(&mut self.edges);
+        // A hop must have ended by the deadline of each hop that follows it.
         for &[from, to] in edges.iter().rev() {
             if let (Some(from), Some(to)) = (self.hop_index(from), self.hop_index(to))
                 && !matches!(self.hops[to], Hop::Drain)
@@ -178,21 +216,27 @@ impl Graph {
             (None, Some(hop)) => self.step(from).enter <= self.deadlines[hop],
             _ => true,
         });
+        self.index_successors(&edges);
+    }
+
+    /// A counting sort of the edges by their source.
+    fn index_successors(&mut self, edges: &[[Node; 2]]) {
         let nodes = self.steps.len() + self.hops.len();
-        (self.needs, self.firsts) = (column::filled(0, nodes), column::filled(0, nodes + 1));
-        for &[from, to] in &edges {
-            self.firsts[from as usize] += 1;
-            self.needs[to as usize] += 1;
+        self.predecessor_counts = column::filled(0, nodes);
+        self.successor_starts = column::filled(0, nodes + 1);
+        for &[from, to] in edges {
+            self.successor_starts[from as usize] += 1;
+            self.predecessor_counts[to as usize] += 1;
         }
         let mut end = 0;
-        for first in &mut self.firsts {
+        for first in &mut self.successor_starts {
             end += *first;
             *first = end;
         }
         self.successors = column::filled(0, edges.len());
         for &[from, to] in edges.iter().rev() {
-            self.firsts[from as usize] -= 1;
-            self.successors[self.firsts[from as usize] as usize] = to;
+            self.successor_starts[from as usize] -= 1;
+            self.successors[self.successor_starts[from as usize] as usize] = to;
         }
     }
 }

@@ -1,35 +1,66 @@
-//! Replays a run on another network, or with other work. `docs/prediction.md` gives the method.
+//! Replays a run on another network, or with other work. It gives numbers and typed notices.
+//! `docs/prediction.md` has the method and its accuracy.
 //!
-//! `build` makes a graph of what the analysis has matched, `fit` finds the
-//! recorded network, and `engine` walks the graph with the lengths that `timing` gives.
+//! # The graph
+//!
+//! Each thread is a row of *steps*, its calls, with *work* between them. What a step waits for is a
+//! *hop*, mostly one flight of a packet over the network. With `L` the latency and `G` the time of a
+//! byte, a replay computes for each step `i` and each hop `h`:
+//!
+//! ```text
+//! enter(i) = leave(i − 1) + work(i)
+//! start(h) = the latest enter or end among the steps and hops that h follows
+//! end(h)   = start(h) + queueing on the links + bytes·G + L − r(h)
+//! leave(i) = max(enter(i), end(h) of each hop h that i waits for) + r(i)
+//! ```
+//!
+//! # Residuals
+//!
+//! No model of a network is exact. So a first pass, the *calibration*, is held to the recorded times,
+//! and notes the *residuals* `r` that make the formulas give them. `r(i)` is a call's own time, and
+//! `r(h)` is by how much the model would have delivered too late. A replay keeps the residuals and
+//! changes `L`, `G` or the work. With no change, it gives the recorded times exactly.
+//!
+//! # The modules
+//!
+//! | Job | Modules |
+//! |---|---|
+//! | Make the `graph` | `threads`, `protocol`, `lanes`, and `build` with `messages`, `collectives` and `algorithms` |
+//! | Walk it | `engine`, with the lengths that `timing` takes from `network` and `crowding` |
+//! | Find the recorded `L` and `G` | `fit` |
+//! | Change the work | `work`, `phases`, `functions` |
+//! | Answer questions | [`Replay`] with a [`Scenario`], [`LatencyCurve`], [`Sensitivity`], [`Savings`], and `caveats` |
 
 mod algorithms;
-mod balance;
 mod build;
+mod caveats;
 mod collectives;
 mod crowding;
 mod curve;
-mod doubts;
 mod engine;
 mod fit;
+mod functions;
 mod graph;
 mod lanes;
 mod messages;
 mod network;
 mod notice;
+mod phases;
 mod protocol;
 mod replay;
 mod result;
 mod savings;
 mod scenario;
 mod sensitivity;
+mod threads;
 mod timing;
 mod work;
 
 pub use curve::{CurvePoint, LatencyCurve, Tolerance};
 pub use notice::Notice;
+pub use protocol::Assumptions;
 pub use replay::Replay;
-pub use result::{Delivery, IdealNetwork, PredictError, Prediction, RecordedNetwork};
+pub use result::{CollectiveModel, Delivery, IdealNetwork, PredictError, RecordedNetwork};
 pub use savings::{Saving, SavingBasis, Savings};
-pub use scenario::{Assumptions, Bandwidth, Scenario};
+pub use scenario::{AppliedChange, Bandwidth, Prediction, Scenario};
 pub use sensitivity::{Observation, Regression, Sensitivity, SensitivityError, regress};

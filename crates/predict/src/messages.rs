@@ -1,23 +1,24 @@
 //! Turns messages into hops.
 
-use laggard_analysis::sample::Pair;
+use laggard_analysis::sample::MatchedPair;
 use laggard_model::{Nanos, Segment};
 use rustc_hash::FxHashMap;
 
-use super::build::Builder;
-use super::graph::{Cargo, Hop, IN_VAIN, Node, PROGRESS, RECEIVES, Route, SENDS};
-use super::lanes::Sort;
+use crate::build::Builder;
+use crate::graph::{FRUITLESS, Hop, Node, PROGRESS, PacketKind, RECEIVES, Route, SENDS};
+use crate::threads::CallRole;
 
 /// An eager send that lasts longer than this was held up by a full buffer.
-const BACK_PRESSURE: Nanos = 100_000;
+const MIN_BACK_PRESSURE_NANOS: Nanos = 100_000;
 /// A call that lasts this long until another begins is taken to wait for it.
-const HELD: Nanos = 5_000;
-/// So many calls after a test are searched for the place where its message is needed.
-const MOST_LATER_POLLS: usize = 512;
+const MIN_HELD_NANOS: Nanos = 5_000;
+/// The search after a test for the place where its message is needed stops after this many calls, so
+/// that a long row of tests does not cost its length squared.
+const MAX_LATER_POLLS: usize = 512;
 
 /// One end of a message.
 #[derive(Clone, Copy)]
-pub(super) struct Side {
+pub(crate) struct Endpoint {
     pub thread: u32,
     /// What must have happened for it to send, or to be ready to receive.
     pub after: Option<Node>,
@@ -27,7 +28,7 @@ pub(super) struct Side {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mode {
+pub(crate) enum TransferMode {
     Eager,
     /// Eager, but the sender waits for a receipt.
     Synchronous,
@@ -35,7 +36,7 @@ pub(super) enum Mode {
 }
 
 /// The hops that others can wait for.
-pub(super) struct Transfer {
+pub(crate) struct Transfer {
     /// The receiver learns of the message.
     pub announced: Node,
     pub delivered: Node,
@@ -43,21 +44,39 @@ pub(super) struct Transfer {
     pub answered: Option<Node>,
 }
 
+/// What the sends wait for. That is decided last, once it is known which calls also receive.
+#[derive(Default)]
+struct SenderWaits {
+    /// The call that completed an eager send, and the post of its receive, which it lasted until.
+    held: Vec<(Node, Node)>,
+    drains: Vec<BufferDrain>,
+}
+
+/// A call that may have waited for the data of its send to leave the host.
+struct BufferDrain {
+    step: Node,
+    delivered: Node,
+    mode: TransferMode,
+}
+
 impl Builder<'_> {
+    /// Whether two threads are on different hosts.
     #[inline]
     pub fn crosses(&self, from: u32, to: u32) -> bool {
         self.threads.get(from).host != self.threads.get(to).host
     }
 
     #[inline]
-    pub fn mode(&self, from: u32, to: u32, bytes: u64) -> Mode {
-        let limit = self.protocol.eager_limits[usize::from(self.crosses(from, to))];
-        if bytes > limit { Mode::Rendezvous } else { Mode::Eager }
+    pub fn mode(&self, from: u32, to: u32, bytes: u64) -> TransferMode {
+        let limits = self.protocol.eager_limits;
+        let limit = if self.crosses(from, to) { limits.between_hosts } else { limits.within_host };
+        if bytes > limit { TransferMode::Rendezvous } else { TransferMode::Eager }
     }
 
     #[inline]
-    pub fn flight(&mut self, [from, to]: [u32; 2], bytes: u64, cargo: Cargo) -> Hop {
-        let (from, to) = (self.threads.get(from), self.threads.get(to));
+    pub fn flight(&mut self, [from, to]: [u32; 2], bytes: u64, kind: PacketKind) -> Hop {
+        let from = self.threads.get(from);
+        let to = self.threads.get(to);
         if from.host == to.host {
             return Hop::Join;
         }
@@ -76,124 +95,151 @@ impl Builder<'_> {
                 routes.extend([Route { from, to }, Route { from: to, to: from }]);
                 routes.len() as u32 - 2
             });
-        Hop::Flight { route: there + u32::from(is_back), bytes: bytes as f32, cargo }
+        Hop::Flight { route: there + u32::from(is_back), bytes: bytes as f32, kind }
     }
 
     /// A hop after which a lane knows of `arrival`.
-    pub fn heed(&mut self, lane: Option<u32>, arrival: Node) -> Node {
-        lane.map_or(arrival, |lane| self.graph.hop(Hop::Heed { lane }, [arrival]))
+    pub fn await_progress(&mut self, lane: Option<u32>, arrival: Node) -> Node {
+        lane.map_or(arrival, |lane| self.graph.hop(Hop::AwaitProgress { lane }, [arrival]))
     }
 
     /// The end of a message that starts in this step, if that is in a lane.
     #[inline]
-    pub fn side(&self, thread: u32, start: Option<Node>, is_away: bool) -> Side {
-        Side { thread, after: start, lane: start.map(|step| self.graph.step(step).lane), is_away }
+    pub fn endpoint(&self, thread: u32, start: Option<Node>, is_away: bool) -> Endpoint {
+        Endpoint {
+            thread,
+            after: start,
+            lane: start.map(|step| self.graph.step(step).lane),
+            is_away,
+        }
     }
 
+    /// Adds the hops of one message.
     #[inline]
-    pub fn transfer(&mut self, from: Side, to: Side, bytes: u64, mode: Mode) -> Transfer {
-        let (there, back) = ([from.thread, to.thread], [to.thread, from.thread]);
+    pub fn transfer(
+        &mut self,
+        from: Endpoint,
+        to: Endpoint,
+        bytes: u64,
+        mode: TransferMode,
+    ) -> Transfer {
+        let there = [from.thread, to.thread];
+        let back = [to.thread, from.thread];
         let first = match mode {
-            Mode::Rendezvous => self.flight(there, 0, Cargo::Request),
-            _ => self.flight(there, bytes, Cargo::Eager),
+            TransferMode::Rendezvous => self.flight(there, 0, PacketKind::Request),
+            _ => self.flight(there, bytes, PacketKind::Eager),
         };
         let announced = self.graph.hop(first, from.after);
-        if mode == Mode::Eager {
+        if mode == TransferMode::Eager {
             return Transfer { announced, delivered: announced, answered: None };
         }
-        let seen = self.heed(to.lane, announced);
-        let answer =
-            self.flight(back, if mode == Mode::Rendezvous { bytes } else { 0 }, Cargo::Answer);
+        let seen = self.await_progress(to.lane, announced);
+        let answer = self.flight(
+            back,
+            if mode == TransferMode::Rendezvous { bytes } else { 0 },
+            PacketKind::Answer,
+        );
         let answered = self.graph.hop(answer, [seen].into_iter().chain(to.after));
-        if mode == Mode::Synchronous {
+        if mode == TransferMode::Synchronous {
             return Transfer { announced, delivered: announced, answered: Some(answered) };
         }
         // Other transports than TCP let the receiver fetch the data without the sender.
         let is_pushed = self.protocol.is_tcp && self.crosses(from.thread, to.thread);
-        let cleared = self.heed(from.lane.filter(|_| is_pushed && from.is_away), answered);
-        let data = self.flight(there, bytes, Cargo::Data);
+        let cleared =
+            self.await_progress(from.lane.filter(|_| is_pushed && from.is_away), answered);
+        let data = self.flight(there, bytes, PacketKind::Data);
         Transfer { announced, delivered: self.graph.hop(data, [cleared]), answered: Some(answered) }
     }
 
-    pub fn messages(&mut self, pairs: &[Pair]) {
+    pub fn messages(&mut self, pairs: &[MatchedPair]) {
         let mut probes = FxHashMap::default();
         for (thread, number) in self.threads.all.iter().zip(0..) {
             let all = thread.timeline.probes.iter().rev();
             probes.extend(all.map(|probe| ((number, probe.receive), probe.segment)));
         }
-        let (mut drains, mut held) = (Vec::new(), Vec::new());
-        for &Pair { source, sink } in pairs {
-            let (sender, receiver) =
-                (self.threads.get(source.thread), self.threads.get(sink.thread));
-            let send = &sender.timeline.sends[source.index as usize];
-            let receive = &receiver.timeline.receives[sink.index as usize];
-            let Some(start) = self.index.find(source.thread, send.start) else { continue };
-            let post = self.index.find(sink.thread, receive.start);
-            self.graph.steps[start as usize].flags |= SENDS;
-
-            let posted = receiver.timeline.enter(receive.start);
-            let sort = self.threads.sort(sender.timeline, send.start.0);
-            let left_early = sort != Sort::BufferedSend
-                && send.completion != Segment::NONE
-                && sender.timeline.leave(send.completion) < posted;
-            let mode = match self.mode(source.thread, sink.thread, send.bytes) {
-                _ if left_early => Mode::Eager,
-                Mode::Eager if sort == Sort::SynchronousSend => Mode::Synchronous,
-                mode => mode,
-            };
-            let is_away = send.start != send.completion || sort == Sort::BufferedSend;
-            let from = self.side(source.thread, Some(start), is_away);
-            let to = self.side(sink.thread, post, receive.start != receive.completion);
-            let transfer = self.transfer(from, to, send.bytes, mode);
-
-            self.complete(
-                sink.thread,
-                receive.completion,
-                receive.blocks,
-                transfer.delivered,
-                RECEIVES,
-            );
-            if let Some(&probe) = probes.get(&(sink.thread, sink.index)) {
-                self.complete(sink.thread, probe, true, transfer.announced, 0);
-            }
-            if sort == Sort::BufferedSend {
-                continue;
-            }
-            if let Some(answered) = transfer.answered {
-                self.complete(source.thread, send.completion, send.blocks, answered, 0);
-            }
-            let done = self.index.find(source.thread, send.completion);
-            let is_blocking =
-                |&step: &Node| send.blocks || self.graph.step(step).segment != send.completion.0;
-            let done = done.filter(is_blocking);
-            if let Some((done, post)) = done.zip(post).filter(|_| mode == Mode::Eager) {
-                held.extend(self.was_held(done, post).then_some((done, post)));
-            }
-            if let Some(done) = done.filter(|_| self.crosses(source.thread, sink.thread)) {
-                let step = self.graph.step(done);
-                if mode == Mode::Rendezvous || step.leave - step.enter > BACK_PRESSURE {
-                    drains.push((done, transfer.delivered, mode));
-                }
-            }
+        let mut waits = SenderWaits::default();
+        for &pair in pairs {
+            let probe = probes.get(&(pair.target.thread, pair.target.index)).copied();
+            self.message(pair, probe, &mut waits);
         }
         // Even a small send can wait for its receiver, as Open MPI's do in shared memory.
-        held.retain(|&(done, _)| !self.graph.step(done).is(RECEIVES));
-        held.into_iter().for_each(|(done, post)| self.follow(done, post));
+        for (done, post) in waits.held {
+            if !self.graph.step(done).is(RECEIVES) {
+                self.follow(done, post);
+            }
+        }
         // A call that also received may have lasted for that reason, and then says nothing about
         // how much the sender's side can buffer. Without buffers, as in RDMA, it need not.
-        for (done, delivered, mode) in drains {
-            let is_unbuffered = mode == Mode::Rendezvous && !self.protocol.is_tcp;
-            if is_unbuffered || !self.graph.step(done).is(RECEIVES) {
+        for BufferDrain { step, delivered, mode } in waits.drains {
+            let is_unbuffered = mode == TransferMode::Rendezvous && !self.protocol.is_tcp;
+            if is_unbuffered || !self.graph.step(step).is(RECEIVES) {
                 let drain = self.graph.hop(Hop::Drain, [delivered]);
-                self.graph.wait(done, drain);
+                self.graph.wait(step, drain);
             }
+        }
+    }
+
+    /// `probe` is the call that waited for the message without receiving it.
+    #[inline]
+    fn message(&mut self, pair: MatchedPair, probe: Option<Segment>, waits: &mut SenderWaits) {
+        let MatchedPair { source, target } = pair;
+        let sender = self.threads.get(source.thread).timeline;
+        let receiver = self.threads.get(target.thread).timeline;
+        let send = &sender.sends[source.index as usize];
+        let receive = &receiver.receives[target.index as usize];
+        let Some(start) = self.index.find(source.thread, send.start) else { return };
+        let post = self.index.find(target.thread, receive.start);
+        self.graph.steps[start as usize].flags |= SENDS;
+
+        let is_synchronous = self.threads.role(sender, send.start.0) == CallRole::SynchronousSend;
+        let ended_before_post = !send.is_buffered
+            && send.completion != Segment::NONE
+            && sender.leave(send.completion) < receiver.enter(receive.start);
+        let mode = match self.mode(source.thread, target.thread, send.bytes) {
+            _ if ended_before_post => TransferMode::Eager,
+            TransferMode::Eager if is_synchronous => TransferMode::Synchronous,
+            mode => mode,
+        };
+        let is_away = send.start != send.completion || send.is_buffered;
+        let from = self.endpoint(source.thread, Some(start), is_away);
+        let to = self.endpoint(target.thread, post, receive.start != receive.completion);
+        let Transfer { announced, delivered, answered } = self.transfer(from, to, send.bytes, mode);
+
+        self.complete(target.thread, receive.completion, receive.blocks, delivered, RECEIVES);
+        if let Some(probe) = probe {
+            self.complete(target.thread, probe, true, announced, 0);
+        }
+        if send.is_buffered {
+            return;
+        }
+        if let Some(answered) = answered {
+            self.complete(source.thread, send.completion, send.blocks, answered, 0);
+        }
+
+        let Some(done) = self.index.find(source.thread, send.completion) else { return };
+        let step = self.graph.step(done);
+        // A single test does not block, but a spin that ends with it does.
+        if !send.blocks && step.segment == send.completion.0 {
+            return;
+        }
+        if let Some(post) = post
+            && mode == TransferMode::Eager
+            && self.was_held(done, post)
+        {
+            waits.held.push((done, post));
+        }
+        let is_long = step.leave - step.enter > MIN_BACK_PRESSURE_NANOS;
+        if self.crosses(source.thread, target.thread)
+            && (mode == TransferMode::Rendezvous || is_long)
+        {
+            waits.drains.push(BufferDrain { step: done, delivered, mode });
         }
     }
 
     /// Whether a step was under way for a good while until another was entered.
     pub fn was_held(&self, step: Node, other: Node) -> bool {
         let (step, other) = (self.graph.step(step), self.graph.step(other));
-        step.enter + HELD < other.enter && other.enter < step.leave
+        step.enter + MIN_HELD_NANOS < other.enter && other.enter < step.leave
     }
 
     /// Has a step wait for the enter of another, with no latency.
@@ -212,15 +258,15 @@ impl Builder<'_> {
         self.graph.steps[found as usize].flags |= flags;
         let timeline = self.threads.get(thread).timeline;
         let mut needed = found;
-        if self.threads.sort(timeline, call.0) == Sort::Poll {
-            let end = self.graph.lanes[self.graph.step(found).lane as usize].steps.end - 1;
-            for later in (found + 1..end).take(MOST_LATER_POLLS) {
+        if self.threads.role(timeline, call.0) == CallRole::Poll {
+            let end = self.graph.lanes[self.graph.step(found).lane as usize].last_step();
+            for later in (found + 1..end).take(MAX_LATER_POLLS) {
                 let step = self.graph.step(later);
-                let sort = self.threads.sort(timeline, step.segment);
-                if sort == Sort::Wait && !blocks || step.is(IN_VAIN) {
+                let role = self.threads.role(timeline, step.segment);
+                if role == CallRole::Wait && !blocks || step.is(FRUITLESS) {
                     needed = later;
                 }
-                if sort != Sort::Poll {
+                if role != CallRole::Poll {
                     break;
                 }
             }

@@ -2,32 +2,51 @@
 
 use laggard_analysis::sample::Matches;
 use laggard_model::{Nanos, Run, Segment};
+use laggard_statistics::quantile;
 
-use super::Assumptions;
-use super::lanes::{Sort, Threads};
+use crate::collectives::MAX_DETAILED_RANKS;
+use crate::threads::{CallRole, Threads};
 
 /// Open MPI's eager limits, less its header: on TCP, and in shared memory.
-const OPEN_MPI_TCP: u64 = 65_480;
-const OPEN_MPI_SHARED: u64 = 4_040;
+const OPEN_MPI_TCP_EAGER_BYTES: u64 = 65_480;
+const OPEN_MPI_SHARED_EAGER_BYTES: u64 = 4_040;
 /// About that of UCX and libfabric.
-const USUAL: u64 = 8_192;
+const USUAL_EAGER_BYTES: u64 = 8_192;
 
 /// A send that goes through the kernel takes longer than this, and one that does not is quicker.
-const SYSTEM_CALL: Nanos = 2_500;
+const MIN_KERNEL_SEND_NANOS: Nanos = 2_500;
 /// The same for a whole collective of a few ranks.
-const KERNEL_ROUND: Nanos = 12_000;
+const MIN_KERNEL_COLLECTIVE_NANOS: Nanos = 12_000;
 /// A send that lasted this long before its receive was posted did not just happen to be under way.
-const HELD: Nanos = 50_000;
-/// So many sends must have been held, lest they were only preempted.
-const LEAST_HELD: usize = 3;
-/// So many messages, evenly spread, are looked at.
-const MOST_MESSAGES: usize = 4_096;
+const MIN_HELD_NANOS: Nanos = 50_000;
+/// Fewer sends than this may only have been preempted.
+const MIN_HELD_SENDS: usize = 3;
+/// This many messages, evenly spread, show the protocol as well as all.
+const MAX_SURVEYED_MESSAGES: usize = 4_096;
+
+/// Up to this size, a message's time is its latency and not its bytes.
+pub(crate) const SMALL_MESSAGE_BYTES: u64 = 1_024;
+
+/// What a replay would otherwise infer from the run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Assumptions {
+    /// The largest message between hosts that goes without a handshake.
+    pub eager_limit: Option<u64>,
+    /// Whether messages between hosts go over TCP.
+    pub is_tcp: Option<bool>,
+}
+
+/// The largest message that goes without a handshake.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct EagerLimits {
+    pub within_host: u64,
+    pub between_hosts: u64,
+}
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Protocol {
-    /// The largest message that goes without a handshake: within a host, and between hosts.
-    pub eager_limits: [u64; 2],
-
+pub(crate) struct Protocol {
+    pub eager_limits: EagerLimits,
     pub is_tcp: bool,
     pub is_open_mpi: bool,
     /// The usual time in a call that starts a small send.
@@ -37,78 +56,102 @@ pub(super) struct Protocol {
 }
 
 #[derive(Default)]
-struct Evidence {
+struct EagerEvidence {
     /// The largest send that ended before its receive was posted.
     largest_eager: u64,
     /// The sizes of the blocking sends that lasted until their receive was posted.
     held: Vec<u64>,
 }
 
-impl Evidence {
+impl EagerEvidence {
     fn limit(mut self, usual: u64) -> u64 {
         self.held.retain(|&bytes| bytes > self.largest_eager);
         self.held.sort_unstable();
-        let below_held = self.held.get(LEAST_HELD - 1).map_or(u64::MAX, |bytes| bytes - 1);
+        let below_held = self.held.get(MIN_HELD_SENDS - 1).map_or(u64::MAX, |bytes| bytes - 1);
         usual.min(below_held).max(self.largest_eager)
     }
 }
 
-/// The value below which this share of the values lie.
-pub(super) fn quantile(values: &mut [Nanos], share: f64) -> Option<Nanos> {
-    let at = (values.len().checked_sub(1)? as f64 * share) as usize;
-    Some(*values.select_nth_unstable(at).1)
+/// What a sample of the messages shows.
+#[derive(Default)]
+struct SendSurvey {
+    within_host: EagerEvidence,
+    between_hosts: EagerEvidence,
+    /// The times in the calls that start a send between hosts.
+    start_times: Vec<Nanos>,
+    /// The same for small messages, where the call does nothing else.
+    small_start_times: Vec<Nanos>,
+}
+
+impl SendSurvey {
+    fn take(threads: &Threads, matches: &Matches) -> SendSurvey {
+        let mut survey = SendSurvey::default();
+        // An odd stride does not fall into step with messages that come in pairs.
+        let stride = (matches.messages.len() / MAX_SURVEYED_MESSAGES) | 1;
+        for pair in matches.messages.iter().step_by(stride) {
+            let from = threads.get(pair.source.thread);
+            let to = threads.get(pair.target.thread);
+            let send = &from.timeline.sends[pair.source.index as usize];
+            let role = threads.role(from.timeline, send.start.0);
+            if send.is_buffered || role == CallRole::SynchronousSend {
+                continue;
+            }
+            let enter = from.timeline.enter(send.start);
+            let posted = to.timeline.enter(to.timeline.receives[pair.target.index as usize].start);
+            let crosses = from.host != to.host;
+            let evidence =
+                if crosses { &mut survey.between_hosts } else { &mut survey.within_host };
+            if send.completion != Segment::NONE && from.timeline.leave(send.completion) < posted {
+                evidence.largest_eager = evidence.largest_eager.max(send.bytes);
+            } else if send.blocks
+                && send.start == send.completion
+                && enter + MIN_HELD_NANOS < posted
+            {
+                evidence.held.push(send.bytes);
+            }
+            if crosses {
+                let time = from.timeline.leave(send.start) - enter;
+                survey.start_times.push(time);
+                if send.bytes <= SMALL_MESSAGE_BYTES
+                    && (send.blocks || send.start != send.completion)
+                {
+                    survey.small_start_times.push(time);
+                }
+            }
+        }
+        survey
+    }
 }
 
 impl Protocol {
     pub fn infer(threads: &Threads, matches: &Matches, assumptions: &Assumptions) -> Self {
-        let mut evidence = [Evidence::default(), Evidence::default()];
-        let (mut starts, mut small_starts) = (Vec::new(), Vec::new());
-        // An odd stride does not fall into step with messages that come in pairs.
-        for pair in matches.messages.iter().step_by((matches.messages.len() / MOST_MESSAGES) | 1) {
-            let (from, to) = (threads.get(pair.source.thread), threads.get(pair.sink.thread));
-            let (own, send) = (from.timeline, &from.timeline.sends[pair.source.index as usize]);
-            if [Sort::BufferedSend, Sort::SynchronousSend]
-                .contains(&threads.sort(own, send.start.0))
-            {
-                continue;
-            }
-            let (enter, leave) = (own.enter(send.start), own.leave(send.start));
-            let posted = to.timeline.enter(to.timeline.receives[pair.sink.index as usize].start);
-            let evidence = &mut evidence[usize::from(from.host != to.host)];
-            if send.completion != Segment::NONE && own.leave(send.completion) < posted {
-                evidence.largest_eager = evidence.largest_eager.max(send.bytes);
-            } else if send.blocks && send.start == send.completion && enter + HELD < posted {
-                evidence.held.push(send.bytes);
-            }
-            if from.host != to.host {
-                starts.push(leave - enter);
-                if send.bytes <= 1024 && (send.blocks || send.start != send.completion) {
-                    small_starts.push(leave - enter);
-                }
-            }
-        }
-
-        let is_slow = match quantile(&mut starts, 0.1) {
-            Some(time) => time > SYSTEM_CALL,
-            None => quickest_collectives(threads, matches).is_some_and(|time| time > KERNEL_ROUND),
+        let mut survey = SendSurvey::take(threads, matches);
+        let goes_through_kernel = match quantile(&mut survey.start_times, 0.1) {
+            Some(time) => time > MIN_KERNEL_SEND_NANOS,
+            None => quickest_collectives(threads, matches)
+                .is_some_and(|time| time > MIN_KERNEL_COLLECTIVE_NANOS),
         };
-        let is_tcp = assumptions.is_tcp.unwrap_or(is_slow && !threads.is_one_host);
+        let is_tcp = assumptions.is_tcp.unwrap_or(goes_through_kernel && !threads.is_one_host);
         let library = threads.run.mpi_library.as_deref();
         let is_open_mpi = library.is_some_and(|name| name.contains("Open MPI"));
-        let shared = if is_open_mpi { OPEN_MPI_SHARED } else { USUAL };
-        let between = match (is_tcp, threads.is_one_host) {
-            (true, _) if is_open_mpi || library.is_none() => OPEN_MPI_TCP,
-            (_, true) => shared,
-            _ => USUAL,
+        let usual_within =
+            if is_open_mpi { OPEN_MPI_SHARED_EAGER_BYTES } else { USUAL_EAGER_BYTES };
+        let usual_between = if is_tcp && (is_open_mpi || library.is_none()) {
+            OPEN_MPI_TCP_EAGER_BYTES
+        } else if threads.is_one_host {
+            usual_within
+        } else {
+            USUAL_EAGER_BYTES
         };
-        let [within, across] = evidence;
-        let limit = assumptions.eager_limit.unwrap_or_else(|| across.limit(between));
+        let inferred_between = survey.between_hosts.limit(usual_between);
         Protocol {
-            eager_limits: [within.limit(shared), limit],
-
+            eager_limits: EagerLimits {
+                within_host: survey.within_host.limit(usual_within),
+                between_hosts: assumptions.eager_limit.unwrap_or(inferred_between),
+            },
             is_tcp,
             is_open_mpi,
-            overhead: quantile(&mut small_starts, 0.5),
+            overhead: quantile(&mut survey.small_start_times, 0.5),
             kernel_latency: kernel_latency(threads.run).filter(|_| is_tcp),
         }
     }
@@ -129,11 +172,11 @@ fn kernel_latency(run: &Run) -> Option<Nanos> {
 
 /// The time in the quicker of the blocking collectives among a few ranks.
 fn quickest_collectives(threads: &Threads, matches: &Matches) -> Option<Nanos> {
-    let operations = matches.members.chunk_by(|a, b| a.operation == b.operation);
-    let members = operations.filter(|members| members.len() <= super::collectives::FEW).flatten();
-    let times = members.take(MOST_MESSAGES).filter_map(|member| {
-        let timeline = threads.get(member.place.thread).timeline;
-        let collective = &timeline.collectives[member.place.index as usize];
+    let operations = matches.collectives();
+    let members = operations.filter(|members| members.len() <= MAX_DETAILED_RANKS).flatten();
+    let times = members.take(MAX_SURVEYED_MESSAGES).filter_map(|member| {
+        let timeline = threads.get(member.id.thread).timeline;
+        let collective = &timeline.collectives[member.id.index as usize];
         (collective.start == collective.completion)
             .then(|| timeline.leave(collective.start) - timeline.enter(collective.start))
     });

@@ -1,22 +1,24 @@
 //! A run that is ready to be replayed.
 
-use laggard_analysis::sample::{ALWAYS, windows};
+use laggard_analysis::sample::{Matches, spread_windows};
 use laggard_analysis::{MatchedRun, Options, Span, match_run, seconds};
-use laggard_model::{Nanos, Run};
+use laggard_model::{Nanos, Process, Run};
 
+use crate::collectives::MAX_DETAILED_RANKS;
 use crate::fit::{self, Fit};
-use crate::graph::{self, Graph};
-use crate::lanes::Threads;
-use crate::protocol::Protocol;
+use crate::graph::{Graph, Lane, MPI};
+use crate::lanes::Extent;
+use crate::notice::Notice;
+use crate::protocol::{Assumptions, Protocol};
+use crate::result::{CollectiveModel, Delivery, IdealNetwork, PredictError, RecordedNetwork};
+use crate::threads::Threads;
 use crate::timing::{Calibration, Changes};
-use crate::{
-    Assumptions, Delivery, IdealNetwork, Notice, PredictError, Prediction, RecordedNetwork,
-    Scenario, build, doubts,
-};
+use crate::{build, caveats};
 
 /// A graph numbers its nodes and edges in 32 bits, and an operation can make a hundred.
-const MOST_REPLAYED: usize = 1 << 28;
-/// The network is fitted to about so many segments, of so many threads at most.
+const MAX_OPERATIONS: usize = 1 << 28;
+/// Fitting the network takes some tens of passes, so it uses only about this many segments, of this
+/// many threads at most.
 const FITTED_SEGMENTS: usize = 100_000;
 const FITTED_THREADS: usize = 512;
 
@@ -46,36 +48,26 @@ impl<'a> Replay<'a> {
         }
         let MatchedRun { matches, span, notices: found } = match_run(run, options);
         let run = &*run;
-        let timelines = || run.processes.iter().flat_map(|process| &process.threads);
-        let segments: usize = timelines().map(|timeline| timeline.times.len()).sum();
-        if segments / 4 + matches.messages.len() + 8 * matches.members.len() > MOST_REPLAYED {
+        let threads = Threads::new(run);
+        let segments = count_segments(&threads, threads.all.len());
+        if segments / 4 + matches.messages.len() + 8 * matches.members.len() > MAX_OPERATIONS {
             return Err(PredictError::TooLarge);
         }
-        let has_detail = |process: &laggard_model::Process| {
-            process.undetailed.is_empty()
-                || process.threads.iter().any(|thread| {
-                    thread.sends.len() + thread.receives.len() > 0
-                        || thread.collectives.iter().any(|one| !one.op.is_lifetime())
-                })
-        };
         if !run.processes.iter().any(has_detail) {
             return Err(PredictError::OnlyTotals);
         }
 
-        let threads = Threads::new(run);
         let protocol = Protocol::infer(&threads, &matches, assumptions);
-        let graph = build::build(&threads, &matches, protocol, (threads.all.len(), &[ALWAYS]));
+        let whole = Extent { threads: threads.all.len(), windows: &[Span::ALWAYS] };
+        let graph = build::build(&threads, &matches, protocol, whole);
         let fit = if segments <= 2 * FITTED_SEGMENTS {
             fit::fit(&graph, protocol, true)
         } else {
-            let count = threads.all.len().min(FITTED_THREADS);
-            let own: usize = timelines().take(count).map(|timeline| timeline.times.len()).sum();
-            let windows = windows(span, count, own, FITTED_SEGMENTS).unwrap_or(vec![ALWAYS]);
-            fit::fit(&build::build(&threads, &matches, protocol, (count, &windows)), protocol, true)
+            fit::fit(&graph_for_fitting(&threads, &matches, protocol, span), protocol, true)
         };
         drop(matches);
         let calibration = Calibration::new(&graph, &fit.network);
-        let notices = doubts::find(&threads, &graph, &found);
+        let notices = caveats::of_run(&threads, &graph, &found);
         Ok(Replay { threads, graph, protocol, fit, calibration, span, notices, workers })
     }
 
@@ -96,60 +88,86 @@ impl<'a> Replay<'a> {
 
     /// The network that the run was recorded on, as far as it shows.
     pub fn network(&self) -> RecordedNetwork {
-        let (network, protocol) = (&self.fit.network, &self.protocol);
+        let network = &self.fit.network;
+        let protocol = &self.protocol;
         RecordedNetwork {
             hosts: if self.threads.is_one_host { 1 } else { self.threads.hosts as u32 },
             latency_seconds: self.fit.has_latency.then(|| seconds(network.latency as f64)),
             bytes_per_second: (network.per_byte > 0.0).then(|| (1e9 / network.per_byte).round()),
             burst_bytes: network.burst as u64,
             overhead_seconds: protocol.overhead.map(|time| seconds(time as f64)),
-            eager_limit_bytes: protocol.eager_limits[1],
+            eager_limit_bytes: protocol.eager_limits.between_hosts,
             is_tcp: protocol.is_tcp,
         }
     }
 
     /// How long messages took. `None` if no call waited for one.
     pub fn delivery(&self) -> Option<Delivery> {
-        let (mean, messages) = self.fit.delivery?;
+        let mean = self.fit.mean_trip?;
+        let messages = self.fit.awaited_messages;
         let least = mean.min(self.fit.network.latency as f64);
         Some(Delivery { mean_seconds: seconds(mean), least_seconds: seconds(least), messages })
     }
 
-    /// The run time in a scenario.
-    pub fn predict(&self, scenario: &Scenario) -> Result<Prediction, PredictError> {
-        let mut prediction = Prediction::new(self);
-        let changes = scenario.changes(self, &mut prediction)?;
-        let time = self.run_time(&changes);
-        if time > Nanos::MAX / 4 {
-            return Err(PredictError::TooLong);
-        }
-        prediction.predicted_seconds = seconds(time as f64);
-        Ok(prediction)
+    /// How its collectives are replayed, if it has any.
+    pub fn collective_model(&self) -> Option<CollectiveModel> {
+        let are_many = self.threads.run.processes.len() > MAX_DETAILED_RANKS;
+        let model =
+            if are_many { CollectiveModel::AmongHosts } else { CollectiveModel::AmongRanks };
+        self.graph.has_collectives.then_some(model)
     }
 
     /// The run time if communication took no time, and the efficiencies that follow from it.
     pub fn ideal_network(&self) -> IdealNetwork {
         let ideal =
             self.run_time(&Changes { is_ideal: true, ..Changes::none(&self.calibration) }) as f64;
-        let (graph, span) = (&self.graph, self.span);
-        let useful = |lane: &graph::Lane| {
-            let steps = &graph.steps[lane.steps.start as usize..lane.steps.end as usize];
-            let in_mpi = steps.iter().filter(|step| step.is(graph::MPI));
-            let own = span.overlap(steps[0].enter, steps[steps.len() - 1].leave);
-            own - in_mpi.map(|step| span.overlap(step.enter, step.leave)).sum::<Nanos>()
-        };
-        let most = graph.lanes.iter().filter(|lane| lane.is_main).map(useful).max().unwrap_or(0);
+        let main_lanes = self.graph.lanes.iter().filter(|lane| lane.is_main);
+        let most = main_lanes.map(|lane| self.time_outside_mpi(lane)).max().unwrap_or(0);
         let share = |part: f64, whole: f64| if whole > part { part / whole } else { 1.0 };
         IdealNetwork {
             seconds: seconds(ideal),
             serialisation_efficiency: share(most as f64, ideal),
-            transfer_efficiency: share(ideal, span.length() as f64),
+            transfer_efficiency: share(ideal, self.span.length() as f64),
         }
+    }
+
+    fn time_outside_mpi(&self, lane: &Lane) -> Nanos {
+        let steps = &self.graph.steps[lane.steps.start as usize..lane.steps.end as usize];
+        let calls = steps.iter().filter(|step| step.is(MPI));
+        let in_mpi: Nanos = calls.map(|step| self.span.overlap(step.enter, step.leave)).sum();
+        self.span.overlap(steps[0].enter, steps[steps.len() - 1].leave) - in_mpi
     }
 
     pub(crate) fn run_time(&self, changes: &Changes) -> Nanos {
         let ends = changes.replay(&self.graph, &self.calibration);
-        let ends = self.graph.lanes.iter().zip(ends).filter(|lane| lane.0.ends_the_run);
-        ends.map(|lane| lane.1.saturating_sub(self.span.start)).max().unwrap_or(0).max(0)
+        let ends = self.graph.lanes.iter().zip(ends).filter(|(lane, _)| lane.ends_the_run);
+        ends.map(|(_, end)| end.saturating_sub(self.span.start)).max().unwrap_or(0).max(0)
     }
+}
+
+/// Whether more than totals was recorded of a rank.
+fn has_detail(process: &Process) -> bool {
+    process.undetailed.is_empty()
+        || process.threads.iter().any(|thread| {
+            thread.sends.len() + thread.receives.len() > 0
+                || thread.collectives.iter().any(|one| !one.op.is_lifetime())
+        })
+}
+
+/// Those of the first `count` threads.
+fn count_segments(threads: &Threads, count: usize) -> usize {
+    threads.all[..count].iter().map(|thread| thread.timeline.times.len()).sum()
+}
+
+/// A small graph that stands for a large run.
+fn graph_for_fitting(
+    threads: &Threads,
+    matches: &Matches,
+    protocol: Protocol,
+    span: Span,
+) -> Graph {
+    let count = threads.all.len().min(FITTED_THREADS);
+    let windows = spread_windows(span, count, count_segments(threads, count), FITTED_SEGMENTS);
+    let windows = windows.as_deref().unwrap_or(&[Span::ALWAYS]);
+    build::build(threads, matches, protocol, Extent { threads: count, windows })
 }

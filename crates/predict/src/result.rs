@@ -1,32 +1,15 @@
 //! What a replay gives.
 
-use laggard_units::describe_bytes;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::collectives::FEW;
-use super::{LatencyCurve, Replay};
-use crate::Notice;
-
-/// The run time in one scenario. Run times are from the end of `MPI_Init` to `MPI_Finalize`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Prediction {
-    /// As it was.
-    pub recorded_seconds: f64,
-    /// As it would be.
-    pub predicted_seconds: f64,
-    /// What was changed, in words.
-    pub changes: Vec<String>,
-    /// The network that the changes start from.
-    pub recorded_network: RecordedNetwork,
-    /// What the replay takes for granted, in words.
-    pub assumptions: Vec<String>,
-    /// Where the prediction is unsound.
-    pub notices: Vec<Notice>,
-    /// For the caller to fill in from [`Replay::ideal_network`].
-    pub ideal_network: Option<IdealNetwork>,
-    /// For the caller to fill in from [`Replay::latency_curve`].
-    pub latency_curve: Option<LatencyCurve>,
+/// How collectives are replayed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CollectiveModel {
+    /// Message by message, among the ranks.
+    AmongRanks,
+    /// As rounds among the hosts, since the ranks are many.
+    AmongHosts,
 }
 
 /// The network as a run's messages show it.
@@ -93,52 +76,28 @@ pub enum PredictError {
     #[error("the run would take over 70 years; check the units of the change")]
     TooLong,
     /// No function has this name.
-    #[error("the run spent no time in a function {name:?} outside MPI; {hint}")]
+    #[error("the run spent no time in a function {name:?} outside MPI; {}", describe_suggestions(.suggestions))]
     UnknownFunction {
         /// The name that was asked for.
         name: String,
         /// Names that there are.
-        hint: String,
+        suggestions: Vec<String>,
     },
-    /// A change is relative to something that the run does not show.
-    #[error("{0}")]
-    Unmeasured(&'static str),
+    /// A new overhead was given, and the recorded one is not known.
+    #[error(
+        "the run has no small send that shows its overhead; give the difference with --add-overhead"
+    )]
+    OverheadUnknown,
+    /// A share of the recorded bandwidth was given, and that is not known.
+    #[error(
+        "no call waited for a large message, so the run does not show its bandwidth; give a rate such as 10Gbit/s"
+    )]
+    BandwidthUnknown,
 }
 
-impl Prediction {
-    pub(super) fn new(replay: &Replay) -> Self {
-        let network = replay.network();
-        let scope = match network.hosts {
-            1 => {
-                "The run was on one host, so every message changes, and each rank has its own link."
-            }
-            _ => "Only messages between hosts change. Each host has one link out and one in.",
-        };
-        let transport = if network.is_tcp { " over TCP" } else { "" };
-        let mut assumptions = vec![
-            scope.to_owned(),
-            format!(
-                "Messages above {} need a handshake{transport}.",
-                describe_bytes(network.eager_limit_bytes)
-            ),
-        ];
-        if replay.graph.has_collectives {
-            let many = replay.threads.run.processes.len() > FEW;
-            assumptions.push(format!(
-                "Collectives use recursive doubling and binomial trees{}; a large allreduce is a \
-                 reduce-scatter and an allgather.",
-                if many { " over the hosts" } else { "" }
-            ));
-        }
-        Prediction {
-            recorded_seconds: replay.recorded_seconds(),
-            predicted_seconds: replay.recorded_seconds(),
-            changes: Vec::new(),
-            recorded_network: network,
-            assumptions,
-            notices: replay.notices(),
-            ideal_network: None,
-            latency_curve: None,
-        }
+fn describe_suggestions(names: &[String]) -> String {
+    match names {
+        [] => "the input names no functions".to_owned(),
+        _ => format!("it has for example {}", names.join(", ")),
     }
 }

@@ -5,20 +5,20 @@
 
 use std::cell::OnceCell;
 
-use laggard_analysis::sample::ALWAYS;
-use laggard_analysis::{PathTime, Summary, seconds};
+use laggard_analysis::{PathTime, Span, Summary, seconds};
 use laggard_model::{Nanos, PathId, Run};
 
-use super::graph::Graph;
-use super::lanes::Threads;
-use super::protocol::Protocol;
-use super::timing::{Calibration, Changes};
-use super::{Assumptions, balance, build, fit, work};
+use crate::graph::Graph;
+use crate::lanes::Extent;
+use crate::protocol::{Assumptions, Protocol};
+use crate::threads::{CallRole, Threads};
+use crate::timing::{Calibration, Changes};
+use crate::{build, fit, work};
 
 /// The windows stand for the run if the function's share of their time is within this factor.
-const TYPICAL: f64 = 1.25;
+const MAX_WINDOW_BIAS: f64 = 1.25;
 /// A saving below this share of the run time is not given in figures.
-const NEGLIGIBLE: f64 = 0.002;
+const MIN_NOTABLE_SHARE: f64 = 0.002;
 
 /// The run time that balancing would save.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,7 +67,7 @@ impl<'a> Savings<'a> {
                     &threads,
                     matches,
                     protocol,
-                    (threads.all.len(), &matches.windows),
+                    Extent { threads: threads.all.len(), windows: &matches.windows },
                 );
                 let calibration =
                     Calibration::new(&graph, &fit::fit(&graph, protocol, false).network);
@@ -75,33 +75,41 @@ impl<'a> Savings<'a> {
             });
             (threads, model)
         });
-        is_chosen.iter_mut().zip(0..).for_each(|(is, path)| *is &= threads.is_work(PathId(path)));
+        is_chosen
+            .iter_mut()
+            .zip(0..)
+            .for_each(|(is, path)| *is &= threads.role_of_path(PathId(path)) == CallRole::Work);
         let sum = |rows: &[PathTime]| {
             rows.iter()
                 .filter(|row| is_chosen[row.path as usize])
                 .map(|row| i128::from(row.time))
                 .sum::<i128>() as f64
         };
-        let (total, length) = (sum(&usage.profile), usage.window.length() as f64);
+        let total = sum(&usage.profile);
+        let length = usage.window.length() as f64;
         let saving = |time: f64, basis| Saving {
             seconds: seconds(time.clamp(0.0, length)),
             basis,
-            is_negligible: time < NEGLIGIBLE * length,
+            is_negligible: time < MIN_NOTABLE_SHARE * length,
         };
 
         if let Some(((graph, calibration), matches)) = model.as_ref().zip(sample.as_ref()) {
             let mut work = work::recorded(graph);
-            let sampled = work::change((graph, threads), &is_chosen, &mut work, |own| {
-                balance::balance(graph, threads, own)
+            let times = work::time_in(graph, threads, &is_chosen);
+            let sampled: f64 = times.iter().map(|&time| time as f64).sum();
+            work::change(&mut work, times, |times| {
+                work::balance(graph, &work::lanes_of_all_ranks(graph, threads, times), times);
             });
             let ends = Changes { work: Some(work), ..Changes::none(calibration) }
                 .replay(graph, calibration);
             let gain = gain(graph, &ends, matches.windows.len());
-            if matches.windows[0].start == ALWAYS.start {
+            if matches.windows[0].start == Span::ALWAYS.start {
                 return saving(gain, SavingBasis::Replay);
             }
             let covered: f64 = matches.windows.iter().map(|window| window.length() as f64).sum();
-            if (1.0 / TYPICAL..TYPICAL).contains(&(sampled / covered / (total / length))) {
+            if (1.0 / MAX_WINDOW_BIAS..MAX_WINDOW_BIAS)
+                .contains(&(sampled / covered / (total / length)))
+            {
                 return saving(gain * total / sampled, SavingBasis::Windows);
             }
         }

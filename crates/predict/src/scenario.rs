@@ -2,29 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use laggard_analysis::blame;
-use laggard_model::{CallTree, Nanos, PathId, RegionKind};
-use laggard_units::{describe_rate, describe_seconds, describe_share};
+use laggard_analysis::seconds;
+use laggard_model::Nanos;
 
-use super::network::Network;
-use super::timing::Changes;
-use super::{PredictError, Prediction, Replay, balance, doubts, work};
-use crate::Notice;
+use crate::network::{NetworkModel, SizeExcess};
+use crate::notice::Notice;
+use crate::replay::Replay;
+use crate::result::{CollectiveModel, PredictError, RecordedNetwork};
+use crate::timing::Changes;
+use crate::{caveats, functions, work};
 
 /// The share of an Ethernet link's rate that is left for the payload of TCP.
-const TCP_PAYLOAD: f64 = 1448.0 / 1514.0;
-/// An unknown function is answered with so many names.
-const SUGGESTIONS: usize = 5;
-
-/// What a replay would otherwise infer from the run.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Assumptions {
-    /// The largest message between hosts that goes without a handshake.
-    pub eager_limit: Option<u64>,
-    /// Whether messages between hosts go over TCP.
-    pub is_tcp: Option<bool>,
-}
+const TCP_PAYLOAD_SHARE: f64 = 1448.0 / 1514.0;
+/// Sums that near the limit of their type have saturated somewhere.
+const MAX_RUN_NANOS: Nanos = Nanos::MAX / 4;
 
 /// The bandwidth of each host's link.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +24,7 @@ pub enum Bandwidth {
     Link(f64),
     /// The bytes of payload a second, as a benchmark measures them.
     Payload(f64),
-    /// So many times the recorded bandwidth.
+    /// The recorded bandwidth times this.
     Times(f64),
 }
 
@@ -53,8 +44,10 @@ pub struct Scenario {
     pub overhead: Option<f64>,
     /// Added to every MPI call.
     pub added_overhead: f64,
-    /// Added to the sender's and to the receiver's CPU time, as a part of the latency.
-    pub added_cpu_times: [f64; 2],
+    /// Added to the sender's CPU time, as a part of the latency.
+    pub added_send_time: f64,
+    /// The same for the receiver's.
+    pub added_receive_time: f64,
     /// Communication takes no time.
     pub is_ideal: bool,
     /// Functions whose time is shared evenly among the ranks.
@@ -65,217 +58,209 @@ pub struct Scenario {
     pub own_time_only: bool,
 }
 
+/// One change that a replay made. Times are seconds.
+#[derive(Clone, Debug, PartialEq)]
+pub enum AppliedChange {
+    /// Another bandwidth.
+    Bandwidth(Bandwidth),
+    /// Another latency.
+    Latency(f64),
+    /// More latency, or less.
+    AddedLatency(f64),
+    /// Another time in each call.
+    Overhead(f64),
+    /// More time in each call, or less.
+    AddedOverhead(f64),
+    /// Communication takes no time.
+    IdealNetwork,
+    /// This function is balanced.
+    Balanced(String),
+    /// This function becomes this many times as fast.
+    SpedUp(String, f64),
+}
+
+/// The run time in one scenario. Run times are from the end of `MPI_Init` to `MPI_Finalize`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prediction {
+    /// As it was.
+    pub recorded_seconds: f64,
+    /// As it would be.
+    pub predicted_seconds: f64,
+    /// What was changed.
+    pub changes: Vec<AppliedChange>,
+    /// The network that the changes start from.
+    pub recorded_network: RecordedNetwork,
+    /// How collectives were replayed, if the run has any.
+    pub collective_model: Option<CollectiveModel>,
+    /// Where the prediction is unsound.
+    pub notices: Vec<Notice>,
+}
+
+/// What a scenario does to one function.
+struct FunctionChange<'a> {
+    name: &'a str,
+    /// For each call path, whether it is the function's.
+    is_chosen: Vec<bool>,
+    speedup: f64,
+    is_balanced: bool,
+}
+
 fn nanos(seconds: f64) -> Nanos {
     (seconds * 1e9).round() as Nanos
 }
 
-fn signed(seconds: f64) -> String {
-    format!("{} {}", describe_seconds(seconds.abs()), if seconds < 0.0 { "less" } else { "more" })
+impl Replay<'_> {
+    /// The run time in a scenario.
+    pub fn predict(&self, scenario: &Scenario) -> Result<Prediction, PredictError> {
+        let mut prediction = Prediction {
+            recorded_seconds: self.recorded_seconds(),
+            predicted_seconds: self.recorded_seconds(),
+            changes: Vec::new(),
+            recorded_network: self.network(),
+            collective_model: self.collective_model(),
+            notices: self.notices(),
+        };
+        // Each of these also tells the prediction what it changed, and what is doubtful about that.
+        let mut changes = Changes::none(&self.calibration);
+        scenario.change_bandwidth(&mut changes.network, &mut prediction)?;
+        scenario.change_latency(&mut changes.network, &mut prediction);
+        scenario.change_calls(self, &mut changes, &mut prediction)?;
+        scenario.change_work(self, &mut changes, &mut prediction)?;
+        prediction.notices.extend(caveats::of_network(
+            &self.graph,
+            &self.fit.network,
+            &changes.network,
+        ));
+
+        let time = self.run_time(&changes);
+        if time > MAX_RUN_NANOS {
+            return Err(PredictError::TooLong);
+        }
+        Ok(Prediction { predicted_seconds: seconds(time as f64), ..prediction })
+    }
 }
 
 impl Scenario {
-    /// Also puts the changes, and doubts about them, into the prediction.
-    pub(super) fn changes(
+    fn change_bandwidth(
         &self,
-        replay: &Replay,
-        prediction: &mut Prediction,
-    ) -> Result<Changes, PredictError> {
-        let mut changes = Changes::none(&replay.calibration);
-        self.change_network(&mut changes.network, prediction)?;
-        prediction.notices.extend(doubts::of_network(replay, &changes.network));
-        let words = &mut prediction.changes;
-        changes.overhead = nanos(self.added_overhead);
-        if let Some(overhead) = self.overhead {
-            let recorded = replay.protocol.overhead.ok_or(PredictError::Unmeasured(
-                "the run has no small send that shows its overhead; give the difference with --add-overhead",
-            ))?;
-            changes.overhead += nanos(overhead) - recorded;
-            words.push(format!("an overhead of {} a call", describe_seconds(overhead)));
-        }
-        if self.added_overhead != 0.0 {
-            words.push(format!("{} overhead a call", signed(self.added_overhead)));
-        }
-        [changes.send_overhead, changes.receive_overhead] = self.added_cpu_times.map(nanos);
-        changes.is_ideal = self.is_ideal;
-        words.extend(self.is_ideal.then(|| "an ideal network".to_owned()));
-
-        let (graph, threads) = (&replay.graph, &replay.threads);
-        // A function that is both made faster and balanced is changed once.
-        let mut functions = BTreeMap::<&str, (f64, bool)>::new();
-        for (name, speedup) in &self.speedups {
-            functions.entry(name).or_insert((1.0, false)).0 *= speedup;
-        }
-        self.balanced
-            .iter()
-            .for_each(|name| functions.entry(name).or_insert((1.0, false)).1 = true);
-        let mut taken = vec![false; threads.run.tree.path_count()];
-        let mut chosen: Vec<_> = functions
-            .into_iter()
-            .map(|(name, how)| (self.paths_of(replay, name), name, how))
-            .collect();
-        // Where one function calls another, the inner one has fewer paths and keeps them.
-        chosen.sort_by_key(|function| function.0.iter().filter(|&&is| is).count());
-        for (mut paths, name, (speedup, is_balanced)) in chosen {
-            if work::time_in(graph, threads, &paths).iter().all(|&time| time == 0) {
-                return Err(PredictError::UnknownFunction {
-                    name: name.into(),
-                    hint: suggest(replay, name),
-                });
-            }
-            paths
-                .iter_mut()
-                .zip(&mut taken)
-                .for_each(|(is, taken)| *is = *is && !std::mem::replace(taken, true));
-            let work = changes.work.get_or_insert_with(|| work::recorded(graph));
-            work::change((graph, threads), &paths, work, |own| {
-                if is_balanced {
-                    balance::balance(graph, threads, own);
-                }
-                own.iter_mut().for_each(|time| *time = (*time as f64 / speedup) as Nanos);
-            });
-            words.extend(is_balanced.then(|| format!("{name} balanced")));
-            words.extend(
-                (speedup != 1.0).then(|| {
-                    format!("{name} taking {} of its time", describe_share(1.0 / speedup))
-                }),
-            );
-        }
-        Ok(changes)
-    }
-
-    fn change_network(
-        &self,
-        network: &mut Network,
+        network: &mut NetworkModel,
         prediction: &mut Prediction,
     ) -> Result<(), PredictError> {
-        let Prediction { changes: words, recorded_network: recorded, notices, .. } = prediction;
-        if let Some(bandwidth) = self.bandwidth {
-            let rate = match bandwidth {
-                Bandwidth::Link(rate) => rate * if recorded.is_tcp { TCP_PAYLOAD } else { 1.0 },
-                Bandwidth::Payload(rate) => rate,
-                Bandwidth::Times(_) if network.per_byte == 0.0 => {
-                    return Err(PredictError::Unmeasured(
-                        "no call waited for a large message, so the run does not show its bandwidth; give a rate such as 10Gbit/s",
-                    ));
-                }
-                Bandwidth::Times(factor) => factor * 1e9 / network.per_byte,
-            };
-            network.per_byte = 1e9 / rate;
-            words.push(match bandwidth {
-                Bandwidth::Link(rate) | Bandwidth::Payload(rate) => {
-                    format!("a bandwidth of {}", describe_rate(rate))
-                }
-                Bandwidth::Times(factor) => format!("{} of the bandwidth", describe_share(factor)),
-            });
-        }
+        let Some(bandwidth) = self.bandwidth else { return Ok(()) };
+        let rate = match bandwidth {
+            Bandwidth::Link(rate) if prediction.recorded_network.is_tcp => rate * TCP_PAYLOAD_SHARE,
+            Bandwidth::Link(rate) | Bandwidth::Payload(rate) => rate,
+            Bandwidth::Times(_) if network.per_byte == 0.0 => {
+                return Err(PredictError::BandwidthUnknown);
+            }
+            Bandwidth::Times(factor) => factor * 1e9 / network.per_byte,
+        };
+        network.per_byte = 1e9 / rate;
+        prediction.changes.push(AppliedChange::Bandwidth(bandwidth));
+        Ok(())
+    }
+
+    fn change_latency(&self, network: &mut NetworkModel, prediction: &mut Prediction) {
         if let Some(latency) = self.latency {
             network.latency = nanos(latency);
-            words.push(format!("a latency of {}", describe_seconds(latency)));
-            if recorded.latency_seconds.is_none() {
-                notices.push(Notice::Worded {
-                    code: "latency_unknown",
-                    message:
-                        "No call waited for a small message, so the recorded latency is not known. \
-                              The new one is added to it, which can overstate the run time."
-                            .into(),
-                });
+            prediction.changes.push(AppliedChange::Latency(latency));
+            if prediction.recorded_network.latency_seconds.is_none() {
+                prediction.notices.push(Notice::LatencyUnknown);
             }
-            let excess = |&(bytes, time): &(u64, f64)| {
-                (bytes as f64, (time - latency) * 1e9 - bytes as f64 * network.per_byte)
-            };
-            network.excess = self.message_times.iter().map(excess).collect();
+            for &(bytes, time) in &self.message_times {
+                let bytes = bytes as f64;
+                let time = (time - latency) * 1e9 - bytes * network.per_byte;
+                network.excess.push(SizeExcess { bytes, time });
+            }
             if !network.excess.is_empty() {
-                (network.burst, network.handshake) = (0.0, 2e9 * latency);
+                network.burst = 0.0;
+                network.handshake = 2e9 * latency;
             }
         }
         if self.added_latency != 0.0 {
             network.latency = network.latency.saturating_add(nanos(self.added_latency));
-            words.push(format!("{} latency", signed(self.added_latency)));
+            prediction.changes.push(AppliedChange::AddedLatency(self.added_latency));
             if network.latency < 0 {
                 network.latency = 0;
-                notices.push(Notice::Worded {
-                    code: "latency_below_zero",
-                    message:
-                        "The change takes off more than the latency that the run shows, so it \
-                              was replayed with none."
-                            .into(),
-                });
+                prediction.notices.push(Notice::LatencyBelowZero);
             }
+        }
+    }
+
+    fn change_calls(
+        &self,
+        replay: &Replay,
+        changes: &mut Changes,
+        prediction: &mut Prediction,
+    ) -> Result<(), PredictError> {
+        if let Some(overhead) = self.overhead {
+            let recorded = replay.protocol.overhead.ok_or(PredictError::OverheadUnknown)?;
+            changes.overhead = nanos(overhead) - recorded;
+            prediction.changes.push(AppliedChange::Overhead(overhead));
+        }
+        if self.added_overhead != 0.0 {
+            changes.overhead += nanos(self.added_overhead);
+            prediction.changes.push(AppliedChange::AddedOverhead(self.added_overhead));
+        }
+        changes.send_overhead = nanos(self.added_send_time);
+        changes.receive_overhead = nanos(self.added_receive_time);
+        if self.is_ideal {
+            changes.is_ideal = true;
+            prediction.changes.push(AppliedChange::IdealNetwork);
         }
         Ok(())
     }
 
-    /// For each path, whether its time counts as this function's.
-    fn paths_of(&self, replay: &Replay, name: &str) -> Vec<bool> {
-        let tree = &replay.threads.run.tree;
-        let is_exact = paths(tree).any(|path| tree.name(path) == name);
-        let is_named = |path| {
-            if is_exact { tree.name(path) == name } else { is_loosely(tree.name(path), name) }
-        };
-        let mut chosen: Vec<bool> = Vec::new();
-        if self.own_time_only {
-            let is_own =
-                |(owner, path)| is_named(owner) && tree.kind(path) != RegionKind::Preempted;
-            chosen.extend(blame::owners(tree).zip(paths(tree)).map(is_own));
-        } else {
-            for path in paths(tree) {
-                chosen
-                    .push(is_named(path) || tree.parent(path).is_some_and(|up| chosen[up.index()]));
+    /// Each function once, even if it is both made faster and balanced.
+    fn function_changes(&self, replay: &Replay) -> Vec<FunctionChange<'_>> {
+        let mut speedups = BTreeMap::<&str, f64>::new();
+        speedups.extend(self.balanced.iter().map(|name| (name.as_str(), 1.0)));
+        for (name, speedup) in &self.speedups {
+            *speedups.entry(name).or_insert(1.0) *= speedup;
+        }
+        let changes = speedups.into_iter().map(|(name, speedup)| FunctionChange {
+            name,
+            is_chosen: functions::paths_of(&replay.threads, name, self.own_time_only),
+            speedup,
+            is_balanced: self.balanced.iter().any(|balanced| balanced == name),
+        });
+        changes.collect()
+    }
+
+    fn change_work(
+        &self,
+        replay: &Replay,
+        changes: &mut Changes,
+        prediction: &mut Prediction,
+    ) -> Result<(), PredictError> {
+        let Replay { graph, threads, .. } = replay;
+        let mut functions = self.function_changes(replay);
+        // Where one function calls another, the inner one has fewer paths and keeps them.
+        functions.sort_by_key(|function| function.is_chosen.iter().filter(|&&is| is).count());
+        let mut is_taken = vec![false; threads.run.tree.path_count()];
+        for FunctionChange { name, mut is_chosen, speedup, is_balanced } in functions {
+            if work::time_in(graph, threads, &is_chosen).iter().all(|&time| time == 0) {
+                let suggestions = functions::suggest(threads, name);
+                return Err(PredictError::UnknownFunction { name: name.into(), suggestions });
+            }
+            for (is_chosen, is_taken) in is_chosen.iter_mut().zip(&mut is_taken) {
+                *is_chosen &= !*is_taken;
+                *is_taken |= *is_chosen;
+            }
+            let work = changes.work.get_or_insert_with(|| work::recorded(graph));
+            work::change(work, work::time_in(graph, threads, &is_chosen), |times| {
+                if is_balanced {
+                    work::balance(graph, &work::lanes_of_all_ranks(graph, threads, times), times);
+                }
+                times.iter_mut().for_each(|time| *time = (*time as f64 / speedup) as Nanos);
+            });
+            if is_balanced {
+                prediction.changes.push(AppliedChange::Balanced(name.into()));
+            }
+            if speedup != 1.0 {
+                prediction.changes.push(AppliedChange::SpedUp(name.into(), speedup));
             }
         }
-        chosen
-            .iter_mut()
-            .zip(paths(tree))
-            .for_each(|(is, path)| *is &= replay.threads.is_work(path));
-        chosen
-    }
-}
-
-fn paths(tree: &CallTree) -> impl Iterator<Item = PathId> {
-    (0..tree.path_count() as u32).map(PathId)
-}
-
-/// Whether `name` is a function's name without its arguments, namespaces, module or case.
-fn is_loosely(function: &str, name: &str) -> bool {
-    let function =
-        function.split('(').next().unwrap_or(function).trim_end_matches('_').to_lowercase();
-    let front =
-        function.strip_suffix(&name.trim_end_matches("()").trim_end_matches('_').to_lowercase());
-    front.is_some_and(|front| front.is_empty() || front.ends_with("::") || front.ends_with(' '))
-}
-
-/// The functions with a name like this one, or else those that take longest.
-fn suggest(replay: &Replay, name: &str) -> String {
-    let tree = &replay.threads.run.tree;
-    let owners: Vec<_> = blame::owners(tree).collect();
-    let mut times = vec![0.0; tree.path_count()];
-    for timeline in replay.threads.all.iter().take(64).map(|thread| thread.timeline) {
-        for (activity, span) in timeline.activities.iter().zip(timeline.times.windows(2)) {
-            let mut add = |path: PathId, share: f32| {
-                times[owners[path.index()].index()] +=
-                    (span[1] - span[0]) as f64 * f64::from(share);
-            };
-            match activity.path() {
-                Ok(path) => add(path, 1.0),
-                Err(distribution) => timeline.distributions[distribution.index()]
-                    .shares
-                    .iter()
-                    .for_each(|one| add(one.0, one.1)),
-            }
-        }
-    }
-    let mut names = BTreeMap::<&str, f64>::new();
-    for path in paths(tree)
-        .filter(|&path| tree.kind(path) == RegionKind::Function && times[path.index()] > 0.0)
-    {
-        *names.entry(tree.name(path)).or_default() += times[path.index()];
-    }
-    let mut names: Vec<_> = names.into_iter().collect();
-    let is_alike = |function: &str| function.to_lowercase().contains(&name.to_lowercase());
-    names.sort_by(|a, b| is_alike(b.0).cmp(&is_alike(a.0)).then(b.1.total_cmp(&a.1)));
-    let names: Vec<_> = names.iter().take(SUGGESTIONS).map(|function| function.0).collect();
-    match names[..] {
-        [] => "the input names no functions".to_owned(),
-        _ => format!("it has for example {}", names.join(", ")),
+        Ok(())
     }
 }

@@ -1,26 +1,30 @@
 //! How much network delay costs a job. `docs/sensitivity.md` gives the scale.
 
-use laggard_analysis::fit_line;
+use laggard_analysis::seconds;
 use laggard_model::Run;
+use laggard_statistics::fit_line;
 use laggard_units::describe_seconds;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Notice, Replay};
+use crate::curve::DelayLine;
+use crate::notice::Notice;
+use crate::replay::Replay;
 
 /// The delay at which jobs are compared, in seconds.
-const REFERENCE_DELAY: f64 = 1e-3;
+const REFERENCE_DELAY_SECONDS: f64 = 1e-3;
 /// Two points always lie on a line.
-const LEAST_RUNS: usize = 3;
-/// The longest mean delivery time must be so many times the shortest.
-const LEAST_RATIO: f64 = 1.5;
+const MIN_RUNS: usize = 3;
+/// The longest mean delivery time must be this many times the shortest, or the slope is mostly noise.
+const MIN_DELIVERY_RATIO: f64 = 1.5;
 /// Nor is a smaller difference in seconds told from the jitter of an idle machine.
-const LEAST_DIFFERENCE: f64 = 0.5e-6;
+const MIN_DELIVERY_DIFFERENCE_SECONDS: f64 = 0.5e-6;
 /// A result whose interval is wider than this, on the scale, and than itself, says nothing.
-const WIDEST_INTERVAL: f64 = 10.0;
-const GOOD_CORRELATION: f64 = 0.9;
+const MAX_INTERVAL_WIDTH: f64 = 10.0;
+/// Below this, delivery time leaves a fifth of the variance of the run times unexplained.
+const MIN_GOOD_CORRELATION: f64 = 0.9;
 /// Runs of one job may differ by this factor in their number of operations, and in their bytes.
-const SAME_JOB: f64 = 1.1;
+const MAX_SAME_JOB_RATIO: f64 = 1.1;
 
 /// A job's delay sensitivity.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,11 +34,9 @@ pub struct Sensitivity {
     pub sensitivity: f64,
     /// The slope of run time against delivery time.
     pub seconds_per_second_of_delay: f64,
-    /// `prediction` or `regression`.
-    pub method: &'static str,
     /// The run time with no delay.
     pub undelayed_seconds: f64,
-    /// From several runs, how well they agree.
+    /// From several runs, how well they agree. Without it, the result is from the replay of one.
     pub regression: Option<Regression>,
     /// From several runs, what is doubtful in each of them.
     pub notices_of_runs: Vec<Notice>,
@@ -73,14 +75,14 @@ pub struct Observation {
     #[serde(skip)]
     slope: Option<f64>,
     #[serde(skip)]
-    job: Option<Job>,
+    job: Option<JobShape>,
     #[serde(skip)]
     notices: Vec<Notice>,
 }
 
 /// What stays the same from one run of a job to the next.
 #[derive(Clone, Debug, PartialEq)]
-struct Job {
+struct JobShape {
     program: Option<String>,
     ranks: u32,
     operations: f64,
@@ -113,19 +115,20 @@ pub enum SensitivityError {
     NoDelivery,
 }
 
+/// The percentage of the run time that is delay, at the reference delay.
 fn scale(slope: f64, undelayed: f64) -> f64 {
-    let delay = slope.max(0.0) * REFERENCE_DELAY;
+    let delay = slope.max(0.0) * REFERENCE_DELAY_SECONDS;
     if delay > 0.0 { 100.0 * delay / (delay + undelayed) } else { 0.0 }
 }
 
 impl Sensitivity {
     /// From the slope of one run's replay.
     pub fn of(replay: &Replay) -> Self {
-        let (slope, undelayed) = replay.delay_line();
+        let DelayLine { slope, undelayed } = replay.delay_line();
+        let undelayed = seconds(undelayed);
         Sensitivity {
             sensitivity: scale(slope, undelayed),
             seconds_per_second_of_delay: slope,
-            method: "prediction",
             undelayed_seconds: undelayed,
             regression: None,
             notices_of_runs: Vec::new(),
@@ -148,17 +151,17 @@ impl Observation {
             run_seconds: replay.recorded_seconds(),
             transfer_seconds: delivery.mean_seconds - delivery.least_seconds,
             slope: Some(replay.slope()),
-            job: Some(Job::of(replay.run())),
+            job: Some(JobShape::of(replay.run())),
             notices: replay.notices(),
         })
     }
 }
 
-impl Job {
+impl JobShape {
     fn of(run: &Run) -> Self {
         let timelines = run.processes.iter().flat_map(|process| &process.threads);
         let calls = run.processes.iter().flat_map(|process| &process.calls);
-        Job {
+        JobShape {
             program: run
                 .program
                 .as_ref()
@@ -170,8 +173,8 @@ impl Job {
         }
     }
 
-    fn difference(&self, other: &Job) -> Option<String> {
-        let differ = |a: f64, b: f64| a.max(b) > SAME_JOB * a.min(b);
+    fn difference(&self, other: &JobShape) -> Option<String> {
+        let differ = |a: f64, b: f64| a.max(b) > MAX_SAME_JOB_RATIO * a.min(b);
         match (&self.program, &other.program) {
             (Some(own), Some(other)) if own != other => {
                 Some(format!("one ran {own}, the other {other}"))
@@ -203,46 +206,42 @@ pub fn regress(runs: &[Observation]) -> Result<Sensitivity, SensitivityError> {
     let by_delivery =
         |a: &&Observation, b: &&Observation| a.delivery_seconds.total_cmp(&b.delivery_seconds);
     let extremes = runs.iter().min_by(by_delivery).zip(runs.iter().max_by(by_delivery));
-    let Some((least, most)) = extremes.filter(|_| runs.len() >= LEAST_RUNS) else {
+    let Some((least, most)) = extremes.filter(|_| runs.len() >= MIN_RUNS) else {
         return Err(TooFewRuns(runs.len()));
     };
-    let [shortest, longest] = [least, most].map(|run| run.delivery_seconds);
+    let shortest = least.delivery_seconds;
+    let longest = most.delivery_seconds;
     let span = format!(
         "their messages took {} to {} on average",
         describe_seconds(shortest),
         describe_seconds(longest)
     );
     let points: Vec<_> = runs.iter().map(|run| (run.delivery_seconds, run.run_seconds)).collect();
-    let is_wide = longest >= LEAST_RATIO * shortest && longest - shortest >= LEAST_DIFFERENCE;
+    let is_wide = longest >= MIN_DELIVERY_RATIO * shortest
+        && longest - shortest >= MIN_DELIVERY_DIFFERENCE_SECONDS;
     let line = fit_line(&points).filter(|_| is_wide).ok_or_else(|| TooLittleSpan(span.clone()))?;
 
     // The line is anchored at the run with the least delay, whose other time does not depend on it.
-    let (anchor, delay) =
-        (line.intercept + line.slope * shortest, shortest - least.transfer_seconds);
+    let anchor = line.intercept + line.slope * shortest;
+    let delay = shortest - least.transfer_seconds;
     let undelayed = |slope: f64| (anchor - slope.max(0.0) * delay).max(0.0);
     let margin = line.slope_margin.unwrap_or(f64::INFINITY);
     let slopes = [line.slope - margin, line.slope + margin];
     let [low, high] = slopes.map(|slope| scale(slope, undelayed(slope)));
     let sensitivity = scale(line.slope, undelayed(line.slope));
-    if low == 0.0 && high > WIDEST_INTERVAL && line.correlation < GOOD_CORRELATION {
+    if low == 0.0 && high > MAX_INTERVAL_WIDTH && line.correlation < MIN_GOOD_CORRELATION {
         return Err(TooLittleSpan(format!(
             "{span}, and their run times vary more for other reasons, so the sensitivity could be anything from 0 to {high:.0}"
         )));
     }
 
     let mut notices = Vec::new();
-    if line.correlation < GOOD_CORRELATION && high > WIDEST_INTERVAL {
-        let message = format!(
-            "Delivery time explains the run times poorly (r = {:.2}). Something else differs between \
-             the runs, or the job hides part of the delay.",
-            line.correlation
-        );
-        notices.push(Notice::Worded { code: "weak_correlation", message });
+    if line.correlation < MIN_GOOD_CORRELATION && high > MAX_INTERVAL_WIDTH {
+        notices.push(Notice::WeakCorrelation { correlation: line.correlation });
     }
     Ok(Sensitivity {
         sensitivity,
         seconds_per_second_of_delay: line.slope,
-        method: "regression",
         undelayed_seconds: undelayed(line.slope),
         regression: Some(Regression {
             correlation: line.correlation,

@@ -4,130 +4,152 @@ use std::borrow::Cow;
 
 use laggard_model::{Nanos, column, prefetch};
 
-use super::crowding::Busy;
-use super::engine::{self, NEVER, Timing};
-use super::graph::{Cargo, FIXED, Graph, Hop, IN_VAIN, MPI, Node, RECEIVES, SENDS};
-use super::network::{Links, Network, OVERTAKES, Relief};
+use crate::crowding::{CrowdedStep, LinkUsage};
+use crate::engine::{self, NEVER, Timing};
+use crate::graph::{FILE_IO, FRUITLESS, Graph, Hop, MPI, Node, PacketKind, RECEIVES, SENDS};
+use crate::network::{Links, NetworkModel, OVERTAKES};
 
 /// An answer can have queued only if that left its data this share of their time on the link.
-const HELD_BACK: f64 = 0.8;
+const MIN_DATA_TIME_SHARE: f64 = 0.8;
+/// And only if it queued for longer than that time over this.
+const DATA_TO_QUEUEING_RATIO: Nanos = 8;
 
-#[inline]
-pub(super) fn recorded_work(graph: &Graph, step: Node) -> Nanos {
-    graph.step(step).enter - graph.step(step - 1).leave
+/// The two parts of the time of a [`Hop::Rounds`].
+struct RoundsTime {
+    link: Nanos,
+    flight: Nanos,
 }
 
-#[inline]
-fn rounds(network: &Network, latencies: u32, bytes: f32) -> [Nanos; 2] {
-    let link = (f64::from(bytes) * network.per_byte) as Nanos;
-    [link, network.latency.saturating_mul(latencies.into())]
+impl RoundsTime {
+    #[inline]
+    fn new(network: &NetworkModel, latencies: u32, bytes: f32) -> Self {
+        RoundsTime {
+            link: (f64::from(bytes) * network.per_byte) as Nanos,
+            flight: network.latency.saturating_mul(latencies.into()),
+        }
+    }
+}
+
+/// `r(h)`: how much sooner than in the model a hop must end to agree with the recording.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct HopResidual {
+    /// Taken off its time on the link, which benefits those behind it too.
+    pub link: Nanos,
+    /// Taken off its arrival. A hop that awaits progress has some if the recording shows that the
+    /// message went on without a call of that rank, and then it does not wait in a replay either.
+    pub rest: Nanos,
 }
 
 /// By how much the recording differs from the model on the recorded network.
-pub(super) struct Calibration {
-    pub network: Network,
-    /// For each step, how long it went on after its enter and its hops.
-    pub residuals: Vec<Nanos>,
-    /// For a hop that heeds, any relief means that it did not have to.
-    pub reliefs: Vec<Relief>,
-    /// The steps whose residual was partly spent behind other traffic on their host's links, in
-    /// order, and for how long. That part changes with the bandwidth.
-    pub crowded: Vec<(Node, Nanos)>,
-    /// The time that all hops would spend on links, without their relief.
+pub(crate) struct Calibration {
+    pub network: NetworkModel,
+    /// `r(i)`: for each step, how long it went on after its enter and its hops.
+    pub step_residuals: Vec<Nanos>,
+    /// For each hop.
+    pub hop_residuals: Vec<HopResidual>,
+    /// The steps whose residual was partly spent behind other traffic on their host's links.
+    /// That part changes with the bandwidth.
+    pub crowded: Vec<CrowdedStep>,
+    /// The time that all hops would spend on links, without their residuals.
     pub occupancy: f64,
 }
 
-struct Recorded<'a> {
+/// The pass that is held to the recorded times.
+struct Calibrating<'a> {
     graph: &'a Graph,
-    network: &'a Network,
+    network: &'a NetworkModel,
     links: Links<'a>,
-    busy: Busy,
+    link_usage: LinkUsage,
     result: Calibration,
 }
 
 impl Calibration {
-    pub fn new(graph: &Graph, network: &Network) -> Self {
+    pub fn new(graph: &Graph, network: &NetworkModel) -> Self {
         let result = Calibration {
             network: network.clone(),
-            residuals: column::filled(0, graph.steps.len()),
-            reliefs: column::filled(Relief::default(), graph.hops.len()),
+            step_residuals: column::filled(0, graph.steps.len()),
+            hop_residuals: column::filled(HopResidual::default(), graph.hops.len()),
             crowded: Vec::new(),
             occupancy: 0.0,
         };
-        let mut recorded = Recorded {
+        let mut recorded = Calibrating {
             graph,
             network,
             links: Links::new(graph, network),
-            busy: Busy::default(),
+            link_usage: LinkUsage::default(),
             result,
         };
         engine::run(graph, &mut recorded);
-        let Recorded { busy, mut result, .. } = recorded;
-        result.crowded = busy.during(graph, &result.residuals);
+        let Calibrating { link_usage, mut result, .. } = recorded;
+        result.crowded = link_usage.crowded_steps(graph, &result.step_residuals);
         result
     }
 }
 
-impl Timing for Recorded<'_> {
+impl Timing for Calibrating<'_> {
     #[inline]
     fn work(&self, step: Node) -> Nanos {
-        recorded_work(self.graph, step)
+        self.graph.recorded_work(step)
     }
 
     #[inline]
     fn leave(&mut self, step: Node, enter: Nanos, ready: Nanos) -> Nanos {
         let leave = self.graph.step(step).leave;
-        self.result.residuals[step as usize] = leave - enter.max(ready);
+        self.result.step_residuals[step as usize] = leave - enter.max(ready);
         leave
     }
 
     #[inline]
-    fn end(&mut self, hop: usize, start: Nanos, heeded: Nanos) -> Nanos {
-        let (deadline, relief) = (self.graph.deadlines[hop], &mut self.result.reliefs[hop]);
-        let over = |end: Nanos| end.saturating_sub(deadline).max(0);
+    fn end(&mut self, hop: usize, start: Nanos, progress_time: Nanos) -> Nanos {
+        let deadline = self.graph.deadlines[hop];
+        let residual = &mut self.result.hop_residuals[hop];
+        let lateness = |end: Nanos| end.saturating_sub(deadline).max(0);
         let end = match self.graph.hops[hop] {
             Hop::Join => start,
-            Hop::Heed { .. } => {
-                relief.rest = over(heeded);
-                return if relief.rest > 0 { start } else { heeded };
+            Hop::AwaitProgress { .. } => {
+                residual.rest = lateness(progress_time);
+                return if residual.rest > 0 { start } else { progress_time };
             }
             Hop::Drain => start - self.network.latency,
             Hop::Rounds { latencies, bytes } => {
-                let [link, flight] = rounds(self.network, latencies, bytes);
+                let RoundsTime { link, flight } = RoundsTime::new(self.network, latencies, bytes);
                 let end = start.saturating_add(link).saturating_add(flight);
-                relief.link = over(end).min(link);
+                residual.link = lateness(end).min(link);
                 self.result.occupancy += link as f64;
-                end - relief.link
+                end - residual.link
             }
-            Hop::Flight { route, bytes, cargo } => {
+            Hop::Flight { route, bytes, kind } => {
                 let mut occupancy = 0;
-                let arrival = self.links.book(start, route, (bytes.into(), cargo), |offer| {
+                let arrival = self.links.book(start, route, bytes.into(), kind, |plan| {
                     // An answer that gets behind data makes an exchange take turns, and keeps it so.
                     // That hangs on microseconds, so it is replayed only where it happened.
-                    if cargo == Cargo::Answer {
-                        let data = (HELD_BACK * f64::from(bytes) * self.network.per_byte) as Nanos;
-                        let is_held = offer.queued > data / 8 && over(offer.arrival + data) == 0;
-                        relief.link = if is_held { 0 } else { OVERTAKES };
-                        return relief.link;
+                    if kind == PacketKind::Answer {
+                        let data = (MIN_DATA_TIME_SHARE * f64::from(bytes) * self.network.per_byte)
+                            as Nanos;
+                        let is_held = plan.queued > data / DATA_TO_QUEUEING_RATIO
+                            && lateness(plan.arrival + data) == 0;
+                        residual.link = if is_held { 0 } else { OVERTAKES };
+                        return residual.link;
                     }
-                    self.result.occupancy += offer.occupancy as f64;
-                    relief.link = over(offer.arrival).min(offer.spare);
-                    occupancy = offer.spare - relief.link;
-                    relief.link
+                    self.result.occupancy += plan.occupancy as f64;
+                    residual.link = lateness(plan.arrival).min(plan.own_delay);
+                    occupancy = plan.own_delay - residual.link;
+                    residual.link
                 });
-                self.busy.add(self.graph.routes[route as usize], arrival - occupancy..arrival);
+                self.link_usage
+                    .add(self.graph.routes[route as usize], arrival - occupancy..arrival);
                 arrival
             }
         };
-        relief.rest = over(end);
-        end - relief.rest
+        residual.rest = lateness(end);
+        end - residual.rest
     }
 }
 
 /// What a replay changes. Times are nanoseconds.
 #[derive(Clone, Default)]
-pub(super) struct Changes {
-    pub network: Network,
+pub(crate) struct Changes {
+    pub network: NetworkModel,
     /// For each step, the new work before it.
     pub work: Option<Vec<Nanos>>,
     /// Added to every MPI call.
@@ -139,10 +161,11 @@ pub(super) struct Changes {
     pub is_ideal: bool,
 }
 
-struct Changed<'a> {
+/// The pass that runs freely.
+struct Replaying<'a> {
     graph: &'a Graph,
     calibration: &'a Calibration,
-    residuals: &'a [Nanos],
+    step_residuals: &'a [Nanos],
     changes: &'a Changes,
     links: Links<'a>,
 }
@@ -155,22 +178,28 @@ impl Changes {
     /// When each lane would end.
     pub fn replay(&self, graph: &Graph, calibration: &Calibration) -> Vec<Nanos> {
         let links = Links::new(graph, &self.network);
-        let mut residuals = Cow::from(&calibration.residuals);
+        let mut step_residuals = Cow::from(&calibration.step_residuals);
         let growth = self.network.per_byte / calibration.network.per_byte - 1.0;
-        for &(step, time) in
-            calibration.crowded.iter().filter(|_| growth != 0.0 && growth.is_finite())
-        {
-            let residual = &mut residuals.to_mut()[step as usize];
-            *residual = residual.saturating_add((time as f64 * growth) as Nanos);
+        if growth != 0.0 && growth.is_finite() {
+            for &CrowdedStep { step, time } in &calibration.crowded {
+                let residual = &mut step_residuals.to_mut()[step as usize];
+                *residual = residual.saturating_add((time as f64 * growth) as Nanos);
+            }
         }
         engine::run(
             graph,
-            &mut Changed { graph, calibration, residuals: &residuals, changes: self, links },
+            &mut Replaying {
+                graph,
+                calibration,
+                step_residuals: &step_residuals,
+                changes: self,
+                links,
+            },
         )
     }
 }
 
-impl Changed<'_> {
+impl Replaying<'_> {
     /// More overhead holds back a send, so there it comes first; elsewhere it follows the waiting.
     #[inline]
     fn overhead_before(&self, step: Node) -> Nanos {
@@ -179,82 +208,81 @@ impl Changed<'_> {
     }
 }
 
-impl Timing for Changed<'_> {
+impl Timing for Replaying<'_> {
     #[inline]
-    fn expect_step(&self, step: usize) {
-        prefetch(self.residuals, step);
+    fn prefetch_step(&self, step: usize) {
+        prefetch(self.step_residuals, step);
     }
 
     #[inline]
-    fn expect_hop(&self, hop: usize) {
-        prefetch(&self.calibration.reliefs, hop);
+    fn prefetch_hop(&self, hop: usize) {
+        prefetch(&self.calibration.hop_residuals, hop);
     }
 
     #[inline]
     fn work(&self, step: Node) -> Nanos {
         let work = match &self.changes.work {
             Some(work) => work[step as usize],
-            None => recorded_work(self.graph, step),
+            None => self.graph.recorded_work(step),
         };
         work.saturating_add(self.overhead_before(step))
     }
 
     #[inline]
     fn leave(&mut self, node: Node, enter: Nanos, ready: Nanos) -> Nanos {
-        let (step, changes) = (self.graph.step(node), self.changes);
-        let mut residual = self.residuals[node as usize];
+        let step = self.graph.step(node);
+        let changes = self.changes;
+        let mut residual = self.step_residuals[node as usize];
         if !step.is(MPI) {
             return enter.max(ready).saturating_add(residual);
         }
-        if changes.is_ideal && !step.is(FIXED) {
+        if changes.is_ideal && !step.is(FILE_IO) {
             return enter.max(ready);
         }
-        if changes.overhead != 0 && !step.is(IN_VAIN) {
+        if changes.overhead != 0 && !step.is(FRUITLESS) {
             residual =
                 residual.saturating_add(changes.overhead - self.overhead_before(node)).max(0);
         }
         let mut own = residual;
-        for (flag, added) in [(SENDS, changes.send_overhead), (RECEIVES, changes.receive_overhead)]
-        {
-            own = own.saturating_add(if step.is(flag) { added } else { 0 });
+        if step.is(SENDS) {
+            own = own.saturating_add(changes.send_overhead);
+        }
+        if step.is(RECEIVES) {
+            own = own.saturating_add(changes.receive_overhead);
         }
         enter.saturating_add(own.max(0)).max(ready.saturating_add(residual))
     }
 
     #[inline]
-    fn end(&mut self, hop: usize, start: Nanos, heeded: Nanos) -> Nanos {
+    fn end(&mut self, hop: usize, start: Nanos, progress_time: Nanos) -> Nanos {
         if self.changes.is_ideal {
             return start;
         }
-        let (network, recorded) = (&self.changes.network, &self.calibration.network);
-        let relief = self.calibration.reliefs[hop];
+        let network = &self.changes.network;
+        let recorded = &self.calibration.network;
+        let residual = self.calibration.hop_residuals[hop];
         match self.graph.hops[hop] {
-            Hop::Join => start - relief.rest,
-            Hop::Heed { .. } => {
-                if relief.rest > 0 {
-                    start
-                } else {
-                    heeded
-                }
-            }
-            // The relief is the time for the bytes that the sender's side had buffered.
+            Hop::Join => start - residual.rest,
+            Hop::AwaitProgress { .. } if residual.rest > 0 => start,
+            Hop::AwaitProgress { .. } => progress_time,
+            // The residual is the time for the bytes that the sender's side had buffered.
             Hop::Drain if recorded.per_byte > 0.0 && recorded.per_byte != network.per_byte => {
-                let buffered = relief.rest as f64 * network.per_byte / recorded.per_byte;
+                let buffered = residual.rest as f64 * network.per_byte / recorded.per_byte;
                 start.saturating_sub(network.latency).saturating_sub(buffered as Nanos)
             }
             // Where that is not known, a socket is taken to buffer all.
             Hop::Drain if network.starts_slowly && recorded.per_byte != network.per_byte => NEVER,
-            Hop::Drain => start - network.latency - relief.rest,
+            Hop::Drain => start - network.latency - residual.rest,
             Hop::Rounds { latencies, bytes } => {
-                let [link, flight] = rounds(network, latencies, bytes);
+                let RoundsTime { link, flight } = RoundsTime::new(network, latencies, bytes);
                 let time =
-                    (link - relief.link).max(0).saturating_add((flight - relief.rest).max(0));
+                    (link - residual.link).max(0).saturating_add((flight - residual.rest).max(0));
                 start.saturating_add(time)
             }
-            Hop::Flight { route, bytes, cargo } => {
-                let arrival = self.links.book(start, route, (bytes.into(), cargo), |_| relief.link);
+            Hop::Flight { route, bytes, kind } => {
+                let arrival = self.links.book(start, route, bytes.into(), kind, |_| residual.link);
                 // Where clocks are off by a latency, a message seems to arrive before it is sent.
-                (arrival - relief.rest).max(start - recorded.latency)
+                (arrival - residual.rest).max(start - recorded.latency)
             }
         }
     }

@@ -1,4 +1,7 @@
-//! Estimates the offset and drift of clocks that nobody measured, from what passed between them.
+//! Aligns the clocks whose offsets nobody measured.
+//!
+//! The workers collect the fastest messages between clocks. The first worker joins the clocks in a
+//! tree, with an [estimate](fit::estimate) for each branch, and all apply its corrections.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -7,167 +10,272 @@ use bytemuck::{Pod, Zeroable};
 use laggard_model::{CollectiveOp, Nanos, Process};
 use rustc_hash::FxHashMap;
 
-use super::fit::{Fit, Line, Sample, fit};
-use super::{bonds, node, received, retime, sent};
-use crate::matching::{Instance, Matching, Part};
-use crate::partition::{Partition, Worker};
-use crate::usage::{extent, lifetime_span};
+use super::fit::{self, Offset, Transit};
+use super::{happens_before, times};
+use crate::matching::{CollectiveInstance, Matching, Participant};
+use crate::partition::{Partition, Worker, clock_domain};
+use crate::span::{Span, extent, lifetime_span};
 
-/// The run is cut into about so many periods, and the fastest message of each is kept.
+/// The run is cut into about this many periods, and the fastest message of each is kept. That is
+/// enough to show a drift, and little to gather.
 const PERIODS: Nanos = 32;
+
+/// One direction between two [clock domains](clock_domain).
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(C)]
+struct Route {
+    from: u32,
+    to: u32,
+}
+
+impl Route {
+    fn reversed(self) -> Route {
+        Route { from: self.to, to: self.from }
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct PeriodTransit {
+    route: Route,
+    period: Nanos,
+    transit: Transit,
+}
+
+/// When a rank left `MPI_Init`, on its own clock.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed(4))]
+struct RankStart {
+    time: Nanos,
+    clock: u32,
+}
 
 /// What is added to a clock's times.
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
+#[repr(C, packed(4))]
 struct Correction {
-    clock: u64,
-    line: Line,
+    offset: Offset,
+    clock: u32,
 }
 
-/// The fastest message from one clock to another in one period.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Fastest {
-    route: [u32; 2],
-    period: Nanos,
-    sample: Sample,
-}
-
-type Samples = FxHashMap<([u32; 2], Nanos), Sample>;
-
-/// Aligns the clocks, and returns the largest correction.
+/// Aligns the clocks, and returns the largest correction. All workers must call this together.
 pub(crate) fn align(worker: &Worker, processes: &mut [Process], matching: &Matching) -> Nanos {
     let workers = &worker.workers;
-    let nodes = || processes.iter().map(|process| node(process.clock));
-    let highest = workers.max(nodes().max().unwrap_or(0));
-    if !workers.any(nodes().any(|node| node != highest)) {
+    let mut clocks = processes.iter().map(clock_domain);
+    let highest = workers.max(clocks.clone().max().unwrap_or(0));
+    if !workers.any(clocks.any(|clock| clock != highest)) {
         return 0;
     }
     let mut largest = 0;
-    // Under drift the fastest message of a period is just its first or last, so look twice.
-    for is_first in [true, false] {
-        let samples = workers.gather_lists(samples(&worker.partition(processes), matching));
-        let starts = processes.iter().filter_map(|process| {
-            let init = lifetime_span(process, CollectiveOp::Init).map(|call| call.end);
-            Some([node(process.clock).into(), init.or(Some(extent(process)?.start))?])
-        });
-        let starts = workers.gather_lists(starts.collect());
-        let corrections = workers.all_gather_lists(&solve(samples, &starts, is_first));
+    // Under drift, the message of a period that seems fastest is just its first or its last. So a
+    // second pass looks again, with most of the drift gone.
+    for is_first_pass in [true, false] {
+        let transits =
+            workers.gather_lists(fastest_transits(&worker.partition(processes), matching));
+        let starts = workers.gather_lists(processes.iter().filter_map(rank_start).collect());
+        let graph = ClockGraph::new(transits, &starts, is_first_pass);
+        let corrections = workers.all_gather_lists(&graph.corrections());
         for process in &mut *processes {
-            let clock = u64::from(node(process.clock));
-            let Ok(at) = corrections.binary_search_by_key(&clock, |c| c.clock) else { continue };
-            let (line, span) = (corrections[at].line, extent(process).unwrap_or_default());
-            largest = largest.max(line.at(span.start).abs()).max(line.at(span.end).abs());
-            retime(process, |time| time.saturating_add(line.at(time)));
+            let clock = clock_domain(process);
+            let Ok(at) = corrections.binary_search_by_key(&clock, |one| one.clock) else {
+                continue;
+            };
+            let offset = corrections[at].offset;
+            let span = extent(process).unwrap_or_default();
+            largest = largest.max(offset.at(span.start).abs()).max(offset.at(span.end).abs());
+            times::retime(process, |time| time.saturating_add(offset.at(time)));
         }
     }
     workers.max(largest)
 }
 
-fn keep(samples: &mut Samples, route: [u32; 2], period: Nanos, sample: Sample) {
-    let fastest = samples.entry((route, period)).or_insert(sample);
-    *fastest = sample.min(*fastest);
+fn rank_start(process: &Process) -> Option<RankStart> {
+    let first_event = extent(process)?.start;
+    let time = lifetime_span(process, CollectiveOp::Init).map_or(first_event, |init| init.end);
+    Some(RankStart { time, clock: clock_domain(process) })
 }
 
-fn samples(partition: &Partition, matching: &Matching) -> Vec<Fastest> {
+/// The fastest message on each route in each period.
+#[derive(Default)]
+struct Fastest(FxHashMap<(Route, Nanos), Transit>);
+
+impl Fastest {
+    fn offer(&mut self, route: Route, period: Nanos, transit: Transit) {
+        let fastest = self.0.entry((route, period)).or_insert(transit);
+        *fastest = transit.min(*fastest);
+    }
+}
+
+/// Those of the messages that end on this worker, and of the collectives that it handles.
+fn fastest_transits(partition: &Partition, matching: &Matching) -> Vec<PeriodTransit> {
     let workers = partition.workers;
-    let longest = partition.processes.iter().filter_map(extent).map(|span| span.length()).max();
-    let period = (workers.max(longest.unwrap_or(0)) / PERIODS).max(1);
-    let mut samples = Samples::default();
-    let mut add =
-        |route: [u32; 2], sent: Nanos, (enter, leave): (Nanos, Nanos), is_collective: bool| {
-            if route[0] != route[1] {
-                let (transit, blocked) = (leave.saturating_sub(sent), leave.saturating_sub(enter));
-                let sample = Sample {
-                    transit,
-                    sent,
-                    blocked,
-                    blocked_together: if is_collective { blocked } else { 0 },
-                };
-                keep(&mut samples, route, sent / period, sample);
+    let longest = partition.processes.iter().filter_map(extent).map(Span::length).max();
+    let period_length = (workers.max(longest.unwrap_or(0)) / PERIODS).max(1);
+    let mut fastest = Fastest::default();
+    let mut offer = |route: Route, sent: Nanos, receiving: Span, is_collective: bool| {
+        if route.from != route.to {
+            let blocked = receiving.end.saturating_sub(receiving.start);
+            let blocked_in_collective = if is_collective { blocked } else { 0 };
+            let time = receiving.end.saturating_sub(sent);
+            let transit = Transit { time, sent, blocked, blocked_in_collective };
+            fastest.offer(route, sent / period_length, transit);
+        }
+    };
+
+    let clock_of = |thread| clock_domain(partition.process(thread));
+    matching.messages.forward(
+        workers,
+        |send| [times::sent(partition, send), clock_of(send.thread).into()],
+        |receive, [sent, from]| {
+            if let Some(receiving) = times::receiving(partition, receive) {
+                let route = Route { from: from as u32, to: clock_of(receive.thread) };
+                offer(route, sent, receiving, false);
             }
-        };
-    let clock = |thread| node(partition.process(thread).clock);
-    let pack = |end| [sent(partition, end), clock(end.thread).into()];
-    matching.messages.forward(workers, pack, |end, [sent, from]| {
-        if let Some(call) = received(partition, end) {
-            add([from as u32, clock(end.thread)], sent, call, false);
+        },
+    );
+    matching.collectives.for_each(partition, |instance| {
+        for_each_spanning_pair(instance, |source, target| {
+            let route = Route { from: source.clock, to: target.clock };
+            offer(route, source.begin(), Span { start: target.completing, end: target.end }, true);
+        });
+    });
+    let entries = fastest.0.into_iter();
+    entries.map(|((route, period), transit)| PeriodTransit { route, period, transit }).collect()
+}
+
+/// Hands over sources and targets of a collective, as if they were messages. Pairing each participant
+/// with the first source and the first target of its edge connects all clocks in linear time.
+fn for_each_spanning_pair(
+    instance: &CollectiveInstance,
+    mut take: impl FnMut(&Participant, &Participant),
+) {
+    #[derive(Clone, Copy, Default)]
+    struct First {
+        source: Option<usize>,
+        target: Option<usize>,
+    }
+
+    let mut firsts = vec![First::default(); happens_before::edge_count(instance)];
+    happens_before::for_each_role(instance, |index, role| {
+        if let Some(edge) = role.source_of {
+            firsts[edge].source.get_or_insert(index);
+        }
+        if let Some(edge) = role.target_of {
+            firsts[edge].target.get_or_insert(index);
         }
     });
-    // Pairing every part with the first giver and the first taker links all clocks in linear time.
-    let decide = |instance: &Instance, _: &mut [()]| {
-        let mut link = |from: &Part, to: &Part| {
-            add([from.clock, to.clock], from.begin(), (to.completing, to.end), true)
-        };
-        let mut firsts = vec![[None; 2]; bonds::joins(instance)];
-        let parts = instance.parts;
-        bonds::visit(instance, |index, bond| {
-            for (role, join) in [bond.gives, bond.takes].into_iter().enumerate() {
-                join.map(|join| *firsts[join][role].get_or_insert(index));
-            }
-        });
-        bonds::visit(instance, |index, bond| {
-            if let Some(giver) = bond.takes.and_then(|join| firsts[join][0]) {
-                link(&parts[giver], &parts[index]);
-            }
-            if let Some(taker) = bond.gives.and_then(|join| firsts[join][1]) {
-                link(&parts[index], &parts[taker]);
-            }
-        });
-    };
-    matching.collectives.visit(partition, (), decide, |_, ()| ());
-    samples.into_iter().map(|((route, period), sample)| Fastest { route, period, sample }).collect()
+    let participants = instance.participants;
+    happens_before::for_each_role(instance, |index, role| {
+        if let Some(source) = role.target_of.and_then(|edge| firsts[edge].source) {
+            take(&participants[source], &participants[index]);
+        }
+        if let Some(target) = role.source_of.and_then(|edge| firsts[edge].target) {
+            take(&participants[index], &participants[target]);
+        }
+    });
 }
 
-/// The corrections that are not zero, by clock. `starts` has a clock and a start for each rank.
-fn solve(all: Vec<Fastest>, starts: &[[Nanos; 2]], is_first: bool) -> Vec<Correction> {
-    let mut samples = Samples::default();
-    all.into_iter().for_each(|one| keep(&mut samples, one.route, one.period, one.sample));
-    let mut routes = BTreeMap::<[u32; 2], Vec<Sample>>::new();
-    for (([from, to], _), sample) in samples {
-        routes.entry([to, from]).or_default();
-        routes.entry([from, to]).or_default().push(sample);
-    }
-    routes.values_mut().for_each(|samples| samples.sort_by_key(|sample| sample.sent));
-    // Without messages, clocks are taken to have left `MPI_Init` together.
-    let mut first_starts = BTreeMap::new();
-    for &[clock, start] in starts {
-        first_starts.entry(clock as u32).or_insert(if is_first { start } else { 0 });
-    }
-    let start = |clock| first_starts.get(&clock).copied().unwrap_or(0);
+/// The clocks, and the messages between them. It is empty but on the first worker.
+struct ClockGraph {
+    /// In the order of sending. A route that is here has its reverse here too, perhaps empty.
+    routes: BTreeMap<Route, Vec<Transit>>,
+    /// For each clock, a time that is taken to be the same moment on all, for lack of messages.
+    starts: BTreeMap<u32, Nanos>,
+}
 
-    // Clocks join a tree one by one, each by the way that leaves the least doubt. The root is the
-    // one that waits least, since the others' messages are tight in the direction away from it.
-    let blocked = |clock: u32| {
-        let inward =
-            routes.range([clock, 0]..=[clock, u32::MAX]).flat_map(|(r, _)| &routes[&[r[1], clock]]);
-        let (count, sum) = inward
-            .fold((0, 0), |(n, sum): (Nanos, Nanos), s| (n + 1, sum.saturating_add(s.blocked)));
+/// One way to correct a clock, by an estimate against a clock that is in the tree already.
+#[derive(Clone, Copy)]
+struct Candidate {
+    correction: Offset,
+    waits_steadily: bool,
+}
+
+impl ClockGraph {
+    fn new(transits: Vec<PeriodTransit>, rank_starts: &[RankStart], is_first_pass: bool) -> Self {
+        let mut fastest = Fastest::default();
+        for PeriodTransit { route, period, transit } in transits {
+            fastest.offer(route, period, transit);
+        }
+        let mut routes = BTreeMap::<Route, Vec<Transit>>::new();
+        for ((route, _), transit) in fastest.0 {
+            routes.entry(route.reversed()).or_default();
+            routes.entry(route).or_default().push(transit);
+        }
+        for transits in routes.values_mut() {
+            transits.sort_by_key(|transit| transit.sent);
+        }
+        // At first, the guess is that all left `MPI_Init` together. Then it is that the first pass was
+        // right.
+        let mut starts = BTreeMap::new();
+        for &RankStart { time, clock } in rank_starts {
+            starts.entry(clock).or_insert(if is_first_pass { time } else { 0 });
+        }
+        ClockGraph { routes, starts }
+    }
+
+    fn routes_from(&self, from: u32) -> impl Iterator<Item = Route> {
+        self.routes
+            .range(Route { from, to: 0 }..=Route { from, to: u32::MAX })
+            .map(|entry| *entry.0)
+    }
+
+    /// How far `other` seems to be ahead of `clock` without any message.
+    fn guess(&self, clock: u32, other: u32) -> Nanos {
+        let start = |clock| self.starts.get(&clock).copied().unwrap_or(0);
+        start(other).saturating_sub(start(clock))
+    }
+
+    /// The mean time that a clock's ranks spent in receiving.
+    fn mean_blocked(&self, clock: u32) -> Nanos {
+        let mut count = 0;
+        let mut sum: Nanos = 0;
+        for transit in self.routes_from(clock).flat_map(|route| &self.routes[&route.reversed()]) {
+            count += 1;
+            sum = sum.saturating_add(transit.blocked);
+        }
         sum / count.max(1)
-    };
-    let mut roots: Vec<_> = first_starts.keys().copied().collect();
-    roots.sort_by_cached_key(|&clock| blocked(clock));
-    let mut lines = BTreeMap::<u32, Line>::new();
-    for &root in &roots {
-        let mut offers = vec![(Line::level(start(roots[0]).saturating_sub(start(root))), false)];
-        let mut frontier = BinaryHeap::from([Reverse((0 as Nanos, root, 0))]);
-        while let Some(Reverse((own_doubt, clock, offer))) = frontier.pop() {
-            if lines.contains_key(&clock) {
+    }
+
+    /// The corrections that are not zero, in the order of the clocks.
+    fn corrections(&self) -> Vec<Correction> {
+        // The best root is the clock that waits least: the others wait for its messages, which makes
+        // their bounds tight. Further roots are needed only for clocks that no message reaches.
+        let mut roots: Vec<_> = self.starts.keys().copied().collect();
+        roots.sort_by_cached_key(|&clock| self.mean_blocked(clock));
+        let mut corrections = BTreeMap::new();
+        for &root in &roots {
+            self.grow_tree(root, Offset::constant(self.guess(root, roots[0])), &mut corrections);
+        }
+        let needed = corrections.into_iter().filter(|(_, offset)| !offset.is_zero());
+        needed.map(|(clock, offset)| Correction { offset, clock }).collect()
+    }
+
+    /// Dijkstra's algorithm: each clock joins by the path from `root` with the least sum of
+    /// uncertainties.
+    fn grow_tree(&self, root: u32, correction: Offset, corrections: &mut BTreeMap<u32, Offset>) {
+        let mut candidates = vec![Candidate { correction, waits_steadily: false }];
+        let mut frontier =
+            BinaryHeap::<Reverse<(Nanos, u32, usize)>>::from([Reverse((0, root, 0))]);
+        while let Some(Reverse((uncertainty, clock, candidate))) = frontier.pop() {
+            if corrections.contains_key(&clock) {
                 continue;
             }
-            let (line, waits_elsewhere) = offers[offer];
-            lines.insert(clock, line);
-            for (&[_, other], outward) in routes.range([clock, 0]..=[clock, u32::MAX]) {
-                if !lines.contains_key(&other) {
-                    let guess = start(other).saturating_sub(start(clock));
-                    let Fit { ahead, doubt, waits } =
-                        fit(outward, &routes[&[other, clock]], guess, waits_elsewhere);
-                    frontier.push(Reverse((own_doubt.saturating_add(doubt), other, offers.len())));
-                    offers.push((line.for_clock_ahead_by(ahead), waits));
-                }
+            let Candidate { correction, waits_steadily } = candidates[candidate];
+            corrections.insert(clock, correction);
+            for route in
+                self.routes_from(clock).filter(|route| !corrections.contains_key(&route.to))
+            {
+                let outward = &self.routes[&route];
+                let inward = &self.routes[&route.reversed()];
+                let guess = self.guess(clock, route.to);
+                let estimate = fit::estimate(outward, inward, guess, waits_steadily);
+                let uncertainty = uncertainty.saturating_add(estimate.uncertainty);
+                frontier.push(Reverse((uncertainty, route.to, candidates.len())));
+                candidates.push(Candidate {
+                    correction: correction.for_clock_ahead_by(estimate.ahead),
+                    waits_steadily: estimate.waits_steadily,
+                });
             }
         }
     }
-    let needed = lines.into_iter().filter(|(_, line)| !line.is_zero());
-    needed.map(|(clock, line)| Correction { clock: clock.into(), line }).collect()
 }

@@ -1,7 +1,8 @@
-//! The least shift of each point that keeps every taker after its givers.
+//! The forward pass of the controlled logical clock: the least shift of each event that keeps every
+//! target after its sources.
 //!
-//! A shift travels along chains of any length, so the first worker computes them all. It gets the
-//! points in rounds, the earliest first, and holds only those that cannot go on yet.
+//! A shift travels along chains of any length, so the first worker computes them all. It gets the events
+//! in rounds, the earliest first, and holds only those that cannot go on yet.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -10,178 +11,226 @@ use bytemuck::{Pod, Zeroable};
 use laggard_model::Nanos;
 use laggard_workers::Workers;
 
-use super::points::{GIVES, Joins, NONE, Point};
+use super::events::{Edges, Event};
 
-/// No message takes less.
-pub(super) const LEAST_LATENCY: Nanos = 100;
-/// A shift fades by one part in so many of the time that passes: γ = 0.99999.
-const FADE: Nanos = 100_000;
-/// One point in so many helps to choose the ends of the rounds.
-const SAMPLED: usize = 1021;
-/// A round has about so many times that many points.
-const SAMPLES_A_ROUND: usize = 64;
+/// The `μ` of the method. No message takes less, even in shared memory.
+pub(super) const MIN_LATENCY_NANOS: Nanos = 100;
+/// A shift fades by a nanosecond in each such time. That is the method's usual γ = 0.99999.
+const FADE_PERIOD_NANOS: Nanos = 100_000;
+/// One event in this many helps to choose the ends of the rounds. A prime does not fall in step with
+/// the program.
+const SAMPLE_STRIDE: usize = 1021;
+/// A round has at least about this many samples, and so a megabyte of events.
+const MIN_SAMPLES_PER_ROUND: usize = 64;
 
-/// What is left at a time of the shift that a rank jumped to.
-pub(super) fn faded([then, shift]: [Nanos; 2], time: Nanos) -> Nanos {
-    (shift - time.saturating_sub(then).max(0) / FADE).max(0)
+const NO_RANK: u32 = u32::MAX;
+
+/// How far a rank's times are moved forward at one of them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Shift {
+    pub time: Nanos,
+    pub amount: Nanos,
 }
 
-/// A rank's shift grows at one of its points.
+impl Shift {
+    /// What is left of it at a later time.
+    pub fn faded_at(self, time: Nanos) -> Nanos {
+        (self.amount - time.saturating_sub(self.time).max(0) / FADE_PERIOD_NANOS).max(0)
+    }
+}
+
+/// A rank's shift grows to `amount` at one of its events. Here, ranks go by their place among those
+/// that the run has.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Jump {
-    shift: Nanos,
-    /// The rank's place among those of the run.
-    lane: u32,
-    point: u32,
+    amount: Nanos,
+    rank: u32,
+    event: u32,
 }
 
-/// A message, or the meeting of a collective.
 #[derive(Clone, Copy)]
-struct Join {
-    /// That of its latest giver.
-    time: Nanos,
-    givers_left: u32,
-    /// The first of a list of lanes that stand at it.
-    blocked: u32,
+struct EdgeState {
+    /// The latest shifted time of its sources so far.
+    latest_source: Nanos,
+    sources_left: u32,
+    /// The head of a list of the ranks that are blocked on it, linked by [`RankState::next_blocked`].
+    first_blocked: u32,
 }
 
 #[derive(Clone, Default)]
-struct Lane {
-    /// The points that have come and are not passed. There are some only while it is blocked.
-    ahead: VecDeque<Point>,
-    passed: u32,
-    also_blocked: u32,
-    /// The time of its last jump, and the shift after that.
-    jump: [Nanos; 2],
+struct RankState {
+    /// The events that have come and are not done. Some stay only while it is blocked.
+    pending: VecDeque<Event>,
+    /// How many events are done.
+    done: u32,
+    next_blocked: u32,
+    last_jump: Shift,
 }
 
+/// A rank that stands at a target whose sources have not all come. The earliest sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Blocked {
+    time: Nanos,
+    rank: u32,
+    event: u32,
+}
+
+/// It is empty but on the first worker.
 struct Solver {
-    joins: Vec<Join>,
-    lanes: Vec<Lane>,
+    edges: Vec<EdgeState>,
+    ranks: Vec<RankState>,
+    /// The ranks that may be able to go on.
     ready: Vec<u32>,
+    /// Those found in this round.
     jumps: Vec<Jump>,
 }
 
-/// `points` has each of this worker's ranks', in order.
-pub(super) fn shifts(workers: &Workers, points: &[Vec<Point>], joins: Joins) -> Vec<Vec<Nanos>> {
-    let mut solver = Solver::new(workers, joins, workers.sum(points.len() as u64) as usize);
-    let first = workers.offset(points.len());
-    let firsts = workers.all_gather_lists(&[first as u32]);
-    let mut shifts: Vec<_> = points.iter().map(|points| vec![0; points.len()]).collect();
-    let mut unsent: Vec<_> = points.iter().map(Vec::as_slice).collect();
-    let ends = ends_of_rounds(workers, points);
-    for end in ends.into_iter().map(Some).chain([None]) {
-        let mut round = Vec::new();
-        for (rest, lane) in unsent.iter_mut().zip(first as u32..) {
-            let count = rest.iter().take_while(|p| end.is_none_or(|end| p.time <= end)).count();
-            let due = rest.split_off(..count).unwrap_or_default();
-            // On the way, a point has its lane in place of its order.
-            round.extend(due.iter().map(|&p| Point { order: p.order & GIVES | lane, ..p }));
+/// The shift of each event of each of this worker's ranks. All workers must call this together.
+pub(super) fn shifts(workers: &Workers, events: &[Vec<Event>], edges: Edges) -> Vec<Vec<Nanos>> {
+    let all_ranks = workers.sum(events.len() as u64) as usize;
+    let first_rank = workers.offset(events.len()) as u32;
+    let first_ranks = workers.all_gather_lists(&[first_rank]);
+    let mut solver = Solver::new(workers, edges, all_ranks);
+    let mut shifts: Vec<_> = events.iter().map(|events| vec![0; events.len()]).collect();
+    let mut unsent: Vec<_> = events.iter().map(Vec::as_slice).collect();
+
+    let mut round_ends = round_ends(workers, events, all_ranks);
+    round_ends.push(Nanos::MAX);
+    for (round, &end) in round_ends.iter().enumerate() {
+        let mut due = Vec::new();
+        for (unsent, rank) in unsent.iter_mut().zip(first_rank..) {
+            let count = unsent.iter().take_while(|event| event.time <= end).count();
+            let events = unsent.split_off(..count).unwrap_or_default();
+            due.extend(events.iter().map(|event| event.with_rank(rank)));
         }
-        workers.gather_lists(round).into_iter().for_each(|point| solver.add(point));
+        for event in workers.gather_lists(due) {
+            solver.add(event);
+        }
         solver.advance(|_| ());
-        if end.is_none() {
+        if round + 1 == round_ends.len() {
             solver.break_cycles();
         }
+
         let mut outgoing = workers.empty_lists();
         for jump in solver.jumps.drain(..) {
-            outgoing[firsts.partition_point(|&first| first <= jump.lane) - 1].push(jump);
+            let owner = first_ranks.partition_point(|&first| first <= jump.rank) - 1;
+            outgoing[owner].push(jump);
         }
-        for Jump { shift, lane, point } in workers.all_to_all_lists(outgoing).swap_remove(0) {
-            shifts[lane as usize - first][point as usize] = shift;
+        for jump in workers.all_to_all_lists(outgoing).swap_remove(0) {
+            shifts[(jump.rank - first_rank) as usize][jump.event as usize] = jump.amount;
         }
     }
-    for (points, shifts) in points.iter().zip(&mut shifts) {
-        let mut jump = [0; 2];
-        for (point, shift) in points.iter().zip(shifts) {
-            jump = if *shift > 0 { [point.time, *shift] } else { jump };
-            *shift = faded(jump, point.time);
-        }
+    for (events, shifts) in events.iter().zip(&mut shifts) {
+        fade_between_jumps(events, shifts);
     }
     shifts
 }
 
-fn ends_of_rounds(workers: &Workers, points: &[Vec<Point>]) -> Vec<Nanos> {
-    let times = points.iter().flatten().step_by(SAMPLED).map(|point| point.time);
-    let mut times = workers.gather_lists(times.collect());
-    times.sort_unstable();
-    // Each round looks at every rank, and so should have a point for each.
-    let step = SAMPLES_A_ROUND.max(workers.sum(points.len() as u64) as usize / SAMPLED);
-    workers.all_gather_lists(&Vec::from_iter(times.into_iter().step_by(step).skip(1)))
+/// Fills in the shifts of the events at which the rank did not jump.
+fn fade_between_jumps(events: &[Event], shifts: &mut [Nanos]) {
+    let mut last_jump = Shift::default();
+    for (event, amount) in events.iter().zip(shifts) {
+        if *amount > 0 {
+            last_jump = Shift { time: event.time, amount: *amount };
+        }
+        *amount = last_jump.faded_at(event.time);
+    }
+}
+
+/// Times that cut all events of the run into rounds of about equal size.
+fn round_ends(workers: &Workers, events: &[Vec<Event>], all_ranks: usize) -> Vec<Nanos> {
+    let samples = events.iter().flatten().step_by(SAMPLE_STRIDE).map(|event| event.time);
+    let mut samples = workers.gather_lists(samples.collect());
+    samples.sort_unstable();
+    // Each round looks at every rank, and so should have an event for each.
+    let samples_per_round = MIN_SAMPLES_PER_ROUND.max(all_ranks / SAMPLE_STRIDE);
+    workers
+        .all_gather_lists(&Vec::from_iter(samples.into_iter().step_by(samples_per_round).skip(1)))
 }
 
 impl Solver {
-    /// It is empty but on the first worker.
-    fn new(workers: &Workers, joins: Joins, lanes: usize) -> Solver {
-        let givers = workers.gather_lists(joins.givers);
-        let [count, lanes] = [joins.count, lanes].map(|n| n * usize::from(workers.own() == 0));
-        let join = |number| Join {
-            time: Nanos::MIN,
-            givers_left: u32::from(number < joins.messages),
-            blocked: NONE,
-        };
-        let mut joins: Vec<_> = (0..count).map(join).collect();
-        givers.into_iter().for_each(|[join, count]| joins[join as usize].givers_left = count);
-        Solver { joins, lanes: vec![Lane::default(); lanes], ready: Vec::new(), jumps: Vec::new() }
+    fn new(workers: &Workers, edges: Edges, all_ranks: usize) -> Solver {
+        let source_counts = workers.gather_lists(edges.source_counts);
+        let mut solver =
+            Solver { edges: Vec::new(), ranks: Vec::new(), ready: Vec::new(), jumps: Vec::new() };
+        if workers.is_first() {
+            solver.ranks.resize(all_ranks, RankState::default());
+            solver.edges.extend((0..edges.count).map(|edge| EdgeState {
+                latest_source: Nanos::MIN,
+                sources_left: u32::from(edge < edges.messages),
+                first_blocked: NO_RANK,
+            }));
+            for count in source_counts {
+                solver.edges[count.edge as usize].sources_left = count.sources;
+            }
+        }
+        solver
     }
 
-    fn add(&mut self, point: Point) {
-        let lane = point.order & !GIVES;
-        let ahead = &mut self.lanes[lane as usize].ahead;
-        self.ready.extend(ahead.is_empty().then_some(lane));
-        ahead.push_back(point);
+    fn add(&mut self, event: Event) {
+        let pending = &mut self.ranks[event.rank() as usize].pending;
+        if pending.is_empty() {
+            self.ready.push(event.rank());
+        }
+        pending.push_back(event);
     }
 
-    fn release(&mut self, join: u32) {
-        let join = &mut self.joins[join as usize];
-        join.givers_left = 0;
-        while join.blocked != NONE {
-            self.ready.push(join.blocked);
-            join.blocked = self.lanes[join.blocked as usize].also_blocked;
+    /// Lets the targets of an edge go on, now and later.
+    fn release(&mut self, edge: u32) {
+        let edge = &mut self.edges[edge as usize];
+        edge.sources_left = 0;
+        while edge.first_blocked != NO_RANK {
+            self.ready.push(edge.first_blocked);
+            edge.first_blocked = self.ranks[edge.first_blocked as usize].next_blocked;
         }
     }
 
-    /// Takes every lane as far as it can go, and tells `stops` of each that then stands at a join.
-    fn advance(&mut self, mut stops: impl FnMut(Reverse<(Nanos, u32, u32)>)) {
-        while let Some(number) = self.ready.pop() {
-            while let Some(&point) = self.lanes[number as usize].ahead.front() {
-                let (lane, time) = (&mut self.lanes[number as usize], point.time);
-                let join = &mut self.joins[point.join as usize];
-                let shifted = time.saturating_add(faded(lane.jump, time));
-                let earliest = join.time.saturating_add(LEAST_LATENCY);
-                if point.gives() {
-                    join.time = join.time.max(shifted);
-                    join.givers_left = join.givers_left.saturating_sub(1);
-                } else if join.givers_left > 0 {
-                    lane.also_blocked = std::mem::replace(&mut join.blocked, number);
-                    stops(Reverse((time, number, lane.passed)));
+    /// Takes every rank as far as it can go, and tells `on_block` whenever one is blocked.
+    fn advance(&mut self, mut on_block: impl FnMut(Blocked)) {
+        while let Some(rank) = self.ready.pop() {
+            while let Some(&event) = self.ranks[rank as usize].pending.front() {
+                let state = &mut self.ranks[rank as usize];
+                let edge = &mut self.edges[event.edge as usize];
+                let shifted = event.time.saturating_add(state.last_jump.faded_at(event.time));
+                let earliest_allowed = edge.latest_source.saturating_add(MIN_LATENCY_NANOS);
+                if event.is_source() {
+                    edge.latest_source = edge.latest_source.max(shifted);
+                    edge.sources_left = edge.sources_left.saturating_sub(1);
+                } else if edge.sources_left > 0 {
+                    state.next_blocked = edge.first_blocked;
+                    edge.first_blocked = rank;
+                    on_block(Blocked { time: event.time, rank, event: state.done });
                     break;
-                } else if earliest > shifted {
-                    lane.jump = [time, earliest.saturating_sub(time)];
-                    self.jumps.push(Jump { shift: lane.jump[1], lane: number, point: lane.passed });
+                } else if shifted < earliest_allowed {
+                    let amount = earliest_allowed.saturating_sub(event.time);
+                    state.last_jump = Shift { time: event.time, amount };
+                    self.jumps.push(Jump { amount, rank, event: state.done });
                 }
-                lane.ahead.pop_front();
-                lane.passed += 1;
-                if join.givers_left == 0 {
-                    self.release(point.join);
+                state.pending.pop_front();
+                state.done += 1;
+                if edge.sources_left == 0 {
+                    self.release(event.edge);
                 }
             }
         }
     }
 
-    /// Lanes that are left at the end wait for one another in a circle, which no real run does. The
-    /// earliest goes on regardless.
+    /// Ranks that are still blocked at the end wait for one another in a cycle, which no real run
+    /// does. The earliest goes on regardless.
     fn break_cycles(&mut self) {
-        let place = |(lane, number): (&Lane, u32)| {
-            Some(Reverse((lane.ahead.front()?.time, number, lane.passed)))
-        };
-        let mut stalled: BinaryHeap<_> = self.lanes.iter().zip(0..).filter_map(place).collect();
-        while let Some(Reverse((_, number, passed))) = stalled.pop() {
-            let lane = &self.lanes[number as usize];
-            if let Some(point) = lane.ahead.front().filter(|_| lane.passed == passed) {
-                self.release(point.join);
-                self.advance(|place| stalled.push(place));
+        let mut blocked = BinaryHeap::new();
+        for (state, rank) in self.ranks.iter().zip(0..) {
+            if let Some(event) = state.pending.front() {
+                blocked.push(Reverse(Blocked { time: event.time, rank, event: state.done }));
+            }
+        }
+        while let Some(Reverse(earliest)) = blocked.pop() {
+            let state = &self.ranks[earliest.rank as usize];
+            let is_still_there = state.done == earliest.event;
+            if let Some(event) = state.pending.front().filter(|_| is_still_there) {
+                self.release(event.edge);
+                self.advance(|again| blocked.push(Reverse(again)));
             }
         }
     }

@@ -1,122 +1,53 @@
 //! Brings the ranks' clocks into agreement with their messages.
+//!
+//! A wait is a difference between times on two ranks, so an error of the clocks is an error of the
+//! wait. All that the run itself shows of that error is the *clock condition*: nothing is received
+//! before it is sent. Two corrections use it, one after the other.
+//!
+//! # Alignment
+//!
+//! This is for clocks whose offset nobody measured. Say that clock B is ahead of clock A by
+//! `θ(t) = offset + drift·t`. A message's *transit* is the receiver's time at its end, less the
+//! sender's at its start. Since no latency is negative, the fastest messages bound `θ` from both sides:
+//!
+//! ```text
+//! −min transit(B → A)  ≤  θ  ≤  min transit(A → B)
+//! ```
+//!
+//! The usual estimate is the middle. But if B always waits for A, only the messages to B are fast, and
+//! the others lie waiting to be received. The middle would then hide half of that imbalance. So `θ` is
+//! taken near the bound whose receivers were waiting. With `b` the median time in the receiving calls:
+//!
+//! ```text
+//! θ = lower + (upper − lower) · b(B) / (b(A) + b(B))
+//! ```
+//!
+//! [`fit`] does that for two clocks, and [`align`] joins all clocks in a tree of such estimates.
+//!
+//! # Repair
+//!
+//! If the condition is still violated, the *controlled logical clock* (Rabenseifner, 1997) shifts
+//! times forward until it holds. For each rank's events in order, with `μ` the least latency:
+//!
+//! ```text
+//! t′ = max(t + what is left of the rank's last shift,  t′ of the send + μ)
+//! ```
+//!
+//! A shift fades by 10 ppm of the time that passes, so that the rank returns to its own clock. A sudden
+//! jump would look like a delay, so it is also spread over a ramp before it, a hundred times as long.
+//! [`events`] lists the events, [`forward`] computes the jumps, and [`repair`] the ramps.
+//!
+//! For both, [`happens_before`] says what order a collective operation imposes.
 
 mod align;
-mod bonds;
+mod events;
 mod fit;
 mod forward;
-mod points;
+mod happens_before;
 mod repair;
-
-use laggard_model::{Clock, Ending, Message, Nanos, Process, Segment};
-use laggard_workers::Workers;
+mod times;
+mod violations;
 
 pub(crate) use self::align::align;
 pub(crate) use self::repair::repair;
-use crate::matching::{End, Instance};
-use crate::partition::Partition;
-use crate::{Notice, seconds};
-
-/// Stands for all clocks whose offsets are known.
-const ALIGNED: u32 = u32::MAX;
-
-/// Ranks with the same node have no offset between them that may be estimated.
-pub(crate) fn node(clock: Clock) -> u32 {
-    if clock.unaligned { clock.id.min(ALIGNED - 1) } else { ALIGNED }
-}
-
-/// Operations that end before what they depend on begins.
-#[derive(Default)]
-pub(crate) struct Violations {
-    pub count: u64,
-    worst: Nanos,
-    /// Room for the latest begin at each join of a collective.
-    latest: Vec<Nanos>,
-}
-
-impl Violations {
-    #[inline]
-    pub fn check(&mut self, begin: Nanos, end: Nanos) {
-        if begin > end {
-            self.count += 1;
-            self.worst = begin.saturating_sub(end).max(self.worst);
-        }
-    }
-
-    pub fn check_collective(&mut self, instance: &Instance) {
-        self.latest.clear();
-        self.latest.resize(bonds::joins(instance), Nanos::MIN);
-        bonds::visit(instance, |index, bond| {
-            if let Some(join) = bond.gives {
-                self.latest[join] = self.latest[join].max(instance.parts[index].begin());
-            }
-        });
-        bonds::visit(instance, |index, bond| {
-            if let Some(join) = bond.takes {
-                self.check(self.latest[join], instance.parts[index].end);
-            }
-        });
-    }
-
-    pub fn add(&mut self, others: &Violations) {
-        self.count += others.count;
-        self.worst = self.worst.max(others.worst);
-    }
-
-    /// Those of all workers.
-    pub fn of_all(&self, workers: &Workers) -> Self {
-        Violations {
-            count: workers.sum(self.count),
-            worst: workers.max(self.worst),
-            latest: vec![],
-        }
-    }
-}
-
-/// Says what was done to the clocks, given the largest estimated offset and what was repaired.
-pub(crate) fn notice(offset: Nanos, violations: &Violations) -> Option<Notice> {
-    (offset > 0 || violations.count > 0).then(|| Notice::ClockCorrected {
-        offset_seconds: (offset > 0).then(|| seconds(offset as f64)),
-        violations: violations.count,
-        worst_violation_seconds: seconds(violations.worst as f64),
-    })
-}
-
-/// When a send went out.
-#[inline]
-fn sent(partition: &Partition, end: End) -> Nanos {
-    let timeline = partition.timeline(end.thread);
-    let send = &timeline.sends[end.index as usize];
-    timeline.enter(send.start) + Nanos::from(send.inset)
-}
-
-/// When the call that completed a receive was entered, and when the message had arrived.
-#[inline]
-fn received(partition: &Partition, end: End) -> Option<(Nanos, Nanos)> {
-    let timeline = partition.timeline(end.thread);
-    let Message { completion: call, inset, .. } = timeline.receives[end.index as usize];
-    (call != Segment::NONE)
-        .then(|| (timeline.enter(call), timeline.leave(call) - Nanos::from(inset)))
-}
-
-/// Maps every time of a rank. All threads get the same map, since they share a clock.
-fn retime(process: &mut Process, mut map: impl FnMut(Nanos) -> Nanos) {
-    for timeline in &mut process.threads {
-        let times = &mut timeline.times;
-        for collective in &mut timeline.collectives {
-            let enter = times[collective.start.index()];
-            collective.begin_after = (map(enter + collective.begin_after) - map(enter)).max(0);
-            if collective.completion != Segment::NONE {
-                let leave = times[collective.completion.index() + 1];
-                collective.end_before = (map(leave) - map(leave - collective.end_before)).max(0);
-            }
-        }
-        let mut latest = Nanos::MIN;
-        for time in times {
-            latest = latest.max(map(*time));
-            *time = latest;
-        }
-    }
-    if let Ending::Stopped { time, .. } = &mut process.ending {
-        *time = map(*time);
-    }
-}
+pub(crate) use self::violations::Violations;

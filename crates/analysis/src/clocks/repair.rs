@@ -1,121 +1,158 @@
 //! The controlled logical clock: shifts times so that nothing is received before it is sent.
 //!
-//! Shifts go [`forward`] from each taker that is too early, and each rank then spreads its jumps
-//! over the time before them, as far as its own givers allow.
+//! After the [`forward`] pass, each rank spreads its jumps over the time before them. That moves its
+//! sources too, which must stay before their targets on other ranks.
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{Nanos, Process};
 use laggard_workers::Workers;
 
-use super::forward::{self, LEAST_LATENCY, faded};
-use super::points::{self, Point};
-use super::retime;
+use super::events::{self, Event};
+use super::forward::{self, MIN_LATENCY_NANOS, Shift};
+use super::times;
 use crate::matching::Matching;
 use crate::partition::Worker;
 
-/// A jump is spread over so many times its length before it.
-const RAMP: Nanos = 100;
-/// How many points a worker deals with in one exchange.
-const BATCH: usize = 1 << 16;
+/// A jump is spread over this many times its length, which stretches that time by only 1%.
+const RAMP_LENGTH_PER_JUMP: Nanos = 100;
+/// How many events a worker deals with in one exchange, which bounds the memory under way.
+const BATCH_EVENTS: usize = 1 << 16;
 
+/// All workers must call this together.
 pub(crate) fn repair(worker: &Worker, processes: &mut [Process], matching: &Matching) {
-    let (points, joins) = points::find(&worker.partition(processes), matching);
-    let (workers, count) = (&worker.workers, joins.count);
-    let mut shifts = forward::shifts(workers, &points, joins);
-    let earliest = earliest_takers(workers, &points, &shifts, count);
-    spread_backward(workers, &points, &mut shifts, &earliest);
-    for (process, (points, shifts)) in processes.iter_mut().zip(points.into_iter().zip(shifts)) {
-        let knot = |at: usize| Some([points.get(at)?.time, shifts[at]]);
-        let mut next = 0;
-        retime(process, |time| {
-            let is_next = points.get(next).is_none_or(|point| point.time >= time)
-                && (next == 0 || points[next - 1].time < time);
-            if !is_next {
-                next = points.partition_point(|point| point.time < time);
-            }
-            time.saturating_add(shift(next.checked_sub(1).and_then(knot), knot(next), time))
-        });
+    let workers = &worker.workers;
+    let (events, edges) = events::find(&worker.partition(processes), matching);
+    let edge_count = edges.count;
+    let mut shifts = forward::shifts(workers, &events, edges);
+    let targets = EarliestTargets::new(workers, &events, &shifts, edge_count);
+    add_ramps(&targets, &events, &mut shifts);
+    for (process, (events, shifts)) in processes.iter_mut().zip(events.into_iter().zip(shifts)) {
+        apply(process, &events, &shifts);
     }
 }
 
-/// The shift at a time between two knots, each a time and its shift.
-fn shift(before: Option<[Nanos; 2]>, after: Option<[Nanos; 2]>, time: Nanos) -> Nanos {
-    let faded = before.map_or(0, |before| faded(before, time));
-    let Some([end, last]) = after else { return faded };
-    let ramp = last - (end - time) / RAMP;
-    // Where a send could not be moved far enough, the ramp is steeper.
-    let chord = before.map_or(ramp, |[start, first]| {
-        last - ((last - first) as f64 * ((end - time) as f64 / (end - start) as f64)) as Nanos
-    });
-    if time == end { last } else { faded.max(ramp.min(chord)) }
+/// The height at an earlier `time` of the ramp that leads up to `shift`. It may be negative.
+fn ramp_at(shift: Shift, time: Nanos) -> Nanos {
+    shift.amount - (shift.time - time) / RAMP_LENGTH_PER_JUMP
 }
 
-/// A shifted time at a join.
+/// Shifts all times of a rank, given the shifts at its events.
+fn apply(process: &mut Process, events: &[Event], shifts: &[Nanos]) {
+    let shift_at =
+        |index: usize| Some(Shift { time: events.get(index)?.time, amount: shifts[index] });
+    // The first event at or after the last time that was asked for. Times mostly come in order.
+    let mut next = 0;
+    times::retime(process, |time| {
+        let is_still_next = events.get(next).is_none_or(|event| event.time >= time)
+            && (next == 0 || events[next - 1].time < time);
+        if !is_still_next {
+            next = events.partition_point(|event| event.time < time);
+        }
+        let before = next.checked_sub(1).and_then(shift_at);
+        time.saturating_add(interpolate(before, shift_at(next), time))
+    });
+}
+
+/// The shift at a time between two events.
+fn interpolate(before: Option<Shift>, after: Option<Shift>, time: Nanos) -> Nanos {
+    let faded = before.map_or(0, |before| before.faded_at(time));
+    let Some(after) = after else { return faded };
+    if time == after.time {
+        return after.amount;
+    }
+    let mut ramp = ramp_at(after, time);
+    // Where a source could not be moved far enough, the ramp is steeper and starts from there.
+    if let Some(before) = before {
+        let remaining = (after.time - time) as f64 / (after.time - before.time) as f64;
+        ramp =
+            ramp.min(after.amount - ((after.amount - before.amount) as f64 * remaining) as Nanos);
+    }
+    faded.max(ramp)
+}
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed(4))]
-struct Taking {
+struct ShiftedTarget {
     time: Nanos,
-    join: u32,
+    edge: u32,
 }
 
-/// The worker that answers for a join, and the join's place there.
-fn home(workers: &Workers, join: u32) -> (usize, usize) {
-    (join as usize % workers.count(), join as usize / workers.count())
+/// For each edge, the shifted time of its earliest target. The edges are dealt to the workers in turn.
+struct EarliestTargets<'a> {
+    workers: &'a Workers,
+    times: Vec<Nanos>,
 }
 
-/// For each join that is at [`home`] here, the shifted time of its earliest taker.
-fn earliest_takers(
-    workers: &Workers,
-    points: &[Vec<Point>],
-    shifts: &[Vec<Nanos>],
-    joins: usize,
-) -> Vec<Nanos> {
-    let mut earliest = vec![Nanos::MAX; joins.div_ceil(workers.count())];
-    let all = points.iter().flatten().zip(shifts.iter().flatten());
-    let mut takers = all.filter(|(point, _)| !point.gives()).peekable();
-    while workers.any(takers.peek().is_some()) {
-        let mut outgoing = workers.empty_lists();
-        for (&Point { time, join, .. }, &shift) in takers.by_ref().take(BATCH) {
-            outgoing[home(workers, join).0].push(Taking { time: time.saturating_add(shift), join });
+impl<'a> EarliestTargets<'a> {
+    fn new(
+        workers: &'a Workers,
+        events: &[Vec<Event>],
+        shifts: &[Vec<Nanos>],
+        edge_count: usize,
+    ) -> Self {
+        let times = vec![Nanos::MAX; edge_count.div_ceil(workers.count())];
+        let mut earliest = EarliestTargets { workers, times };
+        let all = events.iter().flatten().zip(shifts.iter().flatten());
+        let mut targets = all.filter(|(event, _)| !event.is_source()).peekable();
+        while workers.any(targets.peek().is_some()) {
+            let mut outgoing = workers.empty_lists();
+            for (event, &shift) in targets.by_ref().take(BATCH_EVENTS) {
+                let target =
+                    ShiftedTarget { time: event.time.saturating_add(shift), edge: event.edge };
+                outgoing[earliest.owner(event.edge)].push(target);
+            }
+            for ShiftedTarget { time, edge } in
+                workers.all_to_all_lists(outgoing).into_iter().flatten()
+            {
+                let index = earliest.index(edge);
+                earliest.times[index] = earliest.times[index].min(time);
+            }
         }
-        for Taking { time, join } in workers.all_to_all_lists(outgoing).into_iter().flatten() {
-            let earliest = &mut earliest[home(workers, join).1];
-            *earliest = time.min(*earliest);
-        }
+        earliest
     }
-    earliest
+
+    fn owner(&self, edge: u32) -> usize {
+        edge as usize % self.workers.count()
+    }
+
+    fn index(&self, edge: u32) -> usize {
+        edge as usize / self.workers.count()
+    }
+
+    /// Asks the owners of these edges, and gives each owner's answers in the order of the questions.
+    fn look_up(&self, edges: impl Iterator<Item = u32>) -> Vec<std::vec::IntoIter<Nanos>> {
+        let mut questions = self.workers.empty_lists();
+        for edge in edges {
+            questions[self.owner(edge)].push(edge);
+        }
+        let answers = self
+            .workers
+            .all_to_all_lists(questions)
+            .into_iter()
+            .map(|edges| edges.into_iter().map(|edge| self.times[self.index(edge)]).collect());
+        self.workers.all_to_all_lists(answers.collect()).into_iter().map(Vec::into_iter).collect()
+    }
 }
 
-/// Raises the shifts before each jump to a ramp, which must not move a giver past its takers.
-fn spread_backward(
-    workers: &Workers,
-    points: &[Vec<Point>],
-    shifts: &mut [Vec<Nanos>],
-    earliest: &[Nanos],
-) {
-    let lanes = points.iter().zip(shifts);
-    let mut all =
-        lanes.flat_map(|(points, shifts)| points.iter().zip(shifts).rev().enumerate()).peekable();
-    let mut after = [0; 2];
-    while workers.any(all.peek().is_some()) {
-        let (batch, mut questions) =
-            (Vec::from_iter(all.by_ref().take(BATCH)), workers.empty_lists());
-        for (_, (point, _)) in batch.iter().filter(|(_, (point, _))| point.gives()) {
-            questions[home(workers, point.join).0].push(point.join);
-        }
-        let answer =
-            |joins: Vec<u32>| joins.iter().map(|&j| earliest[home(workers, j).1]).collect();
-        let answers = workers.all_to_all_lists(questions).into_iter().map(answer).collect();
-        let mut answers: Vec<std::vec::IntoIter<Nanos>> =
-            workers.all_to_all_lists(answers).into_iter().map(Vec::into_iter).collect();
-        for (later, (point @ &Point { time, join, .. }, shift)) in batch {
-            let mut ramp = if later > 0 { after[1] - (after[0] - time) / RAMP } else { 0 };
-            if point.gives() {
-                let taken = answers[home(workers, join).0].next().expect("each has its answer");
-                ramp = ramp.min(taken.saturating_sub(time + LEAST_LATENCY));
+/// Goes through each rank's events backwards, and raises their shifts to the ramp of the next one.
+fn add_ramps(targets: &EarliestTargets, events: &[Vec<Event>], shifts: &mut [Vec<Nanos>]) {
+    let ranks = events.iter().zip(shifts);
+    let mut backwards =
+        ranks.flat_map(|(events, shifts)| events.iter().zip(shifts).rev().enumerate()).peekable();
+    let mut next_shift = Shift::default();
+    while targets.workers.any(backwards.peek().is_some()) {
+        let batch: Vec<_> = backwards.by_ref().take(BATCH_EVENTS).collect();
+        let sources = batch.iter().map(|(_, (event, _))| event).filter(|event| event.is_source());
+        let mut answers = targets.look_up(sources.map(|event| event.edge));
+        for (later_events, (event, shift)) in batch {
+            let mut ramp = if later_events > 0 { ramp_at(next_shift, event.time) } else { 0 };
+            if event.is_source() {
+                let target =
+                    answers[targets.owner(event.edge)].next().expect("each has its answer");
+                ramp = ramp.min(target.saturating_sub(event.time + MIN_LATENCY_NANOS));
             }
             *shift = ramp.max(*shift);
-            after = [time, *shift];
+            next_shift = Shift { time: event.time, amount: *shift };
         }
     }
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use laggard_model::{CollectiveOp, Nanos, Segment, Selection, TeamEventKind, Timeline};
 use rustc_hash::FxHashMap;
 
-use crate::matching::{End, Entry, Links, Matching, in_order_of_start};
+use crate::matching::order::{self, CollectiveList, Item};
+use crate::matching::{Matching, OperationId, Pairs};
 use crate::partition::Partition;
 
 /// What becomes of an operation.
@@ -54,9 +55,10 @@ impl Choice {
     }
 }
 
+/// Picks one of a thread's lists.
 type List = fn(&mut Choice) -> &mut Vec<Fate>;
 
-fn fate(choices: &mut [Choice], list: List, end: End) -> &mut Fate {
+fn fate(choices: &mut [Choice], list: List, end: OperationId) -> &mut Fate {
     &mut list(&mut choices[end.thread as usize])[end.index as usize]
 }
 
@@ -71,24 +73,25 @@ pub(super) fn choose(
         Choice::new(partition.timeline(thread), selection.has(partition.rank(thread)), &window)
     };
     let mut choices: Vec<_> = partition.threads().map(choice).collect();
-    keep_pairs(&mut choices, &matching.messages, [|c| &mut c.sends, |c| &mut c.receives]);
-    keep_pairs(&mut choices, &matching.epochs, [|c| &mut c.epochs, |c| &mut c.epochs]);
+    keep_pairs(&mut choices, &matching.messages, |own| &mut own.sends, |own| &mut own.receives);
+    keep_pairs(&mut choices, &matching.epochs, |own| &mut own.epochs, |own| &mut own.epochs);
 
     // A collective stays without the ranks that were not asked for, since their absence is plain.
     let mut collectives = Instances::default();
-    for process in partition.processes().filter(|process| selection.has(process.0.rank)) {
+    for (process, first_thread) in partition.processes().filter(|(own, _)| selection.has(own.rank))
+    {
         let mut counts = FxHashMap::default();
-        in_order_of_start(process, |entry| {
+        order::for_each::<CollectiveList>(process, first_thread, |entry| {
             let (comm, count, end) = match entry {
-                Entry::Skipped((comm, count)) => (comm, count, None),
-                Entry::Recorded(_, collective, end) => match collective.op {
+                Item::Skipped { key: comm, count } => (comm, count, None),
+                Item::Recorded { operation: collective, id: end, .. } => match collective.op {
                     CollectiveOp::Init | CollectiveOp::Finalize => return,
                     _ => (collective.comm, 1, Some(end)),
                 },
             };
             // Where each rank is alone, each counts by itself.
             let communicator = partition.definitions.groups.communicator(comm);
-            let alone = communicator.is_none_or(|c| c.members.is_empty()).then_some(process.1);
+            let alone = communicator.is_none_or(|c| c.members.is_empty()).then_some(first_thread);
             collectives.add((comm, alone), counts.entry(comm).or_default(), count, end);
         });
     }
@@ -99,7 +102,7 @@ pub(super) fn choose(
         let mut counts = FxHashMap::default();
         for (event, index) in partition.timeline(thread).team_events.iter().zip(0..) {
             let key = (partition.rank(thread), event.team, event.kind == TeamEventKind::Barrier);
-            teams.add(key, counts.entry(key).or_default(), 1, Some(End { thread, index }));
+            teams.add(key, counts.entry(key).or_default(), 1, Some(OperationId { thread, index }));
         }
     }
     teams.keep_whole(&mut choices, |choice| &mut choice.team_events);
@@ -107,34 +110,36 @@ pub(super) fn choose(
 }
 
 /// Keeps only the operations that have other sides, all of which are kept.
-fn keep_pairs(choices: &mut [Choice], links: &Links, lists: [List; 2]) {
-    let pairs = || links.sources[0].iter().zip(&links.sinks[0]).map(|(&a, &b)| [a, b]);
-    let mut linked: Vec<[Vec<bool>; 2]> = (choices.iter_mut())
-        .map(|choice| lists.map(|list| vec![false; list(choice).len()]))
-        .collect();
-    for (side, end) in pairs().flat_map(|ends| ends.into_iter().enumerate()) {
-        linked[end.thread as usize][side][end.index as usize] = true;
-    }
-    for (choice, linked) in choices.iter_mut().zip(linked) {
-        // Both sides of an epoch are in one list.
-        let is_shared = std::ptr::eq(lists[0](choice), lists[1](choice));
-        for (side, list) in lists.into_iter().enumerate() {
-            for (at, fate) in list(choice).iter_mut().enumerate() {
-                if *fate == Fate::Kept && !linked[side][at] && !(is_shared && linked[1 - side][at])
-                {
-                    *fate = Fate::Lost;
-                }
-            }
+fn keep_pairs(choices: &mut [Choice], pairs: &Pairs, sources: List, targets: List) {
+    let pairs = || pairs.sources[0].iter().copied().zip(pairs.targets[0].iter().copied());
+    // All count as lost at first, and those with another side get their own fate back.
+    let mut kept_ends = Vec::new();
+    for (list, id) in pairs().flat_map(|(source, target)| [(sources, source), (targets, target)]) {
+        if *fate(choices, list, id) == Fate::Kept {
+            kept_ends.push((list, id));
         }
     }
+    for choice in &mut *choices {
+        for list in [sources, targets] {
+            list(choice)
+                .iter_mut()
+                .filter(|fate| **fate == Fate::Kept)
+                .for_each(|fate| *fate = Fate::Lost);
+        }
+    }
+    for (list, id) in kept_ends {
+        *fate(choices, list, id) = Fate::Kept;
+    }
+
     // An epoch has many peers, so the loss of one can spread.
     let mut is_spreading = true;
     while std::mem::take(&mut is_spreading) {
-        for ends in pairs() {
-            let kept = [0, 1].map(|side| *fate(choices, lists[side], ends[side]) == Fate::Kept);
-            if kept[0] != kept[1] {
-                let side = usize::from(kept[1]);
-                *fate(choices, lists[side], ends[side]) = Fate::Lost;
+        for (source, target) in pairs() {
+            let keeps_source = *fate(choices, sources, source) == Fate::Kept;
+            let keeps_target = *fate(choices, targets, target) == Fate::Kept;
+            if keeps_source != keeps_target {
+                let (list, id) = if keeps_source { (sources, source) } else { (targets, target) };
+                *fate(choices, list, id) = Fate::Lost;
                 is_spreading = true;
             }
         }
@@ -147,7 +152,7 @@ struct Instances<K> {
 }
 
 /// One member's part with its number. Skipped ones have many numbers, and no place.
-type Numbered = (Range<u64>, Option<End>);
+type Numbered = (Range<u64>, Option<OperationId>);
 
 impl<K> Default for Instances<K> {
     fn default() -> Self {
@@ -157,7 +162,7 @@ impl<K> Default for Instances<K> {
 
 impl<K: Hash + Eq> Instances<K> {
     /// Adds a member's next `count` parts, after the `before` that it has had.
-    fn add(&mut self, key: K, before: &mut u64, count: u64, end: Option<End>) {
+    fn add(&mut self, key: K, before: &mut u64, count: u64, end: Option<OperationId>) {
         let first = std::mem::replace(before, before.saturating_add(count));
         self.parts.entry(key).or_default().push((first..*before, end));
     }
@@ -165,8 +170,9 @@ impl<K: Hash + Eq> Instances<K> {
     /// Keeps only the operations of which every part is kept.
     fn keep_whole(self, choices: &mut [Choice], list: List) {
         for mut parts in self.parts.into_values() {
-            let mut is_kept =
-                |end: Option<End>| end.is_some_and(|end| *fate(choices, list, end) == Fate::Kept);
+            let mut is_kept = |end: Option<OperationId>| {
+                end.is_some_and(|end| *fate(choices, list, end) == Fate::Kept)
+            };
             // Of each number, the parts that are not kept come first.
             parts.sort_by_cached_key(|(numbers, end)| (numbers.start, is_kept(*end)));
             let mut spoilt_until = 0;

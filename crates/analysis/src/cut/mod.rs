@@ -9,14 +9,14 @@ use laggard_model::{EmptySelection, Notice, Run, Selection};
 use laggard_workers::Workers;
 
 use self::choice::Choice;
-use crate::matching::{End, Matching};
+use crate::matching::{Matching, OperationId};
 use crate::partition::{Definitions, Partition, Worker};
 
 /// One side of a message, as indices into a run's `processes`, their `threads`, and their `sends`
 /// or `receives`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the fields are explained together")]
-pub struct Side {
+pub struct MessageSide {
     pub process: u32,
     pub thread: u32,
     pub index: u32,
@@ -24,11 +24,11 @@ pub struct Side {
 
 /// The two sides of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pair {
+pub struct MessagePair {
     /// Where it was sent.
-    pub send: Side,
+    pub send: MessageSide,
     /// Where it was received.
-    pub receive: Side,
+    pub receive: MessageSide,
 }
 
 /// Asks a question of the whole run as one partition.
@@ -40,15 +40,15 @@ fn matched<R>(run: &Run, ask: impl FnOnce(&Partition, &Matching) -> R) -> R {
 }
 
 /// Every message whose two sides are known, by sender and then in the order of sending.
-pub fn pair_messages(run: &Run) -> Vec<Pair> {
+pub fn pair_messages(run: &Run) -> Vec<MessagePair> {
     matched(run, |partition, Matching { messages, .. }| {
         let firsts: Vec<_> = partition.processes().map(|(_, first)| first).collect();
-        let side = |End { thread, index }| {
+        let side = |OperationId { thread, index }| {
             let process = partition.process_index(thread);
-            Side { process: process as u32, thread: thread - firsts[process], index }
+            MessageSide { process: process as u32, thread: thread - firsts[process], index }
         };
-        let pair = |(&send, &receive)| Pair { send: side(send), receive: side(receive) };
-        messages.sources[0].iter().zip(&messages.sinks[0]).map(pair).collect()
+        let pair = |(&send, &receive)| MessagePair { send: side(send), receive: side(receive) };
+        messages.sources[0].iter().zip(&messages.targets[0]).map(pair).collect()
     })
 }
 

@@ -1,164 +1,234 @@
-//! Subtracts the waiter's profile from its cause's, at the cause's worker. What is left is the delay.
+//! Computes the delays `d`: the profile of the cause's interval, less that of the waiter's.
+//!
+//! The waiter's worker sends its profile to the cause's, which subtracts. Profiles go in batches and
+//! are not stored, since a sampled one can have hundreds of paths for each wait.
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::{Nanos, PathId, RegionKind, column};
+use laggard_model::{CallTree, Nanos, PathId, RegionKind, column};
 
-use super::Cause;
-use super::backward::Numbers;
+use super::causes::Causes;
+use super::numbering::Numbering;
 use crate::partition::Partition;
-use crate::profile::{Interval, Profiler};
+use crate::profile::{Profile, Profiler, SyncInterval};
 use crate::waits::Waits;
 
-/// How many entries a worker sends in one exchange.
-const BATCH: usize = 1 << 15;
+/// How many entries a worker sends in one exchange: 400 kB, which stay in the cache.
+const BATCH_ENTRIES: usize = 1 << 15;
 
-/// How many entries of delays are always kept, rather than computed twice, and how many more for
-/// each wait. Sampled profiles can have hundreds a wait, which would outweigh the run itself.
-const KEPT: usize = 1 << 16;
-const KEPT_A_WAIT: usize = 6;
+/// A [`DelayCache`] may hold this many entries, and this many more for each wait. That is enough
+/// for a trace's delays, and about as much memory as the waits themselves take.
+const CACHE_BASE_ENTRIES: usize = 1 << 16;
+const CACHE_ENTRIES_PER_WAIT: usize = 6;
 
-/// The path of an entry that ends a list.
-const END: u32 = u32::MAX;
+/// As a path: this entry ends a list.
+const END_OF_LIST: u32 = u32::MAX;
 
-/// The path of the part of a delay that may be blamed on nothing.
-pub(super) const UNKNOWN: u32 = u32::MAX - 1;
+/// As a path: this part of a delay cannot be placed, because one side's time went unrecorded.
+pub(super) const UNKNOWN_PATH: u32 = u32::MAX - 1;
 
-/// Time in one call path.
+/// Time in one call path: an entry of a profile, or of a delay.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed(4))]
-pub(super) struct Entry {
+pub(super) struct DelayEntry {
     pub time: Nanos,
     pub path: u32,
 }
 
 /// The delay behind one wait.
 pub(super) struct Delay<'a> {
-    /// An index into the causes.
-    pub cause: usize,
-    /// The wait's number, if it has one.
+    /// The wait's index in [`Causes::waits`].
+    pub caused: usize,
+    /// The wait's [number](Numbering), if it is in the graph.
     pub number: Option<u32>,
-    pub entries: &'a [Entry],
+    /// `d`, for the paths that have any.
+    pub entries: &'a [DelayEntry],
 }
 
-/// Delays that will be needed again, for as long as they take little room.
-pub(super) struct Kept {
-    entries: Option<Vec<Entry>>,
-    limit: usize,
-}
-
-impl Kept {
-    pub fn new(causes: usize) -> Self {
-        Kept { entries: Some(Vec::new()), limit: KEPT + KEPT_A_WAIT * causes }
-    }
-
-    pub fn push(&mut self, delay: &[Entry]) {
-        self.entries.take_if(|entries| entries.len() + delay.len() > self.limit);
-        if let Some(entries) = &mut self.entries {
-            column::reserve(entries, delay.len() + 1);
-            entries.extend_from_slice(delay);
-            entries.push(Entry { time: 0, path: END });
-        }
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.entries.is_none()
-    }
-
-    pub fn delays(&self) -> impl Iterator<Item = &[Entry]> {
-        self.entries.iter().flat_map(|entries| lists(entries).map(|list| list.1))
-    }
-}
-
-/// Lists one after another, each with the time of the entry that ends it.
-fn lists(entries: &[Entry]) -> impl Iterator<Item = (Nanos, &[Entry])> {
-    let lists = entries.split_inclusive(|entry| entry.path == END).filter_map(<[_]>::split_last);
-    lists.map(|(end, list)| (end.time, list))
-}
-
-/// The delays behind the waits that this partition caused.
-pub(super) struct Comparison<'a> {
+/// What is needed to compute the delays behind the waits that this partition caused.
+pub(super) struct ProfileComparison<'a> {
     pub partition: &'a Partition<'a>,
     pub waits: &'a Waits,
-    pub numbers: &'a Numbers,
-    pub causes: &'a [Cause],
-    /// Where each worker's begin among the causes.
-    pub firsts: Vec<usize>,
-    pub before_waits: Vec<Interval>,
-    pub before_causes: &'a [Interval],
+    /// For each of `waits`, the interval that ends with it.
+    pub waiter_intervals: Vec<SyncInterval>,
+    pub causes: &'a Causes,
+    pub numbering: &'a Numbering,
 }
 
-impl Comparison<'_> {
-    /// Computes and hands over every delay, in the same order each time.
-    pub fn for_each(&self, mut take: impl FnMut(Delay)) {
-        let Comparison { partition, waits, .. } = *self;
-        let (workers, tree) = (partition.workers, partition.definitions.tree);
-        let is_unrecorded = |path| tree.kind(PathId(path)) == RegionKind::Unrecorded;
-        let any_unrecorded = (0..tree.path_count() as u32).any(is_unrecorded);
-        let mut profiler = Profiler::new(partition, waits);
-        let mut unsent = waits.all.iter().zip(&self.before_waits).enumerate();
-        let mut next_cause = self.firsts.clone();
+impl ProfileComparison<'_> {
+    /// Computes and hands over every delay, in the same order each time. All workers must call this
+    /// together.
+    pub fn for_each_delay(&self, mut take: impl FnMut(Delay)) {
+        let workers = self.partition.workers;
+        let tree = self.partition.definitions.tree;
+        let has_unrecorded = (0..tree.path_count() as u32).any(|path| is_unrecorded(tree, path));
+        let mut profiler = Profiler::new(self.partition, self.waits);
+        let mut next_to_send = 0;
+        let mut next_caused = self.causes.worker_starts.clone();
+        let mut capacities = vec![0; workers.count()];
         let mut delay = Vec::new();
-        let mut sizes = vec![0; workers.count()];
         let mut has_more = true;
         while has_more {
-            let mut outgoing: Vec<_> = sizes.iter().map(|&size| Vec::with_capacity(size)).collect();
-            let mut entries = 0;
-            while let Some((at, (wait, interval))) =
-                (entries < BATCH).then(|| unsent.next()).flatten()
-            {
-                let list = &mut outgoing[partition.owner(wait.cause_rank)];
-                let before = list.len();
-                profiler.measure(wait.thread, interval);
-                profiler.profile.drain(|path, time| list.push(Entry { time, path }));
-                list.push(Entry { time: self.numbers.of(at).map_or(-1, Nanos::from), path: END });
-                entries += list.len() - before;
-            }
-            sizes = outgoing.iter().map(|list| list.len() + list.len() / 8).collect();
-            // Asked now, so that one worker can prepare a batch while another takes in the last.
-            has_more = workers.any(unsent.len() > 0);
-            for (next, entries) in next_cause.iter_mut().zip(workers.all_to_all_lists(outgoing)) {
-                for (number, waiter) in lists(&entries) {
-                    let cause = std::mem::replace(next, *next + 1);
-                    profiler.measure(self.causes[cause].thread, &self.before_causes[cause]);
-                    let profile = &mut profiler.profile;
-                    // The waiter's unrecorded time, beyond the cause's, could have been anything.
-                    let mut hidden = 0;
-                    for &Entry { time, path } in waiter {
-                        if any_unrecorded && is_unrecorded(path) {
-                            hidden += time;
-                        } else {
-                            profile.add_path(path, -time);
-                        }
-                    }
-                    delay.clear();
-                    profile.drain(|path, time| delay.push(Entry { time, path }));
-                    if any_unrecorded {
-                        discount(&mut delay, hidden, is_unrecorded);
-                    }
-                    take(Delay { cause, number: number.try_into().ok(), entries: &delay });
+            let mut outgoing: Vec<_> = capacities.iter().copied().map(Vec::with_capacity).collect();
+            next_to_send = self.pack_waiter_profiles(next_to_send, &mut profiler, &mut outgoing);
+            capacities = outgoing.iter().map(|list| list.len() + list.len() / 8).collect();
+            // Asked before the batch is sent, so that one worker can prepare the next while another
+            // still works on this one.
+            has_more = workers.any(next_to_send < self.waits.all.len());
+
+            for (next, incoming) in next_caused.iter_mut().zip(workers.all_to_all_lists(outgoing)) {
+                for (waiter_profile, end) in split_lists(&incoming) {
+                    let caused = *next;
+                    *next += 1;
+                    let thread = self.causes.waits[caused].cause_thread;
+                    profiler.measure(thread, &self.causes.intervals[caused]);
+                    let tree = has_unrecorded.then_some(tree);
+                    subtract(&mut profiler.profile, waiter_profile, tree, &mut delay);
+                    take(Delay { caused, number: u32::try_from(end.time).ok(), entries: &delay });
                 }
             }
         }
     }
+
+    /// Puts a batch of the waiters' profiles, from the wait `next` on, in the lists for their causes'
+    /// workers. Returns the first wait that is left.
+    #[inline]
+    fn pack_waiter_profiles(
+        &self,
+        mut next: usize,
+        profiler: &mut Profiler,
+        outgoing: &mut [Vec<DelayEntry>],
+    ) -> usize {
+        let mut entries = 0;
+        while entries < BATCH_ENTRIES && next < self.waits.all.len() {
+            let wait = &self.waits.all[next];
+            let list = &mut outgoing[self.partition.owner(wait.cause_rank)];
+            let length_before = list.len();
+            profiler.measure(wait.thread, &self.waiter_intervals[next]);
+            profiler.profile.drain(|path, time| list.push(DelayEntry { time, path }));
+            // The entry that ends the list carries the wait's number in place of a time.
+            let number = self.numbering.of(next).map_or(-1, Nanos::from);
+            list.push(DelayEntry { time: number, path: END_OF_LIST });
+            entries += list.len() - length_before;
+            next += 1;
+        }
+        next
+    }
 }
 
-/// Moves to [`UNKNOWN`] what the cause did unrecorded, and as much of its excess as the waiter may
-/// have matched while `hidden`.
-fn discount(delay: &mut Vec<Entry>, mut hidden: Nanos, is_unrecorded: impl Fn(u32) -> bool) {
-    delay.retain(|entry| {
-        let is_unrecorded = is_unrecorded(entry.path);
-        hidden -= if is_unrecorded { entry.time } else { 0 };
-        !is_unrecorded
-    });
-    let mut unknown = (-hidden).max(0);
-    if hidden > 0 {
-        let excess: f64 = delay.iter().map(|entry| entry.time as f64).sum();
-        let share = (hidden as f64 / excess).min(1.0);
-        for entry in &mut *delay {
-            let part = (entry.time as f64 * share) as Nanos;
-            entry.time -= part;
-            unknown += part;
+/// Splits lists that follow one another, and gives each with the entry that ends it.
+fn split_lists(entries: &[DelayEntry]) -> impl Iterator<Item = (&[DelayEntry], &DelayEntry)> {
+    entries
+        .split_inclusive(|entry| entry.path == END_OF_LIST)
+        .filter_map(<[_]>::split_last)
+        .map(|(end, list)| (list, end))
+}
+
+#[inline]
+fn is_unrecorded(tree: &CallTree, path: u32) -> bool {
+    tree.kind(PathId(path)) == RegionKind::Unrecorded
+}
+
+/// Makes `delay` of what `cause` has in excess of `waiter`, and empties `cause`. The `tree` is given
+/// only if some of its paths stand for unrecorded time.
+#[inline]
+fn subtract(
+    cause: &mut Profile,
+    waiter: &[DelayEntry],
+    tree: Option<&CallTree>,
+    delay: &mut Vec<DelayEntry>,
+) {
+    let mut waiter_unrecorded = 0;
+    for &DelayEntry { time, path } in waiter {
+        if tree.is_some_and(|tree| is_unrecorded(tree, path)) {
+            waiter_unrecorded += time;
+        } else {
+            cause.add_path(path, -time);
         }
     }
-    delay.push(Entry { time: unknown, path: UNKNOWN });
+    delay.clear();
+    cause.drain(|path, time| delay.push(DelayEntry { time, path }));
+    if let Some(tree) = tree {
+        set_aside_unrecorded(delay, waiter_unrecorded, tree);
+    }
+}
+
+/// Moves the part of a delay that unrecorded time puts in doubt to [`UNKNOWN_PATH`].
+///
+/// If the cause has more unrecorded time than the waiter, that difference is such a part. If the
+/// waiter has more, it may have spent the difference in the very paths that seem delayed, so they all
+/// give up a share.
+fn set_aside_unrecorded(delay: &mut Vec<DelayEntry>, waiter_unrecorded: Nanos, tree: &CallTree) {
+    let mut waiter_surplus = waiter_unrecorded;
+    delay.retain(|entry| {
+        let is_unrecorded = is_unrecorded(tree, entry.path);
+        if is_unrecorded {
+            waiter_surplus -= entry.time;
+        }
+        !is_unrecorded
+    });
+    let mut unknown = (-waiter_surplus).max(0);
+    if waiter_surplus > 0 {
+        let total: f64 = delay.iter().map(|entry| entry.time as f64).sum();
+        let share = (waiter_surplus as f64 / total).min(1.0);
+        for entry in &mut *delay {
+            let doubtful = (entry.time as f64 * share) as Nanos;
+            entry.time -= doubtful;
+            unknown += doubtful;
+        }
+    }
+    delay.push(DelayEntry { time: unknown, path: UNKNOWN_PATH });
+}
+
+/// Keeps the delays of the waits in the graph for the long-term costs, while they take little room.
+pub(super) struct DelayCache {
+    /// `None` once it has overflowed.
+    entries: Option<Vec<DelayEntry>>,
+    max_entries: usize,
+}
+
+impl DelayCache {
+    pub fn new(caused_waits: usize) -> Self {
+        let max_entries = CACHE_BASE_ENTRIES + CACHE_ENTRIES_PER_WAIT * caused_waits;
+        DelayCache { entries: Some(Vec::new()), max_entries }
+    }
+
+    pub fn push(&mut self, delay: &[DelayEntry]) {
+        self.entries.take_if(|entries| entries.len() + delay.len() > self.max_entries);
+        if let Some(entries) = &mut self.entries {
+            column::reserve(entries, delay.len() + 1);
+            entries.extend_from_slice(delay);
+            entries.push(DelayEntry { time: 0, path: END_OF_LIST });
+        }
+    }
+
+    /// Comparing takes all workers, so if one cache has overflowed, all compare again.
+    pub fn or_compare_again(self, comparison: ProfileComparison<'_>) -> GraphDelays<'_> {
+        let any_overflowed = comparison.partition.workers.any(self.entries.is_none());
+        match self.entries {
+            Some(entries) if !any_overflowed => GraphDelays::Cached(entries),
+            _ => GraphDelays::Recomputed(comparison),
+        }
+    }
+}
+
+/// The way to go a second time through the delays of the waits in the graph.
+pub(super) enum GraphDelays<'a> {
+    Cached(Vec<DelayEntry>),
+    Recomputed(ProfileComparison<'a>),
+}
+
+impl GraphDelays<'_> {
+    /// Hands them over in the same order as the first time. All workers must call this together.
+    pub fn for_each(self, mut take: impl FnMut(&[DelayEntry])) {
+        match self {
+            GraphDelays::Cached(entries) => {
+                split_lists(&entries).for_each(|(delay, _)| take(delay))
+            }
+            GraphDelays::Recomputed(comparison) => comparison.for_each_delay(|delay| {
+                if delay.number.is_some() {
+                    take(delay.entries);
+                }
+            }),
+        }
+    }
 }

@@ -1,77 +1,98 @@
-//! The chain of activities that sets the length of the run.
+//! The critical path: the chain of activities that sets the length of the run.
+//!
+//! It runs back in time from the *finish*, where the last rank enters `MPI_Finalize`. At each wait that
+//! it meets, it changes to the late call of the cause. So it contains no waiting.
 
 use std::cmp::Reverse;
 
+use bytemuck::{Pod, Zeroable};
 use laggard_model::{CollectiveOp, Nanos};
 
 use crate::partition::Partition;
-use crate::profile::{Interval, Profile};
-use crate::usage::{PathTime, lifetime_call};
+use crate::profile::{PathTime, Profile};
+use crate::span::lifetime_call;
 use crate::waits::Waits;
 
-/// The place where the critical path ends.
-#[derive(Clone, Copy)]
-pub(super) struct Finish {
-    pub worker: usize,
+/// The enter of a segment on one of this partition's threads.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ThreadPosition {
     pub thread: u32,
     pub segment: u32,
-    /// The first wait of that worker after the place.
+    /// The index of the first wait after it.
     pub end_wait: u32,
 }
 
-/// The last enter of `MPI_Finalize`, or the last event of a rank that never got there.
-pub(super) fn finish(partition: &Partition, waits: &Waits) -> Option<Finish> {
-    let mut ends = Vec::new();
-    for (process, first) in partition.processes() {
-        let threads = || process.threads.iter().zip(first..);
-        let finalize = threads()
-            .find_map(|(t, thread)| Some((thread, lifetime_call(t, CollectiveOp::Finalize)?.0)));
-        match finalize {
-            Some(end) => ends.push(end),
-            None => ends.extend(threads().map(|(t, thread)| (thread, t.activities.len() as u32))),
-        }
-    }
-    let describe = |(thread, segment): (u32, u32)| {
-        let time = *partition.timeline(thread).times.get(segment as usize)?;
-        let (worker, end_wait) = (partition.workers.own(), waits.first_from(thread, segment));
-        Some([time, worker as i64, thread.into(), segment.into(), end_wait as i64])
-    };
-    let latest = |end: &[Nanos; 5]| Reverse(end[0]);
-    let own = ends.into_iter().filter_map(describe).min_by_key(latest);
-    let all = partition.workers.all_gather_lists(own.as_slice());
-    let [_, worker, thread, segment, end_wait] = all.into_iter().min_by_key(latest)?;
-    let [thread, segment, end_wait] = [thread, segment, end_wait].map(|value| value as u32);
-    Some(Finish { worker: worker as usize, thread, segment, end_wait })
+/// The last finish among one worker's ranks.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct FinishCandidate {
+    time: Nanos,
+    worker: usize,
 }
 
-/// This partition's time on the critical path, given the thread and interval of each cause on it.
+/// The finish, on the one worker that has it. A rank that never entered `MPI_Finalize` counts with
+/// its last event. All workers must call this together.
+pub(super) fn find_finish(partition: &Partition, waits: &Waits) -> Option<ThreadPosition> {
+    // Each is a thread and a segment.
+    let mut ends = Vec::new();
+    for (process, first_thread) in partition.processes() {
+        let threads = process.threads.iter().zip(first_thread..);
+        let finalize = threads.clone().find_map(|(timeline, thread)| {
+            Some((thread, lifetime_call(timeline, CollectiveOp::Finalize)?.0))
+        });
+        match finalize {
+            Some(end) => ends.push(end),
+            None => ends.extend(
+                threads.map(|(timeline, thread)| (thread, timeline.activities.len() as u32)),
+            ),
+        }
+    }
+    let timed_ends = ends.into_iter().filter_map(|(thread, segment)| {
+        let time = *partition.timeline(thread).times.get(segment as usize)?;
+        let end_wait = waits.first_from(thread, segment) as u32;
+        Some((time, ThreadPosition { thread, segment, end_wait }))
+    });
+    // Unlike `max_by_key`, this takes the first in a tie, which is the lowest rank.
+    let own = timed_ends.min_by_key(|&(time, _)| Reverse(time));
+
+    let worker = partition.workers.own();
+    let own_candidate = own.map(|(time, _)| FinishCandidate { time, worker });
+    let candidates = partition.workers.all_gather_lists(own_candidate.as_slice());
+    let last = candidates.into_iter().min_by_key(|candidate| Reverse(candidate.time))?;
+    own.filter(|_| last.worker == worker).map(|(_, position)| position)
+}
+
+/// This partition's time on the critical path. Each stretch of the path ends at one of `late_calls` or
+/// at the `finish`, and begins where the thread's last wait before that ended.
 pub(super) fn profile(
     partition: &Partition,
     waits: &Waits,
-    finish: Option<Finish>,
-    causes: impl Iterator<Item = (u32, Interval)>,
+    finish: Option<ThreadPosition>,
+    late_calls: Vec<ThreadPosition>,
 ) -> Vec<PathTime> {
-    let mut legs: Vec<_> =
-        causes.map(|(thread, before)| (thread, before.to, before.end_wait)).collect();
-    let own_finish = finish.filter(|finish| finish.worker == partition.workers.own());
-    legs.extend(own_finish.map(|finish| (finish.thread, finish.segment, finish.end_wait)));
-    legs.sort();
+    let mut stretch_ends = late_calls;
+    stretch_ends.extend(finish);
+    stretch_ends.sort();
 
     let mut rows = Vec::new();
     let mut profile = Profile::new(partition.definitions.tree);
-    for legs in legs.chunk_by(|a, b| a.0 == b.0) {
-        let thread = legs[0].0;
+    for ends in stretch_ends.chunk_by(|a, b| a.thread == b.thread) {
+        let thread = ends[0].thread;
         let timeline = partition.timeline(thread);
-        let init = lifetime_call(timeline, CollectiveOp::Init).map_or(0, |segment| segment.0);
-        let mut covered = init;
-        for &(_, to, end_wait) in legs {
-            let wait = waits.all[waits.of(thread).start..end_wait as usize].last();
-            let wait = wait.filter(|wait| wait.segment >= covered);
-            let from = wait.map_or(covered, |wait| wait.segment);
-            profile.add_segments(timeline, from as usize..to as usize, wait.copied().as_slice());
-            covered = covered.max(to);
+        // No segment before this one is added, or added again.
+        let mut covered = lifetime_call(timeline, CollectiveOp::Init).map_or(0, |init| init.0);
+        for end in ends {
+            let earlier_waits = &waits.all[waits.of(thread).start..end.end_wait as usize];
+            let last_wait = earlier_waits.last().filter(|wait| wait.segment >= covered).copied();
+            let from = last_wait.map_or(covered, |wait| wait.segment);
+            profile.add_segments(
+                timeline,
+                from as usize..end.segment as usize,
+                last_wait.as_slice(),
+            );
+            covered = covered.max(end.segment);
         }
-        profile.settle(timeline);
+        profile.expand_samples(timeline);
         let rank = partition.rank(thread).0;
         profile.drain(|path, time| rows.push(PathTime { time, rank, path }));
     }

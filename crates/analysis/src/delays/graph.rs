@@ -1,121 +1,171 @@
-//! The backward pass, over the graph of waits alone.
+//! The graph of waits, in which each wait points at the waits in the interval of its cause.
 //!
-//! A chain of waits can change partition at each of a million links. So the graph, a few numbers a
-//! wait, goes to one worker, which walks it without any exchange. Profiles stay where they are.
+//! It is walked backwards in time, from the last waits to the first, for the later waiting `L` and for
+//! the critical path. It is plain data on one worker; [`long_term`](super::long_term) gathers it.
+
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{Nanos, column};
 
-use super::spread::Spread;
+use super::range_values::RangeValues;
 
-/// A wait and what came before its cause. Waits and threads have their numbers in the whole run.
+/// One wait. Waits and threads go by their [numbers](super::numbering::Numbering).
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Node {
+pub(super) struct WaitNode {
+    /// `w`.
     pub time: Nanos,
-    /// All that could explain the wait: the delay, and the cause's own waits.
-    pub whole: Nanos,
+    /// `D`.
+    pub total_excess: Nanos,
     pub wait: u32,
-
     pub cause_thread: u32,
-    /// The waits in the cause's interval.
+    /// The waits in the cause's interval are `first_wait..end_wait`.
     pub first_wait: u32,
     pub end_wait: u32,
 }
 
-/// Results are lists in the order of `nodes`.
-pub(super) struct Graph {
-    nodes: Vec<Node>,
-    /// The node of each wait.
-    node_of: Vec<u32>,
+/// Its results are lists in the order of `nodes`.
+pub(super) struct WaitGraph {
+    nodes: Vec<WaitNode>,
+    /// For each wait, the index of its node.
+    node_of_wait: Vec<u32>,
     /// Where each thread's waits begin, and where the last one's end.
-    starts: Vec<u32>,
-    /// Nodes, each after all that are before its cause.
-    order: Vec<u32>,
-    /// Nodes whose interval was shortened to break a cycle, with the waiting that was cut off.
-    cuts: Vec<(u32, f64)>,
+    thread_starts: Vec<u32>,
+    /// The indices of the nodes, each after all waits that precede its cause.
+    causal_order: Vec<u32>,
+    broken_cycles: Vec<BrokenCycle>,
 }
 
-impl Graph {
-    pub fn new(nodes: Vec<Node>, mut starts: Vec<u32>) -> Self {
-        let mut node_of = column::filled(0, nodes.len());
-        nodes.iter().zip(0..).for_each(|(node, at)| node_of[node.wait as usize] = at);
-        starts.push(nodes.len() as u32);
-        let order = column::with_capacity(nodes.len());
-        let mut graph = Graph { nodes, node_of, starts, order, cuts: Vec::new() };
-        graph.sort();
+/// Waits that were dropped from the interval of a node's cause. Only input that contradicts itself
+/// has two waits that each precede the other.
+struct BrokenCycle {
+    node: usize,
+    dropped_waiting: f64,
+}
+
+/// In the sort: advance a thread up to a wait.
+#[derive(Clone, Copy)]
+struct Goal {
+    thread: usize,
+    end_wait: u32,
+}
+
+impl WaitGraph {
+    pub fn new(nodes: Vec<WaitNode>, mut thread_starts: Vec<u32>) -> Self {
+        let mut node_of_wait = column::filled(0, nodes.len());
+        for (node, index) in nodes.iter().zip(0..) {
+            node_of_wait[node.wait as usize] = index;
+        }
+        thread_starts.push(nodes.len() as u32);
+        let causal_order = column::with_capacity(nodes.len());
+        let mut graph = WaitGraph {
+            nodes,
+            node_of_wait,
+            thread_starts,
+            causal_order,
+            broken_cycles: Vec::new(),
+        };
+        let dropped = graph.sort_causally();
+        graph.note_broken_cycles(dropped);
         graph
     }
 
-    /// Advances each thread as far as the threads that it waited for allow.
-    fn sort(&mut self) {
-        let threads = self.starts.len() - 1;
-        let mut next = self.starts.clone();
-        let mut is_active = vec![false; threads];
+    /// A topological sort: each thread advances wait by wait, and first lets the thread of the cause
+    /// catch up. The goals are a stack of their own, since a chain can have millions of waits.
+    ///
+    /// Returns the nodes whose intervals it had to shorten, with the waits that it dropped.
+    fn sort_causally(&mut self) -> Vec<(usize, Range<u32>)> {
+        let threads = self.thread_starts.len() - 1;
+        let mut next_wait = self.thread_starts.clone();
+        let mut has_goal = vec![false; threads];
         let mut goals = Vec::new();
-        let mut cuts = Vec::new();
+        let mut dropped = Vec::new();
         for thread in 0..threads {
-            goals.push((thread, self.starts[thread + 1]));
-            while let Some(&(thread, goal)) = goals.last() {
-                is_active[thread] = next[thread] < goal;
-                if !is_active[thread] {
+            goals.push(Goal { thread, end_wait: self.thread_starts[thread + 1] });
+            while let Some(&Goal { thread, end_wait }) = goals.last() {
+                has_goal[thread] = next_wait[thread] < end_wait;
+                if !has_goal[thread] {
                     goals.pop();
                     continue;
                 }
-                let at = self.node_of[next[thread] as usize];
-                let node = &mut self.nodes[at as usize];
+                let index = self.node_of_wait[next_wait[thread] as usize];
+                let node = &mut self.nodes[index as usize];
                 let cause = node.cause_thread as usize;
-                if next[cause] < node.end_wait {
-                    if !is_active[cause] {
-                        goals.push((cause, node.end_wait));
+                let reached = next_wait[cause];
+                if reached < node.end_wait {
+                    if !has_goal[cause] {
+                        goals.push(Goal { thread: cause, end_wait: node.end_wait });
                         continue;
                     }
-                    // Only input that contradicts itself has two waits that each precede the other.
-                    cuts.push((at, next[cause].max(node.first_wait), node.end_wait));
-                    node.end_wait = next[cause];
-                    node.first_wait = node.first_wait.min(next[cause]);
+                    // The cause's thread is itself waiting for this one to advance: a cycle.
+                    dropped.push((index as usize, reached.max(node.first_wait)..node.end_wait));
+                    node.end_wait = reached;
+                    node.first_wait = node.first_wait.min(reached);
                 }
-                self.order.push(at);
-                next[thread] += 1;
+                self.causal_order.push(index);
+                next_wait[thread] += 1;
             }
         }
-        if !cuts.is_empty() {
-            let mut before = vec![0.0];
-            for &at in &self.node_of {
-                before.push(before[before.len() - 1] + self.nodes[at as usize].time as f64);
+        dropped
+    }
+
+    fn note_broken_cycles(&mut self, dropped: Vec<(usize, Range<u32>)>) {
+        if dropped.is_empty() {
+            return;
+        }
+        let mut sum = 0.0;
+        let mut waiting_before = vec![sum];
+        for &index in &self.node_of_wait {
+            sum += self.nodes[index as usize].time as f64;
+            waiting_before.push(sum);
+        }
+        for (node, waits) in dropped {
+            let dropped_waiting =
+                waiting_before[waits.end as usize] - waiting_before[waits.start as usize];
+            if dropped_waiting > 0.0 {
+                self.broken_cycles.push(BrokenCycle { node, dropped_waiting });
             }
-            let lost = |(at, from, to)| (at, before[to as usize] - before[from as usize]);
-            self.cuts = cuts.into_iter().map(lost).collect();
         }
     }
 
-    /// The later waiting that each wait is responsible for, and what cycles lost of it. `direct`
-    /// is, for each wait by its number, the share of it that others waited for directly.
-    pub fn later_waiting(&self, direct: Vec<f64>) -> (Vec<f64>, f64) {
-        let mut shares = Spread::new(direct, |a, b| a + b);
-        let mut later = column::filled(0.0, self.nodes.len());
-        for &at in self.order.iter().rev() {
-            let Node { time, whole, wait, first_wait, end_wait, .. } = self.nodes[at as usize];
-            let own = shares.get(wait as usize) * time as f64;
-            later[at as usize] = own;
-            if first_wait < end_wait && own > 0.0 {
-                shares.apply(first_wait as usize..end_wait as usize, own / whole as f64);
+    /// `L(u) = w(u) · Σ (s(v) + L(v) / D(v))` for each node `u`.
+    ///
+    /// `scale_sums` has the `Σ s(v)` of each wait, by its number. Going against the causal order, every
+    /// `v` has added its `L(v) / D(v)` to that by the time that `u` is reached.
+    pub fn later_waiting(&self, scale_sums: Vec<f64>) -> Vec<f64> {
+        let mut factors = RangeValues::new(scale_sums, |a, b| a + b);
+        let mut later_waiting = column::filled(0.0, self.nodes.len());
+        for &index in self.causal_order.iter().rev() {
+            let node = self.nodes[index as usize];
+            let later = factors.get(node.wait as usize) * node.time as f64;
+            later_waiting[index as usize] = later;
+            if node.first_wait < node.end_wait && later > 0.0 {
+                let cause_waits = node.first_wait as usize..node.end_wait as usize;
+                factors.apply(cause_waits, later / node.total_excess as f64);
             }
         }
-        let lost = |&(at, time): &(u32, f64)| {
-            time * later[at as usize] / self.nodes[at as usize].whole as f64
-        };
-        let lost = self.cuts.iter().filter(|cut| cut.1 > 0.0).map(lost).sum();
-        (later, lost)
+        later_waiting
     }
 
-    /// Marks the waits on the critical path that ends on a thread, before the wait `end_wait`.
-    pub fn critical(&self, mut thread: u32, mut end_wait: u32) -> Vec<u8> {
+    /// The part of the [later waiting](Self::later_waiting) that was due to dropped waits, and so
+    /// reaches no delay.
+    pub fn lost_in_cycles(&self, later_waiting: &[f64]) -> f64 {
+        let losses = self.broken_cycles.iter().map(|&BrokenCycle { node, dropped_waiting }| {
+            dropped_waiting * later_waiting[node] / self.nodes[node].total_excess as f64
+        });
+        losses.sum()
+    }
+
+    /// For each node, 1 if the critical path changes there from the waiter to the cause. The path is
+    /// followed back from the place on `thread` that lies before `end_wait`.
+    pub fn mark_critical_path(&self, mut thread: u32, mut end_wait: u32) -> Vec<u8> {
         let mut is_critical = vec![0; self.nodes.len()];
-        while self.starts[thread as usize] < end_wait {
-            let at = self.node_of[end_wait as usize - 1] as usize;
-            is_critical[at] = 1;
-            (thread, end_wait) = (self.nodes[at].cause_thread, self.nodes[at].end_wait);
+        while self.thread_starts[thread as usize] < end_wait {
+            let index = self.node_of_wait[end_wait as usize - 1] as usize;
+            is_critical[index] = 1;
+            thread = self.nodes[index].cause_thread;
+            end_wait = self.nodes[index].end_wait;
         }
         is_critical
     }

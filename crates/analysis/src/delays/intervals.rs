@@ -1,140 +1,225 @@
-//! Finds, for both ends of each wait, the stretch since the two sides last synchronised.
+//! Finds the synchronisation intervals: on both sides of each wait, the stretch since the two sides
+//! last synchronised.
+//!
+//! Two ranks have synchronised where one waited for the other, or where both were in a collective
+//! [`SyncPoint`]. A message for which nobody waited does not count. Each thread is walked once in the
+//! order of time, remembering when it last synchronised with whom.
 
 use laggard_model::{Nanos, Rank, Segment, column};
 use rustc_hash::FxHashMap;
 
-use super::Cause;
+use super::causes::CausedWait;
 use crate::WaitKind;
 use crate::groups::{GroupId, Groups};
 use crate::partition::Partition;
-use crate::profile::Interval;
-use crate::waits::{Company, Meeting, Waits};
+use crate::profile::SyncInterval;
+use crate::waits::{Participants, SyncPoint, Waits};
 
-/// Where an interval that begins at a synchronisation point starts.
+/// The intervals on this partition's threads.
+pub(super) struct Intervals {
+    /// For each of the partition's own waits, the interval that ends with it.
+    pub of_waiters: Vec<SyncInterval>,
+    /// For each wait that the partition caused, the interval that ends with the late call.
+    pub of_causes: Vec<SyncInterval>,
+}
+
+/// The beginning of a [`SyncInterval`], whose fields these are.
 #[derive(Clone, Copy)]
-struct Start {
+struct IntervalStart {
     completion: Nanos,
     from: u32,
     first_wait: u32,
 }
 
-/// The latest synchronisation points of one thread.
-struct Latest {
-    /// The start of the thread, for a peer that it has not met.
-    origin: Start,
-    threads: Start,
-    /// The last peer that it met alone, and those before.
-    last: (u32, Start),
-    ranks: FxHashMap<u32, Start>,
-    /// The most recent last, each group once.
-    groups: Vec<(GroupId, Start)>,
+/// When one thread last synchronised with each of its peers.
+struct LastSync {
+    /// For a peer with which it has not synchronised yet.
+    thread_start: IntervalStart,
+    /// With the other threads of its rank.
+    with_threads: IntervalStart,
+    /// The last single rank is kept out of `with_ranks`, which mostly saves the look-up.
+    last_peer: u32,
+    with_last_peer: IntervalStart,
+    with_ranks: FxHashMap<u32, IntervalStart>,
+    /// Each group once, the most recent last.
+    with_groups: Vec<(GroupId, IntervalStart)>,
 }
 
-impl Latest {
+impl LastSync {
+    fn new(thread_start: IntervalStart) -> Self {
+        LastSync {
+            thread_start,
+            with_threads: thread_start,
+            last_peer: 0,
+            with_last_peer: thread_start,
+            with_ranks: FxHashMap::default(),
+            with_groups: Vec::new(),
+        }
+    }
+
+    /// The start of the interval for a wait of this kind, between this thread and `peer`.
     #[inline]
-    fn with(&self, groups: &Groups, kind: WaitKind, peer: u32) -> Start {
+    fn with(&self, groups: &Groups, kind: WaitKind, peer: u32) -> IntervalStart {
         if kind.is_among_threads() {
-            return self.threads;
+            return self.with_threads;
         }
-        let pair = match self.last {
-            (last, start) if last == peer => start,
-            _ => self.ranks.get(&peer).copied().unwrap_or(self.origin),
+        let pairwise = if peer == self.last_peer {
+            self.with_last_peer
+        } else {
+            self.with_ranks.get(&peer).copied().unwrap_or(self.thread_start)
         };
-        let mut since = self.groups.iter().rev().take_while(|(_, start)| start.from >= pair.from);
-        since.find(|(group, _)| groups.position(*group, Rank(peer)).is_some()).map_or(pair, |g| g.1)
+        for &(group, start) in self.with_groups.iter().rev() {
+            if start.from < pairwise.from {
+                break;
+            }
+            if groups.position(group, Rank(peer)).is_some() {
+                return start;
+            }
+        }
+        pairwise
     }
 
+    /// Notes a wait between this thread and `peer`, whichever of them waited.
     #[inline]
-    fn note_pair(&mut self, kind: WaitKind, peer: u32, start: Start) {
-        if !kind.is_among_threads() {
-            let (last, since) = std::mem::replace(&mut self.last, (peer, start));
-            if last != peer {
-                self.ranks.insert(last, since);
-            }
+    fn note_wait(&mut self, kind: WaitKind, peer: u32, start: IntervalStart) {
+        // Threads of one rank synchronise at `SyncPoint`s alone.
+        if kind.is_among_threads() {
+            return;
         }
+        if peer != self.last_peer {
+            self.with_ranks.insert(self.last_peer, self.with_last_peer);
+            self.last_peer = peer;
+        }
+        self.with_last_peer = start;
     }
 
-    fn note(&mut self, company: Company, start: Start) {
-        match company {
-            Company::Threads => self.threads = start,
-            Company::Ranks(group) => {
-                if let Some(at) = self.groups.iter().rposition(|known| known.0 == group) {
-                    self.groups.remove(at);
+    fn note_sync_point(&mut self, participants: Participants, start: IntervalStart) {
+        match participants {
+            Participants::Threads => self.with_threads = start,
+            Participants::Ranks(group) => {
+                if let Some(at) = self.with_groups.iter().rposition(|(known, _)| *known == group) {
+                    self.with_groups.remove(at);
                 }
-                self.groups.push((group, start));
+                self.with_groups.push((group, start));
             }
         }
     }
+}
+
+/// The late call behind one of the caused waits.
+#[derive(Clone, Copy)]
+struct LateCall {
+    thread: u32,
+    segment: u32,
+    /// The index of the caused wait.
+    caused: u32,
+}
+
+/// The late calls, in the order of thread and time.
+fn late_calls(caused_waits: &[CausedWait]) -> Vec<LateCall> {
+    let mut calls = column::collect(caused_waits.iter().enumerate().map(|(at, wait)| LateCall {
+        thread: wait.cause_thread,
+        segment: wait.cause_segment,
+        caused: at as u32,
+    }));
+    calls.sort_by_key(|call| u64::from(call.thread) << 32 | u64::from(call.segment));
+    calls
 }
 
 /// Splits off the leading items for which a condition holds.
 #[inline]
-fn leading<'a, T>(items: &mut &'a [T], holds: impl Fn(&T) -> bool) -> &'a [T] {
-    let (first, rest) = items.split_at(items.iter().take_while(|item| holds(item)).count());
+fn take_leading<'a, T>(items: &mut &'a [T], holds: impl Fn(&T) -> bool) -> &'a [T] {
+    let (leading, rest) = items.split_at(items.iter().take_while(|item| holds(item)).count());
     *items = rest;
-    first
+    leading
 }
 
-/// The interval before each wait, and the one before each cause.
 pub(super) fn find(
     partition: &Partition,
     waits: &Waits,
-    meetings: Vec<Meeting>,
-    causes: &[Cause],
-) -> (Vec<Interval>, Vec<Interval>) {
-    let groups = &partition.definitions.groups;
-    let mut before_waits = column::with_capacity(waits.all.len());
-    let mut before_causes = column::filled(Interval::default(), causes.len());
-    let place = |(at, cause): (usize, &Cause)| (cause.thread, cause.segment, at as u32);
-    let mut order = column::collect(causes.iter().enumerate().map(place));
-    order.sort_by_key(|&(thread, segment, _)| u64::from(thread) << 32 | u64::from(segment));
-    let (mut order, mut meetings) = (&order[..], &meetings[..]);
-
+    sync_points: Vec<SyncPoint>,
+    caused_waits: &[CausedWait],
+) -> Intervals {
+    let mut intervals = Intervals {
+        of_waiters: column::with_capacity(waits.all.len()),
+        of_causes: column::filled(SyncInterval::default(), caused_waits.len()),
+    };
+    let late_calls = late_calls(caused_waits);
+    let mut late_calls = &late_calls[..];
+    let mut sync_points = &sync_points[..];
     for thread in partition.threads() {
-        let mut own_causes = leading(&mut order, |cause| cause.0 == thread);
-        let mut own_meetings = leading(&mut meetings, |meeting| meeting.thread == thread);
+        let own_calls = take_leading(&mut late_calls, |call| call.thread == thread);
+        let own_points = take_leading(&mut sync_points, |point| point.thread == thread);
+        intervals.add_thread(partition, thread, waits, caused_waits, own_calls, own_points);
+    }
+    intervals
+}
+
+impl Intervals {
+    /// Visits, in order, each call of a thread that waited, was late, or is a synchronisation point.
+    fn add_thread(
+        &mut self,
+        partition: &Partition,
+        thread: u32,
+        waits: &Waits,
+        caused_waits: &[CausedWait],
+        mut late_calls: &[LateCall],
+        mut sync_points: &[SyncPoint],
+    ) {
+        let groups = &partition.definitions.groups;
         let mut own_waits = &waits.all[waits.of(thread)];
-        let origin = Start { completion: 0, from: 0, first_wait: before_waits.len() as u32 };
-        let (last, ranks) = ((0, origin), Default::default());
-        let mut latest = Latest { origin, threads: origin, last, ranks, groups: vec![] };
-        while !own_waits.is_empty() || !own_causes.is_empty() {
-            let to = (own_waits.first().map_or(u32::MAX, |wait| wait.segment))
-                .min(own_causes.first().map_or(u32::MAX, |cause| cause.1))
-                .min(own_meetings.first().map_or(u32::MAX, |meeting| meeting.segment));
-            let wait = leading(&mut own_waits, |wait| wait.segment == to).first();
-            let caused = leading(&mut own_causes, |cause| cause.1 == to);
+        let first_wait = self.of_waiters.len() as u32;
+        let mut last_sync = LastSync::new(IntervalStart { completion: 0, from: 0, first_wait });
 
-            // Every interval that ends in this call is measured before the call counts as a start.
-            let end_wait = before_waits.len() as u32;
-            let interval = |kind, peer| {
-                let Start { completion, from, first_wait } = latest.with(groups, kind, peer);
-                Interval { completion, from, to, first_wait, end_wait }
+        while !own_waits.is_empty() || !late_calls.is_empty() {
+            let next_wait = own_waits.first().map_or(u32::MAX, |wait| wait.segment);
+            let next_late = late_calls.first().map_or(u32::MAX, |call| call.segment);
+            let next_point = sync_points.first().map_or(u32::MAX, |point| point.segment);
+            let segment = next_wait.min(next_late).min(next_point);
+            let own_wait = take_leading(&mut own_waits, |wait| wait.segment == segment).first();
+            let late_here = take_leading(&mut late_calls, |call| call.segment == segment);
+
+            // First the intervals that end at this call.
+            let waits_before = self.of_waiters.len() as u32;
+            let interval_with = |kind, peer| {
+                let IntervalStart { completion, from, first_wait } =
+                    last_sync.with(groups, kind, peer);
+                SyncInterval { completion, from, to: segment, first_wait, end_wait: waits_before }
             };
-            before_waits.extend(wait.map(|wait| interval(wait.kind, wait.cause_rank)));
-            for &(.., at) in caused {
-                let cause = &causes[at as usize];
-                before_causes[at as usize] = interval(cause.kind(), cause.waiter);
+            if let Some(wait) = own_wait {
+                self.of_waiters.push(interval_with(wait.kind, wait.cause_rank));
+            }
+            for call in late_here {
+                let caused = &caused_waits[call.caused as usize];
+                self.of_causes[call.caused as usize] =
+                    interval_with(caused.kind(), caused.waiter_rank);
             }
 
-            let first_wait = before_waits.len() as u32;
-            let start = |completion| Start { completion, from: to + 1, first_wait };
-            for cause in caused.iter().map(|cause| &causes[cause.2 as usize]) {
-                // A call that releases one peer and then waits for another, as `MPI_Sendrecv` can, has
-                // that wait in the interval. It must not be taken for the completion.
-                let start = wait.map_or(start(cause.completion), |wait| {
-                    let call = partition.call(thread, Segment(to));
-                    let completion = (cause.completion + wait.time).min(call.leave - call.enter);
-                    Start { completion, from: to + 1, first_wait: end_wait }
-                });
-                latest.note_pair(cause.kind(), cause.waiter, start);
+            // Then the call becomes the start of later ones.
+            let from = segment + 1;
+            let first_wait = self.of_waiters.len() as u32;
+            for call in late_here {
+                let caused = &caused_waits[call.caused as usize];
+                let mut start =
+                    IntervalStart { completion: caused.cause_completion, from, first_wait };
+                // `MPI_Sendrecv` can release one peer and then wait for another. That wait lies in
+                // the next interval with the first peer. Profiles subtract the waits in an interval,
+                // so the part of this call that counts must include it.
+                if let Some(wait) = own_wait {
+                    let call = partition.call(thread, Segment(segment));
+                    start.completion = (start.completion + wait.time).min(call.leave - call.enter);
+                    start.first_wait = waits_before;
+                }
+                last_sync.note_wait(caused.kind(), caused.waiter_rank, start);
             }
-            if let Some(wait) = wait {
-                latest.note_pair(wait.kind, wait.cause_rank, start(wait.completion));
+            if let Some(wait) = own_wait {
+                let start = IntervalStart { completion: wait.completion, from, first_wait };
+                last_sync.note_wait(wait.kind, wait.cause_rank, start);
             }
-            for meeting in leading(&mut own_meetings, |meeting| meeting.segment == to) {
-                latest.note(meeting.company, start(meeting.completion));
+            for point in take_leading(&mut sync_points, |point| point.segment == segment) {
+                let start = IntervalStart { completion: point.completion, from, first_wait };
+                last_sync.note_sync_point(point.participants, start);
             }
         }
     }
-    (before_waits, before_causes)
 }

@@ -1,216 +1,163 @@
-//! Traces every wait back to the delays that caused it.
+//! Delay analysis: which work, on which rank, caused the waiting.
 //!
-//! A wait's short-term cost is settled as soon as the two profiles have been compared. Only a wait
-//! that comes before the cause of another has long-term costs too, and goes through `backward`.
+//! The method is that of Böhme et al., "Identifying the Root Causes of Wait States in Large-Scale
+//! Parallel Applications" (2016). The letters are those of `docs/method.md`.
+//!
+//! # Delays
+//!
+//! A wait of length `w` has two sides: the *waiter*, and the *cause*, which entered its call late.
+//! On each side, the *synchronisation interval* runs from the last time that the two synchronised up
+//! to that call. The *delay* `d` of a call path is how much longer the cause spent in it than the
+//! waiter did, in those intervals and without any waiting. The cause may also be late because it
+//! waited itself, for `W` in all.
+//!
+//! ```text
+//! d(p) = max(0, time of the cause in p − time of the waiter in p)    for each call path p
+//! D    = Σ d(p) + W                                                  the total excess
+//! s    = min(w / D, 1)                                               the scale
+//! ```
+//!
+//! `D` exceeds `w` where the waiter spent longer than the cause in other paths, and `s` then shrinks
+//! all parts alike. Where `D` is less than `w`, the rest `w − D` is *unexplained*.
+//!
+//! # Costs
+//!
+//! The *short-term cost* of a delay is the waiting that it caused directly: `s·d(p)`. It is charged to
+//! the path `p` on the rank of the cause.
+//!
+//! The part `s·W` of the wait is *indirect*. It is passed back to the cause's own waits, and from
+//! them to their causes, until it reaches delays. So each wait `u` is responsible for some *later
+//! waiting* `L(u)`, summed over the waits `v` that have `u` in the interval of their cause. The
+//! *long-term cost* of a delay is its share of that.
+//!
+//! ```text
+//! L(u) = w(u) · Σ (s(v) + L(v) / D(v))
+//! long-term cost of the path p, from the wait u = L(u) · d(p) / D(u)
+//! ```
+//!
+//! Short-term costs, long-term costs and unexplained waiting add up to all waiting. Costs are kept
+//! apart by the kind of the wait in which they were finally suffered.
+//!
+//! # An example
+//!
+//! ```text
+//! rank 0   | solve: 10 | send
+//! rank 1   | wait u: 10 | pack: 2 | send
+//! rank 2   | wait v: 12 ..........|
+//! ```
+//!
+//! For `u`, `d(solve) = 10`, `W = 0` and `s = 1`. For `v`, `d(pack) = 2`, `W = 10`, `D = 12` and
+//! `s = 1`, so `L(u) = 10`. Of the 22 units of waiting, `pack` on rank 1 costs 2 in the short term,
+//! and `solve` on rank 0 costs 10 in the short term and 10 in the long term.
+//!
+//! # The steps
+//!
+//! Each worker has some of the ranks. A wait is analysed by the worker that has its cause.
+//!
+//! | Step | Module | Gives |
+//! |---|---|---|
+//! | 1 | [`causes`] | Each wait, told to the worker of its cause |
+//! | 2 | [`intervals`] | The two synchronisation intervals of each wait |
+//! | 3 | [`compare`] | `d`, from the profiles of those intervals |
+//! | 4 | [`short_term`] | `D`, `s` and the short-term costs |
+//! | 5 | [`long_term`] | `L` and the long-term costs, on the [`graph`] of waits |
+//! | 6 | [`critical_path`] | The critical path, on the same graph |
+//! | 7 | [`waiting`] | The waiting itself, with its indirect and propagating parts |
 
-mod backward;
-mod classes;
+mod causes;
 mod compare;
+mod costs;
 mod critical_path;
 mod graph;
 mod intervals;
-mod ledger;
-mod spread;
-mod witness;
+mod long_term;
+mod numbering;
+mod range_values;
+mod records;
+mod short_term;
+mod waiting;
 
-use bytemuck::{Pod, Zeroable};
-use laggard_model::{Nanos, column};
 use laggard_workers::alongside;
 
-use self::backward::{Link, Numbers};
-pub use self::classes::Waiting;
-use self::classes::{Tally, add_up_waiting};
-use self::compare::{Comparison, Delay, Kept};
-use self::ledger::Ledger;
-pub use self::ledger::{Cost, Symptom};
-use self::spread::Spread;
-use self::witness::Witness;
-pub use self::witness::{End, Origin, Testimony, Traced};
-use crate::WaitKind;
+use self::causes::Causes;
+use self::compare::ProfileComparison;
+pub use self::costs::{Cost, Symptom};
+use self::long_term::SharedGraph;
+use self::numbering::Numbering;
+use self::records::WaitRecorder;
+pub use self::records::{CauseRecord, CriticalPathEnd, WaitRecord, WaitRecords};
+use self::short_term::ShortTerm;
+pub use self::waiting::Waiting;
 use crate::partition::Partition;
-use crate::profile::Interval;
-use crate::usage::PathTime;
-use crate::waits::{Meeting, SendTimes, Waits};
+use crate::profile::PathTime;
+use crate::waits::{SendTimes, SyncPoint, Waits};
 
-/// A wait, as the worker of the call that caused it knows it.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, packed(4))]
-struct Cause {
-    time: Nanos,
-    completion: Nanos,
-    thread: u32,
-    segment: u32,
-    /// The rank that waited.
-    waiter: u32,
-    wait_path: u32,
-    kind: u32,
-}
-
-impl Cause {
-    #[inline]
-    fn kind(&self) -> WaitKind {
-        WaitKind::from_code(self.kind)
-    }
-}
-
-/// One partition's results. Times are nanoseconds, and rows with the same key add up.
+/// The results of the delay analysis. Times are nanoseconds, and rows with the same key add up.
 pub struct Delays {
-    /// Where waiting was suffered.
+    /// Who waited, and where.
     pub waiting: Vec<Waiting>,
-    /// Where it was caused.
+    /// Who caused it, and where.
     pub costs: Vec<Cost>,
-    /// Which cause was suffered where.
+    /// In which calls the short-term costs were suffered.
     pub symptoms: Vec<Symptom>,
-    /// Waiting that no delay accounts for.
+    /// The waiting that no delay accounts for.
     pub unexplained: f64,
-    /// The activities that set the length of the run.
+    /// The time on the critical path, by rank and call path.
     pub critical_path: Vec<PathTime>,
-    /// Empty unless it was asked for.
-    pub testimony: Testimony,
+    /// Every single wait, if those were asked for.
+    pub records: WaitRecords,
 }
 
-/// A wait's hold on the waits before its cause, which are in this partition.
-struct Claim {
-    /// The share of each that answers for it.
-    scale: f64,
-    first_wait: u32,
-    end_wait: u32,
-    kind: WaitKind,
-}
-
-/// Each wait's sum, or maximum, of the claims that count. `place` numbers the waits.
-fn settle<F: Fn(f64, f64) -> f64>(
-    claims: &[Claim],
-    counts: impl Fn(WaitKind) -> bool,
-    place: impl Fn(u32) -> usize,
-    mut shares: Spread<F>,
-) -> Vec<f64> {
-    for claim in claims.iter().filter(|claim| counts(claim.kind)) {
-        shares.apply(place(claim.first_wait)..place(claim.end_wait), claim.scale);
-    }
-    shares.into_values()
-}
-
-/// `step` is called after each of two steps.
-pub(crate) fn trace(
+/// Analyses the waits that this partition caused. All workers must call this together.
+///
+/// `step_done` is called twice, to show progress.
+pub(crate) fn analyse(
     partition: &Partition,
     waits: &Waits,
-    meetings: Vec<Meeting>,
-    sent: SendTimes,
-    step: &mut impl FnMut(),
+    sync_points: Vec<SyncPoint>,
+    send_times: SendTimes,
+    step_done: &mut impl FnMut(),
 ) -> Delays {
-    let (causes, firsts) = tell_causes(partition, waits);
-    let (before_waits, before_causes) = intervals::find(partition, waits, meetings, &causes);
-    let mut witness = Witness::new(partition, waits, (&causes, &firsts));
-    let finish = critical_path::finish(partition, waits);
-    let numbers = Numbers::new(partition, waits, (&causes, &before_causes), finish);
-    let (causes, before_causes, numbers) = (&causes[..], &before_causes[..], &numbers);
-    let comparison =
-        Comparison { partition, waits, numbers, causes, firsts, before_waits, before_causes };
-
-    let (mut ledger, earlier) = (Ledger::new(partition, waits), EarlierWaiting::new(waits));
-    let (mut indirect, mut kept) = (Tally::default(), Kept::new(causes.len()));
-    let (mut claims, mut links) = (Vec::new(), Vec::new());
-    comparison.for_each(|Delay { cause: at, number, entries }| {
-        let (cause, interval) = (&causes[at], &before_causes[at]);
-        let Interval { first_wait, end_wait, .. } = *interval;
-        let earlier = earlier.within(interval);
-        if let Some(witness) = &mut witness {
-            witness.note((at, cause), interval, earlier, entries);
-        }
-        let whole = entries.iter().fold(earlier, |sum, entry| sum.saturating_add(entry.time));
-        let scale = ledger.charge_short_term(partition.rank(cause.thread).0, cause, whole, entries);
-        if first_wait < end_wait {
-            column::push(&mut claims, Claim { scale, first_wait, end_wait, kind: cause.kind() });
-            indirect.add_indirect(cause, scale * earlier as f64);
-        }
-        if let Some(number) = number {
-            column::push(&mut links, Link { whole, cause: at as u32, number });
-            kept.push(entries);
-        }
-    });
-    // Claims come in an order that depends on the workers, and their sum must not.
-    claims.sort_by(|a, b| {
-        (a.first_wait, a.end_wait)
-            .cmp(&(b.first_wait, b.end_wait))
-            .then(a.scale.total_cmp(&b.scale))
-    });
-    let comparison = partition.workers.any(kept.is_full()).then_some(comparison);
-    drop(earlier);
-    step();
-
-    let long_term = || {
-        let graph = backward::graph(partition, waits, numbers, (causes, before_causes), &links);
-        let (later, lost) =
-            backward::later_waiting(partition, &graph, numbers, &claims, &ledger.kinds);
-        let mut next = links.iter().enumerate();
-        let mut charge = |entries: &[_]| {
-            let (at, link) = next.next().expect("delays come in the order of the links");
-            let rank = partition.rank(causes[link.cause as usize].thread).0;
-            ledger.charge_long_term(rank, later.iter().map(|kind| kind[at]), link.whole, entries);
-        };
-        match comparison {
-            Some(again) => {
-                again.for_each(|delay| delay.number.into_iter().for_each(|_| charge(delay.entries)))
-            }
-            None => kept.delays().for_each(charge),
-        }
-        let is_critical = backward::critical(partition, &graph, numbers, finish);
-        let critical = links.iter().zip(is_critical).filter(|link| link.1 != 0);
-        let legs = critical.map(|(link, _)| {
-            (causes[link.cause as usize].thread, before_causes[link.cause as usize])
-        });
-        (critical_path::profile(partition, waits, finish, legs), lost)
+    let (caused_waits, worker_starts) = causes::exchange(partition, waits);
+    let intervals = intervals::find(partition, waits, sync_points, &caused_waits);
+    let causes = Causes { waits: caused_waits, intervals: intervals.of_causes, worker_starts };
+    let mut recorder = WaitRecorder::if_wanted(partition, waits, &causes);
+    let finish = critical_path::find_finish(partition, waits);
+    let numbering = Numbering::new(partition, waits, &causes, finish);
+    let comparison = ProfileComparison {
+        partition,
+        waits,
+        waiter_intervals: intervals.of_waiters,
+        causes: &causes,
+        numbering: &numbering,
     };
-    let ((critical_path, lost), mut waiting) = alongside(long_term, || {
-        add_up_waiting(partition, waits, &claims, &sent.wrong_order(partition, waits))
-    });
+
+    let ShortTerm { mut costs, indirect, propagations, graph_waits, delays } =
+        short_term::charge(comparison, recorder.as_mut());
+    step_done();
+
+    let follow_chains = || {
+        let graph = SharedGraph::gather(partition, waits, &causes, &numbering, &graph_waits);
+        let lost_in_cycles = graph.charge_long_term(&propagations, delays, &mut costs);
+        let late_calls = graph.late_calls_on_critical_path(finish);
+        (critical_path::profile(partition, waits, finish, late_calls), lost_in_cycles)
+    };
+    let add_up_waiting = || {
+        let is_wrong_order = send_times.wrong_order(partition, waits);
+        waiting::add_up(partition, waits, &propagations, &is_wrong_order)
+    };
+    let ((critical_path, lost_in_cycles), mut waiting) = alongside(follow_chains, add_up_waiting);
     waiting.extend(indirect.into_rows());
-    let (costs, symptoms, unexplained) = ledger.close();
-    let testimony = witness.map(|witness| witness.testify(waits, finish)).unwrap_or_default();
-    step();
-    Delays { waiting, costs, symptoms, unexplained: unexplained + lost, critical_path, testimony }
-}
 
-/// Tells the worker of each wait's cause about it. Returns the waits that this partition caused,
-/// worker by worker in the order of their waits, and where each worker's begin.
-fn tell_causes(partition: &Partition, waits: &Waits) -> (Vec<Cause>, Vec<usize>) {
-    let mut outgoing = partition.workers.empty_lists();
-    for wait in &waits.all {
-        let cause = Cause {
-            time: wait.time,
-            completion: wait.cause_completion,
-            thread: wait.cause_thread,
-            segment: wait.cause_segment,
-            waiter: partition.rank(wait.thread).0,
-            wait_path: partition.path(wait.thread, wait.segment).0,
-            kind: wait.kind as u32,
-        };
-        column::push(&mut outgoing[partition.owner(wait.cause_rank)], cause);
-    }
-    let (causes, counts) = partition.workers.all_to_all_joined(outgoing);
-    let firsts = counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count)));
-    (causes, firsts.collect())
-}
-
-/// Running sums of a partition's waiting. Over many ranks they may wrap, but a difference within
-/// one thread is still right.
-struct EarlierWaiting(Vec<Nanos>);
-
-impl EarlierWaiting {
-    fn new(waits: &Waits) -> Self {
-        let mut sums = column::with_capacity(waits.all.len() + 1);
-        let mut sum: Nanos = 0;
-        sums.push(sum);
-        sums.extend(waits.all.iter().map(|wait| {
-            sum = sum.wrapping_add(wait.time);
-            sum
-        }));
-        EarlierWaiting(sums)
-    }
-
-    #[inline]
-    fn within(&self, interval: &Interval) -> Nanos {
-        self.0[interval.end_wait as usize].wrapping_sub(self.0[interval.first_wait as usize])
+    let totals = costs.into_totals();
+    let records = recorder.map(|recorder| recorder.gather(waits, finish)).unwrap_or_default();
+    step_done();
+    Delays {
+        waiting,
+        costs: totals.costs,
+        symptoms: totals.symptoms,
+        unexplained: totals.unexplained + lost_in_cycles,
+        critical_path,
+        records,
     }
 }

@@ -1,40 +1,88 @@
-//! Brings the parts of each collective operation together on one worker.
+//! Brings the participants of each collective operation together on one worker.
+//!
+//! An operation is known by its communicator and its number there. A hash of those names the worker
+//! that handles it, and the round of exchange in which it does. So all ranks send their share to the
+//! same place without asking, and only one round is in memory at a time.
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::{Collective, CollectiveOp, CommId, Nanos, Process, Segment, Skipped};
+use laggard_model::{Collective, CollectiveOp, CommId, Nanos, Segment};
 use laggard_workers::Workers;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::links::BATCH;
-use super::{End, Entry, in_order};
-use crate::partition::{Call, Partition};
+use super::order::{self, CollectiveList, Item};
+use super::pairs::{BATCH_ITEMS, OperationId};
+use crate::partition::{Call, Partition, clock_domain};
 
 /// The communicator under which `MPI_Init` and `MPI_Finalize` are matched, as numbers 0 and 1.
-const LIFETIME: u32 = u32::MAX;
+const LIFETIME_COMM: u32 = u32::MAX;
 const NO_ROOT: u32 = u32::MAX;
+const NOT_A_MEMBER: u32 = u32::MAX;
 
-/// One rank's part in an operation.
+/// Up to this many consecutive operations go to the same worker and round, so that timelines are read
+/// in order.
+const MAX_CONSECUTIVE: usize = 256;
+/// Knuth's multiplicative hash: 2³² over the golden ratio.
+const HASH_MULTIPLIER: u32 = 0x9E37_79B1;
+
+/// One rank's share in an operation.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, packed(4))]
-pub(crate) struct Part {
-    /// The starting call, from the begin of the operation; if blocking, up to its end.
+pub(crate) struct Participant {
+    /// The starting call, from the begin of the operation; if it blocks, up to the end.
     pub start: Call,
     /// When the operation ended here, or `Nanos::MAX`.
     pub end: Nanos,
     /// When the completing call was entered, and no earlier than the begin.
     pub completing: Nanos,
+    /// The rank's [clock domain](clock_domain).
     pub clock: u32,
     comm: u32,
     number: u32,
+    /// The rank's place in the communicator.
     position: u32,
     root: u32,
     op: u8,
-    blocking: u8,
+    is_blocking: u8,
     sends: u8,
     receives: u8,
 }
 
-impl Part {
+impl Participant {
+    fn new(partition: &Partition, Numbered { id, number }: Numbered) -> Participant {
+        let timeline = partition.timeline(id.thread);
+        let collective = &timeline.collectives[id.index as usize];
+        let mut start = partition.call(id.thread, collective.start);
+        start.enter = (start.enter + collective.begin_after).min(start.leave);
+        let mut completing = Nanos::MAX;
+        let mut end = Nanos::MAX;
+        if collective.completion != Segment::NONE {
+            completing = timeline.enter(collective.completion).max(start.enter);
+            end = (timeline.leave(collective.completion) - collective.end_before).max(completing);
+            start.leave = start.leave.min(end);
+        }
+        let comm =
+            if collective.op.is_lifetime() { CommId(LIFETIME_COMM) } else { collective.comm };
+        let groups = &partition.definitions.groups;
+        let process = partition.process(id.thread);
+        Participant {
+            start,
+            end,
+            completing,
+            clock: clock_domain(process),
+            comm: comm.0,
+            number,
+            position: groups.position(groups.group(comm), process.rank).unwrap_or(NOT_A_MEMBER),
+            root: collective.root.map_or(NO_ROOT, |root| root.0),
+            op: collective.op as u8,
+            is_blocking: u8::from(
+                [collective.start, Segment::NONE].contains(&collective.completion),
+            ),
+            sends: u8::from(collective.bytes_sent > 0),
+            receives: u8::from(collective.bytes_received > 0),
+        }
+    }
+
+    /// When the operation began here.
     pub fn begin(&self) -> Nanos {
         self.start.enter
     }
@@ -45,35 +93,37 @@ impl Part {
     }
 
     pub fn is_blocking(&self) -> bool {
-        self.blocking != 0
+        self.is_blocking != 0
     }
 
+    /// Whether it contributes any bytes.
     pub fn sends(&self) -> bool {
         self.sends != 0
     }
 
+    /// Whether it gets any bytes.
     pub fn receives(&self) -> bool {
         self.receives != 0
     }
 }
 
-/// One collective operation, with the parts that the input holds.
-pub(crate) struct Instance<'a> {
+/// One collective operation, with the participants that the input holds.
+pub(crate) struct CollectiveInstance<'a> {
     pub op: CollectiveOp,
     /// In the communicator's order.
-    pub parts: &'a [Part],
-    /// The index of the root's part.
+    pub participants: &'a [Participant],
+    /// The index of the root.
     pub root: Option<usize>,
-    /// On an inter-communicator, the index of the second group's first part.
+    /// On an inter-communicator, the index of the second group's first participant.
     pub second_group: Option<usize>,
 }
 
-impl Instance<'_> {
-    /// The parts that the part at `index` exchanges data with.
+impl CollectiveInstance<'_> {
+    /// The participants that the one at `index` exchanges data with.
     pub fn remote(&self, index: usize) -> std::ops::Range<usize> {
         match self.second_group {
-            None => 0..self.parts.len(),
-            Some(second) if index < second => second..self.parts.len(),
+            None => 0..self.participants.len(),
+            Some(second) if index < second => second..self.participants.len(),
             Some(second) => 0..second,
         }
     }
@@ -81,221 +131,241 @@ impl Instance<'_> {
 
 /// How many collective operations were whole, and how many were not.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Census {
+pub(crate) struct CollectiveCounts {
     pub whole: u64,
-    /// Some members are missing; the rest are analysed.
+    /// Some members are missing. The rest are analysed.
     pub partial: u64,
-    /// The ranks contradict one another; left out.
+    /// The ranks contradict one another. It is left out.
     pub contradictory: u64,
 }
 
-impl Census {
-    /// That of all workers.
-    pub fn of_all(self, workers: &Workers) -> Self {
-        let [whole, partial, contradictory] =
-            [self.whole, self.partial, self.contradictory].map(|count| workers.sum(count));
-        Census { whole, partial, contradictory }
+impl CollectiveCounts {
+    /// All workers must call this together.
+    pub fn of_all_workers(self, workers: &Workers) -> Self {
+        CollectiveCounts {
+            whole: workers.sum(self.whole),
+            partial: workers.sum(self.partial),
+            contradictory: workers.sum(self.contradictory),
+        }
     }
 }
 
-/// This partition's collectives, sorted by the round and the worker that handles them.
-pub(crate) struct Instances {
-    /// Each collective with its number on its communicator.
-    slots: Vec<Vec<(End, u32)>>,
+/// A collective of this partition, with its number on its communicator.
+#[derive(Clone, Copy)]
+struct Numbered {
+    id: OperationId,
+    number: u32,
+}
+
+/// The numbers of operations that ranks counted on one communicator.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed(4))]
+struct CountRange {
+    /// Only of the ranks that finished, since the others may lack the last ones.
+    fewest: u64,
+    most: u64,
+    comm: u32,
+}
+
+#[derive(Default)]
+struct CountRanges(FxHashMap<u32, CountRange>);
+
+impl CountRanges {
+    fn widen(&mut self, new: CountRange) {
+        let range = self.0.entry(new.comm).or_insert(new);
+        range.fewest = range.fewest.min(new.fewest);
+        range.most = range.most.max(new.most);
+    }
+
+    /// The communicators whose ranks, on all workers, disagree.
+    fn miscounted(mut self, workers: &Workers) -> FxHashSet<u32> {
+        let own: Vec<_> = self.0.values().copied().collect();
+        for range in workers.all_gather_lists(&own) {
+            self.widen(range);
+        }
+        self.0.into_values().filter(|range| range.fewest < range.most).map(|one| one.comm).collect()
+    }
+}
+
+/// Where a participant is among those that came in one round. Those of an operation sort together.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Arrival {
+    /// The communicator and the number.
+    operation: u64,
+    position: u32,
+    worker: u32,
+    index: u32,
+}
+
+/// This partition's collectives. All workers must call each method but `only` together.
+pub(crate) struct Collectives {
+    /// For each round, and in it for each worker, those that it handles.
+    buckets: Vec<Vec<Numbered>>,
     /// Communicators on which ranks count differently, so that any k-th may be the wrong one.
     miscounted: FxHashSet<u32>,
 }
 
-pub(crate) fn in_order_of_start<'a>(
-    process: (&'a Process, u32),
-    take: impl FnMut(Entry<'a, Collective, (CommId, u64)>),
-) {
-    let skipped = |skipped| match skipped {
-        Skipped::Collectives(comm, count @ 1..) => Some((comm, count)),
-        _ => None,
-    };
-    in_order(
-        process,
-        |timeline| &timeline.collectives,
-        |collective| collective.start,
-        skipped,
-        take,
-    );
-}
-
-impl Instances {
+impl Collectives {
     pub(super) fn new(partition: &Partition) -> Self {
         let workers = partition.workers;
-        let own: usize = partition.threads().map(|t| partition.timeline(t).collectives.len()).sum();
-        let rounds = workers.max(own).div_ceil(BATCH).max(1);
-        let mut slots = vec![Vec::new(); rounds * workers.count()];
-        // By communicator: the fewest operations on a rank that finished, and the most on any.
-        let mut extremes = FxHashMap::<u32, [u64; 3]>::default();
+        let own_count: usize =
+            partition.threads().map(|thread| partition.timeline(thread).collectives.len()).sum();
+        let rounds = workers.max(own_count).div_ceil(BATCH_ITEMS).max(1);
+        let mut buckets = vec![Vec::new(); rounds * workers.count()];
+        let mut ranges = CountRanges::default();
         let mut counts = FxHashMap::<u32, u64>::default();
-        for process in partition.processes() {
-            in_order_of_start(process, |entry| {
-                let mut advance = |comm: CommId, by: u64| {
+        for (process, first_thread) in partition.processes() {
+            order::for_each::<CollectiveList>(process, first_thread, |item| match item {
+                Item::Skipped { key: comm, count: skipped } => {
                     let count = counts.entry(comm.0).or_default();
-                    std::mem::replace(count, count.saturating_add(by)) as u32
-                };
-                let (collective, end) = match entry {
-                    Entry::Recorded(_, collective, end) => (collective, end),
-                    Entry::Skipped((comm, count)) => {
-                        advance(comm, count);
-                        return;
+                    *count = count.saturating_add(skipped);
+                }
+                Item::Recorded { operation, id, .. } => {
+                    if let Some((number, hash)) = number_next(partition, operation, &mut counts) {
+                        let bucket = hash as usize % buckets.len();
+                        buckets[bucket].push(Numbered { id, number });
                     }
-                };
-                let members = partition.definitions.groups.communicator(collective.comm);
-                let (comm, number) = match collective.op {
-                    CollectiveOp::Init => (LIFETIME, 0),
-                    CollectiveOp::Finalize => (LIFETIME, 1),
-                    _ if members.is_none_or(|c| c.members.len() < 2) => return,
-                    _ => (collective.comm.0, advance(collective.comm, 1)),
-                };
-                // Neighbours in time go together while that keeps a round small.
-                let run = (BATCH / members.map_or(BATCH, |c| c.members.len().max(1))).clamp(1, 256)
-                    as u32;
-                let turn = if comm == LIFETIME { number } else { number / run };
-                let slot = comm.wrapping_mul(0x9E37_79B1).wrapping_add(turn) as usize % slots.len();
-                slots[slot].push((end, number));
+                }
             });
-            let is_stopped = partition.is_stopped(process.0.rank.0);
+            let is_stopped = partition.is_stopped(process.rank.0);
             for (comm, count) in counts.drain() {
                 let fewest = if is_stopped { u64::MAX } else { count };
-                widen(&mut extremes, [comm.into(), fewest, count]);
+                ranges.widen(CountRange { fewest, most: count, comm });
             }
         }
-        for range in workers.all_gather_lists(&extremes.values().copied().collect::<Vec<_>>()) {
-            widen(&mut extremes, range);
-        }
-        extremes.retain(|_, [_, fewest, most]| fewest < most);
-        Instances { slots, miscounted: extremes.into_keys().collect() }
+        Collectives { buckets, miscounted: ranges.miscounted(workers) }
     }
 
-    /// Those of the parts that `keep` accepts.
-    pub fn only(&self, mut keep: impl FnMut(End) -> bool) -> Self {
-        let kept = |slot: &Vec<(End, u32)>| slot.iter().copied().filter(|p| keep(p.0)).collect();
-        Instances {
-            slots: self.slots.iter().map(kept).collect(),
-            miscounted: self.miscounted.clone(),
-        }
+    /// Those that `keep` accepts.
+    pub fn only(&self, mut keep: impl FnMut(OperationId) -> bool) -> Self {
+        let buckets = self.buckets.iter();
+        let kept =
+            buckets.map(|bucket| bucket.iter().copied().filter(|one| keep(one.id)).collect());
+        Collectives { buckets: kept.collect(), miscounted: self.miscounted.clone() }
     }
 
-    /// Has `decide` fill in an answer, at first `nothing`, for each part of each operation, and
-    /// hands it to `apply` on the part's own worker. Returns this worker's count of operations.
-    pub fn visit<T: Pod + Send>(
+    /// Hands over each operation, on the worker that handles it.
+    pub fn for_each(&self, partition: &Partition, mut take: impl FnMut(&CollectiveInstance)) {
+        self.visit(partition, (), |instance, _| take(instance), |_, ()| ());
+    }
+
+    /// On the worker that handles an operation, `decide` gives an answer for each participant, or leaves
+    /// it as `no_answer`. Then `apply` gets it on the participant's own worker.
+    ///
+    /// Returns the counts of the operations that this worker handled.
+    pub fn visit<Answer: Pod + Send>(
         &self,
         partition: &Partition,
-        nothing: T,
-        mut decide: impl FnMut(&Instance, &mut [T]),
-        mut apply: impl FnMut(End, T),
-    ) -> Census {
+        no_answer: Answer,
+        mut decide: impl FnMut(&CollectiveInstance, &mut [Answer]),
+        mut apply: impl FnMut(OperationId, Answer),
+    ) -> CollectiveCounts {
         let workers = partition.workers;
-        let mut census = Census::default();
-        let (mut parts, mut answers) = (Vec::new(), Vec::new());
-        for round in self.slots.chunks(workers.count()) {
-            let describe = |slot: &Vec<(End, u32)>| {
-                slot.iter().map(|&(end, number)| part(partition, end, number)).collect()
-            };
-            let incoming: Vec<Vec<Part>> =
-                workers.all_to_all_lists(round.iter().map(describe).collect());
-            let mut order = Vec::new();
-            for (list, worker) in incoming.iter().zip(0u32..) {
-                let key = |(p, at): (&Part, u32)| {
-                    (u64::from(p.comm) << 32 | u64::from(p.number), p.position, worker, at)
+        let mut counts = CollectiveCounts::default();
+        let mut participants = Vec::new();
+        let mut answers = Vec::new();
+        for round in self.buckets.chunks(workers.count()) {
+            let outgoing = round.iter().map(|bucket| {
+                bucket.iter().map(|&numbered| Participant::new(partition, numbered)).collect()
+            });
+            let incoming = workers.all_to_all_lists(outgoing.collect());
+            let mut replies: Vec<_> =
+                incoming.iter().map(|list| vec![no_answer; list.len()]).collect();
+            for arrivals in sort_arrivals(&incoming).chunk_by(|a, b| a.operation == b.operation) {
+                participants.clear();
+                participants.extend(
+                    arrivals.iter().map(|one| incoming[one.worker as usize][one.index as usize]),
+                );
+                let Some(instance) = self.assemble(partition, &participants, &mut counts) else {
+                    continue;
                 };
-                order.extend(list.iter().zip(0..).map(key));
-            }
-            order.sort();
-            let mut replies: Vec<_> = incoming.iter().map(|l| vec![nothing; l.len()]).collect();
-            for members in order.chunk_by(|a, b| a.0 == b.0) {
-                parts.clear();
-                parts.extend(members.iter().map(|m| incoming[m.2 as usize][m.3 as usize]));
-                let Some(instance) = self.check(partition, &parts, &mut census) else { continue };
                 answers.clear();
-                answers.resize(parts.len(), nothing);
+                answers.resize(participants.len(), no_answer);
                 decide(&instance, &mut answers);
-                for (member, &answer) in members.iter().zip(&answers) {
-                    replies[member.2 as usize][member.3 as usize] = answer;
+                for (arrival, &answer) in arrivals.iter().zip(&answers) {
+                    replies[arrival.worker as usize][arrival.index as usize] = answer;
                 }
             }
-            for (slot, replies) in round.iter().zip(workers.all_to_all_lists(replies)) {
-                slot.iter().zip(replies).for_each(|(&(end, _), answer)| apply(end, answer));
+            for (bucket, replies) in round.iter().zip(workers.all_to_all_lists(replies)) {
+                for (numbered, answer) in bucket.iter().zip(replies) {
+                    apply(numbered.id, answer);
+                }
             }
         }
-        census
+        counts
     }
 
-    /// The operation that these parts make up, unless they contradict one another.
-    fn check<'p>(
+    /// The operation that these participants make up, unless they contradict one another.
+    fn assemble<'p>(
         &self,
         partition: &Partition,
-        parts: &'p [Part],
-        census: &mut Census,
-    ) -> Option<Instance<'p>> {
-        let Part { comm, op, .. } = parts[0];
-        let root = parts.iter().map(|part| part.root).find(|&root| root != NO_ROOT);
-        let has_root = matches!(
-            CollectiveOp::ALL[op as usize],
-            CollectiveOp::OneToAll | CollectiveOp::AllToOne
-        );
-        let agrees = |p: &Part| {
-            p.op == op
-                && p.position != u32::MAX
-                && (!has_root || p.root == NO_ROOT || Some(p.root) == root)
-        };
-        if self.miscounted.contains(&comm) || !parts.iter().all(agrees) {
-            census.contradictory += 1;
+        participants: &'p [Participant],
+        counts: &mut CollectiveCounts,
+    ) -> Option<CollectiveInstance<'p>> {
+        let Participant { comm, op: op_code, .. } = participants[0];
+        let op = CollectiveOp::ALL[op_code as usize];
+        let has_root = matches!(op, CollectiveOp::OneToAll | CollectiveOp::AllToOne);
+        let root = participants.iter().map(|one| one.root).find(|&root| root != NO_ROOT);
+        let all_agree = participants.iter().all(|one| {
+            let root_agrees = !has_root || one.root == NO_ROOT || Some(one.root) == root;
+            one.op == op_code && one.position != NOT_A_MEMBER && root_agrees
+        });
+        if self.miscounted.contains(&comm) || !all_agree {
+            counts.contradictory += 1;
             return None;
         }
         let communicator = partition.definitions.groups.communicator(CommId(comm));
-        match communicator {
-            Some(communicator) if parts.len() < communicator.members.len() => census.partial += 1,
-            _ => census.whole += 1,
+        if communicator.is_some_and(|listed| participants.len() < listed.members.len()) {
+            counts.partial += 1;
+        } else {
+            counts.whole += 1;
         }
-        let second_group = communicator.and_then(|communicator| communicator.second_group);
-        Some(Instance {
-            op: CollectiveOp::ALL[op as usize],
-            parts,
-            root: parts.iter().position(|part| has_root && Some(part.start.rank) == root),
-            second_group: second_group.map(|at| parts.partition_point(|part| part.position < at)),
+        let second_position = communicator.and_then(|communicator| communicator.second_group);
+        Some(CollectiveInstance {
+            op,
+            participants,
+            root: participants.iter().position(|one| has_root && Some(one.start.rank) == root),
+            second_group: second_position
+                .map(|second| participants.partition_point(|one| one.position < second)),
         })
     }
 }
 
-fn widen(extremes: &mut FxHashMap<u32, [u64; 3]>, [comm, fewest, most]: [u64; 3]) {
-    let range = extremes.entry(comm as u32).or_insert([comm, fewest, most]);
-    *range = [comm, range[1].min(fewest), range[2].max(most)];
+/// Counts a rank's next collective. Returns its number and the hash that places it, unless the rank is
+/// alone in it.
+#[inline]
+fn number_next(
+    partition: &Partition,
+    collective: &Collective,
+    counts: &mut FxHashMap<u32, u64>,
+) -> Option<(u32, u32)> {
+    let hash = |comm: u32, batch: u32| comm.wrapping_mul(HASH_MULTIPLIER).wrapping_add(batch);
+    if collective.op.is_lifetime() {
+        let number = u32::from(collective.op == CollectiveOp::Finalize);
+        return Some((number, hash(LIFETIME_COMM, number)));
+    }
+    let members = partition.definitions.groups.communicator(collective.comm)?.members.len();
+    if members < 2 {
+        return None;
+    }
+    let count = counts.entry(collective.comm.0).or_default();
+    let number = *count as u32;
+    *count = count.saturating_add(1);
+    // The more members, the fewer operations fit in a round.
+    let consecutive = (BATCH_ITEMS / members).clamp(1, MAX_CONSECUTIVE) as u32;
+    Some((number, hash(collective.comm.0, number / consecutive)))
 }
 
-fn part(partition: &Partition, at: End, number: u32) -> Part {
-    let timeline = partition.timeline(at.thread);
-    let collective = &timeline.collectives[at.index as usize];
-    let mut start = partition.call(at.thread, collective.start);
-    start.enter = (start.enter + collective.begin_after).min(start.leave);
-    let (mut completing, mut end) = (Nanos::MAX, Nanos::MAX);
-    if collective.completion != Segment::NONE {
-        completing = timeline.enter(collective.completion).max(start.enter);
-        end = (timeline.leave(collective.completion) - collective.end_before).max(completing);
-        start.leave = start.leave.min(end);
+fn sort_arrivals(incoming: &[Vec<Participant>]) -> Vec<Arrival> {
+    let mut arrivals = Vec::new();
+    for (list, worker) in incoming.iter().zip(0..) {
+        arrivals.extend(list.iter().zip(0..).map(|(participant, index)| Arrival {
+            operation: u64::from(participant.comm) << 32 | u64::from(participant.number),
+            position: participant.position,
+            worker,
+            index,
+        }));
     }
-    let comm = match collective.op {
-        CollectiveOp::Init | CollectiveOp::Finalize => CommId(LIFETIME),
-        _ => collective.comm,
-    };
-    let (groups, process) = (&partition.definitions.groups, partition.process(at.thread));
-    Part {
-        start,
-        end,
-        completing,
-        clock: crate::clocks::node(process.clock),
-        comm: comm.0,
-        number,
-        position: groups.position(groups.group(comm), process.rank).unwrap_or(u32::MAX),
-        root: collective.root.map_or(NO_ROOT, |root| root.0),
-        op: collective.op as u8,
-        blocking: u8::from([collective.start, Segment::NONE].contains(&collective.completion)),
-        sends: u8::from(collective.bytes_sent > 0),
-        receives: u8::from(collective.bytes_received > 0),
-    }
+    arrivals.sort();
+    arrivals
 }

@@ -1,178 +1,95 @@
-//! Messages, epochs and neighbourhood collectives as channels.
+//! Matched pairs of operations, and the carrying of data from one side to the other.
 
-use laggard_model::{CollectiveOp, CommId, Envelope, EpochSide, Nanos, Segment, Skipped, Timeline};
-use rustc_hash::FxHashMap;
+use bytemuck::Pod;
+use laggard_workers::Workers;
 
-use super::channels::{Channel, Operation, Pairing};
-use super::{End, Entry, Links, Unmatched, in_order};
-use crate::partition::Partition;
+/// How many items go to one worker in one exchange: few enough to stay in the cache.
+pub(super) const BATCH_ITEMS: usize = 1 << 13;
 
-/// Stands in for the operation behind a count of skipped ones.
-const NOWHERE: End = End { thread: 0, index: 0 };
-
-fn completed(timeline: &Timeline, completion: Segment) -> Nanos {
-    if completion == Segment::NONE { Nanos::MAX } else { timeline.leave(completion) }
+/// An operation of this partition: a thread, and an index into one of that thread's lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct OperationId {
+    pub thread: u32,
+    pub index: u32,
 }
 
-/// Matches the messages to the ranks that are `wanted`.
-pub(crate) fn messages_to(
-    partition: &Partition,
-    wanted: impl Fn(u32) -> bool,
-) -> (Links, Unmatched) {
-    // Times are slow to look up, and only serve to clear a channel of doubt.
-    let untimed = messages_with::<false>(partition, &wanted);
-    if !partition.workers.any(untimed.1.doubtful > 0) {
-        return untimed;
-    }
-    drop(untimed);
-    messages_with::<true>(partition, &wanted)
+/// Pairs of a source, such as a send, and a target, such as its receive.
+///
+/// The k-th of `sources[b]` on worker `a` is paired with the k-th of `targets[a]` on worker `b`. So
+/// data travel from one to the other in order, with no address. All workers must call each method
+/// together.
+pub(crate) struct Pairs {
+    pub sources: Vec<Vec<OperationId>>,
+    pub targets: Vec<Vec<OperationId>>,
 }
 
-fn messages_with<const TIMES: bool>(
-    partition: &Partition,
-    wanted: &impl Fn(u32) -> bool,
-) -> (Links, Unmatched) {
-    let mut pairing = Pairing::new(partition);
-    for process in partition.processes().filter(|(process, _)| wanted(process.rank.0)) {
-        let to = process.0.rank.0;
-        let operation = |Envelope { comm, peer, tag }, time, skipped| Operation {
-            channel: Channel { comm: comm.0, tag, from: peer.0, to },
-            time,
-            skipped,
-        };
-        let skipped = |skipped| match skipped {
-            Skipped::Receives(envelope, count @ 1..) => {
-                Some(operation(envelope, Nanos::MIN, count))
-            }
-            _ => None,
-        };
-        in_order(
-            process,
-            |t| &t.receives,
-            |m| m.start,
-            skipped,
-            |entry| match entry {
-                Entry::Skipped(operation) => pairing.sink(operation, NOWHERE),
-                Entry::Recorded(timeline, message, end) => {
-                    let time =
-                        if TIMES { completed(timeline, message.completion) } else { Nanos::MAX };
-                    pairing.sink(operation(message.envelope, time, 0), end);
-                }
-            },
-        );
+impl Pairs {
+    pub(super) fn empty(workers: &Workers) -> Pairs {
+        Pairs { sources: workers.empty_lists(), targets: workers.empty_lists() }
     }
-    for process in partition.processes() {
-        let from = process.0.rank.0;
-        let operation = |Envelope { comm, peer, tag }, time, skipped| Operation {
-            channel: Channel { comm: comm.0, tag, from, to: peer.0 },
-            time,
-            skipped,
-        };
-        let skipped = |skipped| match skipped {
-            Skipped::Sends(envelope, count @ 1..) if wanted(envelope.peer.0) => {
-                Some(operation(envelope, Nanos::MIN, count))
-            }
-            _ => None,
-        };
-        in_order(
-            process,
-            |t| &t.sends,
-            |m| m.start,
-            skipped,
-            |entry| match entry {
-                Entry::Skipped(operation) => pairing.source(operation, NOWHERE),
-                Entry::Recorded(_, message, _) if !wanted(message.envelope.peer.0) => {}
-                Entry::Recorded(timeline, message, end) => {
-                    let time = if TIMES { timeline.enter(message.start) } else { Nanos::MIN };
-                    pairing.source(operation(message.envelope, time, 0), end);
-                }
-            },
-        );
-    }
-    pairing.finish()
-}
 
-pub(super) fn epochs(partition: &Partition) -> (Links, Unmatched) {
-    let mut pairing = Pairing::new(partition);
-    for side in [EpochSide::Access, EpochSide::Exposure] {
-        for process in partition.processes() {
-            let own = process.0.rank.0;
-            in_order(
-                process,
-                |t| &t.epochs,
-                |epoch| epoch.open,
-                |_| None::<()>,
-                |entry| {
-                    let Entry::Recorded(timeline, epoch, end) = entry else { return };
-                    let operation = |from, to, time| Operation {
-                        channel: Channel { comm: epoch.window.0, tag: 0, from, to },
-                        time,
-                        skipped: 0,
-                    };
-                    for peer in epoch.peers.iter().filter(|_| epoch.side == side) {
-                        match side {
-                            EpochSide::Access => pairing.sink(
-                                operation(peer.0, own, completed(timeline, epoch.close)),
-                                end,
-                            ),
-                            EpochSide::Exposure => pairing
-                                .source(operation(own, peer.0, timeline.enter(epoch.open)), end),
-                        }
-                    }
-                },
-            );
+    /// Hands each target what `at_source` makes of its source.
+    pub fn forward<T: Pod + Send>(
+        &self,
+        workers: &Workers,
+        mut at_source: impl FnMut(OperationId) -> T,
+        mut at_target: impl FnMut(OperationId, T),
+    ) {
+        for start in self.batch_starts(workers) {
+            let incoming = workers.all_to_all_lists(self.pack(start, &mut at_source));
+            unpack(&self.targets, start, incoming, &mut at_target);
         }
     }
-    pairing.finish()
-}
 
-/// Every collective on the communicator has a place in the order, since a count of skipped ones
-/// does not tell their sort. What is unmatched here is reported with the other collectives.
-pub(super) fn neighbours(partition: &Partition) -> Links {
-    type Channels = FxHashMap<(u32, CommId), Vec<Channel>>;
-    let workers = partition.workers;
-    let is_used = |t: &Timeline| t.collectives.iter().any(|c| c.op == CollectiveOp::Neighbourhood);
-    if !workers.any(partition.threads().any(|thread| is_used(partition.timeline(thread)))) {
-        return Links { sources: workers.empty_lists(), sinks: workers.empty_lists() };
-    }
-
-    let (mut inward, mut outward) = (Channels::default(), Channels::default());
-    let mut requests = workers.empty_lists();
-    for (process, _) in partition.processes() {
-        for (comm, neighbours) in &process.neighbours {
-            // A rank can be a neighbour twice, as in a ring of two. The tag tells those apart.
-            for (neighbour, tag) in neighbours.iter().zip(0..) {
-                let channel = Channel { comm: comm.0, tag, from: neighbour.0, to: process.rank.0 };
-                inward.entry((channel.to, *comm)).or_default().push(channel);
-                requests[partition.owner(channel.from)].push(channel);
-            }
-        }
-    }
-    for channel in workers.all_to_all_joined(requests).0 {
-        outward.entry((channel.from, CommId(channel.comm))).or_default().push(channel);
-    }
-
-    let mut pairing = Pairing::new(partition);
-    for (channels, is_inward) in [(inward, true), (outward, false)] {
-        for process in partition.processes() {
-            super::collectives::in_order_of_start(process, |entry| {
-                let (comm, skipped, end) = match entry {
-                    Entry::Skipped((comm, count)) => (comm, count, NOWHERE),
-                    Entry::Recorded(_, collective, end) => match collective.op {
-                        CollectiveOp::Init | CollectiveOp::Finalize => return,
-                        op => (collective.comm, u64::from(op != CollectiveOp::Neighbourhood), end),
-                    },
-                };
-                for &channel in channels.get(&(process.0.rank.0, comm)).into_iter().flatten() {
-                    match is_inward {
-                        true => pairing.sink(Operation { channel, time: Nanos::MAX, skipped }, end),
-                        false => {
-                            pairing.source(Operation { channel, time: Nanos::MIN, skipped }, end)
-                        }
-                    }
-                }
+    /// As [`forward`](Self::forward), and hands each source the answer of its target while both are
+    /// still in the cache. `state` is what the last two steps share.
+    #[inline]
+    pub fn round_trip<S, Question: Pod + Send, Answer: Pod + Send>(
+        &self,
+        workers: &Workers,
+        state: &mut S,
+        at_source: impl Fn(OperationId) -> Question,
+        mut at_target: impl FnMut(&mut S, OperationId, Question) -> Answer,
+        mut back_at_source: impl FnMut(&mut S, OperationId, Answer),
+    ) {
+        for start in self.batch_starts(workers) {
+            let questions = workers.all_to_all_lists(self.pack(start, &at_source));
+            let answers = self.targets.iter().zip(questions).map(|(targets, questions)| {
+                let asked = batch(targets, start).iter().zip(questions);
+                asked.map(|(&target, question)| at_target(state, target, question)).collect()
             });
+            let answers = workers.all_to_all_lists(answers.collect());
+            unpack(&self.sources, start, answers, |id, answer| back_at_source(state, id, answer));
         }
     }
-    pairing.finish().0
+
+    /// The same on all workers, although their lists differ in length.
+    fn batch_starts(&self, workers: &Workers) -> impl Iterator<Item = usize> + use<> {
+        let longest = self.sources.iter().map(Vec::len).max().unwrap_or(0);
+        (0..workers.max(longest)).step_by(BATCH_ITEMS)
+    }
+
+    #[inline]
+    fn pack<T>(&self, start: usize, mut make: impl FnMut(OperationId) -> T) -> Vec<Vec<T>> {
+        let lists = self.sources.iter();
+        lists.map(|sources| batch(sources, start).iter().map(|&id| make(id)).collect()).collect()
+    }
+}
+
+#[inline]
+fn unpack<T>(
+    lists: &[Vec<OperationId>],
+    start: usize,
+    incoming: Vec<Vec<T>>,
+    mut take: impl FnMut(OperationId, T),
+) {
+    for (ids, items) in lists.iter().zip(incoming) {
+        for (&id, item) in batch(ids, start).iter().zip(items) {
+            take(id, item);
+        }
+    }
+}
+
+fn batch<T>(list: &[T], start: usize) -> &[T] {
+    &list[start.min(list.len())..list.len().min(start + BATCH_ITEMS)]
 }

@@ -1,146 +1,168 @@
-//! The little of a rank's timelines that the first process needs for the report: the start, the end,
-//! and the windows that are replayed.
+//! In an analysis by several processes: the little of a rank's timelines that the first process needs.
+//! That is their start, their end, and the windows that are replayed.
 
 use std::ops::Range;
 
-use laggard_model::{Activity, DistributionId, Process, Segment, TeamEventKind, Timeline};
-use rustc_hash::FxHashMap;
+use laggard_model::{KeptSegments, OperationList, Process, Segment, Timeline};
 use serde::{Deserialize, Serialize};
 
-use super::matches::{Matches, Place, segments_in, starting_in};
-use crate::matching::End;
-use crate::usage::Span;
+use super::matches::{Matches, RunOperationId};
+use super::teams::team_syncs;
+use super::windows::{segments_in, starting_in};
+use crate::span::Span;
 
-const SENDS: usize = 0;
-const RECEIVES: usize = 1;
-const COLLECTIVES: usize = 2;
-const EPOCHS: usize = 3;
-
-/// For each of a thread's lists of operations, the former indices of those that are left.
+/// For each of a thread's lists that matches refer to: the former indices of the operations that stay.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Excerpt([Vec<u32>; 4]);
+pub(crate) struct Excerpt {
+    sends: Vec<u32>,
+    receives: Vec<u32>,
+    collectives: Vec<u32>,
+    epochs: Vec<u32>,
+}
 
-/// Reduces a worker's ranks to what `matches` refers to, and gives an excerpt for each thread,
-/// unless there are no matches.
+/// Reduces a worker's ranks to what `matches` refers to. If there are matches, it gives an excerpt for
+/// each thread.
 pub(crate) fn excerpt(processes: &mut [Process], matches: Option<&Matches>) -> Vec<Excerpt> {
-    let threads = processes.iter().map(|process| process.threads.len()).sum();
     let mut excerpts = Vec::new();
+    let mut windows: &[Span] = &[];
     if let Some(matches) = matches {
+        windows = &matches.windows;
+        let threads = processes.iter().map(|process| process.threads.len()).sum();
         excerpts.resize_with(threads, Excerpt::default);
-        for (sinks, list) in matches.own_sinks.iter().zip([RECEIVES, COLLECTIVES, EPOCHS]) {
-            for &End { thread, index } in sinks {
-                excerpts[thread as usize].0[list].push(index);
-            }
+        for target in &matches.own_targets.receives {
+            excerpts[target.thread as usize].receives.push(target.index);
+        }
+        for target in &matches.own_targets.collectives {
+            excerpts[target.thread as usize].collectives.push(target.index);
+        }
+        for target in &matches.own_targets.epochs {
+            excerpts[target.thread as usize].epochs.push(target.index);
         }
     }
-    let (windows, mut own) = (matches.map_or(&[][..], |own| &own.windows), excerpts.iter_mut());
+    let mut of_threads = excerpts.iter_mut();
     for process in processes {
-        name_meetings(process);
+        give_each_sync_a_team(process);
         for timeline in &mut process.threads {
-            reduce(timeline, windows, own.next().unwrap_or(&mut Excerpt::default()));
+            reduce(timeline, windows, of_threads.next().unwrap_or(&mut Excerpt::default()));
         }
     }
     excerpts
 }
 
-/// Team events meet by their number, which an excerpt would change. So each meeting becomes a team.
-fn name_meetings(process: &mut Process) {
-    let mut meetings = Vec::new();
-    for timeline in &process.threads {
-        let mut counts = FxHashMap::<(u32, bool), u32>::default();
-        meetings.extend(timeline.team_events.iter().map(|event| {
-            let sort = (event.team, event.kind == TeamEventKind::Barrier);
-            (sort, *counts.entry(sort).and_modify(|count| *count += 1).or_default())
-        }));
-    }
-    let mut order = meetings.clone();
-    order.sort_unstable();
+/// Team events belong together by their number, which dropping some would change. As a team of its own,
+/// each fork or barrier is the first.
+fn give_each_sync_a_team(process: &mut Process) {
+    let syncs: Vec<_> = process.threads.iter().flat_map(team_syncs).map(|(_, sync)| sync).collect();
+    let mut sorted = syncs.clone();
+    sorted.sort_unstable();
     let events = process.threads.iter_mut().flat_map(|timeline| &mut timeline.team_events);
-    for (event, meeting) in events.zip(meetings) {
-        event.team = order.partition_point(|&earlier| earlier < meeting) as u32;
+    for (event, sync) in events.zip(syncs) {
+        event.team = sorted.partition_point(|&earlier| earlier < sync) as u32;
     }
 }
 
-/// Keeps the items that are wanted already and those that start in these segments.
-fn keep<T: Clone>(
-    list: &mut Vec<T>,
+fn reduce(timeline: &mut Timeline, windows: &[Span], excerpt: &mut Excerpt) {
+    if timeline.activities.is_empty() {
+        return;
+    }
+    let stretches: Vec<_> = windows.iter().map(|&window| segments_in(timeline, window)).collect();
+    excerpt.complete(timeline, &stretches);
+
+    // Each list is gone through in order, so the next index that stays is the first of those left.
+    let mut sends = excerpt.sends.iter().peekable();
+    let mut receives = excerpt.receives.iter().peekable();
+    let mut collectives = excerpt.collectives.iter().peekable();
+    let mut epochs = excerpt.epochs.iter().peekable();
+    timeline.retain_operations(|list, index, start| match list {
+        OperationList::Sends => sends.next_if_eq(&&index).is_some(),
+        OperationList::Receives => receives.next_if_eq(&&index).is_some(),
+        OperationList::Collectives => collectives.next_if_eq(&&index).is_some(),
+        OperationList::Epochs => epochs.next_if_eq(&&index).is_some(),
+        OperationList::Probes => true,
+        // The first shows that the thread is in a team at all.
+        OperationList::TeamEvents => index == 0 || is_in(&stretches, start),
+        OperationList::Skipped => false,
+    });
+    let kept = needed_segments(timeline, &stretches);
+    timeline.retain_segments(&kept);
+    timeline.drop_unused_distributions();
+    timeline.shrink_to_fit();
+}
+
+fn is_in(stretches: &[Range<u32>], segment: Segment) -> bool {
+    stretches.iter().any(|stretch| stretch.contains(&segment.0))
+}
+
+impl Excerpt {
+    /// Adds the operations that start in the stretches, the receives that are probed for there, and
+    /// `MPI_Init` and `MPI_Finalize`.
+    fn complete(&mut self, timeline: &Timeline, stretches: &[Range<u32>]) {
+        let probes = timeline.probes.iter().filter(|probe| is_in(stretches, probe.segment));
+        self.receives.extend(probes.map(|probe| probe.receive));
+        let lifetime = timeline.collectives.iter().zip(0..).filter(|(one, _)| one.op.is_lifetime());
+        self.collectives.extend(lifetime.map(|(_, index)| index));
+        add_starting_in(&mut self.sends, &timeline.sends, |one| one.start, stretches);
+        add_starting_in(&mut self.receives, &timeline.receives, |one| one.start, stretches);
+        add_starting_in(&mut self.collectives, &timeline.collectives, |one| one.start, stretches);
+        add_starting_in(&mut self.epochs, &timeline.epochs, |one| one.open, stretches);
+    }
+}
+
+/// Leaves `indices` sorted, and each in it once.
+fn add_starting_in<T>(
+    indices: &mut Vec<u32>,
+    list: &[T],
     start: impl Fn(&T) -> Segment,
     stretches: &[Range<u32>],
-    wanted: &mut Vec<u32>,
 ) {
     let within = stretches.iter().flat_map(|segments| starting_in(list, &start, segments));
-    wanted.extend(within.map(|index| index as u32));
-    wanted.sort_unstable();
-    wanted.dedup();
-    *list = wanted.iter().map(|&index| list[index as usize].clone()).collect();
+    indices.extend(within.map(|index| index as u32));
+    indices.sort_unstable();
+    indices.dedup();
 }
 
-fn reduce(timeline: &mut Timeline, windows: &[Span], Excerpt(wanted): &mut Excerpt) {
-    let Some(last) = (timeline.activities.len() as u32).checked_sub(1) else { return };
-    let stretches: Vec<_> = windows.iter().map(|&span| segments_in(timeline, span)).collect();
-    let is_within = |segment: Segment| stretches.iter().any(|own| own.contains(&segment.0));
-    let Timeline { sends, receives, probes, collectives, epochs, team_events, .. } = timeline;
-    wanted[RECEIVES].extend(probes.iter().filter(|p| is_within(p.segment)).map(|p| p.receive));
-    let lifetime = collectives.iter().zip(0..).filter(|own| own.0.op.is_lifetime());
-    wanted[COLLECTIVES].extend(lifetime.map(|own| own.1));
-    keep(sends, |send| send.start, &stretches, &mut wanted[SENDS]);
-    keep(receives, |receive| receive.start, &stretches, &mut wanted[RECEIVES]);
-    keep(collectives, |collective| collective.start, &stretches, &mut wanted[COLLECTIVES]);
-    keep(epochs, |epoch| epoch.open, &stretches, &mut wanted[EPOCHS]);
-    // The first shows that the thread is in a team at all.
-    let mut first = Vec::from_iter(team_events.first().map(|_| 0));
-    keep(team_events, |event| event.segment, &stretches, &mut first);
-    probes.retain_mut(|probe| {
-        let place = wanted[RECEIVES].binary_search(&probe.receive);
-        place.inspect(|&place| probe.receive = place as u32).is_ok()
-    });
-    timeline.skipped = Vec::new();
+/// The first segment, the last, those of the stretches, and those that operations refer to.
+fn needed_segments(timeline: &mut Timeline, stretches: &[Range<u32>]) -> KeptSegments {
+    let count = timeline.activities.len() as u32;
+    let mut needed = vec![0, count - 1];
+    needed.extend(stretches.iter().flat_map(|stretch| stretch.start..=stretch.end));
+    timeline.for_each_segment(|segment| needed.push(segment.0));
+    needed.retain(|&segment| segment < count);
+    needed.sort_unstable();
 
-    let mut segments = vec![0, last];
-    segments.extend(stretches.iter().flat_map(|own| own.start..=own.end));
-    timeline.for_each_segment(|segment| segments.push(segment.0));
-    // The one after each gives its end, and stands for all up to the next.
-    segments.extend(segments.clone().into_iter().map(|segment| segment.saturating_add(1)));
-    segments.retain(|&segment| segment <= last);
-    segments.sort_unstable();
-    segments.dedup();
-    timeline.for_each_segment(|segment| {
-        *segment =
-            segments.binary_search(&segment.0).map_or(Segment::NONE, |at| Segment(at as u32));
-    });
-    let times = segments.iter().copied().chain([last + 1]).map(|at| timeline.times[at as usize]);
-    timeline.times = times.collect();
-    let (mut distributions, mut ids) = (Vec::new(), FxHashMap::default());
-    let activity = |&at: &u32| {
-        let renumber = |distribution: DistributionId| {
-            Activity::from(*ids.entry(distribution).or_insert_with(|| {
-                distributions.push(timeline.distributions[distribution.index()].clone());
-                DistributionId(distributions.len() as u32 - 1)
-            }))
-        };
-        timeline.activities[at as usize].path().map_or_else(renumber, Activity::from)
-    };
-    timeline.activities = segments.iter().map(activity).collect();
-    timeline.distributions = distributions;
+    let mut ranges: Vec<Range<u32>> = Vec::new();
+    for segment in needed {
+        // The one after it stays too, so that it keeps its length. That one covers all up to the next.
+        let end = (segment + 2).min(count);
+        match ranges.last_mut() {
+            Some(last) if segment <= last.end => last.end = end,
+            _ => ranges.push(segment..end),
+        }
+    }
+    KeptSegments::new(ranges)
 }
 
 impl Matches {
     /// Makes them refer to the excerpts, of which each thread of the run has one.
     pub(crate) fn refer_to(&mut self, excerpts: &[Excerpt]) {
-        let renumber = |Place { thread, index }: &mut Place, list: usize| {
-            *index = excerpts[*thread as usize].0[list].partition_point(|own| own < index) as u32;
+        let renumber = |id: &mut RunOperationId, list: fn(&Excerpt) -> &[u32]| {
+            let kept = list(&excerpts[id.thread as usize]);
+            id.index = kept.partition_point(|&former| former < id.index) as u32;
         };
-        let sorts = [
-            (&mut self.messages, SENDS, RECEIVES),
-            (&mut self.neighbours, COLLECTIVES, COLLECTIVES),
-            (&mut self.epochs, EPOCHS, EPOCHS),
-        ];
-        for (pairs, sources, sinks) in sorts {
-            for pair in pairs {
-                renumber(&mut pair.source, sources);
-                renumber(&mut pair.sink, sinks);
-            }
+        for pair in &mut self.messages {
+            renumber(&mut pair.source, |excerpt| &excerpt.sends);
+            renumber(&mut pair.target, |excerpt| &excerpt.receives);
         }
-        self.members.iter_mut().for_each(|member| renumber(&mut member.place, COLLECTIVES));
+        for pair in &mut self.neighbours {
+            renumber(&mut pair.source, |excerpt| &excerpt.collectives);
+            renumber(&mut pair.target, |excerpt| &excerpt.collectives);
+        }
+        for pair in &mut self.epochs {
+            renumber(&mut pair.source, |excerpt| &excerpt.epochs);
+            renumber(&mut pair.target, |excerpt| &excerpt.epochs);
+        }
+        for member in &mut self.members {
+            renumber(&mut member.id, |excerpt| &excerpt.collectives);
+        }
     }
 }

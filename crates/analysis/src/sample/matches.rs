@@ -3,95 +3,200 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::{CollectiveOp, Nanos, Segment, Timeline};
+use laggard_model::{CollectiveOp, Segment, Timeline};
 
-use crate::matching::{End, Instance, Links, Matching};
+use super::windows::{segments_in, starting_in};
+use crate::matching::{CollectiveInstance, Collectives, Matching, OperationId, Pairs};
 use crate::partition::Partition;
-use crate::usage::Span;
+use crate::span::Span;
 
-/// The window that holds all of any run.
-pub const ALWAYS: Span = Span { start: Nanos::MIN, end: Nanos::MAX };
+/// As a position: the operation is not replayed as a collective.
+const LEFT_OUT: u32 = u32::MAX;
 
-/// An operation: a thread by its number in the whole run, and an index into one of its lists.
+/// An operation anywhere in the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
-pub struct Place {
-    /// The thread.
+pub struct RunOperationId {
+    /// The thread's number in the whole run.
     pub thread: u32,
-    /// The index.
+    /// The place in one of that thread's lists.
     pub index: u32,
 }
 
 /// A send with its receive, or the like.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Pair {
-    /// The send, or what stands for it.
-    pub source: Place,
-    /// The receive.
-    pub sink: Place,
+pub struct MatchedPair {
+    /// The send, the neighbour's collective, or the exposure epoch.
+    pub source: RunOperationId,
+    /// What depends on it.
+    pub target: RunOperationId,
 }
 
-/// One rank's part in a collective operation.
+/// One rank's share in a collective operation.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Member {
+pub struct CollectiveMember {
     /// The communicator, and the operation's number on it.
-    pub operation: [u32; 2],
-    /// The order of the parts.
-    pub position: u32,
-    /// The operation on that rank.
-    pub place: Place,
-    /// 1 for the root, and otherwise 0.
-    pub is_root: u32,
+    operation: [u32; 2],
+    /// The order of the members.
+    position: u32,
+    /// Its collective.
+    pub id: RunOperationId,
+    is_root: u32,
+}
+
+impl CollectiveMember {
+    /// Whether it is the operation's root.
+    #[inline]
+    pub fn is_root(&self) -> bool {
+        self.is_root != 0
+    }
 }
 
 /// The matches whose source lies in a window, in an order that does not depend on the workers.
-#[derive(Default)]
 pub struct Matches {
-    /// The stretches of time that were looked at.
+    /// In the order of time.
     pub windows: Vec<Span>,
     /// From sends to receives.
-    pub messages: Vec<Pair>,
-    /// Between the ranks of neighbourhood collectives.
-    pub neighbours: Vec<Pair>,
+    pub messages: Vec<MatchedPair>,
+    /// From a neighbourhood collective to the same on a rank that receives from it.
+    pub neighbours: Vec<MatchedPair>,
     /// From exposure epochs to access epochs.
-    pub epochs: Vec<Pair>,
-    /// The parts of the other collectives.
-    pub members: Vec<Member>,
-    /// The sinks of the three sorts of pair that are on this worker, by its own numbers.
-    pub(super) own_sinks: [Vec<End>; 3],
+    pub epochs: Vec<MatchedPair>,
+    /// Those of one operation are together.
+    pub members: Vec<CollectiveMember>,
+    pub(super) own_targets: OwnTargets,
 }
 
-/// The segments from the one in which a window starts up to the one in which it ends.
-#[inline]
-pub fn segments_in(timeline: &Timeline, window: Span) -> Range<u32> {
-    let at = |time| timeline.times.partition_point(|&enter| enter <= time).saturating_sub(1) as u32;
-    at(window.start)..at(window.end)
+/// Where the workers are processes: the targets on this one. They may lie outside the windows, and its
+/// [excerpts](super::excerpt) must keep them.
+#[derive(Default)]
+pub(super) struct OwnTargets {
+    pub receives: Vec<OperationId>,
+    pub collectives: Vec<OperationId>,
+    pub epochs: Vec<OperationId>,
 }
 
-/// The operations of a list, which is in the order of their start, that start in these segments.
-#[inline]
-pub fn starting_in<T>(
-    list: &[T],
-    start: impl Fn(&T) -> Segment,
-    segments: &Range<u32>,
-) -> Range<usize> {
-    let at = |segment| list.partition_point(|item| start(item).0 < segment);
-    let first = at(segments.start);
-    first..at(segments.end).max(first)
+impl Matches {
+    /// All workers must call this together, and the first gets the result.
+    pub(crate) fn gather(partition: &Partition, matching: &Matching, windows: Vec<Span>) -> Self {
+        let first_thread = partition.workers.offset(partition.threads().len()) as u32;
+        let gatherer = Gatherer { partition, first_thread };
+        let mut sends = WindowFilter::new(partition, &windows, |own| &own.sends, |one| one.start);
+        let mut collectives =
+            WindowFilter::new(partition, &windows, |own| &own.collectives, |one| one.start);
+        let mut epochs = WindowFilter::new(partition, &windows, |own| &own.epochs, |one| one.open);
+        let mut own = OwnTargets::default();
+        Matches {
+            members: gatherer.members(&matching.collectives, &mut collectives),
+            messages: gatherer.pairs(&matching.messages, &mut sends, &mut own.receives),
+            neighbours: gatherer.pairs(
+                &matching.neighbours,
+                &mut collectives,
+                &mut own.collectives,
+            ),
+            epochs: gatherer.pairs(&matching.epochs, &mut epochs, &mut own.epochs),
+            own_targets: own,
+            windows,
+        }
+    }
+
+    /// The members of each collective operation, in the communicator's order.
+    pub fn collectives(&self) -> impl Iterator<Item = &[CollectiveMember]> {
+        self.members.chunk_by(|a, b| a.operation == b.operation)
+    }
 }
 
-/// Tells whether operations lie in a window. It is quick for those that follow one another.
-struct Filter {
+struct Gatherer<'a> {
+    partition: &'a Partition<'a>,
+    /// The number in the whole run of the partition's first thread.
+    first_thread: u32,
+}
+
+/// A source in a window, as it is told to its target's worker.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct ChosenSource {
+    /// Its place in the list of pairs between the two workers.
+    place: u32,
+    id: RunOperationId,
+}
+
+impl Gatherer<'_> {
+    fn in_run(&self, id: OperationId) -> RunOperationId {
+        RunOperationId { thread: self.first_thread + id.thread, index: id.index }
+    }
+
+    fn pairs(
+        &self,
+        all: &Pairs,
+        filter: &mut WindowFilter,
+        own_targets: &mut Vec<OperationId>,
+    ) -> Vec<MatchedPair> {
+        let workers = self.partition.workers;
+        let outgoing = all.sources.iter().map(|sources| {
+            let chosen = sources.iter().zip(0..).filter(|&(&id, _)| filter.contains(id));
+            chosen.map(|(&id, place)| ChosenSource { place, id: self.in_run(id) }).collect()
+        });
+        let incoming = workers.all_to_all_lists(outgoing.collect());
+        let mut pairs = Vec::with_capacity(incoming.iter().map(Vec::len).sum());
+        for (targets, sources) in all.targets.iter().zip(incoming) {
+            if workers.are_processes() {
+                own_targets.extend(sources.iter().map(|source| targets[source.place as usize]));
+            }
+            pairs.extend(sources.into_iter().map(|source| MatchedPair {
+                source: source.id,
+                target: self.in_run(targets[source.place as usize]),
+            }));
+        }
+        let mut pairs = workers.gather_lists(pairs);
+        pairs.sort_by_key(|pair| (pair.source, pair.target));
+        pairs
+    }
+
+    fn members(&self, all: &Collectives, filter: &mut WindowFilter) -> Vec<CollectiveMember> {
+        let mut members = Vec::new();
+        all.only(|id| filter.contains(id)).visit(
+            self.partition,
+            CollectiveMember { position: LEFT_OUT, ..CollectiveMember::zeroed() },
+            describe_members,
+            |id, member| {
+                if member.position != LEFT_OUT {
+                    members.push(CollectiveMember { id: self.in_run(id), ..member });
+                }
+            },
+        );
+        let mut members = self.partition.workers.gather_lists(members);
+        members.sort_unstable_by_key(|member| (member.operation, member.position));
+        members
+    }
+}
+
+fn describe_members(instance: &CollectiveInstance, members: &mut [CollectiveMember]) {
+    if instance.op.is_lifetime() || instance.op == CollectiveOp::Neighbourhood {
+        return;
+    }
+    for (position, member) in members.iter_mut().enumerate() {
+        member.operation = instance.participants[0].operation();
+        member.position = position as u32;
+        member.is_root = u32::from(instance.root == Some(position));
+    }
+}
+
+/// Tells whether the operations of one list start in a window.
+struct WindowFilter {
     /// For each thread, the indices at which the windows begin and end in turn.
     bounds: Vec<u32>,
-    per_thread: usize,
-    /// The last answer, and for which thread and indices it holds.
-    last: (bool, u32, Range<u32>),
+    bounds_per_thread: usize,
+    /// The last answer, and the operations for which it holds. Those asked about mostly follow one
+    /// another.
+    last_answer: bool,
+    last_thread: u32,
+    last_indices: Range<u32>,
 }
 
-impl Filter {
+impl WindowFilter {
     fn new<T>(
         partition: &Partition,
         windows: &[Span],
@@ -101,90 +206,31 @@ impl Filter {
         let mut bounds = Vec::new();
         for timeline in partition.threads().map(|thread| partition.timeline(thread)) {
             for &window in windows {
-                let range = starting_in(list(timeline), &start, &segments_in(timeline, window));
-                bounds.extend([range.start as u32, range.end as u32]);
+                let within = starting_in(list(timeline), &start, &segments_in(timeline, window));
+                bounds.extend([within.start as u32, within.end as u32]);
             }
         }
-        Filter { bounds, per_thread: 2 * windows.len(), last: (false, 0, 0..0) }
+        WindowFilter {
+            bounds,
+            bounds_per_thread: 2 * windows.len(),
+            last_answer: false,
+            last_thread: 0,
+            last_indices: 0..0,
+        }
     }
 
     #[inline]
-    fn has(&mut self, End { thread, index }: End) -> bool {
-        if thread != self.last.1 || !self.last.2.contains(&index) {
-            let bounds = &self.bounds[thread as usize * self.per_thread..][..self.per_thread];
-            let at = bounds.partition_point(|&bound| bound <= index);
-            let from = at.checked_sub(1).map_or(0, |before| bounds[before]);
-            self.last = (at % 2 == 1, thread, from..bounds.get(at).copied().unwrap_or(u32::MAX));
+    fn contains(&mut self, OperationId { thread, index }: OperationId) -> bool {
+        if thread != self.last_thread || !self.last_indices.contains(&index) {
+            let bounds =
+                &self.bounds[thread as usize * self.bounds_per_thread..][..self.bounds_per_thread];
+            let passed = bounds.partition_point(|&bound| bound <= index);
+            let from = bounds[..passed].last().copied().unwrap_or(0);
+            let to = bounds.get(passed).copied().unwrap_or(u32::MAX);
+            self.last_answer = passed % 2 == 1;
+            self.last_thread = thread;
+            self.last_indices = from..to;
         }
-        self.last.0
-    }
-}
-
-impl Matches {
-    /// Every worker must call this, and the first gets the result.
-    pub(crate) fn gather(partition: &Partition, matching: &Matching, windows: Vec<Span>) -> Self {
-        let workers = partition.workers;
-        let first = workers.offset(partition.threads().len()) as u32;
-        let place = |end: End| Place { thread: first + end.thread, index: end.index };
-        let mut own_sinks: [Vec<End>; 3] = Default::default();
-        let pairs = |links: &Links, filter: &mut Filter, own_sinks: &mut Vec<End>| {
-            let chosen = |ends: &Vec<End>| {
-                let kept = ends.iter().zip(0..).filter(|(end, _)| filter.has(**end));
-                kept.map(|(&end, at)| [at, place(end).thread, end.index]).collect()
-            };
-            let incoming = workers.all_to_all_lists(links.sources.iter().map(chosen).collect());
-            let mut pairs = Vec::with_capacity(incoming.iter().map(Vec::len).sum());
-            for (sinks, sources) in links.sinks.iter().zip(incoming) {
-                pairs.extend(sources.into_iter().map(|[at, thread, index]: [u32; 3]| Pair {
-                    source: Place { thread, index },
-                    sink: place(sinks[at as usize]),
-                }));
-            }
-            if workers.are_processes() {
-                let own =
-                    |pair: &Pair| End { thread: pair.sink.thread - first, index: pair.sink.index };
-                *own_sinks = pairs.iter().map(own).collect();
-            }
-            let mut pairs = workers.gather_lists(pairs);
-            pairs.sort_by_key(|pair| (pair.source, pair.sink));
-            pairs
-        };
-
-        let mut collectives = Filter::new(partition, &windows, |t| &t.collectives, |c| c.start);
-        let mut members = Vec::new();
-        matching.collectives.only(|end| collectives.has(end)).visit(
-            partition,
-            Member { position: u32::MAX, ..Member::zeroed() },
-            describe,
-            |end, member| {
-                if member.position != u32::MAX {
-                    members.push(Member { place: place(end), ..member });
-                }
-            },
-        );
-        let mut members = workers.gather_lists(members);
-        members.sort_unstable_by_key(|member| (member.operation, member.position));
-        let mut sends = Filter::new(partition, &windows, |t| &t.sends, |send| send.start);
-        let mut epochs = Filter::new(partition, &windows, |t| &t.epochs, |epoch| epoch.open);
-        Matches {
-            messages: pairs(&matching.messages, &mut sends, &mut own_sinks[0]),
-            neighbours: pairs(&matching.neighbours, &mut collectives, &mut own_sinks[1]),
-            epochs: pairs(&matching.epochs, &mut epochs, &mut own_sinks[2]),
-            own_sinks,
-            members,
-            windows,
-        }
-    }
-}
-
-fn describe(instance: &Instance, members: &mut [Member]) {
-    use CollectiveOp::{Finalize, Init, Neighbourhood};
-    if matches!(instance.op, Init | Finalize | Neighbourhood) {
-        return;
-    }
-    for (position, member) in members.iter_mut().enumerate() {
-        member.operation = instance.parts[0].operation();
-        member.position = position as u32;
-        member.is_root = u32::from(instance.root == Some(position));
+        self.last_answer
     }
 }

@@ -4,48 +4,36 @@
 
 mod excerpt;
 mod matches;
-
-use laggard_model::Nanos;
+mod teams;
+mod windows;
 
 pub(crate) use self::excerpt::{Excerpt, excerpt};
-pub use self::matches::{ALWAYS, Matches, Member, Pair, Place, segments_in, starting_in};
+pub use self::matches::{CollectiveMember, MatchedPair, Matches, RunOperationId};
+pub use self::teams::{TeamSync, team_syncs};
+pub use self::windows::{segments_in, spread_windows, starting_in};
 use crate::matching::Matching;
 use crate::partition::Partition;
-use crate::usage::{self, Span};
+use crate::span::Span;
 
-/// A run of so many segments is replayed whole.
-const WHOLE: usize = 150_000;
-/// Of a longer one, so many segments are, or one in so many.
-const SAMPLED: usize = 40_000;
-const ONE_IN: usize = 128;
-const MOST_WINDOWS: usize = 16;
-/// In a window with fewer segments of each thread, the edges would weigh too much.
-const SHORTEST_WINDOW: usize = 400;
+/// A run of up to this many segments is replayed whole, which takes some tens of milliseconds.
+const MAX_WHOLE_SEGMENTS: usize = 150_000;
+/// Of a longer one, at least this many segments are, and at least one in the second number. So the
+/// replay stays a small part of the analysis.
+const MIN_SAMPLED_SEGMENTS: usize = 40_000;
+const SEGMENTS_PER_SAMPLED: usize = 128;
 
-/// Evenly spread windows that hold about `wanted` of the segments, if they would be long enough.
-pub fn windows(span: Span, threads: usize, segments: usize, wanted: usize) -> Option<Vec<Span>> {
-    if wanted * 2 >= segments {
-        return Some(vec![ALWAYS]);
-    }
-    let count = (wanted / threads.max(1) / SHORTEST_WINDOW).min(MOST_WINDOWS);
-    let period = span.length() as f64 / count as f64;
-    let length = period * wanted as f64 / segments as f64;
-    let window = |number: usize| {
-        // Golden steps keep the windows from falling into step with the program.
-        let offset = (0.5 + number as f64 * 0.618_034).fract() * (period - length);
-        let start = span.start + (number as f64 * period + offset) as Nanos;
-        Span { start, end: start + length as Nanos }
-    };
-    (count > 0).then(|| (0..count).map(window).collect())
-}
-
-/// The matches in as much of the run as is cheap to replay. Every worker must call this.
-pub(crate) fn take(partition: &Partition, matching: &Matching) -> Option<Matches> {
+/// The matches in as much of the run's `main` part as is cheap to replay. All workers must call this
+/// together.
+pub(crate) fn take(partition: &Partition, matching: &Matching, main: Span) -> Option<Matches> {
     let workers = partition.workers;
-    let own = partition.threads().map(|thread| partition.timeline(thread).times.len() as u64).sum();
-    let [segments, threads] =
-        [own, partition.threads().len() as u64].map(|own| workers.sum(own) as usize);
-    let wanted = if segments <= WHOLE { segments } else { SAMPLED.max(segments / ONE_IN) };
-    let windows = windows(usage::spans(partition).1, threads, segments, wanted)?;
+    let own_segments =
+        partition.threads().map(|thread| partition.timeline(thread).times.len() as u64);
+    let segments = workers.sum(own_segments.sum()) as usize;
+    let threads = workers.sum(partition.threads().len() as u64) as usize;
+    let wanted = match segments {
+        ..=MAX_WHOLE_SEGMENTS => segments,
+        _ => MIN_SAMPLED_SEGMENTS.max(segments / SEGMENTS_PER_SAMPLED),
+    };
+    let windows = spread_windows(main, threads, segments, wanted)?;
     Some(Matches::gather(partition, matching, windows))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use laggard_model::{Ending, PathId, RegionKind, Run};
+use laggard_model::{Ending, Nanos, PathId, RegionKind, Run};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -12,7 +12,8 @@ use super::{
 use crate::blame::is_startup;
 use crate::delays::{Cost, Waiting};
 use crate::passes::Summary;
-use crate::usage::{PathTime, RankUsage};
+use crate::profile::PathTime;
+use crate::usage::RankUsage;
 use crate::{Names, WaitKind, seconds};
 
 /// Whether the input holds every rank from start to end.
@@ -76,41 +77,47 @@ impl Efficiency {
     /// Of a run that the passes have measured.
     pub fn new(run: &Run, summary: &Summary) -> Efficiency {
         let Summary { usage, delays, .. } = summary;
-        let sum =
-            |part: fn(&RankUsage) -> i64| usage.ranks.iter().map(|rank| part(rank) as f64).sum();
-        let known = usage.ranks.iter().filter(|rank| rank.known > 0);
-        let useful: Vec<_> =
-            known.map(|rank| (rank.useful as f64 / rank.known as f64).min(1.0)).collect();
-        let communication = useful.iter().copied().reduce(f64::max);
-        let parallel = communication.map(|_| useful.iter().sum::<f64>() / useful.len() as f64);
+        let useful_shares: Vec<_> = (usage.ranks.iter().filter(|rank| rank.known > 0))
+            .map(|rank| (rank.useful as f64 / rank.known as f64).min(1.0))
+            .collect();
+        let communication = useful_shares.iter().copied().reduce(f64::max);
+        let mean_useful = useful_shares.iter().sum::<f64>() / useful_shares.len() as f64;
+        let load_balance =
+            communication.map(|most| if most > 0.0 { mean_useful / most } else { 1.0 });
+
+        let over_ranks =
+            |field: fn(&RankUsage) -> Nanos| sum(&usage.ranks, |rank| field(rank) as f64);
+        let waiting = over_ranks(|rank| rank.waiting);
         let in_mpi =
             usage.profile.iter().filter(|row| run.tree.kind(PathId(row.path)) == RegionKind::Mpi);
-        let startup = delays.costs.iter().filter(|cost| is_startup(&run.tree, cost.path));
-        let waiting: f64 = sum(|rank| rank.waiting);
-        let startup: f64 = startup.map(|cost| cost.short_term + cost.long_term).sum();
+        let startup_costs = delays.costs.iter().filter(|cost| is_startup(&run.tree, cost.path));
+        let startup_waiting: f64 = startup_costs.map(|cost| cost.short_term + cost.long_term).sum();
         // Waiting for the last rank to leave `MPI_Init` is before the main part, and not counted here.
-        let before = delays.waiting.iter().map(|row| row.time).sum::<f64>() - waiting;
+        let waiting_outside = sum(&delays.waiting, |row| row.time) - waiting;
         Efficiency {
-            parallel,
-            load_balance: parallel
-                .zip(communication)
-                .map(|(p, c)| if c > 0.0 { p / c } else { 1.0 }),
+            parallel: communication.map(|_| mean_useful),
+            load_balance,
             communication,
             seconds: seconds(usage.window.length() as f64),
-            total_seconds: seconds(sum(|rank| rank.thread_time)),
+            total_seconds: seconds(over_ranks(|rank| rank.thread_time)),
             waiting_seconds: seconds(waiting),
-            startup_waiting_seconds: seconds((startup - before).max(0.0)),
+            startup_waiting_seconds: seconds((startup_waiting - waiting_outside).max(0.0)),
             mpi_seconds: seconds(in_mpi.map(|row| row.time as f64).sum()),
-            unrecorded_seconds: seconds(sum(|rank| rank.unrecorded)),
+            unrecorded_seconds: seconds(over_ranks(|rank| rank.unrecorded)),
         }
     }
+}
+
+fn sum<T>(rows: &[T], field: impl Fn(&T) -> f64) -> f64 {
+    rows.iter().map(field).sum()
 }
 
 fn calls(run: &Run) -> Vec<CallRow> {
     let mut by_name = BTreeMap::<&str, Vec<CallRow>>::new();
     for process in &run.processes {
         for call in process.calls.iter().filter(|call| call.count > 0) {
-            let (name, rank) = (run.tree.region_name(call.function), process.rank.0);
+            let name = run.tree.region_name(call.function);
+            let rank = process.rank.0;
             let rows = by_name.entry(name).or_default();
             if rows.last().is_none_or(|row| row.rank != rank) {
                 let function =
@@ -127,48 +134,53 @@ fn calls(run: &Run) -> Vec<CallRow> {
     by_name.into_values().flatten().collect()
 }
 
+/// Rows whose paths have the same names are merged, here and below.
 fn waits(mut rows: Vec<Waiting>, names: &mut Names) -> Vec<WaitRow> {
     rows.iter_mut().for_each(|row| row.path = names.number(row.path));
     let key = |row: &Waiting| (row.kind, row.path, row.rank);
     rows.sort_unstable_by_key(key);
-    let merge = |rows: &[Waiting]| {
-        let sum = |part: &dyn Fn(&Waiting) -> f64| rows.iter().map(part).sum::<f64>().round();
-        let (kind, time) = (WaitKind::from_code(rows[0].kind), sum(&|row| row.time));
-        let classes = |which: usize| {
-            let indirect = sum(&|row| row.indirect).min(time);
-            let propagating = sum(&|row| { row.propagating }[which]).min(time);
-            WaitClasses {
-                direct_seconds: seconds(time - indirect),
-                indirect_seconds: seconds(indirect),
-                propagating_seconds: seconds(propagating),
-                terminal_seconds: seconds(time - propagating),
-            }
-        };
-        WaitRow {
-            kind,
-            path: names.path(rows[0].path),
-            rank: rows[0].rank,
-            seconds: seconds(time),
-            wrong_order_seconds: seconds(sum(&|row| row.wrong_order)),
-            classes: classes(0),
-            point_to_point: kind.is_point_to_point().then(|| classes(1)),
-        }
-    };
-    rows.chunk_by(|a, b| key(a) == key(b)).map(merge).collect()
+    rows.chunk_by(|a, b| key(a) == key(b)).map(|rows| merge_waits(rows, names)).collect()
+}
+
+fn merge_waits(rows: &[Waiting], names: &mut Names) -> WaitRow {
+    let kind = WaitKind::from_code(rows[0].kind);
+    let time = sum(rows, |row| row.time).round();
+    let indirect = sum(rows, |row| row.indirect);
+    WaitRow {
+        kind,
+        path: names.path(rows[0].path),
+        rank: rows[0].rank,
+        seconds: seconds(time),
+        wrong_order_seconds: seconds(sum(rows, |row| row.wrong_order)),
+        classes: classes(time, indirect, sum(rows, |row| row.propagating)),
+        point_to_point: (kind.is_point_to_point())
+            .then(|| classes(time, indirect, sum(rows, |row| row.propagating_to_messages))),
+    }
+}
+
+/// The parts are rounded first, so that each pair adds up to `time` exactly.
+fn classes(time: f64, indirect: f64, propagating: f64) -> WaitClasses {
+    let indirect = indirect.round().min(time);
+    let propagating = propagating.round().min(time);
+    WaitClasses {
+        direct_seconds: seconds(time - indirect),
+        indirect_seconds: seconds(indirect),
+        propagating_seconds: seconds(propagating),
+        terminal_seconds: seconds(time - propagating),
+    }
 }
 
 fn costs(mut rows: Vec<Cost>, names: &mut Names) -> Vec<DelayRow> {
     rows.iter_mut().for_each(|row| row.path = names.number(row.path));
     let key = |row: &Cost| (row.kind, row.path, row.rank);
     rows.sort_unstable_by_key(key);
-    let merge = |rows: &[Cost]| DelayRow {
+    let merged = rows.chunk_by(|a, b| key(a) == key(b)).map(|rows| DelayRow {
         kind: WaitKind::from_code(rows[0].kind),
         path: names.path(rows[0].path),
         rank: rows[0].rank,
-        short_term_seconds: seconds(rows.iter().map(|row| row.short_term).sum()),
-        long_term_seconds: seconds(rows.iter().map(|row| row.long_term).sum()),
-    };
-    let merged = rows.chunk_by(|a, b| key(a) == key(b)).map(merge);
+        short_term_seconds: seconds(sum(rows, |row| row.short_term)),
+        long_term_seconds: seconds(sum(rows, |row| row.long_term)),
+    });
     merged.filter(|row| row.short_term_seconds + row.long_term_seconds > 0.0).collect()
 }
 
@@ -176,12 +188,12 @@ fn path_rows(mut rows: Vec<PathTime>, names: &mut Names) -> Vec<PathRow> {
     rows.iter_mut().for_each(|row| row.path = names.number(row.path));
     let key = |row: &PathTime| (row.path, row.rank);
     rows.sort_unstable_by_key(key);
-    let merge = |rows: &[PathTime]| PathRow {
+    let merged = rows.chunk_by(|a, b| key(a) == key(b)).map(|rows| PathRow {
         path: names.path(rows[0].path),
         rank: rows[0].rank,
-        seconds: seconds(rows.iter().map(|row| row.time as f64).sum()),
-    };
-    rows.chunk_by(|a, b| key(a) == key(b)).map(merge).collect()
+        seconds: seconds(sum(rows, |row| row.time as f64)),
+    });
+    merged.collect()
 }
 
 fn imbalance(summary: &Summary, names: &mut Names) -> Vec<ImbalanceRow> {
@@ -194,10 +206,10 @@ fn imbalance(summary: &Summary, names: &mut Names) -> Vec<ImbalanceRow> {
     for row in usage.profile.iter().chain(&usage.outside) {
         *everywhere.entry(names.number(row.path)).or_default() += row.time as f64;
     }
-    let row = |(number, time): (u32, f64)| {
+    let rows = critical.into_iter().filter_map(|(number, time)| {
         let mean = everywhere.get(&number).map_or(0.0, |sum| sum / usage.ranks.len() as f64);
         let seconds = seconds(time - mean);
         (seconds > 0.0).then(|| ImbalanceRow { path: names.path(number), seconds })
-    };
-    critical.into_iter().filter_map(row).collect()
+    });
+    rows.collect()
 }

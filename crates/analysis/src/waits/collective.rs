@@ -1,4 +1,7 @@
 //! Waiting in collective operations.
+//!
+//! The worker that handles an operation sees all participants, and decides on whom each depends. The
+//! participant's own worker then makes a wait of that.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -6,69 +9,94 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{CollectiveOp, Nanos, Segment};
 
-use super::{Company, Found};
+use super::collector::Collector;
+use super::states::Participants;
 use crate::WaitKind;
 use crate::clocks::Violations;
 use crate::groups::GroupId;
-use crate::matching::{Census, Instance, Instances, Part};
+use crate::matching::{
+    CollectiveCounts, CollectiveInstance, Collectives, OperationId, Participant,
+};
 use crate::partition::{Call, Partition};
 
-/// What an operation meant for one rank.
+/// What one participant depends on.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed(4))]
-struct Outcome {
-    /// The call that this rank could not finish without.
+struct Dependency {
+    /// The call that it could not finish without.
     cause: Call,
-    /// The earliest end among the ranks that synchronise.
-    met: Nanos,
-    /// One of the constants below.
-    scope: u32,
+    /// The earliest end among those that synchronise.
+    synchronised: Nanos,
+    scope: Scope,
 }
 
-const INDEPENDENT: u32 = 0;
-const WITH_CAUSE: u32 = 1;
-const WITH_ALL: u32 = 2;
+/// With whom a participant synchronises. It is no enum, since it must be plain data.
+#[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
+#[repr(transparent)]
+struct Scope(u32);
 
-pub(super) fn find(partition: &Partition, instances: &Instances, found: &mut Found) -> Census {
+impl Scope {
+    const NOBODY: Scope = Scope(0);
+    const CAUSE: Scope = Scope(1);
+    const EVERYONE: Scope = Scope(2);
+}
+
+/// Also checks the clocks. Returns the counts of the operations that this worker handled.
+pub(super) fn find(
+    partition: &Partition,
+    collectives: &Collectives,
+    collector: &mut Collector,
+) -> CollectiveCounts {
     let mut violations = Violations::default();
-    let decide = |instance: &Instance, outcomes: &mut [Outcome]| {
-        violations.check_collective(instance);
-        decide(instance, outcomes);
-    };
-    let census = instances.visit(
+    let counts = collectives.visit(
         partition,
-        Outcome::zeroed(),
-        decide,
-        |end, Outcome { cause, met, scope }| {
-            let timeline = partition.timeline(end.thread);
-            let collective = &timeline.collectives[end.index as usize];
-            if scope == INDEPENDENT || collective.completion == Segment::NONE {
-                return;
-            }
-            let mut call = partition.call(end.thread, collective.completion);
-            if collective.start == collective.completion {
-                call.enter = (call.enter + collective.begin_after).min(call.leave);
-            }
-            call.leave = (call.leave - collective.end_before).max(call.enter);
-            if let Some(kind) = kind(collective.op).filter(|_| collective.blocks) {
-                found.offer(kind, call, cause, met);
-            }
-            if scope == WITH_ALL {
-                let (group, released) = match collective.op {
-                    CollectiveOp::Init => (GroupId::WORLD, call.enter),
-                    CollectiveOp::Finalize => (GroupId::WORLD, cause.enter),
-                    _ => (partition.definitions.groups.group(collective.comm), cause.enter),
-                };
-                let completion = call.leave - met.max(released);
-                found.meet(end.thread, collective.completion, Company::Ranks(group), completion);
-            }
+        Dependency { scope: Scope::NOBODY, ..Dependency::zeroed() },
+        |instance, dependencies| {
+            violations.check_collective(instance);
+            Dependencies { participants: instance.participants, dependencies }.decide(instance);
         },
+        |id, dependency| apply(partition, id, dependency, collector),
     );
-    found.violations.add(&violations);
-    census
+    collector.violations.add(&violations);
+    counts
 }
 
-fn kind(op: CollectiveOp) -> Option<WaitKind> {
+#[inline]
+fn apply(
+    partition: &Partition,
+    id: OperationId,
+    dependency: Dependency,
+    collector: &mut Collector,
+) {
+    let Dependency { cause, synchronised, scope } = dependency;
+    let collective = &partition.timeline(id.thread).collectives[id.index as usize];
+    if scope == Scope::NOBODY || collective.completion == Segment::NONE {
+        return;
+    }
+    // Only the part of the call in which the operation was under way counts.
+    let mut call = partition.call(id.thread, collective.completion);
+    if collective.start == collective.completion {
+        call.enter = (call.enter + collective.begin_after).min(call.leave);
+    }
+    call.leave = (call.leave - collective.end_before).max(call.enter);
+
+    if let Some(kind) = wait_kind(collective.op).filter(|_| collective.blocks) {
+        collector.offer(kind, call, cause, synchronised);
+    }
+    if scope == Scope::EVERYONE {
+        let group = match collective.op.is_lifetime() {
+            true => GroupId::WORLD,
+            false => partition.definitions.groups.group(collective.comm),
+        };
+        let wait_end = if collective.op == CollectiveOp::Init { call.enter } else { cause.enter };
+        let completion = call.leave - synchronised.max(wait_end);
+        let participants = Participants::Ranks(group);
+        collector.add_sync_point(id.thread, collective.completion, participants, completion);
+    }
+}
+
+/// `MPI_Init` only synchronises, and neighbourhood collectives are [pairwise](super::pairwise).
+fn wait_kind(op: CollectiveOp) -> Option<WaitKind> {
     Some(match op {
         CollectiveOp::Init | CollectiveOp::Neighbourhood => return None,
         CollectiveOp::Finalize => WaitKind::WaitAtFinalize,
@@ -83,84 +111,108 @@ fn kind(op: CollectiveOp) -> Option<WaitKind> {
     })
 }
 
-fn decide(instance: &Instance, outcomes: &mut [Outcome]) {
-    use CollectiveOp::*;
-    let Instance { op, parts, root, second_group } = *instance;
-    let carries_data = matches!(op, AllToAll | AllToSome | OneToAll | AllToOne | Scan);
-    if carries_data && !parts.iter().any(|part| part.sends() || part.receives()) {
-        return;
-    }
-    let mut operation = Operation { parts, outcomes };
-    let all = 0..parts.len();
-    match (op, root, second_group) {
-        (Init | Finalize, ..) | (Barrier, _, None) => operation.all_meet(),
-        (Barrier | AllToAll | AllToSome, _, Some(second)) => {
-            for own in [0..second, second..parts.len()] {
-                let remote = instance.remote(own.start);
-                let cause = operation.latest(remote, |part| op == Barrier || part.sends());
-                operation.wait_for(cause, own, true, |part| op == Barrier || part.receives());
-            }
+/// Whether the end of the cause's own call can be the moment at which its waiters synchronise.
+#[derive(Clone, Copy, PartialEq)]
+enum CauseEnd {
+    Counts,
+    /// The root of a broadcast may leave long before its data have arrived.
+    IsIgnored,
+}
+
+fn anyone(_: &Participant) -> bool {
+    true
+}
+
+/// The dependencies of one operation's participants, while they are filled in.
+struct Dependencies<'a> {
+    participants: &'a [Participant],
+    dependencies: &'a mut [Dependency],
+}
+
+impl Dependencies<'_> {
+    fn decide(&mut self, instance: &CollectiveInstance) {
+        use CollectiveOp::*;
+        let CollectiveInstance { op, participants, root, second_group } = *instance;
+        let carries_data = matches!(op, AllToAll | AllToSome | OneToAll | AllToOne | Scan);
+        if carries_data && !participants.iter().any(|one| one.sends() || one.receives()) {
+            return;
         }
-        (AllToAll | AllToSome | Management | Fence | FileIo, ..) if operation.overlaps() => {
-            operation.all_meet();
-        }
-        (AllToAll, ..) => {
-            let cause = operation.latest(all.clone(), Part::sends);
-            operation.wait_for(cause, all, true, Part::receives);
-        }
-        (AllToSome, ..) => operation.wait_for_any(Part::sends, Part::receives),
-        (Management | Fence | FileIo, ..) => operation.wait_for_any(|_| true, |_| true),
-        (OneToAll, Some(root), _) => {
-            operation.wait_for(Some(root), instance.remote(root), false, Part::receives);
-        }
-        (AllToOne, Some(root), _) => {
-            let cause = operation.latest(instance.remote(root), Part::sends);
-            operation.wait_for(cause, root..root + 1, true, |_| true);
-        }
-        (Scan, ..) => {
-            let mut cause = 0;
-            for index in all {
-                if parts[index].begin() > parts[cause].begin() {
-                    cause = index;
+        let all = 0..participants.len();
+        match (op, root, second_group) {
+            (Init | Finalize, ..) | (Barrier, _, None) => self.all_synchronise(),
+            // On an inter-communicator, each group waits only for the other.
+            (Barrier | AllToAll | AllToSome, _, Some(second)) => {
+                for group in [0..second, second..participants.len()] {
+                    let remote = instance.remote(group.start);
+                    let cause = self.last_to_begin(remote, |one| op == Barrier || one.sends());
+                    self.wait_for(cause, CauseEnd::Counts, group, |one| {
+                        op == Barrier || one.receives()
+                    });
                 }
-                operation.wait_for(Some(cause), index..index + 1, true, |_| true);
             }
+            (AllToAll | AllToSome | Management | Fence | FileIo, ..) if self.all_overlap() => {
+                self.all_synchronise();
+            }
+            (AllToAll, ..) => {
+                let cause = self.last_to_begin(all.clone(), Participant::sends);
+                self.wait_for(cause, CauseEnd::Counts, all, Participant::receives);
+            }
+            (AllToSome, ..) => {
+                self.wait_for_last_in_time(Participant::sends, Participant::receives)
+            }
+            (Management | Fence | FileIo, ..) => self.wait_for_last_in_time(anyone, anyone),
+            (OneToAll, Some(root), _) => {
+                let waiters = instance.remote(root);
+                self.wait_for(Some(root), CauseEnd::IsIgnored, waiters, Participant::receives);
+            }
+            (AllToOne, Some(root), _) => {
+                let cause = self.last_to_begin(instance.remote(root), Participant::sends);
+                self.wait_for(cause, CauseEnd::Counts, root..root + 1, anyone);
+            }
+            (Scan, ..) => {
+                let mut cause = 0;
+                for index in all {
+                    if participants[index].begin() > participants[cause].begin() {
+                        cause = index;
+                    }
+                    self.wait_for(Some(cause), CauseEnd::Counts, index..index + 1, anyone);
+                }
+            }
+            (OneToAll | AllToOne, None, _) | (Neighbourhood, ..) => {}
         }
-        (OneToAll | AllToOne, None, _) | (Neighbourhood, ..) => {}
     }
-}
 
-struct Operation<'a> {
-    parts: &'a [Part],
-    outcomes: &'a mut [Outcome],
-}
-
-impl Operation<'_> {
-    /// The part that began last among those that count; in a tie, the first.
-    fn latest(&self, among: Range<usize>, counts: impl Fn(&Part) -> bool) -> Option<usize> {
+    /// The participant that began last among those that count; in a tie, the first.
+    fn last_to_begin(
+        &self,
+        among: Range<usize>,
+        counts: impl Fn(&Participant) -> bool,
+    ) -> Option<usize> {
         among
-            .filter(|&at| counts(&self.parts[at]))
-            .min_by_key(|&at| Reverse(self.parts[at].begin()))
+            .filter(|&index| counts(&self.participants[index]))
+            .min_by_key(|&index| Reverse(self.participants[index].begin()))
     }
 
     fn earliest_end(&self) -> Nanos {
-        self.parts.iter().map(|part| part.end).min().unwrap_or(Nanos::MAX)
+        self.participants.iter().map(|one| one.end).min().unwrap_or(Nanos::MAX)
     }
 
     /// Whether there was a moment at which every rank was in the operation.
-    fn overlaps(&self) -> bool {
+    fn all_overlap(&self) -> bool {
         let earliest_end = self.earliest_end();
-        self.parts.iter().all(|part| part.begin() < earliest_end)
+        self.participants.iter().all(|one| one.begin() < earliest_end)
     }
 
-    fn all_meet(&mut self) {
-        let all = 0..self.parts.len();
-        let Some(cause) = self.latest(all.clone(), |_| true) else { return };
-        if self.parts.iter().all(Part::is_blocking) {
-            let cause = self.parts[cause].start;
-            self.outcomes.fill(Outcome { cause, met: self.earliest_end(), scope: WITH_ALL });
+    /// All wait for the last. Unless some go on with their work meanwhile, all synchronise too.
+    fn all_synchronise(&mut self) {
+        let all = 0..self.participants.len();
+        let Some(cause) = self.last_to_begin(all.clone(), anyone) else { return };
+        if self.participants.iter().all(Participant::is_blocking) {
+            let cause = self.participants[cause].start;
+            let synchronised = self.earliest_end();
+            self.dependencies.fill(Dependency { cause, synchronised, scope: Scope::EVERYONE });
         } else {
-            self.wait_for(Some(cause), all, true, |_| true);
+            self.wait_for(Some(cause), CauseEnd::Counts, all, anyone);
         }
     }
 
@@ -168,27 +220,39 @@ impl Operation<'_> {
     fn wait_for(
         &mut self,
         cause: Option<usize>,
+        cause_end: CauseEnd,
         among: Range<usize>,
-        cause_ends_with_them: bool,
-        depends: impl Fn(&Part) -> bool,
+        depends: impl Fn(&Participant) -> bool,
     ) {
-        let Some(cause) = cause.map(|cause| self.parts[cause].start) else { return };
-        let parts = self.parts;
-        let waiters = among.filter(|&at| depends(&parts[at]) && parts[at].completing < cause.enter);
-        let limit = if cause_ends_with_them { cause.leave } else { Nanos::MAX };
-        let met = waiters.clone().map(|at| parts[at].end).fold(limit, Nanos::min);
-        waiters.for_each(|at| self.outcomes[at] = Outcome { cause, met, scope: WITH_CAUSE });
+        let participants = self.participants;
+        let Some(cause) = cause.map(|cause| participants[cause].start) else { return };
+        let waiters = among.filter(|&index| {
+            depends(&participants[index]) && participants[index].completing < cause.enter
+        });
+        let limit = if cause_end == CauseEnd::Counts { cause.leave } else { Nanos::MAX };
+        let synchronised =
+            waiters.clone().map(|index| participants[index].end).fold(limit, Nanos::min);
+        for index in waiters {
+            self.dependencies[index] = Dependency { cause, synchronised, scope: Scope::CAUSE };
+        }
     }
 
-    /// Where the dependencies are not known, each waits for the last that came before it left.
-    fn wait_for_any(&mut self, gives: impl Fn(&Part) -> bool, takes: impl Fn(&Part) -> bool) {
-        let mut givers: Vec<_> = self.parts.iter().rev().filter(|part| gives(part)).collect();
-        givers.sort_by_key(|part| part.begin());
-        for (part, outcome) in self.parts.iter().zip(&mut *self.outcomes) {
-            let in_time = givers.partition_point(|giver| giver.begin() <= part.end);
-            if let Some(giver) = givers[..in_time].last().filter(|_| takes(part)) {
-                let met = part.end.min(giver.start.leave);
-                *outcome = Outcome { cause: giver.start, met, scope: WITH_CAUSE };
+    /// Where it is not known who depends on whom, each target waits for the last source that began
+    /// before the target ended.
+    fn wait_for_last_in_time(
+        &mut self,
+        is_source: impl Fn(&Participant) -> bool,
+        is_target: impl Fn(&Participant) -> bool,
+    ) {
+        // Reversed, so that the lowest rank is the last of a tie.
+        let mut sources: Vec<_> =
+            self.participants.iter().rev().filter(|one| is_source(one)).collect();
+        sources.sort_by_key(|source| source.begin());
+        for (target, dependency) in self.participants.iter().zip(&mut *self.dependencies) {
+            let in_time = sources.partition_point(|source| source.begin() <= target.end);
+            if let Some(source) = sources[..in_time].last().filter(|_| is_target(target)) {
+                let synchronised = target.end.min(source.start.leave);
+                *dependency = Dependency { cause: source.start, synchronised, scope: Scope::CAUSE };
             }
         }
     }

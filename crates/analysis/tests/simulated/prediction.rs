@@ -249,7 +249,7 @@ fn balancing_gains_what_the_balanced_job_does() {
         replay.predict(&scenario(|s| s.balanced = vec!["refin".into()]))
     });
     assert!(
-        matches!(&refusal, Err(PredictError::UnknownFunction { hint, .. }) if hint.contains("refine, solve"))
+        matches!(&refusal, Err(PredictError::UnknownFunction { suggestions, .. }) if suggestions[..2] == ["refine", "solve"])
     );
 }
 

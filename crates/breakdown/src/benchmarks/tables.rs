@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use crate::Error;
 use crate::input::quoted;
+use crate::{Error, TableCaveat};
 
 /// What a table measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum Measure {
     /// Half a round trip, in seconds.
     PingPong,
     /// The same while other pairs exchange messages too.
@@ -21,19 +21,26 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug)]
-pub struct Table<'a> {
+pub struct BenchmarkTable<'a> {
     pub path: &'a Path,
     pub line: usize,
     pub title: String,
-    pub kind: Kind,
+    pub kind: Measure,
     /// By rising size.
     pub rows: Vec<(u64, f64)>,
-    pub notes: Vec<String>,
+    pub caveats: Vec<TableCaveat>,
     column: usize,
     unit: f64,
     separator: Option<char>,
-    /// The number of cells in the last row, and the length of its value after the point.
-    shape: (usize, usize),
+    last_row: RowShape,
+}
+
+/// A row that has less of either than the one before it was cut off.
+#[derive(Clone, Copy, Debug, Default)]
+struct RowShape {
+    cells: usize,
+    /// Those of its value.
+    decimals: usize,
 }
 
 /// A line without a terminal's colour codes.
@@ -72,34 +79,37 @@ fn number(cell: &str) -> Option<f64> {
     }
 }
 
-fn kind_of(title: &str) -> Kind {
+fn kind_of(title: &str) -> Measure {
     let title = title.to_lowercase();
     let mut words = title.split_whitespace();
     if words.next() == Some("imb") {
         return match words.next().unwrap_or_default() {
-            name if name.starts_with("pingpong") => Kind::PingPong,
-            name if name.starts_with("multi-pingpong") => Kind::BusyPingPong,
-            _ => Kind::Other,
+            name if name.starts_with("pingpong") => Measure::PingPong,
+            name if name.starts_with("multi-pingpong") => Measure::BusyPingPong,
+            _ => Measure::Other,
         };
     }
     // The second word is "MPI" or "MPI-CUDA", but "MPI_Put" for one-sided calls.
     let two_sided = words.next().is_some_and(|word| word == "mpi" || word.starts_with("mpi-"));
     match (words.next().filter(|_| two_sided), words.next()) {
-        (Some("latency"), _) => Kind::PingPong,
-        (Some("multi" | "multi-threaded" | "multi-process"), Some("latency")) => Kind::BusyPingPong,
-        (Some("bandwidth"), _) => Kind::Stream,
-        (Some("multiple"), Some("bandwidth")) => Kind::Streams,
-        _ => Kind::Other,
+        (Some("latency"), _) => Measure::PingPong,
+        (Some("multi" | "multi-threaded" | "multi-process"), Some("latency")) => {
+            Measure::BusyPingPong
+        }
+        (Some("bandwidth"), _) => Measure::Stream,
+        (Some("multiple"), Some("bandwidth")) => Measure::Streams,
+        _ => Measure::Other,
     }
 }
 
-impl<'a> Table<'a> {
+impl<'a> BenchmarkTable<'a> {
     /// The table that this line is the heading of, if it is one.
     fn headed(
-        (path, line): (&'a Path, usize),
+        path: &'a Path,
+        line: usize,
         text: &str,
         title: Option<&String>,
-    ) -> Result<Option<Table<'a>>, Error> {
+    ) -> Result<Option<BenchmarkTable<'a>>, Error> {
         let heading = text.to_lowercase();
         let separator = [';', ','].into_iter().find(|&c| heading.contains(c));
         let mut names = cells(heading.trim_start_matches(['#', '"']), separator);
@@ -113,7 +123,7 @@ impl<'a> Table<'a> {
         }
         // OSU repeats the heading for each datatype under one title.
         let known = title.filter(|title| title.starts_with("IMB") == is_imb).cloned();
-        let mut notes = Vec::new();
+        let mut caveats = Vec::new();
         let title = known.unwrap_or_else(|| {
             let guess = match (is_imb, is_rate) {
                 (true, _) if has("t[") => "IMB PingPong",
@@ -122,11 +132,11 @@ impl<'a> Table<'a> {
                 (false, false) if !has("avg") => "OSU MPI Latency",
                 _ => return "a benchmark with no title".to_owned(),
             };
-            notes.push(format!("The table at line {line} has no title, and is taken as {guess}."));
+            caveats.push(TableCaveat::NoTitle { line, taken_as: guess });
             guess.to_owned()
         });
         let kind = kind_of(&title);
-        let wants_rate = matches!(kind, Kind::Stream | Kind::Streams);
+        let wants_rate = matches!(kind, Measure::Stream | Measure::Streams);
         let units: &[_] = match wants_rate {
             true => &[("mb/s", 1e6), ("gb/s", 1e9), ("kb/s", 1e3), ("mib/s", 1048576.0)],
             false => &[("us", 1e-6), ("usec", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("ns", 1e-9)],
@@ -142,13 +152,23 @@ impl<'a> Table<'a> {
             // OSU's names have spaces in them, but its first figure is the mean.
             names.iter().find_map(|name| unit_of(name)).map(|unit| (1, unit))
         };
-        let Some((column, unit)) = found.or((kind == Kind::Other).then_some((1, 1.0))) else {
+        let Some((column, unit)) = found.or((kind == Measure::Other).then_some((1, 1.0))) else {
             let example = if wants_rate { "Bandwidth (MB/s)" } else { "Latency (us) or t[usec]" };
             let cause = format!("{} has no column with a known unit, like {example}", quoted(text));
             return Err(Error::at(path, line, cause));
         };
-        let (rows, shape) = (Vec::new(), (0, 0));
-        Ok(Some(Table { path, line, title, kind, rows, notes, column, unit, separator, shape }))
+        Ok(Some(BenchmarkTable {
+            path,
+            line,
+            title,
+            kind,
+            rows: Vec::new(),
+            caveats,
+            column,
+            unit,
+            separator,
+            last_row: RowShape::default(),
+        }))
     }
 
     /// Takes a line that is a row, passes over one of the log, and refuses a damaged row.
@@ -166,17 +186,17 @@ impl<'a> Table<'a> {
         {
             return Ok(());
         }
-        let is_cut = cells.len() < self.shape.0 || decimals < self.shape.1;
+        let is_cut = cells.len() < self.last_row.cells || decimals < self.last_row.decimals;
         if is_unfinished && is_cut || text.contains("time-out") || text.contains("out-of-mem") {
-            self.notes.push(format!("The row at line {line} is not finished, and is left out."));
+            self.caveats.push(TableCaveat::UnfinishedRow { line });
             return Ok(());
         }
         let value = number(cell).filter(|value| (0.0..1e12).contains(value));
         // A slow link's rate for the smallest sizes is printed as 0.00.
-        let is_rate = matches!(self.kind, Kind::Stream | Kind::Streams);
+        let is_rate = matches!(self.kind, Measure::Stream | Measure::Streams);
         let Some(value) = value.filter(|&value| value > 0.0 || is_rate) else {
             return Err(format!(
-                "the row {} has no clear figure above zero in column {}; mend or delete it",
+                "the row {} has no clear figure above zero in column {}; fix or delete it",
                 quoted(text),
                 self.column + 1
             ));
@@ -186,16 +206,18 @@ impl<'a> Table<'a> {
                 "size {size} follows size {last}, as if two runs wrote into one table; keep one run's rows"
             ));
         }
-        self.shape = (cells.len(), decimals);
+        self.last_row = RowShape { cells: cells.len(), decimals };
         self.rows.push((size, value * self.unit));
         Ok(())
     }
 }
 
-/// All tables in a text. Those of [`Kind::Other`] have no rows.
-pub fn find<'a>(path: &'a Path, text: &str) -> Result<Vec<Table<'a>>, Error> {
-    let mut tables: Vec<Table> = Vec::new();
-    let (mut title, mut is_open) = (None, false);
+/// All tables in a text. Those of [`Measure::Other`] have no rows.
+pub fn find<'a>(path: &'a Path, text: &str) -> Result<Vec<BenchmarkTable<'a>>, Error> {
+    let mut tables: Vec<BenchmarkTable> = Vec::new();
+    let mut title = None;
+    // Whether rows of the last table may follow.
+    let mut is_open = false;
     for (line, whole) in (1..).zip(text.split_inclusive('\n')) {
         let plain = uncoloured(whole).replace(char::is_whitespace, " ");
         let text = unlabelled(&plain);
@@ -204,11 +226,13 @@ pub fn find<'a>(path: &'a Path, text: &str) -> Result<Vec<Table<'a>>, Error> {
         let mut rest = words.filter(|word| !word.is_empty());
         if first == "OSU" && text.contains(" Test") {
             let name: Vec<_> = rest.take_while(|word| *word != "Test").take(8).collect();
-            (title, is_open) = (Some(format!("OSU {}", name.join(" "))), false);
+            title = Some(format!("OSU {}", name.join(" ")));
+            is_open = false;
         } else if first == "Benchmarking" && text.starts_with(['#', '"']) {
-            (title, is_open) = (Some(format!("IMB {}", rest.next().unwrap_or_default())), false);
-        } else if let Some(table) = Table::headed((path, line), text, title.as_ref())? {
-            is_open = table.kind != Kind::Other;
+            title = Some(format!("IMB {}", rest.next().unwrap_or_default()));
+            is_open = false;
+        } else if let Some(table) = BenchmarkTable::headed(path, line, text, title.as_ref())? {
+            is_open = table.kind != Measure::Other;
             tables.push(table);
         } else if let Some(table) = tables.last_mut().filter(|_| is_open) {
             let is_unfinished = !whole.ends_with('\n');

@@ -62,14 +62,15 @@ fn a_table_is_read_however_it_was_saved() {
 fn a_stream_gives_bandwidth_and_gap() {
     for texts in [&[BANDWIDTH, LATENCY][..], &[&format!("{LATENCY}{BANDWIDTH}")]] {
         let network = network(texts).unwrap();
-        assert_eq!(network.origin, "OSU MPI Latency and OSU MPI Bandwidth");
+        let titles = vec!["OSU MPI Latency".into(), "OSU MPI Bandwidth".into()];
+        assert_eq!(network.source, NetworkSource::Benchmarks { titles });
         assert_near(network.bytes_per_second.unwrap(), 12e9);
         assert_near(network.gap.unwrap(), 200e-9);
-        assert_eq!(network.notes, [""; 0]);
+        assert_eq!(network.caveats, []);
     }
     let alone = read_benchmarks_with_latency(&[file_with(BANDWIDTH)], 5e-6).unwrap();
     assert_near(alone.seconds(12_000), 6e-6);
-    assert!(alone.notes[0].contains("no latency"));
+    assert_eq!(alone.caveats[0], NetworkCaveat::NoLatency);
 }
 
 #[test]

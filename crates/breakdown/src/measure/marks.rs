@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use super::stats::middle_mean;
+use laggard_statistics::interquartile_mean;
 
 /// In the order in which a message passes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,7 +169,7 @@ pub fn timer_ticks() -> f64 {
     };
     let trials: [f64; 8] = std::array::from_fn(trial);
     arm(Marks::NONE);
-    middle_mean(&trials)
+    interquartile_mean(&trials)
 }
 
 /// The length of a tick on this host.

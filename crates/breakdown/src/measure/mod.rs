@@ -9,7 +9,6 @@ mod placement;
 mod route;
 mod sizes;
 mod slots;
-mod stats;
 mod sum;
 mod uct;
 

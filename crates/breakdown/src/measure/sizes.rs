@@ -2,9 +2,10 @@
 
 use laggard_mpi::Requests;
 
+use laggard_statistics::interquartile_mean;
+
 use super::link::{Link, PING, SMALL, STREAM};
 use super::marks::{self, now};
-use super::stats::middle_mean;
 use crate::{Notice, SizeTime};
 
 const LARGEST: usize = 4 << 20;
@@ -40,7 +41,7 @@ pub fn gap_and_overhead(link: &Link, share: f64) -> (f64, f64) {
         (gap, train(TRAIN, (2.0 * gap).clamp(500.0, 1e6)).1 - timer_ns)
     });
     let (gaps, overheads): (Vec<_>, Vec<_>) = rounds.into_iter().unzip();
-    (middle_mean(&gaps).max(0.0), middle_mean(&overheads).max(0.0))
+    (interquartile_mean(&gaps).max(0.0), interquartile_mean(&overheads).max(0.0))
 }
 
 /// Ping-pongs of any size. Only rank 0 knows the times.
@@ -80,7 +81,7 @@ impl<'a> Sizes<'a> {
         let count = link.decide(((100e3 / first_ns) as u64).clamp(1, 64)) as usize;
         let affordable = (link.ns_left(share) / 8.0 / (first_ns * count as f64)) as u64;
         let batches = link.decide(affordable.clamp(1, 15));
-        let ns = middle_mean(&(0..batches).map(|_| trips(count)).collect::<Vec<_>>()) / 2.0;
+        let ns = interquartile_mean(&(0..batches).map(|_| trips(count)).collect::<Vec<_>>()) / 2.0;
         self.times.retain(|time| time.bytes != bytes as u64);
         self.times.push(SizeTime { bytes: bytes as u64, ns });
         self.times.sort_by_key(|time| time.bytes);

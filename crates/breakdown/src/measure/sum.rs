@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use laggard_statistics::{interquartile_mean, mean_margin, quartiles};
+
 use super::route::Stretch;
-use super::stats::{margin, middle_mean, quartiles};
 use crate::{Component, Notice, Part, Sum};
 
 /// The time of one stretch in each round, where its marks were passed.
@@ -41,7 +42,7 @@ fn components(all: &[Series]) -> Vec<Component> {
     let component = |series: &Series| {
         let Stretch { name, layer, part, .. } = series.stretch;
         let values = known(&series.ns);
-        let (ns, quartiles_ns) = (middle_mean(&values), Some(quartiles(&values)));
+        let (ns, quartiles_ns) = (interquartile_mean(&values), Some(quartiles(&values)));
         Component {
             name: name.into(),
             layer: layer.into(),
@@ -73,13 +74,14 @@ impl Rounds {
 
     /// The error in a range of the rounds.
     fn error(&self, range: Range<usize>) -> f64 {
-        let time = |series: &Series| middle_mean(&known(&series.ns[range.clone()]));
-        self.parts.iter().map(time).sum::<f64>() / middle_mean(&self.observed[range.clone()]) - 1.0
+        let time = |series: &Series| interquartile_mean(&known(&series.ns[range.clone()]));
+        self.parts.iter().map(time).sum::<f64>() / interquartile_mean(&self.observed[range.clone()])
+            - 1.0
     }
 
     pub fn sum(&self, notices: &mut Vec<Notice>) -> Sum {
         let mut components = self.components();
-        let observed_ns = middle_mean(&self.observed);
+        let observed_ns = interquartile_mean(&self.observed);
         let timed_ns: f64 = components.iter().filter_map(|component| component.timed_ns).sum();
         let flight = components.iter().position(|c| c.part == Part::Flight && c.ns < 0.0);
         if let Some([sender, flight]) = flight.and_then(|at| components.get_mut(at - 1..=at)) {
@@ -101,7 +103,7 @@ impl Rounds {
         let mut sum = Sum {
             observed_ns,
             quartiles_ns: quartiles(&self.observed),
-            error_margin: margin(&(0..batches).map(batch).collect::<Vec<_>>()),
+            error_margin: mean_margin(&(0..batches).map(batch).collect::<Vec<_>>()),
             split_error: (!self.layers.is_empty()).then(|| timed_ns / observed_ns - 1.0),
             rounds,
             components,

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use laggard_units::parse_seconds;
 
-use super::table::{Notation, Table};
+use super::table::{CsvTable, Notation};
 use crate::Error;
 use crate::input::{quoted, read_text};
 
 /// A link that is always stalled would delay a message for ever.
-pub const MOST_STALLED: f64 = 0.99;
+pub const MAX_STALLED_SHARE: f64 = 0.99;
 
 #[derive(Default)]
-struct Link {
+struct LinkSamples {
     kind: String,
     /// The sum of Q over its samples.
     delays: f64,
@@ -21,30 +21,31 @@ struct Link {
 }
 
 #[derive(Default)]
-struct Route {
+struct CountedPath {
     messages: Option<f64>,
-    links: BTreeMap<String, Link>,
+    links: BTreeMap<String, LinkSamples>,
 }
 
 /// A ping-pong has a delivery time, and any other run is the job's.
 #[derive(Default)]
-pub struct Run {
+pub struct CountedRun {
     pub name: String,
     /// Where its first row is.
     pub place: String,
     pub delivery_seconds: Option<f64>,
     pub run_seconds: Option<f64>,
     pub is_clamped: bool,
-    paths: BTreeMap<String, Route>,
+    paths: BTreeMap<String, CountedPath>,
 }
 
-impl Run {
+impl CountedRun {
     /// For each type of link, the sum of Q along a path, as a mean over the run's messages.
     pub fn load(&self) -> Result<BTreeMap<&str, f64>, Error> {
         let counts: Vec<_> = self.paths.values().filter_map(|path| path.messages).collect();
         let total = if counts.is_empty() { self.paths.len() as f64 } else { counts.iter().sum() };
         if total == 0.0 || (1..self.paths.len()).contains(&counts.len()) {
-            let (place, name) = (&self.place, quoted(&self.name));
+            let place = &self.place;
+            let name = quoted(&self.name);
             return Err(Error(format!(
                 "{place}: run {name} has no messages, or no count for some paths; give all paths one, or none"
             )));
@@ -60,8 +61,15 @@ impl Run {
     }
 }
 
-/// A column's place, and the unit in its name.
-type Column<'a> = Option<(usize, &'a str)>;
+/// A column, if the file has it.
+type Column<'a> = Option<FoundColumn<'a>>;
+
+#[derive(Clone, Copy)]
+struct FoundColumn<'a> {
+    index: usize,
+    /// The unit in its name.
+    unit: &'a str,
+}
 
 struct Columns<'a> {
     run: Column<'a>,
@@ -83,8 +91,10 @@ impl<'a> Columns<'a> {
                 let rests = stems.iter().filter_map(|stem| name.strip_prefix(stem));
                 rests.map(|rest| rest.trim_start_matches('_')).find(|unit| is_unit(unit))
             };
-            let mut found =
-                names.iter().enumerate().filter_map(|(at, name)| Some((at, unit(name)?)));
+            let mut found = names
+                .iter()
+                .enumerate()
+                .filter_map(|(index, name)| Some(FoundColumn { index, unit: unit(name)? }));
             match (found.next(), found.next()) {
                 (_, Some(_)) => Err(format!("two columns give {}; keep one", stems[0])),
                 (first, _) => Ok(first),
@@ -120,7 +130,7 @@ fn cell<'a>(row: &'a csv::StringRecord, column: Column) -> Option<&'a str> {
     let is_missing = |cell: &str| {
         ["", "-", "na", "n/a", "nan", "null"].iter().any(|word| cell.eq_ignore_ascii_case(word))
     };
-    row.get(column?.0).filter(|cell| !is_missing(cell))
+    row.get(column?.index).filter(|cell| !is_missing(cell))
 }
 
 /// A figure of a run or a path may be on one of its rows or on all.
@@ -135,7 +145,7 @@ fn agree(known: &mut Option<f64>, new: Option<f64>, what: &str) -> Result<(), St
 }
 
 fn add_row(
-    run: &mut Run,
+    run: &mut CountedRun,
     row: &csv::StringRecord,
     columns: &Columns,
     notation: Notation,
@@ -146,12 +156,13 @@ fn add_row(
         count => Ok(count.map(|count| count.0)),
     };
     let seconds = |column: Column| {
-        let Some(((value, own), (_, named))) = number(column)?.zip(column) else { return Ok(None) };
-        let time = parse_seconds(&format!("{value}{}", if own.is_empty() { named } else { own }));
+        let Some(((value, own), column)) = number(column)?.zip(column) else { return Ok(None) };
+        let time =
+            parse_seconds(&format!("{value}{}", if own.is_empty() { column.unit } else { own }));
         time.map(Some)
             .map_err(|cause| format!("{cause}, or end the column's name in a unit, like _us"))
     };
-    let is_percent = columns.fraction.is_some_and(|column| column.1 == "percent");
+    let is_percent = columns.fraction.is_some_and(|column| column.unit == "percent");
     let stalled = match (number(columns.fraction)?, count(columns.stalled)?, count(columns.total)?)
     {
         (Some((value, "")), ..) if !is_percent => value,
@@ -175,7 +186,7 @@ fn add_row(
     }
     agree(&mut run.delivery_seconds, seconds(columns.delivery)?, "delivery time")?;
     agree(&mut run.run_seconds, seconds(columns.run_time)?, "run time")?;
-    run.is_clamped |= stalled > MOST_STALLED;
+    run.is_clamped |= stalled > MAX_STALLED_SHARE;
     let name = |column: Column, what: &str| match cell(row, column) {
         None if column.is_some() => {
             Err(format!("the row names no {what}; fill it in on every row"))
@@ -186,27 +197,28 @@ fn add_row(
     agree(&mut path.messages, count(columns.messages)?, "number of messages")?;
     let link = path.links.entry(name(columns.link, "link")?).or_default();
     link.kind = name(columns.kind, "link type")?.to_lowercase();
-    link.delays += 1.0 / (1.0 - stalled.min(MOST_STALLED));
+    link.delays += 1.0 / (1.0 - stalled.min(MAX_STALLED_SHARE));
     link.samples += 1.0;
     Ok(())
 }
 
 /// The runs of one file, in the order of their first rows.
-pub fn read(path: &Path) -> Result<Vec<Run>, Error> {
-    let table = Table::read(path, &read_text(path, 256)?, ["run", "link"])?;
+pub fn read(path: &Path) -> Result<Vec<CountedRun>, Error> {
+    let table = CsvTable::read(path, &read_text(path, 256)?, ["run", "link"])?;
     let columns =
         Columns::find(&table.names).map_err(|cause| Error::at(path, table.header_line, cause))?;
     let figures =
         table.rows.iter().flat_map(|(_, row)| columns.figures().map(|column| cell(row, column)));
     let notation = Notation::of(figures.flatten());
-    let (mut runs, mut known) = (Vec::new(), HashMap::new());
+    let mut runs = Vec::new();
+    let mut known = HashMap::new();
     for (line, row) in &table.rows {
         let refuse = |cause| Error::at(path, *line, cause);
         let name = cell(row, columns.run)
             .ok_or_else(|| refuse("the row names no run; fill it in on every row".into()))?;
         let at = *known.entry(name).or_insert_with(|| {
             let place = format!("{}, line {line}", path.display());
-            runs.push(Run { name: name.to_owned(), place, ..Run::default() });
+            runs.push(CountedRun { name: name.to_owned(), place, ..CountedRun::default() });
             runs.len() - 1
         });
         add_row(&mut runs[at], row, &columns, notation).map_err(refuse)?;

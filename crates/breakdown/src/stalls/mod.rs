@@ -5,7 +5,6 @@
 //! and ping-pong runs give the weights.
 
 mod counters;
-mod fit;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -13,11 +12,22 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use laggard_statistics::{DependentColumn, dot, fit_line, least_squares};
+
+use self::counters::CountedRun;
+pub use self::counters::MAX_STALLED_SHARE;
 use crate::Error;
 use crate::input::quoted;
-use counters::{MOST_STALLED, Run};
 
-const MOST_LINK_TYPES: usize = 32;
+/// More types are a sign that each link has its own, and no number of runs would fit those.
+const MAX_LINK_TYPES: usize = 32;
+/// Below this correlation the model explains nothing, and below the next it is weak.
+const MIN_CORRELATION: f64 = 0.3;
+const MIN_GOOD_CORRELATION: f64 = 0.7;
+/// With fewer ping-pong runs for each weight, the fit follows their noise.
+const MIN_RUNS_PER_WEIGHT: usize = 5;
+/// The model is trusted up to this many times the delivery time of the slowest ping-pong.
+const MAX_EXTRAPOLATION: f64 = 2.0;
 
 /// The fitted model, and what it says of a job's runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +44,23 @@ pub struct Estimate {
     /// All other runs.
     pub runs: Vec<RunEstimate>,
     /// Reasons for doubt.
-    pub notes: Vec<String>,
+    pub caveats: Vec<StallCaveat>,
+}
+
+/// A reason to doubt an [`Estimate`].
+#[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the fields are explained with their variants")]
+pub enum StallCaveat {
+    /// It rests on few ping-pong runs.
+    FewPingPongs,
+    /// They follow it poorly.
+    PoorFit,
+    /// By the fit, stalls of this type of link make messages faster.
+    NegativeWeight { link_type: String },
+    /// In this run, a link was stalled for more than [`MAX_STALLED_SHARE`] of the time.
+    Clamped { run: String },
+    /// This run was far more delayed than any ping-pong.
+    Extrapolated { run: String },
 }
 
 /// One run of a job.
@@ -49,102 +75,117 @@ pub struct RunEstimate {
     pub run_seconds: Option<f64>,
 }
 
-fn links(kind: &str) -> String {
+/// The links of a type, as a message names them.
+pub fn describe_links(kind: &str) -> String {
     if kind.is_empty() { "the links".into() } else { format!("the links of type {}", quoted(kind)) }
 }
 
 /// Reads CSV files of counters and paths, fits the model on their ping-pong runs, and applies it
 /// to their other runs. `docs/counters.md` describes the columns.
 pub fn estimate(paths: &[impl AsRef<Path>]) -> Result<Estimate, Error> {
-    let mut all = Vec::new();
+    let mut runs = Vec::new();
     for path in paths {
-        all.extend(counters::read(path.as_ref())?);
+        runs.extend(counters::read(path.as_ref())?);
     }
-    let loads = all.iter().map(Run::load).collect::<Result<Vec<_>, _>>()?;
-    let kinds: BTreeSet<&str> = loads.iter().flat_map(BTreeMap::keys).copied().collect();
-    if kinds.len() > MOST_LINK_TYPES {
+    let loads = runs.iter().map(CountedRun::load).collect::<Result<Vec<_>, _>>()?;
+    let link_types: BTreeSet<&str> = loads.iter().flat_map(BTreeMap::keys).copied().collect();
+    let link_types = Vec::from_iter(link_types);
+    if link_types.len() > MAX_LINK_TYPES {
         return Err(Error(format!(
-            "the counters have {} types of link, and the limit is {MOST_LINK_TYPES}; give like links one link_type",
-            kinds.len()
+            "the counters have {} types of link, and the limit is {MAX_LINK_TYPES}; give like links one link_type",
+            link_types.len()
         )));
     }
-    let terms = |load: &BTreeMap<&str, f64>| -> Vec<f64> {
-        [1.0]
-            .into_iter()
-            .chain(kinds.iter().map(|kind| load.get(kind).copied().unwrap_or(0.0)))
-            .collect()
-    };
-    let (ping_pongs, jobs): (Vec<_>, Vec<_>) = all
-        .iter()
-        .zip(loads.iter().map(terms))
-        .partition(|(run, _)| run.delivery_seconds.is_some());
-
-    let (count, least) = (ping_pongs.len(), kinds.len() + 3);
-    if count < least {
-        return Err(Error(format!(
-            "the counters have {count} ping-pong runs, which are those with a delivery_time, and the fit needs {least}; about 40, from no load to heavy load, are best"
-        )));
-    }
-    let times: Vec<_> = ping_pongs.iter().filter_map(|(run, _)| run.delivery_seconds).collect();
-    let column = |term: usize| ping_pongs.iter().map(|(_, terms)| terms[term]).collect::<Vec<_>>();
-    let columns: Vec<_> = (0..=kinds.len()).map(column).collect();
-    let weights = fit::least_squares(&columns, &times).map_err(|term| {
-        let links = links(kinds.iter().nth(term - 1).expect("the constant term comes first"));
-        Error(format!("the stalls of {links} do not vary by themselves over the ping-pong runs, so their effect cannot be fitted; add runs under other load"))
-    })?;
-    let model =
-        |terms: &[f64]| terms.iter().zip(&weights).map(|(term, weight)| term * weight).sum::<f64>();
-    let mean = times.iter().sum::<f64>() / count as f64;
-    let variance: f64 = times.iter().map(|time| (time - mean).powi(2)).sum();
-    let explained: f64 = ping_pongs.iter().map(|(_, terms)| (model(terms) - mean).powi(2)).sum();
-    let correlation = (explained / variance).sqrt();
-    if !(0.3..1.001).contains(&correlation) || weights[1..].iter().all(|&weight| weight <= 0.0) {
-        return Err(Error("the ping-pong runs' delivery times do not rise with the stalls; check that the links are those of their paths".into()));
+    let mut ping_pongs = Vec::new();
+    let mut jobs = Vec::new();
+    for (run, load) in runs.iter().zip(&loads) {
+        let by_type = link_types.iter().map(|kind| load.get(kind).copied().unwrap_or(0.0));
+        let terms: Vec<f64> = std::iter::once(1.0).chain(by_type).collect();
+        match run.delivery_seconds {
+            Some(seconds) => ping_pongs.push(PingPong { terms, seconds }),
+            None => jobs.push((run, terms)),
+        }
     }
 
-    let mut notes = Vec::new();
-    if count < 5 * weights.len() {
-        notes.push(format!(
-            "The model is weak: it rests on {count} ping-pong runs, and about 40 are best."
-        ));
-    } else if correlation < 0.7 {
-        notes.push(format!("The model is weak: {count} ping-pong runs follow it with a correlation of {correlation:.2}."));
-    }
-    for (kind, _) in kinds.iter().zip(&weights[1..]).filter(|(_, weight)| **weight < 0.0) {
-        notes.push(format!(
-            "By the fit, stalls of {} make messages faster; give them the type of other links.",
-            links(kind)
-        ));
-    }
-    if let Some(run) = all.iter().find(|run| run.is_clamped) {
-        let (most, name) = (100.0 * MOST_STALLED, quoted(&run.name));
-        notes.push(format!(
-            "Links that were stalled over {most}% of the time, as in run {name}, count as {most}%."
-        ));
-    }
-    let slowest = times.iter().copied().fold(0.0, f64::max);
-    let runs = jobs.iter().map(|(run, terms)| RunEstimate {
+    let model = StallModel::fit(&ping_pongs, &link_types)?;
+    let jobs = jobs.iter().map(|(run, terms)| RunEstimate {
         name: run.name.clone(),
-        delivery_seconds: model(terms).max(0.0),
+        delivery_seconds: dot(&model.weights, terms).max(0.0),
         run_seconds: run.run_seconds,
     });
-    let runs: Vec<_> = runs.collect();
-    if let Some(run) = runs.iter().find(|run| run.delivery_seconds > 2.0 * slowest) {
-        notes.push(format!(
-            "Run {} was over twice as delayed as any ping-pong, so the model is stretched.",
-            quoted(&run.name)
-        ));
+    let link_types = link_types.iter().map(|kind| kind.to_string());
+    let mut estimate = Estimate {
+        base_seconds: model.weights[0],
+        seconds_by_link_type: link_types.zip(model.weights[1..].iter().copied()).collect(),
+        ping_pongs: ping_pongs.len(),
+        correlation: model.correlation,
+        runs: jobs.collect(),
+        caveats: Vec::new(),
+    };
+    estimate.caveats = caveats(&estimate, &runs);
+    Ok(estimate)
+}
+
+struct PingPong {
+    /// 1 for the constant, and then the sum of Q for each type of link.
+    terms: Vec<f64>,
+    /// Its measured delivery time.
+    seconds: f64,
+}
+
+struct StallModel {
+    /// One for each term.
+    weights: Vec<f64>,
+    correlation: f64,
+}
+
+impl StallModel {
+    fn fit(ping_pongs: &[PingPong], link_types: &[&str]) -> Result<StallModel, Error> {
+        let count = ping_pongs.len();
+        // Two more than there are weights, so that a fit says something.
+        let least = link_types.len() + 3;
+        if count < least {
+            return Err(Error(format!(
+                "the counters have {count} ping-pong runs, which are those with a delivery_time, and the fit needs {least}; about 40, from no load to heavy load, are best"
+            )));
+        }
+        let times: Vec<_> = ping_pongs.iter().map(|run| run.seconds).collect();
+        let columns: Vec<Vec<f64>> = (0..=link_types.len())
+            .map(|term| ping_pongs.iter().map(|run| run.terms[term]).collect())
+            .collect();
+        // The constant comes first, and so is never the dependent one.
+        let weights = least_squares(&columns, &times).map_err(|DependentColumn(term)| {
+            let links = describe_links(link_types[term - 1]);
+            Error(format!("the stalls of {links} do not vary by themselves over the ping-pong runs, so their effect cannot be fitted; add runs under other load"))
+        })?;
+        let modelled_and_measured: Vec<_> =
+            ping_pongs.iter().map(|run| (dot(&weights, &run.terms), run.seconds)).collect();
+        let correlation = fit_line(&modelled_and_measured).map_or(0.0, |line| line.correlation);
+        if correlation < MIN_CORRELATION || weights[1..].iter().all(|&weight| weight <= 0.0) {
+            return Err(Error("the ping-pong runs' delivery times do not rise with the stalls; check that the links are those of their paths".into()));
+        }
+        Ok(StallModel { weights, correlation })
     }
-    Ok(Estimate {
-        base_seconds: weights[0],
-        seconds_by_link_type: kinds
-            .iter()
-            .map(|kind| kind.to_string())
-            .zip(weights[1..].iter().copied())
-            .collect(),
-        ping_pongs: count,
-        correlation: correlation.min(1.0),
-        runs,
-        notes,
-    })
+}
+
+fn caveats(estimate: &Estimate, runs: &[CountedRun]) -> Vec<StallCaveat> {
+    let mut caveats = Vec::new();
+    if estimate.ping_pongs < MIN_RUNS_PER_WEIGHT * (1 + estimate.seconds_by_link_type.len()) {
+        caveats.push(StallCaveat::FewPingPongs);
+    } else if estimate.correlation < MIN_GOOD_CORRELATION {
+        caveats.push(StallCaveat::PoorFit);
+    }
+    for (link_type, _) in estimate.seconds_by_link_type.iter().filter(|(_, weight)| *weight < 0.0) {
+        caveats.push(StallCaveat::NegativeWeight { link_type: link_type.clone() });
+    }
+    if let Some(run) = runs.iter().find(|run| run.is_clamped) {
+        caveats.push(StallCaveat::Clamped { run: run.name.clone() });
+    }
+    let slowest = runs.iter().filter_map(|run| run.delivery_seconds).fold(0.0, f64::max);
+    if let Some(run) =
+        estimate.runs.iter().find(|run| run.delivery_seconds > MAX_EXTRAPOLATION * slowest)
+    {
+        caveats.push(StallCaveat::Extrapolated { run: run.name.clone() });
+    }
+    caveats
 }

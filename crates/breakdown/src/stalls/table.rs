@@ -6,7 +6,7 @@ use crate::Error;
 use crate::input::quoted;
 
 /// The rows under a header. Cells are trimmed, and each row comes with its line.
-pub struct Table {
+pub struct CsvTable {
     pub header_line: usize,
     /// Lower case, with the words joined by `_`: `Run time (s)` is `run_time_s`.
     pub names: Vec<String>,
@@ -19,9 +19,9 @@ fn name_of(cell: &str) -> String {
     words.collect::<Vec<_>>().join("_")
 }
 
-impl Table {
+impl CsvTable {
     /// The header is the first line with the columns `needed`, and shows the separator.
-    pub fn read(path: &Path, text: &str, needed: [&str; 2]) -> Result<Table, Error> {
+    pub fn read(path: &Path, text: &str, needed: [&str; 2]) -> Result<CsvTable, Error> {
         let is_header = |line: &str, separator: u8| {
             let names: Vec<_> = line.split(char::from(separator)).map(name_of).collect();
             needed.iter().all(|name| names.iter().any(|known| known == name))
@@ -42,7 +42,7 @@ impl Table {
         let text = &text[start..];
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
-        let mut table = Table { header_line, names: Vec::new(), rows: Vec::new() };
+        let mut table = CsvTable { header_line, names: Vec::new(), rows: Vec::new() };
         for record in builder.from_reader(text.as_bytes()).into_records() {
             let record = record.map_err(|error| Error::in_file(path, error))?;
             // A record's position is before the empty lines that precede it.

@@ -52,7 +52,7 @@ fn the_planted_model_is_found_however_the_file_was_saved() {
     ] {
         let estimate = read(&text).unwrap_or_else(|error| panic!("{error}\n{text}"));
         assert_eq!(figures(&estimate), "[1.0, 2.0, 5.0, 12.5] Some(60.5)", "{text}");
-        assert!(estimate.correlation > 0.999 && estimate.notes.is_empty());
+        assert!(estimate.correlation > 0.999 && estimate.caveats.is_empty());
     }
 }
 
@@ -62,11 +62,13 @@ fn cycles_are_read_from_several_files_and_a_full_stall_is_clamped() {
     let job = "Link;Run;Stall (%)\nx;1;100\n";
     let estimate = estimate(&[pings, job].map(file_with)).unwrap();
     assert!((estimate.runs[0].delivery_seconds - 201e-6).abs() < 1e-12);
-    let notes = estimate.notes.join(" ");
-    assert!(
-        ["weak", "count as 99%", "stretched"].iter().all(|word| notes.contains(word)),
-        "{notes}"
-    );
+    let run = || "1".to_owned();
+    let expected = [
+        StallCaveat::FewPingPongs,
+        StallCaveat::Clamped { run: run() },
+        StallCaveat::Extrapolated { run: run() },
+    ];
+    assert_eq!(estimate.caveats, expected);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use laggard_analysis::fit_line;
+use laggard_statistics::fit_line;
 use schemars::JsonSchema;
 use serde::Serialize;
 

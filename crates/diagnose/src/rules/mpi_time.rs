@@ -3,12 +3,13 @@
 use laggard_analysis::blame::is_startup;
 use laggard_analysis::seconds;
 use laggard_model::{PathId, RegionKind, Run};
+use laggard_statistics::low_median;
 
 use super::{Candidate, Finding};
 use crate::code::Function;
 use crate::evidence::Evidence;
 use crate::evidence::amounts::{bulk, largest, ranked};
-use crate::evidence::network::{MAX_IDLE_ROUND_TRIP_SECONDS, connections, low_median};
+use crate::evidence::network::{MAX_IDLE_ROUND_TRIP_SECONDS, connections};
 
 /// A call that takes less than this is paid for by number rather than by size.
 const MAX_SHORT_CALL_SECONDS: f64 = 20e-6;

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use laggard_breakdown::stalls::{self, Estimate, RunEstimate};
-use laggard_predict::{Notice, Observation, Sensitivity, regress};
-use laggard_units::describe_seconds;
+use laggard_output::SensitivityReport;
+use laggard_predict::{Observation, regress};
 
 /// Regresses the runs of `inputs`, or with none of those, all that the files give a run time for.
 pub fn sensitivity(
     files: &[PathBuf],
     inputs: &[PathBuf],
     run_seconds: impl Fn(&Path) -> Result<f64>,
-) -> Result<Sensitivity> {
+) -> Result<SensitivityReport> {
     let estimate = stalls::estimate(files)?;
     let mut runs = Vec::new();
     for input in inputs {
@@ -35,11 +35,9 @@ pub fn sensitivity(
         "the regression needs three or more runs of the job under different load, and has {}; add runs, with their counters",
         runs.len()
     );
-    let mut result = regress(&runs)?;
-    result.notices.push(Notice::Worded { code: "stall_model", message: describe(&estimate) });
-    let doubts = estimate.notes.into_iter();
-    result.notices.extend(doubts.map(|message| Notice::Worded { code: "stall_doubt", message }));
-    Ok(result)
+    let mut report = SensitivityReport::from(regress(&runs)?);
+    report.name_stall_model(&estimate);
+    Ok(report)
 }
 
 /// The run that is named after this recording, or after the folder of this anchor file.
@@ -54,20 +52,4 @@ fn run_of<'a>(input: &Path, estimate: &'a Estimate) -> Result<&'a RunEstimate> {
             input.display()
         ),
     }
-}
-
-fn describe(estimate: &Estimate) -> String {
-    let time = |seconds: f64| {
-        format!("{}{}", if seconds < 0.0 { "−" } else { "" }, describe_seconds(seconds.abs()))
-    };
-    let terms = estimate.seconds_by_link_type.iter().map(|(kind, seconds)| {
-        format!(" + {} × Q of each {}", time(*seconds), format!("{kind} link").trim_start())
-    });
-    format!(
-        "Delivery times are from stall counters: {}{}, fitted on {} ping-pong runs with a correlation of {:.3}.",
-        time(estimate.base_seconds),
-        terms.collect::<String>(),
-        estimate.ping_pongs,
-        estimate.correlation
-    )
 }

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use laggard_analysis::Options;
+use laggard_output::PredictionReport;
 use laggard_predict::{Assumptions, Bandwidth, Replay, Scenario};
 
 use self::networks::Networks;
@@ -87,24 +88,26 @@ impl Predict {
         let replay = Replay::new(&mut run, &Options::default(), &assumptions)?;
 
         let mut scenario = Scenario::default();
-        let (words, notices) = described.apply(&replay.network(), &mut scenario);
+        let described = described.apply(&replay.network(), &mut scenario);
         scenario.latency = self.latency.or(scenario.latency);
         scenario.added_latency += self.add_latency.unwrap_or(0.0);
         if self.bandwidth.is_some() {
-            (scenario.bandwidth, scenario.message_times) = (self.bandwidth, Vec::new());
+            scenario.bandwidth = self.bandwidth;
+            scenario.message_times.clear();
         }
-        (scenario.overhead, scenario.added_overhead) =
-            (self.overhead, self.add_overhead.unwrap_or(0.0));
-        (scenario.balanced, scenario.speedups) = (self.balance, self.speed_up);
-        (scenario.is_ideal, scenario.own_time_only) = (self.ideal, self.own_time);
+        scenario.overhead = self.overhead;
+        scenario.added_overhead = self.add_overhead.unwrap_or(0.0);
+        scenario.balanced = self.balance;
+        scenario.speedups = self.speed_up;
+        scenario.is_ideal = self.ideal;
+        scenario.own_time_only = self.own_time;
 
-        let mut prediction = replay.predict(&scenario)?;
-        prediction.changes.splice(..0, words);
-        prediction.notices.extend(notices);
+        let mut prediction = PredictionReport::from(replay.predict(&scenario)?);
+        described.name_in(&mut prediction);
         let is_plain = prediction.changes.is_empty();
         prediction.ideal_network = (is_plain || self.ideal).then(|| replay.ideal_network());
         prediction.latency_curve = (is_plain || self.curve).then(|| replay.latency_curve());
-        self.form.print(&prediction.into(), laggard_output::write_prediction)?;
+        self.form.print(&prediction, laggard_output::write_prediction)?;
         // The process is about to end, and freeing a large run piece by piece takes time.
         drop(replay);
         std::mem::forget(run);

@@ -55,15 +55,14 @@ impl Sensitivity {
                 crate::breakdown::counters::sensitivity(&self.counters, inputs, run_seconds)?
             }
             [input] => {
-                self.replayed(input, |replay| Ok(laggard_predict::Sensitivity::of(replay)))?
+                self.replayed(input, |replay| Ok(laggard_predict::Sensitivity::of(replay)))?.into()
             }
             inputs => {
                 let observe =
                     |input: &PathBuf| self.replayed(input, |replay| Ok(Observation::of(replay)?));
-                regress(&inputs.iter().map(observe).collect::<Result<Vec<_>>>()?)?
+                regress(&inputs.iter().map(observe).collect::<Result<Vec<_>>>()?)?.into()
             }
         };
-        let result = laggard_output::SensitivityReport::from(result);
         self.form.print(&result, laggard_output::write_sensitivity)?;
         self.output.iter().try_for_each(|file| destination::save(file, &result))?;
         Ok(ExitCode::SUCCESS)

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use laggard_analysis::{Testimony, Traced};
+use laggard_analysis::{WaitRecord, WaitRecords};
 use laggard_model::Nanos;
 
 /// Where a wait leads.
@@ -20,14 +20,14 @@ pub(super) struct Link {
 }
 
 pub(super) struct Chains<'a> {
-    waits: &'a [Traced],
+    waits: &'a [WaitRecord],
     /// A tournament of the waits by length: node `i` holds the winner of `2i` and `2i + 1`.
     longest: Vec<u32>,
     links: Vec<Option<Link>>,
 }
 
 impl<'a> Chains<'a> {
-    pub fn new(waits: &'a [Traced]) -> Self {
+    pub fn new(waits: &'a [WaitRecord]) -> Self {
         let count = waits.len() as u32;
         let longest = (0..count).chain(0..count).collect();
         let mut chains = Chains { waits, longest, links: vec![None; waits.len()] };
@@ -57,15 +57,15 @@ impl<'a> Chains<'a> {
     pub fn link(&mut self, wait: u32) -> Link {
         let (mut open, mut next) = (Vec::new(), Some(wait));
         while let Some(at) = next.filter(|&at| self.links[at as usize].is_none()) {
-            let Traced { origin, time, .. } = self.waits[at as usize];
+            let WaitRecord { cause, time, .. } = self.waits[at as usize];
             // Only input that contradicts itself leads forwards, and might go round for ever.
             let ends = |at: u32| (self.waits[at as usize].end(), at);
-            next = self.longest_of(origin.first_wait..origin.end_wait);
+            next = self.longest_of(cause.first_wait..cause.end_wait);
             next = next.filter(|&next| ends(next) < ends(at));
-            let whole = origin.delay.saturating_add(origin.waited).max(time) as f32;
-            let share = origin.delay as f32 / whole;
+            let whole = cause.delay.saturating_add(cause.waited).max(time) as f32;
+            let share = cause.delay as f32 / whole;
             self.links[at as usize] = Some(Link { earlier: next, root: at, steps: 0, share });
-            open.push((at, origin.waited as f32 / whole));
+            open.push((at, cause.waited as f32 / whole));
         }
         for (at, passed_on) in open.into_iter().rev() {
             let own = self.known(at);
@@ -86,15 +86,17 @@ impl<'a> Chains<'a> {
 
 /// The stretches of the critical path, each with its thread, in order of time. The first is open
 /// towards the past.
-pub(super) fn critical_path(Testimony { waits, end }: &Testimony) -> Vec<(u32, Range<Nanos>)> {
+pub(super) fn critical_path(
+    WaitRecords { waits, critical_path_end: end }: &WaitRecords,
+) -> Vec<(u32, Range<Nanos>)> {
     let mut stretches = Vec::new();
     let mut next = end.map(|end| (end.thread, end.time, end.end_wait));
     while let Some((thread, to, end_wait)) = next.filter(|_| stretches.len() <= waits.len()) {
         let wait = waits[..end_wait as usize].last().filter(|wait| wait.thread == thread);
-        let from = wait.map_or(Nanos::MIN, Traced::end).min(to);
+        let from = wait.map_or(Nanos::MIN, WaitRecord::end).min(to);
         stretches.push((thread, from..to));
-        next = wait.map(|Traced { origin, .. }| {
-            (origin.thread, origin.arrival.min(from), origin.end_wait)
+        next = wait.map(|WaitRecord { cause, .. }| {
+            (cause.thread, cause.arrival.min(from), cause.end_wait)
         });
     }
     stretches.reverse();

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use laggard_analysis::Traced;
+use laggard_analysis::WaitRecord;
 use laggard_model::{Nanos, Process, Timeline};
 use serde::Serialize;
 
@@ -56,7 +56,7 @@ pub enum Content {
 pub(super) struct Thread<'a> {
     pub process: &'a Process,
     pub timeline: &'a Timeline,
-    pub waits: &'a [Traced],
+    pub waits: &'a [WaitRecord],
 }
 
 impl Thread<'_> {

@@ -17,7 +17,7 @@ mod tables;
 mod timeline;
 mod waits;
 
-use laggard_analysis::{Options, Testimony};
+use laggard_analysis::{Options, WaitRecords};
 use laggard_diagnose::{Diagnosis, Measurements, Standstill};
 use laggard_model::{EmptySelection, Run, Selection};
 use laggard_workers::Workers;
@@ -46,7 +46,7 @@ pub struct Exploration<'a> {
     run: &'a Run,
     subjects: Subjects,
     accounts: Accounts,
-    testimony: Testimony,
+    records: WaitRecords,
     standstill: Option<Standstill>,
     has_timeline: bool,
 }
@@ -127,16 +127,16 @@ pub fn explore_share<'a>(
 impl<'a> Exploration<'a> {
     fn new(run: &'a Run, subjects: Subjects, mut measurements: Option<Measurements>) -> Self {
         let mut accounts = Accounts::default();
-        let mut testimony = Testimony::default();
+        let mut records = WaitRecords::default();
         if let Some(Measurements { summary, .. }) = &mut measurements {
             accounts = Accounts::new(run, &subjects, summary);
-            testimony = std::mem::take(&mut summary.delays.testimony);
+            records = std::mem::take(&mut summary.delays.records);
         }
         let mut diagnosis = Diagnosis::new(run, measurements);
         let standstill = diagnosis.standstill.take();
         let report = Report::from(diagnosis);
         let has_timeline = !run.processes.is_empty();
-        Exploration { report, run, subjects, accounts, testimony, standstill, has_timeline }
+        Exploration { report, run, subjects, accounts, records, standstill, has_timeline }
     }
 
     /// Frees all else.

@@ -52,7 +52,7 @@ struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     fn new(exploration: &'a Exploration, grouping: &Grouping, window: &Range<Nanos>) -> Self {
-        let (mut waits, mut threads) = (&exploration.testimony.waits[..], Vec::new());
+        let (mut waits, mut threads) = (&exploration.records.waits[..], Vec::new());
         for process in &exploration.run.processes {
             let group = grouping.of(process.rank.0).filter(|&group| group < grouping.chosen);
             for (timeline, number) in process.threads.iter().zip(0..) {
@@ -88,7 +88,7 @@ pub(super) fn draw(
     window: Range<Nanos>,
     places: &mut Places,
 ) -> Timeline {
-    let (zero, all) = (exploration.run.span().start, &exploration.testimony.waits);
+    let (zero, all) = (exploration.run.span().start, &exploration.records.waits);
     let layout = Layout::new(exploration, grouping, &window);
     let lane_of = |thread: u32| layout.of_thread[thread as usize];
     let visible = (0..).zip(all).filter(|(_, wait)| {
@@ -99,7 +99,7 @@ pub(super) fn draw(
         waits::select(exploration, &visible, &layout.of_thread, (zero, &window), places);
 
     let mut critical = vec![Vec::new(); layout.lanes.len()];
-    for (thread, stretch) in chains::critical_path(&exploration.testimony) {
+    for (thread, stretch) in chains::critical_path(&exploration.records) {
         let Some(lane) = lane_of(thread).map(|lane| lane as usize) else { continue };
         let born = layout.lanes[lane].2.iter().filter_map(|own| own.timeline.times.first());
         let start = if stretch.start == Nanos::MIN { born.min() } else { Some(&stretch.start) };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use laggard_analysis::blame::Manner;
-use laggard_analysis::{Traced, WaitKind};
+use laggard_analysis::{WaitKind, WaitRecord};
 use laggard_model::{Nanos, PathId};
 use serde::{Serialize, Serializer};
 
@@ -99,7 +99,7 @@ pub(super) fn select(
     (zero, window): (Nanos, &Range<Nanos>),
     places: &mut Places,
 ) -> Selection {
-    let all = &exploration.testimony.waits[..];
+    let all = &exploration.records.waits[..];
     let (mut chains, mut kept) = (Chains::new(all), BTreeSet::new());
     let mut chosen = Vec::new();
     for wait in by_priority(all, visible, lanes, window) {
@@ -125,17 +125,17 @@ pub(super) fn select(
     };
     let examples = exploration.report.findings.iter().map(&mut example).collect();
     let describe = |&at: &u32| {
-        let (wait @ Traced { origin, .. }, link) = (&all[at as usize], chains.link(at));
+        let (wait @ WaitRecord { cause, .. }, link) = (&all[at as usize], chains.link(at));
         let late = LateSide {
-            rank: origin.rank,
-            lane: lanes[origin.thread as usize],
-            call: places.of(origin.call),
-            interval: (wait.end() - origin.since).max(0),
-            waited: origin.waited,
-            waits: origin.end_wait - origin.first_wait,
-            delay: origin.delay,
-            place: if origin.largest > 0 { places.of(origin.subject) } else { 0 },
-            largest: origin.largest,
+            rank: cause.rank,
+            lane: lanes[cause.thread as usize],
+            call: places.of(cause.call),
+            interval: (wait.end() - cause.since).max(0),
+            waited: cause.waited,
+            waits: cause.end_wait - cause.first_wait,
+            delay: cause.delay,
+            place: if cause.largest > 0 { places.of(cause.subject) } else { 0 },
+            largest: cause.largest,
         };
         KeptWait {
             rank: wait.rank,
@@ -161,7 +161,7 @@ pub(super) fn select(
 /// The longest waits of all, then the longest in each patch of the picture, so that a click
 /// anywhere finds one, and then the next longest.
 fn by_priority(
-    all: &[Traced],
+    all: &[WaitRecord],
     visible: &[u32],
     lanes: &[Option<u32>],
     window: &Range<Nanos>,
@@ -191,11 +191,15 @@ fn by_priority(
 }
 
 /// Whether the delay behind a wait is the one that a finding is about.
-fn shows(exploration: &Exploration, Traced { origin, .. }: &Traced, finding: &FindingRow) -> bool {
-    if origin.largest == 0 || finding.ranks.binary_search(&origin.rank).is_err() {
+fn shows(
+    exploration: &Exploration,
+    WaitRecord { cause, .. }: &WaitRecord,
+    finding: &FindingRow,
+) -> bool {
+    if cause.largest == 0 || finding.ranks.binary_search(&cause.rank).is_err() {
         return false;
     }
-    let blame = exploration.subjects.blames[origin.subject as usize];
+    let blame = exploration.subjects.blames[cause.subject as usize];
     let name = |path: PathId| exploration.run.tree.name(path);
     match blame.manner {
         Manner::Preempted => finding.topic == Topic::CpuContention,

@@ -1,6 +1,11 @@
 //! The document of `predict --json`.
 
-use laggard_predict::{IdealNetwork, LatencyCurve, Prediction, RecordedNetwork};
+use laggard_breakdown::{Change, Network, NetworkCaveat, NetworkSource};
+use laggard_predict::{
+    AppliedChange, Bandwidth, CollectiveModel, IdealNetwork, LatencyCurve, Prediction,
+    RecordedNetwork,
+};
+use laggard_units::{describe_bytes, describe_rate, describe_seconds, describe_share};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -35,12 +40,84 @@ impl From<Prediction> for PredictionReport {
         PredictionReport {
             recorded_seconds: prediction.recorded_seconds,
             predicted_seconds: prediction.predicted_seconds,
-            changes: prediction.changes,
+            changes: prediction.changes.iter().map(describe_change).collect(),
+            assumptions: assumptions(&prediction),
             recorded_network: prediction.recorded_network,
-            assumptions: prediction.assumptions,
             notices: prediction.notices.iter().map(notices::predict::word).collect(),
-            ideal_network: prediction.ideal_network,
-            latency_curve: prediction.latency_curve,
+            ideal_network: None,
+            latency_curve: None,
         }
     }
+}
+
+impl PredictionReport {
+    /// Says that the changes are those to a network that files describe.
+    pub fn name_network(&mut self, network: &Network) {
+        let source = match &network.source {
+            NetworkSource::Breakdown { transport: None } => "a breakdown".to_owned(),
+            NetworkSource::Breakdown { transport: Some(name) } => format!("a breakdown of {name}"),
+            NetworkSource::Benchmarks { titles } => titles.join(" and "),
+        };
+        self.changes.insert(0, format!("the network of {source}"));
+        self.add_caveats(&network.caveats);
+    }
+
+    /// Says that they follow from these changes to a breakdown.
+    pub fn name_breakdown_changes(&mut self, changes: &[Change], caveats: &[NetworkCaveat]) {
+        self.changes.splice(..0, changes.iter().map(Change::to_string));
+        self.add_caveats(caveats);
+    }
+
+    fn add_caveats(&mut self, caveats: &[NetworkCaveat]) {
+        self.notices.extend(caveats.iter().map(notices::breakdown::of_network));
+    }
+}
+
+fn more_or_less(seconds: f64) -> String {
+    format!("{} {}", describe_seconds(seconds.abs()), if seconds < 0.0 { "less" } else { "more" })
+}
+
+fn describe_change(change: &AppliedChange) -> String {
+    match *change {
+        AppliedChange::Bandwidth(Bandwidth::Link(rate) | Bandwidth::Payload(rate)) => {
+            format!("a bandwidth of {}", describe_rate(rate))
+        }
+        AppliedChange::Bandwidth(Bandwidth::Times(factor)) => {
+            format!("{} of the bandwidth", describe_share(factor))
+        }
+        AppliedChange::Latency(seconds) => format!("a latency of {}", describe_seconds(seconds)),
+        AppliedChange::AddedLatency(seconds) => format!("{} latency", more_or_less(seconds)),
+        AppliedChange::Overhead(seconds) => {
+            format!("an overhead of {} a call", describe_seconds(seconds))
+        }
+        AppliedChange::AddedOverhead(seconds) => {
+            format!("{} overhead a call", more_or_less(seconds))
+        }
+        AppliedChange::IdealNetwork => "an ideal network".to_owned(),
+        AppliedChange::Balanced(ref function) => format!("{function} balanced"),
+        AppliedChange::SpedUp(ref function, speedup) => {
+            format!("{function} taking {} of its time", describe_share(1.0 / speedup))
+        }
+    }
+}
+
+fn assumptions(prediction: &Prediction) -> Vec<String> {
+    let network = &prediction.recorded_network;
+    let scope = match network.hosts {
+        1 => "The run was on one host, so every message changes, and each rank has its own link.",
+        _ => "Only messages between hosts change. Each host has one link out and one in.",
+    };
+    let handshakes = format!(
+        "Messages above {} need a handshake{}.",
+        describe_bytes(network.eager_limit_bytes),
+        if network.is_tcp { " over TCP" } else { "" }
+    );
+    let collectives = prediction.collective_model.map(|model| {
+        format!(
+            "Collectives use recursive doubling and binomial trees{}; a large allreduce is a \
+             reduce-scatter and an allgather.",
+            if model == CollectiveModel::AmongHosts { " over the hosts" } else { "" }
+        )
+    });
+    [scope.to_owned(), handshakes].into_iter().chain(collectives).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use laggard_breakdown::stalls::Estimate;
 use laggard_predict::{Regression, Sensitivity};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -37,10 +38,17 @@ impl From<Sensitivity> for SensitivityReport {
         SensitivityReport {
             sensitivity: result.sensitivity,
             seconds_per_second_of_delay: result.seconds_per_second_of_delay,
-            method: result.method,
+            method: if result.regression.is_some() { "regression" } else { "prediction" },
             undelayed_seconds: result.undelayed_seconds,
             regression: result.regression,
             notices: of_runs.into_values().chain(own).collect(),
         }
+    }
+}
+
+impl SensitivityReport {
+    /// Says that its delivery times are from this fit of stall counters.
+    pub fn name_stall_model(&mut self, estimate: &Estimate) {
+        self.notices.extend(notices::breakdown::of_stalls(estimate));
     }
 }

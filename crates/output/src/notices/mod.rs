@@ -1,6 +1,7 @@
 //! Notices in words. Each crate that makes them has a file here.
 
 mod analysis;
+pub(crate) mod breakdown;
 pub(crate) mod diagnose;
 mod load;
 pub(crate) mod predict;

@@ -39,13 +39,6 @@ fn crossings(run: &Run, thread: &Timeline) -> usize {
     crossings
 }
 
-/// The lower of the middle values, so that of two ends of a connection both must agree.
-pub(crate) fn low_median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len().checked_sub(1)? / 2).copied()
-}
-
 /// An InfiniBand port that had data and could not send it.
 pub(crate) struct StalledPort<'a> {
     pub host: &'a str,

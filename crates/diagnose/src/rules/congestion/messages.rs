@@ -9,11 +9,12 @@
 //! The first term is what the calls leave unexplained, and the second what the queues can explain.
 
 use laggard_model::{Process, Run};
+use laggard_statistics::low_median;
 
 use super::transfer::CriticalTransfer;
 use super::{Loss, Sign, ranks_of};
+use crate::evidence::network::MAX_IDLE_ROUND_TRIP_SECONDS;
 use crate::evidence::network::connections::History;
-use crate::evidence::network::{MAX_IDLE_ROUND_TRIP_SECONDS, low_median};
 
 /// What the hosts' own software may take for a message over TCP.
 const SOFTWARE_SECONDS: f64 = 30e-6;

@@ -4,11 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use laggard_breakdown::{Breakdown, Change, Network, read_benchmarks_with_latency};
-use laggard_predict::{Bandwidth, Notice, RecordedNetwork, Scenario};
-use laggard_units::describe_seconds;
+use laggard_output::PredictionReport;
+use laggard_predict::{Bandwidth, RecordedNetwork, Scenario};
 
-/// A run and a breakdown whose latencies differ by more than this factor are not of one machine.
-const SAME_MACHINE: f64 = 4.0;
 /// Measured times are looked up for the powers of two up to this one.
 const LARGEST_SIZE: u32 = 32;
 
@@ -71,58 +69,56 @@ impl Described<'_> {
         }
     }
 
-    /// Fills in the scenario, and says what it did and what is doubtful.
-    pub fn apply(
-        self,
-        recorded: &RecordedNetwork,
-        scenario: &mut Scenario,
-    ) -> (Vec<String>, Vec<Notice>) {
-        let latency = recorded.latency_seconds.unwrap_or(0.0);
-        let network = match self {
-            Described::Nothing => return Default::default(),
+    /// Fills in the scenario. Returns the description, with what the recorded network adds to it.
+    pub fn apply(mut self, recorded: &RecordedNetwork, scenario: &mut Scenario) -> Self {
+        match &mut self {
+            Described::Nothing => {}
             Described::Benchmarks(paths, network) => {
-                read_benchmarks_with_latency(paths, latency).unwrap_or(network)
+                let latency = recorded.latency_seconds.unwrap_or(0.0);
+                if let Ok(with_latency) = read_benchmarks_with_latency(paths, latency) {
+                    *network = with_latency;
+                }
+                replace_network(network, recorded, scenario);
             }
-            Described::Breakdown(network) => network,
-            Described::Changed { before, after, changes } => {
-                let added = |of: fn(&Network) -> Option<f64>| {
-                    of(&after).zip(of(&before)).map_or(0.0, |(a, b)| a - b)
-                };
+            Described::Breakdown(network) => replace_network(network, recorded, scenario),
+            Described::Changed { before, after, .. } => {
                 scenario.added_latency = after.latency - before.latency;
-                scenario.added_cpu_times =
-                    [added(|it| it.send_overhead), added(|it| it.receive_overhead)];
-                let mut notices = notices(&before);
-                notices.extend(
-                    recorded.latency_seconds.and_then(|own| another_machine(own, before.latency)),
-                );
-                return (changes.iter().map(Change::to_string).collect(), notices);
+                scenario.added_send_time = difference(after.send_overhead, before.send_overhead);
+                scenario.added_receive_time =
+                    difference(after.receive_overhead, before.receive_overhead);
+                if let Some(latency) = recorded.latency_seconds {
+                    before.check_against_run(latency);
+                }
             }
-        };
-        scenario.latency = Some(network.latency);
-        if let Some(rate) = network.bytes_per_second {
-            scenario.bandwidth = Some(Bandwidth::Payload(rate));
-            let sizes = (0..=LARGEST_SIZE).map(|power| 1 << power);
-            scenario.message_times = sizes.map(|bytes| (bytes, network.seconds(bytes))).collect();
         }
-        let overheads = network.send_overhead.zip(recorded.overhead_seconds);
-        scenario.added_cpu_times[0] = overheads.map_or(0.0, |(new, old)| new - old);
-        (vec![format!("the network of {}", network.origin)], notices(&network))
+        self
+    }
+
+    /// Tells a report where its changes come from, and what is doubtful about them.
+    pub fn name_in(&self, report: &mut PredictionReport) {
+        match self {
+            Described::Nothing => {}
+            Described::Benchmarks(_, network) | Described::Breakdown(network) => {
+                report.name_network(network)
+            }
+            Described::Changed { before, changes, .. } => {
+                report.name_breakdown_changes(changes, &before.caveats)
+            }
+        }
     }
 }
 
-fn notices(network: &Network) -> Vec<Notice> {
-    let notice =
-        |note: &String| Notice::Worded { code: "network_description", message: note.clone() };
-    network.notes.iter().map(notice).collect()
+fn replace_network(network: &Network, recorded: &RecordedNetwork, scenario: &mut Scenario) {
+    scenario.latency = Some(network.latency);
+    if let Some(rate) = network.bytes_per_second {
+        scenario.bandwidth = Some(Bandwidth::Payload(rate));
+        let sizes = (0..=LARGEST_SIZE).map(|power| 1 << power);
+        scenario.message_times = sizes.map(|bytes| (bytes, network.seconds(bytes))).collect();
+    }
+    scenario.added_send_time = difference(network.send_overhead, recorded.overhead_seconds);
 }
 
-fn another_machine(own: f64, saved: f64) -> Option<Notice> {
-    let message = format!(
-        "The run shows a latency of {}, and the breakdown one of {}. If they are not of the same \
-         network, the change means little for this run.",
-        describe_seconds(own),
-        describe_seconds(saved)
-    );
-    (own.max(saved) > SAME_MACHINE * own.min(saved))
-        .then_some(Notice::Worded { code: "another_network", message })
+/// It is 0 unless both are known.
+fn difference(new: Option<f64>, old: Option<f64>) -> f64 {
+    new.zip(old).map_or(0.0, |(new, old)| new - old)
 }

@@ -1,0 +1,134 @@
+//! Charges the long-term costs.
+//!
+//! A chain of waits can change partition at each of a million steps, and an exchange for each would
+//! take far too long. So the [`WaitGraph`], a few numbers for each wait, is gathered on the first worker.
+//! That one walks it alone and sends each wait's `L` back. Profiles and delays stay where they are.
+
+use laggard_model::column;
+
+use super::causes::Causes;
+use super::compare::GraphDelays;
+use super::costs::{CostTable, quantise};
+use super::critical_path::ThreadPosition;
+use super::graph::{WaitGraph, WaitNode};
+use super::numbering::Numbering;
+use super::range_values::RangeValues;
+use super::short_term::GraphWait;
+use super::waiting::Propagation;
+use crate::WaitKind;
+use crate::partition::Partition;
+use crate::waits::Waits;
+
+/// One worker's handle on the graph. All workers must call each method together.
+pub(super) struct SharedGraph<'a> {
+    partition: &'a Partition<'a>,
+    causes: &'a Causes,
+    numbering: &'a Numbering,
+    /// The nodes that this worker contributed.
+    own_waits: &'a [GraphWait],
+    /// How many each worker contributed.
+    counts: Vec<usize>,
+    /// Empty but on the first worker.
+    graph: WaitGraph,
+}
+
+impl<'a> SharedGraph<'a> {
+    pub fn gather(
+        partition: &'a Partition<'a>,
+        waits: &Waits,
+        causes: &'a Causes,
+        numbering: &'a Numbering,
+        own_waits: &'a [GraphWait],
+    ) -> Self {
+        let workers = partition.workers;
+        let own_nodes = own_waits.iter().map(|own| {
+            let wait = &causes.waits[own.caused as usize];
+            let interval = &causes.intervals[own.caused as usize];
+            WaitNode {
+                time: wait.time,
+                total_excess: own.total_excess,
+                wait: own.number,
+                cause_thread: numbering.of_thread(wait.cause_thread),
+                first_wait: numbering.bound(interval.first_wait),
+                end_wait: numbering.bound(interval.end_wait),
+            }
+        });
+        let nodes = workers.gather_lists(column::collect(own_nodes));
+        let own_starts =
+            partition.threads().map(|thread| numbering.bound(waits.of(thread).start as u32));
+        let counts = workers.all_gather_lists(&[own_waits.len()]);
+        let graph = WaitGraph::new(nodes, workers.gather_lists(own_starts.collect()));
+        SharedGraph { partition, causes, numbering, own_waits, counts, graph }
+    }
+
+    /// Adds the long-term costs to `costs`. Returns the waiting that broken cycles left unexplained.
+    pub fn charge_long_term(
+        &self,
+        propagations: &[Propagation],
+        delays: GraphDelays,
+        costs: &mut CostTable,
+    ) -> f64 {
+        let workers = self.partition.workers;
+        let mut lost_in_cycles = 0.0;
+        // `L` for each kind of waiting, and in that for each of `own_waits`.
+        let mut later_by_kind = Vec::new();
+        for &kind in costs.kinds() {
+            let scale_sums = workers.gather_lists(self.scale_sums(propagations, kind));
+            let later_waiting = self.graph.later_waiting(scale_sums);
+            lost_in_cycles += quantise(self.graph.lost_in_cycles(&later_waiting));
+            later_by_kind.push(workers.scatter_lists(later_waiting, &self.counts));
+        }
+
+        let mut index = 0;
+        delays.for_each(|delay| {
+            let own = &self.own_waits[index];
+            let rank = self.partition.rank(self.causes.waits[own.caused as usize].cause_thread);
+            let later_waiting = later_by_kind.iter().map(|of_kind| of_kind[index]);
+            costs.charge_long_term(rank.0, later_waiting, own.total_excess, delay);
+            index += 1;
+        });
+        lost_in_cycles
+    }
+
+    /// For each wait `u` of this partition's own threads that is in the graph: `Σ s(v)`, over the
+    /// waits `v` of one kind that have `u` in the interval of their cause.
+    fn scale_sums(&self, propagations: &[Propagation], kind: WaitKind) -> Vec<f64> {
+        let numbering = self.numbering;
+        let mut sums = RangeValues::new(column::filled(0.0, numbering.count()), |a, b| a + b);
+        for propagation in propagations.iter().filter(|propagation| propagation.kind == kind) {
+            let first = numbering.count_before(propagation.first_wait);
+            let end = numbering.count_before(propagation.end_wait);
+            sums.apply(first..end, propagation.scale);
+        }
+        sums.into_values()
+    }
+
+    /// The late calls of this partition at which the critical path leaves it for a waiter.
+    pub fn late_calls_on_critical_path(
+        &self,
+        finish: Option<ThreadPosition>,
+    ) -> Vec<ThreadPosition> {
+        let workers = self.partition.workers;
+        let numbering = self.numbering;
+        let own_finish = finish
+            .map(|finish| [numbering.of_thread(finish.thread), numbering.bound(finish.end_wait)]);
+        let marks = match workers.gather_lists(Vec::from_iter(own_finish)).first() {
+            Some(&[thread, end_wait]) => self.graph.mark_critical_path(thread, end_wait),
+            None => Vec::new(),
+        };
+        let mut late_calls = Vec::new();
+        for (own, is_critical) in
+            self.own_waits.iter().zip(workers.scatter_lists(marks, &self.counts))
+        {
+            if is_critical != 0 {
+                let interval = &self.causes.intervals[own.caused as usize];
+                late_calls.push(ThreadPosition {
+                    thread: self.causes.waits[own.caused as usize].cause_thread,
+                    segment: interval.to,
+                    end_wait: interval.end_wait,
+                });
+            }
+        }
+        late_calls
+    }
+}
