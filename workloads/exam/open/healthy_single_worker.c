@@ -1,0 +1,19 @@
+/* A task farm with one worker, which the master keeps busy. */
+#include "exam.h"
+
+FUNCTION void run_task(void) { WORK(12); }
+
+int main(int argc, char **argv) {
+    start(argc, argv);
+    for (int task = 0; task < 100; task++) {
+        if (rank == 0) {
+            send_to(1, task);
+            receive_from(MPI_ANY_SOURCE);
+        } else {
+            receive_from(0);
+            run_task();
+            send_to(0, task);
+        }
+    }
+    return MPI_Finalize();
+}
