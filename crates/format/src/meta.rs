@@ -123,6 +123,10 @@ pub enum Note {
     SlowDisk,
     /// The probe met a fault of its own and stopped.
     Fault,
+    /// The process had no memory or no thread left for the probe, which stopped.
+    Exhausted,
+    /// A signal handler jumped out of the probe, which stopped.
+    Interrupted,
     /// Stacks were not sampled.
     NoSampling,
     /// The program used MPI sessions.

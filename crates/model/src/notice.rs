@@ -190,7 +190,8 @@ impl RecordingProblem {
             UnknownCommunicator | Noted(Note::Sessions | Note::OtherWorlds) => Effect::HidesWaiting,
             Missing | Damaged { .. } | Paused | Noted(Note::SizeLimit) => Effect::HidesDependencies,
             Incomplete | MemoryUnseen(_) => Effect::Scope,
-            Noted(Note::Summary | Note::SlowDisk | Note::Fault | Note::Unknown) => Effect::Scope,
+            Noted(Note::Summary | Note::SlowDisk | Note::Unknown) => Effect::Scope,
+            Noted(Note::Fault | Note::Exhausted | Note::Interrupted) => Effect::Scope,
             Noted(Note::NoSampling) => Effect::Names,
         }
     }

@@ -132,10 +132,11 @@ FUNCTION void errors(void) {
     join(spawn(keep_errors, NULL, 0));
 }
 
+/* MPICH's reductions need more than the smallest stack, so this only sends. */
 static void *work_and_call(void *unused) {
-    for (int i = 0; i < 20000; i++) call_mpi();
+    for (int i = 0; i < 20000; i++) MPI_Send(&i, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD);
     WORK(100);
-    call_mpi();
+    MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD);
     return unused;
 }
 

@@ -8,11 +8,13 @@ use laggard_workers::Workers;
 use super::rank::LoadedRank;
 
 /// In the order of their notices.
-const NOTES: [Note; 8] = [
+const NOTES: [Note; 10] = [
     Note::Summary,
     Note::SizeLimit,
     Note::SlowDisk,
     Note::Fault,
+    Note::Exhausted,
+    Note::Interrupted,
     Note::NoSampling,
     Note::Sessions,
     Note::OtherWorlds,

@@ -3,6 +3,7 @@
 
 mod blocked;
 pub mod ending;
+mod failure_notes;
 mod file;
 pub mod observer;
 pub mod writer;

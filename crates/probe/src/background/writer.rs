@@ -12,6 +12,7 @@ use laggard_probe_core::modules;
 
 use super::blocked::BlockedSampler;
 use super::ending::{self, HAS_WRITER};
+use super::failure_notes::FailureNotes;
 use super::file::RankFile;
 use super::observer::Observer;
 use crate::entry::Function;
@@ -37,8 +38,7 @@ struct Writer {
     batch: Vec<u8>,
     blocked: BlockedSampler,
     observer: Observer,
-    /// The chunk that says that the probe has failed. By then there may be no memory to make it with.
-    failure_note: Vec<u8>,
+    failure_notes: FailureNotes,
 }
 
 /// Creates the rank's file and starts the thread, or says why not.
@@ -54,8 +54,6 @@ pub fn start(recorder: &'static Recorder) -> Option<()> {
         })
         .ok()?;
     let path = file.path.clone();
-    let mut failure_note = Vec::new();
-    chunk::put(&mut failure_note, Kind::Note, 0, &chunk::to_json(&Note::Fault));
     let observer = Observer::new(&recorder.machine);
     let writer = Writer {
         recorder,
@@ -63,7 +61,7 @@ pub fn start(recorder: &'static Recorder) -> Option<()> {
         batch: Vec::new(),
         blocked: BlockedSampler::default(),
         observer,
-        failure_note,
+        failure_notes: FailureNotes::new(),
     };
     HAS_WRITER.store(true, Release);
     let started = spawn(|| writer.run()).inspect_err(|error| {
@@ -84,12 +82,12 @@ impl Writer {
                     "rank {rank} goes on unrecorded: cannot write in {folder}: {error}"
                 ))
             });
-        } else if guard::failure().is_some() {
+        } else if let Some(failure) = guard::failure() {
             // Each step may fail in turn, and the next is still worth trying.
             guarded(|| self.write());
             guarded(|| self.collect_calls());
             guarded(|| self.write());
-            guarded(|| self.file.append(&self.failure_note));
+            guarded(|| self.file.append(self.failure_notes.about(failure)));
         }
         state::stop();
         guarded(registry::stop_sampling);

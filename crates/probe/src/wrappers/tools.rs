@@ -32,6 +32,7 @@ pub struct Interface {
     constants: ToolConstants,
     variables: Numbering,
     categories: Numbering,
+    category_info: categories::Info,
 }
 
 /// Puts the probe's entries among the library's. An index must keep its meaning, so what the library
@@ -98,7 +99,10 @@ impl Interface {
     fn detect() -> Option<Interface> {
         let abi = library::detect().ok()?.abi;
         let own = laggard_format::offered::VARIABLES.len();
+        let category_info = library::next_function(c"PMPI_T_category_get_info")?;
         Some(Interface {
+            // SAFETY: the standard gives the function this type.
+            category_info: unsafe { std::mem::transmute::<usize, categories::Info>(category_info) },
             constants: ToolConstants::new(abi.family, library::symbol),
             variables: Numbering::new(c"PMPI_T_pvar_get_num", own)?,
             categories: Numbering::new(c"PMPI_T_category_get_num", 1)?,

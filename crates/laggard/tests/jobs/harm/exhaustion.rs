@@ -13,7 +13,9 @@ fn without_memory_the_recording_stops_with_one_line() {
     let outcome = exhaust("memory");
     let [line] = outcome.said()[..] else { panic!("one line is enough") };
     assert!(line.contains("rank 0 goes on unrecorded: there is no memory left"));
-    assert!(outcome.report().calls(0, "MPI_Send").0 >= 1);
+    let report = outcome.report();
+    assert!(report.calls(0, "MPI_Send").0 >= 1);
+    assert!(report.notices().contains(&"probe_exhausted"));
 }
 
 #[test]

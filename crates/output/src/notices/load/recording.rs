@@ -72,10 +72,20 @@ fn noted(note: Note) -> CodeAndText {
             "probe_fault",
             "the probe met a fault of its own and stopped recording. Please report it.",
         ),
+        Note::Exhausted => (
+            "probe_exhausted",
+            "the process had no memory or no thread left for the probe, which stopped recording. \
+             Raise `ulimit -v` or `ulimit -u`.",
+        ),
+        Note::Interrupted => (
+            "probe_interrupted",
+            "a signal handler of the program interrupted the probe and never returned to it, so \
+             the probe stopped recording.",
+        ),
         Note::NoSampling => (
             "no_sampling",
             "stacks were not sampled, so delays are placed between calls and not in functions. \
-             Sampling needs perf events or Linux 5.10, and SIGURG unblocked; --sampling timer \
+             Sampling needs perf events or Linux 5.10 (5.16 on AArch64); --sampling timer \
              forces it.",
         ),
         Note::Sessions => (

@@ -1,6 +1,7 @@
 //! The category of the probe's variables.
 
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int};
+use std::ptr::null_mut;
 
 use laggard_format::offered::{CATEGORY, VARIABLES};
 
@@ -13,6 +14,18 @@ const DESCRIPTION: &str = "The MPI library's memory, as Laggard accounts for it"
 pub const VARIABLE: u8 = 0;
 pub const SUBCATEGORY: u8 = 1;
 pub const OTHER: u8 = 2;
+
+/// The library's `MPI_T_category_get_info`, whose arguments are those of [`info`].
+pub type Info = extern "C" fn(
+    c_int,
+    *mut c_char,
+    &mut c_int,
+    *mut c_char,
+    &mut c_int,
+    &mut c_int,
+    &mut c_int,
+    &mut c_int,
+) -> c_int;
 
 /// `(number)`
 pub unsafe extern "C-unwind" fn count(frame: &mut Frame) -> c_int {
@@ -64,35 +77,34 @@ pub unsafe extern "C-unwind" fn members<const KIND: u8>(frame: &mut Frame) -> c_
     answer(frame, |interface, frame| {
         let numbering = if KIND == VARIABLE { &interface.variables } else { &interface.categories };
         let (array, room) = (frame.word(2), frame.int(1).max(0) as usize);
-        let indices: Vec<c_int> = match interface.categories.resolve(frame.int(0)) {
-            Index::Own(_) if KIND == VARIABLE => {
-                (numbering.first()..).take(VARIABLES.len()).collect()
-            }
-            Index::Own(_) => Vec::new(),
-            Index::Invalid => return interface.constants.err_invalid_index,
-            Index::Library(index) if KIND == OTHER || array == 0 => {
-                return forward_with(frame, 0, index);
+        match interface.categories.resolve(frame.int(0)) {
+            Index::Invalid => interface.constants.err_invalid_index,
+            Index::Own(_) => {
+                let listed = if KIND == VARIABLE && array != 0 { VARIABLES.len() } else { 0 };
+                for (nth, index) in (numbering.first()..).take(listed.min(room)).enumerate() {
+                    // SAFETY: the array has `room` ints.
+                    unsafe { put(array + nth * size_of::<c_int>(), index) };
+                }
+                0
             }
             Index::Library(index) => {
-                // The library does not say how many it writes, and the rest must stay as they are.
-                let mut indices = vec![-1; room];
-                // SAFETY: the library checks an index.
-                unsafe { frame.set(2, indices.as_mut_ptr().expose_provenance()) };
-                match forward_with(frame, 0, index) {
-                    0 => indices.retain(|&index| index >= 0),
-                    code => return code,
+                let code = forward_with(frame, 0, index);
+                if code == 0 && KIND != OTHER && array != 0 {
+                    let listed = count_members(interface.category_info, index, KIND);
+                    // SAFETY: the library has just written that many.
+                    unsafe { numbering.translate(array, listed.min(room)) };
                 }
-                // SAFETY: the list has that many.
-                unsafe {
-                    numbering.translate(indices.as_mut_ptr().expose_provenance(), indices.len())
-                };
-                indices
+                code
             }
-        };
-        for (nth, index) in indices.into_iter().take(room).enumerate().filter(|_| array != 0) {
-            // SAFETY: the array has `room` ints.
-            unsafe { put(array + nth * size_of::<c_int>(), index) };
         }
-        0
     })
+}
+
+/// How many performance variables or subcategories one of the library's categories has.
+fn count_members(info: Info, index: c_int, kind: u8) -> usize {
+    let mut variables = 0;
+    let mut subcategories = 0;
+    info(index, null_mut(), &mut 0, null_mut(), &mut 0, &mut 0, &mut variables, &mut subcategories);
+    let members = if kind == VARIABLE { variables } else { subcategories };
+    members.max(0) as usize
 }
