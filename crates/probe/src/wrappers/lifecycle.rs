@@ -28,17 +28,16 @@ pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
     static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     let is_first = !HAS_BEGUN.swap(true, Relaxed);
     // The library may end the thread, and then nothing here must need dropping.
-    let prepared =
-        ManuallyDrop::new(is_first.then(|| shielded(|| prepare(frame))).flatten().flatten());
-    if prepared.is_none() {
+    let prepare = || prepare(frame).map(ManuallyDrop::new);
+    let Some(prepared) = is_first.then(|| shielded(prepare)).flatten().flatten() else {
         // SAFETY: the arguments are the application's.
         return unsafe { frame.forward() };
-    }
+    };
     // SAFETY: as above.
     let (code, _) = unsafe { memory::Scope::forward(frame) };
     if code == 0 {
         let frame = &*frame;
-        shielded(move || ManuallyDrop::into_inner(prepared).map(|prepared| begin(frame, prepared)));
+        shielded(move || begin(frame, ManuallyDrop::into_inner(prepared)));
         shielded(governor::start);
     }
     code

@@ -5,7 +5,7 @@
 
 #![cfg(target_arch = "x86_64")]
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::process::Command;
 
 const PROBE: &str = concat!(env!("OUT_DIR"), "/probe.so");
@@ -134,7 +134,11 @@ fn without_a_guard_no_wrapper_locks_allocates_panics_or_drops() {
     let wrappers = code.wrappers();
     assert!(wrappers.len() > 100);
     for parts in [LOCKS_OR_ALLOCATES, UNWINDS] {
-        assert_eq!(code.chain(&wrappers, parts, |function| function.calls.clone()), None);
+        let chains: BTreeSet<Vec<&str>> = wrappers
+            .iter()
+            .filter_map(|&wrapper| code.chain(&[wrapper], parts, |caller| caller.calls.clone()))
+            .collect();
+        assert!(chains.is_empty(), "{chains:#?}");
         // Within their guards they do, which shows that the search can find it.
         assert!(code.chain(&wrappers, parts, all_callees).is_some());
     }

@@ -39,8 +39,8 @@ fn value(variable: usize) -> u64 {
     sizes.into_iter().chain(calls).nth(variable).unwrap_or(0)
 }
 
-fn class(interface: &Interface, variable: usize) -> c_int {
-    interface.constants.class_code(match VARIABLES[variable].1 {
+fn class(interface: &Interface, measure: Measure) -> c_int {
+    interface.constants.class_code(match measure {
         Measure::Level => Class::Level,
         Measure::Peak => Class::HighWatermark,
         Measure::Counter => Class::Counter,
@@ -61,8 +61,12 @@ pub unsafe extern "C-unwind" fn info(frame: &mut Frame) -> c_int {
             Index::Own(variable) => variable,
             Index::Invalid => return interface.constants.err_invalid_index,
         };
-        let ((name, _, description), constants) = (VARIABLES[variable], &interface.constants);
-        let (datatype, class) = (constants.unsigned_long_long().0, class(interface, variable));
+        let constants = &interface.constants;
+        let Some(&(name, measure, description)) = VARIABLES.get(variable) else {
+            return constants.err_invalid_index;
+        };
+        let datatype = constants.unsigned_long_long().0;
+        let class = class(interface, measure);
         let ints = [constants.user_basic, class, constants.no_object, 1, 1, 0];
         // SAFETY: the standard gives the arguments these types.
         unsafe {
@@ -85,12 +89,11 @@ pub unsafe extern "C-unwind" fn info(frame: &mut Frame) -> c_int {
 /// `(name, class, index)`
 pub unsafe extern "C-unwind" fn index(frame: &mut Frame) -> c_int {
     answer(frame, |interface, frame| {
-        let is_asked = |&variable: &usize| {
+        let is_asked = |&(name, measure, _): &(&str, Measure, &str)| {
             // SAFETY: the first argument is a name.
-            class(interface, variable) == frame.int(1)
-                && unsafe { asks_for(frame, VARIABLES[variable].0) }
+            class(interface, measure) == frame.int(1) && unsafe { asks_for(frame, name) }
         };
-        match (0..VARIABLES.len()).find(is_asked) {
+        match VARIABLES.iter().position(is_asked) {
             None => forward_search(&interface.variables, frame),
             Some(_) if frame.last() == 0 => interface.constants.err_invalid,
             Some(variable) => {
@@ -110,7 +113,8 @@ pub unsafe extern "C-unwind" fn open(frame: &mut Frame) -> c_int {
         Index::Own(_) if frame.word(0) == 0 => interface.constants.err_invalid_session,
         Index::Own(_) if frame.word(3) == 0 => interface.constants.err_invalid,
         Index::Own(variable) => {
-            let start = if VARIABLES[variable].1 == Measure::Counter { value(variable) } else { 0 };
+            let is_counter = matches!(VARIABLES.get(variable), Some((_, Measure::Counter, _)));
+            let start = if is_counter { value(variable) } else { 0 };
             let handle = guarded(|| {
                 let open = Box::new(Open { session: frame.word(0), variable, start });
                 let handle = address(&open);
