@@ -90,3 +90,8 @@ pub fn symbol(name: &CStr) -> Option<usize> {
     });
     found.flatten().flatten()
 }
+
+/// Like [`symbol`], but for MPI_T, to which a tool in front of the library may add variables.
+pub fn tool_symbol(name: &CStr) -> Option<usize> {
+    if name.to_bytes().starts_with(b"PMPI_T_") { next_function(name) } else { symbol(name) }
+}

@@ -42,7 +42,7 @@ pub fn holds_interface() -> bool {
 /// Records the control variables, and takes the first sample.
 pub(super) fn start(recorder: &Recorder) {
     // SAFETY: this thread has just initialised MPI.
-    let found = unsafe { MemoryVariables::find(recorder.mpi, library::symbol) };
+    let found = unsafe { MemoryVariables::find(recorder.mpi, library::tool_symbol) };
     if let Some(untested) = found.as_ref().err().filter(|_| recorder.rank == 0) {
         say(format_args!("{untested}"));
     }
