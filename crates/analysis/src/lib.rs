@@ -45,7 +45,8 @@ use laggard_model::Run;
 
 pub use cut::{MessagePair, MessageSide, cut, pair_messages};
 pub use delays::{
-    CauseRecord, Cost, CriticalPathEnd, Delays, Symptom, WaitRecord, WaitRecords, Waiting,
+    CauseRecord, Cost, CostHistory, CriticalPathEnd, Delays, INTERVALS, Series, Symptom, TimeAxis,
+    WaitRecord, WaitRecords, Waiting,
 };
 pub use distributed::{gather_ranks, summarise_share};
 pub use messages::MessageRow;

@@ -29,7 +29,7 @@
 //! | Walk it | `engine`, with the lengths that `timing` takes from `network` and `crowding` |
 //! | Find the recorded `L` and `G` | `fit` |
 //! | Change the work | `work`, `phases`, `functions` |
-//! | Answer questions | [`Replay`] with a [`Scenario`], [`LatencyCurve`], [`Sensitivity`], [`Savings`], and `caveats` |
+//! | Answer questions | [`Replay`] with a [`Scenario`], [`LatencyCurve`], [`Sensitivity`], [`Savings`] with [`Farm`], and `caveats` |
 
 mod algorithms;
 mod build;
@@ -38,6 +38,7 @@ mod collectives;
 mod crowding;
 mod curve;
 mod engine;
+mod farm;
 mod fit;
 mod functions;
 mod graph;
@@ -57,10 +58,11 @@ mod timing;
 mod work;
 
 pub use curve::{CurvePoint, LatencyCurve, Tolerance};
+pub use farm::Farm;
 pub use notice::Notice;
 pub use protocol::Assumptions;
 pub use replay::Replay;
 pub use result::{CollectiveModel, Delivery, IdealNetwork, PredictError, RecordedNetwork};
-pub use savings::{Saving, SavingBasis, Savings};
+pub use savings::{Remedy, Rhythm, Saving, SavingBasis, Savings, Totals, Work};
 pub use scenario::{AppliedChange, Bandwidth, Prediction, Scenario};
 pub use sensitivity::{Observation, Regression, Sensitivity, SensitivityError, regress};

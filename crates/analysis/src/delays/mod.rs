@@ -59,7 +59,7 @@
 //! | 1 | [`causes`] | Each wait, told to the worker of its cause |
 //! | 2 | [`intervals`] | The two synchronisation intervals of each wait |
 //! | 3 | [`compare`] | `d`, from the profiles of those intervals |
-//! | 4 | [`short_term`] | `D`, `s` and the short-term costs |
+//! | 4 | [`short_term`] | `D`, `s` and the short-term costs, also as a [`history`] |
 //! | 5 | [`long_term`] | `L` and the long-term costs, on the [`graph`] of waits |
 //! | 6 | [`critical_path`] | The critical path, on the same graph |
 //! | 7 | [`waiting`] | The waiting itself, with its indirect and propagating parts |
@@ -69,6 +69,7 @@ mod compare;
 mod costs;
 mod critical_path;
 mod graph;
+mod history;
 mod intervals;
 mod long_term;
 mod numbering;
@@ -82,6 +83,8 @@ use laggard_workers::alongside;
 use self::causes::Causes;
 use self::compare::ProfileComparison;
 pub use self::costs::{Cost, Symptom};
+use self::history::HistoryRecorder;
+pub use self::history::{CostHistory, INTERVALS, Series, TimeAxis};
 use self::long_term::SharedGraph;
 use self::numbering::Numbering;
 use self::records::WaitRecorder;
@@ -90,6 +93,7 @@ use self::short_term::ShortTerm;
 pub use self::waiting::Waiting;
 use crate::partition::Partition;
 use crate::profile::PathTime;
+use crate::span::Span;
 use crate::waits::{SendTimes, SyncPoint, Waits};
 
 /// The results of the delay analysis. Times are nanoseconds, and rows with the same key add up.
@@ -98,6 +102,8 @@ pub struct Delays {
     pub waiting: Vec<Waiting>,
     /// Who caused it, and where.
     pub costs: Vec<Cost>,
+    /// When the short-term costs were caused.
+    pub history: CostHistory,
     /// In which calls the short-term costs were suffered.
     pub symptoms: Vec<Symptom>,
     /// The waiting that no delay accounts for.
@@ -110,12 +116,13 @@ pub struct Delays {
 
 /// Analyses the waits that this partition caused. All workers must call this together.
 ///
-/// `step_done` is called twice, to show progress.
+/// `main` is the run's main part. `step_done` is called twice, to show progress.
 pub(crate) fn analyse(
     partition: &Partition,
     waits: &Waits,
     sync_points: Vec<SyncPoint>,
     send_times: SendTimes,
+    main: Span,
     step_done: &mut impl FnMut(),
 ) -> Delays {
     let (caused_waits, worker_starts) = causes::exchange(partition, waits);
@@ -132,8 +139,9 @@ pub(crate) fn analyse(
         numbering: &numbering,
     };
 
+    let mut history = HistoryRecorder::new(partition, main);
     let ShortTerm { mut costs, indirect, propagations, graph_waits, delays } =
-        short_term::charge(comparison, recorder.as_mut());
+        short_term::charge(comparison, &mut history, recorder.as_mut());
     step_done();
 
     let follow_chains = || {
@@ -155,6 +163,7 @@ pub(crate) fn analyse(
     Delays {
         waiting,
         costs: totals.costs,
+        history: history.into_history(),
         symptoms: totals.symptoms,
         unexplained: totals.unexplained + lost_in_cycles,
         critical_path,

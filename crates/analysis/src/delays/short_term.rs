@@ -1,13 +1,15 @@
 //! Goes through the delays: computes `D` and `s`, charges the short-term costs, and notes what the
 //! long-term costs will need.
 
-use laggard_model::{Nanos, column};
+use laggard_model::{Nanos, Segment, column};
 
 use super::compare::{Delay, DelayCache, GraphDelays, ProfileComparison};
 use super::costs::CostTable;
+use super::history::HistoryRecorder;
 use super::records::WaitRecorder;
 use super::waiting::{Propagation, WaitingTable};
 use crate::profile::SyncInterval;
+use crate::span::Span;
 use crate::waits::Waits;
 
 pub(super) struct ShortTerm<'a> {
@@ -34,6 +36,7 @@ pub(super) struct GraphWait {
 /// All workers must call this together.
 pub(super) fn charge<'a>(
     comparison: ProfileComparison<'a>,
+    history: &mut HistoryRecorder,
     mut recorder: Option<&mut WaitRecorder>,
 ) -> ShortTerm<'a> {
     let ProfileComparison { partition, waits, causes, .. } = comparison;
@@ -54,7 +57,12 @@ pub(super) fn charge<'a>(
         let scale = (wait.time as f64 / total_excess as f64).min(1.0);
 
         costs.add_unexplained((wait.time - total_excess).max(0) as f64);
-        costs.charge_short_term(partition.rank(wait.cause_thread).0, wait, scale, entries);
+        let rank = partition.rank(wait.cause_thread).0;
+        costs.charge_short_term(rank, wait, scale, entries);
+        let timeline = partition.timeline(wait.cause_thread);
+        let start = timeline.enter(Segment(interval.from));
+        let end = timeline.enter(Segment(interval.to));
+        history.add(rank, Span { start, end }, scale, entries);
         let SyncInterval { first_wait, end_wait, .. } = *interval;
         if first_wait < end_wait {
             let propagation = Propagation { scale, first_wait, end_wait, kind: wait.kind() };

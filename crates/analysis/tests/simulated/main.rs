@@ -9,6 +9,7 @@ mod naive;
 mod partial;
 mod prediction;
 mod properties;
+mod remedies;
 mod scale;
 mod sensitivity;
 #[path = "../../../../tests/support/threads.rs"]

@@ -8,8 +8,10 @@ pub(crate) mod hosts;
 pub(crate) mod impact;
 pub(crate) mod memory;
 pub(crate) mod network;
+pub(crate) mod pattern;
 pub(crate) mod stalls;
 pub(crate) mod traffic;
+pub(crate) mod when;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

@@ -4,7 +4,7 @@ use laggard_analysis::blame::Manner;
 use laggard_analysis::seconds;
 use laggard_model::SourceLine;
 use laggard_model::resources::ThreadRole;
-use laggard_predict::{Saving, Savings};
+use laggard_predict::{Remedy, Saving, Savings, Work};
 
 use super::{Candidate, Finding};
 use crate::code::Function;
@@ -49,12 +49,17 @@ fn delay(evidence: &Evidence, cause: &Cause, savings: &Savings) -> Delay {
     let is_movable_work = cause.manner != Manner::Mpi && !cause.wait_kind.is_among_threads();
     // Unsampled code is named after the calls around it, which says more than its caller does.
     let caller = calls.caller(cause.path).filter(|_| cause.manner != Manner::Unsampled);
+    let work = Work {
+        paths: calls.paths_of(cause.subject),
+        late_ranks: cause.ranks.clone(),
+        peers: evidence.run.processes.iter().map(|process| process.rank.0).collect(),
+    };
     Delay {
         function: Function::of_path(calls.tree, cause.path),
         source: calls.tree.source(cause.path).cloned(),
         caller: caller.map(|caller| Function::of_path(calls.tree, caller)),
         impact: Impact::of(calls, cause),
-        saving: is_movable_work.then(|| savings.of_balancing(calls.paths_of(cause.subject))),
+        saving: is_movable_work.then(|| savings.of(&work, Remedy::Balance)),
         worker_preemption_seconds: worker_preemption_seconds(evidence, &cause.ranks),
         world_size: evidence.run.world_size,
     }
