@@ -49,6 +49,14 @@ codes! {
         14 => Memory,
         /// The MPI library's own [`Variables`](crate::memory::Variables).
         15 => Variables,
+        /// The [`Phase`](crate::meta::Phase) before `MPI_Init`.
+        16 => Startup,
+        /// Its [samples](crate::sample), each of which stands for all the time of one stack and state.
+        17 => StartupSamples,
+        /// The [`Phase`](crate::meta::Phase) after `MPI_Finalize`.
+        18 => Shutdown,
+        /// Its samples, likewise.
+        19 => ShutdownSamples,
         /// [`Signals`](crate::network::Signals) of congestion.
         20 => Signals,
         /// What the governor has [done](crate::network::Governed) so far.

@@ -89,6 +89,18 @@ pub struct Anchor {
     pub wall: i64,
 }
 
+/// The nanoseconds from a process's start to its `MPI_Init`, or from its `MPI_Finalize` to its exit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Phase {
+    /// Before the probe was loaded.
+    pub loading: u64,
+    /// In the program. This is what the samples cover.
+    pub program: u64,
+    /// In the probe.
+    pub probe: u64,
+}
+
 /// Calls of one function that are in no stream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Total {

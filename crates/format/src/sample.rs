@@ -7,6 +7,8 @@ use crate::{Malformed, Ticks};
 pub const MOST_FRAMES: usize = 256;
 /// Room for any one sample.
 pub const SAMPLE_ROOM: usize = 4096;
+/// Set in the number that holds a sample's weight, above the weight's own bits.
+const PAGE_FAULT_FLAG: u64 = 1 << 33;
 
 /// The most bytes that a sample with so many frames takes: ten for each of its numbers.
 pub fn longest_sample(frames: usize) -> usize {
@@ -18,7 +20,7 @@ codes! {
     State {
         /// Running the application's code.
         0 => User,
-        /// Running a system call.
+        /// Running in the kernel, as for a system call.
         1 => Kernel,
         /// Blocked in a sleep.
         2 => Sleeping,
@@ -28,6 +30,11 @@ codes! {
         4 => Lock,
         /// Blocked in some other way.
         5 => Blocked,
+        /// Ready to run, while something else had the CPU. Only start-up and shutdown have it.
+        6 => Preempted,
+        /// Running in the kernel for a page fault. It is written as `Kernel` with a flag, which
+        /// earlier readers pass over.
+        7 => PageFault,
     }
 }
 
@@ -69,8 +76,12 @@ impl Codec {
         let kept = frames.iter().rev().zip(previous).take_while(|(a, b)| a == b).count();
         let mut out = Window { bytes, length: 0 };
         sample.time.put(&mut self.context, &mut out);
-        sample.state.put(&mut self.context, &mut out);
-        out.varint(u64::from(sample.weight) << 1 | u64::from(sample.whole));
+        let (state, flag) = match sample.state {
+            State::PageFault => (State::Kernel, PAGE_FAULT_FLAG),
+            other => (other, 0),
+        };
+        state.put(&mut self.context, &mut out);
+        out.varint(flag | u64::from(sample.weight) << 1 | u64::from(sample.whole));
         out.varint(kept as u64);
         out.varint((frames.len() - kept) as u64);
         for (known, &frame) in self.frames.iter_mut().rev().zip(frames.iter().rev()).skip(kept) {
@@ -86,6 +97,7 @@ impl Codec {
         let time = Ticks::get(&mut self.context, input)?;
         let state = State::get(&mut self.context, input)?;
         let weight = wire::varint(input)?;
+        let state = if weight & PAGE_FAULT_FLAG == 0 { state } else { State::PageFault };
         let kept = u32::get(&mut self.context, input)? as usize;
         let added = u32::get(&mut self.context, input)? as usize;
         if kept > self.depth || kept + added > MOST_FRAMES {

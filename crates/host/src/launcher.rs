@@ -19,18 +19,16 @@ impl Launch {
         Launch::read(&Machine::local(), |name| std::env::var(name).ok())
     }
 
-    /// Slurm's variables come last, since another launcher inside an allocation inherits them.
-    /// Without a step they describe the batch script, not a rank.
+    /// Reads only the rank, which opens no file.
+    pub fn current_rank() -> Option<u32> {
+        rank(&|name| std::env::var(name).ok())
+    }
+
     fn read(machine: &Machine, variable: impl Fn(&str) -> Option<String>) -> Launch {
         let step = variable("SLURM_STEP_ID");
-        let number = |names: &[&str], slurm| {
-            let text = names.iter().find_map(|name| variable(name));
-            text.or_else(|| step.as_ref().and(variable(slurm)))?.parse().ok()
-        };
-        let ranks = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"];
         Launch {
-            rank: number(&ranks, "SLURM_PROCID"),
-            size: number(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"], "SLURM_STEP_NUM_TASKS"),
+            rank: rank(&variable),
+            size: number(&variable, &["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"], "SLURM_STEP_NUM_TASKS"),
             job: ["PMIX_NAMESPACE", "PALS_APID", "I_MPI_HYDRA_UUID"]
                 .into_iter()
                 .find_map(&variable)
@@ -38,6 +36,18 @@ impl Launch {
                 .or_else(|| Some(format!("{}.{}", variable("SLURM_JOB_ID")?, step.as_ref()?))),
         }
     }
+}
+
+fn rank(variable: &impl Fn(&str) -> Option<String>) -> Option<u32> {
+    let names = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"];
+    number(variable, &names, "SLURM_PROCID")
+}
+
+/// Slurm's variable comes last, since another launcher inside an allocation inherits it. Without a
+/// step it describes the batch script, not a rank.
+fn number(variable: &impl Fn(&str) -> Option<String>, names: &[&str], slurm: &str) -> Option<u32> {
+    let text = names.iter().find_map(|name| variable(name));
+    text.or_else(|| variable("SLURM_STEP_ID").and(variable(slurm)))?.parse().ok()
 }
 
 /// Hydra names its job in no variable, but all of its proxies are given one port to report to.

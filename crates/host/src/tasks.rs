@@ -190,6 +190,14 @@ impl<'a> Task<'a> {
         })
     }
 
+    /// When it was started, in nanoseconds of `CLOCK_BOOTTIME`. The kernel rounds that down to a
+    /// clock tick of 10 ms, so this is the tick's middle. Some sandboxes give 0 for it.
+    pub fn started(&self) -> Option<u64> {
+        let text = self.read("stat")?;
+        let ticks: u64 = text.rsplit_once(") ")?.1.split(' ').nth(22 - 3)?.parse().ok()?;
+        (ticks > 0).then(|| (microseconds(ticks) + microseconds(1) / 2).saturating_mul(1000))
+    }
+
     /// A thread's `schedstat`.
     pub fn schedule(&self) -> Option<Schedule> {
         let text = self.read("schedstat")?;

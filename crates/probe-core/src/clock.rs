@@ -34,3 +34,9 @@ pub fn read(clock: libc::clockid_t) -> i64 {
 pub fn steady() -> u64 {
     read(libc::CLOCK_MONOTONIC) as u64
 }
+
+/// The steady clock less the calling thread's CPU clock: it runs while the thread does not.
+pub fn off_cpu() -> i64 {
+    let used = read(libc::CLOCK_THREAD_CPUTIME_ID);
+    read(libc::CLOCK_MONOTONIC_RAW) - used
+}

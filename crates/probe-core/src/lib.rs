@@ -7,7 +7,7 @@
 //!    [`allocator`] give that code what it must not share with the application.
 //! 3. [`loader`] reads what the dynamic loader has loaded, and [`modules`] keeps a table of it.
 //! 4. [`unwind`] walks stacks, and [`paths`] remembers the walks.
-//! 5. [`ledger`], [`pause`] and [`polls`] keep accounts.
+//! 5. [`ledger`], [`pause`], [`polls`] and [`profile`] keep accounts.
 
 #[cfg(not(all(
     target_os = "linux",
@@ -27,6 +27,7 @@ pub mod modules;
 pub mod paths;
 pub mod pause;
 pub mod polls;
+pub mod profile;
 pub mod sys;
 pub mod unwind;
 

@@ -49,6 +49,16 @@ pub fn thread_id() -> u32 {
     unsafe { call(libc::SYS_gettid, []) }.unwrap_or(0) as u32
 }
 
+/// How often the calling thread has given up its CPU of its own accord.
+pub fn voluntary_switches() -> i64 {
+    // SAFETY: the structure is plain data that the call fills.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        let _ = call(libc::SYS_getrusage, [libc::RUSAGE_THREAD as usize, pointer(&raw mut usage)]);
+        usage.ru_nvcsw
+    }
+}
+
 fn timespec(time: Duration) -> libc::timespec {
     libc::timespec {
         tv_sec: time.as_secs().min(1 << 30) as i64,

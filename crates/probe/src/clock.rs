@@ -1,5 +1,7 @@
 //! How this process's [clock](laggard_probe_core::clock) relates to others.
 
+use std::sync::OnceLock;
+
 use laggard_format::meta::Anchor;
 use laggard_host::Machine;
 use laggard_probe_core::clock::{now, read, use_cycles};
@@ -17,10 +19,18 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// Chooses the source of ticks. No tick may be read before.
-    pub fn start(machine: &Machine) -> Clock {
-        let cycles = machine.trusts_cycle_counter();
+    /// Chooses the source of ticks, once, and says whether that is the cycle counter. No tick may be
+    /// read before.
+    pub fn choose_ticks(machine: &Machine) -> bool {
+        static USES_CYCLES: OnceLock<bool> = OnceLock::new();
+        let cycles = *USES_CYCLES.get_or_init(|| machine.trusts_cycle_counter());
         use_cycles(cycles);
+        cycles
+    }
+
+    /// Takes the first anchor.
+    pub fn start(machine: &Machine) -> Clock {
+        let cycles = Clock::choose_ticks(machine);
         let source = if cycles { Some("cycles".to_owned()) } else { machine.clock_shift() };
         let kernel = machine.boot_id().or_else(|| machine.name());
         let identity = format!("{} {}", kernel.unwrap_or_default(), source.unwrap_or_default());

@@ -11,7 +11,7 @@ use laggard_probe_core::{loader, sys};
 
 use crate::background::ending;
 use crate::recorder::Recorder;
-use crate::sampling::Fired;
+use crate::sampling::{Fired, phase};
 use crate::signals::{actions, sample};
 use crate::state;
 use crate::thread::registry::Followed;
@@ -23,7 +23,7 @@ const FATAL_SIGNALS: [c_int; 5] =
 /// application has no handler of its own.
 pub fn install(recorder: &Recorder) {
     if recorder.settings.sampling != Sampling::Off {
-        sample::hold(on_sample);
+        take_samples();
     }
     actions::begin_relaying();
     for signal in FATAL_SIGNALS {
@@ -32,6 +32,11 @@ pub fn install(recorder: &Recorder) {
                 || loader::with_name_at(handler as u64, reports_crashes) == Some(true)
         });
     }
+}
+
+/// Installs the handler of samples, and says whether it could. It neither locks nor allocates.
+pub fn take_samples() -> bool {
+    sample::hold(on_sample)
 }
 
 unsafe extern "C-unwind" fn on_sample(
@@ -44,7 +49,9 @@ unsafe extern "C-unwind" fn on_sample(
         let Some(fired) = Fired::by(&*info) else {
             return sample::pass_to_glibc(signal, info, context);
         };
-        if let Some(thread) = Followed::current()
+        if phase::is_sampled() {
+            phase::on_signal(fired, &*context.cast());
+        } else if let Some(thread) = Followed::current()
             && let Some(sampler) = thread.sampler()
         {
             sampler.on_signal(fired, &thread.position, &*context.cast());

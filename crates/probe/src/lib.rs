@@ -1,9 +1,10 @@
 //! The library that is preloaded into every process of a job.
 //!
-//! It records nothing until `MPI_Init` returns. From then on [`wrappers`] write each call to the
+//! It writes nothing until `MPI_Init` returns. From then on [`wrappers`] write each call to the
 //! calling [`thread`]'s stream, [`sampling`] looks at the stacks in between, and a [`background`]
 //! thread appends both to the rank's file. [`memory`] accounts for what the library allocates, from
-//! the start of `MPI_Init`. Whatever fails, the probe says so once, stops, and lets the job go on.
+//! the start of `MPI_Init`, and [`phases`] measures the time before that and after `MPI_Finalize`.
+//! Whatever fails, the probe says so once, stops, and lets the job go on.
 //!
 //! Read [`laggard_probe_core::guard`] before you change anything: it says what code may do where.
 //! The modules are listed from the bottom up, and each imports only those before it.
@@ -39,6 +40,8 @@ mod network;
 mod background;
 
 mod handlers;
+
+mod phases;
 
 mod session;
 

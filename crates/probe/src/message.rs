@@ -54,7 +54,7 @@ pub fn leave_reason(folder: &Path, reason: &str) {
 }
 
 /// A write to a closed pipe, or past `ulimit -f`, raises a signal that would end the job.
-fn without_write_signals(write: impl FnOnce()) {
+pub fn without_write_signals(write: impl FnOnce()) {
     let mask = Signals::of(libc::SIGPIPE).with(libc::SIGXFSZ).block();
     let pending = Signals::pending();
     write();

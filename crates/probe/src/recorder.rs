@@ -207,7 +207,7 @@ impl Recorder {
     }
 
     /// The module with a path that holds from any working directory.
-    fn located(&self, mut module: Module) -> Module {
+    pub fn located(&self, mut module: Module) -> Module {
         if !module.path.starts_with('/') {
             let file = self.machine.mapped_file(module.start);
             module.path = file.filter(|file| file.starts_with('/')).unwrap_or(module.path);

@@ -16,10 +16,10 @@ use crate::entry::Frame;
 use crate::message::{leave_reason, say};
 use crate::network::{governor, sockets};
 use crate::recorder::Recorder;
-use crate::sampling::PerfEvent;
+use crate::sampling::{PerfEvent, phase};
 use crate::signals::actions;
 use crate::thread::{self, Claim, registry};
-use crate::{absent, handlers, library, memory, state};
+use crate::{absent, handlers, library, memory, phases, state};
 
 /// The sanitizers that take the probe's code for the application's, each with a symbol of its own.
 const SANITIZERS: [(&str, &std::ffi::CStr); 2] =
@@ -42,10 +42,15 @@ pub extern "C-unwind" fn at_load() {
         unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
         IS_SANITIZED.store(sanitizer().is_some(), Relaxed);
         absent::withdraw();
+        // A library's constructor may have called `MPI_Init` already.
+        if !is_aside() && !IS_ACTIVE.load(Relaxed) && Recorder::get().is_none() {
+            phases::begin_startup();
+        }
     });
 }
 
 pub extern "C-unwind" fn at_exit() {
+    phases::end_shutdown();
     end_early(Cause::Exit, None);
 }
 
@@ -65,6 +70,7 @@ extern "C" fn in_child() {
     state::stop();
     memory::stop();
     PerfEvent::close_in_child();
+    phase::forget_thread();
     actions::adopt_in_child();
 }
 
@@ -158,6 +164,7 @@ pub fn start(clock: Clock) -> Option<&'static Recorder> {
     // SAFETY: MPI is initialised.
     let settings = settings.filter(|_| !unsafe { mpi.was_spawned() })?;
     let recorder = Recorder::create(mpi, settings, clock);
+    recorder.post_with(|outbox| phases::put_new_modules(recorder, outbox));
     state::start();
     if writer::start(recorder).is_none() {
         IS_ACTIVE.store(false, Relaxed);
@@ -179,6 +186,7 @@ pub fn note_mpi_session() {
     if let Some(recorder) = Recorder::get() {
         recorder.note(Note::Sessions);
     } else if !USES_SESSIONS.swap(true, Relaxed) {
+        phase::finish();
         absent::withdraw();
         if Governing::from_environment().is_some() {
             say(format_args!(
@@ -206,12 +214,15 @@ pub fn give_up_thread() -> bool {
 /// Records the end of `MPI_Finalize`, and waits until all is written.
 pub fn end_finalized() {
     if let Some(recorder) = Recorder::get().filter(|_| state::mode().is_some()) {
+        let finalized = phases::now();
         shielded(|| {
             // SAFETY: by the standard, no thread is in an MPI call during or after `MPI_Finalize`.
             unsafe { thread::settle_all() };
             ending::announce(recorder, Cause::Finalized, &[]);
         });
         ending::wait(Cause::Finalized);
+        IS_ACTIVE.store(false, Relaxed);
+        shielded(|| phases::begin_shutdown(recorder, finalized));
     }
     IS_ACTIVE.store(false, Relaxed);
 }

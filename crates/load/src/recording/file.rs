@@ -7,7 +7,9 @@ use std::path::Path;
 
 use laggard_format::Malformed;
 use laggard_format::chunk::{Chunk, Kind, ReadError, Reader, from_json};
-use laggard_format::meta::{Anchor, Awaited, End, Module, Note, Process, Role, Thread, Total};
+use laggard_format::meta::{
+    Anchor, Awaited, End, Module, Note, Phase, Process, Role, Thread, Total,
+};
 use laggard_model::resources::{Reading, Resources};
 
 use super::mpi_memory::Readings;
@@ -28,6 +30,13 @@ pub(super) struct Streams {
     pub awaited: Option<Awaited>,
 }
 
+/// What a rank wrote of its start-up or its shutdown.
+#[derive(Default)]
+pub(super) struct PhaseChunks {
+    pub lengths: Option<Phase>,
+    pub samples: Vec<u8>,
+}
+
 /// All that a rank wrote, up to its last sound chunk.
 #[derive(Default)]
 pub(super) struct RankFile {
@@ -38,6 +47,8 @@ pub(super) struct RankFile {
     pub totals: BTreeMap<String, Total>,
     pub notes: BTreeSet<Note>,
     pub end: Option<End>,
+    pub startup: PhaseChunks,
+    pub shutdown: PhaseChunks,
     pub resources: Resources,
     pub mpi_memory: Readings,
     /// Why the rest of the file could not be read.
@@ -126,6 +137,10 @@ impl RankFile {
             Kind::Variables => self.mpi_memory.add_variables(from_json(payload)?),
             Kind::Signals => self.resources.signals.push(from_json(payload)?),
             Kind::Governed => self.resources.governed = Some(from_json(payload)?),
+            Kind::Startup => self.startup.lengths = Some(from_json(payload)?),
+            Kind::StartupSamples => self.startup.samples = payload.to_vec(),
+            Kind::Shutdown => self.shutdown.lengths = Some(from_json(payload)?),
+            Kind::ShutdownSamples => self.shutdown.samples = payload.to_vec(),
             Kind::End => self.end = Some(from_json(payload)?),
         }
         Ok(())

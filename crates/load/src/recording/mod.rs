@@ -4,7 +4,8 @@
 //!
 //! 1. [`mod@file`] joins the chunks into a stream of calls and streams of samples for each thread.
 //! 2. [`replay`] lays the calls out as timelines, and has [`operations`] follow their requests.
-//! 3. [`attribution`] divides the time between calls among the functions that were sampled.
+//! 3. [`attribution`] divides the time between calls among the functions that were sampled, and
+//!    [`phases`] the time before and after them.
 //!
 //! The ranks meet only in the tables of [call paths](stacks) and [`communicators`], and when their
 //! [`clocks`] become one.
@@ -22,6 +23,7 @@ mod live;
 mod mpi_memory;
 mod notices;
 mod operations;
+mod phases;
 mod plain;
 mod rank;
 mod replay;

@@ -10,6 +10,7 @@ use laggard_model::{Ending, Process, Rank, Timeline};
 
 use super::attribution::{Attribution, attribute};
 use super::file::{RankFile, Streams};
+use super::phases::{AFTER_FINALIZE, BEFORE_INIT, SampledPhase};
 use super::replay::Replay;
 use super::samples::{Sample, SampledStacks};
 use super::scale::{TickScale, Ticks};
@@ -82,6 +83,10 @@ pub(super) fn load(
         |time| scale.nanos(scale.since_start(time) - start),
     );
 
+    let startup = SampledPhase::decode(&file.startup, &mut replay.namer, scale);
+    let shutdown = SampledPhase::decode(&file.shutdown, &mut replay.namer, scale);
+    replay.is_damaged |= startup.is_err() || shutdown.is_err();
+
     let tree = &mut *locked(&shared.tree);
     let timelines = finish_timelines(&mut replay, main, end, &mut samples, tree);
     let calls = totals::of_calls(tree, &replay.sites, &file.totals);
@@ -97,6 +102,8 @@ pub(super) fn load(
         calls,
         undetailed: undetailed.unwrap_or_default(),
         neighbours: neighbours.into_iter().collect(),
+        startup: startup.ok().and_then(|phase| phase.divide(tree, BEFORE_INIT)),
+        shutdown: shutdown.ok().and_then(|phase| phase.divide(tree, AFTER_FINALIZE)),
         ending,
         last_second_stack,
         stuck_calls,

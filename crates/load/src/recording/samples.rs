@@ -28,7 +28,7 @@ pub(super) struct Sample {
 
 impl Sample {
     pub fn is_blocked(&self) -> bool {
-        !matches!(self.state, State::User | State::Kernel)
+        !matches!(self.state, State::User | State::Kernel | State::PageFault)
     }
 }
 
@@ -70,32 +70,38 @@ impl SampledStacks {
         scale: TickScale,
         samples: &mut Vec<Sample>,
     ) -> Result<(), Malformed> {
-        for mut input in [&streams.samples[..], &streams.blocked_samples[..]] {
-            let mut codec = Codec::default();
-            while !input.is_empty() {
-                let sample = codec.get(&mut input)?;
-                let time = sample.time.0;
-                let ids = self.ids.entry((namer.era(time), sample.whole)).or_default();
-                let id = ids.get(sample.frames).copied().unwrap_or_else(|| {
-                    let stack = namer.stack(sample.frames, time);
-                    let new = SampledStack {
-                        stack,
-                        is_whole: sample.whole,
-                        weight: 0,
-                        is_of_worker: false,
-                    };
-                    let id = push(&mut self.all, new);
-                    ids.insert(sample.frames.into(), id);
-                    id
-                });
-                self.all[id.0 as usize].weight += u64::from(sample.weight);
-                samples.push(Sample {
-                    time: scale.since_start(time),
-                    stack: id,
-                    state: sample.state,
-                    weight: sample.weight,
-                });
-            }
+        self.decode_stream(&streams.samples, namer, scale, samples)?;
+        self.decode_stream(&streams.blocked_samples, namer, scale, samples)
+    }
+
+    /// The same for one stream.
+    pub fn decode_stream(
+        &mut self,
+        mut input: &[u8],
+        namer: &mut Namer,
+        scale: TickScale,
+        samples: &mut Vec<Sample>,
+    ) -> Result<(), Malformed> {
+        let mut codec = Codec::default();
+        while !input.is_empty() {
+            let sample = codec.get(&mut input)?;
+            let time = sample.time.0;
+            let ids = self.ids.entry((namer.era(time), sample.whole)).or_default();
+            let id = ids.get(sample.frames).copied().unwrap_or_else(|| {
+                let stack = namer.stack(sample.frames, time);
+                let new =
+                    SampledStack { stack, is_whole: sample.whole, weight: 0, is_of_worker: false };
+                let id = push(&mut self.all, new);
+                ids.insert(sample.frames.into(), id);
+                id
+            });
+            self.all[id.0 as usize].weight += u64::from(sample.weight);
+            samples.push(Sample {
+                time: scale.since_start(time),
+                stack: id,
+                state: sample.state,
+                weight: sample.weight,
+            });
         }
         Ok(())
     }

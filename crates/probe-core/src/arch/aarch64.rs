@@ -113,6 +113,14 @@ pub fn is_after_system_call(context: &libc::ucontext_t, read: ReadCode) -> bool 
     instruction_at(context.uc_mcontext.pc.wrapping_sub(4), read) == Some(SYSTEM_CALL)
 }
 
+/// A fault leaves no trace in the registers.
+pub fn may_be_after_fault(_: &libc::ucontext_t) -> bool {
+    false
+}
+
+/// The kernel has the code that a handler returns to.
+pub const SIGNAL_RETURN: Option<unsafe extern "C" fn()> = None;
+
 /// Handlers return into the vDSO, which has no tables for that.
 pub(crate) fn is_signal_return(address: u64, read: ReadCode) -> bool {
     /// `mov x8, #139`, the number of `rt_sigreturn`.

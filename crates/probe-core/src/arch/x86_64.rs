@@ -107,6 +107,22 @@ pub fn is_after_system_call(context: &libc::ucontext_t, _: ReadCode) -> bool {
     registers[libc::REG_RCX as usize] == registers[libc::REG_RIP as usize]
 }
 
+/// Whether a signal came on the way back from a fault, which sets the resume flag. An interrupted
+/// string instruction may set it too.
+pub fn may_be_after_fault(context: &libc::ucontext_t) -> bool {
+    const RESUME_FLAG: i64 = 1 << 16;
+    context.uc_mcontext.gregs[libc::REG_EFL as usize] & RESUME_FLAG != 0
+}
+
+/// What a handler that is installed past the C library returns to, if the kernel has no such code.
+pub const SIGNAL_RETURN: Option<unsafe extern "C" fn()> = Some(return_from_signal);
+
+/// Debuggers know a signal's frame by these very instructions.
+#[unsafe(naked)]
+unsafe extern "C" fn return_from_signal() {
+    naked_asm!("mov rax, {}", "syscall", const libc::SYS_rt_sigreturn)
+}
+
 /// Whether a handler returns to an address whose tables do not say so. The C library's always do.
 pub(crate) fn is_signal_return(_: u64, _: ReadCode) -> bool {
     false

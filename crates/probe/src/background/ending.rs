@@ -69,7 +69,8 @@ impl LastStack {
         LastStack::walk(registers)
     }
 
-    fn walk(registers: Registers) -> LastStack {
+    /// The same with the modules that are known now.
+    pub fn walk(registers: Registers) -> LastStack {
         let mut frames = [0; MOST_FRAMES];
         let mut walk = Walk::from_instruction(registers);
         let walked = walk.collect(&mut AnyStack::default(), &mut frames, &mut |_| {});

@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use laggard_format::folder::rank_file_name;
 
 use super::ending::IS_WRITING;
+use crate::message::without_write_signals;
 
 /// A file that is written only for as long as its descriptor is still the probe's.
 pub struct RankFile {
@@ -52,6 +54,13 @@ impl RankFile {
         written
     }
 
+    /// Closes a file that is complete but for the shutdown, which can then be [appended](ClosedFile).
+    pub fn close_complete(self) {
+        let closed = ClosedFile { path: self.path.clone(), identity: self.identity };
+        drop(self);
+        CLOSED.get_or_init(|| closed);
+    }
+
     /// A program that closes all descriptors may since have opened a file of its own under ours.
     fn is_own(&self) -> bool {
         identity(&self.file).is_ok_and(|identity| identity == self.identity)
@@ -67,6 +76,35 @@ impl Drop for RankFile {
             unsafe { std::mem::ManuallyDrop::drop(&mut self.file) };
         }
         IS_WRITING.store(false, Relaxed);
+    }
+}
+
+/// The rank's file after `MPI_Finalize`, when the probe holds no descriptor.
+pub struct ClosedFile {
+    path: PathBuf,
+    identity: (u64, u64),
+}
+
+static CLOSED: OnceLock<ClosedFile> = OnceLock::new();
+
+impl ClosedFile {
+    /// There is none if the file system has failed or stalled.
+    pub fn get() -> Option<&'static ClosedFile> {
+        CLOSED.get()
+    }
+
+    /// Appends all of the bytes or none, if the file is still there. The caller is shielded.
+    pub fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        // Opening anything else, such as a pipe, could block.
+        let mut options = File::options();
+        let mut file = options.append(true).custom_flags(libc::O_NONBLOCK).open(&self.path)?;
+        if identity(&file)? != self.identity {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        let length = file.metadata()?.len();
+        let mut written = Ok(());
+        without_write_signals(|| written = file.write_all(bytes));
+        written.or_else(|error| file.set_len(length).and(Err(error)))
     }
 }
 

@@ -74,7 +74,9 @@ pub fn start(recorder: &'static Recorder) -> Option<()> {
 
 impl Writer {
     fn run(mut self) {
-        if let Some(Err(error)) = guarded(|| self.write_until_end()) {
+        let outcome = guarded(|| self.write_until_end());
+        let is_complete = matches!(outcome, Some(Ok(()))) && guard::failure().is_none();
+        if let Some(Err(error)) = outcome {
             let rank = self.recorder.rank;
             let folder = self.recorder.settings.folder.display();
             guarded(|| {
@@ -91,7 +93,7 @@ impl Writer {
         }
         state::stop();
         guarded(registry::stop_sampling);
-        guarded(|| drop(self.file));
+        guarded(|| if is_complete { self.file.close_complete() } else { drop(self.file) });
         HAS_WRITER.store(false, Release);
     }
 

@@ -11,24 +11,30 @@ use laggard_probe_core::loader;
 use crate::entry::{self, Function};
 use crate::next::{DLSYM, Next};
 use crate::recorder::Recorder;
-use crate::{library, memory, state};
+use crate::{library, memory, phases, state};
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
     // SAFETY: the C library has it, with this type.
     static NEXT: Next<unsafe extern "C-unwind" fn(*mut c_void) -> c_int> =
         unsafe { Next::new(c"dlclose") };
-    let refresh = || state::mode().and_then(|_| Recorder::get()).map(Recorder::refresh_modules);
     if entry::take_new_bindings() {
         shielded(keep_bound_modules);
     }
     // Before, so that a module which only samples have met is recorded while it is still there.
-    refresh();
+    refresh_modules();
     // SAFETY: the argument is the application's.
     let result = unsafe { NEXT.get()(handle) };
     memory::forget_modules();
-    refresh();
+    refresh_modules();
     result
+}
+
+fn refresh_modules() {
+    match state::mode().and_then(|_| Recorder::get()) {
+        Some(recorder) => recorder.refresh_modules(),
+        None => phases::around_unload(),
+    }
 }
 
 /// Keeps loaded for good each module that the probe passes MPI calls on to.
@@ -73,6 +79,9 @@ unsafe extern "C-unwind" fn decide(
         (0..).zip(prefix).all(|(i, &byte)| unsafe { *name.cast::<u8>().add(i) } == byte)
     };
     let is_library = scope != libc::RTLD_DEFAULT && scope != libc::RTLD_NEXT;
+    if is_library {
+        phases::before_lookup_in(scope);
+    }
     let mut wrapper = None;
     if is_library && !name.is_null() && (starts(b"MPI_") || starts(b"PMPI_")) {
         // SAFETY: the arguments are the application's.

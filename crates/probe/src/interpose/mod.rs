@@ -3,7 +3,7 @@
 //!
 //! Each passes its call on with the same arguments, and leaves `errno` as the real one did.
 
+mod blocking;
 mod loader;
 mod signals;
-mod sleeps;
 mod threads;

@@ -10,7 +10,9 @@ use laggard_probe_core::guard::shielded;
 use laggard_probe_core::{loader, sys};
 
 use crate::next::{PTHREAD_CREATE, ThreadRoutine};
-use crate::{memory, session, thread};
+use crate::sampling::phase;
+use crate::signals::sample;
+use crate::{handlers, memory, session, thread};
 
 /// The writer usually ends within a few milliseconds, and the kernel frees its place soon after.
 const RETRIES: u32 = 200;
@@ -47,6 +49,10 @@ unsafe extern "C-unwind" fn pthread_create(
                 break;
             }
         }
+    }
+    // With a process's first thread, glibc has taken the signal of samples.
+    if phase::is_sampled() && sample::is_held() {
+        handlers::take_samples();
     }
     if code != 0 && wrapped.is_some() {
         // SAFETY: there is no thread to take the box.

@@ -3,7 +3,12 @@
 //! A sample is a [signal](crate::signals::sample) to the thread itself, whose handler walks the
 //! stack. Both [sources](source) fire only while the thread runs, so no sleeping system call is
 //! interrupted.
+//!
+//! The samples must weigh all of the thread's CPU time, or a function's time in the kernel would be
+//! spread over its neighbours. A perf event covers only user mode, so beside it the timer's samples
+//! count where the thread [was in the kernel](Timer::state_at).
 
+pub mod phase;
 mod source;
 mod trial;
 
@@ -17,11 +22,11 @@ use laggard_format::event::Mode;
 use laggard_format::meta::{Note, Role};
 use laggard_format::sample::{Codec, MOST_FRAMES, SAMPLE_ROOM, Sample, State, longest_sample};
 use laggard_format::settings::Sampling;
-use laggard_probe_core::arch::{self, Registers};
+use laggard_probe_core::arch::Registers;
+use laggard_probe_core::clock;
 use laggard_probe_core::guard::shielded_in_handler;
 use laggard_probe_core::lock::Lock;
 use laggard_probe_core::unwind::{OwnStack, Walk};
-use laggard_probe_core::{clock, sys};
 
 use self::source::Timer;
 pub use self::source::{Fired, PerfEvent};
@@ -54,7 +59,7 @@ pub struct Sampler {
     recorder: &'static Recorder,
     encoder: UnsafeCell<Encoder>,
     ring: Lock<rtrb::Consumer<u8>>,
-    /// It samples the application's code, which leaves system calls to the timer.
+    /// It samples the application's code, which leaves the kernel to the timer.
     perf_event: Option<&'static PerfEvent>,
     timer: Option<Timer>,
     started: Instant,
@@ -137,11 +142,13 @@ impl Sampler {
         let Some(mode) = state::mode() else { return self.stop() };
         let (state, weight) = match fired {
             Fired::PerfEvent => (State::User, self.perf_event.map_or(0, PerfEvent::acknowledge)),
-            Fired::Timer(weight) if arch::is_after_system_call(context, sys::read_memory) => {
-                (State::Kernel, weight)
+            Fired::Timer(weight) => {
+                match self.timer.as_ref().map(|timer| timer.state_at(context)) {
+                    Some(State::User) if self.perf_event.is_some() => return,
+                    Some(state) => (state, weight),
+                    None => return,
+                }
             }
-            Fired::Timer(_) if self.perf_event.is_some() => return,
-            Fired::Timer(weight) => (State::User, weight),
         };
         if mode == Mode::Paused
             || position.place() != Place::OUTSIDE

@@ -2,9 +2,11 @@
 //! in a signal handler.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use laggard_format::sample::State;
 use laggard_probe_core::sys::{self, pointer};
+use laggard_probe_core::{arch, clock};
 
 use crate::signals::sample::SIGNAL;
 
@@ -48,14 +50,38 @@ impl Fired {
     }
 }
 
-/// A timer on a thread's CPU clock. It covers system calls, and fires on their return.
-pub struct Timer(AtomicI32);
+/// The CPU clocks of a thread.
+#[derive(Clone, Copy)]
+enum CpuClock {
+    /// Its time in user mode and in the kernel. Most kernels count that in whole ticks.
+    UserAndSystem = 0,
+    /// Its time in user mode, likewise.
+    User = 1,
+    /// The exact time that the scheduler has given it.
+    Scheduler = 2,
+}
+
+impl CpuClock {
+    /// How Linux numbers the clock. Thread 0 is the calling one.
+    fn of(self, tid: u32) -> libc::clockid_t {
+        const PER_THREAD: c_int = 4;
+        (!(tid as c_int) << 3) | PER_THREAD | self as c_int
+    }
+}
+
+/// A timer on a thread's CPU clock. If it expires in the kernel, its signal comes as the thread
+/// returns, and so at the instruction that led there.
+pub struct Timer {
+    id: AtomicI32,
+    /// The thread's nanoseconds in user mode and in the kernel, at the last signal.
+    user: AtomicI64,
+    system: AtomicI64,
+}
 
 impl Timer {
     /// A timer that is not started, or the error number.
     pub fn create(tid: u32) -> Result<Timer, c_int> {
-        // How Linux numbers the scheduler's clock of one thread.
-        let clock = (!(tid as c_int) << 3) | 6;
+        let clock = CpuClock::Scheduler.of(tid);
         let mut id = NONE;
         // SAFETY: the structures are plain data and outlive the call.
         unsafe {
@@ -68,7 +94,34 @@ impl Timer {
                 [clock as usize, pointer(&event), pointer(&raw mut id)],
             )?;
         }
-        Ok(Timer(AtomicI32::new(id)))
+        let timer = Timer { id: id.into(), user: 0.into(), system: 0.into() };
+        timer.read_modes(tid);
+        Ok(timer)
+    }
+
+    /// The thread's nanoseconds in user mode and in the kernel since the last reading.
+    fn read_modes(&self, tid: u32) -> (i64, i64) {
+        let user = clock::read(CpuClock::User.of(tid));
+        let system = clock::read(CpuClock::UserAndSystem.of(tid)) - user;
+        (user - self.user.swap(user, Relaxed), system - self.system.swap(system, Relaxed))
+    }
+
+    /// Where the calling thread was as the timer expired. It is for the handler of each signal.
+    ///
+    /// The registers show a system call, but not a fault for certain. The kernel has just charged the
+    /// tick to one of the two modes, though. A kernel that measures the modes exactly has charged
+    /// both, and then the registers decide, or else the larger share.
+    pub fn state_at(&self, context: &libc::ucontext_t) -> State {
+        let (user, system) = self.read_modes(0);
+        if arch::is_after_system_call(context, sys::read_memory) {
+            State::Kernel
+        } else if system > 0 && arch::may_be_after_fault(context) {
+            State::PageFault
+        } else if system > user {
+            State::Kernel
+        } else {
+            State::User
+        }
     }
 
     pub fn start(&self) {
@@ -79,13 +132,13 @@ impl Timer {
         let _ = unsafe {
             sys::call(
                 libc::SYS_timer_settime,
-                [self.0.load(Relaxed) as usize, 0, pointer(&setting)],
+                [self.id.load(Relaxed) as usize, 0, pointer(&setting)],
             )
         };
     }
 
     pub fn stop(&self) {
-        let id = self.0.swap(NONE, Relaxed);
+        let id = self.id.swap(NONE, Relaxed);
         if id != NONE {
             // SAFETY: the timer is ours.
             let _ = unsafe { sys::call(libc::SYS_timer_delete, [id as usize]) };

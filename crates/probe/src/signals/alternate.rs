@@ -71,6 +71,11 @@ fn own() -> Option<Range<usize>> {
 
 /// Gives the calling thread the probe's stack. The caller is shielded. `None` if there is no memory.
 pub fn install() -> Option<()> {
+    // The thread may have one from the start-up, and may since have set another past the C library.
+    remove();
+    if own().is_some() {
+        return Some(());
+    }
     let stack = Stack::map(STACK_BYTES)?;
     let mut applications = DISABLED;
     // SAFETY: the stack stays until `remove`.

@@ -5,8 +5,8 @@
 
 use laggard_format::event::{Event, Mode};
 use laggard_host::Machine;
-use laggard_probe_core::clock;
 use laggard_probe_core::guard::shielded;
+use laggard_probe_core::{clock, sys};
 
 use super::Thread;
 
@@ -27,36 +27,22 @@ struct Absence {
     preempted: u64,
 }
 
-fn missing_time() -> i64 {
-    let used = clock::read(libc::CLOCK_THREAD_CPUTIME_ID);
-    clock::read(libc::CLOCK_MONOTONIC_RAW) - used
-}
-
-fn voluntary_switches() -> i64 {
-    // SAFETY: the structure is plain data that the call fills.
-    unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
-        usage.ru_nvcsw
-    }
-}
-
 impl OffCpu {
     pub fn new(machine: &Machine, tid: u32) -> OffCpu {
         let run_queue = machine.run_queue_wait(tid);
-        OffCpu { yields: voluntary_switches(), run_queue, missing: missing_time() }
+        OffCpu { yields: sys::voluntary_switches(), run_queue, missing: clock::off_cpu() }
     }
 
     /// The time off the CPU since the last reading, if it is worth a record.
     fn read(&mut self, machine: &Machine, tid: u32) -> Option<Absence> {
-        let before = std::mem::replace(&mut self.missing, missing_time());
+        let before = std::mem::replace(&mut self.missing, clock::off_cpu());
         let off =
             u64::try_from(self.missing - before).ok().filter(|&off| off >= MIN_OFF_NANOSECONDS)?;
         shielded(|| self.divide(off, machine.run_queue_wait(tid)))
     }
 
     fn divide(&mut self, off: u64, run_queue: Option<u64>) -> Absence {
-        let yields = voluntary_switches();
+        let yields = sys::voluntary_switches();
         let has_blocked = std::mem::replace(&mut self.yields, yields) != yields;
         let waited = std::mem::replace(&mut self.run_queue, run_queue).zip(run_queue);
         // Without a voluntary switch it is all the doing of other threads, or of a hypervisor.

@@ -14,6 +14,7 @@ use super::{Outcome, around, plain};
 use crate::clock::Clock;
 use crate::entry::Frame;
 use crate::network::governor;
+use crate::phases::Startup;
 use crate::recorder::Recorder;
 use crate::thread::{self, Claim, Thread};
 use crate::{memory, session, state};
@@ -48,16 +49,21 @@ struct Prepared {
     clock: Clock,
     entered: Ticks,
     mappings: memory::EarlyMappings,
+    startup: Startup,
 }
 
 fn prepare(frame: &Frame) -> Option<Prepared> {
+    let mut startup = Startup::end();
     let clock = session::before_init(frame)?;
-    Some(Prepared { clock, entered: clock::now(), mappings: memory::EarlyMappings::read() })
+    let entered = clock::now();
+    startup.note_first_event();
+    Some(Prepared { clock, entered, mappings: memory::EarlyMappings::read(), startup })
 }
 
 fn begin(frame: &Frame, prepared: Prepared) -> Option<()> {
     memory::find_what_was_missed(prepared.mappings, frame);
     let recorder: &Recorder = session::start(prepared.clock)?;
+    prepared.startup.record(recorder);
     let (mut claim, call) = Claim::enter_first(frame, prepared.entered)?;
     let world = world(&claim);
     claim.synchronises(world, Pattern::Init);

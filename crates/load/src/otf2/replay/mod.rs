@@ -298,6 +298,7 @@ impl<'a, 'b> Replay<'a, 'b> {
             E::CallingContextLeave { context } => self.leave_context(context),
             E::CallingContextSample { context } => self.sample(context),
             E::ProgramBegin { name } => self.begin_program(name),
+            E::ProgramEnd {} => self.end_program(),
             E::MeasurementOnOff { mode } => self.switch_measurement(mode == measurement::OFF),
             E::BufferFlush { stop } => {
                 let stop = self.timebase.nanos(stop).unwrap_or(self.now);

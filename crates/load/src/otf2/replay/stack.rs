@@ -1,6 +1,6 @@
 //! Entering and leaving regions.
 
-use laggard_model::{CollectiveOp, Nanos, PathId, RegionId, Segment, TraceProblem};
+use laggard_model::{CollectiveOp, Nanos, PathId, Phase, RegionId, Segment, TraceProblem};
 
 use super::Replay;
 use crate::otf2::conventions::Role;
@@ -208,8 +208,14 @@ impl Replay<'_, '_> {
             self.root = self.paths.program(name);
             self.path = self.root;
             self.state.loaded.program.get_or_insert(self.root);
+            // The timeline itself then reaches back to the start.
+            self.state.loaded.process.startup = Some(Phase::default());
             self.resume();
         }
+    }
+
+    pub(super) fn end_program(&mut self) {
+        self.state.loaded.process.shutdown = Some(Phase::default());
     }
 
     pub(super) fn switch_measurement(&mut self, off: bool) {

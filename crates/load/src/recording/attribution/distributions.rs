@@ -98,7 +98,7 @@ impl<'a> Attribution<'a> {
                 }
                 // A thread blocks in a system call. With no sample of it blocked, the calls that it
                 // was seen running are the likeliest.
-                (GapPart::Blocked, State::User) => continue,
+                (GapPart::Blocked, State::User | State::PageFault) => continue,
                 (GapPart::Blocked, State::Kernel) => {
                     self.stacks.path_in_state(self.tree, stack, State::Blocked, enclosing)
                 }

@@ -51,6 +51,10 @@ impl Level {
         &self.places[self.index]
     }
 
+    fn is_applications(&self) -> bool {
+        self.owner == CodeOwner::Application && self.place().function != "_start"
+    }
+
     pub fn waits_for_gpu(&self) -> bool {
         GPU_WAITS.iter().any(|name| self.place().function.starts_with(name))
     }
@@ -74,6 +78,11 @@ impl Stack {
         own.next().is_some_and(|level| level.owner == CodeOwner::OpenMp)
     }
 
+    /// Whether any of it is the application's code, beside that which starts the process.
+    pub fn has_application(&self) -> bool {
+        self.after_start_up().first().is_some_and(Level::is_applications)
+    }
+
     /// This stack down to its parallel region, and from there a worker's.
     pub fn continued_by(&self, worker: &Stack) -> Stack {
         let is_open_mp = |level: &Level| level.owner == CodeOwner::OpenMp;
@@ -88,9 +97,7 @@ impl Stack {
         let second_function = self.0.get(1).map(|level| &level.place().function);
         let has_start = second_function.is_some_and(|name| name.starts_with("__libc_start"));
         let levels = &self.0[usize::from(has_start)..];
-        let first_own = levels.iter().position(|level| {
-            level.owner == CodeOwner::Application && level.place().function != "_start"
-        });
+        let first_own = levels.iter().position(Level::is_applications);
         &levels[first_own.unwrap_or(levels.len().saturating_sub(1))..]
     }
 

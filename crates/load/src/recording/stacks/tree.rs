@@ -60,6 +60,8 @@ impl SharedTree {
             _ if self.tree.kind(path) == RegionKind::GpuWait => return path,
             State::User => return path,
             State::Kernel => Label::Kernel,
+            State::PageFault => Label::PageFaults,
+            State::Preempted => Label::Preempted,
             State::Sleeping => Label::Sleeping,
             State::InputOutput => Label::InputOutput,
             State::Lock => Label::Lock,
