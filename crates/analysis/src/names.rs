@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use laggard_model::{CallTree, PathId};
 
-/// Function names from the root down. They are text from the job: escape them where they are shown.
+/// Function names as the input has them, from the root down. They are text from the job: escape them where they are shown.
 pub type Path = Arc<[Arc<str>]>;
 
 /// A number for each path, in the order of their names. Paths of equal names have the same number.
@@ -41,7 +41,11 @@ impl<'a> Names<'a> {
         names.push_siblings(roots, None, &mut stack);
         while let Some(Namesakes { parent, paths }) = stack.pop() {
             let number = names.nodes.len() as u32;
-            names.nodes.push(NamedPath { parent, name: tree.name(paths[0]).into(), whole: None });
+            names.nodes.push(NamedPath {
+                parent,
+                name: tree.original_name(paths[0]).into(),
+                whole: None,
+            });
             for path in &paths {
                 names.numbers[path.index()] = number;
             }
@@ -58,8 +62,9 @@ impl<'a> Names<'a> {
         parent: Option<u32>,
         stack: &mut Vec<Namesakes>,
     ) {
-        paths.sort_by_key(|&path| self.tree.name(path));
-        let groups = paths.chunk_by(|&a, &b| self.tree.name(a) == self.tree.name(b));
+        paths.sort_by_key(|&path| self.tree.original_name(path));
+        let groups =
+            paths.chunk_by(|&a, &b| self.tree.original_name(a) == self.tree.original_name(b));
         stack.extend(groups.rev().map(|paths| Namesakes { parent, paths: paths.to_vec() }));
     }
 

@@ -45,6 +45,8 @@ pub struct Run {
 pub struct Process {
     /// Its rank in `MPI_COMM_WORLD`.
     pub rank: Rank,
+    /// The name of its program, where the input has it. Ranks may run different ones.
+    pub program: Option<String>,
     /// A number for its host.
     pub host: u32,
     /// The clock that its times were read from.

@@ -59,6 +59,8 @@ impl std::fmt::Display for SourceLine {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Region {
     name: String,
+    /// Only where the input has left the name mangled.
+    demangled: Option<String>,
     kind: RegionKind,
     mpi_function: Option<MpiFunction>,
     label: Option<Label>,
@@ -69,6 +71,7 @@ impl Region {
     fn new(name: &str, kind: RegionKind) -> Region {
         Region {
             name: name.to_owned(),
+            demangled: None,
             kind,
             mpi_function: (kind == RegionKind::Mpi).then(|| MpiFunction::named(name)),
             label: Label::named(name),
@@ -82,6 +85,7 @@ struct Node {
     parent: Option<PathId>,
     region: RegionId,
     source: Option<SourceLine>,
+    is_inlined: bool,
 }
 
 /// Interned regions and call paths. A parent's id is always below its children's.
@@ -111,19 +115,24 @@ impl CallTree {
     /// The path that enters `region` from `parent`, or as a root, added if it is new.
     pub fn child(&mut self, parent: Option<PathId>, region: RegionId) -> PathId {
         *self.node_ids.entry((parent, region)).or_insert_with(|| {
-            self.nodes.push(Node { parent, region, source: None });
+            self.nodes.push(Node { parent, region, source: None, is_inlined: false });
             PathId(self.nodes.len() as u32 - 1)
         })
     }
 
     /// Adds all that another tree has, and gives the ids that it has here.
     pub fn absorb(&mut self, other: &CallTree) -> Renaming {
-        let regions: Vec<_> =
-            other.regions.iter().map(|region| self.region(&region.name, region.kind)).collect();
+        let mut regions = Vec::with_capacity(other.regions.len());
+        for Region { name, demangled, kind, .. } in &other.regions {
+            let region = self.region(name, *kind);
+            demangled.iter().for_each(|function| self.set_demangled(region, function));
+            regions.push(region);
+        }
         let mut paths: Vec<PathId> = Vec::with_capacity(other.nodes.len());
-        for Node { parent, region, source } in &other.nodes {
+        for Node { parent, region, source, is_inlined } in &other.nodes {
             let path = self.child(parent.map(|own| paths[own.index()]), regions[region.index()]);
             source.iter().for_each(|source| self.set_source(path, source.clone()));
+            self.nodes[path.index()].is_inlined |= is_inlined;
             paths.push(path);
         }
         Renaming { regions, paths }
@@ -132,6 +141,16 @@ impl CallTree {
     /// Notes where a path is in the source: the call site of an MPI call, or a line of a function.
     pub fn set_source(&mut self, path: PathId, source: SourceLine) {
         self.nodes[path.index()].source = Some(source);
+    }
+
+    /// Notes that the compiler has inlined a path's last function into its caller.
+    pub fn set_inlined(&mut self, path: PathId) {
+        self.nodes[path.index()].is_inlined = true;
+    }
+
+    /// Gives a region whose name is mangled the one that people know it by.
+    pub fn set_demangled(&mut self, region: RegionId, function: &str) {
+        self.regions[region.index()].demangled = Some(function.to_owned());
     }
 
     /// The number of paths; their ids are below it.
@@ -152,14 +171,21 @@ impl CallTree {
         self.nodes[path.index()].region
     }
 
-    /// The name of a region. It is text from the job: escape it for wherever it is shown.
+    /// The name of a region, for people to read. It is text from the job: escape it for wherever it
+    /// is shown.
     pub fn region_name(&self, region: RegionId) -> &str {
-        &self.regions[region.index()].name
+        let region = &self.regions[region.index()];
+        region.demangled.as_ref().unwrap_or(&region.name)
     }
 
     /// The name of a path's last region.
     pub fn name(&self, path: PathId) -> &str {
         self.region_name(self.region_of(path))
+    }
+
+    /// The same as the input has it, which in a trace may be mangled. Other tools go by this one.
+    pub fn original_name(&self, path: PathId) -> &str {
+        &self.regions[self.region_of(path).index()].name
     }
 
     /// The kind of a path's last region.
@@ -189,6 +215,11 @@ impl CallTree {
     /// Whether a path ends in code that is known only by its offset in a binary.
     pub fn is_offset(&self, path: PathId) -> bool {
         self.regions[self.region_of(path).index()].is_offset
+    }
+
+    /// Whether a path's last function is inlined into its caller, at any place that was seen.
+    pub fn is_inlined(&self, path: PathId) -> bool {
+        self.nodes[path.index()].is_inlined
     }
 
     /// Where the path is in the source, if the input says.

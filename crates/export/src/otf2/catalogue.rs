@@ -148,7 +148,7 @@ fn define_region(tree: &CallTree, path: PathId, definitions: &mut DefinitionWrit
     let operation = function.and_then(collectives::operation_of);
     let source = tree.source(path).filter(|_| function.is_none());
     let id = definitions.region(NewRegion {
-        name: shorten(tree.name(path)),
+        name: shorten(tree.original_name(path)),
         role: otf2_role(tree.kind(path), role, operation),
         paradigm: if function.is_some() { paradigm::MPI } else { paradigm::COMPILER },
         source: source.map(|source| (shorten(&source.file), source.line)),

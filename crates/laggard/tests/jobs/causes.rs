@@ -42,6 +42,17 @@ fn also_when_the_slow_rank_changes_every_step() {
 }
 
 #[test]
+fn page_faults_are_charged_to_the_function_that_causes_them() {
+    for sampling in ["--sampling auto", "--sampling timer"] {
+        let report = Mpi::any().job("causes.c").args("page_faults").options(sampling).report();
+        let cost = |function| report.cost_on(1, function, "wait_at_barrier");
+        assert_eq!(report.finding("delay")["function"], "touch");
+        assert!(cost("[page faults]") + cost("[kernel]") > 0.5 * cost("touch"));
+        assert!(cost("balanced") < 0.5 * cost("touch"), "{} s", cost("balanced"));
+    }
+}
+
+#[test]
 fn a_rank_that_sleeps_or_writes_is_blamed_as_such() {
     on_each_mpi(|mpi| {
         // Without optimisation, every frame is found through the frame pointer.

@@ -24,6 +24,7 @@ mod many_ranks;
 mod memory;
 mod names;
 mod page;
+mod phases;
 mod predict;
 mod report;
 mod resources;

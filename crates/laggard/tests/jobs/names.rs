@@ -89,6 +89,21 @@ fn a_debug_file_is_found_by_its_build_id() {
 }
 
 #[test]
+fn an_unstripped_copy_is_found_under_any_name_among_other_files() {
+    let (folder, program, outcome) = record_copy(
+        "mkdir -p kept/old; cp app kept/old/with-symbols; strip app; cp app kept; cp /bin/sh kept
+         ln -s .. kept/old/circle; mkfifo kept/pipe",
+    );
+    change(outcome.folder.path(), "cp -r out moved");
+    let kept = folder.path().join("kept");
+    let options = ["--debug-dir", kept.to_str().unwrap()];
+    assert_fully_named(&Report::of(&outcome.recording(), &options));
+    std::fs::remove_file(program).unwrap();
+    std::fs::remove_file(kept.join("app")).unwrap();
+    assert_fully_named(&Report::of(&outcome.folder.path().join("moved"), &options));
+}
+
+#[test]
 fn names_stay_with_a_recording_that_was_reported_on() {
     let (folder, program, outcome) = record_copy("");
     change(outcome.folder.path(), "cp -r out unreported");

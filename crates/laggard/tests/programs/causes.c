@@ -1,6 +1,7 @@
 /* Planted causes of waiting, one for each case. */
 #include "common.h"
 #include <fcntl.h>
+#include <sys/mman.h>
 
 FUNCTION void balanced(double milliseconds) { WORK(milliseconds); }
 FUNCTION void imbalanced(double milliseconds) { WORK(milliseconds); }
@@ -18,6 +19,24 @@ static void steps(int slow_rank_moves) {
 
 FUNCTION void fixed(void) { steps(0); }
 FUNCTION void moving(void) { steps(1); }
+
+/* Nearly all of its time is the kernel's, and it makes no system call. */
+FUNCTION void touch(volatile char *block, size_t bytes) {
+    for (size_t offset = 0; offset < bytes; offset += 4096) block[offset] = 1;
+}
+
+/* Both ranks touch a block, but only on rank 1 are its pages new each time. */
+FUNCTION void page_faults(void) {
+    const size_t bytes = 8 << 20;
+    char *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(block, bytes, MADV_NOHUGEPAGE);
+    for (int step = 0; step < 200; step++) {
+        balanced(3 + rand() % 100 * 0.002);
+        if (rank == 1) madvise(block, bytes, MADV_DONTNEED);
+        touch(block, bytes);
+        MPI_Barrier(WORLD);
+    }
+}
 
 FUNCTION void even(void) {
     for (int step = 0; step < 10; step++) {
@@ -84,6 +103,7 @@ int main(int argc, char **argv) {
     start();
     CASE(fixed);
     CASE(moving);
+    CASE(page_faults);
     CASE(even);
     CASE(sleeper);
     CASE(writer);

@@ -12,7 +12,7 @@ static void count(int signal) { (void)signal, handled++; }
 
 static void compute(void) {
     WORK(60);
-    MPI_Barrier(MPI_COMM_SELF);
+    if (size > 0) MPI_Barrier(MPI_COMM_SELF);
 }
 
 static void handle(int signal, void (*handler)(int), int flags) {
@@ -147,8 +147,9 @@ static void call_until(void (*handler)(int)) {
 FUNCTION void exit_in_handler(void) { call_until(by_exit); }
 FUNCTION void abort_in_handler(void) { call_until(by_abort); }
 
+/* With a second argument, the case runs before MPI_Init. */
 int main(int argc, char **argv) {
-    start();
+    if (argc < 3) start();
     CASE(settings);
     CASE(actions);
     CASE(interruptions);
@@ -157,5 +158,6 @@ int main(int argc, char **argv) {
     CASE(new_ids);
     CASE(exit_in_handler);
     CASE(abort_in_handler);
+    if (argc >= 3) start();
     return MPI_Finalize();
 }

@@ -104,7 +104,10 @@ pub fn load_otf2_within(
     let is_partial =
         |rank: &LoadedRank| rank.process.ending != Ending::Finished || rank.problems.lose_events();
     run.complete = !workers.any(!tables.is_whole || ranks.iter().any(is_partial));
-    let program = ranks.iter().find_map(|rank| Some(run.tree.name(rank.program?).to_owned()));
+    for rank in &mut ranks {
+        rank.process.program = rank.program.map(|root| run.tree.name(root).to_owned());
+    }
+    let program = ranks.iter().find_map(|rank| rank.process.program.clone());
     run.program = workers.all_gather(program).into_iter().flatten().next();
     let processes = ranks.into_iter().map(|rank| rank.process);
     run.processes = processes.filter(|process| !process.threads.is_empty()).collect();

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::conventions::{REGION_GROUPS, Role, shorten};
 use super::definitions::{self, Definitions};
 use super::id_map::IdMap;
+use crate::symbols::demangled_region;
 
 #[derive(Clone, Copy)]
 pub(super) struct Region {
@@ -49,6 +50,9 @@ impl Regions {
             let grouped = grouped.get(&region.id).filter(|_| kind == RegionKind::Function);
             let id = tree.region(&name, grouped.copied().unwrap_or(kind));
             if id.index() == regions.sources.len() {
+                if let Some(function) = demangled_region(&name) {
+                    tree.set_demangled(id, shorten(&function));
+                }
                 let file = shorten(all.text(region.file));
                 let line = region.line;
                 let has_source = !role.is_mpi() && !file.is_empty() && line > 0;

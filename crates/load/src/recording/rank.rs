@@ -98,6 +98,7 @@ pub(super) fn load(
         replay.operations.communicators.neighbours.into_iter().collect();
     let process = Process {
         rank: Rank(file.process.rank),
+        program: Some(file.process.program),
         threads: timelines,
         calls,
         undetailed: undetailed.unwrap_or_default(),

@@ -1,15 +1,16 @@
 //! One executable or library on disk, with its separate debug file if it has one.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 use laggard_format::meta::Module;
 use laggard_model::Label;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
+use super::debug_folders::DebugFolders;
 use super::demangle::demangle;
-use super::elf::Elf;
+use super::elf::{Detail, Elf};
 use super::place::Place;
 
 /// The symbol that compilers give Fortran's main program, whatever its name in the source.
@@ -39,7 +40,8 @@ pub(super) struct Binary {
 
 impl Binary {
     /// Opens the module's files, if they are still what the job ran.
-    pub fn open(module: &Module, folders: &[PathBuf], wants_lines: bool) -> Option<Binary> {
+    pub fn open(module: &Module, search: &DebugFolders, wants_lines: bool) -> Option<Binary> {
+        let folders = search.all();
         let is_same = |elf: &Elf| match module.build_id.as_str() {
             "" => elf.path.metadata().is_ok_and(|file| Module::stamp_of(&file) == module.stamp),
             id => elf.build_id() == id,
@@ -47,8 +49,10 @@ impl Binary {
         let moved = folders.iter().map(|folder| folder.join(file_name(module)));
         let paths = std::iter::once(Path::new(&module.path).to_owned()).chain(moved);
         let binary = paths.filter_map(Elf::open).find(is_same);
+        let binary = binary.or_else(|| search.copies(&module.build_id).find(Elf::has_code));
         let debug = Elf::by_build_id(&module.build_id, folders)
-            .or_else(|| binary.as_ref()?.by_link(folders));
+            .or_else(|| binary.as_ref()?.by_link(folders))
+            .or_else(|| richer_copy(module, binary.as_ref(), search));
         let richest = debug.as_ref().or(binary.as_ref())?;
 
         let objects: Vec<_> = binary.iter().chain(&debug).filter_map(Elf::object).collect();
@@ -106,6 +110,18 @@ impl Binary {
         }
         Some(places)
     }
+}
+
+/// The copy of a module that says the most, if that is more than `binary` does.
+fn richer_copy(module: &Module, binary: Option<&Elf>, search: &DebugFolders) -> Option<Elf> {
+    let known = binary.map(Elf::detail);
+    if known == Some(Detail::Lines) {
+        return None;
+    }
+    search
+        .copies(&module.build_id)
+        .max_by_key(Elf::detail)
+        .filter(|copy| Some(copy.detail()) > known)
 }
 
 /// The symbols of functions by address, one for each.

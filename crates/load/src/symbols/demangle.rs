@@ -18,6 +18,16 @@ pub(super) fn demangle(symbol: &str, is_fortran: bool) -> Place {
     Place { function, source: None, outlined }
 }
 
+/// The function behind the name of a trace's region, if the tracer has left that mangled. A name
+/// may be any text, so only what no one would have typed counts.
+pub(crate) fn demangled_region(name: &str) -> Option<String> {
+    let is_mangled = ["_Z", "_R", "_QM"].iter().any(|prefix| name.starts_with(prefix))
+        || name.starts_with("__") && name.contains("_MOD_");
+    is_mangled
+        .then(|| demangle(name, false).function)
+        .filter(|function| !name.starts_with(function))
+}
+
 fn cpp(symbol: &str) -> Option<String> {
     let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
     parsed
@@ -40,7 +50,16 @@ fn fortran(symbol: &str, is_fortran: bool) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::demangle;
+    use super::{demangle, demangled_region};
+
+    #[test]
+    fn only_mangled_regions_change() {
+        assert_eq!(demangled_region("_ZN4mesh6refineEi").unwrap(), "mesh::refine");
+        assert_eq!(demangled_region("__grid_MOD_smooth").unwrap(), "grid::smooth");
+        for name in ["smooth_", "phase.one", "!$omp parallel @grid.c:12", "_Zone.a", "ZN3fooE"] {
+            assert_eq!(demangled_region(name), None);
+        }
+    }
 
     #[test]
     fn symbols_read_as_in_the_source() {

@@ -5,12 +5,21 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use memmap2::Mmap;
-use object::Object;
+use object::{Object, ObjectSection};
 
 /// An ELF file in memory.
 pub(super) struct Elf {
     pub path: PathBuf,
     bytes: Mmap,
+}
+
+/// How much a file says of its addresses.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Detail {
+    /// It is stripped, and names only what it exports.
+    Exports,
+    Symbols,
+    Lines,
 }
 
 impl Elf {
@@ -28,6 +37,19 @@ impl Elf {
 
     pub fn build_id(&self) -> String {
         self.object().and_then(|object| Some(hex(object.build_id().ok()??))).unwrap_or_default()
+    }
+
+    pub fn detail(&self) -> Detail {
+        match self.object() {
+            Some(object) if object.has_debug_symbols() => Detail::Lines,
+            Some(object) if object.symbol_table().is_some() => Detail::Symbols,
+            _ => Detail::Exports,
+        }
+    }
+
+    /// Whether it is a binary. A separate debug file has only the headers of code and unwind tables.
+    pub fn has_code(&self) -> bool {
+        self.object().and_then(|object| object.section_by_name(".text")?.file_range()).is_some()
     }
 
     /// Where the GNU tools put the debug file that has this build id.

@@ -4,6 +4,7 @@
 //! found is saved beside the recording, which then keeps its names where the binaries are absent.
 
 mod binary;
+mod debug_folders;
 mod demangle;
 mod elf;
 mod place;
@@ -19,6 +20,8 @@ use laggard_workers::Workers;
 
 use self::binary::Binary;
 pub(crate) use self::binary::file_name;
+use self::debug_folders::DebugFolders;
+pub(crate) use self::demangle::demangled_region;
 pub(crate) use self::place::Place;
 
 /// The places of each offset, the outermost first, by the identity of the module.
@@ -27,7 +30,7 @@ type Names = BTreeMap<String, BTreeMap<u64, Vec<Place>>>;
 /// The names of one recording.
 pub(crate) struct Symbols {
     file: PathBuf,
-    debug_folders: Vec<PathBuf>,
+    debug_folders: DebugFolders,
     saved: Names,
     /// What is new, or better than what was saved.
     found: Names,
@@ -43,7 +46,7 @@ impl Symbols {
         let saved = file.is_file().then(|| std::fs::read(&file).ok()).flatten();
         Symbols {
             saved: saved.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default(),
-            debug_folders: [debug_folders, &["/usr/lib/debug".into()]].concat(),
+            debug_folders: DebugFolders::new(debug_folders),
             file,
             found: Names::new(),
             opened: BTreeMap::new(),

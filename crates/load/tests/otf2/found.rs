@@ -214,6 +214,18 @@ fn unwound_stacks_and_samples_give_call_paths_under_the_program() {
     let expected = ["app 0-1", "app/main/solve 1-4", "app/main/MPI_Wait 4-6", "app/main 6-7"];
     assert_eq!(segments(&run, &run.processes[0].threads[0]), expected);
     assert_eq!(run.program.as_deref(), Some("app"));
+    assert!(run.processes[0].startup.is_some() && run.processes[0].shutdown.is_none());
+}
+
+#[test]
+fn a_mangled_region_has_two_names() {
+    let mut script = Script::new(1);
+    let solve = script.region("_ZN4mesh5solveEi");
+    script.thread(0, 0).events(&format!("Enter {solve}")).at(1).events(&format!("Leave {solve}"));
+    let run = script.load();
+    let path = run.processes[0].threads[0].activities[0].path().unwrap();
+    assert_eq!(run.tree.name(path), "mesh::solve");
+    assert_eq!(run.tree.original_name(path), "_ZN4mesh5solveEi");
 }
 
 #[test]

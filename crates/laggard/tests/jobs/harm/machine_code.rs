@@ -119,10 +119,7 @@ impl Code {
 
 /// What a function calls with or without a guard. A panic goes on in the hook, which is checked too.
 fn all_callees(function: &Function) -> Vec<u64> {
-    match ["core::panicking", "settle_outside_handler"]
-        .iter()
-        .any(|end| function.name.contains(end))
-    {
+    match ["core::panicking", "_outside_handler"].iter().any(|end| function.name.contains(end)) {
         true => Vec::new(),
         false => [&function.calls[..], &function.takes_address_of].concat(),
     }
@@ -155,6 +152,8 @@ fn nothing_that_may_run_in_a_handler_locks_or_allocates() {
         "session::on_panic",
         "session::on_failure",
         "session::end_early",
+        "phases::end_shutdown",
+        "sampling::phase::after_long_call",
     ] {
         let roots = code.named(|found| found.strip_prefix("laggard_probe::") == Some(name));
         assert!(!roots.is_empty(), "{name} was renamed or inlined");

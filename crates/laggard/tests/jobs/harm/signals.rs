@@ -49,6 +49,15 @@ fn a_sampled_process_can_change_its_ids() {
 }
 
 #[test]
+fn all_of_that_holds_while_the_start_up_is_sampled() {
+    let job = signals(&Mpi::any(), "settings early");
+    assert_eq!(job.run().succeeded().stdout, job.run_bare().succeeded().stdout);
+    for case in ["actions", "interruptions", "nothing_pending", "stacks", "new_ids"] {
+        signals(&Mpi::any(), case).args("early").run().succeeded();
+    }
+}
+
+#[test]
 fn a_handler_can_end_the_job_in_the_middle_of_a_call() {
     for case in ["exit_in_handler", "abort_in_handler"] {
         for _ in 0..5 {

@@ -44,6 +44,9 @@ impl SharedTree {
             let kind = if is_own { RegionKind::Function } else { RegionKind::Library };
             let child = self.child(path, &level.place().function, kind);
             self.weigh(child, level.place(), weight);
+            if level.index > 0 {
+                self.tree.set_inlined(child);
+            }
             path = Some(child);
         }
         if shown.last().is_some_and(|level| level.waits_for_gpu()) {
