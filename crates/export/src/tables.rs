@@ -242,6 +242,8 @@ fn paths(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
         let parent = tree.parent(path).map(|parent| parent.0);
         let source = tree.source(path);
         let (file, line) = source.map(|source| (source.file.as_str(), source.line)).unzip();
-        sheet.row(&[&path.0, &parent, &tree.name(path), &tree.names(path).join("/"), &file, &line])
+        let mut names: Vec<_> = tree.ancestry(path).map(|path| tree.original_name(path)).collect();
+        names.reverse();
+        sheet.row(&[&path.0, &parent, &tree.original_name(path), &names.join("/"), &file, &line])
     })
 }

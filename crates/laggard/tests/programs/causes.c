@@ -1,7 +1,6 @@
 /* Planted causes of waiting, one for each case. */
 #include "common.h"
 #include <fcntl.h>
-#include <sys/mman.h>
 
 FUNCTION void balanced(double milliseconds) { WORK(milliseconds); }
 FUNCTION void imbalanced(double milliseconds) { WORK(milliseconds); }
