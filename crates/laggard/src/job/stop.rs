@@ -4,9 +4,9 @@
 //! them dying by another hand.
 //!
 //! 1. What is not below a launcher, since a script passes no signal on; and each launcher.
-//! 2. The launchers that were spared, should they still run. Open MPI 4's crashes or hangs in about
-//!    one of ten stops by a signal if a rank is in `MPI_Finalize`, but takes a rank's death well. So in
-//!    the first turn one of its ranks stands in for it.
+//! 2. The launchers that were spared, should they still run. Open MPI's, in versions 4 and 5, crashes or
+//!    hangs in about one of ten stops by a signal if a rank is in `MPI_Finalize`, but takes a rank's
+//!    death well. So in the first turn one of its ranks stands in for it.
 //! 3. All the rest, once the launchers have ended or have had their time.
 
 use std::time::{Duration, Instant};
@@ -16,6 +16,8 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::launchers::is_launcher;
 
+/// The executables that Open MPI's `mpirun` turns into, in versions 4 and 5.
+const OPEN_MPI_LAUNCHERS: [&str; 2] = ["orterun", "prte"];
 /// When the second and the third turn come at the latest. Open MPI takes up to two seconds.
 const SECOND_TURN: Duration = Duration::from_secs(3);
 const THIRD_TURN: Duration = Duration::from_secs(7);
@@ -38,14 +40,15 @@ pub fn end_job(root: u32) {
             continue;
         }
         let executable = machine.process(Some(pid)).executable().unwrap_or_default();
-        if !is_launcher(executable.as_os_str()) {
+        let is_open_mpi = OPEN_MPI_LAUNCHERS.iter().any(|name| executable.ends_with(name));
+        if !is_open_mpi && !is_launcher(executable.as_os_str()) {
             first.push(pid);
             continue;
         }
         let family = machine.family(pid);
         let is_rank =
             |&&pid: &&u32| machine.process(Some(pid)).has_variable("OMPI_COMM_WORLD_RANK");
-        let stand_in = family.iter().find(is_rank).filter(|_| executable.ends_with("orterun"));
+        let stand_in = family.iter().find(is_rank).filter(|_| is_open_mpi);
         first.push(stand_in.copied().unwrap_or(pid));
         launchers.push(pid);
         launched.extend(family);
