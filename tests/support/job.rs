@@ -27,7 +27,7 @@ pub struct Job {
 fn kind_of(name: &str) -> RegionKind {
     match name {
         "[kernel]" => RegionKind::Kernel,
-        "[blocked]" => RegionKind::Blocked,
+        "[blocked]" | "[sleeping]" => RegionKind::Blocked,
         "[preempted]" => RegionKind::Preempted,
         "[off]" => RegionKind::Unrecorded,
         "[idle]" => RegionKind::IdleThread,
@@ -277,7 +277,8 @@ impl Job {
 }
 
 /// Analyses a run, and checks what must hold for every run: that the number of workers or
-/// processes does not matter, and that all waiting is accounted for.
+/// processes does not matter, that all waiting is accounted for, and that the findings fit into the
+/// time budget.
 pub fn check(run: &Run) -> Report {
     let with = |workers| Report::from(diagnose(&mut run.clone(), &Options { workers }, &|_, _| ()));
     let report = with(1);
@@ -294,6 +295,12 @@ pub fn check(run: &Run) -> Report {
         "{costs} + {} is not {waiting}",
         report.unexplained_seconds
     );
+    let total = report.budget.total_seconds;
+    let parts: f64 = report.budget.parts.iter().map(|part| part.seconds).sum();
+    assert!((parts - total).abs() <= 1e-7 * (1.0 + total), "{parts} is not {total}");
+    let told = report.findings.iter().filter(|own| !matches!(own.kind, "deadlock" | "hang"));
+    let lost: f64 = told.map(|finding| finding.seconds).sum();
+    assert!(lost <= total * 1.000_001, "the findings have {lost} s of {total} s");
     crate::detail_check::check_detail(run, &report);
     report
 }

@@ -16,14 +16,18 @@
 //! The result does not depend on their number.
 //!
 //! It is a [`Summary`], with ids for call paths. [`tables`] puts names to those, [`blame`] says which of
-//! the application's functions a path counts for, and [`sample`] keeps what a replay needs.
+//! the application's functions a path counts for, and [`sample`] keeps what a replay needs. [`budget`]
+//! and [`hot_spots`] say where all the time went.
 
 pub mod blame;
+pub mod budget;
 mod clocks;
 mod cut;
 mod delays;
 mod distributed;
 mod groups;
+mod hot_spots;
+mod lifetimes;
 mod matching;
 mod messages;
 mod names;
@@ -49,6 +53,8 @@ pub use delays::{
     WaitRecord, WaitRecords, Waiting,
 };
 pub use distributed::{gather_ranks, summarise_share};
+pub use hot_spots::{HotSpot, hot_spots};
+pub use lifetimes::{Lifetime, Lifetimes};
 pub use messages::MessageRow;
 pub use names::{Names, Path};
 pub use notice::Notice;

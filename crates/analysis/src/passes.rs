@@ -150,6 +150,7 @@ fn gather_usage(own: Usage, workers: &Workers) -> Usage {
         ranks: workers.gather_lists(own.ranks),
         profile: workers.gather_lists(own.profile),
         outside: workers.gather_lists(own.outside),
+        lifetimes: own.lifetimes.gather(workers),
         ..own
     }
 }

@@ -7,6 +7,7 @@ use laggard_model::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::lifetimes::Lifetimes;
 use crate::partition::Partition;
 use crate::profile::{PathTime, Profile};
 use crate::span::{RunSpans, Span, extent, lifetime_span};
@@ -28,6 +29,8 @@ pub struct RankUsage {
     pub thread_time: Nanos,
     /// The part of that in wait states.
     pub waiting: Nanos,
+    /// The part of that waiting which is for other threads of the rank.
+    pub waiting_for_threads: Nanos,
     /// The part in which measurement was off.
     pub unrecorded: Nanos,
 }
@@ -44,6 +47,8 @@ pub struct Usage {
     pub profile: Vec<PathTime>,
     /// The same outside the main part, summed over ranks.
     pub outside: Vec<PathTime>,
+    /// Start-up and shutdown, rank by rank.
+    pub lifetimes: Lifetimes,
 }
 
 /// The usage of this partition's ranks. It makes no exchange.
@@ -68,6 +73,7 @@ pub(crate) fn measure(partition: &Partition, waits: &Waits, spans: RunSpans) -> 
         ranks,
         profile: meter.rows,
         outside: outside.collect(),
+        lifetimes: Lifetimes::measure(tree, partition.processes, spans.main),
     }
 }
 
@@ -76,6 +82,7 @@ pub(crate) fn measure(partition: &Partition, waits: &Waits, spans: RunSpans) -> 
 struct ThreadUsage {
     time: Nanos,
     waiting: Nanos,
+    waiting_for_threads: Nanos,
     unrecorded: Nanos,
     /// Waiting for other ranks included.
     in_mpi: Nanos,
@@ -115,6 +122,7 @@ impl Meter<'_> {
                 self.measure_thread(process, timeline, &waits.all[waits.of(thread)], own_main);
             rank.thread_time += usage.time;
             rank.waiting += usage.waiting;
+            rank.waiting_for_threads += usage.waiting_for_threads;
             rank.unrecorded += usage.unrecorded;
             most_in_mpi = most_in_mpi.max(usage.in_mpi);
             in_returned_calls += usage.in_returned_calls;
@@ -151,7 +159,9 @@ impl Meter<'_> {
             let enter = timeline.enter(Segment(wait.segment));
             let time = main.overlap(enter, enter + wait.time);
             usage.waiting += time;
-            if !wait.kind.is_among_threads() {
+            if wait.kind.is_among_threads() {
+                usage.waiting_for_threads += time;
+            } else {
                 usage.in_mpi += time;
                 usage.in_returned_calls += wait.time;
             }

@@ -48,6 +48,19 @@ impl Function {
     }
 }
 
+/// The function that a finding is about, at the level where it can be fixed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The function.
+    pub function: Function,
+    /// Where it is.
+    pub source: Option<SourceLine>,
+    /// The function that calls it on its costliest path.
+    pub caller: Option<Function>,
+    /// The library routine or shared helper below it that holds most of the cost.
+    pub inner: Option<Function>,
+}
+
 /// An MPI call, and where the program makes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CallSite {

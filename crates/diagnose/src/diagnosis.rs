@@ -1,15 +1,18 @@
 //! The steps from a run to its diagnosis.
 
+use laggard_analysis::budget::{Budget, Spending};
 use laggard_analysis::tables::{Efficiency, RunSummary, Tables};
-use laggard_analysis::{Names, Options, Summary};
+use laggard_analysis::{HotSpot, Names, Options, Summary};
 use laggard_model::Run;
 use laggard_model::resources::Resources;
 use laggard_workers::Workers;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::evidence::stalls::{OpenOperations, WaitForGraph};
 use crate::evidence::traffic::Traffic;
 use crate::evidence::{Evidence, hosts};
-use crate::explain::{Conclusion, explain};
+use crate::explain::{Conclusion, explain, fit_to_budget};
 use crate::rules::{self, Candidate};
 use crate::tables::{MemoryTables, ResourceTables};
 use crate::{Notice, Standstill, StoppedGroup, stopped};
@@ -21,6 +24,12 @@ pub struct Diagnosis {
     pub run: RunSummary,
     /// How well it used its ranks.
     pub efficiency: Efficiency,
+    /// Where all of its time went.
+    pub budget: Budget,
+    /// The functions that hold the time.
+    pub hot_spots: Vec<HotSpot>,
+    /// How much of the waiting the findings explain.
+    pub waiting: WaitingAccount,
     /// What is missing, repaired or doubtful.
     pub notices: Vec<Notice>,
     /// The findings, the most important first.
@@ -35,6 +44,29 @@ pub struct Diagnosis {
     pub resources: ResourceTables,
     /// The MPI library's memory.
     pub memory: MemoryTables,
+}
+
+/// How much of the waiting in the main part of a run the findings explain. The three add up to it,
+/// but for waiting that is due to an uneven start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct WaitingAccount {
+    /// The waiting whose cause a finding names.
+    pub explained_seconds: f64,
+    /// That of a task farm's master, which is no loss.
+    pub by_design_seconds: f64,
+    /// The rest: causes too small to tell, and waiting that follows no delay.
+    pub left_seconds: f64,
+}
+
+impl WaitingAccount {
+    fn of(evidence: &Evidence) -> WaitingAccount {
+        let explained_seconds = evidence.explained_waiting_seconds();
+        WaitingAccount {
+            explained_seconds,
+            by_design_seconds: evidence.calls.idle_by_design_seconds(),
+            left_seconds: evidence.calls.waiting_seconds() - explained_seconds,
+        }
+    }
 }
 
 /// What the passes have found in a run that has MPI calls.
@@ -123,20 +155,27 @@ impl Diagnosis {
         let mut notices = input_notices(run);
         notices.extend(summary.notices.drain(..).map(Notice::Analysis));
 
-        let evidence = Evidence::new(run, &summary, &traffic, &names);
+        let mut evidence = Evidence::new(run, &summary, &traffic, &names);
         notices.extend(
             evidence.notable_preemption_in_mpi().map(|seconds| Notice::PreemptedInMpi { seconds }),
         );
-        let conclusions = explain(rules::apply(&evidence));
+        let budget = Budget::new(run, &evidence.calls.budget);
+        let mut conclusions = explain(rules::apply(&evidence));
+        fit_to_budget(&mut conclusions, budget.total_seconds);
+        let waiting = WaitingAccount::of(&evidence);
         let hangs = conclusions.first().is_some_and(|first| first.finding.is_standstill());
         let standstill = evidence.wait_for_graph.as_ref().filter(|_| hangs).map(Standstill::of);
         let resources = ResourceTables::new(run, &evidence.hosts);
         let efficiency = evidence.calls.efficiency.clone();
+        let hot_spots = std::mem::take(&mut evidence.hot_spots);
         drop(evidence);
 
         Diagnosis {
             run: RunSummary::new(run, &summary),
             efficiency,
+            budget,
+            hot_spots,
+            waiting,
             notices,
             conclusions,
             stopped: stopped::group(run, start),
@@ -151,6 +190,7 @@ impl Diagnosis {
         let hosts = hosts::group(&run.resources);
         Diagnosis {
             run: RunSummary::without_calls(run),
+            budget: Budget::new(run, &Spending::default()),
             notices: input_notices(run),
             conclusions: explain(rules::apply_to_hosts(&hosts)),
             resources: ResourceTables::new(run, &hosts),

@@ -17,24 +17,28 @@ pub mod comparison;
 mod diagnosis;
 mod evidence;
 mod explain;
+mod gain;
 mod notice;
 pub mod rules;
 mod stopped;
 pub mod tables;
 
 pub use diagnosis::{
-    Diagnosis, Measurements, diagnose, diagnose_hang, diagnose_resources, diagnose_share,
+    Diagnosis, Measurements, WaitingAccount, diagnose, diagnose_hang, diagnose_resources,
+    diagnose_share,
 };
 pub use evidence::hosts::{GpuVendor, Launcher};
-pub use evidence::impact::{Impact, Pattern, Symptoms};
+pub use evidence::impact::{Impact, Symptoms};
 pub use evidence::memory::leaks::ObjectKind;
 pub use evidence::memory::settings::Setting;
 pub use evidence::memory::unbuffered::WithoutBuffering;
-pub use evidence::pattern::Pattern as DelayPattern;
+pub use evidence::nature::{Advice, Nature};
+pub use evidence::pattern::Pattern;
 pub use evidence::stalls::picture::{Party, PartyState, Standstill};
 pub use evidence::stalls::positions::{Awaited, BlockedCall, NearMiss, Whereabouts};
 pub use evidence::when::When;
 pub use explain::{Conclusion, NetworkCause, Remark};
+pub use gain::Gain;
 pub use notice::Notice;
 pub use rules::Finding;
 pub use stopped::StoppedGroup;

@@ -24,7 +24,7 @@ pub fn write_comparison(comparison: &ComparisonReport, out: &mut impl Write) -> 
     let [before, .., after] = &comparison.runs[..] else { return Ok(()) };
     page.paragraph("", &verdict(before, after, comparison.change_percent));
     page.gap();
-    page.paragraph("", " Ranks   Run time   Efficiency   MPI memory   Input");
+    page.paragraph("", " Ranks   Run time  Outside MPI   MPI memory   Input");
     for run in &comparison.runs {
         let ranks = run.ranks;
         let time = describe_seconds(run.seconds);
@@ -60,8 +60,10 @@ pub fn write_comparison(comparison: &ComparisonReport, out: &mut impl Write) -> 
     if let Some(figures) = &comparison.scaling {
         scaling(&mut page, figures);
     }
-    comparison.mpi_memory.iter().for_each(|growth| memory(&mut page, growth));
-    let remarks = comparison.mpi_memory.iter().flat_map(|growth| &growth.remarks);
+    let matters = comparison.mpi_memory.iter().any(|growth| growth.is_notable);
+    let growths = comparison.mpi_memory.iter().filter(|_| matters);
+    growths.clone().for_each(|growth| memory(&mut page, growth));
+    let remarks = growths.flat_map(|growth| &growth.remarks);
     for remark in remarks {
         page.gap();
         page.paragraph("", remark);

@@ -55,7 +55,9 @@ impl Text {
         if let Some(detail) = finding.details() {
             self.paragraph(&indent, detail);
         }
-        self.paragraph(&format!("{indent}Try: "), &finding.advice);
+        if !finding.advice.is_empty() {
+            self.paragraph(&format!("{indent}Try: "), &finding.advice);
+        }
     }
 
     /// Says that `count` items of a list are not shown.

@@ -6,7 +6,7 @@ use laggard_analysis::tables::Efficiency;
 use laggard_units::{describe_seconds, describe_share};
 
 use crate::layout::{Text, in_file};
-use crate::wording::OFFSETS_HINT;
+use crate::wording::{OFFSETS_HINT, budget};
 use crate::{Report, StoppedRanks, mpi_memory, placement};
 
 /// The height of a terminal that nobody has resized.
@@ -18,7 +18,7 @@ const MAX_NOTICES: usize = 6;
 const MAX_STOPPED: usize = 4;
 const MAX_FRAMES: usize = 6;
 
-/// Writes how efficient the run was, what it lost, why, and what to try.
+/// Writes where the time went, what was lost, why, and what to try.
 pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
     // The lesser findings give way until the page fits. Notices and stopped ranks never do.
     let mut pages = (2..=MAX_FINDINGS).rev().map(|in_full| compose(report, in_full));
@@ -44,7 +44,7 @@ fn compose(report: &Report, in_full: usize) -> String {
     if report.has_no_mpi() {
         placement::usage(report).iter().for_each(|(name, text)| page.figure(name, text));
     } else {
-        page.efficiency(report);
+        page.time(report);
     }
     placement::summary(report).iter().for_each(|text| page.figure("Placement", text));
     mpi_memory::summary(report).iter().for_each(|text| page.figure("MPI memory", text));
@@ -80,6 +80,7 @@ fn shows_offsets(report: &Report) -> bool {
     let stacks = report.stopped.iter().take(MAX_STOPPED).map(|group| &group.stack);
     let mut frames = stacks.flat_map(|stack| stack.iter().rev().take(MAX_FRAMES));
     frames.any(|frame| frame.is_offset)
+        || budget::main_hot_spots(report).first().is_some_and(|spot| spot.is_offset)
         || report.findings.iter().take(MAX_FINDINGS).any(|finding| finding.names_offset)
 }
 
@@ -90,13 +91,9 @@ fn title(report: &Report) -> String {
     let library = run.mpi_library.as_ref().map_or(String::new(), |name| format!(" ({name})"));
     let mut title = format!(
         "{program} ran for {} on {} {ranks}{library}.",
-        describe_seconds(run.seconds),
+        describe_seconds(run.wall_seconds),
         run.ranks
     );
-    if report.has_short_main_part() && !report.has_no_mpi() {
-        let main = describe_seconds(report.efficiency.seconds);
-        title += &format!(" The figures cover the {main} between start-up and MPI_Finalize.");
-    }
     if !run.complete {
         title += " The input is incomplete.";
     }
@@ -104,37 +101,25 @@ fn title(report: &Report) -> String {
 }
 
 impl Text {
-    fn efficiency(&mut self, report: &Report) {
-        let efficiency = &report.efficiency;
-        let Efficiency {
+    fn time(&mut self, report: &Report) {
+        if report.budget.total_seconds <= 0.0 {
+            return self.paragraph("", "Too little was recorded to say where the time went.");
+        }
+        self.figure("All ranks' time", &budget::summary(report));
+        budget::hot_spots(report).iter().for_each(|text| self.figure("Hot spots", text));
+        budget::waiting(report).iter().for_each(|text| self.figure("Lost to waiting", text));
+        if let Efficiency {
             parallel: Some(parallel),
             load_balance: Some(balance),
             communication: Some(communication),
             ..
-        } = *efficiency
-        else {
-            return self.paragraph("", "Too little was recorded to say how efficient the run was.");
-        };
-        let [parallel, balance, communication] =
-            [parallel, balance, communication].map(describe_share);
-        let text = format!("{parallel} (load balance {balance}, communication {communication})");
-        self.figure("Efficiency", &text);
-        let part = |seconds: f64| {
-            let share = describe_share(seconds / efficiency.total_seconds);
-            format!("{}, {share} of all ranks' time", describe_seconds(seconds))
-        };
-        if report.has_only_totals() {
-            return self.figure("Lost to waiting", "not measured");
-        }
-        let mut waiting = part(efficiency.waiting_seconds);
-        if efficiency.startup_waiting_seconds > 0.01 * efficiency.total_seconds {
-            let startup = describe_seconds(efficiency.startup_waiting_seconds);
-            waiting += &format!("; {startup} of it from an uneven start");
-        }
-        self.figure("Lost to waiting", &waiting);
-        self.figure("Other MPI time", &part(efficiency.mpi_seconds));
-        if efficiency.unrecorded_seconds > 0.001 * efficiency.total_seconds {
-            self.figure("Not recorded", &part(efficiency.unrecorded_seconds));
+        } = report.efficiency
+        {
+            let [parallel, balance, communication] =
+                [parallel, balance, communication].map(describe_share);
+            let text =
+                format!("{parallel} (load balance {balance}, communication {communication})");
+            self.figure("Outside MPI", &text);
         }
     }
 

@@ -24,6 +24,8 @@ const MIN_SHARED_WORK: f64 = 0.1;
 const MAX_WORK_IN_ALTERNATION: f64 = 1.15;
 /// The centre of a star that works for more than this share of the run may be a stage or a coupler.
 const MAX_IDLE_MASTER_LOAD: f64 = 0.25;
+/// Handing out tasks to one worker takes less than this share of the run.
+const MIN_ROLE_LOAD: f64 = 0.1;
 
 /// The roles in a task farm.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +70,13 @@ impl Farm {
             // It does not show that it serves whoever asks, so it must be plainly different.
             !master_runs_tasks && (workers.len() == 1 || master_load < MAX_IDLE_MASTER_LOAD)
         };
-        if !is_master {
+        // A lone worker that goes on while the other rank works is served by a role, as PME ranks serve.
+        let worker_load = summary.usage.ranks[usize::from(index == 0)].useful as f64 / length;
+        let works_alongside = workers.len() == 1
+            && !master_runs_tasks
+            && master_load >= MIN_ROLE_LOAD
+            && worker_load + master_load / 2.0 > 1.0;
+        if !is_master || works_alongside {
             return None;
         }
         Some(Farm { master: master.rank.0, workers, master_runs_tasks, master_load })

@@ -4,9 +4,12 @@
 //! `write_output`, which the user can change, and its *manner* is [`Manner::Io`]. The regions below the
 //! owner are *helpers*.
 
+mod libraries;
 mod runtime;
 
 use laggard_model::{CallTree, Label, PathId, RegionKind};
+
+pub use self::libraries::is_library_routine;
 
 /// How time was spent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +18,8 @@ pub enum Manner {
     Computing,
     /// Reading or writing files.
     Io,
+    /// On a CPU, turning numbers into text or text into numbers.
+    Formatting,
     /// Asleep for a set time.
     Sleeping,
     /// Off the CPU by its own doing, for a reason that the stack does not tell.
@@ -39,6 +44,7 @@ impl Manner {
         match self {
             Manner::Computing => "computing",
             Manner::Io => "io",
+            Manner::Formatting => "formatting",
             Manner::Sleeping => "sleeping",
             Manner::Blocked => "blocked",
             Manner::Kernel => "kernel",
@@ -67,6 +73,7 @@ fn suggested_manner(tree: &CallTree, path: PathId) -> Option<Manner> {
         Some(Label::Sleeping) => Some(Manner::Sleeping),
         Some(Label::InputOutput) => Some(Manner::Io),
         _ if runtime::sleeps(name) => Some(Manner::Sleeping),
+        _ if runtime::formats_text(name) => Some(Manner::Formatting),
         _ if runtime::does_file_io(name) => Some(Manner::Io),
         _ => None,
     }
@@ -78,6 +85,10 @@ fn is_helper(tree: &CallTree, path: PathId) -> bool {
         || tree.is_offset(path)
         || runtime::is_helper(tree.name(path))
         || suggested_manner(tree, path).is_some()
+}
+
+fn is_system_call(tree: &CallTree, path: PathId) -> bool {
+    tree.label(path) == Some(Label::Kernel) || tree.kind(path) == RegionKind::Blocked
 }
 
 /// What the last region of a path adds to it.
@@ -93,10 +104,16 @@ impl Role {
     fn of(tree: &CallTree, path: PathId, inherited: Option<Manner>) -> Role {
         let owner = |manner| Role { is_owner: true, manner };
         let helper = |manner| Role { is_owner: false, manner };
-        let suggested = inherited.or_else(|| suggested_manner(tree, path));
+        let suggested = match inherited {
+            // A function such as `fprintf` enters the kernel only to write what it has formatted.
+            Some(Manner::Formatting) if is_system_call(tree, path) => Some(Manner::Io),
+            _ => inherited.or_else(|| suggested_manner(tree, path)),
+        };
         match tree.kind(path) {
             RegionKind::Function | RegionKind::Mpi if is_helper(tree, path) => helper(suggested),
             RegionKind::Function => owner(None),
+            // A spin that sleeps between its polls: once the message is there, only the sleep is left.
+            RegionKind::Mpi if inherited == Some(Manner::Sleeping) => helper(inherited),
             RegionKind::Mpi => owner(Some(Manner::Mpi)),
             RegionKind::Unsampled | RegionKind::Unrecorded => owner(Some(Manner::Unsampled)),
             RegionKind::Library => helper(suggested),
@@ -115,7 +132,7 @@ impl Role {
     fn passed_down(&self) -> Option<Manner> {
         self.manner.filter(|&manner| match manner {
             Manner::Mpi | Manner::Gpu => true,
-            Manner::Io | Manner::Sleeping => !self.is_owner,
+            Manner::Io | Manner::Formatting | Manner::Sleeping => !self.is_owner,
             _ => false,
         })
     }

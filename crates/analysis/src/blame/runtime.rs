@@ -10,11 +10,9 @@ const FILE_CALLS: &[&str] = &[
     "fflush",
     "fgets",
     "fopen",
-    "fprintf",
     "fputc",
     "fputs",
     "fread",
-    "fscanf",
     "fseek",
     "fstat",
     "fsync",
@@ -26,7 +24,6 @@ const FILE_CALLS: &[&str] = &[
     "open",
     "openat",
     "pread",
-    "printf",
     "puts",
     "pwrite",
     "pwritev",
@@ -36,19 +33,53 @@ const FILE_CALLS: &[&str] = &[
     "stat",
     "sync",
     "unlink",
-    "vfprintf",
     "write",
     "writev",
 ];
 
-const FILE_PREFIXES: &[&str] = &[
-    "_IO_",
-    "_gfortran_st_",
-    "_gfortran_transfer_",
-    "for_write",
-    "for_read",
-    "std::basic_filebuf",
+const FILE_PREFIXES: &[&str] =
+    &["_IO_", "_gfortran_st_", "_gfortran_flush", "for_write", "for_read", "std::basic_filebuf"];
+
+/// Functions that turn numbers into text, or text into numbers.
+const FORMATTING_CALLS: &[&str] = &[
+    "atof",
+    "fprintf",
+    "fscanf",
+    "printf",
+    "scanf",
+    "snprintf",
+    "sprintf",
+    "sscanf",
+    "strtod",
+    "strtof",
+    "strtol",
+    "vfprintf",
+    "vsnprintf",
+    "vsprintf",
 ];
+
+/// gfortran hands each item of a `read` or `write` statement to its runtime, which converts it.
+const FORMATTING_PREFIXES: &[&str] = &[
+    "_gfortran_st_read",
+    "_gfortran_st_write",
+    "_gfortran_transfer_",
+    "for_read_seq_fmt",
+    "for_read_seq_lis",
+    "for_write_seq_fmt",
+    "for_write_seq_lis",
+    "fmt::",
+    "std::num_get",
+    "std::num_put",
+    "std::to_string",
+    "std::__cxx11::to_string",
+];
+
+/// The classes of C++ streams, as they are demangled with and without their abbreviations.
+const STREAM_PREFIXES: &[&str] =
+    &["std::basic_istream", "std::basic_ostream", "std::istream", "std::ostream"];
+/// Those of their methods that convert.
+const STREAM_CONVERSIONS: &[&str] =
+    &["::operator<<", "::operator>>", "::_M_insert", "::_M_extract"];
 
 /// Functions of the runtime that programs call as part of their own work. The list is for inputs that do
 /// not say which library a function is in, and for what was inlined.
@@ -93,7 +124,7 @@ const HELPER_PREFIXES: &[&str] =
 /// A C library's function without the decorations of its internal name: `__GI___libc_write`.
 fn undecorated(name: &str) -> &str {
     let mut name = name.split('@').next().unwrap_or(name);
-    for prefix in ["GI_", "libc_", "vdso_"] {
+    for prefix in ["GI_", "libc_", "vdso_", "isoc99_", "isoc23_"] {
         name = name.trim_start_matches('_');
         name = name.strip_prefix(prefix).unwrap_or(name);
     }
@@ -107,10 +138,21 @@ pub(super) fn sleeps(name: &str) -> bool {
 
 pub(super) fn does_file_io(name: &str) -> bool {
     FILE_CALLS.contains(&undecorated(name))
-        || FILE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || has_prefix(name, FILE_PREFIXES)
+        || has_prefix(name, STREAM_PREFIXES)
+}
+
+pub(super) fn formats_text(name: &str) -> bool {
+    let is_conversion = STREAM_CONVERSIONS.iter().any(|method| name.contains(method));
+    FORMATTING_CALLS.contains(&undecorated(name.strip_prefix("_IO_").unwrap_or(name)))
+        || has_prefix(name, FORMATTING_PREFIXES)
+        || has_prefix(name, STREAM_PREFIXES) && is_conversion
 }
 
 pub(super) fn is_helper(name: &str) -> bool {
-    HELPERS.contains(&undecorated(name))
-        || HELPER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    HELPERS.contains(&undecorated(name)) || has_prefix(name, HELPER_PREFIXES)
+}
+
+fn has_prefix(name: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
 }

@@ -27,6 +27,7 @@ impl RunSummary {
         RunSummary {
             ranks: run.world_size,
             seconds: seconds(summary.usage.whole.length() as f64),
+            wall_seconds: seconds(summary.usage.lifetimes.wall(summary.usage.whole).length() as f64),
             complete: is_complete(run),
             mpi_library: run.mpi_library.clone(),
             program: run.program.clone(),
@@ -39,6 +40,7 @@ impl RunSummary {
         RunSummary {
             ranks: run.world_size,
             seconds: longest_micros as f64 / 1e6,
+            wall_seconds: longest_micros as f64 / 1e6,
             complete: run.complete,
             mpi_library: None,
             program: run.program.clone(),

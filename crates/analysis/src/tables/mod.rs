@@ -39,6 +39,8 @@ pub struct RunSummary {
     pub ranks: u32,
     /// From the first event to the last.
     pub seconds: f64,
+    /// From the start of the first process to the end of the last, as far as those were measured.
+    pub wall_seconds: f64,
     /// Whether the input holds every rank from start to end.
     pub complete: bool,
     /// The MPI library's name and version.

@@ -237,9 +237,9 @@ fn balancing_gains_what_the_balanced_job_does() {
         let gain = milliseconds(&run) - even;
         assert_near(-added(&run, |s| s.balanced = vec!["refine".into()]), gain, 1e-2);
         let finding = &check(&run).findings[0];
-        assert_near(1e3 * finding.saving_seconds.unwrap(), gain, 1e-2);
-        assert!(finding.message.contains("; balancing this would save about "), "{finding:?}");
-        assert!(finding.seconds > 2.0 * finding.saving_seconds.unwrap());
+        assert_near(1e3 * finding.saving_seconds, gain, 1e-2);
+        assert!(finding.message.contains(" would save about "), "{finding:?}");
+        assert!(finding.seconds > 2.0 * finding.saving_seconds);
     }
     let (run, faster) = (uneven(100, steady), uneven(100, |step, rank| steady(step, rank) / 8));
     let gain = milliseconds(&run) - milliseconds(&faster);
@@ -318,7 +318,7 @@ fn a_long_run_gets_its_saving_from_windows_and_a_rare_delay_a_bound() {
             Report::from(diagnose(&mut run, &Options { workers }, &|_, _| ())).findings
         });
         assert_eq!(findings[0], findings[1]);
-        assert_near(1e3 * findings[0][0].saving_seconds.unwrap(), exact, 3e-2);
+        assert_near(1e3 * findings[0][0].saving_seconds, exact, 3e-2);
         findings[0][0].saving_basis.unwrap()
     };
     assert_eq!(saving(uneven(7_000, |_, rank| Nanos::from(rank == 1) * 4 * MS)), "windows");

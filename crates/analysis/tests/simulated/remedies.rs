@@ -1,7 +1,7 @@
 //! The pattern of a delay, when it acts, and the price of its remedy against the job that has it.
 
 use laggard_analysis::{Options, Summary, summarise};
-use laggard_diagnose::{DelayPattern as Pattern, When};
+use laggard_diagnose::{Pattern, When};
 use laggard_model::{Nanos, PathId, Run};
 use laggard_predict::{Remedy, Savings, Work};
 

@@ -1,10 +1,8 @@
 //! What is kept of a run in order to compare it, so that only one run is in memory at a time.
 
-use std::collections::BTreeMap;
-
-use laggard_analysis::blame::{is_startup, owners};
+use laggard_analysis::blame::is_startup;
 use laggard_analysis::{Options, Summary};
-use laggard_model::{PathId, RegionKind, Run};
+use laggard_model::{CallTree, PathId, RegionKind, Run};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -16,7 +14,7 @@ use crate::{Conclusion, Diagnosis, Measurements, Notice, Setting};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CauseKind {
-    /// In the function itself, and in the runtime below it.
+    /// In the function, and in those below it that have no row of their own.
     Work,
     /// Waiting that a delay in the function caused.
     Delay,
@@ -49,19 +47,21 @@ pub struct RunFigures {
     pub mpi_peak_heap_bytes: Option<u64>,
 }
 
-/// A part of the run time: how it was spent, and in or because of which function.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct TimeUse {
-    pub kind: CauseKind,
-    pub function: Option<String>,
+/// The seconds of the average rank, by call path.
+#[derive(Clone, Debug, Default)]
+pub(super) struct PathTimes {
+    /// In the path, not waiting.
+    pub spent: Vec<f64>,
+    /// The waiting that it caused.
+    pub caused: Vec<f64>,
 }
 
 /// An analysed run, for [`compare`](super::compare).
 #[derive(Clone, Debug, Default)]
 pub struct Digest {
     pub(super) figures: RunFigures,
-    /// The seconds of the average rank.
-    pub(super) times: BTreeMap<TimeUse, f64>,
+    pub(super) tree: CallTree,
+    pub(super) times: PathTimes,
     pub(super) conclusions: Vec<Conclusion>,
     pub(super) notices: Vec<Notice>,
     /// The rank on which the MPI library held the most.
@@ -98,6 +98,7 @@ impl Digest {
                 mpi_peak_bytes: memory.iter().map(|row| row.peak_bytes).max(),
                 mpi_peak_heap_bytes: memory.iter().map(|row| row.peak_heap_bytes).max(),
             },
+            tree: run.tree.clone(),
             times: scaled_to(seconds, thread_nanos.unwrap_or_default(), efficiency.total_seconds),
             memory: memory.into_iter().max_by_key(|row| row.peak_bytes),
             smaller_segments: first_rank.and_then(settings::smaller_segments),
@@ -109,28 +110,23 @@ impl Digest {
 }
 
 /// Turns the nanoseconds of all threads, which ran for `thread_seconds` together, into seconds that
-/// add up to `run_seconds`.
-fn scaled_to(
-    run_seconds: f64,
-    mut times: BTreeMap<TimeUse, f64>,
-    thread_seconds: f64,
-) -> BTreeMap<TimeUse, f64> {
-    let known: f64 = times.values().sum();
+/// add up to at most `run_seconds`.
+fn scaled_to(run_seconds: f64, mut times: PathTimes, thread_seconds: f64) -> PathTimes {
+    let known: f64 = times.spent.iter().chain(&times.caused).sum();
     let scale = run_seconds / known.max(1e9 * thread_seconds).max(1.0);
-    times.values_mut().for_each(|time| *time *= scale);
-    let other = TimeUse { kind: CauseKind::Other, function: None };
-    times.insert(other, (run_seconds - known * scale).max(0.0));
+    times.spent.iter_mut().chain(&mut times.caused).for_each(|time| *time *= scale);
     times
 }
 
-/// The nanoseconds of all threads in the main part of the run.
-fn thread_nanos(run: &Run, summary: &Summary) -> BTreeMap<TimeUse, f64> {
+/// The nanoseconds of all threads in the main part of the run, without those that went unrecorded.
+fn thread_nanos(run: &Run, summary: &Summary) -> PathTimes {
     let tree = &run.tree;
-    // By path.
     let mut spent = vec![0.0; tree.path_count()];
     let mut caused = vec![0.0; tree.path_count()];
     for row in &summary.usage.profile {
-        spent[row.path as usize] += row.time as f64;
+        if tree.kind(PathId(row.path)) != RegionKind::Unrecorded {
+            spent[row.path as usize] += row.time as f64;
+        }
     }
     for &(path, time) in run.processes.iter().flat_map(|process| &process.undetailed) {
         spent[path.index()] += time as f64;
@@ -138,20 +134,5 @@ fn thread_nanos(run: &Run, summary: &Summary) -> BTreeMap<TimeUse, f64> {
     for cost in summary.delays.costs.iter().filter(|cost| !is_startup(tree, cost.path)) {
         caused[cost.path as usize] += cost.short_term + cost.long_term;
     }
-
-    let mut times = BTreeMap::new();
-    for (path, owner) in (0..).map(PathId).zip(owners(tree)) {
-        let spent_as =
-            if tree.kind(owner) == RegionKind::Mpi { CauseKind::Mpi } else { CauseKind::Work };
-        let parts = [(spent_as, spent[path.index()]), (CauseKind::Delay, caused[path.index()])];
-        for (kind, time) in parts.into_iter().filter(|&(_, time)| time > 0.0) {
-            let time_use = match tree.kind(path) {
-                RegionKind::Unrecorded => continue,
-                RegionKind::Preempted => TimeUse { kind: CauseKind::Preempted, function: None },
-                _ => TimeUse { kind, function: Some(tree.name(owner).to_owned()) },
-            };
-            *times.entry(time_use).or_default() += time;
-        }
-    }
-    times
+    PathTimes { spent, caused }
 }

@@ -15,6 +15,10 @@ use crate::tables::{MemoryKind, MemoryRow};
 const MIN_RANK_COUNTS_FOR_A_LINE: usize = 3;
 /// An origin is named as growing if it grew by this percentage of all memory.
 const MIN_GROWTH_PERCENT: i64 = 1;
+/// Growth matters if the runs themselves show this much of it, or if the extrapolation surely reaches
+/// the second figure. Nodes have some gigabytes a core.
+const MIN_NOTABLE_GROWTH_BYTES: f64 = (100 << 20) as f64;
+const MIN_NOTABLE_BYTES: f64 = (1 << 30) as f64;
 /// Correlations that differ by less are the same but for rounding.
 const CORRELATION_TOLERANCE: f64 = 1e-9;
 
@@ -41,6 +45,8 @@ pub struct MemoryFit {
     pub bytes_per_rank_margin: Option<f64>,
     /// The figure at larger rank counts.
     pub extrapolations: Vec<Extrapolation>,
+    /// Whether the growth is large enough to tell without being asked.
+    pub is_notable: bool,
     /// What grows, and what the fit cannot know. Only the first fit has any.
     pub remarks: Vec<GrowthRemark>,
 }
@@ -140,7 +146,12 @@ fn fit(figure: MemoryFigure, points: &[(f64, f64)], targets: &[u32]) -> Option<M
             high_bytes: margin.map(|margin| (linear + margin).max(floor)),
         });
     }
+    let most_bytes = points.iter().map(|&(_, bytes)| bytes).fold(0.0, f64::max);
+    let surely_gets_large = |far: &Extrapolation| far.low_bytes >= Some(MIN_NOTABLE_BYTES);
+    let is_large = most_bytes - least_bytes >= MIN_NOTABLE_GROWTH_BYTES
+        || extrapolations.iter().any(surely_gets_large);
     Some(MemoryFit {
+        is_notable: line.slope > 0.0 && is_large,
         figure,
         base_bytes: line.intercept,
         bytes_per_rank: line.slope,

@@ -2,6 +2,7 @@
 
 mod changes;
 mod digest;
+mod levels;
 mod memory;
 mod scaling;
 

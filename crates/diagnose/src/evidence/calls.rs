@@ -2,11 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use laggard_analysis::blame::{self, Blame};
+use laggard_analysis::blame::Manner;
+use laggard_analysis::budget::{BudgetItem, Spending, spending_by_rank};
 use laggard_analysis::tables::Efficiency;
-use laggard_analysis::{Names, Summary, seconds};
-use laggard_model::{CallTree, PathId, RegionKind, Run};
+use laggard_analysis::{Cost, INTERVALS, Names, Summary, WaitKind, seconds};
+use laggard_model::{CallTree, Label, PathId, RegionKind, Run};
+use laggard_predict::{Farm, SavingBasis};
 
+use super::functions::Functions;
+use super::hosts::Host;
+use super::level::Levels;
+use super::no_cpu;
+use super::path_table::{Cell, PathTable};
+use crate::Gain;
+
+/// A shorter main part is the first touch of pages, caches and connections, and one interrupt is a
+/// large share of it.
+const MIN_JUDGED_SECONDS: f64 = 0.005;
+/// So few intervals have enough samples each to compare the courses of two functions.
+const COARSE_INTERVALS: usize = 8;
 /// Waiting or time in MPI must be accounted for from this share of all ranks' time on, even if no
 /// single cause is large.
 const MUCH_TIME_SHARE: f64 = 0.1;
@@ -25,21 +39,118 @@ pub(crate) struct Calls<'a> {
     pub tree: &'a CallTree,
     pub summary: &'a Summary,
     pub efficiency: Efficiency,
-    /// Who answers for each path, by its id.
-    pub blames: Vec<Blame>,
+    pub functions: Functions<'a>,
+    /// The nanoseconds that are not waiting, in the main part.
+    pub times: PathTable,
+    /// The nanoseconds of waiting that delays cause.
+    pub costs: PathTable,
+    /// The part of that which threads of the same rank suffer.
+    pub thread_costs: PathTable,
+    /// By process, its part of the time budget.
+    pub spending: Vec<Spending>,
+    /// That of all together.
+    pub budget: Spending,
+    /// Each rank's seconds without a CPU inside MPI calls.
+    pub preempted_in_mpi: BTreeMap<u32, f64>,
+    /// The master and the workers, if the job is a task farm whose master runs no tasks.
+    pub farm: Option<Farm>,
+    work_times: Vec<f64>,
     names: &'a Names<'a>,
 }
 
 impl<'a> Calls<'a> {
-    pub fn new(run: &'a Run, summary: &'a Summary, names: &'a Names<'a>) -> Calls<'a> {
-        Calls {
+    pub fn new(
+        run: &'a Run,
+        summary: &'a Summary,
+        names: &'a Names<'a>,
+        hosts: &[Host],
+    ) -> Calls<'a> {
+        let functions = Functions::new(&run.tree);
+        let efficiency = Efficiency::new(run, summary);
+        let mut spending = spending_by_rank(run, summary, &functions.blames);
+        let preempted_in_mpi = no_cpu::inside_mpi(run, &spending, hosts);
+        no_cpu::book(run, &mut spending, &preempted_in_mpi);
+        let mut budget: Spending = spending.iter().sum();
+        let uneven_start = efficiency.startup_waiting_seconds;
+        budget.transfer(uneven_start, BudgetItem::WaitingForRanks, BudgetItem::Startup);
+
+        let times = summary.usage.profile.iter();
+        let times =
+            times.map(|row| Cell { path: row.path, rank: row.rank, amount: row.time as f64 });
+        let costs = summary.delays.costs.iter();
+        let of_threads =
+            costs.clone().filter(|row| WaitKind::from_code(row.kind).is_among_threads());
+        let mut calls = Calls {
             run,
             tree: &run.tree,
             summary,
-            efficiency: Efficiency::new(run, summary),
-            blames: blame::assign(&run.tree),
+            efficiency,
+            functions,
+            times: PathTable::new(run, times),
+            costs: PathTable::new(run, costs.map(cost_cell)),
+            thread_costs: PathTable::new(run, of_threads.map(cost_cell)),
+            spending,
+            budget,
+            preempted_in_mpi,
+            farm: Farm::of(run, summary).filter(|farm| !farm.master_runs_tasks),
+            work_times: Vec::new(),
             names,
-        }
+        };
+        calls.work_times = calls.only(&calls.times.totals, &calls.work_paths());
+        calls
+    }
+
+    /// The rank of each process.
+    pub fn ranks(&self) -> impl Iterator<Item = u32> + use<'a> {
+        self.run.processes.iter().map(|process| process.rank.0)
+    }
+
+    /// The ranks of the processes that are chosen.
+    pub fn chosen_ranks(&self, is_chosen: &[bool]) -> Vec<u32> {
+        self.ranks()
+            .zip(is_chosen)
+            .filter(|(_, is_chosen)| **is_chosen)
+            .map(|(rank, _)| rank)
+            .collect()
+    }
+
+    pub fn manner(&self, path: PathId) -> Manner {
+        self.functions.blames[path.index()].manner
+    }
+
+    /// Whether the time in a path is the application's own doing, between its MPI calls.
+    pub fn is_work(&self, path: PathId) -> bool {
+        !matches!(self.manner(path), Manner::Mpi | Manner::Preempted)
+            && !matches!(self.tree.kind(path), RegionKind::Mpi | RegionKind::Unrecorded)
+            && self.tree.label(path) != Some(Label::HeldByGovernor)
+    }
+
+    pub fn work_paths(&self) -> Vec<PathId> {
+        self.functions.paths().filter(|&path| self.is_work(path)).collect()
+    }
+
+    /// By path, the nanoseconds of the application's own work on all ranks.
+    pub fn work_times(&self) -> &[f64] {
+        &self.work_times
+    }
+
+    /// Amounts by path, with zero for all but these paths.
+    pub fn only(&self, amounts: &[f64], paths: &[PathId]) -> Vec<f64> {
+        let mut kept = vec![0.0; amounts.len()];
+        paths.iter().for_each(|path| kept[path.index()] = amounts[path.index()]);
+        kept
+    }
+
+    /// The cost of the delays in these paths on these ranks, in a few intervals of the run.
+    pub fn course(&self, ranks: &[u32], paths: &[PathId]) -> Vec<f64> {
+        let is_chosen = self.functions.mask(paths);
+        let series = self.summary.delays.history.of(ranks, |path| is_chosen[path as usize]);
+        series.chunks(INTERVALS / COARSE_INTERVALS).map(|chunk| chunk.iter().sum()).collect()
+    }
+
+    /// Chooses functions to name for costs in the main part.
+    pub fn levels(&self) -> Levels<'_> {
+        Levels::new(&self.functions, &self.work_times)
     }
 
     /// Whether any time passed between start-up and `MPI_Finalize`.
@@ -47,14 +158,42 @@ impl<'a> Calls<'a> {
         self.efficiency.total_seconds > 0.0
     }
 
-    /// Seconds as a share of all ranks' time.
-    pub fn share_of_all(&self, seconds: f64) -> f64 {
-        seconds / self.efficiency.total_seconds
+    /// Whether enough did to give advice on it.
+    pub fn is_long_enough(&self) -> bool {
+        self.has_main_part() && self.efficiency.seconds >= MIN_JUDGED_SECONDS
     }
 
-    /// All waiting but that for ranks which were slow to start.
+    /// Seconds as a share of the time budget.
+    pub fn share_of_all(&self, seconds: f64) -> f64 {
+        (seconds / self.budget.total()).min(1.0)
+    }
+
+    /// The gain if so many seconds of all ranks and threads were saved, evenly.
+    pub fn gain_of_sparing(&self, seconds: f64) -> Gain {
+        let Efficiency { seconds: run_seconds, total_seconds, .. } = self.efficiency;
+        Gain::estimated(run_seconds * seconds / total_seconds.max(f64::MIN_POSITIVE), run_seconds)
+    }
+
+    /// The gain if these paths took no time, as far as the critical path bounds it.
+    pub fn gain_on_critical_path(&self, is_chosen: &[bool]) -> Gain {
+        let rows = self.summary.delays.critical_path.iter();
+        let nanos =
+            rows.filter(|row| is_chosen[row.path as usize]).map(|row| row.time as f64).sum();
+        let gain = Gain::estimated(seconds(nanos), self.efficiency.seconds);
+        Gain { basis: Some(SavingBasis::CriticalPath), ..gain }
+    }
+
+    /// The seconds for which the master of a task farm waits for its workers, as it is meant to.
+    pub fn idle_by_design_seconds(&self) -> f64 {
+        let Some(farm) = &self.farm else { return 0.0 };
+        let master = self.ranks().position(|rank| rank == farm.master);
+        master.map_or(0.0, |master| self.spending[master][BudgetItem::WaitingForRanks])
+    }
+
+    /// The waiting that is a loss: not that for ranks which were slow to start, nor an idle master's.
     pub fn waiting_seconds(&self) -> f64 {
-        self.efficiency.waiting_seconds - self.efficiency.startup_waiting_seconds
+        let Efficiency { waiting_seconds, startup_waiting_seconds, .. } = self.efficiency;
+        (waiting_seconds - startup_waiting_seconds - self.idle_by_design_seconds()).max(0.0)
     }
 
     pub fn has_much_waiting(&self) -> bool {
@@ -65,8 +204,8 @@ impl<'a> Calls<'a> {
         self.is_much(self.efficiency.mpi_seconds)
     }
 
-    fn is_much(&self, seconds: f64) -> bool {
-        self.has_main_part() && seconds >= MUCH_TIME_SHARE * self.efficiency.total_seconds
+    pub fn is_much(&self, seconds: f64) -> bool {
+        self.is_long_enough() && seconds >= MUCH_TIME_SHARE * self.efficiency.total_seconds
     }
 
     /// Whether so much communication lacks its other side that time in MPI may be waiting.
@@ -98,17 +237,12 @@ impl<'a> Calls<'a> {
             true => MIN_EXCESS_WORK_SHARE_IN_DOUBT,
             false => MIN_EXCESS_WORK_SHARE,
         };
-        load_balance < MIN_LOAD_BALANCE && most - mean >= min_excess
+        self.farm.is_none() && load_balance < MIN_LOAD_BALANCE && most - mean >= min_excess
     }
 
     /// Whether the run can be judged as a whole, which one that was cut short cannot.
     pub fn is_whole(&self) -> bool {
-        self.has_main_part() && laggard_analysis::tables::is_complete(self.run)
-    }
-
-    /// The application's function that a path is called from.
-    pub fn caller(&self, path: PathId) -> Option<PathId> {
-        self.tree.parent(path).map(|parent| self.blames[parent.index()].owner)
+        self.is_long_enough() && laggard_analysis::tables::is_complete(self.run)
     }
 
     /// A key that orders paths by their names, as ids differ from load to load.
@@ -123,15 +257,8 @@ impl<'a> Calls<'a> {
             .filter(|total| self.tree.region_name(total.function) == function)
             .fold(0, |sum, total| sum.saturating_add(total.count))
     }
+}
 
-    /// Each rank's seconds without a CPU between its calls.
-    pub fn preempted_between_calls(&self) -> BTreeMap<u32, f64> {
-        let mut by_rank = BTreeMap::new();
-        for row in &self.summary.usage.profile {
-            if self.tree.kind(PathId(row.path)) == RegionKind::Preempted {
-                *by_rank.entry(row.rank).or_default() += seconds(row.time as f64);
-            }
-        }
-        by_rank
-    }
+fn cost_cell(row: &Cost) -> Cell {
+    Cell { path: row.path, rank: row.rank, amount: row.short_term + row.long_term }
 }

@@ -6,7 +6,7 @@ use laggard_model::PathId;
 
 use super::amounts::{bulk, ranked};
 use super::calls::Calls;
-use super::causes::Cause;
+use super::causes::excess::{Excess, mean_over};
 use crate::code::{CallSite, Function};
 
 /// Samples cannot tell apart gaps that differ by less, as each sample lengthens its own gap.
@@ -25,32 +25,15 @@ pub struct Impact {
     pub manner: Manner,
     /// The share that was spent so.
     pub manner_share: f64,
-    /// How it is spread over ranks and threads.
-    pub pattern: Pattern,
     /// The time that it takes on the average one of the late ranks.
     pub own_seconds: f64,
-    /// The same on the other ranks, if there are any.
+    /// The same on the other ranks that could run it, if there are any.
     pub others_seconds: Option<f64>,
     /// Whether it moves, by so little at a time that samples spread it over all functions between
     /// the same MPI calls.
     pub is_below_resolution: bool,
     /// Where the waiting shows up.
     pub symptoms: Option<Symptoms>,
-}
-
-/// How a delay is spread over ranks and threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pattern {
-    /// It runs on one thread while the others idle.
-    SerialRegion,
-    /// Some threads of a team take longer than others.
-    UnevenThreads,
-    /// The same ranks are slow throughout.
-    Steady,
-    /// Several ranks are slow, each at other times.
-    Moving,
-    /// One rank does it while others wait, though it has no more of it than they do.
-    BadlyTimed,
 }
 
 /// Where the waiting that a delay causes is suffered.
@@ -70,41 +53,40 @@ pub struct Symptoms {
 type SiteName<'a> = (&'a str, Option<&'a str>);
 
 impl Impact {
-    pub(crate) fn of(calls: &Calls, cause: &Cause) -> Impact {
-        let wait_paths = wait_paths(calls, cause);
+    /// `waiting_seconds` is the waiting that it causes, and `peers` are the ranks that could run it.
+    pub(crate) fn of(
+        calls: &Calls,
+        excess: &Excess,
+        waiting_seconds: f64,
+        peers: &[u32],
+    ) -> Impact {
+        let is_own = calls.functions.mask(&excess.paths);
+        let wait_paths = wait_paths(calls, &is_own);
         let has_short_waits = |&(path, _): &(PathId, f64)| {
             mean_wait_per_call(calls, path) < SAMPLING_RESOLUTION_NANOS
         };
+        let is_other: Vec<bool> = (calls.ranks().zip(&excess.is_late))
+            .map(|(rank, &is_late)| !is_late && peers.binary_search(&rank).is_ok())
+            .collect();
+        let others_time = mean_over(&excess.times, &is_other);
         Impact {
-            share: (cause.cost / (calls.efficiency.total_seconds * 1e9)).min(1.0),
-            manner: cause.manner,
-            manner_share: cause.manner_share,
-            pattern: pattern(cause),
-            own_seconds: seconds(cause.own_time),
-            others_seconds: cause.others_time.map(seconds),
+            share: calls.share_of_all(waiting_seconds),
+            manner: excess.manner,
+            manner_share: excess.manner_share,
+            own_seconds: seconds(excess.own_time()),
+            others_seconds: others_time.map(seconds),
             is_below_resolution: calls.run.is_sampled
-                && !cause.is_steady
-                && cause.manner == Manner::Computing
+                && !excess.is_steady()
+                && excess.manner == Manner::Computing
                 && wait_paths.first().is_some_and(has_short_waits),
-            symptoms: symptoms(calls, cause, &wait_paths),
+            symptoms: symptoms(calls, excess, &is_own, &wait_paths),
         }
-    }
-}
-
-fn pattern(cause: &Cause) -> Pattern {
-    match cause.wait_kind {
-        WaitKind::IdleThread => Pattern::SerialRegion,
-        WaitKind::WaitAtOmpBarrier => Pattern::UnevenThreads,
-        _ if cause.is_steady => Pattern::Steady,
-        _ if cause.ranks.len() > 1 => Pattern::Moving,
-        _ => Pattern::BadlyTimed,
     }
 }
 
 /// The call paths in which others wait for a cause at first hand, each with its share of that
 /// waiting, the largest first.
-fn wait_paths(calls: &Calls, cause: &Cause) -> Vec<(PathId, f64)> {
-    let is_own = calls.paths_of(cause.subject);
+fn wait_paths(calls: &Calls, is_own: &[bool]) -> Vec<(PathId, f64)> {
     let rows = calls.summary.delays.symptoms.iter().filter(|row| is_own[row.cause_path as usize]);
     let by_path = ranked(rows.map(|row| (calls.in_name_order(PathId(row.wait_path)), row.time)));
     let total: f64 = by_path.iter().map(|(_, time)| time).sum();
@@ -119,7 +101,12 @@ fn mean_wait_per_call(calls: &Calls, path: PathId) -> f64 {
     rows.map(|row| row.time).sum::<f64>() / calls.call_count(function) as f64
 }
 
-fn symptoms(calls: &Calls, cause: &Cause, wait_paths: &[(PathId, f64)]) -> Option<Symptoms> {
+fn symptoms(
+    calls: &Calls,
+    excess: &Excess,
+    is_own: &[bool],
+    wait_paths: &[(PathId, f64)],
+) -> Option<Symptoms> {
     let mut sites = by_site(calls, wait_paths);
     let has_second = sites.get(1).is_some_and(|&(_, share)| share >= MIN_SECOND_SITE_SHARE);
     sites.truncate(if has_second { 2 } else { 1 });
@@ -135,9 +122,12 @@ fn symptoms(calls: &Calls, cause: &Cause, wait_paths: &[(PathId, f64)]) -> Optio
         return None;
     }
 
-    let passed_on_share = cause.long_term_cost / cause.cost;
+    let costs = calls.summary.delays.costs.iter().filter(|row| is_own[row.path as usize]);
+    let long_term_by_kind = ranked(costs.map(|row| (row.kind, row.long_term)));
+    let &(later_kind, _) = long_term_by_kind.first()?;
+    let passed_on_share = long_term_by_kind.iter().map(|(_, cost)| cost).sum::<f64>() / excess.cost;
     let passed_on_to = (passed_on_share >= MIN_PASSED_ON_SHARE)
-        .then(|| main_site_of(calls, cause.later_wait_kind))
+        .then(|| main_site_of(calls, WaitKind::from_code(later_kind)))
         .flatten()
         .filter(|&path| !names.contains(&site_name(calls, path)));
     Some(Symptoms {
@@ -164,14 +154,20 @@ fn by_site(calls: &Calls, amounts: &[(PathId, f64)]) -> Vec<(PathId, f64)> {
 }
 
 fn site_name<'a>(calls: &Calls<'a>, path: PathId) -> SiteName<'a> {
-    (calls.tree.name(path), calls.caller(path).map(|caller| calls.tree.name(caller)))
+    (
+        calls.tree.name(path),
+        calls.functions.application_caller(path).map(|caller| calls.tree.name(caller)),
+    )
 }
 
 /// A site has no line here, since it stands for all such calls in its caller.
 fn call_site(calls: &Calls, path: PathId) -> CallSite {
     CallSite {
         call: calls.tree.name(path).to_owned(),
-        caller: calls.caller(path).map(|caller| Function::of_path(calls.tree, caller)),
+        caller: calls
+            .functions
+            .application_caller(path)
+            .map(|caller| Function::of_path(calls.tree, caller)),
         source: None,
     }
 }

@@ -4,25 +4,33 @@
 pub(crate) mod amounts;
 pub(crate) mod calls;
 pub(crate) mod causes;
+pub(crate) mod functions;
 pub(crate) mod hosts;
 pub(crate) mod impact;
+pub(crate) mod level;
 pub(crate) mod memory;
+pub(crate) mod nature;
 pub(crate) mod network;
+pub(crate) mod no_cpu;
+pub(crate) mod path_table;
 pub(crate) mod pattern;
+mod roles;
 pub(crate) mod stalls;
 pub(crate) mod traffic;
 pub(crate) mod when;
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use laggard_analysis::{Names, Summary};
+use laggard_analysis::{HotSpot, Names, Summary, hot_spots};
 use laggard_model::Run;
+use laggard_predict::Savings;
 
 use self::calls::Calls;
 use self::causes::Cause;
 use self::hosts::Host;
+use self::impact::Impact;
 use self::memory::RankMemory;
+use self::nature::Assessment;
 use self::stalls::WaitForGraph;
 use self::traffic::Traffic;
 
@@ -37,15 +45,29 @@ pub(crate) struct Evidence<'a> {
     /// Where the time of the calls went.
     pub calls: Calls<'a>,
     /// The causes of waiting that stand out, the costliest first.
-    pub causes: Vec<Cause<'a>>,
+    pub causes: Vec<AssessedCause>,
+    /// The functions that hold the time, the largest first.
+    pub hot_spots: Vec<HotSpot>,
+    /// Prices remedies.
+    pub savings: Savings<'a>,
     pub hosts: Vec<Host<'a>>,
     /// The ranks whose MPI memory was accounted for, in order.
     pub memory: Vec<RankMemory<'a>>,
     pub traffic: &'a Traffic,
     /// Who waits for whom at the end, if some call had stood long and no rank crashed.
     pub wait_for_graph: Option<WaitForGraph<'a>>,
-    /// Each rank's seconds without a CPU inside MPI calls.
-    preempted_in_mpi: BTreeMap<u32, f64>,
+}
+
+/// A cause of waiting, with its nature and its remedy.
+pub(crate) struct AssessedCause {
+    pub cause: Cause,
+    pub assessment: Assessment,
+}
+
+impl AssessedCause {
+    pub fn impact(&self, calls: &Calls) -> Impact {
+        Impact::of(calls, &self.cause.excess, self.assessment.seconds, &self.assessment.peers)
+    }
 }
 
 impl<'a> Evidence<'a> {
@@ -55,24 +77,30 @@ impl<'a> Evidence<'a> {
         traffic: &'a Traffic,
         names: &'a Names<'a>,
     ) -> Evidence<'a> {
-        let calls = Calls::new(run, summary, names);
         let mut hosts = hosts::group(&run.resources);
-        let preempted_in_mpi = preempted_in_mpi(&calls, &hosts);
-        let causes = causes::standing_out(&calls, &preempted_in_mpi);
-        let late_ranks: Rc<[u32]> = causes::late_for_lack_of_cpu(&causes).into();
+        let calls = Calls::new(run, summary, names, &hosts);
+        let savings = Savings::new(run, summary);
+        let mut causes = Vec::new();
+        for cause in causes::standing_out(&calls) {
+            if let Some(assessment) = nature::assess(&calls, &savings, &cause) {
+                causes.push(AssessedCause { cause, assessment });
+            }
+        }
+        let late_ranks: Rc<[u32]> = late_for_lack_of_cpu(&causes).into();
         for host in &mut hosts {
             host.late_ranks = late_ranks.clone();
         }
         let open = traffic.open_operations.as_ref();
         Evidence {
             run,
+            hot_spots: hot_spots(run, summary, &calls.functions.blames),
             calls,
             causes,
+            savings,
             hosts,
             memory: memory::accounted(run),
             traffic,
             wait_for_graph: open.and_then(|open| WaitForGraph::new(run, open)),
-            preempted_in_mpi,
         }
     }
 
@@ -81,11 +109,17 @@ impl<'a> Evidence<'a> {
         self.causes.is_empty() && !self.calls.has_much_waiting()
     }
 
+    /// The seconds of waiting that the causes account for.
+    pub fn explained_waiting_seconds(&self) -> f64 {
+        let explained: f64 = self.causes.iter().map(|own| own.assessment.seconds).sum();
+        explained.min(self.calls.waiting_seconds())
+    }
+
     /// The seconds in which ranks had no CPU inside MPI calls, if there is much time in MPI and
     /// these are a notable part of it.
     pub fn notable_preemption_in_mpi(&self) -> Option<f64> {
         let efficiency = &self.calls.efficiency;
-        let seconds: f64 = self.preempted_in_mpi.values().sum();
+        let seconds: f64 = self.calls.preempted_in_mpi.values().sum();
         let is_notable = self.calls.has_much_mpi_time()
             && seconds >= MIN_PREEMPTED_SHARE_OF_MPI * efficiency.mpi_seconds
             && efficiency.unrecorded_seconds <= MAX_UNRECORDED_SHARE * efficiency.total_seconds;
@@ -93,16 +127,8 @@ impl<'a> Evidence<'a> {
     }
 }
 
-/// Each rank's seconds without a CPU inside MPI calls: all of them, less those between calls.
-fn preempted_in_mpi(calls: &Calls, hosts: &[Host]) -> BTreeMap<u32, f64> {
-    let between_calls = calls.preempted_between_calls();
-    let mut inside = BTreeMap::new();
-    for host in hosts {
-        for rank in &host.ranks {
-            let Some(all) = host.main_thread_seconds_without_cpu(rank) else { continue };
-            let between = between_calls.get(&rank.rank).copied().unwrap_or(0.0);
-            inside.insert(rank.rank, (all - between).max(0.0));
-        }
-    }
-    inside
+/// The ranks whose time without a CPU made others wait, in order.
+pub(crate) fn late_for_lack_of_cpu(causes: &[AssessedCause]) -> Vec<u32> {
+    let preemptions = causes.iter().filter(|own| own.cause.is_lack_of_cpu());
+    amounts::sorted_ranks(preemptions.flat_map(|own| own.cause.excess.ranks.iter().copied()))
 }

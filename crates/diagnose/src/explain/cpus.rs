@@ -20,13 +20,6 @@ pub(super) fn explain(conclusions: &mut Vec<Conclusion>) {
     if !reasons.is_empty() {
         conclusions.retain_mut(|conclusion| survives(conclusion, &reasons));
     }
-    if conclusions.iter().any(|own| matches!(own.finding, Finding::Host(_))) {
-        let balanced =
-            conclusions.iter_mut().find(|own| matches!(own.finding, Finding::Balanced(_)));
-        if let Some(balanced) = balanced {
-            balanced.remarks.push(Remark::BesideHostProblems);
-        }
-    }
 }
 
 /// The reason that covers the most of the late ranks takes the place of the finding without one.
@@ -41,6 +34,9 @@ fn give_reason_for_lateness(conclusions: &mut Vec<Conclusion>) {
     if let Some(reason) = best.filter(|reason| covered(reason) > 0) {
         reason.remarks.push(Remark::MadeOthersWait { seconds: late.seconds });
         reason.seconds = reason.seconds.max(late.seconds);
+        if late.saving_seconds() > reason.saving_seconds() {
+            reason.gain = late.gain;
+        }
         conclusions.remove(at);
     }
 }
@@ -72,4 +68,11 @@ fn survives(conclusion: &mut Conclusion, reasons: &[Conclusion]) -> bool {
 fn waiting_for_preempted_workers(delay: &Delay, reason: &Conclusion) -> f64 {
     let spared_ranks = (delay.world_size as usize).saturating_sub(reason.ranks.len());
     WORKER_PREEMPTION_TOLERANCE * delay.worker_preemption_seconds * spared_ranks as f64
+}
+
+/// Time without a CPU that fell on waiting, or on nothing that held the run up, is no loss.
+pub(super) fn drop_harmless(conclusions: &mut Vec<Conclusion>) {
+    conclusions.retain(|own| {
+        own.role() != Role::ReasonForNoCpu || own.gain.is_none_or(|gain| gain.is_worthwhile())
+    });
 }

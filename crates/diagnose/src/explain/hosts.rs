@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Conclusion, Remark, Role};
+use crate::Gain;
 use crate::evidence::amounts::sorted_ranks;
 use crate::rules::Finding;
 use crate::rules::host::{Problem, Remedy};
@@ -33,6 +34,7 @@ fn is_loss_in_calls(conclusion: &Conclusion) -> bool {
         | Role::UnexplainedMpiTime
         | Role::Independent => true,
         Role::Standstill
+        | Role::Verdict
         | Role::ReasonForNoCpu
         | Role::IdleCores
         | Role::HostProblem
@@ -44,7 +46,7 @@ fn is_loss_in_calls(conclusion: &Conclusion) -> bool {
 
 /// Whether `cause` makes `effect`, on the same host, not worth telling.
 fn explains(cause: &Problem, effect: &Problem) -> bool {
-    let takes_cpus = Role::of_host_problem(cause) == Role::ReasonForNoCpu;
+    let takes_cpus = cause.takes_cpus();
     match (cause, effect) {
         (Problem::SharedGpu(shared), Problem::IdleGpus(idle)) => shared.vendor == idle.vendor,
         (Problem::SharedCores(_), Problem::IdleCores(_)) => true,
@@ -75,10 +77,11 @@ pub(super) fn merge_by_remedy(conclusions: &mut Vec<Conclusion>) {
 fn merge(mut alike: Vec<Conclusion>) -> Conclusion {
     let ranks = sorted_ranks(alike.iter().flat_map(|own| own.ranks.iter().copied()));
     let seconds = alike.iter().map(|own| own.seconds).sum();
+    let gain = alike.iter().filter_map(|own| own.gain).reduce(Gain::plus);
     let mut worst = alike.swap_remove(0);
     let others: Vec<u32> = ranks.iter().copied().filter(|&rank| !worst.has_rank(rank)).collect();
     if !others.is_empty() {
         worst.remarks.push(Remark::SameElsewhere { ranks: others, total_seconds: seconds });
     }
-    Conclusion { ranks, seconds, ..worst }
+    Conclusion { ranks, seconds, gain, ..worst }
 }

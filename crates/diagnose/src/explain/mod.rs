@@ -9,7 +9,9 @@
 //! | `cpus` | A reason for the lack of CPUs | Ranks that were late without a CPU; their delays; time in MPI |
 //! | `memory` | A queue or a leak | Growth of no known cause on the same ranks |
 //! | here | A deadlock or a hang | Time in MPI; idle cores |
+//! | `overlap` | A delay, or time asleep or in I/O, whichever says more | The other, if it is in the same function |
 //! | `network` | Congestion; the governor | Time in MPI; delays inside MPI |
+//! | here | Any loss that is worth a remedy | That the run is balanced |
 //!
 //! Each step gets the findings [ranked](rank), so the order of the rules has no effect.
 
@@ -17,6 +19,7 @@ mod cpus;
 mod hosts;
 mod memory;
 mod network;
+mod overlap;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +27,8 @@ use std::cmp::Ordering;
 
 use laggard_analysis::blame::Manner;
 
+use crate::Gain;
+use crate::rules::balanced::Balanced;
 use crate::rules::host::{Problem, Remedy};
 use crate::rules::{Candidate, Finding};
 
@@ -36,6 +41,8 @@ pub struct Conclusion {
     pub ranks: Vec<u32>,
     /// The time lost, summed over ranks.
     pub seconds: f64,
+    /// The run time that its remedy would save, if it has one that can be priced.
+    pub gain: Option<Gain>,
     /// How it stands to other findings.
     pub remarks: Vec<Remark>,
 }
@@ -57,8 +64,11 @@ pub enum Remark {
     },
     /// The late ranks also lacked CPUs, which may be part of their delay.
     AlsoLackedCpus,
-    /// The run is balanced, but it has a problem with its machines.
-    BesideHostProblems,
+    /// All ranks sleep in this delay's function.
+    AllRanksSleep {
+        /// The run time that no sleep at all would save.
+        gain_seconds: f64,
+    },
     /// No congestion explains this time in MPI, but the nodes are far apart.
     LongRoundTrip {
         /// The fastest round trip.
@@ -87,6 +97,8 @@ pub enum NetworkCause {
 enum Role {
     /// The job stands still.
     Standstill,
+    /// The verdict on a run that has no loss to tell.
+    Verdict,
     /// Why threads had no CPU.
     ReasonForNoCpu,
     /// Cores without work, which much else can explain.
@@ -118,7 +130,10 @@ impl Role {
             Finding::Delay(_) => Role::Delay,
             Finding::Preemption(_) => Role::LateWithoutCpu,
             Finding::ScatteredWaiting(_) | Finding::MpiTime(_) => Role::UnexplainedMpiTime,
-            Finding::LoadImbalance(_) | Finding::Balanced(_) => Role::Independent,
+            Finding::LoadImbalance(_) | Finding::Unproductive(_) | Finding::Lifetime(_) => {
+                Role::Independent
+            }
+            Finding::Balanced(_) | Finding::TooShort(_) => Role::Verdict,
             Finding::Memory(_) => Role::Memory,
             Finding::Congestion(_) => Role::Network(NetworkCause::Congestion),
             Finding::Governed(_) => Role::Network(NetworkCause::Governor),
@@ -127,20 +142,9 @@ impl Role {
 
     fn of_host_problem(problem: &Problem) -> Role {
         match problem {
-            Problem::CpuQuota(_)
-            | Problem::Oversubscription(_)
-            | Problem::Interference(_)
-            | Problem::StealTime(_) => Role::ReasonForNoCpu,
+            _ if problem.takes_cpus() => Role::ReasonForNoCpu,
             Problem::IdleCores(_) => Role::IdleCores,
-            Problem::SharedCores(_)
-            | Problem::NumaSplit(_)
-            | Problem::Migration(_)
-            | Problem::LockContention(_)
-            | Problem::MemoryLimit(_)
-            | Problem::SharedGpu(_)
-            | Problem::IdleGpus(_)
-            | Problem::DistantGpu(_)
-            | Problem::GpuThrottling(_) => Role::HostProblem,
+            _ => Role::HostProblem,
         }
     }
 }
@@ -153,7 +157,10 @@ pub(crate) fn explain(candidates: Vec<Candidate>) -> Vec<Conclusion> {
         cpus::explain,
         memory::explain,
         explain_by_standstill,
+        overlap::explain,
         network::explain,
+        cpus::drop_harmless,
+        withdraw_verdict,
     ];
     let mut conclusions: Vec<Conclusion> = candidates.into_iter().map(Conclusion::from).collect();
     conclusions.sort_by(rank);
@@ -164,10 +171,28 @@ pub(crate) fn explain(candidates: Vec<Candidate>) -> Vec<Conclusion> {
     conclusions
 }
 
-/// A standstill comes first, whatever it has cost so far, and then the costliest. Findings that
+/// Shrinks the findings whose loss is an estimate, where all together would exceed the time budget.
+/// Those on calls are measured, and have no second in common.
+pub(crate) fn fit_to_budget(conclusions: &mut [Conclusion], total_seconds: f64) {
+    let is_estimate = |own: &Conclusion| {
+        matches!(own.finding, Finding::Host(_)) || matches!(own.role(), Role::Network(_))
+    };
+    let all: f64 = conclusions.iter().map(|own| own.seconds).sum();
+    let estimated: f64 =
+        conclusions.iter().filter(|own| is_estimate(own)).map(|own| own.seconds).sum();
+    if all > total_seconds && estimated > 0.0 {
+        let scale = (1.0 - (all - total_seconds) / estimated).max(0.0);
+        conclusions.iter_mut().filter(|own| is_estimate(own)).for_each(|own| own.seconds *= scale);
+    }
+}
+
+/// A standstill comes first, whatever it has cost so far, and then what saves the most run time. Of
+/// the findings that save nothing, the verdict comes first, and then the costliest. Findings that
 /// still tie are from one rule, and keep its order.
 fn rank(a: &Conclusion, b: &Conclusion) -> Ordering {
     (b.finding.is_standstill().cmp(&a.finding.is_standstill()))
+        .then(b.saving_seconds().total_cmp(&a.saving_seconds()))
+        .then((b.role() == Role::Verdict).cmp(&(a.role() == Role::Verdict)))
         .then(b.seconds.total_cmp(&a.seconds))
         .then(a.role().cmp(&b.role()))
         .then(a.finding.kind().cmp(b.finding.kind()))
@@ -182,7 +207,28 @@ fn explain_by_standstill(conclusions: &mut Vec<Conclusion>) {
     }
 }
 
+/// A run is not called balanced beside a loss in the program, or a large one on its machines.
+fn withdraw_verdict(conclusions: &mut Vec<Conclusion>) {
+    let has_loss = |verdict: &Balanced| {
+        conclusions.iter().any(|own| match own.finding {
+            Finding::Host(_) => own.saving_seconds() >= verdict.max_host_loss_seconds,
+            _ => own.saving_seconds() > 0.0 || own.role() == Role::UnexplainedMpiTime,
+        })
+    };
+    let is_wrong =
+        |own: &Conclusion| matches!(&own.finding, Finding::Balanced(verdict) if has_loss(verdict));
+    if let Some(at) = conclusions.iter().position(is_wrong) {
+        conclusions.remove(at);
+    }
+}
+
 impl Conclusion {
+    /// The run time that following its advice would save. It is 0 if that is not known, or too little
+    /// to advise it.
+    pub fn saving_seconds(&self) -> f64 {
+        self.gain.filter(Gain::is_worthwhile).map_or(0.0, |gain| gain.seconds)
+    }
+
     fn role(&self) -> Role {
         Role::of(&self.finding)
     }
@@ -200,7 +246,7 @@ impl Conclusion {
 }
 
 impl From<Candidate> for Conclusion {
-    fn from(Candidate { finding, ranks, seconds }: Candidate) -> Conclusion {
-        Conclusion { finding, ranks, seconds, remarks: Vec::new() }
+    fn from(Candidate { finding, ranks, seconds, gain }: Candidate) -> Conclusion {
+        Conclusion { finding, ranks, seconds, gain, remarks: Vec::new() }
     }
 }

@@ -1,7 +1,6 @@
 //! Which of some made-up findings are told.
 
-use super::{Conclusion, NetworkCause, Remark, explain};
-use crate::Launcher;
+use super::{Conclusion, NetworkCause, Remark, explain, fit_to_budget};
 use crate::rules::balanced::Balanced;
 use crate::rules::congestion::{Congestion, Sign};
 use crate::rules::governed::Governed;
@@ -15,6 +14,7 @@ use crate::rules::memory::{MemoryFinding, MemoryUse};
 use crate::rules::preemption::Preemption;
 use crate::rules::scattered_waiting::ScatteredWaiting;
 use crate::rules::{Candidate, Finding};
+use crate::{Gain, Launcher};
 
 /// Checks each conclusion's kind, ranks and seconds, for every rotation of the candidates forwards
 /// and backwards.
@@ -33,7 +33,7 @@ fn check(mut candidates: Vec<Candidate>, expected: &[(&str, &[u32], f64)]) -> Ve
 }
 
 fn candidate(finding: Finding, ranks: &[u32], seconds: f64) -> Candidate {
-    Candidate { finding, ranks: ranks.to_vec(), seconds }
+    Candidate { finding, ranks: ranks.to_vec(), seconds, gain: None }
 }
 
 /// Each rank has a host of its own.
@@ -69,6 +69,23 @@ fn idle_cores(is_guess: bool) -> Candidate {
 fn scattered(seconds: f64) -> Candidate {
     let waiting = ScatteredWaiting { share: 0.3, is_mostly_unexplained: false };
     candidate(Finding::ScatteredWaiting(waiting), &[1], seconds)
+}
+
+fn balanced() -> Candidate {
+    let balanced = Balanced {
+        is_mostly_computing: true,
+        waiting_share: 0.0,
+        hot_spots: Vec::new(),
+        idle_master: None,
+        has_unjudged_threads: false,
+        max_host_loss_seconds: 1.0,
+    };
+    candidate(Finding::Balanced(balanced), &[], 0.0)
+}
+
+/// In a run of 10 s.
+fn saving(seconds: f64, candidate: Candidate) -> Candidate {
+    Candidate { gain: Some(Gain::estimated(seconds, 10.0)), ..candidate }
 }
 
 fn congestion(seconds: f64) -> Candidate {
@@ -136,7 +153,6 @@ fn congestion_replaces_what_it_mostly_explains_and_is_mentioned_beside_the_rest(
 fn findings_without_a_cost_have_a_fixed_order_and_a_queue_explains_growth() {
     let queue =
         QueueByCounter { grown_bytes: 9, messages: 500, sender: None, eager_limit_name: None };
-    let balanced = Balanced { waiting_share: 0.0, has_much_mpi_time: false };
     let candidates = vec![
         candidate(Finding::Governed(Governed::NeverLimited), &[], 0.0),
         large_allocation(0, 9, 1),
@@ -144,7 +160,7 @@ fn findings_without_a_cost_have_a_fixed_order_and_a_queue_explains_growth() {
         large_allocation(2, 8, 2),
         large_allocation(3, 6, 3),
         memory(0, MemoryUse::QueueByCounter(queue)),
-        candidate(Finding::Balanced(balanced), &[], 0.0),
+        balanced(),
     ];
     let expected: [(&str, &[u32], f64); 4] = [
         ("balanced", &[], 0.0),
@@ -153,4 +169,24 @@ fn findings_without_a_cost_have_a_fixed_order_and_a_queue_explains_growth() {
         ("governed", &[], 0.0),
     ];
     check(candidates, &expected);
+}
+
+#[test]
+fn the_saving_ranks_findings_and_a_large_loss_withdraws_the_verdict() {
+    let stolen = ("cpu_contention", &[0][..], 9.0);
+    let verdict = ("balanced", &[][..], 0.0);
+    check(
+        vec![saving(1.0, steal(0, 9.0)), saving(2.0, congestion(4.0))],
+        &[("congestion", &[0], 4.0), stolen],
+    );
+    check(vec![balanced(), saving(0.1, steal(0, 9.0))], &[verdict]);
+    check(vec![balanced(), saving(0.5, steal(0, 9.0))], &[stolen, verdict]);
+    check(vec![balanced(), saving(4.5, steal(0, 9.0))], &[stolen]);
+}
+
+#[test]
+fn estimates_give_way_where_findings_would_exceed_the_budget() {
+    let mut told = explain(vec![idle_cores(false), scattered(4.0)]);
+    fit_to_budget(&mut told, 4.5);
+    assert_eq!([told[0].seconds, told[1].seconds], [4.0, 0.5]);
 }

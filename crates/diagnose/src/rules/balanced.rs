@@ -1,15 +1,36 @@
-//! A run in which no cause of waiting stands out.
+//! A run in which no loss stands out, so that its hot spots are what is left to work on.
+
+use laggard_analysis::HotSpot;
+use laggard_analysis::budget::BudgetItem;
+use laggard_model::resources::ThreadRole;
 
 use super::{Candidate, Finding};
 use crate::evidence::Evidence;
 
-/// No cause of waiting stands out.
+/// With this share of the main part in useful work, a run is called balanced.
+const MIN_COMPUTING_SHARE: f64 = 0.8;
+/// Beside a problem on its machines that costs this share of the run, it is not.
+const MAX_HOST_LOSS_SHARE: f64 = 0.1;
+/// A sentence has room for this many hot spots…
+const MAX_HOT_SPOTS: usize = 3;
+/// …of which all but the first need this share of the time budget.
+const MIN_HOT_SPOT_SHARE: f64 = 0.05;
+
+/// No loss stands out.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Balanced {
-    /// The waiting that there is, as a share of all ranks' time.
+    /// Whether nearly all of the main part is computing. Otherwise several small losses add up.
+    pub is_mostly_computing: bool,
+    /// The waiting that there is, as a share of the time budget.
     pub waiting_share: f64,
-    /// Whether there is much time in MPI all the same.
-    pub has_much_mpi_time: bool,
+    /// The functions that hold the time, each with its own time as a share of the budget.
+    pub hot_spots: Vec<(HotSpot, f64)>,
+    /// The master of a task farm, which is idle by design.
+    pub idle_master: Option<u32>,
+    /// Whether ranks have working threads whose balance the input does not show.
+    pub has_unjudged_threads: bool,
+    /// A problem on its machines that would save this much run time outweighs it.
+    pub(crate) max_host_loss_seconds: f64,
 }
 
 pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
@@ -18,12 +39,38 @@ pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
         && evidence.has_little_waiting()
         && !calls.is_work_uneven()
         && !calls.may_hide_waiting();
-    is_balanced.then(|| Candidate {
-        finding: Finding::Balanced(Balanced {
-            waiting_share: calls.share_of_all(calls.waiting_seconds()),
-            has_much_mpi_time: calls.has_much_mpi_time(),
-        }),
+    if !is_balanced {
+        return None;
+    }
+    let useful = calls.budget[BudgetItem::Computing] + calls.budget[BudgetItem::Gpu];
+    let efficiency = &calls.efficiency;
+    let judged = efficiency.total_seconds
+        - efficiency.startup_waiting_seconds
+        - calls.idle_by_design_seconds();
+    let mut threads = evidence.hosts.iter().flat_map(|host| &host.busy);
+    let balanced = Balanced {
+        is_mostly_computing: useful >= MIN_COMPUTING_SHARE * judged,
+        waiting_share: calls.share_of_all(calls.waiting_seconds()),
+        hot_spots: main_hot_spots(evidence),
+        idle_master: calls.farm.as_ref().map(|farm| farm.master),
+        has_unjudged_threads: threads.any(|thread| thread.facts.role == ThreadRole::OpenMp),
+        max_host_loss_seconds: MAX_HOST_LOSS_SHARE * efficiency.seconds,
+    };
+    Some(Candidate {
+        finding: Finding::Balanced(balanced),
         ranks: Vec::new(),
         seconds: 0.0,
+        gain: None,
     })
+}
+
+fn main_hot_spots(evidence: &Evidence) -> Vec<(HotSpot, f64)> {
+    let mut spots = Vec::new();
+    for spot in evidence.hot_spots.iter().filter(|spot| spot.is_function).take(MAX_HOT_SPOTS) {
+        let share = evidence.calls.share_of_all(spot.own_seconds);
+        if spots.is_empty() || share >= MIN_HOT_SPOT_SHARE {
+            spots.push((spot.clone(), share));
+        }
+    }
+    spots
 }

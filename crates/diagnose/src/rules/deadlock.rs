@@ -99,6 +99,7 @@ pub(super) fn find(graph: &WaitForGraph) -> Option<Candidate> {
         finding: Finding::Deadlock(deadlock),
         ranks: sorted_ranks(core_ranks.into_iter().chain(deadlocked)),
         seconds: graph.waited_seconds(),
+        gain: None,
     })
 }
 

@@ -1,30 +1,31 @@
 //! A function that takes longer on some ranks, so that others wait for them.
 
-use laggard_analysis::blame::Manner;
-use laggard_analysis::seconds;
-use laggard_model::SourceLine;
+use laggard_model::PathId;
 use laggard_model::resources::ThreadRole;
-use laggard_predict::{Remedy, Saving, Savings, Work};
 
 use super::{Candidate, Finding};
-use crate::code::Function;
-use crate::evidence::Evidence;
-use crate::evidence::causes::Cause;
+use crate::code::Place;
 use crate::evidence::impact::Impact;
+use crate::evidence::{AssessedCause, Evidence};
+use crate::{Advice, Nature, When};
 
 /// A function takes longer on some ranks, and others wait for them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delay {
     /// The function that holds the excess.
-    pub function: Function,
-    /// Where it is.
-    pub source: Option<SourceLine>,
-    /// The function that calls it on its costliest path.
-    pub caller: Option<Function>,
+    pub place: Place,
+    /// The share of the waiting that is due to it. The rest is due to functions that are late alike.
+    pub function_share: f64,
+    /// The call paths that it stands for, in the order of their ids.
+    pub paths: Vec<PathId>,
+    /// What kind of cause it is.
+    pub nature: Nature,
+    /// When it acts.
+    pub when: When,
+    /// What to do.
+    pub advice: Advice,
     /// How it acts.
     pub impact: Impact,
-    /// The run time that balancing it would save, if it is work that another rank could do.
-    pub saving: Option<Saving>,
     /// The longest that an OpenMP worker of the late ranks was without a CPU. A calling thread's own
     /// time without a CPU is in no function, but that of the workers which it waits for is.
     pub worker_preemption_seconds: f64,
@@ -33,34 +34,31 @@ pub struct Delay {
 }
 
 pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
-    let savings = Savings::new(evidence.run, evidence.calls.summary);
-    let causes = evidence.causes.iter().filter(|cause| !cause.is_lack_of_cpu());
+    let causes = evidence.causes.iter().filter(|own| !own.cause.is_lack_of_cpu());
     causes
-        .map(|cause| Candidate {
-            finding: Finding::Delay(delay(evidence, cause, &savings)),
-            ranks: cause.ranks.clone(),
-            seconds: seconds(cause.cost),
+        .map(|own| Candidate {
+            finding: Finding::Delay(delay(evidence, own)),
+            ranks: own.assessment.ranks.clone(),
+            seconds: own.assessment.seconds,
+            gain: Some(own.assessment.gain),
         })
         .collect()
 }
 
-fn delay(evidence: &Evidence, cause: &Cause, savings: &Savings) -> Delay {
+fn delay(evidence: &Evidence, assessed: &AssessedCause) -> Delay {
+    let AssessedCause { cause, assessment } = assessed;
     let calls = &evidence.calls;
-    let is_movable_work = cause.manner != Manner::Mpi && !cause.wait_kind.is_among_threads();
-    // Unsampled code is named after the calls around it, which says more than its caller does.
-    let caller = calls.caller(cause.path).filter(|_| cause.manner != Manner::Unsampled);
-    let work = Work {
-        paths: calls.paths_of(cause.subject),
-        late_ranks: cause.ranks.clone(),
-        peers: evidence.run.processes.iter().map(|process| process.rank.0).collect(),
-    };
+    let mut paths = cause.excess.paths.clone();
+    paths.sort_unstable();
     Delay {
-        function: Function::of_path(calls.tree, cause.path),
-        source: calls.tree.source(cause.path).cloned(),
-        caller: caller.map(|caller| Function::of_path(calls.tree, caller)),
-        impact: Impact::of(calls, cause),
-        saving: is_movable_work.then(|| savings.of(&work, Remedy::Balance)),
-        worker_preemption_seconds: worker_preemption_seconds(evidence, &cause.ranks),
+        place: cause.level.place(&calls.functions),
+        function_share: calls.functions.share_in(cause.level.function, &paths, &calls.costs.totals),
+        paths,
+        nature: assessment.nature,
+        when: assessment.when,
+        advice: assessment.advice,
+        impact: assessed.impact(calls),
+        worker_preemption_seconds: worker_preemption_seconds(evidence, &cause.excess.ranks),
         world_size: evidence.run.world_size,
     }
 }

@@ -42,7 +42,7 @@ pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
     let ranks: Vec<u32> = limited.map(|&(rank, _)| rank).collect();
     if ranks.is_empty() {
         let finding = Finding::Governed(Governed::NeverLimited);
-        return Some(Candidate { finding, ranks, seconds: 0.0 });
+        return Some(Candidate { finding, ranks, seconds: 0.0, gain: None });
     }
     let limited = Limited {
         sensitivity: first.sensitivity,
@@ -57,6 +57,7 @@ pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
         finding: Finding::Governed(Governed::Limited(limited)),
         ranks,
         seconds: lost.min(evidence.calls.efficiency.total_seconds),
+        gain: Some(evidence.calls.gain_of_sparing(lost)),
     })
 }
 

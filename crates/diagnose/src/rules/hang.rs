@@ -43,6 +43,7 @@ pub(super) fn find(graph: &WaitForGraph) -> Option<Candidate> {
     let last = *chain.links.last().filter(|_| !graph.is_waiting(chain.end))?;
     let blockers = last.wait.blockers.ranks.iter().copied();
     Some(Candidate {
+        gain: None,
         finding: Finding::Hang(Hang {
             waiting_ranks: graph.waiters.keys().copied().collect(),
             waited_seconds: seconds(longest.waited() as f64),

@@ -51,6 +51,7 @@ pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
         })
         .filter(|&(_, excess)| excess > 0.0);
     let lost_nanos_per_rank = (busiest_share - mean_share) * efficiency.seconds * 1e9;
+    let lost_seconds = seconds(lost_nanos_per_rank * f64::from(run.world_size));
     Some(Candidate {
         finding: Finding::LoadImbalance(LoadImbalance {
             busiest_share,
@@ -59,7 +60,8 @@ pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
             may_hide_waiting: calls.may_hide_waiting(),
         }),
         ranks: bulk(above_mean),
-        seconds: seconds(lost_nanos_per_rank * f64::from(run.world_size)),
+        seconds: lost_seconds,
+        gain: Some(calls.gain_of_sparing(lost_seconds)),
     })
 }
 
@@ -93,7 +95,7 @@ fn most_uneven(calls: &Calls) -> Option<UnevenFunction> {
     }
     let excess = |spread: Spread| spread.longest_on_a_rank - spread.sum / processes.len() as f64;
     let (name, excess) = largest(spreads.into_iter().map(|(name, own)| (name, excess(own))))?;
-    let mut owners = calls.blames.iter().map(|blame| blame.owner);
+    let mut owners = calls.functions.blames.iter().map(|blame| blame.owner);
     let path = owners.find(|&owner| calls.tree.name(owner) == name)?;
     Some(UnevenFunction {
         function: Function::of_path(calls.tree, path),
@@ -103,7 +105,7 @@ fn most_uneven(calls: &Calls) -> Option<UnevenFunction> {
 
 /// The function that answers for a path, if the time there is the application's own work.
 fn working_function(calls: &Calls, path: PathId) -> Option<PathId> {
-    let blame = calls.blames[path.index()];
+    let blame = calls.functions.blames[path.index()];
     let is_work = !matches!(blame.manner, Manner::Mpi | Manner::Unsampled | Manner::Preempted);
     is_work.then_some(blame.owner)
 }

@@ -11,16 +11,20 @@ pub mod delay;
 pub mod governed;
 pub mod hang;
 pub mod host;
+pub mod lifetime;
 pub mod load_imbalance;
 pub mod memory;
 pub mod mpi_time;
 pub mod preemption;
 pub mod scattered_waiting;
+pub mod too_short;
+pub mod unproductive;
 
 use crate::code::Function;
 use crate::evidence::Evidence;
 use crate::evidence::hosts::Host;
 use crate::evidence::stalls::WaitForGraph;
+use crate::{Gain, When};
 
 /// One thing that the user should know about the run.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,8 +39,14 @@ pub enum Finding {
     MpiTime(mpi_time::MpiTime),
     /// The work is uneven, but nobody is seen to wait for that.
     LoadImbalance(load_imbalance::LoadImbalance),
-    /// No cause of waiting stands out.
+    /// Ranks spend much of the run asleep, in file I/O or formatting text.
+    Unproductive(unproductive::Unproductive),
+    /// Much of the job is before `MPI_Init` returns, or after `MPI_Finalize` begins.
+    Lifetime(lifetime::SlowPhase),
+    /// No loss stands out.
     Balanced(balanced::Balanced),
+    /// The run is too short to judge.
+    TooShort(too_short::TooShort),
     /// The job wastes a machine, or has to fight for it.
     Host(host::HostFinding),
     /// The MPI library holds much memory.
@@ -59,21 +69,27 @@ pub(crate) struct Candidate {
     pub ranks: Vec<u32>,
     /// The time lost, summed over ranks.
     pub seconds: f64,
+    /// The run time that its remedy would save, if it has one that can be priced.
+    pub gain: Option<Gain>,
 }
 
 /// Applies every rule. Their order does not matter.
 pub(crate) fn apply(evidence: &Evidence) -> Vec<Candidate> {
     let mut candidates = apply_to_hosts(&evidence.hosts);
+    candidates.iter_mut().for_each(|candidate| host::price(&evidence.calls, candidate));
     candidates.extend(evidence.wait_for_graph.as_ref().and_then(apply_to_stalls));
     candidates.extend(balanced::find(evidence));
     candidates.extend(congestion::find(evidence));
     candidates.extend(delay::find(evidence));
     candidates.extend(governed::find(evidence));
+    candidates.extend(lifetime::find(evidence));
     candidates.extend(load_imbalance::find(evidence));
     candidates.extend(memory::find(evidence));
     candidates.extend(mpi_time::find(evidence));
     candidates.extend(preemption::find(evidence));
     candidates.extend(scattered_waiting::find(evidence));
+    candidates.extend(too_short::find(evidence));
+    candidates.extend(unproductive::find(evidence));
     candidates
 }
 
@@ -84,6 +100,7 @@ pub(crate) fn apply_to_hosts(hosts: &[Host]) -> Vec<Candidate> {
         .map(|finding| Candidate {
             ranks: finding.ranks.clone(),
             seconds: finding.seconds,
+            gain: None,
             finding: Finding::Host(finding),
         })
         .collect()
@@ -103,7 +120,11 @@ impl Finding {
             Finding::ScatteredWaiting(_) => "scattered_waiting",
             Finding::MpiTime(_) => "mpi_time",
             Finding::LoadImbalance(_) => "load_imbalance",
-            Finding::Balanced(_) => "balanced",
+            Finding::Unproductive(time) => time.kind(),
+            Finding::Lifetime(phase) => phase.kind(),
+            Finding::Balanced(balanced) if balanced.is_mostly_computing => "balanced",
+            Finding::Balanced(_) => "small_losses",
+            Finding::TooShort(_) => "too_short",
             Finding::Host(finding) => finding.problem.kind(),
             Finding::Memory(_) => "mpi_memory",
             Finding::Congestion(_) => "congestion",
@@ -116,18 +137,40 @@ impl Finding {
     /// The application's function that it is about.
     pub fn function(&self) -> Option<&Function> {
         match self {
-            Finding::Delay(delay) => Some(&delay.function),
+            Finding::Delay(delay) => Some(&delay.place.function),
+            Finding::Unproductive(time) => Some(&time.place.function),
+            Finding::Lifetime(phase) => Some(&phase.place.function),
             Finding::LoadImbalance(imbalance) => Some(&imbalance.most_uneven.as_ref()?.function),
             Finding::Memory(finding) => finding.site()?.caller.as_ref(),
             Finding::Preemption(_)
             | Finding::ScatteredWaiting(_)
             | Finding::MpiTime(_)
             | Finding::Balanced(_)
+            | Finding::TooShort(_)
             | Finding::Host(_)
             | Finding::Congestion(_)
             | Finding::Governed(_)
             | Finding::Deadlock(_)
             | Finding::Hang(_) => None,
+        }
+    }
+
+    /// The stable name of its nature, if its kind has several.
+    pub fn nature(&self) -> Option<&'static str> {
+        match self {
+            Finding::Delay(delay) => Some(delay.nature.code()),
+            Finding::MpiTime(time) => time.nature(),
+            _ => None,
+        }
+    }
+
+    /// When in the run it acts, where that is known.
+    pub fn when(&self) -> Option<When> {
+        match self {
+            Finding::Delay(delay) => Some(delay.when),
+            Finding::Unproductive(time) => time.when,
+            Finding::Lifetime(_) => Some(When::Once),
+            _ => None,
         }
     }
 

@@ -1,12 +1,9 @@
 //! Ranks that were late because they had no CPU. Why they had none is for the [`host`](super::host)
 //! rules to find.
 
-use laggard_analysis::seconds;
-
 use super::{Candidate, Finding};
-use crate::evidence::Evidence;
-use crate::evidence::causes::{Cause, late_for_lack_of_cpu};
 use crate::evidence::impact::Impact;
+use crate::evidence::{AssessedCause, Evidence, late_for_lack_of_cpu};
 
 /// Ranks were late because they had no CPU.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,17 +15,20 @@ pub enum Preemption {
 }
 
 pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
-    let causes: Vec<&Cause> = evidence.causes.iter().filter(|own| own.is_lack_of_cpu()).collect();
+    let causes: Vec<&AssessedCause> =
+        evidence.causes.iter().filter(|own| own.cause.is_lack_of_cpu()).collect();
     let preemption = match causes[..] {
         [] => return None,
-        [only] if !only.is_preemption_in_mpi => {
-            Preemption::BetweenCalls(Impact::of(&evidence.calls, only))
+        [only] if !only.cause.is_preemption_in_mpi => {
+            Preemption::BetweenCalls(only.impact(&evidence.calls))
         }
         _ => Preemption::PartlyInMpi,
     };
+    let gains = causes.iter().map(|own| own.assessment.gain);
     Some(Candidate {
         finding: Finding::Preemption(preemption),
         ranks: late_for_lack_of_cpu(&evidence.causes),
-        seconds: causes.iter().map(|cause| seconds(cause.cost)).sum(),
+        seconds: causes.iter().map(|own| own.assessment.seconds).sum(),
+        gain: gains.max_by(|a, b| a.seconds.total_cmp(&b.seconds)),
     })
 }

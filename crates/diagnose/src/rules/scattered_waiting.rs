@@ -9,7 +9,7 @@ use crate::evidence::amounts::bulk;
 /// There is much waiting, and no one cause.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScatteredWaiting {
-    /// The waiting as a share of all ranks' time.
+    /// The waiting that no cause accounts for, as a share of the time budget.
     pub share: f64,
     /// Whether most of it follows no delay at all. Otherwise it follows many small ones.
     pub is_mostly_unexplained: bool,
@@ -17,11 +17,11 @@ pub struct ScatteredWaiting {
 
 pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
     let calls = &evidence.calls;
-    if !calls.has_much_waiting() || !evidence.causes.is_empty() {
+    let waiting_seconds = calls.waiting_seconds() - evidence.explained_waiting_seconds();
+    if !calls.is_much(waiting_seconds) {
         return None;
     }
     let delays = &calls.summary.delays;
-    let waiting_seconds = calls.waiting_seconds();
     Some(Candidate {
         finding: Finding::ScatteredWaiting(ScatteredWaiting {
             share: calls.share_of_all(waiting_seconds),
@@ -29,5 +29,7 @@ pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
         }),
         ranks: bulk(delays.waiting.iter().map(|row| (row.rank, row.time))),
         seconds: waiting_seconds,
+        // With no cause, there is no remedy to price.
+        gain: None,
     })
 }

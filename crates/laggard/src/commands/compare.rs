@@ -27,7 +27,7 @@ pub struct Compare {
     /// Exit with 1 if the last run is slower than the first by more than this, or is incomplete
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
-    /// Estimate MPI memory at these rank counts [default: 8 and 64 times the most that ran]
+    /// Estimate MPI memory at these rank counts [default: 8 and 64 times the most that ran, if it grows by much]
     #[arg(long, value_name = "RANKS", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
     extrapolate: Vec<u32>,
     #[command(flatten)]
@@ -54,10 +54,13 @@ impl Compare {
                 Digest::of(name, &mut run, &Options::default(), progress)
             }));
         }
-        if self.extrapolate.is_empty() {
+        let is_asked_for = !self.extrapolate.is_empty();
+        if !is_asked_for {
             self.extrapolate = [8, 64].map(|factor| most_ranks.saturating_mul(factor)).into();
         }
-        let comparison = compare(&runs, &self.extrapolate).context("give at least two inputs")?;
+        let mut comparison =
+            compare(&runs, &self.extrapolate).context("give at least two inputs")?;
+        comparison.memory.iter_mut().for_each(|fit| fit.is_notable |= is_asked_for);
         let comparison = ComparisonReport::from(comparison);
         self.form.print(&comparison, laggard_output::write_comparison)?;
         self.fail_above.map_or(Ok(()), |limit| judge(&comparison, limit))?;

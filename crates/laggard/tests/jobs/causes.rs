@@ -147,7 +147,8 @@ fn stock_lammps_is_slowed_by_its_pair_forces_on_rank_0() {
     let times: Vec<f64> =
         row.split('|').skip(1).take(3).map(|time| time.trim().parse().unwrap()).collect();
     let (report, pair) = (outcome.report().whole(), "LAMMPS_NS::PairLJCut::compute");
-    assert!(outcome.stderr.contains(&format!("{pair} on rank 0")));
+    assert!(outcome.stderr.contains(pair));
+    assert_eq!(report.finding("delay")["ranks"], json!([0]));
     assert_eq!(report.finding("delay")["function"], pair);
     // LAMMPS's table counts time without a CPU too, as the paths below the function do.
     let ratio = report.cost_on(0, pair, "late_sender") + report.cost_on(0, pair, "late_receiver");

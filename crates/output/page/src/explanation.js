@@ -8,6 +8,7 @@ const MOST_BARS = 200;
 /** @type {Record<string, string>} */
 const MANNERS = {
   io: ", reading or writing",
+  formatting: ", formatting text",
   sleeping: ", asleep",
   blocked: ", blocked",
   kernel: ", in the kernel",

@@ -203,6 +203,7 @@ fn shows(
     let name = |path: PathId| exploration.run.tree.name(path);
     match blame.manner {
         Manner::Preempted => finding.topic == Topic::CpuContention,
-        _ => finding.function.as_deref() == Some(name(blame.owner)),
+        _ => (exploration.run.tree.ancestry(blame.owner))
+            .any(|above| finding.function.as_deref() == Some(name(above))),
     }
 }

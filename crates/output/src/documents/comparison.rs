@@ -46,6 +46,8 @@ pub struct MemoryGrowth {
     pub bytes_per_rank_margin: Option<f64>,
     /// The figure at larger rank counts.
     pub extrapolations: Vec<Extrapolation>,
+    /// Whether the growth is large enough to matter, or its extrapolation was asked for.
+    pub is_notable: bool,
     /// What grows, what to do about it, and what the fit cannot know.
     pub remarks: Vec<String>,
 }
@@ -73,6 +75,7 @@ impl From<MemoryFit> for MemoryGrowth {
             bytes_per_rank: fit.bytes_per_rank,
             bytes_per_rank_margin: fit.bytes_per_rank_margin,
             extrapolations: fit.extrapolations,
+            is_notable: fit.is_notable,
             remarks: fit.remarks.iter().map(wording::memory_growth::word).collect(),
         }
     }

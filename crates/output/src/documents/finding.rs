@@ -27,16 +27,26 @@ pub struct FindingRow {
     /// Where that is, as `file:line`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// How most of a delay was spent, such as `computing` or `io`.
+    /// How most of the time was spent, such as `computing`, `formatting` or `io`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent: Option<&'static str>,
-    /// The run time that balancing a delay's function would save.
+    /// What kind of cause it is. For a `delay`: `uneven`, `whole_rank`, `moving`, `serial`, `role` or
+    /// `order`. For `mpi_time`: `latency`, `bandwidth`, `management` or `polling`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub saving_seconds: Option<f64>,
-    /// Where that figure comes from: a `replay` of the run or of `windows` of it, or the
-    /// `critical_path`, which gives an upper bound.
+    pub nature: Option<&'static str>,
+    /// When it acts: `steady`, `growing`, `shrinking`, `once`, `periodic` or `phase`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when: Option<&'static str>,
+    /// The run time that following `advice` would save. It is 0 if that is not known, or under 2% of
+    /// the run.
+    pub saving_seconds: f64,
+    /// Where that figure comes from: a `replay` of the run or of `windows` of it, the
+    /// `critical_path`, or an `estimate` from the time lost.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub saving_basis: Option<&'static str>,
+    /// Whether the real gain may be less, since it depends on something that the run does not show.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saving_is_upper_bound: Option<bool>,
     /// The length of the headline in `message`, if more follows it.
     #[serde(skip)]
     pub headline_bytes: Option<usize>,
@@ -61,8 +71,11 @@ impl From<&Conclusion> for FindingRow {
             function: conclusion.finding.function().map(|function| function.name.clone()),
             source: wording.source.map(|source| source.to_string()),
             spent: wording.spent.map(|manner| manner.code()),
-            saving_seconds: wording.saving.map(|saving| saving.seconds),
-            saving_basis: wording.saving.map(|saving| basis_code(saving.basis)),
+            nature: conclusion.finding.nature(),
+            when: conclusion.finding.when().map(|when| when.code()),
+            saving_seconds: conclusion.saving_seconds(),
+            saving_basis: conclusion.gain.map(|gain| gain.basis.map_or("estimate", basis_code)),
+            saving_is_upper_bound: conclusion.gain.map(|gain| gain.is_upper_bound),
             headline_bytes,
             topic: wording.topic,
             names_offset: wording.names_offset,

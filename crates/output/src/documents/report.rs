@@ -1,11 +1,13 @@
 //! The document of `report --json`.
 
-use laggard_analysis::MessageRow;
+use laggard_analysis::budget::Budget;
 use laggard_analysis::tables::{
     CallRow, DelayRow, Efficiency, ImbalanceRow, PathRow, RunSummary, WaitRow,
 };
-use laggard_diagnose::Diagnosis;
+use laggard_analysis::{HotSpot, MessageRow};
+use laggard_diagnose::code::FunctionKind;
 use laggard_diagnose::tables::{MemoryRow, NodeMemoryRow, NodeRow, ThreadRow};
+use laggard_diagnose::{Diagnosis, WaitingAccount};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -27,9 +29,15 @@ pub struct Report {
     pub run: RunSummary,
     /// How well it used its ranks.
     pub efficiency: Efficiency,
+    /// Where all of its time went.
+    pub budget: Budget,
+    /// The functions that hold the time outside MPI, the largest own time first.
+    pub hot_spots: Vec<HotSpot>,
+    /// How much of the waiting the findings explain.
+    pub waiting: WaitingAccount,
     /// What is missing, repaired or doubtful.
     pub notices: Vec<ReportNotice>,
-    /// What to change, the costliest first.
+    /// What to change, the most run time to gain first.
     pub findings: Vec<FindingRow>,
     /// The ranks that ended early, the most telling first.
     pub stopped: Vec<StoppedRanks>,
@@ -62,11 +70,21 @@ pub struct Report {
 impl From<Diagnosis> for Report {
     fn from(diagnosis: Diagnosis) -> Report {
         let Diagnosis { run, efficiency, tables, resources, memory, .. } = diagnosis;
+        let mut notices: Vec<_> = diagnosis.notices.iter().map(notices::diagnose::word).collect();
+        let mut named = diagnosis.conclusions.iter().filter_map(|own| own.finding.function());
+        if named.any(|function| function.kind == FunctionKind::Offset)
+            && !notices.iter().any(|notice| notice.explains_offsets)
+        {
+            notices.push(ReportNotice::stripped_binary());
+        }
         Report {
             schema_version: SCHEMA_VERSION,
             run,
             efficiency,
-            notices: diagnosis.notices.iter().map(notices::diagnose::word).collect(),
+            budget: diagnosis.budget,
+            hot_spots: diagnosis.hot_spots,
+            waiting: diagnosis.waiting,
+            notices,
             findings: diagnosis.conclusions.iter().map(FindingRow::from).collect(),
             stopped: diagnosis.stopped.into_iter().map(StoppedRanks::from).collect(),
             calls: tables.calls,
@@ -104,7 +122,7 @@ impl Report {
 
     /// Whether start-up and shutdown take so long that the figures must say what they cover.
     pub(crate) fn has_short_main_part(&self) -> bool {
-        self.efficiency.seconds < MIN_MAIN_PART_SHARE * self.run.seconds
+        self.efficiency.seconds < MIN_MAIN_PART_SHARE * self.run.wall_seconds
     }
 
     /// Whether a notice says why functions have offsets for names.

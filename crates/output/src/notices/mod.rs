@@ -25,6 +25,14 @@ pub struct ReportNotice {
 }
 
 impl ReportNotice {
+    /// A finding's function has an offset for a name.
+    pub(crate) fn stripped_binary() -> ReportNotice {
+        ReportNotice {
+            explains_offsets: true,
+            ..ReportNotice::new("stripped_binary", crate::wording::OFFSETS_HINT)
+        }
+    }
+
     /// A notice with this code and message.
     pub fn new(code: &'static str, message: impl Into<String>) -> ReportNotice {
         let message = message.into();

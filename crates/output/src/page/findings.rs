@@ -43,7 +43,7 @@ fn card(
     is_told: bool,
     is_drawn: bool,
 ) -> Markup {
-    let share = finding.seconds / report.efficiency.total_seconds;
+    let share = finding.seconds / report.budget.total_seconds;
     html! {
         article .finding .card data-kind=(finding.kind) {
             @if finding.seconds > 0.0 {

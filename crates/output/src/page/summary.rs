@@ -1,14 +1,16 @@
-//! The first screen: the verdict, the findings, where the time went and the efficiencies.
+//! The first screen: the verdict, the findings, where the time went, the hot spots and the efficiencies.
 
+use laggard_analysis::budget::{BudgetItem, BudgetPart};
 use laggard_analysis::tables::Efficiency;
 use laggard_units::{describe_seconds, describe_share};
 use maud::{Markup, html};
 
-use super::text::{marked, percent, plural};
+use super::text::{marked, name, percent, plural};
 use super::verdict::verdict;
 use super::{findings, standstill};
 use crate::detail::{Detail, State};
-use crate::wording::OFFSETS_HINT;
+use crate::wording::{OFFSETS_HINT, budget};
+use crate::words::capitalise;
 use crate::{Report, Topic};
 
 /// More would push the findings off the first screen. The rest are a click away.
@@ -17,6 +19,8 @@ const OPEN_NOTICES: usize = 3;
 const MAX_NOTICES: usize = 40;
 /// Up to this many groups of ranks have room for a labelled bar each. More get columns.
 const MAX_BARS: usize = 6;
+/// A smaller share of the budget rounds to nothing.
+const MIN_PART_SHARE: f64 = 0.0005;
 
 type Split = [f64; State::ALL.len()];
 
@@ -37,6 +41,7 @@ pub(super) fn first_screen(report: &Report, detail: &Detail) -> Markup {
             div .column {
                 @if report.has_no_mpi() { (usage(report)) } @else {
                     (time(report, detail))
+                    (hot_spots(report))
                     (efficiency(&report.efficiency))
                 }
             }
@@ -68,70 +73,115 @@ fn notices(report: &Report) -> Markup {
     }
 }
 
-/// A state's class in the styles, and its name.
-fn describe(state: State, report: &Report) -> (&'static str, &'static str) {
+/// A state's class in the styles.
+fn class(state: State) -> &'static str {
     match state {
-        State::Computing => ("computing", "Computing"),
-        State::Gpu => ("gpu", "Waiting for a GPU"),
-        State::OffCpu => ("off_cpu", "I/O, sleep or no CPU"),
-        State::Mpi if report.undetailed.is_empty() => ("mpi", "Other MPI time"),
-        State::Mpi => ("mpi", "MPI, with unmeasured waiting"),
-        State::Waiting => ("waiting", "Waiting for others"),
-        State::Stuck => ("stuck", "In a call that never returned"),
-        State::Unrecorded => ("unrecorded", "Not recorded"),
+        State::Computing => "computing",
+        State::Gpu => "gpu",
+        State::OffCpu => "off_cpu",
+        State::Mpi => "mpi",
+        State::Waiting => "waiting",
+        State::Stuck => "stuck",
+        State::Unrecorded => "unrecorded",
     }
 }
 
-fn bar(split: &Split, report: &Report) -> Markup {
+/// A part of the budget has the colour that its time has in the timeline.
+fn class_of_item(item: BudgetItem) -> &'static str {
+    use BudgetItem::*;
+    match item {
+        Startup | Shutdown => "outside",
+        Computing | Formatting | Probe => class(State::Computing),
+        WaitingForRanks | WaitingForThreads => class(State::Waiting),
+        Mpi => class(State::Mpi),
+        Io | Sleeping | Blocked | NoCpu => class(State::OffCpu),
+        Gpu => class(State::Gpu),
+        Stuck => class(State::Stuck),
+        Unrecorded => class(State::Unrecorded),
+    }
+}
+
+fn bar(split: &Split) -> Markup {
     let total: f64 = split.iter().sum();
     html! {
         @for (state, seconds) in State::ALL.into_iter().zip(split).filter(|part| *part.1 > 0.0) {
-            i class=(describe(state, report).0) style={ "flex-basis:" (percent(seconds / total)) } {}
+            i class=(class(state)) style={ "flex-basis:" (percent(seconds / total)) } {}
         }
     }
 }
 
 fn time(report: &Report, detail: &Detail) -> Markup {
-    let all: Split = std::array::from_fn(|at| detail.split.iter().map(|split| split[at]).sum());
-    let total: f64 = all.iter().sum();
-    let states = State::ALL.into_iter().zip(all).filter(|part| part.1 > 0.0005 * total);
-    let groups = || detail.groups.iter().zip(&detail.split);
-    let main = report.efficiency.seconds;
+    let total = report.budget.total_seconds;
+    let parts = report.budget.parts.iter().filter(|part| part.seconds > MIN_PART_SHARE * total);
     html! {
         section #time .card {
             h2 { "Where the time went" }
             @if total > 0.0 {
-                div .bar .whole aria-hidden="true" { (bar(&all, report)) }
+                div .bar .whole aria-hidden="true" {
+                    @for part in parts.clone() {
+                        i class=(class_of_item(part.name)) style={ "flex-basis:" (percent(part.seconds / total)) } {}
+                    }
+                }
                 table .shares {
-                    @for (state, seconds) in states {
-                        @let (class, label) = describe(state, report);
+                    @for &BudgetPart { name: item, seconds } in parts {
                         tr {
-                            th scope="row" { i class={ "swatch " (class) } {} (label) }
+                            th scope="row" {
+                                i class={ "swatch " (class_of_item(item)) } {}
+                                (capitalise(budget::describe_item(item, report)))
+                            }
                             td { (describe_seconds(seconds)) }
                             td { strong { (describe_share(seconds / total)) } }
                         }
                     }
                 }
-                @if let [first, .., last] = &detail.groups[..] {
-                    @if detail.groups.len() <= MAX_BARS {
-                        div .bars aria-hidden="true" {
-                            @for (group, split) in groups() {
-                                span { (group.label) } div .bar { (bar(split, report)) }
-                            }
+                (ranks(report, detail))
+                @if let Some(caveat) = budget::not_measured(report) { p .aside { (capitalise(caveat)) "." } }
+                @if let Some(waiting) = budget::waiting(report) { p .aside { "Lost to waiting: " (waiting) "." } }
+            } @else {
+                p { "Nothing was recorded." }
+            }
+        }
+    }
+}
+
+/// The main part of the run, for each group of ranks.
+fn ranks(report: &Report, detail: &Detail) -> Markup {
+    let [first, .., last] = &detail.groups[..] else { return html! {} };
+    let groups = || detail.groups.iter().zip(&detail.split);
+    let main = report.efficiency.seconds;
+    html! {
+        @if detail.groups.len() <= MAX_BARS {
+            div .bars aria-hidden="true" {
+                @for (group, split) in groups() { span { (group.label) } div .bar { (bar(split)) } }
+            }
+        } @else {
+            div .columns aria-hidden="true" {
+                @for (group, split) in groups() { div title=(group.label) { (bar(split)) } }
+            }
+            p .ends .aside { span { (first.label) } span { (last.label) } }
+        }
+        @if main > 0.0 && report.has_short_main_part() {
+            p .aside { "By rank, the " (describe_seconds(main)) " after start-up"
+                @if report.run.complete { " and before MPI_Finalize" } "." }
+        }
+    }
+}
+
+fn hot_spots(report: &Report) -> Markup {
+    let spots = budget::main_hot_spots(report);
+    html! {
+        @if !spots.is_empty() {
+            section #hot-spots .card {
+                h2 { "Hot spots" }
+                table .shares {
+                    @for spot in spots {
+                        tr {
+                            th scope="row" { code { (name(&spot.function)) } (budget::describe_manner(spot.manner)) }
+                            td { (describe_seconds(spot.own_seconds)) }
+                            td { strong { (describe_share(spot.own_seconds / report.budget.total_seconds)) } }
                         }
-                    } @else {
-                        div .columns aria-hidden="true" {
-                            @for (group, split) in groups() { div title=(group.label) { (bar(split, report)) } }
-                        }
-                        p .ends .aside { span { (first.label) } span { (last.label) } }
                     }
                 }
-            } @else {
-                p { "Nothing was recorded after start-up." }
-            }
-            @if main > 0.0 && report.has_short_main_part() {
-                p .aside { "This covers the " (describe_seconds(main)) " after start-up"
-                    @if report.run.complete { " and before MPI_Finalize" } "." }
             }
         }
     }
@@ -139,7 +189,7 @@ fn time(report: &Report, detail: &Detail) -> Markup {
 
 fn efficiency(efficiency: &Efficiency) -> Markup {
     let figures = [
-        (efficiency.parallel, "Efficiency", "The average rank’s share of time outside MPI"),
+        (efficiency.parallel, "Outside MPI", "The average rank’s share, after start-up"),
         (efficiency.load_balance, "Load balance", "Its work, against that of the busiest rank"),
         (efficiency.communication, "Communication", "The busiest rank’s share outside MPI"),
     ];

@@ -34,7 +34,7 @@ pub(super) fn verdict(report: &Report, is_hung: bool) -> (Markup, bool) {
 /// Where messages went unmatched, the finding's own sentence has the doubt that is due.
 fn of_communication(report: &Report, finding: &FindingRow) -> Option<Markup> {
     let is_certain = finding.topic == Topic::Communication;
-    let share = describe_share(finding.seconds / report.efficiency.total_seconds);
+    let share = describe_share(finding.seconds / report.budget.total_seconds);
     is_certain.then(|| {
         html! { em { (share) " of the time goes to communication itself" } ", not to waiting for a late rank." }
     })
@@ -42,8 +42,8 @@ fn of_communication(report: &Report, finding: &FindingRow) -> Option<Markup> {
 
 fn of_delay(report: &Report, finding: &FindingRow) -> Option<Markup> {
     let function = finding.function.as_deref().filter(|_| finding.topic == Topic::Delay)?;
-    let waiting = report.efficiency.waiting_seconds;
-    let total = report.efficiency.total_seconds;
+    let waiting = report.waiting.explained_seconds + report.waiting.left_seconds;
+    let total = report.budget.total_seconds;
     let link = match finding.seconds > 0.5 * waiting {
         true => ", mostly because of ",
         false => "; the largest cause is ",

@@ -1,17 +1,14 @@
 //! A cause of waiting: a function, or time without a CPU.
 
 use laggard_analysis::blame::Manner;
-use laggard_diagnose::code::FunctionKind;
 use laggard_diagnose::rules::delay::Delay;
 use laggard_diagnose::rules::preemption::Preemption;
-use laggard_diagnose::{Conclusion, Impact, Pattern, Symptoms};
+use laggard_diagnose::{Advice, Conclusion, Impact, Nature, Symptoms, When};
 use laggard_model::describe_ranks;
-use laggard_predict::{Saving, SavingBasis};
 use laggard_units::{describe_seconds, describe_share};
 
-use super::places::describe_site;
-use super::{Topic, Wording};
-use crate::words::capitalise;
+use super::places::{describe_place, describe_site, subject};
+use super::{Topic, Wording, advice, gain};
 
 /// Ranks that make more ranges than this are only counted, to keep the headline short.
 const MAX_RANK_RANGES: usize = 6;
@@ -19,38 +16,51 @@ const MAX_RANK_RANGES: usize = 6;
 const MIN_PASSED_ON_SHARE: f64 = 0.2;
 /// From this share on, it is "nearly all" that is passed on.
 const NEARLY_ALL_SHARE: f64 = 0.95;
+/// From this share of a cause on, its function stands for it without more words.
+const ONE_FUNCTION_SHARE: f64 = 0.85;
 /// Above this share, the time is simply said to be spent in one manner.
 const ONE_MANNER_SHARE: f64 = 0.9;
 
 pub(super) fn word(delay: &Delay, conclusion: &Conclusion) -> Wording {
-    let subject = match delay.function.kind {
-        FunctionKind::Unsampled => capitalise(&delay.function.name),
-        _ => delay.function.name.clone(),
+    let Delay { place, impact, .. } = delay;
+    let remedy = advice::remedy(delay.advice);
+    let name = subject(&place.function);
+    let subject = match delay.nature {
+        Nature::WholeRank if delay.function_share >= ONE_FUNCTION_SHARE => {
+            format!("All the work under {}", place.function.name)
+        }
+        Nature::WholeRank => format!("All the work, above all {},", place.function.name),
+        _ if delay.function_share < ONE_FUNCTION_SHARE => {
+            format!("{name}, with functions that are late alike,")
+        }
+        _ => name,
     };
-    let saving = delay.saving.map(|saving| format!("; {}", describe_saving(saving)));
-    let cost = cost(&delay.impact, conclusion);
-    let wording = Wording::new(format!("{subject} {cost}{}.", saving.unwrap_or_default()))
-        .details(place(delay))
-        .source(delay.source.as_ref())
-        .topic(Topic::Delay)
-        .naming([&delay.function])
-        .naming(&delay.caller);
-    Wording { saving: delay.saving, ..with_impact(wording, &delay.impact) }
+    let headline =
+        format!("{subject} {}{}.", cost(impact, conclusion), gain::clause(remedy, conclusion));
+    let wording = Wording::new(headline)
+        .detail(nature(delay))
+        .details(when(delay.when).map(str::to_owned))
+        .details(manner(impact))
+        .details(describe_place(place))
+        .advice(advice::for_delay(delay, conclusion))
+        .at(place)
+        .topic(Topic::Delay);
+    with_symptoms(wording, impact)
 }
 
 pub(super) fn word_preemption(preemption: &Preemption, conclusion: &Conclusion) -> Wording {
     let wording = match preemption {
         Preemption::BetweenCalls(impact) => {
             let headline = format!("Time without a CPU {}.", cost(impact, conclusion));
-            with_impact(Wording::new(headline), impact)
+            with_symptoms(Wording::new(headline).details(manner(impact)), impact)
         }
         Preemption::PartlyInMpi => Wording::new(format!(
             "Time without a CPU on {}, in part inside MPI calls, causes {} of waiting.",
             describe_ranks(&conclusion.ranks),
             describe_seconds(conclusion.seconds),
-        ))
-        .advice("Give each rank a core of its own, and look for other processes on the node."),
+        )),
     };
+    let wording = wording.advice(advice::PROVIDE_CPUS);
     Wording { spent: Some(Manner::Preempted), topic: Topic::CpuContention, ..wording }
 }
 
@@ -64,28 +74,7 @@ fn cost(impact: &Impact, conclusion: &Conclusion) -> String {
     )
 }
 
-fn describe_saving(saving: Saving) -> String {
-    if saving.is_negligible {
-        return "balancing this alone would save next to no run time".to_owned();
-    }
-    let bound = if saving.basis == SavingBasis::CriticalPath { ", at most" } else { "" };
-    let time = describe_seconds(saving.seconds);
-    format!("balancing this would save about {time} of run time{bound}")
-}
-
-fn place(delay: &Delay) -> Option<String> {
-    match (&delay.source, &delay.caller) {
-        (Some(source), Some(caller)) => {
-            Some(format!("It is at {}, called from {}.", source.short(), caller.name))
-        }
-        (Some(source), None) => Some(format!("It is at {}.", source.short())),
-        (None, Some(caller)) => Some(format!("It is called from {}.", caller.name)),
-        (None, None) => None,
-    }
-}
-
-fn with_impact(wording: Wording, impact: &Impact) -> Wording {
-    let mut wording = wording.details(manner(impact)).detail(pattern(impact));
+fn with_symptoms(mut wording: Wording, impact: &Impact) -> Wording {
     if impact.is_below_resolution {
         wording = wording.detail(
             "The steps differ by too little for samples to tell, so the cause may be another \
@@ -96,7 +85,7 @@ fn with_impact(wording: Wording, impact: &Impact) -> Wording {
         let sites = symptoms.sites.iter().chain(&symptoms.passed_on_to);
         wording = wording.detail(describe_symptoms(symptoms)).naming(sites.flat_map(|s| &s.caller));
     }
-    Wording { spent: Some(impact.manner), ..wording.advice(advice(impact)) }
+    Wording { spent: Some(impact.manner), ..wording }
 }
 
 fn manner(impact: &Impact) -> Option<String> {
@@ -107,9 +96,10 @@ fn manner(impact: &Impact) -> Option<String> {
         }
         Manner::Preempted => return Some("The rank was ready to run, but was preempted.".into()),
         Manner::Io => "reading or writing files (I/O)",
+        Manner::Formatting => "formatting text on the CPU",
         Manner::Sleeping => "sleeping",
         Manner::Blocked => "blocked off the CPU (sleeping, or waiting for I/O or a lock)",
-        Manner::Kernel => "in the kernel (system calls, I/O or page faults)",
+        Manner::Kernel => "in the kernel (page faults or system calls)",
         Manner::Gpu => "waiting for the GPU",
         Manner::Mpi => "in the MPI library's own work, such as moving data",
         Manner::OpenMp => "in the OpenMP runtime",
@@ -121,23 +111,53 @@ fn manner(impact: &Impact) -> Option<String> {
     })
 }
 
-fn pattern(impact: &Impact) -> String {
-    let own = describe_seconds(impact.own_seconds);
-    match (impact.pattern, impact.others_seconds) {
-        (Pattern::SerialRegion, _) => "It runs on one thread while the others idle.".into(),
-        (Pattern::UnevenThreads, _) => "Some threads take longer over it than others.".into(),
-        (_, Some(0.0)) => format!("It takes {own} there and no time elsewhere."),
-        (Pattern::Steady, others) => format!(
-            "It takes {own} there, against {} on the average other rank.",
-            describe_seconds(others.unwrap_or(0.0))
+fn nature(delay: &Delay) -> String {
+    let own = describe_seconds(delay.impact.own_seconds);
+    let others = delay.impact.others_seconds.map(describe_seconds);
+    let against = others.map(|others| format!(", against {others} on the average other rank"));
+    let against = against.unwrap_or_default();
+    match delay.nature {
+        _ if delay.advice == Advice::UseThreads => {
+            "It runs on one thread while the others idle.".into()
+        }
+        _ if delay.advice == Advice::BalanceThreads => {
+            "Some threads take longer over it than others.".into()
+        }
+        _ if delay.advice == Advice::LongestTaskFirst => {
+            "One long task starts late, and the other ranks have run out of tasks.".into()
+        }
+        _ if delay.advice == Advice::StopTakingTurns => {
+            format!("The ranks have equal work, about {own} each, but take turns at it.")
+        }
+        Nature::Uneven => format!("It takes {own} there{against}."),
+        Nature::WholeRank => format!(
+            "All functions are longer there by about the same factor, so the cause is the rank: its \
+             work takes {own}{against}."
         ),
-        (Pattern::Moving, _) => format!(
+        Nature::Moving => format!(
             "The imbalance moves from rank to rank: each spends about {own} on it in all, but at \
              different times."
         ),
-        (Pattern::BadlyTimed, _) => format!(
-            "It takes {own} there, little or no more than elsewhere, but while others wait."
+        Nature::Serial => format!("It runs only there, for {own}, while the other ranks idle."),
+        Nature::Role => format!(
+            "It takes {own} there. The ranks that wait have another role, with other functions and \
+             less to do."
         ),
+        Nature::Order => {
+            format!("It takes {own} there, while others wait for what is sent after it.")
+        }
+    }
+}
+
+/// Nothing is said of a cause that acts evenly throughout.
+pub(super) fn when(when: When) -> Option<&'static str> {
+    match when {
+        When::Steady => None,
+        When::Growing => Some("It grows as the run goes on."),
+        When::Shrinking => Some("It shrinks as the run goes on."),
+        When::Once => Some("It happens once, and so matters less in a longer run."),
+        When::Periodic => Some("It comes in periodic bursts, with many steps between them."),
+        When::Phase => Some("It is confined to one phase of the run."),
     }
 }
 
@@ -158,67 +178,7 @@ fn describe_symptoms(symptoms: &Symptoms) -> String {
     format!("The waiting shows up at {}, on {ranks}{spread}.", sites.join(" and "))
 }
 
-fn name_ranks(ranks: &[u32]) -> String {
+pub(super) fn name_ranks(ranks: &[u32]) -> String {
     let ranges = ranks.chunk_by(|a, b| a + 1 == *b).count();
     if ranges > MAX_RANK_RANGES { format!("{} ranks", ranks.len()) } else { describe_ranks(ranks) }
-}
-
-fn advice(impact: &Impact) -> &'static str {
-    match impact.manner {
-        Manner::Computing => advice_on_computing(impact.pattern),
-        Manner::Io => {
-            "Read or write less, or less often; share the I/O among the ranks (MPI-IO, parallel \
-             HDF5); or move it to a background thread or a faster file system."
-        }
-        Manner::Sleeping => "Remove or shorten the sleep, or send what the others need before it.",
-        Manner::Blocked => {
-            "Look for a sleep, file I/O or a lock there. Remove it, do it less often, or move it \
-             to a background thread."
-        }
-        Manner::Kernel => {
-            "Look for file I/O, many small system calls, or memory that is allocated and touched \
-             again and again. Buffer the output and reuse the memory."
-        }
-        Manner::Gpu => {
-            "Balance the work among the GPUs, check that ranks do not share one, or communicate \
-             while it runs."
-        }
-        Manner::Mpi => {
-            "The call itself holds up other ranks. Send fewer or smaller messages there, spread \
-             them more evenly over the ranks, or serve first the ranks that wait."
-        }
-        Manner::OpenMp => {
-            "Use fewer and larger parallel regions, and bind each thread to its own core."
-        }
-        Manner::Unsampled => {
-            "Look at the code between these calls, or record a longer run so that it gets more \
-             samples."
-        }
-        Manner::Preempted => {
-            "Give each rank a core of its own: run no more ranks and threads than cores, check the \
-             launcher's binding, and look for other processes on the node."
-        }
-    }
-}
-
-fn advice_on_computing(pattern: Pattern) -> &'static str {
-    match pattern {
-        Pattern::SerialRegion => {
-            "Put this work in a parallel region, or use fewer threads and more ranks."
-        }
-        Pattern::UnevenThreads => {
-            "Share the loop's work more evenly among the threads, as with schedule(dynamic)."
-        }
-        Pattern::Steady => {
-            "Spread this work more evenly over the ranks (change the decomposition, or turn on the \
-             program's load balancing), or make the function faster."
-        }
-        Pattern::Moving => {
-            "A fixed redistribution will not help. Balance the work within each step, or \
-             synchronise less often (non-blocking calls, fewer collectives) so that it evens out."
-        }
-        Pattern::BadlyTimed => {
-            "Send what the others need before this work, or give them something to do meanwhile."
-        }
-    }
 }

@@ -3,11 +3,15 @@
 //! A wording only chooses among words for what its rule has decided. A threshold that changes what is
 //! claimed or advised belongs in the rule.
 
+mod advice;
 mod balanced;
+pub(crate) mod budget;
 mod congestion;
 mod delay;
+mod gain;
 mod governed;
 mod host;
+mod lifetime;
 mod load_imbalance;
 mod memory;
 pub(crate) mod memory_growth;
@@ -17,16 +21,17 @@ mod remarks;
 mod scattered_waiting;
 pub(crate) mod standstill;
 pub(crate) mod stopped;
+mod too_short;
+mod unproductive;
 
 use laggard_analysis::blame::Manner;
-use laggard_diagnose::code::{Function, FunctionKind};
+use laggard_diagnose::code::{Function, FunctionKind, Place};
 use laggard_diagnose::{Conclusion, Finding};
 use laggard_model::SourceLine;
-use laggard_predict::Saving;
 
 /// For a report that names functions by offsets, and has no notice that says why.
 pub(crate) const OFFSETS_HINT: &str = "A name with +0x is an offset in a binary that has no symbols. \
-    Use one that is not stripped, or give its debug files with --debug-dir.";
+    Give an unstripped copy or its debug file, under any name, with --debug-dir.";
 
 /// What a finding is about, as far as any view treats it apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,8 +64,6 @@ pub(crate) struct Wording {
     pub source: Option<SourceLine>,
     /// How most of a delay was spent.
     pub spent: Option<Manner>,
-    /// What following the advice would save.
-    pub saving: Option<Saving>,
     pub topic: Topic,
     /// Whether it names a function by an offset.
     pub names_offset: bool,
@@ -68,18 +71,21 @@ pub(crate) struct Wording {
 
 pub(crate) fn word(conclusion: &Conclusion) -> Wording {
     let mut wording = match &conclusion.finding {
-        Finding::Balanced(finding) => balanced::word(finding, conclusion),
+        Finding::Balanced(finding) => balanced::word(finding),
         Finding::Congestion(finding) => congestion::word(finding),
         Finding::Deadlock(finding) => standstill::word_deadlock(finding),
         Finding::Delay(finding) => delay::word(finding, conclusion),
         Finding::Governed(finding) => governed::word(finding, conclusion),
         Finding::Hang(finding) => standstill::word_hang(finding, conclusion),
         Finding::Host(finding) => host::word(finding),
+        Finding::Lifetime(finding) => lifetime::word(finding, conclusion),
         Finding::LoadImbalance(finding) => load_imbalance::word(finding, conclusion),
         Finding::Memory(finding) => memory::word(finding, conclusion),
         Finding::MpiTime(finding) => mpi_time::word(finding, conclusion),
         Finding::Preemption(finding) => delay::word_preemption(finding, conclusion),
         Finding::ScatteredWaiting(finding) => scattered_waiting::word(finding, conclusion),
+        Finding::TooShort(finding) => too_short::word(finding),
+        Finding::Unproductive(finding) => unproductive::word(finding, conclusion),
     };
     for remark in &conclusion.remarks {
         remarks::add(&mut wording, remark, conclusion);
@@ -113,6 +119,11 @@ impl Wording {
 
     fn source(self, source: Option<&SourceLine>) -> Wording {
         Wording { source: source.cloned(), ..self }
+    }
+
+    /// Notes the place that the finding is about.
+    fn at(self, place: &Place) -> Wording {
+        self.source(place.source.as_ref()).naming([&place.function]).naming(&place.caller)
     }
 
     /// Notes the functions that the sentences name.

@@ -51,6 +51,13 @@ fn advice(time: &MpiTime) -> &'static str {
             "The calls are many and short. Combine small messages, communicate or poll less often, \
              or give each rank more work by using fewer ranks."
         }
+        Cost::Polling => {
+            "Block in MPI_Wait or MPI_Probe instead of polling. If the loop sleeps between polls, \
+             each message is noticed up to one sleep late: remove or shorten that sleep."
+        }
+        Cost::Management => {
+            "Make the communicator, window or datatype once, outside the loop, and reuse it."
+        }
         Cost::Transfer => {
             "Send less data, overlap it with computing through non-blocking calls, or place ranks \
              that talk to each other on one node. Check that MPI uses the fast network."

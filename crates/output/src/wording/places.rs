@@ -1,7 +1,26 @@
 //! Places in the program, as parts of sentences.
 
-use laggard_diagnose::code::CallSite;
+use laggard_diagnose::code::{CallSite, Function, FunctionKind, Place};
 use laggard_model::{Frame, SourceLine};
+
+use crate::words::capitalise;
+
+/// A function's name at the start of a sentence.
+pub(super) fn subject(function: &Function) -> String {
+    match function.kind {
+        FunctionKind::Unsampled => capitalise(&function.name),
+        _ => function.name.clone(),
+    }
+}
+
+/// "It is at solve.c:12, called from main, mostly in dgemm_."
+pub(super) fn describe_place(place: &Place) -> Option<String> {
+    let source = place.source.as_ref().map(|source| format!("at {}", source.short()));
+    let caller = place.caller.as_ref().map(|caller| format!("called from {}", caller.name));
+    let inner = place.inner.as_ref().map(|inner| format!("mostly in {}", inner.name));
+    let parts: Vec<String> = [source, caller, inner].into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| format!("It is {}.", parts.join(", ")))
+}
 
 /// "MPI_Send in exchange (halo.c:12)".
 pub(super) fn describe_site(site: &CallSite) -> String {

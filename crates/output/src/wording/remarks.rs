@@ -23,8 +23,10 @@ pub(super) fn add(wording: &mut Wording, remark: &Remark, conclusion: &Conclusio
             "{} also lacked CPUs, which may be part of it: fix that first.",
             capitalise(&describe_ranks(&conclusion.ranks))
         ),
-        // It only changes the advice of a balanced run.
-        Remark::BesideHostProblems => return,
+        Remark::AllRanksSleep { gain_seconds } => format!(
+            "All ranks sleep for most of the run; with no sleep at all it would be {} shorter.",
+            describe_seconds(*gain_seconds)
+        ),
         Remark::LongRoundTrip { seconds } => format!(
             "Even the fastest TCP round trip took {}: the nodes are far apart, or a queue between \
              them never emptied.",

@@ -6,7 +6,7 @@ use laggard_output::Report;
 use crate::job::{Job, MS, US, WORLD, check, dice, kinds};
 
 /// 100 steps of 10 ms of balanced work with a little noise on four ranks, plus `extra`.
-fn steps(mut job: Job, mut extra: impl FnMut(&mut Job, usize)) -> Report {
+pub fn steps(mut job: Job, mut extra: impl FnMut(&mut Job, usize)) -> Report {
     let mut roll = dice(7);
     for step in 0..100 {
         (0..4).for_each(|rank| _ = job.work(rank, "step/heavy", 10 * MS + roll(400) as Nanos * US));
@@ -29,6 +29,7 @@ fn a_delay_is_merged_across_paths_and_names_its_function_place_and_cost() {
     let path = job.path("step/refine");
     job.run.tree.set_source(path, SourceLine { file: "src/mesh.c".into(), line: 42 });
     let report = steps(job, |job, _| {
+        (0..4).for_each(|rank| _ = job.work(rank, "other/light", MS));
         job.distribution(
             2,
             &[
@@ -52,7 +53,7 @@ fn a_delay_is_merged_across_paths_and_names_its_function_place_and_cost() {
         finding.message
     );
     let efficiency = &report.efficiency;
-    assert!((efficiency.load_balance.unwrap() - 11.2 / 14.2).abs() < 0.005);
+    assert!((efficiency.load_balance.unwrap() - 12.2 / 15.2).abs() < 0.005);
     assert!(efficiency.communication.unwrap() > 0.999);
     let top =
         report.critical_imbalance.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds)).unwrap();
@@ -65,6 +66,9 @@ fn helpers_roll_up_and_say_how_the_time_was_spent() {
         ("output/__GI___libc_write/[kernel]", "output", "io"),
         ("output/fwrite/__internal/[blocked]", "output", "io"),
         ("nap/usleep/__GI___nanosleep/[blocked]", "nap", "sleeping"),
+        ("dump/fprintf", "dump", "formatting"),
+        ("dump/fprintf/[kernel]", "dump", "io"),
+        ("dump/std::ostream::_M_insert<double>", "dump", "formatting"),
         ("nap/[blocked]", "nap", "blocked"),
         ("touch/[kernel]", "touch", "kernel"),
         ("spin/MPI_Wtime/clock_gettime/[vdso]", "spin", "computing"),
@@ -128,7 +132,7 @@ fn time_in_mpi_that_is_not_waiting_is_reported() {
     let report = steps(Job::new(4), |job, _| {
         (0..4).for_each(|rank| _ = job.work(rank, "transpose/MPI_Alltoall", 8 * MS))
     });
-    assert_eq!(kinds(&report), ["mpi_time", "balanced"]);
+    assert_eq!(kinds(&report), ["mpi_time"]);
     assert!(report.findings[0].message.contains("MPI_Alltoall, mostly from transpose"));
 }
 
@@ -147,7 +151,11 @@ fn a_run_is_not_called_balanced_if_its_input_hides_waiting() {
 #[test]
 fn many_small_causes_are_one_finding() {
     let report = steps(Job::new(4), |job, step| _ = job.work(0, &format!("f{step}"), 5 * MS));
-    assert_eq!(kinds(&report), ["scattered_waiting"]);
+    assert_eq!(kinds(&report), ["delay"]);
+    assert_eq!(
+        (report.findings[0].function.as_deref(), &report.findings[0].ranks[..]),
+        (Some("main"), &[0][..])
+    );
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What the user is told of simulated jobs: the rules with their wording, the text and the page.
 
+mod budget;
+mod causes;
 mod detail;
 #[path = "../../../../tests/support/detail_check.rs"]
 mod detail_check;

@@ -35,12 +35,13 @@ fn the_text_is_one_screen_that_names_cause_cost_place_and_remedy() {
     );
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let expected = [
-        "Efficiency: 33% (load balance 50%, communication 67%)",
-        "Lost to waiting: 482 ms, 67% of all ranks' time",
+        "Outside MPI: 33% (load balance 50%, communication 67%)",
+        "Lost to waiting: 482 ms, of which the findings leave",
+        "Hot spots:",
         "1. extra on rank 0 causes 371 ms of waiting",
         "at cases.c:15",
         "shows up at MPI_Recv in chain, on ranks 1-3",
-        "Try: Spread this work",
+        "Try: Change the order",
     ];
     expected.iter().for_each(|part| assert!(words.contains(part), "no {part:?} in\n{text}"));
 }

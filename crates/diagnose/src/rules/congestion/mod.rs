@@ -15,6 +15,7 @@ use laggard_model::Run;
 
 use self::transfer::CriticalTransfer;
 use super::{Candidate, Finding};
+use crate::Gain;
 use crate::evidence::Evidence;
 use crate::evidence::network::connections::{self, History};
 use crate::evidence::network::{has_signals, most_stalled_port};
@@ -106,6 +107,7 @@ fn judge(run: &Run, transfer: &CriticalTransfer, run_seconds: f64) -> Option<Can
         }),
         ranks: loss.ranks,
         seconds: added_seconds * f64::from(run.world_size),
+        gain: Some(Gain::estimated(added_seconds, run_seconds)),
     })
 }
 

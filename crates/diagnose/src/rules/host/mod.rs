@@ -17,8 +17,11 @@ pub mod shared_cores;
 pub mod shared_gpu;
 pub mod steal_time;
 
+use super::{Candidate, Finding};
+use crate::evidence::calls::Calls;
 use crate::evidence::hosts::gpus::Gpu;
 use crate::evidence::hosts::{GpuVendor, Host, Launcher};
+use crate::evidence::no_cpu;
 
 /// A problem on one host.
 #[derive(Clone, Debug, PartialEq)]
@@ -144,6 +147,18 @@ pub(super) fn find(host: &Host) -> Vec<HostFinding> {
     findings
 }
 
+/// Fits a host's finding into the time budget of a run with calls, and says what its remedy is worth.
+pub(super) fn price(calls: &Calls, candidate: &mut Candidate) {
+    let Finding::Host(finding) = &candidate.finding else { return };
+    if finding.problem.takes_cpus() {
+        let while_waiting = no_cpu::while_waiting(calls, &finding.ranks);
+        candidate.seconds = (candidate.seconds - while_waiting).max(0.0);
+    }
+    // Cores that may not be the job's promise nothing.
+    let is_guess = matches!(&finding.problem, Problem::IdleCores(idle) if idle.is_guess);
+    candidate.gain = (!is_guess).then(|| calls.gain_of_sparing(candidate.seconds));
+}
+
 impl HostFinding {
     fn new(host: &Host, ranks: Vec<u32>, seconds: f64, problem: Problem, remedy: Remedy) -> Self {
         let launcher = host.launcher();
@@ -152,6 +167,17 @@ impl HostFinding {
 }
 
 impl Problem {
+    /// Whether it leaves threads that are ready to run without a CPU.
+    pub(crate) fn takes_cpus(&self) -> bool {
+        matches!(
+            self,
+            Problem::CpuQuota(_)
+                | Problem::Oversubscription(_)
+                | Problem::Interference(_)
+                | Problem::StealTime(_)
+        )
+    }
+
     pub(super) fn kind(&self) -> &'static str {
         match self {
             Problem::CpuQuota(_) => "cpu_throttling",

@@ -70,5 +70,6 @@ fn candidate(usage: MemoryUse, worst: u32, ranks: impl IntoIterator<Item = u32>)
         finding: Finding::Memory(MemoryFinding { rank: worst, usage }),
         ranks: sorted_ranks(ranks),
         seconds: 0.0,
+        gain: None,
     }
 }
