@@ -7,7 +7,7 @@ use laggard_format::chunk::{Kind, Reader};
 use laggard_format::sample::Codec;
 use serde_json::json;
 
-use crate::harness::{Mpi, on_each_mpi, repository};
+use crate::harness::{Mpi, on_each_mpi, repository, shell, skip};
 use crate::predict::PATTERNS;
 use crate::report::number;
 
@@ -50,6 +50,20 @@ fn page_faults_are_charged_to_the_function_that_causes_them() {
         assert!(cost("[page faults]") + cost("[kernel]") > 0.5 * cost("touch"));
         assert!(cost("balanced") < 0.5 * cost("touch"), "{} s", cost("balanced"));
     }
+}
+
+#[test]
+fn on_a_kernel_without_the_safe_timer_they_are_not_charged_to_a_neighbour() {
+    let job = Mpi::any().job("causes.c").args("page_faults").words().join(" ");
+    let pretend = "echo 4.18.0 >release; mount --bind release /proc/sys/kernel/osrelease";
+    let outcome =
+        shell(&format!(r#"unshare -rm sh -ec "{pretend}; '$0' run -o out -- {job}""#), &[]);
+    if !outcome.status.success() || outcome.report().notices().contains(&"no_sampling") {
+        return skip("it needs a mount namespace and perf events");
+    }
+    let report = outcome.report();
+    let cost = |function| report.cost_on(1, function, "wait_at_barrier");
+    assert!(cost("balanced") < 0.5 * cost("[kernel]"), "{} s", cost("balanced"));
 }
 
 #[test]

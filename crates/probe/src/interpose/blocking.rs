@@ -7,7 +7,9 @@
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use laggard_format::sample::State;
-use libc::{FILE, fd_set, iovec, nfds_t, off_t, pid_t, pollfd, pthread_t, timespec, timeval};
+use libc::{
+    FILE, fd_set, iovec, nfds_t, off_t, pid_t, pollfd, pthread_t, sem_t, timespec, timeval,
+};
 
 use crate::next::Next;
 use crate::position::Place;
@@ -102,11 +104,19 @@ blocking! {
     fread c"fread"(buffer: *mut c_void, size: usize, count: usize, stream: *mut FILE) -> usize = Wait::Stream;
     fwrite c"fwrite"(buffer: *const c_void, size: usize, count: usize, stream: *mut FILE) -> usize = Wait::Stream;
     fgets c"fgets"(line: *mut c_char, size: c_int, stream: *mut FILE) -> *mut c_char = Wait::Stream;
+    getline c"getline"(line: *mut *mut c_char, size: *mut usize, stream: *mut FILE) -> isize = Wait::Stream;
+    __getdelim c"__getdelim"(line: *mut *mut c_char, size: *mut usize, end: c_int, stream: *mut FILE) -> isize = Wait::Stream;
+
+    // What `_FORTIFY_SOURCE` makes of those.
+    __read_chk c"__read_chk"(file: c_int, buffer: *mut c_void, bytes: usize, room: usize) -> isize = Wait::File;
+    __fread_chk c"__fread_chk"(buffer: *mut c_void, room: usize, size: usize, count: usize, stream: *mut FILE) -> usize = Wait::Stream;
+    __fgets_chk c"__fgets_chk"(line: *mut c_char, room: usize, size: c_int, stream: *mut FILE) -> *mut c_char = Wait::Stream;
 
     poll c"poll"(files: *mut pollfd, count: nfds_t, timeout: c_int) -> c_int = Wait::Descriptors(count);
     select c"select"(count: c_int, reading: *mut fd_set, writing: *mut fd_set, others: *mut fd_set, timeout: *mut timeval) -> c_int = Wait::Descriptors(count as u64);
 
     flock c"flock"(file: c_int, operation: c_int) -> c_int = Wait::Lock;
+    sem_wait c"sem_wait"(semaphore: *mut sem_t) -> c_int = Wait::Lock;
     pthread_join c"pthread_join"(thread: pthread_t, result: *mut *mut c_void) -> c_int = Wait::Lock;
 
     system c"system"(command: *const c_char) -> c_int = Wait::Child;

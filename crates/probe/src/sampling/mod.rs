@@ -6,7 +6,8 @@
 //!
 //! The samples must weigh all of the thread's CPU time, or a function's time in the kernel would be
 //! spread over its neighbours. A perf event covers only user mode, so beside it the timer's samples
-//! count where the thread [was in the kernel](Timer::state_at).
+//! count where the thread [was in the kernel](Timer::state_at). Where there is no timer, only
+//! the amount of that time is known, and it gets samples without a stack.
 
 pub mod phase;
 mod source;
@@ -150,6 +151,7 @@ impl Sampler {
                 }
             }
         };
+        let missed = self.perf_event.filter(|_| self.timer.is_none()).map_or(0, PerfEvent::missed);
         if mode == Mode::Paused
             || position.place() != Place::OUTSIDE
             || laggard_probe_core::guard::is_uninterrupted()
@@ -165,6 +167,9 @@ impl Sampler {
             return;
         }
         let written = shielded_in_handler(|| {
+            if missed > 0 && mode == Mode::Detail {
+                encoder.put_unplaced_kernel_time(missed);
+            }
             encoder.put(state, Registers::interrupted(context), &position.stack)
         })
         .flatten();
@@ -184,16 +189,24 @@ impl Encoder {
         let mut stack = OwnStack::interrupted_at(registers.stack, bounds);
         let walked =
             Walk::from_instruction(registers).collect(&mut stack, &mut frames, &mut |_| {});
-        if self.ring.slots() < longest_sample(walked.depth) {
+        let frames = &frames[..walked.depth];
+        let whole = walked.is_whole();
+        let length =
+            self.write(Sample { time: clock::now(), state, weight: self.owed, whole, frames })?;
+        self.owed = 0;
+        Some(length)
+    }
+
+    /// The loader gives a sample without frames to the function that holds the calls around it.
+    fn put_unplaced_kernel_time(&mut self, weight: u32) {
+        let time = clock::now();
+        self.write(Sample { time, state: State::Kernel, weight, whole: false, frames: &[] });
+    }
+
+    fn write(&mut self, sample: Sample) -> Option<usize> {
+        if self.ring.slots() < longest_sample(sample.frames.len()) {
             return None;
         }
-        let sample = Sample {
-            time: clock::now(),
-            state,
-            weight: std::mem::take(&mut self.owed),
-            whole: walked.is_whole(),
-            frames: &frames[..walked.depth],
-        };
         let mut room = [0; SAMPLE_ROOM];
         let length = self.codec.put(sample, &mut room);
         Some(self.ring.write_chunk_uninit(length).ok()?.fill_from_iter(room))

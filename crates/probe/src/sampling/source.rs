@@ -19,6 +19,8 @@ const LATER_PERF_PERIOD_MICROSECONDS: u32 = 5477;
 const TIMER_PERIOD_MICROSECONDS: u32 = 1000;
 /// The number of a timer or descriptor that is not there.
 const NONE: c_int = -1;
+/// Stands for the calling thread's id in the number of a clock.
+const CALLING_THREAD: u32 = 0;
 
 /// Which source sent a signal.
 #[derive(Clone, Copy)]
@@ -62,10 +64,35 @@ enum CpuClock {
 }
 
 impl CpuClock {
-    /// How Linux numbers the clock. Thread 0 is the calling one.
+    /// How Linux numbers the clock.
     fn of(self, tid: u32) -> libc::clockid_t {
         const PER_THREAD: c_int = 4;
         (!(tid as c_int) << 3) | PER_THREAD | self as c_int
+    }
+}
+
+/// Nanoseconds of a thread's CPU time, by mode.
+struct Modes {
+    user: i64,
+    system: i64,
+}
+
+/// A thread's [`Modes`] at the last reading.
+#[derive(Default)]
+struct ModeCounter {
+    user: AtomicI64,
+    system: AtomicI64,
+}
+
+impl ModeCounter {
+    /// The time since the last reading.
+    fn read(&self, tid: u32) -> Modes {
+        let user = clock::read(CpuClock::User.of(tid));
+        let system = clock::read(CpuClock::UserAndSystem.of(tid)) - user;
+        Modes {
+            user: user - self.user.swap(user, Relaxed),
+            system: system - self.system.swap(system, Relaxed),
+        }
     }
 }
 
@@ -73,9 +100,7 @@ impl CpuClock {
 /// returns, and so at the instruction that led there.
 pub struct Timer {
     id: AtomicI32,
-    /// The thread's nanoseconds in user mode and in the kernel, at the last signal.
-    user: AtomicI64,
-    system: AtomicI64,
+    modes: ModeCounter,
 }
 
 impl Timer {
@@ -94,16 +119,9 @@ impl Timer {
                 [clock as usize, pointer(&event), pointer(&raw mut id)],
             )?;
         }
-        let timer = Timer { id: id.into(), user: 0.into(), system: 0.into() };
-        timer.read_modes(tid);
+        let timer = Timer { id: id.into(), modes: ModeCounter::default() };
+        timer.modes.read(tid);
         Ok(timer)
-    }
-
-    /// The thread's nanoseconds in user mode and in the kernel since the last reading.
-    fn read_modes(&self, tid: u32) -> (i64, i64) {
-        let user = clock::read(CpuClock::User.of(tid));
-        let system = clock::read(CpuClock::UserAndSystem.of(tid)) - user;
-        (user - self.user.swap(user, Relaxed), system - self.system.swap(system, Relaxed))
     }
 
     /// Where the calling thread was as the timer expired. It is for the handler of each signal.
@@ -112,7 +130,7 @@ impl Timer {
     /// tick to one of the two modes, though. A kernel that measures the modes exactly has charged
     /// both, and then the registers decide, or else the larger share.
     pub fn state_at(&self, context: &libc::ucontext_t) -> State {
-        let (user, system) = self.read_modes(0);
+        let Modes { user, system } = self.modes.read(CALLING_THREAD);
         if arch::is_after_system_call(context, sys::read_memory) {
             State::Kernel
         } else if system > 0 && arch::may_be_after_fault(context) {
@@ -152,6 +170,7 @@ pub struct PerfEvent {
     id: AtomicU64,
     period: AtomicU32,
     signals: AtomicU32,
+    modes: ModeCounter,
 }
 
 /// A perf event takes one of the job's file descriptors, so only this many threads ever get one.
@@ -187,6 +206,7 @@ impl PerfEvent {
             id: AtomicU64::new(0),
             period: AtomicU32::new(FIRST_PERF_PERIOD_MICROSECONDS),
             signals: AtomicU32::new(0),
+            modes: ModeCounter { user: AtomicI64::new(0), system: AtomicI64::new(0) },
         }
     }
 
@@ -203,6 +223,7 @@ impl PerfEvent {
         let descriptor = open_descriptor(tid)?;
         event.id.store(id_of(descriptor).unwrap_or(0), Relaxed);
         event.descriptor.store(descriptor, Relaxed);
+        event.modes.read(tid);
         // SAFETY: the descriptor is ours, and the owner outlives its call.
         let control = |command, argument| unsafe {
             sys::call(libc::SYS_fcntl, [descriptor as usize, command, argument])
@@ -225,6 +246,12 @@ impl PerfEvent {
             self.allow_signals(BATCH);
         }
         self.period.load(Relaxed)
+    }
+
+    /// The microseconds that the calling thread has spent in the kernel, where this event does not
+    /// fire, since this was last asked.
+    pub fn missed(&self) -> u32 {
+        (self.modes.read(CALLING_THREAD).system / 1000).clamp(0, u32::MAX.into()) as u32
     }
 
     fn allow_signals(&self, count: u32) {

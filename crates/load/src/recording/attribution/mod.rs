@@ -12,6 +12,8 @@
 //! The fractions are the segment's [`SampleDistribution`](laggard_model::SampleDistribution). The
 //! `t(p)` are the times by call path from which the analysis takes the delay `d` of
 //! `docs/method.md`. They add up to `t`, so sampling moves time among functions and never makes any.
+//! That is right only if the weights cover all of the thread's CPU time, so time in the kernel has
+//! samples too. They end in `[kernel]` or `[page faults]`, below the function that led there.
 //!
 //! What remains is the choice of `S`:
 //!
