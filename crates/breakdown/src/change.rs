@@ -66,7 +66,7 @@ fn list_distinct<'a>(words: impl Iterator<Item = &'a str>) -> String {
 }
 
 impl Sum {
-    /// Gives the chosen components a new total, shared as before, and returns what that adds.
+    /// Gives the chosen components a new total in their old proportions, and returns the time added.
     fn resize(&mut self, chosen: impl Fn(&Component) -> bool, total: impl Fn(f64) -> f64) -> f64 {
         let members: Vec<_> = self.components.iter_mut().filter(|c| chosen(c)).collect();
         let old: f64 = members.iter().map(|member| member.ns).sum();
@@ -121,7 +121,7 @@ impl Breakdown {
             shift(&mut loggp.receive_overhead_ns, by(Part::Completion));
             shift(&mut loggp.gap_ns, gap);
         }
-        changed.settle();
+        changed.update_derived();
         Ok(changed)
     }
 }

@@ -19,6 +19,9 @@ impl Error {
     }
 }
 
+/// The most characters of a file that a message quotes.
+const MAX_QUOTED_CHARACTERS: usize = 60;
+
 /// The text of a file of at most `max_mib` MiB, with line feeds as its line ends.
 pub(crate) fn read_text(path: &Path, max_mib: u64) -> Result<String, Error> {
     let mut bytes = Vec::new();
@@ -35,7 +38,7 @@ pub(crate) fn read_text(path: &Path, max_mib: u64) -> Result<String, Error> {
 /// A piece of a file, short enough for a message.
 pub fn quoted(text: &str) -> String {
     let text = text.trim();
-    match text.char_indices().nth(60) {
+    match text.char_indices().nth(MAX_QUOTED_CHARACTERS) {
         Some((end, _)) => format!("{:?}…", &text[..end]),
         None => format!("{text:?}"),
     }

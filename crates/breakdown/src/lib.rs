@@ -8,6 +8,7 @@ mod input;
 mod machine;
 mod measure;
 mod network;
+mod notice;
 mod result;
 pub mod stalls;
 
@@ -17,4 +18,5 @@ pub use input::{Error, quoted};
 pub use machine::MachineFile;
 pub use measure::Pair;
 pub use network::{Network, NetworkCaveat, NetworkSource, TableCaveat};
-pub use result::{Breakdown, Component, LogGp, Notice, Part, SizeTime, Sum, WhatIf};
+pub use notice::Notice;
+pub use result::{Breakdown, Component, LogGp, Part, SizeTime, Sum, WhatIf};

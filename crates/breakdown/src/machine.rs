@@ -10,7 +10,7 @@ use crate::input::{quoted, read_text};
 use crate::{Breakdown, Component, Error, Notice, Part, Sum};
 
 /// A key of the file, and the component that it gives.
-struct Key {
+struct MachineKey {
     key: &'static str,
     name: &'static str,
     layer: &'static str,
@@ -19,14 +19,14 @@ struct Key {
 }
 
 /// In the order of a message's way.
-const KEYS: [Key; 7] = [
-    Key { key: "descriptor", name: "descriptor", layer: "device", part: Part::Post },
-    Key { key: "barriers", name: "barriers", layer: "device", part: Part::Post },
-    Key { key: "pio_copy", name: "PIO copy", layer: "device", part: Part::Post },
-    Key { key: "pcie", name: "PCIe", layer: "I/O", part: Part::Flight },
-    Key { key: "wire", name: "wire", layer: "network", part: Part::Flight },
-    Key { key: "switch", name: "switch", layer: "network", part: Part::Flight },
-    Key { key: "root_complex", name: "root complex", layer: "I/O", part: Part::Flight },
+const KEYS: [MachineKey; 7] = [
+    MachineKey { key: "descriptor", name: "descriptor", layer: "device", part: Part::Post },
+    MachineKey { key: "barriers", name: "barriers", layer: "device", part: Part::Post },
+    MachineKey { key: "pio_copy", name: "PIO copy", layer: "device", part: Part::Post },
+    MachineKey { key: "pcie", name: "PCIe", layer: "I/O", part: Part::Flight },
+    MachineKey { key: "wire", name: "wire", layer: "network", part: Part::Flight },
+    MachineKey { key: "switch", name: "switch", layer: "network", part: Part::Flight },
+    MachineKey { key: "root_complex", name: "root complex", layer: "I/O", part: Part::Flight },
 ];
 
 /// Times for one small message going one way, which split the flight and the transport's post.
@@ -89,7 +89,7 @@ impl MachineFile {
     /// Takes its times for one part out of the measured component that holds them.
     fn split(&self, part: Part, what: &str, sum: &mut Sum) -> Option<Notice> {
         let given = KEYS.iter().zip(self.ns).filter(|(key, _)| key.part == part);
-        let given = given.filter_map(|(&Key { name, layer, part, .. }, ns)| {
+        let given = given.filter_map(|(&MachineKey { name, layer, part, .. }, ns)| {
             Some(Component {
                 name: name.into(),
                 layer: layer.into(),
@@ -131,7 +131,7 @@ impl MachineFile {
             self.split(Part::Post, "injection", &mut breakdown.injection),
         ];
         breakdown.notices.extend(notices.into_iter().flatten());
-        breakdown.settle();
+        breakdown.update_derived();
     }
 }
 

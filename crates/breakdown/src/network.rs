@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::result::Notice;
+use crate::Notice;
 
 /// A run and a network whose latencies differ by more than this factor are not of one machine.
 const MAX_SAME_MACHINE_RATIO: f64 = 4.0;
@@ -113,13 +113,14 @@ impl Network {
     }
 }
 
-/// The slope at the end of a curve, if the sizes there are large enough to show one.
+/// The bytes a second at the end of a curve, if the sizes there are large enough to show one.
 pub(crate) fn rate_of(curve: &[(u64, f64)]) -> Option<f64> {
     let &(largest, longest) = curve.last()?;
     let &(size, seconds) = curve.iter().rfind(|point| point.0 <= largest / 4)?;
-    let shows =
+    // The time must rise clearly, and on a slow link even small sizes show the rate.
+    let shows_rate =
         longest > 1.1 * seconds && (largest >= MIN_BANDWIDTH_BYTES || longest > 10.0 * curve[0].1);
-    shows.then(|| (largest - size) as f64 / (longest - seconds))
+    shows_rate.then(|| (largest - size) as f64 / (longest - seconds))
 }
 
 #[test]

@@ -6,9 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::input::read_text;
-use crate::{Error, Network, NetworkCaveat, NetworkSource};
+use crate::{Error, Network, NetworkCaveat, NetworkSource, Notice};
 
 const SCHEMA_VERSION: u32 = 1;
+/// The most JSON objects of a log that are tried, since each try may read all the rest.
+const MAX_TRIED_OBJECTS: usize = 100;
 
 /// Where a small message's time goes between two ranks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -153,29 +155,6 @@ pub struct SizeTime {
     pub ns: f64,
 }
 
-/// Something that the reader of a breakdown should know.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Notice {
-    /// A fixed name for scripts.
-    pub code: String,
-    /// For people.
-    pub message: String,
-    /// Whether it is a reason not to trust the figures.
-    #[serde(default)]
-    pub distrust: bool,
-}
-
-impl Notice {
-    pub(crate) fn new(code: &str, message: impl Into<String>) -> Notice {
-        Notice { code: code.to_owned(), message: message.into(), distrust: false }
-    }
-
-    pub(crate) fn doubt(code: &str, message: impl Into<String>) -> Notice {
-        Notice { distrust: true, ..Notice::new(code, message) }
-    }
-}
-
 impl Sum {
     /// Brings what follows from the components up to date.
     pub(crate) fn add_up(&mut self) {
@@ -213,7 +192,8 @@ impl Breakdown {
         // A log may have braces of its own, so each that opens an object is tried.
         let opens = |&at: &usize| text[at + 1..].trim_start().starts_with('"');
         let mut first_fault = None;
-        for at in text.match_indices('{').map(|found| found.0).filter(opens).take(100) {
+        for at in text.match_indices('{').map(|found| found.0).filter(opens).take(MAX_TRIED_OBJECTS)
+        {
             let mut reader = serde_json::Deserializer::from_str(&text[at..]);
             match Breakdown::deserialize(&mut reader) {
                 Ok(found) => return found.checked().map_err(refuse),
@@ -243,12 +223,12 @@ impl Breakdown {
         if !self.sizes.is_sorted_by(|a, b| a.bytes < b.bytes) {
             return Err("the sizes in this breakdown do not rise");
         }
-        self.settle();
+        self.update_derived();
         Ok(self)
     }
 
     /// Brings all derived fields up to date.
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn update_derived(&mut self) {
         self.schema_version = SCHEMA_VERSION;
         self.trusted = !self.notices.iter().any(|notice| notice.distrust);
         self.latency.add_up();
@@ -258,7 +238,7 @@ impl Breakdown {
     /// The network that was measured.
     pub fn network(&self) -> Network {
         let small = (self.message_bytes, self.latency.observed_ns);
-        let larger = self.sizes.iter().filter(|size| size.bytes > small.0);
+        let larger = self.sizes.iter().filter(|size| size.bytes > self.message_bytes);
         let curve = std::iter::once(small).chain(larger.map(|size| (size.bytes, size.ns)));
         let transport = Some(self.transport.clone()).filter(|name| !name.is_empty());
         let source = NetworkSource::Breakdown { transport };

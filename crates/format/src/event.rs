@@ -177,7 +177,8 @@ impl Field for RankRun {
         self.count.put(context, out);
     }
     fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
-        let (first, step) = (i32::get(context, input)?, i32::get(context, input)?);
+        let first = i32::get(context, input)?;
+        let step = i32::get(context, input)?;
         Ok(RankRun { first, step, count: u32::get(context, input)? })
     }
 }

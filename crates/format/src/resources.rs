@@ -160,7 +160,8 @@ pub struct Reading {
 impl Reading {
     /// The payload of its chunk.
     pub fn encode(&self) -> Vec<u8> {
-        let (mut out, mut previous) = (Vec::new(), 0u64);
+        let mut out = Vec::new();
+        let mut previous = 0u64;
         out.varint(self.time);
         for &(metric, subject, value) in &self.values {
             out.varint(metric as u64);
@@ -174,7 +175,9 @@ impl Reading {
     /// The reading in a payload, without the metrics that only a later Laggard knows.
     pub fn decode(mut payload: &[u8]) -> Result<Reading, Malformed> {
         let input = &mut payload;
-        let (time, mut values, mut subject) = (wire::varint(input)?, Vec::new(), 0u64);
+        let time = wire::varint(input)?;
+        let mut values = Vec::new();
+        let mut subject = 0u64;
         while !input.is_empty() {
             let metric = Metric::from_code(wire::varint(input)?);
             subject = subject.wrapping_add_signed(wire::unzigzag(wire::varint(input)?));

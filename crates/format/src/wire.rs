@@ -272,12 +272,14 @@ pub(crate) use {codes, records};
 fn any_two_handles_in_constant_use_take_a_byte_each() {
     for other in 1..2000 {
         let handles = [Handle(0x5555_0000_1000), Handle(0x7f00_0000_0000 + 64 * other)];
-        let (mut context, mut out) = (Context::default(), Vec::new());
+        let mut context = Context::default();
+        let mut out = Vec::new();
         handles.iter().for_each(|handle| handle.put(&mut context, &mut out));
         let introduced = out.len();
         handles.iter().for_each(|handle| handle.put(&mut context, &mut out));
         assert_eq!(out.len(), introduced + 2);
-        let (mut context, mut input) = (Context::default(), &out[..]);
+        let mut context = Context::default();
+        let mut input = &out[..];
         assert!(
             handles.repeat(2).iter().all(|&own| Handle::get(&mut context, &mut input) == Ok(own))
         );

@@ -4,7 +4,7 @@ use crate::Machine;
 use crate::machine::field;
 
 /// Version 1 has no word for "no limit", only a huge number.
-const UNLIMITED: u64 = 1 << 60;
+const UNLIMITED_BYTES: u64 = 1 << 60;
 
 /// A limit on CPU time.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,17 @@ pub struct MemoryLimit {
     pub bytes: u64,
 }
 
+/// How a CPU quota has acted since its group was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Throttling {
+    /// The quota's periods.
+    pub periods: u64,
+    /// Those in which it was used up.
+    pub throttled_periods: u64,
+    /// The time for which it stopped CPUs, summed over them.
+    pub throttled_us: u64,
+}
+
 impl Machine {
     /// The folders of this process's group and those above it. In a container the deeper ones may
     /// not exist, since its own group is mounted as the root.
@@ -31,8 +42,9 @@ impl Machine {
         let text = self.read("proc/self/cgroup").unwrap_or_default();
         let find = |wanted: &str| {
             let mut lines = text.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-            lines.find(|line| line.0.split(',').any(|name| name == wanted))
+            lines.find(|(controllers, _)| controllers.split(',').any(|name| name == wanted))
         };
+        // Version 2 has one line, which names no controller.
         let Some((mount, path)) = find(controller).or_else(|| find("")) else { return Vec::new() };
         let paths = std::iter::successors(Some(path.trim_end_matches('/')), |path| {
             Some(path.rsplit_once('/')?.0)
@@ -63,12 +75,16 @@ impl Machine {
         quotas.min_by(|a, b| a.cpus.total_cmp(&b.cpus))
     }
 
-    /// A quota's periods, those in which it was used up, and the microseconds that CPUs then stood.
-    pub fn throttling(&self, quota: &CpuQuota) -> Option<[u64; 3]> {
+    /// How a quota has acted so far.
+    pub fn throttling(&self, quota: &CpuQuota) -> Option<Throttling> {
         let text = self.read(&format!("{}/cpu.stat", quota.folder))?;
-        let time =
-            field(&text, "throttled_usec").or_else(|| Some(field(&text, "throttled_time")? / 1000));
-        Some([field(&text, "nr_periods")?, field(&text, "nr_throttled")?, time?])
+        Some(Throttling {
+            periods: field(&text, "nr_periods")?,
+            throttled_periods: field(&text, "nr_throttled")?,
+            // Version 1 counts nanoseconds.
+            throttled_us: field(&text, "throttled_usec")
+                .or_else(|| Some(field(&text, "throttled_time")? / 1000))?,
+        })
     }
 
     /// The tightest memory limit on this process. Of equal ones, the widest group's is hit first.
@@ -81,11 +97,11 @@ impl Machine {
         self.groups("memory").into_iter().rev().filter_map(|folder| {
             let files = ["memory.max", "memory.high", "memory.limit_in_bytes"].iter();
             let bytes = files.filter_map(|file| self.number(&format!("{folder}/{file}"))).min()?;
-            (1..UNLIMITED).contains(&bytes).then_some(MemoryLimit { folder, bytes })
+            (1..UNLIMITED_BYTES).contains(&bytes).then_some(MemoryLimit { folder, bytes })
         })
     }
 
-    /// The bytes in use under a limit. Cached files are left out, since they give way.
+    /// The bytes in use under a limit. Cached files are left out, since the kernel can drop them.
     pub fn memory_in_use(&self, limit: &MemoryLimit) -> Option<u64> {
         let stat = self.read(&format!("{}/memory.stat", limit.folder))?;
         // Before Linux 4.12, shared memory is not told from cached files.
@@ -103,12 +119,15 @@ impl Machine {
 
 #[cfg(test)]
 mod tests {
+    use super::Throttling;
     use crate::machine::tests::machine;
 
     fn check(files: &[(&str, &str)]) {
         let (_root, machine) = machine(files);
-        let (quota, limit) = (machine.cpu_quota().unwrap(), machine.memory_limit().unwrap());
-        assert_eq!((quota.cpus, machine.throttling(&quota)), (0.5, Some([10, 8, 400])));
+        let quota = machine.cpu_quota().unwrap();
+        let limit = machine.memory_limit().unwrap();
+        let throttling = Throttling { periods: 10, throttled_periods: 8, throttled_us: 400 };
+        assert_eq!((quota.cpus, machine.throttling(&quota)), (0.5, Some(throttling)));
         assert_eq!((limit.bytes, machine.memory_in_use(&limit)), (1000, Some(900)));
         assert_eq!((machine.kills_at(&limit), machine.cpuset()), (Some(1), Some(vec![2, 3])));
     }

@@ -3,7 +3,7 @@
 use crate::Machine;
 
 /// More CPUs than any kernel supports.
-const MOST_CPUS: u32 = 1 << 14;
+const MAX_CPUS: u32 = 1 << 14;
 
 /// Where a hardware thread is. A core or a cache is named by its lowest CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,13 +43,30 @@ pub(crate) fn parse_list(text: &str) -> Option<Vec<u32>> {
     let mut cpus = Vec::new();
     for range in text.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
-        if last >= MOST_CPUS || cpus.last().is_some_and(|&previous| previous >= first) {
+        let first: u32 = first.parse().ok()?;
+        let last: u32 = last.parse().ok()?;
+        if last >= MAX_CPUS || cpus.last().is_some_and(|&previous| previous >= first) {
             return None;
         }
         cpus.extend(first..=last);
     }
     Some(cpus)
+}
+
+/// A CPU's line of `/proc/stat`. Niced time counts as `user`, and soft interrupts as `irq`.
+fn parse_times(line: &str) -> Option<CpuTimes> {
+    let (cpu, rest) = line.strip_prefix("cpu")?.split_once(' ')?;
+    let mut times = rest.split(' ').map(|ticks| ticks.parse().ok().map(microseconds));
+    let mut next = || times.next().flatten();
+    Some(CpuTimes {
+        cpu: cpu.parse().ok()?,
+        user: next()?.saturating_add(next()?),
+        system: next()?,
+        idle: next()?,
+        iowait: next()?,
+        irq: next()?.saturating_add(next()?),
+        steal: next().unwrap_or(0),
+    })
 }
 
 impl Machine {
@@ -77,7 +94,7 @@ impl Machine {
                 cpu,
                 core: first("topology/thread_siblings_list").unwrap_or(cpu),
                 cache: last_level.and_then(|i| first(&format!("cache/index{i}/shared_cpu_list"))),
-                numa: nodes.iter().find(|node| node.1.contains(&cpu)).map(|node| node.0),
+                numa: nodes.iter().find(|(_, cpus)| cpus.contains(&cpu)).map(|&(node, _)| node),
                 socket: socket.and_then(|socket| socket.try_into().ok()),
             }
         };
@@ -87,21 +104,7 @@ impl Machine {
 
     /// The times of each CPU.
     pub fn cpu_times(&self) -> Vec<CpuTimes> {
-        let parse = |line: &str| {
-            let (cpu, rest) = line.strip_prefix("cpu")?.split_once(' ')?;
-            let mut times = rest.split(' ').map(|ticks| ticks.parse().ok().map(microseconds));
-            let mut next = || times.next().flatten();
-            Some(CpuTimes {
-                cpu: cpu.parse().ok()?,
-                user: next()?.saturating_add(next()?),
-                system: next()?,
-                idle: next()?,
-                iowait: next()?,
-                irq: next()?.saturating_add(next()?),
-                steal: next().unwrap_or(0),
-            })
-        };
-        self.read("proc/stat").unwrap_or_default().lines().filter_map(parse).collect()
+        self.read("proc/stat").unwrap_or_default().lines().filter_map(parse_times).collect()
     }
 
     /// The CPUs of the process that launched this rank. A wrapper script in between is already

@@ -4,6 +4,10 @@ use nvml_wrapper::Nvml;
 
 use crate::Machine;
 
+/// PCI vendor ids, as sysfs spells them.
+pub(crate) const AMD_VENDOR: &str = "0x1002";
+pub(crate) const INTEL_VENDOR: &str = "0x8086";
+
 impl Machine {
     /// The name of the clock that the kernel keeps time by.
     pub fn clock_source(&self) -> Option<String> {
@@ -19,15 +23,17 @@ impl Machine {
     pub fn drm_cards(&self) -> usize {
         let vendor = |card| self.read(&format!("sys/class/drm/card{card}/device/vendor"));
         let vendors = self.numbered("sys/class/drm", "card").into_iter().filter_map(vendor);
-        vendors.filter(|vendor| ["0x1002", "0x8086"].contains(&vendor.as_str())).count()
+        vendors.filter(|vendor| [AMD_VENDOR, INTEL_VENDOR].contains(&vendor.as_str())).count()
+    }
+
+    pub(crate) fn has_nvidia_driver(&self) -> bool {
+        !self.list("proc/driver/nvidia/gpus").is_empty() || self.path("dev/nvidiactl").exists()
     }
 
     /// The number of GPUs that NVML shows, or why it does not start. `None` without NVIDIA's driver.
     pub fn nvidia_gpus(&self) -> Option<Result<u32, String>> {
-        let has_driver =
-            !self.list("proc/driver/nvidia/gpus").is_empty() || self.path("dev/nvidiactl").exists();
         let count = || Nvml::init().and_then(|nvml| nvml.device_count());
-        has_driver.then(|| count().map_err(|error| error.to_string()))
+        self.has_nvidia_driver().then(|| count().map_err(|error| error.to_string()))
     }
 
     /// The names of the InfiniBand and RoCE devices, whatever the state of their ports.

@@ -4,7 +4,7 @@ use crate::Machine;
 
 /// `port_xmit_wait` counts ticks, whose length sysfs does not give. NVIDIA documents the time in
 /// which the port would have sent this many bytes for its Quantum hardware.
-const BYTES_A_TICK: f64 = 8.0;
+const BYTES_PER_TICK: f64 = 8.0;
 
 /// One port that is up and counts its stalls.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +30,8 @@ impl Machine {
                 let is_up = read("state").is_none_or(|state| state.contains("ACTIVE"));
                 let counter = format!("{folder}/{number}/counters/port_xmit_wait");
                 let is_usable = is_up && gigabits > 0.0 && self.number(&counter).is_some();
-                let (name, bytes_per_second) = (format!("{device}/{number}"), gigabits * 1e9 / 8.0);
+                let name = format!("{device}/{number}");
+                let bytes_per_second = gigabits * 1e9 / 8.0;
                 is_usable.then_some(Port { name, bytes_per_second, counter })
             }));
         }
@@ -44,7 +45,7 @@ impl Port {
     /// has stopped at its greatest value.
     pub fn stalled_seconds(&self, machine: &Machine) -> Option<f64> {
         let ticks = machine.number(&self.counter).filter(|&ticks| ticks != u32::MAX.into())?;
-        Some(ticks as f64 * BYTES_A_TICK / self.bytes_per_second)
+        Some(ticks as f64 * BYTES_PER_TICK / self.bytes_per_second)
     }
 }
 

@@ -14,12 +14,13 @@ mod sensors;
 mod socket;
 mod tasks;
 
-pub use cgroup::{CpuQuota, MemoryLimit};
+pub use cgroup::{CpuQuota, MemoryLimit, Throttling};
 pub use cpus::{CpuPlace, CpuTimes};
 pub use gpu::{Gpu, GpuState, Gpus};
 pub use infiniband::Port;
 pub use launcher::Launch;
 pub use machine::{BlockedIn, FIRST_SAFE_CPU_TIMERS, Machine};
+pub use node::NodeMemory;
 pub use sensors::{Quantity, Sensor};
 pub use socket::{Socket, TcpState};
-pub use tasks::{Schedule, Stat, Switches, Task, Waiting, process_cpu_time, thread_cpu_time};
+pub use tasks::{BlockedOn, Schedule, Stat, Switches, Task, process_cpu_time, thread_cpu_time};

@@ -10,7 +10,10 @@ use rustix::fs::{Dir, Mode, OFlags};
 /// The first Linux that handles this processor's CPU timers as task work.
 pub const FIRST_SAFE_CPU_TIMERS: (u32, u32) =
     if cfg!(target_arch = "aarch64") { (5, 16) } else { (5, 10) };
-const LONGEST_FILE: u64 = 32 << 20;
+/// Only an endless file is longer: `maps` of a large process has a few megabytes.
+const MAX_FILE_BYTES: u64 = 32 << 20;
+/// Process trees are far shallower, so this only ends a circle of wrong ids.
+const MAX_ANCESTORS: usize = 32;
 
 /// The number after `label` at the start of a line, with or without a colon between them.
 pub(crate) fn field(text: &str, label: &str) -> Option<u64> {
@@ -47,6 +50,11 @@ impl Machine {
         std::env::var_os("LAGGARD_TEST_MACHINE").map(Machine::at)
     }
 
+    /// The [supplied](Machine::supplied) machine in a test, and otherwise the local one.
+    pub fn supplied_or_local() -> Machine {
+        Machine::supplied().unwrap_or_else(Machine::local)
+    }
+
     /// The machine whose `proc` and `sys` are under `root`.
     pub fn at(root: impl Into<PathBuf>) -> Machine {
         Machine { root: root.into() }
@@ -61,7 +69,7 @@ impl Machine {
         let mut options = File::options();
         let file = options.read(true).custom_flags(libc::O_NONBLOCK).open(self.path(path)).ok()?;
         let mut bytes = Vec::with_capacity(2048);
-        file.take(LONGEST_FILE).read_to_end(&mut bytes).ok()?;
+        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
         Some(String::from_utf8_lossy(&bytes).trim().to_owned())
     }
 
@@ -119,8 +127,7 @@ impl Machine {
     /// Whether the kernel itself keeps time by the cycle counter, having found it steady and equal
     /// on all CPUs.
     pub fn trusts_cycle_counter(&self) -> bool {
-        self.read("sys/devices/system/clocksource/clocksource0/current_clocksource")
-            .is_some_and(|source| matches!(&*source, "tsc" | "arch_sys_counter"))
+        self.clock_source().is_some_and(|source| matches!(&*source, "tsc" | "arch_sys_counter"))
     }
 
     /// The nanoseconds that a thread of this process has waited for a CPU.
@@ -162,7 +169,7 @@ impl Machine {
     /// The ids of this process's parent, grandparent and so on.
     pub fn ancestors(&self) -> impl Iterator<Item = String> {
         let parent = |process: &String| self.status_field(process, "PPid:");
-        std::iter::successors(parent(&"self".to_owned()), parent).take(32)
+        std::iter::successors(parent(&"self".to_owned()), parent).take(MAX_ANCESTORS)
     }
 }
 

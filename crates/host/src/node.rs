@@ -3,12 +3,21 @@
 use crate::Machine;
 use crate::machine::field;
 
+/// A machine's memory, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeMemory {
+    /// All of it.
+    pub total: u64,
+    /// What is free or can be freed.
+    pub available: u64,
+}
+
 impl Machine {
-    /// The bytes of memory in all, and those that are free or can be freed.
-    pub fn memory(&self) -> Option<(u64, u64)> {
+    /// Its memory now.
+    pub fn memory(&self) -> Option<NodeMemory> {
         let text = self.read("proc/meminfo")?;
         let bytes = |label| field(&text, label)?.checked_mul(1024);
-        bytes("MemTotal").zip(bytes("MemAvailable"))
+        Some(NodeMemory { total: bytes("MemTotal")?, available: bytes("MemAvailable")? })
     }
 
     /// The microseconds in which some task stalled for lack of `cpu`, `memory` or `io`.
@@ -37,11 +46,13 @@ impl Machine {
                 ports.extend(bytes("rcv").zip(bytes("xmit")));
             }
         }
-        let (text, has_ports) = (self.read("proc/net/dev").unwrap_or_default(), !ports.is_empty());
+        let text = self.read("proc/net/dev").unwrap_or_default();
+        let has_ports = !ports.is_empty();
         let interfaces = text.lines().filter_map(|line| {
             let (name, counters) = line.trim_start().split_once(':')?;
             let counter = |index| counters.split_ascii_whitespace().nth(index)?.parse().ok();
             let is_left_out = name == "lo" || has_ports && name.starts_with("ib");
+            // Each direction has eight counters, and the bytes come first.
             counter(0).zip(counter(8)).filter(|_| !is_left_out)
         });
         let all = ports.into_iter().chain(interfaces);
@@ -61,7 +72,8 @@ fn node_figures_are_read_in_their_units() {
         ("sys/class/infiniband/mlx5_0/ports/1/counters/port_rcv_data", "10\n"),
         ("sys/class/infiniband/mlx5_0/ports/1/counters/port_xmit_data", "20\n"),
     ]);
-    assert_eq!((machine.memory(), machine.traffic()), (Some((8192, 2048)), Some((41, 82))));
+    assert_eq!(machine.memory(), Some(NodeMemory { total: 8192, available: 2048 }));
+    assert_eq!(machine.traffic(), Some((41, 82)));
     assert_eq!(
         (machine.pressure("io"), machine.pressure("cpu"), machine.kills()),
         (Some(77), None, None)

@@ -2,9 +2,10 @@
 
 use crate::Machine;
 
-const MOST_SENSORS: usize = 32;
+/// Each is a file to read, and a large node has a few for each socket.
+const MAX_SENSORS: usize = 32;
 /// Chips that are slow to ask, that wake a device, or that are read as part of a GPU.
-const SKIPPED: [&str; 9] =
+const SKIPPED_CHIPS: [&str; 9] =
     ["nvme", "drivetemp", "power_meter", "acpitz", "mlx5", "spd5118", "amdgpu", "i915", "xe"];
 
 /// What a sensor measures.
@@ -30,6 +31,7 @@ pub struct Sensor {
     scale: f64,
     /// Where an energy counter starts over.
     range: Option<u64>,
+    /// An energy counter's last value, and its growth since the first.
     last: u64,
     sum: u64,
 }
@@ -55,7 +57,8 @@ impl Machine {
         };
         for chip in self.numbered("sys/class/hwmon", "hwmon") {
             let file = |name: &str| format!("sys/class/hwmon/hwmon{chip}/{name}");
-            if let Some(name) = self.read(&file("name")).filter(|name| !SKIPPED.contains(&&**name))
+            if let Some(name) =
+                self.read(&file("name")).filter(|name| !SKIPPED_CHIPS.contains(&&**name))
             {
                 add(&name, Temperature, file("temp1_input"), 1.0, None);
                 add(&name, Power, file("power1_input"), 1e-3, None);
@@ -71,7 +74,7 @@ impl Machine {
             add(name, Power, format!("sys/cray/pm_counters/{part}power"), 1e3, None);
             add(name, Energy, format!("sys/cray/pm_counters/{part}energy"), 1e3, None);
         }
-        sensors.truncate(MOST_SENSORS);
+        sensors.truncate(MAX_SENSORS);
         sensors
     }
 }

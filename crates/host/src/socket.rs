@@ -5,6 +5,23 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 const SO_COOKIE: c_int = 57;
 
+/// Offsets in the kernel's `struct tcp_info`, named as its fields. The struct only ever grows at its
+/// end, and C libraries know just its beginning.
+mod tcp_info {
+    pub const SND_MSS: usize = 16;
+    pub const UNACKED: usize = 24;
+    pub const SACKED: usize = 28;
+    pub const RTT: usize = 68;
+    pub const BYTES_ACKED: usize = 120;
+    pub const SEGS_IN: usize = 140;
+    pub const NOTSENT_BYTES: usize = 144;
+    pub const MIN_RTT: usize = 148;
+    pub const BUSY_TIME: usize = 168;
+    pub const RWND_LIMITED: usize = 176;
+    /// The end of the last of these.
+    pub const BYTES: usize = 184;
+}
+
 /// A descriptor, and the kernel's number for the socket that was behind it. That number is never
 /// used again, so a descriptor that has gone to something else is recognised and left alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,17 +52,18 @@ pub struct TcpState {
     pub unsent: u32,
     /// The time with data waiting or on its way.
     pub busy_us: u64,
-    /// The part of that in which the receiver had no room.
+    /// The part of that in which the receiver's window was full.
     pub window_limited_us: u64,
 }
 
-/// An option's value. The kernel leaves at 0 what it does not know.
+/// An option's value and its length. The kernel leaves at 0 what it does not know.
 fn option<const N: usize>(
     descriptor: RawFd,
     level: c_int,
     name: c_int,
 ) -> Option<([u8; N], usize)> {
-    let (mut value, mut length) = ([0; N], N as libc::socklen_t);
+    let mut value = [0; N];
+    let mut length = N as libc::socklen_t;
     // SAFETY: the value has room for `length` bytes. A bad descriptor is only an error.
     let code = unsafe {
         libc::getsockopt(descriptor, level, name, value.as_mut_ptr().cast(), &mut length)
@@ -67,22 +85,23 @@ impl Socket {
 
     /// `None` if it is closed or not TCP.
     pub fn state(self) -> Option<TcpState> {
-        // `struct tcp_info` only ever grows at its end, and C libraries know just its beginning.
-        let read = || option::<184>(self.descriptor, libc::IPPROTO_TCP, libc::TCP_INFO);
+        let read =
+            || option::<{ tcp_info::BYTES }>(self.descriptor, libc::IPPROTO_TCP, libc::TCP_INFO);
         let (info, _) = self.is_open().then(read)??;
         let word = |offset: usize| u32::from_ne_bytes(info.as_chunks().0[offset / 4]);
         let long = |offset: usize| u64::from_ne_bytes(info.as_chunks().0[offset / 8]);
-        let (segment, unacknowledged, out_of_order) = (word(16), word(24), word(28));
+        let segment_bytes = word(tcp_info::SND_MSS);
+        let out_of_order_bytes = u64::from(word(tcp_info::SACKED)) * u64::from(segment_bytes);
         Some(TcpState {
-            round_trip_us: word(68),
-            least_round_trip_us: Some(word(148)).filter(|&least| least != u32::MAX),
-            delivered: long(120) + u64::from(out_of_order) * u64::from(segment),
-            segments_received: word(140),
-            segment_bytes: segment,
-            segments_in_flight: unacknowledged,
-            unsent: word(144),
-            busy_us: long(168),
-            window_limited_us: long(176),
+            round_trip_us: word(tcp_info::RTT),
+            least_round_trip_us: Some(word(tcp_info::MIN_RTT)).filter(|&least| least != u32::MAX),
+            delivered: long(tcp_info::BYTES_ACKED) + out_of_order_bytes,
+            segments_received: word(tcp_info::SEGS_IN),
+            segment_bytes,
+            segments_in_flight: word(tcp_info::UNACKED),
+            unsent: word(tcp_info::NOTSENT_BYTES),
+            busy_us: long(tcp_info::BUSY_TIME),
+            window_limited_us: long(tcp_info::RWND_LIMITED),
         })
     }
 
@@ -108,7 +127,8 @@ impl Socket {
             (copy >= 0).then(|| OwnedFd::from_raw_fd(copy))
         });
         copy.flatten().is_some_and(|copy| {
-            let (descriptor, name) = (copy.as_raw_fd(), libc::SO_MAX_PACING_RATE);
+            let descriptor = copy.as_raw_fd();
+            let name = libc::SO_MAX_PACING_RATE;
             let value = (&raw const bytes_per_second).cast();
             // SAFETY: the value has eight bytes.
             Socket { descriptor, ..self }.is_open()

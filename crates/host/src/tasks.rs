@@ -6,7 +6,8 @@ use crate::Machine;
 use crate::cpus::{microseconds, parse_list};
 use crate::machine::field;
 
-const LARGEST_FAMILY: usize = 4096;
+/// The most processes of one job that are followed on a node, which bounds the cost of a reading.
+const MAX_DESCENDANTS: usize = 4096;
 
 /// A process or thread: its folder in `/proc`.
 #[derive(Clone, Debug)]
@@ -49,9 +50,9 @@ pub struct Schedule {
 /// How often a thread has left its CPU, and where it may run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Switches {
-    /// By its own doing.
+    /// Because it blocked.
     pub voluntary: Option<u64>,
-    /// By the scheduler's.
+    /// Because it was preempted.
     pub involuntary: Option<u64>,
     /// For another CPU.
     pub migrations: Option<u64>,
@@ -61,7 +62,7 @@ pub struct Switches {
 
 /// What a blocked thread waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Waiting {
+pub enum BlockedOn {
     /// A mutex, an OpenMP critical section or a file lock.
     Lock,
     /// Another thread or an event, with no time limit.
@@ -105,9 +106,10 @@ impl Machine {
 
     /// A process and its descendants, this one aside; none if it has ended.
     pub fn family(&self, root: u32) -> Vec<u32> {
-        let (mut found, mut next) = (vec![root], 0);
+        let mut found = vec![root];
+        let mut next = 0;
         found.retain(|&root| self.process(Some(root)).is_alive());
-        while let Some(&pid) = found.get(next).filter(|_| found.len() < LARGEST_FAMILY) {
+        while let Some(&pid) = found.get(next).filter(|_| found.len() < MAX_DESCENDANTS) {
             let process = self.process(Some(pid));
             let children =
                 process.threads().into_iter().flat_map(|tid| process.thread(tid).children());
@@ -144,7 +146,7 @@ impl<'a> Task<'a> {
         self.machine.numbered(&format!("{}/task", self.folder), "")
     }
 
-    /// How many they are. The folder has a link for each, besides its own two.
+    /// The number of a process's threads. The folder has a link for each, besides its own two.
     pub fn thread_count(&self) -> Option<u64> {
         self.machine.path(&format!("{}/task", self.folder)).metadata().ok()?.nlink().checked_sub(2)
     }
@@ -210,7 +212,7 @@ impl<'a> Task<'a> {
         let status = self.read("status").unwrap_or_default();
         let cpus = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"));
         let cpus = cpus.and_then(|list| parse_list(list.trim()));
-        // A thread that has one CPU cannot move, and the file is dear.
+        // A thread that has one CPU cannot move, and `sched` is slow to read.
         let is_pinned = cpus.as_ref().is_some_and(|cpus| cpus.len() == 1);
         let sched = (!is_pinned).then(|| self.read("sched")).flatten();
         Switches {
@@ -222,24 +224,25 @@ impl<'a> Task<'a> {
     }
 
     /// What a thread waits for; `None` if it runs, or may not be looked at.
-    pub fn waiting(&self) -> Option<Waiting> {
+    pub fn waiting(&self) -> Option<BlockedOn> {
         let text = self.read("syscall")?;
         let words: Vec<&str> = text.split(' ').collect();
         let argument = |i: usize| u64::from_str_radix(words.get(i + 1)?.get(2..)?, 16).ok();
         Some(match words[0].parse::<libc::c_long>().ok()? {
             libc::SYS_futex => {
-                let (operation, value) = (argument(1)? as i32 & 0x7f, argument(2)? as i32);
+                let operation = argument(1)? as i32 & 0x7f;
+                let value = argument(2)? as i32;
                 // A contended mutex holds 2 in the C library, and -1 in GCC's OpenMP runtime.
                 // Condition variables, joins and barriers wait in other ways or for other values.
                 match (operation, value) {
-                    (libc::FUTEX_WAIT, 2 | -1) | (libc::FUTEX_LOCK_PI, _) => Waiting::Lock,
-                    _ if argument(3)? == 0 => Waiting::Wake,
-                    _ => Waiting::Other,
+                    (libc::FUTEX_WAIT, 2 | -1) | (libc::FUTEX_LOCK_PI, _) => BlockedOn::Lock,
+                    _ if argument(3)? == 0 => BlockedOn::Wake,
+                    _ => BlockedOn::Other,
                 }
             }
-            libc::SYS_flock | libc::SYS_semop | libc::SYS_semtimedop => Waiting::Lock,
-            libc::SYS_fcntl if argument(1)? == libc::F_SETLKW as u64 => Waiting::Lock,
-            _ => Waiting::Other,
+            libc::SYS_flock | libc::SYS_semop | libc::SYS_semtimedop => BlockedOn::Lock,
+            libc::SYS_fcntl if argument(1)? == libc::F_SETLKW as u64 => BlockedOn::Lock,
+            _ => BlockedOn::Other,
         })
     }
 
@@ -250,7 +253,7 @@ impl<'a> Task<'a> {
         self.read("statm")?.split(' ').nth(1)?.parse::<u64>().ok()?.checked_mul(page)
     }
 
-    /// The most that those have been.
+    /// A process's peak of resident bytes.
     pub fn peak_resident(&self) -> Option<u64> {
         field(&self.read("status")?, "VmHWM")?.checked_mul(1024)
     }
@@ -284,9 +287,9 @@ mod tests {
     #[test]
     fn a_mutex_is_told_from_a_condition_variable() {
         for (arguments, expected) in [
-            ("0x80 0x2 0x0", Waiting::Lock),
-            ("0x189 0x0 0x0", Waiting::Wake),
-            ("0x189 0x0 0x7ffc0", Waiting::Other),
+            ("0x80 0x2 0x0", BlockedOn::Lock),
+            ("0x189 0x0 0x0", BlockedOn::Wake),
+            ("0x189 0x0 0x7ffc0", BlockedOn::Other),
         ] {
             let line = format!("{} 0x5500 {arguments} 0x0 0x0 0x7ffc8 0x7f15", libc::SYS_futex);
             let (_root, machine) = machine(&[("proc/self/task/7/syscall", &line)]);

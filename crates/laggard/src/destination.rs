@@ -28,7 +28,7 @@ pub fn has_ending(file: &Path, endings: &[&str]) -> bool {
 }
 
 /// Refuses a file that is part of an input, or is named like a file of any recording.
-pub fn spare_inputs(file: &Path, inputs: &[impl AsRef<Path>], remedy: &str) -> Result<()> {
+pub fn refuse_input(file: &Path, inputs: &[impl AsRef<Path>], remedy: &str) -> Result<()> {
     let real = real_path(file);
     let holds_it = |input: &Path| {
         let archive = find_otf2_anchor(input).ok().flatten();
@@ -48,7 +48,7 @@ pub fn spare_inputs(file: &Path, inputs: &[impl AsRef<Path>], remedy: &str) -> R
 }
 
 /// Refuses a file that holds something, unless it may be overwritten.
-pub fn spare_contents(file: &Path, overwrite: bool) -> Result<()> {
+pub fn refuse_occupied(file: &Path, overwrite: bool) -> Result<()> {
     let name = file.display();
     ensure!(!file.is_dir(), "{name} is a folder; give -o a file's name");
     ensure!(overwrite || !holds_data(file), "{name} exists; give another -o, or add --overwrite");
@@ -62,8 +62,8 @@ pub fn holds_data(file: &Path) -> bool {
 
 /// Finds what is wrong with the file of `-o`, before the work whose result it is for.
 pub fn check_saving(file: &Path, inputs: &[impl AsRef<Path>], overwrite: bool) -> Result<()> {
-    spare_inputs(file, inputs, "give another -o")?;
-    spare_contents(file, overwrite)?;
+    refuse_input(file, inputs, "give another -o")?;
+    refuse_occupied(file, overwrite)?;
     if !file.exists() {
         tempfile::tempfile_in(folder_of(file)).with_context(|| cannot_write(file))?;
     }

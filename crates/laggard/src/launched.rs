@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Error, Result, anyhow};
 use laggard_format::libraries::{MPICH_FILES, OPEN_MPI_FILES};
 use laggard_host::Machine;
+use laggard_mpi::Family;
 
-use crate::demo::installed::{Installed, library_beside};
+use crate::installed::{MpiInstallation, library_beside};
 
 const REMEDY: &str = "name the launcher's library with --mpi-library FILE";
 
@@ -20,6 +21,14 @@ pub fn take_stdout() -> std::io::Result<File> {
     Ok(kept.into())
 }
 
+/// The family that a launcher or its daemon belongs to, by the name of its executable.
+fn launcher_family(name: &str) -> Option<Family> {
+    if name.starts_with("orte") || name.starts_with("prte") {
+        return Some(Family::OpenMpi);
+    }
+    name.contains("hydra").then_some(Family::Mpich)
+}
+
 /// The library beside the nearest ancestor that is a launcher or its daemon. Slurm belongs to no
 /// library, so then it is that of the launcher on the PATH, or any that the loader finds.
 fn libraries() -> Result<Vec<PathBuf>> {
@@ -29,15 +38,14 @@ fn libraries() -> Result<Vec<PathBuf>> {
         if name == "slurmstepd" {
             break;
         }
-        let is_open_mpi = name.starts_with("orte") || name.starts_with("prte");
-        if is_open_mpi || name.contains("hydra") {
-            return Ok(vec![library_beside(&program, is_open_mpi)?]);
+        if let Some(family) = launcher_family(&name) {
+            return Ok(vec![library_beside(&program, family)?]);
         }
     }
     if std::env::var_os("OMPI_COMM_WORLD_SIZE").is_some() {
         return Ok(OPEN_MPI_FILES.iter().map(PathBuf::from).collect());
     }
-    let on_path = Installed::find(None, None).ok().flatten().map(|mpi| mpi.library);
+    let on_path = MpiInstallation::find(None, None).ok().flatten().map(|mpi| mpi.library);
     let names = MPICH_FILES.iter().chain(OPEN_MPI_FILES);
     Ok(on_path.into_iter().chain(names.map(PathBuf::from)).collect())
 }

@@ -5,6 +5,7 @@ mod commands;
 mod demo;
 mod destination;
 mod doctor;
+mod installed;
 mod job;
 mod launched;
 mod memory_budget;
@@ -38,29 +39,29 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    Demo(commands::demo::Demo),
-    Doctor(commands::doctor::Doctor),
-    Run(commands::run::Run),
-    Record(commands::record::Record),
-    Report(commands::report::Report),
-    Watch(commands::watch::Watch),
-    Compare(commands::compare::Compare),
-    Export(commands::export::Export),
-    Predict(commands::predict::Predict),
-    Sensitivity(commands::sensitivity::Sensitivity),
-    Breakdown(commands::breakdown::Breakdown),
-    Govern(commands::govern::Govern),
-    Variables(commands::variables::Variables),
-    Schema(commands::schema::Schema),
-    Completions(commands::manual::Completions),
+    Demo(commands::demo::DemoCommand),
+    Doctor(commands::doctor::DoctorCommand),
+    Run(commands::run::RunCommand),
+    Record(commands::record::RecordCommand),
+    Report(commands::report::ReportCommand),
+    Watch(commands::watch::WatchCommand),
+    Compare(commands::compare::CompareCommand),
+    Export(commands::export::ExportCommand),
+    Predict(commands::predict::PredictCommand),
+    Sensitivity(commands::sensitivity::SensitivityCommand),
+    Breakdown(commands::breakdown::BreakdownCommand),
+    Govern(commands::govern::GovernCommand),
+    Variables(commands::variables::VariablesCommand),
+    Schema(commands::schema::SchemaCommand),
+    Completions(commands::manual::CompletionsCommand),
     #[command(hide = true)]
-    ManualPages(commands::manual::ManualPages),
+    ManualPages(commands::manual::ManualPagesCommand),
     #[command(hide = true)]
     ProbeTrial(doctor::probe::ProbeTrial),
     #[command(hide = true)]
     Sidecar(job::sidecar::Sidecar),
     #[command(hide = true)]
-    DemoRank(commands::demo::DemoRank),
+    DemoRank(commands::demo::DemoRankCommand),
 }
 
 /// Writes one line to standard error. Names from the job in it stay text.
@@ -102,7 +103,8 @@ fn every_command_has_examples_and_every_option_its_help() {
     let mut laggard = <Arguments as clap::CommandFactory>::command().disable_help_subcommand(true);
     laggard.build();
     for command in laggard.get_subcommands().filter(|command| !command.is_hide_set()) {
-        let (name, examples) = (command.get_name(), command.get_after_help().unwrap().to_string());
+        let name = command.get_name();
+        let examples = command.get_after_help().unwrap().to_string();
         assert!(
             examples.starts_with("Examples:\n") && examples.contains(&format!("laggard {name}"))
         );

@@ -1,4 +1,4 @@
-//! The memory at hand for an analysis, and keeping within it.
+//! The memory that is available for an analysis, and keeping within it.
 //!
 //! Loading foresees the need, and refuses early. How much a run waited shows only later, so a thread
 //! also watches what is left, and ends the process with the same advice before the kernel would.
@@ -33,7 +33,7 @@ pub fn exit_with(code: i32) {
 
 /// What decides how much memory there is.
 #[derive(Clone)]
-enum Limit {
+enum LimitSource {
     /// `--max-memory`
     Stated,
     Machine,
@@ -47,15 +47,11 @@ enum Limit {
 #[derive(Clone)]
 pub struct MemoryBudget {
     free: u64,
-    limit: Limit,
+    limit: LimitSource,
     process: usize,
     /// The processes of the analysis, and those among them that draw on the same memory.
     processes: usize,
     sharing_processes: usize,
-}
-
-fn machine() -> Machine {
-    std::env::var_os("LAGGARD_TEST_MACHINE").map_or(Machine::local(), Machine::at)
 }
 
 /// This process's bytes.
@@ -78,15 +74,15 @@ fn own_use() -> Option<OwnUse> {
     })
 }
 
-impl Limit {
+impl LimitSource {
     /// What is free now, where other processes take from it too.
     fn free(&self, machine: &Machine) -> Option<u64> {
         match self {
-            Limit::Machine => Some(machine.memory()?.1),
-            Limit::Group(limit) => {
+            LimitSource::Machine => Some(machine.memory()?.available),
+            LimitSource::Group(limit) => {
                 Some(limit.bytes.saturating_sub(machine.memory_in_use(limit).unwrap_or(0)))
             }
-            Limit::Stated | Limit::Addresses => None,
+            LimitSource::Stated | LimitSource::Addresses => None,
         }
     }
 }
@@ -108,19 +104,19 @@ fn addresses() -> Option<u64> {
 
 impl MemoryBudget {
     /// `stated` stands in for all that the system says. This is collective.
-    pub fn at_hand(stated: Option<u64>, workers: &Workers) -> MemoryBudget {
-        let machine = machine();
-        let shared =
-            std::iter::once(Limit::Machine).chain(machine.memory_limits().map(Limit::Group));
+    pub fn available(stated: Option<u64>, workers: &Workers) -> MemoryBudget {
+        let machine = Machine::supplied_or_local();
+        let shared = std::iter::once(LimitSource::Machine)
+            .chain(machine.memory_limits().map(LimitSource::Group));
         let shared = shared.filter_map(|own| Some((own.free(&machine)?, own)));
-        let found = shared.chain(addresses().map(|free| (free, Limit::Addresses)));
-        let (free, limit) = (stated.map(|bytes| (bytes, Limit::Stated)))
+        let found = shared.chain(addresses().map(|free| (free, LimitSource::Addresses)));
+        let (free, limit) = (stated.map(|bytes| (bytes, LimitSource::Stated)))
             .or(found.min_by_key(|&(free, _)| free))
-            .unwrap_or((u64::MAX, Limit::Stated));
+            .unwrap_or((u64::MAX, LimitSource::Stated));
         let pool = match &limit {
-            Limit::Machine => Some((machine.boot_id(), String::new())),
-            Limit::Group(limit) => Some((machine.boot_id(), limit.folder.clone())),
-            Limit::Stated | Limit::Addresses => None,
+            LimitSource::Machine => Some((machine.boot_id(), String::new())),
+            LimitSource::Group(limit) => Some((machine.boot_id(), limit.folder.clone())),
+            LimitSource::Stated | LimitSource::Addresses => None,
         };
         let pools = workers.all_gather(pool.clone());
         let sharing_processes =
@@ -152,15 +148,15 @@ impl MemoryBudget {
         let free = describe_bytes(self.free);
         let each = if self.processes > 1 { " a process" } else { "" };
         let mut there = match &self.limit {
-            Limit::Stated => format!("--max-memory allows {free}"),
-            Limit::Machine => format!("this machine has {free} free"),
-            Limit::Group(limit) => {
+            LimitSource::Stated => format!("--max-memory allows {free}"),
+            LimitSource::Machine => format!("this machine has {free} free"),
+            LimitSource::Group(limit) => {
                 format!(
                     "{free} is free under the cgroup's limit of {}",
                     describe_bytes(limit.bytes)
                 )
             }
-            Limit::Addresses => format!("`ulimit -v` or `-d` leaves room for {free}"),
+            LimitSource::Addresses => format!("`ulimit -v` or `-d` leaves room for {free}"),
         };
         if self.sharing_processes > 1 {
             there += &format!(" for {} processes", self.sharing_processes);
@@ -189,7 +185,7 @@ impl MemoryBudget {
 
     /// Returns only if the process's use cannot be read.
     fn exit_when_used_up(&self) -> Option<()> {
-        let machine = machine();
+        let machine = Machine::supplied_or_local();
         let margin = self.margin();
         let used_before = own_use()?.anonymous;
         let mut used_at_last_check = 0;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use laggard_output::detail::Detail;
 use laggard_output::{PAGE_START, Report, write_page};
 
-use crate::destination::{folder_of, has_ending, holds_data, real_path, spare_inputs};
+use crate::destination::{folder_of, has_ending, holds_data, real_path, refuse_input};
 
 /// The page that `run` leaves in a recording's folder.
 pub const PAGE_FILE: &str = "report.html";
@@ -42,7 +42,7 @@ impl PageFile {
         let path = real_path(name);
         let shown = name.display();
         ensure!(!path.is_dir(), "{shown} is a folder; {REMEDY}");
-        spare_inputs(name, &[input], REMEDY)?;
+        refuse_input(name, &[input], REMEDY)?;
         let is_replaceable =
             has_ending(&path, &["html", "htm"]) || is_page(&path) || !holds_data(&path);
         ensure!(is_replaceable, "{shown} exists and is no web page, so it is kept; {REMEDY}");

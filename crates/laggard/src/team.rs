@@ -13,7 +13,7 @@ use laggard_workers::{MpiTransport, Workers};
 
 use crate::{launched, say};
 
-/// How long the first process has to fail before another speaks.
+/// How long the first process has to fail before another reports its own failure.
 const WAIT_FOR_FIRST_PROCESS: Duration = Duration::from_secs(4);
 /// The time for a launcher to pass a message on before it ends the job.
 const WAIT_FOR_FORWARDING: Duration = Duration::from_millis(300);

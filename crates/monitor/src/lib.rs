@@ -3,106 +3,90 @@
 //! A [`Monitor`] follows one rank from inside, or a program without MPI from outside. It keeps only
 //! the last value of each figure, and the longer a run gets the less often it reads them.
 
+mod duty;
 mod neighbours;
 mod node;
+mod reading;
+mod schedule;
 mod setup;
-mod sheet;
 mod threads;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use laggard_format::resources::{Metric, ThreadRole};
 use laggard_host::{CpuQuota, Machine, MemoryLimit};
 
-use neighbours::Neighbours;
+use duty::claim;
+use neighbours::NeighbourSearch;
 use node::NodeReader;
-use sheet::Sheet;
-use threads::Threads;
+use reading::ReadingBuilder;
+pub use schedule::TURN_INTERVAL;
+use schedule::{ReadingDepth, ReadingSchedule};
+use threads::ThreadReader;
 
-/// Calling [`Monitor::turn`] more often than this gains nothing.
-pub const TURN: Duration = Duration::from_millis(200);
+/// Memory under a limit is read again once the resident bytes have grown by themselves over this.
+const RESIDENT_TO_GROWTH_RATIO: u64 = 50;
 
 /// Whom a monitor follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum Monitored {
     /// The process that it is in.
     Own,
     /// Another process and all its descendants.
     Tree(u32),
 }
 
-/// How much a reading takes in.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Depth {
-    /// What a live view shows: the process's CPU time and memory, and the GPUs.
-    Pulse,
-    /// Also the threads that have run.
-    Threads,
-    /// Everything.
-    Full,
-}
-
-/// The time from a reading at the age of `age` to the next of the same depth.
-fn period(depth: Depth, age: Duration) -> Duration {
-    let seconds = Duration::from_secs;
-    match depth {
-        Depth::Pulse => (age / 60).clamp(seconds(1), seconds(5)),
-        Depth::Threads => (age / 30).max(age.min(seconds(3))).clamp(TURN, seconds(120)),
-        Depth::Full => (age / 15).max((age * 3).min(seconds(15))).clamp(2 * TURN, seconds(300)),
-    }
-}
-
 /// Reads resources over time.
 pub struct Monitor {
     machine: Machine,
-    target: Target,
-    /// What the job's processes on one node compete for duties under.
+    target: Monitored,
+    /// The same for all of the job's processes on one node, which [`claim`] duties under it.
     job: u64,
     started: Instant,
-    /// The age at which a reading of each depth is due.
-    due: [(Depth, Duration); 3],
+    schedule: ReadingSchedule,
     quota: Option<CpuQuota>,
     limit: Option<MemoryLimit>,
     /// The resident bytes when the memory under the limits was last read.
     resident: u64,
-    sheet: Sheet,
-    threads: Threads,
+    reading: ReadingBuilder,
+    threads: ThreadReader,
     node: Option<NodeReader>,
-    neighbours: Option<Neighbours>,
+    neighbours: Option<NeighbourSearch>,
 }
 
 impl Monitor {
     /// A monitor for one of the processes that record `job` in `folder`.
-    pub fn new(machine: Machine, target: Target, folder: &Path, job: &str) -> Monitor {
+    pub fn new(machine: Machine, target: Monitored, folder: &Path, job: &str) -> Monitor {
         let mut hasher = DefaultHasher::new();
-        (folder, job, target == Target::Own, machine.name()).hash(&mut hasher);
-        let (job, mut sheet) = (hasher.finish(), Sheet::default());
-        let (quota, limit) = (machine.cpu_quota(), machine.memory_limit());
-        let node = claim(job, "node").then(|| NodeReader::new(&machine, &mut sheet));
-        sheet.facts.setup = Some(setup::read(&machine, target, quota.as_ref(), limit.as_ref()));
+        (folder, job, target == Monitored::Own, machine.name()).hash(&mut hasher);
+        let job = hasher.finish();
+        let mut reading = ReadingBuilder::default();
+        let quota = machine.cpu_quota();
+        let limit = machine.memory_limit();
+        let node = claim(job, "node").then(|| NodeReader::new(&machine, &mut reading));
+        reading.facts.setup = Some(setup::read(&machine, target, quota.as_ref(), limit.as_ref()));
         Monitor {
             started: Instant::now(),
-            due: [Depth::Pulse, Depth::Threads, Depth::Full].map(|depth| (depth, Duration::ZERO)),
+            schedule: ReadingSchedule::new(target != Monitored::Own),
             resident: 0,
-            threads: Threads::default(),
+            threads: ThreadReader::default(),
             neighbours: None,
             machine,
             target,
             job,
             quota,
             limit,
-            sheet,
+            reading,
             node,
         }
     }
 
     /// Notes whether the process asked for `MPI_THREAD_MULTIPLE`.
     pub fn thread_multiple(mut self, is_asked: bool) -> Monitor {
-        self.sheet.facts.setup.iter_mut().for_each(|setup| setup.is_thread_multiple = is_asked);
+        self.reading.facts.setup.iter_mut().for_each(|setup| setup.is_thread_multiple = is_asked);
         self
     }
 
@@ -111,12 +95,9 @@ impl Monitor {
         self.node.is_some()
     }
 
-    /// Has the next turn read the threads, however thin the series has become.
+    /// Has the next turn read the threads, however rare readings have become.
     pub fn hurry(&mut self) {
-        self.due
-            .iter_mut()
-            .filter(|due| due.0 == Depth::Threads)
-            .for_each(|due| due.1 = Duration::ZERO);
+        self.schedule.make_due(ReadingDepth::Threads);
     }
 
     /// Appends to `out` the chunks that are due, or with `is_last` those of a final reading.
@@ -128,83 +109,79 @@ impl Monitor {
         out: &mut Vec<u8>,
     ) {
         let age = self.started.elapsed();
-        let due = self.due.iter().rfind(|due| is_last || due.1 <= age + TURN / 2);
-        let Some(&(depth, _)) = due else {
-            return self.threads.look_for_locks(&self.machine);
+        let Some(depth) = self.schedule.take_due(age, is_last) else {
+            return self.threads.sample_locks(&self.machine);
         };
-        for due in self.due.iter_mut().filter(|due| due.0 <= depth) {
-            due.1 = age
-                + match self.target {
-                    Target::Own => period(due.0, age),
-                    // From outside there is no reading at the very end, so the last must be recent.
-                    Target::Tree(_) => {
-                        period(due.0, age).min(age / if due.0 == Depth::Full { 10 } else { 50 })
-                    }
-                };
-        }
         let processes = match self.target {
-            Target::Own => vec![None],
-            Target::Tree(root) => self.machine.family(root).into_iter().map(Some).collect(),
+            Monitored::Own => vec![None],
+            Monitored::Tree(root) => self.machine.family(root).into_iter().map(Some).collect(),
         };
         let time = age.as_micros() as u64;
         if processes.is_empty() {
-            return self.sheet.write(time, out);
+            return self.reading.write(time, out);
         }
         let has_grown = self.read_processes(&processes, depth);
-        if depth >= Depth::Threads {
-            let look = threads::Look { time, is_full: depth == Depth::Full, role };
-            let is_contended = self.threads.read(&self.machine, &processes, &look, &mut self.sheet);
+        if depth >= ReadingDepth::Threads {
+            let context =
+                threads::ReadingContext { time, is_full: depth == ReadingDepth::Full, role };
+            let is_contended =
+                self.threads.read(&self.machine, &processes, &context, &mut self.reading);
             if is_contended && self.neighbours.is_none() && claim(self.job, "neighbours") {
-                self.neighbours = Some(Neighbours::default());
+                self.neighbours = Some(NeighbourSearch::default());
             }
             if let Some(neighbours) = &mut self.neighbours {
-                neighbours.read(&self.machine, is_contended, is_last, &mut self.sheet);
+                neighbours.read(&self.machine, is_contended, is_last, &mut self.reading);
             }
         }
         if let Some(node) = &mut self.node {
-            node.read(&self.machine, depth, has_grown, &mut self.sheet);
+            node.read(&self.machine, depth, has_grown, &mut self.reading);
         }
-        self.sheet.write(time, out);
+        self.reading.write(time, out);
     }
 
     /// Says whether their memory has grown, which is when that under a limit is read too.
-    fn read_processes(&mut self, pids: &[Option<u32>], depth: Depth) -> bool {
-        let (machine, sheet) = (&self.machine, &mut self.sheet);
+    fn read_processes(&mut self, pids: &[Option<u32>], depth: ReadingDepth) -> bool {
+        let machine = &self.machine;
+        let reading = &mut self.reading;
         let processes = || pids.iter().map(|&pid| machine.process(pid));
         let sum = |figure: &dyn Fn(laggard_host::Task) -> Option<u64>| {
             processes().filter_map(figure).reduce(u64::saturating_add)
         };
         let resident = sum(&|process| process.resident());
-        sheet.put(Metric::Resident, 0u32, resident);
+        reading.put(Metric::Resident, 0u32, resident);
         let cpu = match self.target {
-            Target::Own => laggard_host::process_cpu_time(),
-            Target::Tree(_) => {
+            Monitored::Own => laggard_host::process_cpu_time(),
+            Monitored::Tree(_) => {
                 sum(&|process| process.stat().map(|stat| stat.user + stat.system + stat.children))
             }
         };
-        sheet.put(Metric::ProcessCpu, 0u32, cpu);
+        reading.put(Metric::ProcessCpu, 0u32, cpu);
         let resident = resident.unwrap_or(0);
-        let has_grown = resident > self.resident.saturating_add(self.resident / 50);
-        if has_grown || depth == Depth::Full {
+        let has_grown =
+            resident > self.resident.saturating_add(self.resident / RESIDENT_TO_GROWTH_RATIO);
+        if has_grown || depth == ReadingDepth::Full {
             self.resident = resident;
             let in_use = self.limit.as_ref().and_then(|limit| machine.memory_in_use(limit));
-            sheet.put(Metric::GroupMemory, 0u32, in_use);
+            reading.put(Metric::GroupMemory, 0u32, in_use);
         }
-        if let Some(quota) = self.quota.as_ref().filter(|_| depth >= Depth::Threads) {
-            let metrics = [Metric::QuotaPeriods, Metric::ThrottledPeriods, Metric::Throttled];
-            for (metric, value) in
-                metrics.into_iter().zip(machine.throttling(quota).into_iter().flatten())
-            {
-                sheet.put(metric, 0u32, Some(value));
-            }
+        if let Some(quota) = self.quota.as_ref().filter(|_| depth >= ReadingDepth::Threads) {
+            let throttling = machine.throttling(quota);
+            reading.put(Metric::QuotaPeriods, 0u32, throttling.map(|own| own.periods));
+            reading.put(
+                Metric::ThrottledPeriods,
+                0u32,
+                throttling.map(|own| own.throttled_periods),
+            );
+            reading.put(Metric::Throttled, 0u32, throttling.map(|own| own.throttled_us));
         }
-        if depth == Depth::Full {
-            sheet.put(Metric::PeakResident, 0u32, sum(&|process| process.peak_resident()));
+        if depth == ReadingDepth::Full {
+            reading.put(Metric::PeakResident, 0u32, sum(&|process| process.peak_resident()));
             let traffic = processes().filter_map(|process| process.input_output());
             let traffic = traffic.reduce(|a, b| (a.0.saturating_add(b.0), a.1.saturating_add(b.1)));
-            sheet.put(Metric::Read, 0u32, traffic.map(|traffic| traffic.0));
-            sheet.put(Metric::Written, 0u32, traffic.map(|traffic| traffic.1));
-            sheet.put(
+            let (read, written) = traffic.unzip();
+            reading.put(Metric::Read, 0u32, read);
+            reading.put(Metric::Written, 0u32, written);
+            reading.put(
                 Metric::GroupKills,
                 0u32,
                 self.limit.as_ref().and_then(|limit| machine.kills_at(limit)),
@@ -212,36 +189,4 @@ impl Monitor {
         }
         has_grown
     }
-}
-
-/// Whether this process is the job's first on its node to ask for a duty. The token is a socket's
-/// abstract name, which needs no file and ends with the process. Nothing is ever read from it.
-fn claim(job: u64, duty: &str) -> bool {
-    let name = SocketAddr::from_abstract_name(format!("laggard-{job:016x}-{duty}"));
-    match name.and_then(|name| UnixDatagram::bind_addr(&name)) {
-        Ok(socket) => {
-            // Never closed: a program that closes all descriptors may by then own the number.
-            std::mem::forget(socket);
-            true
-        }
-        // Where sockets are forbidden, reading twice is better than not at all.
-        Err(error) => error.kind() != std::io::ErrorKind::AddrInUse,
-    }
-}
-
-#[test]
-fn a_day_takes_few_readings_and_a_second_takes_some() {
-    let count = |depth, seconds| {
-        let ages =
-            std::iter::successors(Some(Duration::ZERO), |&age| Some(age + period(depth, age)));
-        ages.take_while(|age| age.as_secs() < seconds).count()
-    };
-    assert!(count(Depth::Threads, 1) >= 4 && count(Depth::Threads, 86_400) < 1000);
-    assert!(count(Depth::Full, 1) == 2 && count(Depth::Full, 86_400) < 400);
-}
-
-#[test]
-fn one_monitor_of_a_job_gets_a_duty() {
-    let job = u64::from(std::process::id());
-    assert_eq!([claim(job, "a"), claim(job, "a"), claim(job, "b")], [true, false, true]);
 }

@@ -3,8 +3,8 @@
 use laggard_format::resources::{CpuFacts, GpuFacts, Metric, Node, pair};
 use laggard_host::{CpuPlace, Gpu, Gpus, Machine, Quantity, Sensor};
 
-use crate::Depth;
-use crate::sheet::Sheet;
+use crate::reading::ReadingBuilder;
+use crate::schedule::ReadingDepth;
 
 pub struct NodeReader {
     sensors: Vec<Sensor>,
@@ -14,7 +14,7 @@ pub struct NodeReader {
 }
 
 impl NodeReader {
-    pub fn new(machine: &Machine, sheet: &mut Sheet) -> NodeReader {
+    pub fn new(machine: &Machine, reading: &mut ReadingBuilder) -> NodeReader {
         let cpus = machine.topology().into_iter();
         let cpus = cpus.map(|CpuPlace { cpu, core, cache, numa, socket }| CpuFacts {
             cpu,
@@ -23,19 +23,25 @@ impl NodeReader {
             numa,
             socket,
         });
-        let memory = machine.memory().map(|(total, _)| total);
-        sheet.facts.node = Some(Node { memory, cpus: cpus.collect() });
+        let memory = machine.memory().map(|memory| memory.total);
+        reading.facts.node = Some(Node { memory, cpus: cpus.collect() });
         let sensors = machine.sensors();
-        sheet.facts.sensors = sensors.iter().map(|sensor| sensor.name.clone()).collect();
+        reading.facts.sensors = sensors.iter().map(|sensor| sensor.name.clone()).collect();
         NodeReader { sensors, gpus: Gpus::find(machine), announced: 0 }
     }
 
-    pub fn read(&mut self, machine: &Machine, depth: Depth, has_grown: bool, sheet: &mut Sheet) {
-        self.read_gpus(machine, depth, sheet);
-        if has_grown || depth == Depth::Full {
-            sheet.put(Metric::Available, 0u32, machine.memory().map(|(_, available)| available));
+    pub fn read(
+        &mut self,
+        machine: &Machine,
+        depth: ReadingDepth,
+        has_grown: bool,
+        reading: &mut ReadingBuilder,
+    ) {
+        self.read_gpus(machine, depth, reading);
+        if has_grown || depth == ReadingDepth::Full {
+            reading.put(Metric::Available, 0u32, machine.memory().map(|memory| memory.available));
         }
-        if depth < Depth::Threads {
+        if depth < ReadingDepth::Threads {
             return;
         }
         for times in machine.cpu_times() {
@@ -47,10 +53,10 @@ impl NodeReader {
                 (Metric::CpuIrq, times.irq),
                 (Metric::CpuSteal, times.steal),
             ] {
-                sheet.put(metric, times.cpu, Some(time));
+                reading.put(metric, times.cpu, Some(time));
             }
         }
-        if depth < Depth::Full {
+        if depth < ReadingDepth::Full {
             return;
         }
         let (received, sent) = machine.traffic().unzip();
@@ -62,20 +68,20 @@ impl NodeReader {
             (Metric::Received, received),
             (Metric::Sent, sent),
         ] {
-            sheet.put(metric, 0u32, value);
+            reading.put(metric, 0u32, value);
         }
-        for (sensor, place) in self.sensors.iter_mut().zip(0u32..) {
+        for (sensor, index) in self.sensors.iter_mut().zip(0u32..) {
             let metric = match sensor.quantity {
                 Quantity::Temperature => Metric::Temperature,
                 Quantity::Power => Metric::Power,
                 Quantity::Energy => Metric::Energy,
             };
-            sheet.put(metric, place, sensor.read(machine));
+            reading.put(metric, index, sensor.read(machine));
         }
     }
 
-    fn read_gpus(&mut self, machine: &Machine, depth: Depth, sheet: &mut Sheet) {
-        let gpus = self.gpus.read(machine, depth >= Depth::Threads);
+    fn read_gpus(&mut self, machine: &Machine, depth: ReadingDepth, reading: &mut ReadingBuilder) {
+        let gpus = self.gpus.read(machine, depth >= ReadingDepth::Threads);
         if std::mem::replace(&mut self.announced, gpus.len()) != gpus.len() {
             let describe = |Gpu { vendor, index, name, uuid, bus, numa, memory }| GpuFacts {
                 vendor: vendor.to_owned(),
@@ -86,9 +92,9 @@ impl NodeReader {
                 numa,
                 memory,
             };
-            sheet.facts.gpus = gpus.iter().map(|(gpu, _)| describe(gpu.clone())).collect();
+            reading.facts.gpus = gpus.iter().map(|(gpu, _)| describe(gpu.clone())).collect();
         }
-        for ((_, state), place) in gpus.into_iter().zip(0u32..) {
+        for ((_, state), index) in gpus.into_iter().zip(0u32..) {
             for (metric, value) in [
                 (Metric::GpuBusy, state.busy),
                 (Metric::GpuMemory, state.memory),
@@ -97,10 +103,10 @@ impl NodeReader {
                 (Metric::GpuTemperature, state.temperature),
                 (Metric::GpuThrottled, state.throttled.map(u64::from)),
             ] {
-                sheet.put(metric, place, value);
+                reading.put(metric, index, value);
             }
             for (pid, bytes) in state.users {
-                sheet.put(Metric::GpuUse, pair(pid, place), Some(bytes));
+                reading.put(Metric::GpuUse, pair(pid, index), Some(bytes));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_int};
 
-/// A binary interface.
+/// A family of libraries, which share a binary interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     /// The standard ABI of MPI 5.0.
@@ -11,6 +11,19 @@ pub enum Family {
     OpenMpi,
     /// MPICH, MVAPICH, Intel MPI and Cray MPICH.
     Mpich,
+}
+
+impl Family {
+    /// The family that a library's [version](crate::Mpi::version) names. One that is built for the
+    /// standard ABI still names the family of its code.
+    pub fn of_version(version: &str) -> Option<Family> {
+        if version.starts_with("Open MPI") {
+            return Some(Family::OpenMpi);
+        }
+        let is_mpich =
+            ["MPICH", "MVAPICH", "Intel(R) MPI"].iter().any(|name| version.contains(name));
+        is_mpich.then_some(Family::Mpich)
+    }
 }
 
 /// Any MPI object. An `int` handle and a pointer travel in the same register or stack slot, so one
@@ -34,7 +47,7 @@ pub struct Status {
     pub cancelled: bool,
 }
 
-/// Room for one `MPI_Status` of any library.
+/// Large enough for one `MPI_Status` of any library.
 pub type StatusBuffer = [u64; 4];
 
 /// The constants and layouts of one library. Each is named as in `mpi.h`.

@@ -5,22 +5,25 @@ use std::marker::PhantomData;
 
 use crate::{Error, Handle, World};
 
+/// The most operations that a [`Requests`] holds.
+const MAX_REQUESTS: usize = 64;
+
 /// A send or a receive. The last word is a status or a request, and `MPI_Send` has none.
-type Transfer =
+type TransferFunction =
     unsafe extern "C" fn(*const u8, c_int, Handle, c_int, c_int, Handle, usize) -> c_int;
-type Send = unsafe extern "C" fn(*const u8, c_int, Handle, c_int, c_int, Handle) -> c_int;
-type Test = unsafe extern "C" fn(*mut usize, *mut c_int, usize) -> c_int;
-type WaitAll = unsafe extern "C" fn(c_int, *mut usize, usize) -> c_int;
+type SendFunction = unsafe extern "C" fn(*const u8, c_int, Handle, c_int, c_int, Handle) -> c_int;
+type TestFunction = unsafe extern "C" fn(*mut usize, *mut c_int, usize) -> c_int;
+type WaitAllFunction = unsafe extern "C" fn(c_int, *mut usize, usize) -> c_int;
 
 /// The way to one rank of the world. An error ends the job, as is MPI's default. Every method
 /// panics at a message of 2 GiB or more.
 pub struct Channel<'world> {
-    send: Send,
-    receive: Transfer,
-    start_send: Transfer,
-    start_receive: Transfer,
-    test: Test,
-    wait_all: WaitAll,
+    send: SendFunction,
+    receive: TransferFunction,
+    start_send: TransferFunction,
+    start_receive: TransferFunction,
+    test: TestFunction,
+    wait_all: WaitAllFunction,
     peer: c_int,
     byte: Handle,
     comm: Handle,
@@ -31,13 +34,13 @@ pub struct Channel<'world> {
 
 /// Up to 64 operations under way. Starting another panics.
 pub struct Requests {
-    handles: [usize; 64],
+    handles: [usize; MAX_REQUESTS],
     count: usize,
 }
 
 impl Default for Requests {
     fn default() -> Requests {
-        Requests { handles: [0; 64], count: 0 }
+        Requests { handles: [0; MAX_REQUESTS], count: 0 }
     }
 }
 
@@ -61,12 +64,12 @@ impl World {
         Ok(unsafe {
             use std::mem::transmute;
             Channel {
-                send: transmute::<usize, Send>(find(c"MPI_Send")?),
-                receive: transmute::<usize, Transfer>(find(c"MPI_Recv")?),
-                start_send: transmute::<usize, Transfer>(find(c"MPI_Isend")?),
-                start_receive: transmute::<usize, Transfer>(find(c"MPI_Irecv")?),
-                test: transmute::<usize, Test>(find(c"MPI_Test")?),
-                wait_all: transmute::<usize, WaitAll>(find(c"MPI_Waitall")?),
+                send: transmute::<usize, SendFunction>(find(c"MPI_Send")?),
+                receive: transmute::<usize, TransferFunction>(find(c"MPI_Recv")?),
+                start_send: transmute::<usize, TransferFunction>(find(c"MPI_Isend")?),
+                start_receive: transmute::<usize, TransferFunction>(find(c"MPI_Irecv")?),
+                test: transmute::<usize, TestFunction>(find(c"MPI_Test")?),
+                wait_all: transmute::<usize, WaitAllFunction>(find(c"MPI_Waitall")?),
                 peer: peer as c_int,
                 byte: abi.byte,
                 comm: abi.comm_world,
@@ -94,7 +97,8 @@ impl Channel<'_> {
     /// `MPI_Recv`.
     #[inline(always)]
     pub fn receive(&self, bytes: &mut [u8], tag: c_int) {
-        let (count, start) = (count(bytes), bytes.as_mut_ptr());
+        let count = count(bytes);
+        let start = bytes.as_mut_ptr();
         // SAFETY: the buffer comes with its own length.
         unsafe { (self.receive)(start, count, self.byte, self.peer, tag, self.comm, self.ignore) };
     }
@@ -105,8 +109,9 @@ impl Channel<'_> {
     /// The bytes stay as they are until the request is finished.
     #[inline(always)]
     pub unsafe fn start_send(&self, bytes: &[u8], tag: c_int, requests: &mut Requests) {
-        let (count, start, request) =
-            (count(bytes), bytes.as_ptr(), requests.add(self.handle_size));
+        let count = count(bytes);
+        let start = bytes.as_ptr();
+        let request = requests.add(self.handle_size);
         // SAFETY: the caller's promise, and the request has room.
         unsafe { (self.start_send)(start, count, self.byte, self.peer, tag, self.comm, request) };
     }
@@ -117,7 +122,8 @@ impl Channel<'_> {
     /// The bytes live, and are not touched, until the request is finished.
     #[inline(always)]
     pub unsafe fn start_receive(&self, bytes: &mut [u8], tag: c_int, requests: &mut Requests) {
-        let (count, start) = (count(bytes), bytes.as_mut_ptr());
+        let count = count(bytes);
+        let start = bytes.as_mut_ptr();
         let request = requests.add(self.handle_size);
         // SAFETY: the caller's promise, and the request has room.
         unsafe {
@@ -142,7 +148,7 @@ impl Channel<'_> {
     #[inline(always)]
     pub fn wait_all(&self, requests: &mut Requests) {
         let count = std::mem::take(&mut requests.count) as c_int;
-        // SAFETY: so many handles are requests of this library.
+        // SAFETY: the first `count` handles are requests of this library.
         unsafe { (self.wait_all)(count, requests.handles.as_mut_ptr(), self.ignore) };
     }
 }

@@ -39,6 +39,7 @@ impl World {
     /// The same for a process that has other threads, though only this one calls MPI.
     pub fn init_funneled(library: &Path) -> Result<World, Error> {
         let world = World::load(library)?;
+        // `MPI_THREAD_FUNNELED`
         let level = if world.mpi.abi.family == Family::Standard { 1024 } else { 1 };
         call!(world, c"MPI_Init_thread"(0 => usize, 0 => usize, level => c_int, &mut 0 => *mut c_int))?;
         Ok(world)

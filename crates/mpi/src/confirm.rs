@@ -1,23 +1,23 @@
 //! Checks a binary interface against what the library does.
 //!
 //! A name can deceive: a library that wraps another passes its version text on. So each step here
-//! gives the library only what an earlier step has confirmed, and gives it ample room to write in.
+//! gives the library only what an earlier step has confirmed, and gives it a large buffer to write in.
 
 use std::ffi::{CStr, c_int};
 
 use crate::library::bind;
 use crate::{Error, Family, Handle, Mpi, Status};
 
-/// What the room is filled with, so that it shows what the library has written.
+/// What a buffer is filled with, so that it shows what the library has written.
 const UNTOUCHED: u8 = 0xa5;
 
-/// Room for two statuses or handles of any library, many times over.
+/// Many times the size of two statuses or handles of any library.
 #[repr(align(16))]
-struct Room([u8; 512]);
+struct ScratchBuffer([u8; 512]);
 
-impl Room {
-    fn new() -> Room {
-        Room([UNTOUCHED; 512])
+impl ScratchBuffer {
+    fn new() -> ScratchBuffer {
+        ScratchBuffer([UNTOUCHED; 512])
     }
 
     fn address(&mut self) -> usize {
@@ -44,14 +44,14 @@ impl Mpi {
         };
         // SAFETY: the caller's promise, and each check comes after those that it relies on.
         unsafe {
-            require(self.has_its_handles(&address)?, "its handles differ")?;
+            require(self.handles_match(&address)?, "its handles differ")?;
             require(self.bytes(1, self.abi.byte) == 1, "its datatypes differ")?;
-            require(self.has_its_statuses(&address)?, "its statuses differ")
+            require(self.statuses_match(&address)?, "its statuses differ")
         }
     }
 
     /// Making and freeing an info object shows a null handle, with no handle given.
-    unsafe fn has_its_handles(
+    unsafe fn handles_match(
         &self,
         address: &impl Fn(&CStr) -> Option<usize>,
     ) -> Result<bool, Error> {
@@ -60,7 +60,7 @@ impl Mpi {
             Family::Mpich => Some(0x1c00_0000),
             Family::OpenMpi => address(c"ompi_mpi_info_null"),
         };
-        let mut info = Room::new();
+        let mut info = ScratchBuffer::new();
         // SAFETY: the standard gives the functions these types, and the handle has room.
         unsafe {
             let create: unsafe extern "C" fn(usize) -> c_int = bind(address, c"PMPI_Info_create")?;
@@ -75,18 +75,18 @@ impl Mpi {
 
     /// Testing two null requests gives two empty statuses, and so shows how far apart they are. The
     /// private fields are then set through the library, and read back as the probe reads them.
-    unsafe fn has_its_statuses(
+    unsafe fn statuses_match(
         &self,
         address: &impl Fn(&CStr) -> Option<usize>,
     ) -> Result<bool, Error> {
-        /// It needs more than 32 bits.
+        /// A message size that needs more than 32 bits.
         const BYTES: u64 = 0x1_2345_6789;
         let abi = &self.abi;
-        let mut requests = Room::new();
+        let mut requests = ScratchBuffer::new();
         for request in requests.0.chunks_exact_mut(abi.handle_size) {
             request.copy_from_slice(&abi.request_null.0.to_le_bytes()[..abi.handle_size]);
         }
-        let mut statuses = Room::new();
+        let mut statuses = ScratchBuffer::new();
         let first = statuses.address();
         // SAFETY: the standard gives the functions these types, and the statuses have room.
         unsafe {

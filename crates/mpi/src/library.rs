@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::{Abi, Handle};
+use crate::{Abi, Family, Handle};
 
 /// Why a library cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -78,32 +78,33 @@ macro_rules! functions {
     };
 }
 
-type Int = *mut c_int;
+/// An `int` that a function writes, or an array of them.
+pub(crate) type IntOut = *mut c_int;
 
 functions! {
-    library_version = "MPI_Get_library_version"(*mut c_char, Int);
-    error_class = "MPI_Error_class"(c_int, Int);
-    comm_rank = "MPI_Comm_rank"(Handle, Int);
-    comm_size = "MPI_Comm_size"(Handle, Int);
-    comm_remote_size = "MPI_Comm_remote_size"(Handle, Int);
-    comm_test_inter = "MPI_Comm_test_inter"(Handle, Int);
+    library_version = "MPI_Get_library_version"(*mut c_char, IntOut);
+    error_class = "MPI_Error_class"(c_int, IntOut);
+    comm_rank = "MPI_Comm_rank"(Handle, IntOut);
+    comm_size = "MPI_Comm_size"(Handle, IntOut);
+    comm_remote_size = "MPI_Comm_remote_size"(Handle, IntOut);
+    comm_test_inter = "MPI_Comm_test_inter"(Handle, IntOut);
     comm_group = "MPI_Comm_group"(Handle, *mut Handle);
     comm_remote_group = "MPI_Comm_remote_group"(Handle, *mut Handle);
     comm_get_parent = "MPI_Comm_get_parent"(*mut Handle);
-    group_size = "MPI_Group_size"(Handle, Int);
-    group_translate_ranks = "MPI_Group_translate_ranks"(Handle, c_int, *const c_int, Handle, Int);
+    group_size = "MPI_Group_size"(Handle, IntOut);
+    group_translate_ranks = "MPI_Group_translate_ranks"(Handle, c_int, *const c_int, Handle, IntOut);
     group_incl = "MPI_Group_incl"(Handle, c_int, *const c_int, *mut Handle);
     group_free = "MPI_Group_free"(*mut Handle);
     type_size = "MPI_Type_size_x"(Handle, *mut i64);
     get_elements = "MPI_Get_elements_x"(*const c_void, Handle, *mut i64);
-    test_cancelled = "MPI_Test_cancelled"(*const c_void, Int);
-    topo_test = "MPI_Topo_test"(Handle, Int);
-    cartdim_get = "MPI_Cartdim_get"(Handle, Int);
-    cart_shift = "MPI_Cart_shift"(Handle, c_int, c_int, Int, Int);
-    graph_neighbors_count = "MPI_Graph_neighbors_count"(Handle, c_int, Int);
-    graph_neighbors = "MPI_Graph_neighbors"(Handle, c_int, c_int, Int);
-    dist_graph_neighbors_count = "MPI_Dist_graph_neighbors_count"(Handle, Int, Int, Int);
-    dist_graph_neighbors = "MPI_Dist_graph_neighbors"(Handle, c_int, Int, Int, c_int, Int, Int);
+    test_cancelled = "MPI_Test_cancelled"(*const c_void, IntOut);
+    topo_test = "MPI_Topo_test"(Handle, IntOut);
+    cartdim_get = "MPI_Cartdim_get"(Handle, IntOut);
+    cart_shift = "MPI_Cart_shift"(Handle, c_int, c_int, IntOut, IntOut);
+    graph_neighbors_count = "MPI_Graph_neighbors_count"(Handle, c_int, IntOut);
+    graph_neighbors = "MPI_Graph_neighbors"(Handle, c_int, c_int, IntOut);
+    dist_graph_neighbors_count = "MPI_Dist_graph_neighbors_count"(Handle, IntOut, IntOut, IntOut);
+    dist_graph_neighbors = "MPI_Dist_graph_neighbors"(Handle, c_int, IntOut, IntOut, c_int, IntOut, IntOut);
 }
 
 /// An MPI library in this process.
@@ -132,32 +133,40 @@ impl Mpi {
         let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
         let version = headline(&text);
 
-        let is_standard = address(c"PMPI_Abi_get_version").is_some_and(|function| {
-            let mut major = 0;
-            // SAFETY: the standard gives it this signature and allows the call at any time.
-            unsafe {
-                std::mem::transmute::<usize, extern "C" fn(Int, Int) -> c_int>(function)(
-                    &mut major, &mut 0,
-                )
-            };
-            major > 0
-        });
-        let abi = if is_standard {
+        // SAFETY: the caller's promise.
+        let abi = if unsafe { has_standard_abi(&address) } {
             Some(Abi::STANDARD)
         } else if let Some(name) = wrapper(&version, &address) {
             return Err(Error::Wrapper(name));
-        } else if is_mpich(&version) || address(c"MPIR_Dup_fn").is_some() {
+        } else if Family::of_version(&version) == Some(Family::Mpich)
+            || address(c"MPIR_Dup_fn").is_some()
+        {
             Some(Abi::MPICH)
         } else {
             Abi::open_mpi(&address)
         };
         Ok(Mpi { abi: abi.ok_or_else(|| Error::Unknown(version.clone()))?, version, functions })
     }
+
+    /// Whether its code is Open MPI's, whichever ABI it is built for.
+    pub(crate) fn is_named_open_mpi(&self) -> bool {
+        Family::of_version(&self.version) == Some(Family::OpenMpi)
+    }
 }
 
-/// Whether a [`headline`] is of the MPICH family. Further on, a text may quote another library's.
-fn is_mpich(headline: &str) -> bool {
-    ["MPICH", "MVAPICH", "Intel(R) MPI"].iter().any(|name| headline.contains(name))
+/// # Safety
+/// As for [`Mpi::detect`].
+unsafe fn has_standard_abi(address: &impl Fn(&CStr) -> Option<usize>) -> bool {
+    let mut major = 0;
+    // SAFETY: the standard gives the function this type, and allows the call at any time.
+    unsafe {
+        if let Ok(get_version) =
+            bind::<extern "C" fn(IntOut, IntOut) -> c_int>(address, c"PMPI_Abi_get_version")
+        {
+            get_version(&mut major, &mut 0);
+        }
+    }
+    major > 0
 }
 
 /// The name of the layer between the program and its MPI library, if there is a known one.
@@ -171,7 +180,8 @@ fn wrapper(headline: &str, address: &impl Fn(&CStr) -> Option<usize>) -> Option<
     address(c"wi4mpi_free").map(|_| "Wi4MPI")
 }
 
-/// The name and version at the head of what `MPI_Get_library_version` says.
+/// The name and version at the head of what `MPI_Get_library_version` says. Further on, that text
+/// may quote another library's.
 fn headline(text: &str) -> String {
     let head = text.split(['\n', ',']).next().unwrap_or_default();
     let words = head.split([' ', '\t', ':']).filter(|word| !matches!(*word, "" | "Version"));
@@ -210,10 +220,12 @@ mod tests {
     fn a_quoted_version_says_nothing_of_the_family() {
         let wrapped =
             headline("MPIwrapper 2.11.0, using MPIABI 2.10.0, wrapping:\nMPICH Version: 4.0.2");
-        assert!(!is_mpich(&wrapped));
+        assert_eq!(Family::of_version(&wrapped), None);
+        let wrapped_open_mpi = "MPIwrapper 2.11.0 around Open MPI v4.1.4";
+        assert_eq!(Family::of_version(wrapped_open_mpi), None);
+        assert_eq!(Family::of_version("Open MPI v4.1.4"), Some(Family::OpenMpi));
         assert_eq!(wrapper(&wrapped, &|_| None), Some("MPItrampoline"));
-        assert!(is_mpich(&headline(
-            "MPI VERSION    : CRAY MPICH version 8.1.28.15 (ANL base 3.4a2)\n"
-        )));
+        let cray = headline("MPI VERSION    : CRAY MPICH version 8.1.28.15 (ANL base 3.4a2)\n");
+        assert_eq!(Family::of_version(&cray), Some(Family::Mpich));
     }
 }

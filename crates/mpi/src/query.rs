@@ -77,7 +77,8 @@ impl Mpi {
         }
         let translate = |ranks: Range<c_int>, into: Handle| {
             let ranks: Vec<c_int> = ranks.collect();
-            let (mut found, count) = (vec![self.abi.undefined; ranks.len()], ranks.len() as c_int);
+            let mut found = vec![self.abi.undefined; ranks.len()];
+            let count = ranks.len() as c_int;
             let function = self.functions.group_translate_ranks;
             // SAFETY: both arrays have `count` elements, and the ranks are in the group.
             unsafe { function(group, count, ranks.as_ptr(), into, found.as_mut_ptr()) };
@@ -86,7 +87,7 @@ impl Mpi {
         // SAFETY: it is given only the groups that are made here.
         let free = |mut own: Handle| unsafe { (self.functions.group_free)(&mut own) };
         let world: Handle = ask!(self.comm_group(self.abi.comm_world));
-        let members = if self.version.starts_with("Open MPI") && size > runs::BLOCK {
+        let members = if self.is_named_open_mpi() && size > runs::MAX_GUESSED {
             let confirm = |first: c_int, guess: &[c_int]| {
                 let count = guess.len() as c_int;
                 let guessed = ask!(self.group_incl(world, count, guess.as_ptr()));
@@ -121,7 +122,8 @@ impl Mpi {
         // One spare element, because libraries check even an empty array's address.
         let array = |count: c_int| vec![0; count.max(0) as usize + 1];
         let topology: c_int = ask!(self.topo_test(comm));
-        let (mut sources, mut destinations);
+        let mut sources;
+        let mut destinations;
         if topology == self.abi.cart {
             let dimensions: c_int = ask!(self.cartdim_get(comm));
             sources = array(2 * dimensions);
@@ -137,14 +139,19 @@ impl Mpi {
             unsafe { (self.functions.graph_neighbors)(comm, rank, count, sources.as_mut_ptr()) };
             destinations = sources.clone();
         } else if topology == self.abi.dist_graph {
-            let (mut ins, mut outs) = (0, 0);
-            let _weighted: c_int = ask!(self.dist_graph_neighbors_count(comm, &mut ins, &mut outs));
-            (sources, destinations) = (array(ins), array(outs));
-            let mut weights = array(ins.max(outs));
-            let (from, to) = (sources.as_mut_ptr(), destinations.as_mut_ptr());
-            let (list, weights) = (self.functions.dist_graph_neighbors, weights.as_mut_ptr());
+            let mut in_degree = 0;
+            let mut out_degree = 0;
+            let _weighted: c_int =
+                ask!(self.dist_graph_neighbors_count(comm, &mut in_degree, &mut out_degree));
+            sources = array(in_degree);
+            destinations = array(out_degree);
+            let mut weights = array(in_degree.max(out_degree));
+            let from = sources.as_mut_ptr();
+            let to = destinations.as_mut_ptr();
+            let list = self.functions.dist_graph_neighbors;
+            let weights = weights.as_mut_ptr();
             // SAFETY: each array has room for its count.
-            unsafe { list(comm, ins, from, weights, outs, to, weights) };
+            unsafe { list(comm, in_degree, from, weights, out_degree, to, weights) };
         } else {
             return None;
         }
@@ -159,6 +166,7 @@ impl Mpi {
         let status = (array + index * self.abi.status_size) as *const u8;
         // SAFETY: the caller vouches for the status, and all offsets are within `status_size`.
         let int = |offset: usize| unsafe { status.add(offset).cast::<u32>().read() };
+        // These fields are private, so asking the library is the only way with the standard ABI.
         let (bytes, cancelled) = match self.abi.family {
             Family::OpenMpi => (u64::from(int(16)) | u64::from(int(20)) << 32, int(12) != 0),
             Family::Mpich => (u64::from(int(0)) | u64::from(int(4) >> 1) << 32, int(4) & 1 != 0),

@@ -1,22 +1,24 @@
 //! The tool information interface, MPI_T: the library's control and performance variables.
 
 mod constants;
+mod memory;
 mod open_mpi;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 pub use self::constants::{Class, Element, ToolConstants};
-use crate::library::bind;
-use crate::{Error, Family, Handle, Mpi};
+pub use self::memory::MemoryVariables;
+use crate::library::{IntOut, bind};
+use crate::{Error, Handle, Mpi};
 
-type Int = *mut c_int;
-type Text = *mut c_char;
-type Out = *mut usize;
+type TextOut = *mut c_char;
+/// A handle that a function writes.
+type HandleOut = *mut usize;
 
-/// Room for a name, a description or a text value.
-const LONGEST_TEXT: usize = 1 << 13;
-/// The most values of one variable that are read.
-const MOST_VALUES: usize = 1 << 24;
+/// More than any library's name, description or text value of a variable.
+const MAX_TEXT_BYTES: usize = 1 << 13;
+/// The most values of one variable that are read: more than any job has ranks.
+const MAX_VALUES: usize = 1 << 24;
 
 /// What the library says of a variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,47 +43,57 @@ pub struct Variable {
 #[derive(Debug)]
 pub struct Tools {
     constants: ToolConstants,
-    control_count: unsafe extern "C" fn(Int) -> c_int,
-    control_info:
-        unsafe extern "C" fn(c_int, Text, Int, Int, Out, Out, Text, Int, Int, Int) -> c_int,
-    control_open: unsafe extern "C" fn(c_int, usize, Out, Int) -> c_int,
+    control_count: unsafe extern "C" fn(IntOut) -> c_int,
+    control_info: unsafe extern "C" fn(
+        c_int,
+        TextOut,
+        IntOut,
+        IntOut,
+        HandleOut,
+        HandleOut,
+        TextOut,
+        IntOut,
+        IntOut,
+        IntOut,
+    ) -> c_int,
+    control_open: unsafe extern "C" fn(c_int, usize, HandleOut, IntOut) -> c_int,
     control_read: unsafe extern "C" fn(usize, *mut c_void) -> c_int,
-    control_close: unsafe extern "C" fn(Out) -> c_int,
-    count: unsafe extern "C" fn(Int) -> c_int,
+    control_close: unsafe extern "C" fn(HandleOut) -> c_int,
+    count: unsafe extern "C" fn(IntOut) -> c_int,
     #[allow(clippy::type_complexity, reason = "it is the standard's")]
     info: unsafe extern "C" fn(
         c_int,
-        Text,
-        Int,
-        Int,
-        Int,
-        Out,
-        Out,
-        Text,
-        Int,
-        Int,
-        Int,
-        Int,
-        Int,
+        TextOut,
+        IntOut,
+        IntOut,
+        IntOut,
+        HandleOut,
+        HandleOut,
+        TextOut,
+        IntOut,
+        IntOut,
+        IntOut,
+        IntOut,
+        IntOut,
     ) -> c_int,
-    session: unsafe extern "C" fn(Out) -> c_int,
-    open: unsafe extern "C" fn(usize, c_int, usize, Out, Int) -> c_int,
+    session: unsafe extern "C" fn(HandleOut) -> c_int,
+    open: unsafe extern "C" fn(usize, c_int, usize, HandleOut, IntOut) -> c_int,
     start: unsafe extern "C" fn(usize, usize) -> c_int,
     read: unsafe extern "C" fn(usize, usize, *mut c_void) -> c_int,
 }
 
-/// Room for a variable's texts and type.
-struct Answer {
+/// What a library writes of a variable: its name and description, their lengths, and its type.
+struct VariableInfo {
     texts: [Vec<u8>; 2],
     lengths: [c_int; 2],
     datatype: usize,
     binding: c_int,
 }
 
-impl Answer {
-    fn new() -> Answer {
-        let texts = [(); 2].map(|()| vec![0; LONGEST_TEXT]);
-        Answer { texts, lengths: [LONGEST_TEXT as c_int - 1; 2], datatype: 0, binding: 0 }
+impl VariableInfo {
+    fn new() -> VariableInfo {
+        let texts = [(); 2].map(|()| vec![0; MAX_TEXT_BYTES]);
+        VariableInfo { texts, lengths: [MAX_TEXT_BYTES as c_int - 1; 2], datatype: 0, binding: 0 }
     }
 
     fn variable(self, constants: &ToolConstants, index: c_int) -> Variable {
@@ -124,7 +136,7 @@ impl Tools {
                 start: bind(&address, c"PMPI_T_pvar_start")?,
                 read: bind(&address, c"PMPI_T_pvar_read")?,
             };
-            let init: unsafe extern "C" fn(c_int, Int) -> c_int =
+            let init: unsafe extern "C" fn(c_int, IntOut) -> c_int =
                 bind(&address, c"PMPI_T_init_thread")?;
             match init(tools.constants.thread_multiple, &mut 0) {
                 0 => Ok(tools),
@@ -133,7 +145,7 @@ impl Tools {
         }
     }
 
-    fn indices(count: unsafe extern "C" fn(Int) -> c_int) -> std::ops::Range<c_int> {
+    fn indices(count: unsafe extern "C" fn(IntOut) -> c_int) -> std::ops::Range<c_int> {
         let mut number = 0;
         // SAFETY: the interface is initialised.
         unsafe { count(&mut number) };
@@ -143,46 +155,56 @@ impl Tools {
     /// The control variables. Indices that the library calls invalid are passed over.
     pub fn control_variables(&self) -> impl Iterator<Item = Variable> {
         Tools::indices(self.control_count).filter_map(|index| {
-            let mut answer = Answer::new();
-            let Answer { texts: [name, words], lengths: [first, second], datatype, binding } =
-                &mut answer;
+            let mut info = VariableInfo::new();
+            let VariableInfo {
+                texts: [name, words],
+                lengths: [name_length, description_length],
+                datatype,
+                binding,
+            } = &mut info;
             // SAFETY: every pointer has the room that the standard asks for.
             let code = unsafe {
                 (self.control_info)(
                     index,
                     name.as_mut_ptr().cast(),
-                    first,
+                    name_length,
                     &mut 0,
                     datatype,
                     &mut 0,
                     words.as_mut_ptr().cast(),
-                    second,
+                    description_length,
                     binding,
                     &mut 0,
                 )
             };
-            (code == 0).then(|| answer.variable(&self.constants, index))
+            (code == 0).then(|| info.variable(&self.constants, index))
         })
     }
 
     /// The performance variables. Indices that the library calls invalid are passed over.
     pub fn performance_variables(&self) -> impl Iterator<Item = Variable> {
         Tools::indices(self.count).filter_map(|index| {
-            let (mut answer, mut class, mut continuous) = (Answer::new(), 0, 0);
-            let Answer { texts: [name, words], lengths: [first, second], datatype, binding } =
-                &mut answer;
+            let mut info = VariableInfo::new();
+            let mut class = 0;
+            let mut continuous = 0;
+            let VariableInfo {
+                texts: [name, words],
+                lengths: [name_length, description_length],
+                datatype,
+                binding,
+            } = &mut info;
             // SAFETY: every pointer has the room that the standard asks for.
             let code = unsafe {
                 (self.info)(
                     index,
                     name.as_mut_ptr().cast(),
-                    first,
+                    name_length,
                     &mut 0,
                     &mut class,
                     datatype,
                     &mut 0,
                     words.as_mut_ptr().cast(),
-                    second,
+                    description_length,
                     binding,
                     &mut 0,
                     &mut continuous,
@@ -192,7 +214,7 @@ impl Tools {
             (code == 0).then(|| Variable {
                 class: Some(self.constants.class(class)),
                 is_continuous: continuous != 0,
-                ..answer.variable(&self.constants, index)
+                ..info.variable(&self.constants, index)
             })
         })
     }
@@ -201,14 +223,15 @@ impl Tools {
     pub fn control_value(&self, variable: &Variable) -> Option<String> {
         let element =
             variable.element.filter(|_| !variable.is_bound && variable.class.is_none())?;
-        let (mut handle, mut count) = (0, 0);
+        let mut handle = 0;
+        let mut count = 0;
         // SAFETY: the index is the library's, and the buffer holds `count` values. Open MPI copies
         // a text whatever its length, so there is ample room beyond that.
         let (code, words) = unsafe {
             if (self.control_open)(variable.index, 0, &mut handle, &mut count) != 0 {
                 return None;
             }
-            let mut words = vec![0u64; count.max(0) as usize + LONGEST_TEXT];
+            let mut words = vec![0u64; count.max(0) as usize + MAX_TEXT_BYTES];
             let code = (self.control_read)(handle, words.as_mut_ptr().cast());
             (self.control_close)(&mut handle);
             (code, words)
@@ -220,7 +243,8 @@ impl Tools {
         let mut session = 0;
         let gauge = |variable: Variable| {
             let element = variable.element.filter(|element| element.is_number())?;
-            let (mut handle, mut count) = (0, 0);
+            let mut handle = 0;
+            let mut count = 0;
             // SAFETY: the index is the library's, and the variable needs no object.
             let is_open = unsafe {
                 (session != 0 || (self.session)(&mut session) == 0)
@@ -258,7 +282,7 @@ impl Gauge {
         count: c_int,
         read: impl Fn(*mut c_void) -> c_int + Send + 'static,
     ) -> Option<Gauge> {
-        let count = usize::try_from(count).ok().filter(|&n| n > 0 && n <= MOST_VALUES)?;
+        let count = usize::try_from(count).ok().filter(|&n| n > 0 && n <= MAX_VALUES)?;
         Some(Gauge { name, class, is_by_peer: false, element, count, read: Box::new(read) })
     }
 
@@ -272,50 +296,10 @@ impl Gauge {
     /// # Safety
     /// MPI is initialised, and the calling thread may call it now.
     pub unsafe fn read(&mut self) -> Option<impl Iterator<Item = u64>> {
-        let (mut words, element) = (vec![0u64; self.count], self.element);
+        let mut words = vec![0u64; self.count];
+        let element = self.element;
         let code = (self.read)(words.as_mut_ptr().cast());
         let value = move |index| element.number(&words, index).max(0.0) as u64;
         (code == 0).then(|| (0..self.count).map(value))
-    }
-}
-
-/// The variables of a running library that bear on its memory.
-#[derive(Default)]
-#[non_exhaustive]
-pub struct MemoryVariables {
-    /// Names and values of control variables.
-    pub controls: Vec<(String, String)>,
-    /// Performance variables.
-    pub gauges: Vec<Gauge>,
-    /// Whether the tool interface was initialised for them.
-    pub holds_interface: bool,
-}
-
-impl MemoryVariables {
-    /// Finds them, and changes nothing that the library does. The error says why they are left alone.
-    ///
-    /// # Safety
-    /// MPI is initialised, the calling thread may call it, and `address` gives its symbols.
-    pub unsafe fn find(
-        mpi: &Mpi,
-        address: impl Fn(&CStr) -> Option<usize>,
-    ) -> Result<MemoryVariables, Error> {
-        const CONTROLS: &str = "EAGER SHM_POSIX VBUF SRQ_SIZE QUEUE_LENGTH SEND_BUFFER ON_DEMAND_THR \
-                                NUM_PACK_BUFFERS SHM_CELL SHM_HEAP_VSIZE";
-        const GAUGES: &str = "mem_allocated recvq_length recvq_buffer vbuf";
-        let has = |parts: &str, name: &str| parts.split(' ').any(|part| name.contains(part));
-        if mpi.abi.family == Family::OpenMpi || mpi.version.starts_with("Open MPI") {
-            // SAFETY: the caller's promise.
-            return unsafe { open_mpi::find(mpi, &address) };
-        }
-        // SAFETY: the caller's promise.
-        let Ok(tools) = (unsafe { Tools::init(mpi, address) }) else { return Ok(Self::default()) };
-        let controls = tools.control_variables().filter(|control| has(CONTROLS, &control.name));
-        let with_value = |own: Variable| Some((own.name.clone(), tools.control_value(&own)?));
-        Ok(MemoryVariables {
-            controls: controls.filter_map(with_value).collect(),
-            gauges: tools.gauges(|name| has(GAUGES, name)),
-            holds_interface: true,
-        })
     }
 }

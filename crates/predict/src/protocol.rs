@@ -2,6 +2,7 @@
 
 use laggard_analysis::sample::Matches;
 use laggard_model::{Nanos, Run, Segment};
+use laggard_mpi::Family;
 use laggard_statistics::quantile;
 
 use crate::collectives::MAX_DETAILED_RANKS;
@@ -133,7 +134,7 @@ impl Protocol {
         };
         let is_tcp = assumptions.is_tcp.unwrap_or(goes_through_kernel && !threads.is_one_host);
         let library = threads.run.mpi_library.as_deref();
-        let is_open_mpi = library.is_some_and(|name| name.contains("Open MPI"));
+        let is_open_mpi = library.and_then(Family::of_version) == Some(Family::OpenMpi);
         let usual_within =
             if is_open_mpi { OPEN_MPI_SHARED_EAGER_BYTES } else { USUAL_EAGER_BYTES };
         let usual_between = if is_tcp && (is_open_mpi || library.is_none()) {

@@ -1,12 +1,20 @@
 //! Figures as people read them.
 
+/// From this share of a unit on, a value is rounded to 1.00 of that unit.
+const ROUNDS_TO_ONE: f64 = 0.9995;
+
+/// The decimals that give a value of 1 or more three digits once it is rounded.
+fn decimals_for(value: f64) -> usize {
+    usize::from(value < 99.95) + usize::from(value < 9.995)
+}
+
 /// A duration to three digits, in the unit that suits it: "1.25 s", "340 µs".
 pub fn describe_seconds(seconds: f64) -> String {
     let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
-    match units.into_iter().find(|(unit, _)| seconds >= unit * 0.9995) {
+    match units.into_iter().find(|(unit, _)| seconds >= unit * ROUNDS_TO_ONE) {
         Some((unit, name)) => {
             let value = seconds / unit;
-            let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+            let decimals = decimals_for(value);
             format!("{value:.decimals$} {name}")
         }
         None if seconds < 0.5e-9 => "0 s".to_owned(),
@@ -25,17 +33,16 @@ pub fn describe_share(share: f64) -> String {
 pub fn describe_bytes(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10).min(4);
     let value = bytes as f64 / 1024f64.powi(power as i32);
-    let decimals =
-        if power == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    let decimals = if power == 0 { 0 } else { decimals_for(value) };
     format!("{value:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
 }
 
 /// Bytes a second as a network's rate is given, to three digits: "95.6 Mbit/s".
 pub fn describe_rate(bytes_per_second: f64) -> String {
     let bits = 8.0 * bytes_per_second;
-    let power = ((bits / 0.9995).log10() / 3.0).floor().clamp(0.0, 4.0);
+    let power = ((bits / ROUNDS_TO_ONE).log10() / 3.0).floor().clamp(0.0, 4.0);
     let value = bits / 1000f64.powf(power);
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    let decimals = decimals_for(value);
     format!("{value:.decimals$} {}bit/s", ["", "k", "M", "G", "T"][power as usize])
 }
 

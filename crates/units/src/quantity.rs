@@ -4,6 +4,9 @@ use bytesize::ByteSize;
 
 use crate::Refusal;
 
+/// Any value up to this fits in 64 bits.
+const MAX_VALUE: f64 = 1e18;
+
 /// A time of zero or more, in seconds: `50us`, `50 µs`, `1.5ms`, `2 min`.
 pub fn parse_seconds(text: &str) -> Result<f64, Refusal> {
     parse(text, "50us, 1.5ms or 2s", |unit| match unit.to_lowercase().as_str() {
@@ -39,6 +42,7 @@ pub fn parse_share(text: &str) -> Result<f64, Refusal> {
     parse(text, "25%", |unit| matches!(unit, "%" | "percent").then_some(0.01))
 }
 
+/// The bytes a second in one of this unit.
 fn rate_unit(unit: &str) -> Option<f64> {
     let unit = unit.replace(' ', "");
     let per_second = |suffix: &str| {
@@ -53,7 +57,7 @@ fn rate_unit(unit: &str) -> Option<f64> {
         _ if amount.len() == unit.len() => return None,
         "byte" | "bytes" => 1.0,
         "b" if name == "B" && !unit.ends_with("PS") => 1.0,
-        // Whoever writes "gb/s" pays no heed to case, and may mean either.
+        // Whoever writes "gb/s" ignores case, and may mean bits or bytes.
         "b" if name == "b" && !(unit.contains('/') && prefix.starts_with(['m', 'g', 't'])) => 0.125,
         _ => return None,
     };
@@ -87,7 +91,7 @@ fn parse(
         None if unit.is_empty() => refuse(format!("{text:?} has no unit")),
         None => refuse(format!("{unit:?} is not a clear unit for this")),
         Some(value) if value < 0.0 => refuse(format!("{text:?} is negative")),
-        Some(value) if value > 1e18 => refuse(format!("{text:?} is too large")),
+        Some(value) if value > MAX_VALUE => refuse(format!("{text:?} is too large")),
         Some(value) => Ok(value),
     }
 }

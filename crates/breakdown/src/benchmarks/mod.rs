@@ -12,7 +12,7 @@ use laggard_statistics::median;
 use crate::input::read_text;
 use crate::network::MIN_BANDWIDTH_BYTES;
 use crate::{Error, Network, NetworkCaveat, NetworkSource};
-use tables::{BenchmarkTable, Measure};
+use tables::{BenchmarkTable, TableKind};
 
 /// Up to this size, a message takes no longer than an empty one.
 const MAX_LATENCY_BYTES: u64 = 64;
@@ -48,8 +48,8 @@ fn read(paths: &[impl AsRef<Path>], latency: Option<f64>) -> Result<Network, Err
         tables.extend(found);
     }
     let mut caveats = Vec::new();
-    let times = best(&tables, [Measure::PingPong, Measure::BusyPingPong], &mut caveats)?;
-    let rates = best(&tables, [Measure::Stream, Measure::Streams], &mut caveats)?;
+    let times = best(&tables, [TableKind::PingPong, TableKind::BusyPingPong], &mut caveats)?;
+    let rates = best(&tables, [TableKind::Stream, TableKind::Streams], &mut caveats)?;
     let peak = rates.as_ref().and_then(|table| {
         let peak = table.rows.iter().map(|row| row.1).fold(0.0, f64::max);
         (peak > 0.0 && table.rows.last()?.0 >= MIN_BANDWIDTH_BYTES).then_some(peak)
@@ -65,7 +65,7 @@ fn read(paths: &[impl AsRef<Path>], latency: Option<f64>) -> Result<Network, Err
     };
     let mut network = Network::new(NetworkSource::Benchmarks { titles }, curve.clone());
     network.bytes_per_second = peak.or(network.bytes_per_second);
-    network.gap = rates.filter(|table| table.kind == Measure::Stream).and_then(|table| {
+    network.gap = rates.filter(|table| table.kind == TableKind::Stream).and_then(|table| {
         // Two decimals say little of a low rate, so the largest of the small sizes is taken.
         let &(size, rate) = table.rows.iter().rfind(|row| (1..=8).contains(&row.0))?;
         (rate > 0.0).then(|| size as f64 / rate)
@@ -85,13 +85,14 @@ fn read(paths: &[impl AsRef<Path>], latency: Option<f64>) -> Result<Network, Err
 }
 
 fn no_latency(tables: &[BenchmarkTable]) -> Error {
-    let is_ping_pong =
-        |table: &&BenchmarkTable| matches!(table.kind, Measure::PingPong | Measure::BusyPingPong);
+    let is_ping_pong = |table: &&BenchmarkTable| {
+        matches!(table.kind, TableKind::PingPong | TableKind::BusyPingPong)
+    };
     let Some(table) = tables.iter().find(is_ping_pong).or(tables.first()) else {
         return Error(format!("no file was named; {REMEDY}"));
     };
     let cause = match table.kind {
-        Measure::Other => "does not time messages between two ranks",
+        TableKind::Other => "does not time messages between two ranks",
         _ if table.rows.is_empty() => "has no rows",
         _ => "gives no latency",
     };
@@ -101,7 +102,7 @@ fn no_latency(tables: &[BenchmarkTable]) -> Error {
 /// The tables of the first of these kinds that has any, as one. Repeated runs give their median.
 fn best<'a>(
     tables: &[BenchmarkTable<'a>],
-    kinds: [Measure; 2],
+    kinds: [TableKind; 2],
     caveats: &mut Vec<NetworkCaveat>,
 ) -> Result<Option<BenchmarkTable<'a>>, Error> {
     let of = |kind| tables.iter().filter(move |table| table.kind == kind && !table.rows.is_empty());

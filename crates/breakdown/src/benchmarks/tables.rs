@@ -7,7 +7,7 @@ use crate::{Error, TableCaveat};
 
 /// What a table measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Measure {
+pub enum TableKind {
     /// Half a round trip, in seconds.
     PingPong,
     /// The same while other pairs exchange messages too.
@@ -25,21 +25,22 @@ pub struct BenchmarkTable<'a> {
     pub path: &'a Path,
     pub line: usize,
     pub title: String,
-    pub kind: Measure,
+    pub kind: TableKind,
     /// By rising size.
     pub rows: Vec<(u64, f64)>,
     pub caveats: Vec<TableCaveat>,
+    /// The column of the values, and the factor from their unit to seconds or bytes a second.
     column: usize,
     unit: f64,
     separator: Option<char>,
     last_row: RowShape,
 }
 
-/// A row that has less of either than the one before it was cut off.
+/// A last row that has fewer cells or decimals than the one before it was cut off.
 #[derive(Clone, Copy, Debug, Default)]
 struct RowShape {
     cells: usize,
-    /// Those of its value.
+    /// The decimals of its value.
     decimals: usize,
 }
 
@@ -79,32 +80,32 @@ fn number(cell: &str) -> Option<f64> {
     }
 }
 
-fn kind_of(title: &str) -> Measure {
+fn kind_of(title: &str) -> TableKind {
     let title = title.to_lowercase();
     let mut words = title.split_whitespace();
     if words.next() == Some("imb") {
         return match words.next().unwrap_or_default() {
-            name if name.starts_with("pingpong") => Measure::PingPong,
-            name if name.starts_with("multi-pingpong") => Measure::BusyPingPong,
-            _ => Measure::Other,
+            name if name.starts_with("pingpong") => TableKind::PingPong,
+            name if name.starts_with("multi-pingpong") => TableKind::BusyPingPong,
+            _ => TableKind::Other,
         };
     }
     // The second word is "MPI" or "MPI-CUDA", but "MPI_Put" for one-sided calls.
     let two_sided = words.next().is_some_and(|word| word == "mpi" || word.starts_with("mpi-"));
     match (words.next().filter(|_| two_sided), words.next()) {
-        (Some("latency"), _) => Measure::PingPong,
+        (Some("latency"), _) => TableKind::PingPong,
         (Some("multi" | "multi-threaded" | "multi-process"), Some("latency")) => {
-            Measure::BusyPingPong
+            TableKind::BusyPingPong
         }
-        (Some("bandwidth"), _) => Measure::Stream,
-        (Some("multiple"), Some("bandwidth")) => Measure::Streams,
-        _ => Measure::Other,
+        (Some("bandwidth"), _) => TableKind::Stream,
+        (Some("multiple"), Some("bandwidth")) => TableKind::Streams,
+        _ => TableKind::Other,
     }
 }
 
 impl<'a> BenchmarkTable<'a> {
     /// The table that this line is the heading of, if it is one.
-    fn headed(
+    fn from_heading(
         path: &'a Path,
         line: usize,
         text: &str,
@@ -136,7 +137,7 @@ impl<'a> BenchmarkTable<'a> {
             guess.to_owned()
         });
         let kind = kind_of(&title);
-        let wants_rate = matches!(kind, Measure::Stream | Measure::Streams);
+        let wants_rate = matches!(kind, TableKind::Stream | TableKind::Streams);
         let units: &[_] = match wants_rate {
             true => &[("mb/s", 1e6), ("gb/s", 1e9), ("kb/s", 1e3), ("mib/s", 1048576.0)],
             false => &[("us", 1e-6), ("usec", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("ns", 1e-9)],
@@ -152,7 +153,7 @@ impl<'a> BenchmarkTable<'a> {
             // OSU's names have spaces in them, but its first figure is the mean.
             names.iter().find_map(|name| unit_of(name)).map(|unit| (1, unit))
         };
-        let Some((column, unit)) = found.or((kind == Measure::Other).then_some((1, 1.0))) else {
+        let Some((column, unit)) = found.or((kind == TableKind::Other).then_some((1, 1.0))) else {
             let example = if wants_rate { "Bandwidth (MB/s)" } else { "Latency (us) or t[usec]" };
             let cause = format!("{} has no column with a known unit, like {example}", quoted(text));
             return Err(Error::at(path, line, cause));
@@ -176,14 +177,13 @@ impl<'a> BenchmarkTable<'a> {
         let cells = cells(text, self.separator);
         let Some(Ok(size)) = cells.first().map(|cell| cell.parse::<u64>()) else { return Ok(()) };
         let last = self.rows.last().map(|row| row.0);
-        let is_due = last.is_some_and(|last| size == last.saturating_mul(2).max(1));
+        let is_next_size = last.is_some_and(|last| size == last.saturating_mul(2).max(1));
         let cell = cells.get(self.column).copied().unwrap_or_default();
-        let decimals = cell.rsplit_once(['.', ',']).map_or(0, |parts| parts.1.len());
+        let decimals = cell.rsplit_once(['.', ',']).map_or(0, |(_, decimals)| decimals.len());
         let is_figures = cells.iter().take(self.column + 1).all(|cell| number(cell).is_some());
-        if !(is_due
-            || is_figures && decimals > 0
-            || is_figures && last.is_none() && cells.len() > 1)
-        {
+        let may_be_first_row = last.is_none() && cells.len() > 1;
+        let is_row = is_next_size || is_figures && (decimals > 0 || may_be_first_row);
+        if !is_row {
             return Ok(());
         }
         let is_cut = cells.len() < self.last_row.cells || decimals < self.last_row.decimals;
@@ -193,7 +193,7 @@ impl<'a> BenchmarkTable<'a> {
         }
         let value = number(cell).filter(|value| (0.0..1e12).contains(value));
         // A slow link's rate for the smallest sizes is printed as 0.00.
-        let is_rate = matches!(self.kind, Measure::Stream | Measure::Streams);
+        let is_rate = matches!(self.kind, TableKind::Stream | TableKind::Streams);
         let Some(value) = value.filter(|&value| value > 0.0 || is_rate) else {
             return Err(format!(
                 "the row {} has no clear figure above zero in column {}; fix or delete it",
@@ -212,7 +212,7 @@ impl<'a> BenchmarkTable<'a> {
     }
 }
 
-/// All tables in a text. Those of [`Measure::Other`] have no rows.
+/// All tables in a text. Those of [`TableKind::Other`] have no rows.
 pub fn find<'a>(path: &'a Path, text: &str) -> Result<Vec<BenchmarkTable<'a>>, Error> {
     let mut tables: Vec<BenchmarkTable> = Vec::new();
     let mut title = None;
@@ -231,8 +231,9 @@ pub fn find<'a>(path: &'a Path, text: &str) -> Result<Vec<BenchmarkTable<'a>>, E
         } else if first == "Benchmarking" && text.starts_with(['#', '"']) {
             title = Some(format!("IMB {}", rest.next().unwrap_or_default()));
             is_open = false;
-        } else if let Some(table) = BenchmarkTable::headed(path, line, text, title.as_ref())? {
-            is_open = table.kind != Measure::Other;
+        } else if let Some(table) = BenchmarkTable::from_heading(path, line, text, title.as_ref())?
+        {
+            is_open = table.kind != TableKind::Other;
             tables.push(table);
         } else if let Some(table) = tables.last_mut().filter(|_| is_open) {
             let is_unfinished = !whole.ends_with('\n');

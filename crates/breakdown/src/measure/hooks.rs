@@ -7,39 +7,52 @@ use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::Relaxed};
 
 use super::marks::{self, Mark, Mark::*, Marks};
-use super::slots::{Import, Slot, imports};
+use super::slots::{FunctionSlot, Import, imports};
 use super::uct;
 
 /// No hooked function has more than six arguments, and all travel in integer registers.
-type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> isize;
+type HookFn = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> isize;
 
-/// A function's name, its hook, and the marks at its start and its end.
-type Border = (&'static CStr, Function, Mark, Mark);
+/// A function through which one layer calls the next.
+#[derive(Clone, Copy)]
+struct Border {
+    name: &'static CStr,
+    hook: HookFn,
+    start: Mark,
+    end: Mark,
+}
 
+const fn border(name: &'static CStr, hook: HookFn, start: Mark, end: Mark) -> Border {
+    Border { name, hook, start, end }
+}
+
+/// Each hook's parameter is its own index here.
 const BORDERS: [Border; 15] = [
-    (c"ucp_tag_send_nbx", around::<0>, UcpIn, UcpOut),
-    (c"ucp_tag_send_nbr", around::<1>, UcpIn, UcpOut),
-    (c"ucp_tag_send_nb", around::<2>, UcpIn, UcpOut),
-    (c"ucp_worker_progress", around::<3>, PollIn, PollOut),
-    (c"mca_btl_base_active_message_trigger", before::<MATCH>, Match, Match),
-    (c"send", write::<5>, WriteIn, WriteOut),
-    (c"sendto", write::<6>, WriteIn, WriteOut),
-    (c"sendmsg", write::<7>, WriteIn, WriteOut),
-    (c"write", write::<8>, WriteIn, WriteOut),
-    (c"writev", write::<9>, WriteIn, WriteOut),
-    (c"recv", read::<10>, ReadIn, ReadOut),
-    (c"recvfrom", read::<11>, ReadIn, ReadOut),
-    (c"recvmsg", read::<12>, ReadIn, ReadOut),
-    (c"read", read::<13>, ReadIn, ReadOut),
-    (c"readv", read::<14>, ReadIn, ReadOut),
+    border(c"ucp_tag_send_nbx", around::<0>, UcpIn, UcpOut),
+    border(c"ucp_tag_send_nbr", around::<1>, UcpIn, UcpOut),
+    border(c"ucp_tag_send_nb", around::<2>, UcpIn, UcpOut),
+    border(c"ucp_worker_progress", around::<3>, PollIn, PollOut),
+    border(c"mca_btl_base_active_message_trigger", before::<MATCH>, Match, Match),
+    border(c"send", write::<5>, WriteIn, WriteOut),
+    border(c"sendto", write::<6>, WriteIn, WriteOut),
+    border(c"sendmsg", write::<7>, WriteIn, WriteOut),
+    border(c"write", write::<8>, WriteIn, WriteOut),
+    border(c"writev", write::<9>, WriteIn, WriteOut),
+    border(c"recv", read::<10>, ReadIn, ReadOut),
+    border(c"recvfrom", read::<11>, ReadIn, ReadOut),
+    border(c"recvmsg", read::<12>, ReadIn, ReadOut),
+    border(c"read", read::<13>, ReadIn, ReadOut),
+    border(c"readv", read::<14>, ReadIn, ReadOut),
 ];
 
 /// The border that is not a function, but Open MPI's table of callbacks by kind of message.
 const MATCH: usize = 4;
-/// Of the callback for `MCA_PML_OB1_HDR_TYPE_MATCH` in that table.
+/// The offset of the callback for `MCA_PML_OB1_HDR_TYPE_MATCH` in that table.
 const MATCH_OFFSET: usize = 0x41 * 16;
 
+/// The function that each hook stands in for.
 static REAL: [AtomicUsize; BORDERS.len()] = [const { AtomicUsize::new(0) }; BORDERS.len()];
+/// The descriptor of the last marked write.
 static WRITTEN_TO: AtomicI32 = AtomicI32::new(-1);
 
 /// Defines a hook for border `B`, in which `$call` calls the real function.
@@ -54,7 +67,7 @@ macro_rules! hook {
             f: usize,
         ) -> isize {
             // SAFETY: `Hooks::find` stored the function that the caller meant.
-            let real = unsafe { std::mem::transmute::<usize, Function>(REAL[B].load(Relaxed)) };
+            let real = unsafe { std::mem::transmute::<usize, HookFn>(REAL[B].load(Relaxed)) };
             // SAFETY: it gets the caller's arguments.
             let $call = || unsafe { real($first, b, c, d, e, f) };
             $body
@@ -63,14 +76,14 @@ macro_rules! hook {
 }
 
 hook!(around(_first, call) {
-    marks::pass(BORDERS[B].2);
+    marks::pass(BORDERS[B].start);
     let result = call();
-    marks::pass(BORDERS[B].3);
+    marks::pass(BORDERS[B].end);
     result
 });
 
 hook!(before(_first, call) {
-    marks::pass(BORDERS[B].2);
+    marks::pass(BORDERS[B].start);
     call()
 });
 
@@ -96,22 +109,24 @@ hook!(read(_descriptor, call) {
 
 /// Whether the last marked write went to a TCP socket.
 pub fn wrote_to_tcp() -> bool {
-    let (mut protocol, mut size): (c_int, _) = (0, size_of::<c_int>() as libc::socklen_t);
-    let (socket, answer) = (WRITTEN_TO.load(Relaxed), (&raw mut protocol).cast());
+    let mut protocol: c_int = 0;
+    let mut size = size_of::<c_int>() as libc::socklen_t;
+    let socket = WRITTEN_TO.load(Relaxed);
+    let answer = (&raw mut protocol).cast();
     // SAFETY: the answer has the size given.
     unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PROTOCOL, answer, &mut size) };
     protocol == libc::IPPROTO_TCP
 }
 
-/// The places for hooks in an initialised library, which unloads nothing until it is finalised.
+/// The slots for hooks in an initialised library, which unloads nothing until it is finalised.
 pub struct Hooks(Vec<Import>);
 
 impl Hooks {
     pub fn find() -> Hooks {
-        let mut found = imports("", &BORDERS.map(|border| border.0));
+        let mut found = imports("", &BORDERS.map(|border| border.name));
         let table = found.iter().find(|import| import.index == MATCH).map(|import| import.function);
         found.retain(|import| import.index != MATCH);
-        if let Some(slot) = table.map(|table| Slot(table + MATCH_OFFSET)) {
+        if let Some(slot) = table.map(|table| FunctionSlot(table + MATCH_OFFSET)) {
             // SAFETY: the table has 256 entries, each a function and its argument.
             let function = unsafe { *(slot.0 as *const usize) };
             found.extend((function != 0).then_some(Import { index: MATCH, slot, function }));
@@ -122,9 +137,9 @@ impl Hooks {
 
     /// Does `work` with the hooks in place that these marks need.
     pub fn with<T>(&self, wanted: Marks, work: impl FnOnce() -> T) -> T {
-        let mut replaced: Vec<(Slot, usize)> = Vec::new();
+        let mut replaced: Vec<(FunctionSlot, usize)> = Vec::new();
         for import in &self.0 {
-            let (_, hook, start, end) = BORDERS[import.index];
+            let Border { hook, start, end, .. } = BORDERS[import.index];
             if wanted.has(start) || wanted.has(end) {
                 // SAFETY: the library is loaded, and the hook passes everything on.
                 replaced.push((import.slot, unsafe { import.slot.swap(hook as usize) }));

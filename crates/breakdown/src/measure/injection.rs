@@ -1,35 +1,40 @@
 //! A stream of small messages, timed at the sender.
 //!
-//! The receives of a window are posted before it starts, so the sender never waits for room.
+//! The receives of a window are posted before it starts, so the sender never waits for buffer space.
 
 use laggard_mpi::Requests;
 
-use super::link::{Link, PING, SMALL, STREAM};
-use super::marks::{self, Interval, Mark, Marks, now};
+use super::link::{Link, PING_TAG, PassLength, SMALL_MESSAGE_BYTES, STREAM_TAG};
+use super::marks::{self, Mark, MarkTimer, Marks, now};
 use super::route::{Route, Stretch};
-use super::sum::{Rounds, Series};
+use super::sum::{Rounds, StretchTimes};
 use crate::Part;
 
 /// Fewer than the 64 messages that UCX's shared memory queue holds.
-const WINDOW: usize = 32;
-static MESSAGE: [u8; SMALL] = [0; SMALL];
+const WINDOW_MESSAGES: usize = 32;
+static MESSAGE: [u8; SMALL_MESSAGE_BYTES] = [0; SMALL_MESSAGE_BYTES];
+/// More rounds would not narrow the margin of error noticeably.
+const MAX_ROUNDS: usize = 300;
+/// For planning, a send is taken to cost a quarter of a round trip, or of this if that is less.
+const MAX_PLANNED_TRIP_NS: f64 = 20e3;
 
-/// What is timed as one region of a window.
+/// The part of a window that a pass times without hooks. Its number is that of the pass.
 #[derive(Clone, Copy)]
-enum Region {
+enum WindowSpan {
     Whole,
     Posts,
     Wait,
 }
 
 fn receive_windows(link: &Link, count: usize) {
-    let (mut room, mut requests) = ([[0; SMALL]; WINDOW], Requests::default());
+    let mut buffers = [[0; SMALL_MESSAGE_BYTES]; WINDOW_MESSAGES];
+    let mut requests = Requests::default();
     for _ in 0..count {
-        for message in &mut room {
+        for message in &mut buffers {
             // SAFETY: the requests are finished below.
-            unsafe { link.channel.start_receive(message, STREAM, &mut requests) };
+            unsafe { link.channel.start_receive(message, STREAM_TAG, &mut requests) };
         }
-        link.channel.send(&[], PING);
+        link.channel.send(&[], PING_TAG);
         link.channel.wait_all(&mut requests);
     }
 }
@@ -37,33 +42,34 @@ fn receive_windows(link: &Link, count: usize) {
 #[inline(always)]
 fn post(link: &Link, requests: &mut Requests) {
     // SAFETY: the message never changes.
-    unsafe { link.channel.start_send(&MESSAGE, STREAM, requests) };
+    unsafe { link.channel.start_send(&MESSAGE, STREAM_TAG, requests) };
 }
 
-/// The mean ticks of a region, for each message.
-fn time_region(link: &Link, count: usize, region: Region, timer: f64) -> Option<f64> {
-    let (mut requests, mut ticks) = (Requests::default(), 0.0);
+/// The mean ticks of a span, for each message. `timer_ticks` is what reading the clock costs.
+fn time_span(link: &Link, count: usize, span: WindowSpan, timer_ticks: f64) -> Option<f64> {
+    let mut requests = Requests::default();
+    let mut ticks = 0.0;
     for _ in 0..count {
-        link.channel.receive(&mut [], PING);
-        let start = matches!(region, Region::Whole | Region::Posts).then(now);
-        (0..WINDOW).for_each(|_| post(link, &mut requests));
-        let middle = matches!(region, Region::Posts | Region::Wait).then(now);
+        link.channel.receive(&mut [], PING_TAG);
+        let start = matches!(span, WindowSpan::Whole | WindowSpan::Posts).then(now);
+        (0..WINDOW_MESSAGES).for_each(|_| post(link, &mut requests));
+        let middle = matches!(span, WindowSpan::Posts | WindowSpan::Wait).then(now);
         link.channel.wait_all(&mut requests);
-        let end = matches!(region, Region::Whole | Region::Wait).then(now);
-        ticks += end.or(middle)?.saturating_sub(start.or(middle)?) as f64 - timer;
+        let end = matches!(span, WindowSpan::Whole | WindowSpan::Wait).then(now);
+        ticks += end.or(middle)?.saturating_sub(start.or(middle)?) as f64 - timer_ticks;
     }
-    Some(ticks / (count * WINDOW) as f64)
+    Some(ticks / (count * WINDOW_MESSAGES) as f64)
 }
 
 /// The mean ticks of a stretch of each send.
-fn time_stretch(link: &Link, count: usize, stretch: &Stretch, timer: f64) -> Option<f64> {
-    let (mut requests, mut interval) =
-        (Requests::default(), Interval::new(stretch.from, stretch.to));
+fn time_stretch(link: &Link, count: usize, stretch: &Stretch, timer_ticks: f64) -> Option<f64> {
+    let mut requests = Requests::default();
+    let mut interval = MarkTimer::new(stretch.from, stretch.to);
     let armed = Marks::of(&[stretch.from, stretch.to]);
     for _ in 0..count {
-        link.channel.receive(&mut [], PING);
+        link.channel.receive(&mut [], PING_TAG);
         marks::arm(armed);
-        for _ in 0..WINDOW {
+        for _ in 0..WINDOW_MESSAGES {
             marks::pass(Mark::Send);
             post(link, &mut requests);
             marks::pass(Mark::Sent);
@@ -72,31 +78,34 @@ fn time_stretch(link: &Link, count: usize, stretch: &Stretch, timer: f64) -> Opt
         marks::arm(Marks::NONE);
         link.channel.wait_all(&mut requests);
     }
-    Some(interval.mean_ticks()? - timer)
+    Some(interval.mean_ticks()? - timer_ticks)
 }
 
 /// Rank 0 gets the result.
-pub fn measure(link: &Link, route: Route, share: f64) -> Rounds {
+pub fn measure(link: &Link, route: Route, deadline: f64) -> Rounds {
     let mut layers = [route.descent(), route.ascent()].concat();
-    layers.truncate(if layers.len() > 1 { layers.len() } else { 0 });
-    let regions = [Region::Whole, Region::Posts, Region::Wait];
-    let passes = regions.len() + layers.len();
-    let window_ns = link.trip_ns + WINDOW as f64 * link.trip_ns.min(20e3) / 4.0;
-    let (count, warm_up) = Link::pass_length(window_ns);
+    if layers.len() == 1 {
+        // The one layer is the whole post, which is timed anyway.
+        layers.clear();
+    }
+    let spans = [WindowSpan::Whole, WindowSpan::Posts, WindowSpan::Wait];
+    let passes = spans.len() + layers.len();
+    let window_ns =
+        link.trip_ns + WINDOW_MESSAGES as f64 * link.trip_ns.min(MAX_PLANNED_TRIP_NS) / 4.0;
+    let length = PassLength::for_step(window_ns);
 
-    let rounds = link.repeat(300, share, |round| {
+    let rounds = link.repeat(MAX_ROUNDS, deadline, |round| {
         let mut times = vec![None; passes];
         if !link.leads {
-            receive_windows(link, passes * (warm_up + count));
+            receive_windows(link, passes * (length.warm_up + length.timed));
             return times;
         }
-        let timer = marks::timer_ticks();
+        let timer_ticks = marks::timer_ticks();
         for pass in (0..passes).cycle().skip(round).take(passes) {
-            let lengths = [warm_up, count];
-            let [_, ticks] = match pass.checked_sub(regions.len()).map(|layer| &layers[layer]) {
-                None => lengths.map(|count| time_region(link, count, regions[pass], timer)),
+            let ticks = match pass.checked_sub(spans.len()).map(|layer| &layers[layer]) {
+                None => length.run(|count| time_span(link, count, spans[pass], timer_ticks)),
                 Some(stretch) => link.hooks.with(Marks::of(&[stretch.from, stretch.to]), || {
-                    lengths.map(|count| time_stretch(link, count, stretch, timer))
+                    length.run(|count| time_stretch(link, count, stretch, timer_ticks))
                 }),
             };
             times[pass] = ticks.map(|ticks| ticks * link.tick_ns);
@@ -104,17 +113,22 @@ pub fn measure(link: &Link, route: Route, share: f64) -> Rounds {
         times
     });
 
-    let whole = |part, name| Stretch { from: Mark::Send, to: Mark::Sent, part, name, layer: "MPI" };
-    let series = |(pass, stretch): (usize, Stretch)| Series {
+    let series = |pass: usize, stretch| StretchTimes {
         stretch,
         ns: rounds.iter().map(|times| times[pass]).collect(),
     };
-    let post = series((1, whole(Part::Post, "MPI post")));
-    let wait = series((2, whole(Part::Completion, "MPI wait")));
-    let layers: Vec<_> = (regions.len()..).zip(layers).map(series).collect();
-    let (parts, layers) = match layers.is_empty() || route.is_fine() {
-        true => (vec![post, wait], layers),
-        false => (layers.into_iter().chain([wait]).collect(), Vec::new()),
-    };
-    Rounds { observed: rounds.iter().filter_map(|times| times[0]).collect(), parts, layers }
+    let post = series(WindowSpan::Posts as usize, whole_call(Part::Post, "MPI post"));
+    let wait = series(WindowSpan::Wait as usize, whole_call(Part::Completion, "MPI wait"));
+    let mut layers: Vec<_> =
+        (spans.len()..).zip(layers).map(|(pass, stretch)| series(pass, stretch)).collect();
+    let observed = rounds.iter().filter_map(|times| times[WindowSpan::Whole as usize]).collect();
+    if layers.is_empty() || route.has_short_stretches() {
+        return Rounds { observed, parts: vec![post, wait], layers };
+    }
+    layers.push(wait);
+    Rounds { observed, parts: layers, layers: Vec::new() }
+}
+
+fn whole_call(part: Part, name: &'static str) -> Stretch {
+    Stretch { from: Mark::Send, to: Mark::Sent, part, name, layer: "MPI" }
 }

@@ -8,15 +8,51 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::hooks::Hooks;
 use super::marks::now;
 
-/// The size of a small message.
-pub const SMALL: usize = 8;
-pub const PING: i32 = 1;
-pub const STREAM: i32 = 2;
-const CONTROL: i32 = 3;
+/// The size of a small message: one `double`.
+pub const SMALL_MESSAGE_BYTES: usize = 8;
+/// The tag of ping-pongs, and of the answers to streams.
+pub const PING_TAG: i32 = 1;
+/// The tag of messages that follow one another with no answer.
+pub const STREAM_TAG: i32 = 2;
+/// The tag of decisions and results.
+const CONTROL_TAG: i32 = 3;
+
+/// A pass lasts about this long, so that most passes meet no timer interrupt.
+const PASS_NS: f64 = 200e3;
+/// Bounds on the steps of a pass. A step that is longer than a pass goes alone.
+const MIN_PASS_STEPS: usize = 4;
+const MAX_PASS_STEPS: usize = 512;
+/// Cold caches add nothing that shows in a step of this length.
+const MAX_WARMED_STEP_NS: f64 = 5e6;
+
+/// The steps of one pass: round trips, or windows of a stream.
+#[derive(Clone, Copy)]
+pub struct PassLength {
+    pub timed: usize,
+    /// They go first, and their time is not used.
+    pub warm_up: usize,
+}
+
+impl PassLength {
+    pub fn for_step(step_ns: f64) -> PassLength {
+        let min_steps = if step_ns < PASS_NS { MIN_PASS_STEPS } else { 1 };
+        let timed = ((PASS_NS / step_ns) as usize).clamp(min_steps, MAX_PASS_STEPS);
+        let warm_up = if step_ns < MAX_WARMED_STEP_NS { timed.div_ceil(4) } else { 0 };
+        PassLength { timed, warm_up }
+    }
+
+    /// Calls `steps` with the count of the warm-up, and then with that of the timed part.
+    #[inline(always)]
+    pub fn run<T>(self, steps: impl FnMut(usize) -> T) -> T {
+        let [_, result] = [self.warm_up, self.timed].map(steps);
+        result
+    }
+}
 
 pub struct Link<'world> {
     pub channel: Channel<'world>,
     pub hooks: Hooks,
+    /// Whether this is rank 0.
     pub leads: bool,
     pub tick_ns: f64,
     /// A rough round trip, the same on both ranks, for planning.
@@ -30,28 +66,34 @@ impl Link<'_> {
     pub fn decide(&self, number: u64) -> u64 {
         let mut bytes = number.to_le_bytes();
         match self.leads {
-            true => self.channel.send(&bytes, CONTROL),
-            false => self.channel.receive(&mut bytes, CONTROL),
+            true => self.channel.send(&bytes, CONTROL_TAG),
+            false => self.channel.receive(&mut bytes, CONTROL_TAG),
         }
         u64::from_le_bytes(bytes)
     }
 
-    /// Whether work of this length would end within this share of the time limit.
-    pub fn has_time(&self, ns: f64, share: f64) -> bool {
-        self.decide((ns <= self.ns_left(share)).into()) != 0
+    /// Whether work of this length would end by the deadline, which is a share of the time limit.
+    pub fn has_time(&self, ns: f64, deadline: f64) -> bool {
+        self.decide((ns <= self.ns_left(deadline)).into()) != 0
     }
 
-    pub fn ns_left(&self, share: f64) -> f64 {
-        share * self.limit.as_nanos() as f64 - self.start.elapsed().as_nanos() as f64
+    pub fn ns_left(&self, deadline: f64) -> f64 {
+        deadline * self.limit.as_nanos() as f64 - self.start.elapsed().as_nanos() as f64
     }
 
-    /// Repeats `round` once at least, `most` times at most, and while it ends within that share.
-    pub fn repeat<T>(&self, most: usize, share: f64, mut round: impl FnMut(usize) -> T) -> Vec<T> {
-        let (mut results, start) = (Vec::new(), Instant::now());
+    /// Repeats `round` once at least, `max_rounds` times at most, and while it ends by the deadline.
+    pub fn repeat<T>(
+        &self,
+        max_rounds: usize,
+        deadline: f64,
+        mut round: impl FnMut(usize) -> T,
+    ) -> Vec<T> {
+        let mut results = Vec::new();
+        let start = Instant::now();
         loop {
             results.push(round(results.len()));
             let mean_ns = start.elapsed().as_nanos() as f64 / results.len() as f64;
-            if results.len() == most || !self.has_time(mean_ns, share) {
+            if results.len() == max_rounds || !self.has_time(mean_ns, deadline) {
                 return results;
             }
         }
@@ -61,14 +103,14 @@ impl Link<'_> {
     pub fn exchange<T: Serialize + DeserializeOwned>(&self, own: T) -> [T; 2] {
         let text = serde_json::to_vec(&own).expect("plain data can be written");
         let send = || {
-            self.channel.send(&text.len().to_le_bytes(), CONTROL);
-            self.channel.send(&text, CONTROL);
+            self.channel.send(&text.len().to_le_bytes(), CONTROL_TAG);
+            self.channel.send(&text, CONTROL_TAG);
         };
         let receive = || {
             let mut length = [0; 8];
-            self.channel.receive(&mut length, CONTROL);
+            self.channel.receive(&mut length, CONTROL_TAG);
             let mut text = vec![0; usize::from_le_bytes(length)];
-            self.channel.receive(&mut text, CONTROL);
+            self.channel.receive(&mut text, CONTROL_TAG);
             serde_json::from_slice(&text).expect("both ranks run the same version of Laggard")
         };
         if self.leads {
@@ -81,34 +123,26 @@ impl Link<'_> {
         }
     }
 
-    /// The mean length of so many round trips, which only rank 0 knows.
+    /// The mean length of `trips` round trips, which only rank 0 knows.
     pub fn round_trips(&self, out: &[u8], back: &mut [u8], trips: usize) -> f64 {
         let start = now();
         for _ in 0..trips {
             if self.leads {
-                self.channel.send(out, PING);
-                self.channel.receive(back, PING);
+                self.channel.send(out, PING_TAG);
+                self.channel.receive(back, PING_TAG);
             } else {
-                self.channel.receive(back, PING);
-                self.channel.send(out, PING);
+                self.channel.receive(back, PING_TAG);
+                self.channel.send(out, PING_TAG);
             }
         }
         self.ns_since(start) / trips.max(1) as f64
     }
 
     pub fn small_trips(&self, trips: usize) -> f64 {
-        self.round_trips(&[0; SMALL], &mut [0; SMALL], trips)
+        self.round_trips(&[0; SMALL_MESSAGE_BYTES], &mut [0; SMALL_MESSAGE_BYTES], trips)
     }
 
     pub fn ns_since(&self, ticks: u64) -> f64 {
         now().saturating_sub(ticks) as f64 * self.tick_ns
-    }
-
-    /// How many steps of this length make a pass, and how many go before it to warm it up. A pass
-    /// is short, so that most passes meet no interrupt.
-    pub fn pass_length(step_ns: f64) -> (usize, usize) {
-        let least = if step_ns < 200e3 { 4 } else { 1 };
-        let steps = ((200e3 / step_ns) as usize).clamp(least, 512);
-        (steps, if step_ns < 5e6 { steps.div_ceil(4) } else { 0 })
     }
 }

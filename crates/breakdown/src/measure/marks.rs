@@ -32,7 +32,7 @@ pub enum Mark {
     Received,
 }
 
-const COUNT: usize = Mark::Received as usize + 1;
+const MARK_COUNT: usize = Mark::Received as usize + 1;
 
 /// A set of marks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,7 +40,7 @@ pub struct Marks(pub u32);
 
 impl Marks {
     pub const NONE: Marks = Marks(0);
-    pub const ALL: Marks = Marks((1 << COUNT) - 1);
+    pub const ALL: Marks = Marks((1 << MARK_COUNT) - 1);
     pub const SENDING: Marks = Marks((2 << Mark::Sent as u32) - 1);
     pub const RECEIVING: Marks = Marks(Marks::ALL.0 & !Marks::SENDING.0);
 
@@ -60,12 +60,12 @@ impl Marks {
 }
 
 /// The cycle counter at each mark, or zero where it was not passed.
-pub type Stamps = [u64; COUNT];
+pub type Stamps = [u64; MARK_COUNT];
 
 // The library's own threads pass through the same hooks, and find nothing armed.
 thread_local! {
     static ARMED: Cell<Marks> = const { Cell::new(Marks::NONE) };
-    static STAMPS: [Cell<u64>; COUNT] = const { [const { Cell::new(0) }; COUNT] };
+    static STAMPS: [Cell<u64>; MARK_COUNT] = const { [const { Cell::new(0) }; MARK_COUNT] };
 }
 
 /// The cycle counter, read after all that comes before. A fence behind it too would make the
@@ -93,6 +93,7 @@ pub fn now() -> u64 {
     ticks
 }
 
+/// Chooses the marks at which this thread reads the clock.
 #[inline(always)]
 pub fn arm(marks: Marks) {
     ARMED.set(marks);
@@ -113,6 +114,7 @@ pub fn set(mark: Mark, ticks: u64) {
     STAMPS.with(|stamps| stamps[mark as usize].set(ticks));
 }
 
+/// Says that a message is at this mark, which is stamped if it is armed.
 #[inline(always)]
 pub fn pass(mark: Mark) {
     if is_armed(mark) {
@@ -125,23 +127,24 @@ pub fn take_all() -> Stamps {
 }
 
 /// The mean time from one mark to another, over the messages that passed both in that order.
-pub struct Interval {
+pub struct MarkTimer {
     from: Mark,
     to: Mark,
     ticks: u64,
     count: u64,
 }
 
-impl Interval {
-    pub fn new(from: Mark, to: Mark) -> Interval {
+impl MarkTimer {
+    pub fn new(from: Mark, to: Mark) -> MarkTimer {
         take_all();
-        Interval { from, to, ticks: 0, count: 0 }
+        MarkTimer { from, to, ticks: 0, count: 0 }
     }
 
     /// Counts the message that has just gone by.
     #[inline(always)]
     pub fn collect(&mut self) {
-        let (from, to) = (stamp(self.from), stamp(self.to));
+        let from = stamp(self.from);
+        let to = stamp(self.to);
         if from != 0 && to >= from {
             self.ticks += to - from;
             self.count += 1;
@@ -155,11 +158,11 @@ impl Interval {
     }
 }
 
-/// What two marks with nothing between them measure.
+/// The cost of the timer: what two marks with nothing between them measure.
 pub fn timer_ticks() -> f64 {
     arm(std::hint::black_box(Marks::of(&[Mark::Send, Mark::Sent])));
     let trial = |_| {
-        let mut interval = Interval::new(Mark::Send, Mark::Sent);
+        let mut interval = MarkTimer::new(Mark::Send, Mark::Sent);
         for _ in 0..64 {
             pass(Mark::Send);
             pass(Mark::Sent);
@@ -172,14 +175,20 @@ pub fn timer_ticks() -> f64 {
     interquartile_mean(&trials)
 }
 
+/// The cycle counter and the system's clock at one moment: of several tries, the least disturbed.
+fn read_both_clocks() -> (u64, Instant) {
+    let tries = (0..9).map(|_| (now(), Instant::now(), now()));
+    let quickest = tries.min_by_key(|(before, _, after)| after.wrapping_sub(*before));
+    let (ticks, instant, _) = quickest.expect("there are nine");
+    (ticks, instant)
+}
+
 /// The length of a tick on this host.
 pub fn tick_ns() -> f64 {
-    let both_clocks = || {
-        let tries = (0..9).map(|_| (now(), Instant::now(), now()));
-        tries.min_by_key(|(before, _, after)| after.wrapping_sub(*before)).expect("there are nine")
-    };
-    let (first, start, _) = both_clocks();
-    while start.elapsed() < Duration::from_millis(5) {}
-    let (last, end, _) = both_clocks();
+    /// The clocks are read some tens of nanoseconds apart, which is nothing beside this.
+    const CALIBRATION: Duration = Duration::from_millis(5);
+    let (first, start) = read_both_clocks();
+    while start.elapsed() < CALIBRATION {}
+    let (last, end) = read_both_clocks();
     (end - start).as_nanos() as f64 / last.wrapping_sub(first) as f64
 }

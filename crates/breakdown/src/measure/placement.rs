@@ -8,7 +8,7 @@ use super::link::Link;
 use crate::Notice;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-struct Place {
+struct RankPlacement {
     host: String,
     /// Hosts that are containers may share a kernel, and so its CPUs.
     kernel: String,
@@ -38,18 +38,18 @@ fn bind(cpu: usize) {
     }
 }
 
-/// A CPU for each rank: the first on two cores, or else the first two that differ.
+/// A CPU for each rank. Two cores are best, then two threads of one core, then one CPU.
 fn choose(cpus: [&[usize]; 2], core: impl Fn(usize) -> usize) -> Option<[usize; 2]> {
     let pairs = cpus[0].iter().flat_map(|&a| cpus[1].iter().map(move |&b| [a, b]));
     pairs.min_by_key(|&[a, b]| (a == b, core(a) == core(b)))
 }
 
 /// Binds ranks that share a machine to a CPU each, and gives the ranks' hosts.
-pub fn settle(link: &Link, notices: &mut Vec<Notice>) -> Vec<String> {
+pub fn bind_apart(link: &Link, notices: &mut Vec<Notice>) -> Vec<String> {
     let machine = Machine::local();
     let host = machine.name().unwrap_or_default();
     let kernel = machine.boot_id().unwrap_or_else(|| host.clone());
-    let [first, second] = link.exchange(Place { host, kernel, cpus: allowed_cpus() });
+    let [first, second] = link.exchange(RankPlacement { host, kernel, cpus: allowed_cpus() });
     let topology = machine.topology();
     let core = |cpu: usize| {
         let at = topology.binary_search_by_key(&cpu, |place| place.cpu as usize);

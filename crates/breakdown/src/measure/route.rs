@@ -13,12 +13,28 @@ pub struct Stretch {
     pub layer: &'static str,
 }
 
-/// The marks of a send, outermost layer first: where each is entered and left, and its names.
-const LAYERS: [(Mark, Mark, &str, &str); 4] = [
-    (Send, Sent, "MPI post", "MPI"),
-    (UcpIn, UcpOut, "UCP post", "UCP"),
-    (UctIn, UctOut, "UCT post", "UCT"),
-    (WriteIn, WriteOut, "send system call", "kernel"),
+/// A layer that a send goes through.
+#[derive(Clone, Copy)]
+struct SendLayer {
+    enter: Mark,
+    leave: Mark,
+    /// The name of its component.
+    name: &'static str,
+    layer: &'static str,
+}
+
+impl SendLayer {
+    fn stretch(self, from: Mark, to: Mark) -> Stretch {
+        Stretch { from, to, part: Part::Post, name: self.name, layer: self.layer }
+    }
+}
+
+/// Outermost first.
+const LAYERS: [SendLayer; 4] = [
+    SendLayer { enter: Send, leave: Sent, name: "MPI post", layer: "MPI" },
+    SendLayer { enter: UcpIn, leave: UcpOut, name: "UCP post", layer: "UCP" },
+    SendLayer { enter: UctIn, leave: UctOut, name: "UCT post", layer: "UCT" },
+    SendLayer { enter: WriteIn, leave: WriteOut, name: "send system call", layer: "kernel" },
 ];
 
 /// The marks that messages are known to pass.
@@ -52,23 +68,25 @@ impl Route {
         Route(Marks::of(&seen))
     }
 
-    fn layers(self) -> Vec<(Mark, Mark, &'static str, &'static str)> {
-        let mut layers: Vec<_> = LAYERS.into_iter().filter(|layer| self.0.has(layer.0)).collect();
+    fn layers(self) -> Vec<SendLayer> {
+        let mut layers: Vec<_> =
+            LAYERS.into_iter().filter(|layer| self.0.has(layer.enter)).collect();
         if self.0.has(UcpIn) && !self.0.has(UctIn) {
-            (layers[1].2, layers[1].3) = ("UCX post", "UCX");
+            // UCT's time cannot be told from UCP's.
+            layers[1] = SendLayer { name: "UCX post", layer: "UCX", ..layers[1] };
         }
         layers
     }
 
-    /// Whether there are so many stretches, and so short, that their timers' effects add up. They
-    /// are then scaled to their joint time.
-    pub fn is_fine(self) -> bool {
+    /// Whether the stretches are many and short, as in UCX. Their timers' effects then add up, so
+    /// they are scaled to their joint time.
+    pub fn has_short_stretches(self) -> bool {
         self.0.has(UcpIn)
     }
 
     /// Where the message leaves the sender. What that does afterwards overlaps the flight.
     pub fn departure(self) -> Mark {
-        self.layers().last().map_or(Sent, |layer| layer.1)
+        self.layers().last().map_or(Sent, |layer| layer.leave)
     }
 
     /// Where the receiver has found it. A mark that each poll passes is the last resort, since it
@@ -83,26 +101,24 @@ impl Route {
     /// From the start of a send to the departure.
     pub fn descent(self) -> Vec<Stretch> {
         let layers = self.layers();
-        let ends = layers.iter().skip(1).map(|layer| layer.0).chain([self.departure()]);
-        let part = Part::Post;
-        let stretches = layers.iter().zip(ends);
-        stretches
-            .map(|(&(from, _, name, layer), to)| Stretch { from, to, part, name, layer })
-            .collect()
+        let ends = layers.iter().skip(1).map(|layer| layer.enter).chain([self.departure()]);
+        layers.iter().zip(ends).map(|(layer, to)| layer.stretch(layer.enter, to)).collect()
     }
 
     /// From the departure to the end of the send.
     pub fn ascent(self) -> Vec<Stretch> {
-        let stretch = |pair: &[(Mark, Mark, &'static str, &'static str)]| {
-            let (_, to, name, layer) = pair[0];
-            Stretch { from: pair[1].1, to, part: Part::Post, name, layer }
-        };
-        self.layers().windows(2).rev().map(stretch).collect()
+        let layers = self.layers();
+        let outer_and_inner = layers.iter().zip(layers.iter().skip(1));
+        outer_and_inner
+            .rev()
+            .map(|(outer, inner)| outer.stretch(inner.leave, outer.leave))
+            .collect()
     }
 
     /// From the arrival to the end of the receive.
     pub fn completion(self) -> Vec<Stretch> {
-        let (mut stretches, mut from) = (Vec::new(), self.arrival());
+        let mut stretches = Vec::new();
+        let mut from = self.arrival();
         let mut reach = |to, name, layer| {
             if self.0.has(to) && to != from {
                 stretches.push(Stretch { from, to, part: Part::Completion, name, layer });

@@ -1,4 +1,4 @@
-//! The words through which loaded libraries call one another.
+//! The slots of the global offset tables, through which loaded libraries call one another.
 
 use std::ffi::{CStr, CString, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -7,9 +7,9 @@ use laggard_probe_core::loader::{self, Dynamic, Loaded, ReferenceKind};
 
 /// A word that holds a function's address.
 #[derive(Clone, Copy)]
-pub struct Slot(pub usize);
+pub struct FunctionSlot(pub usize);
 
-impl Slot {
+impl FunctionSlot {
     /// Puts another function there, and returns the one that was.
     ///
     /// # Safety
@@ -22,26 +22,26 @@ impl Slot {
 
 /// A library's call of a function that it does not define.
 pub struct Import {
-    /// The function's place among the names that were asked for.
+    /// The function's index among the names that were asked for.
     pub index: usize,
-    pub slot: Slot,
+    pub slot: FunctionSlot,
     pub function: usize,
 }
 
-/// A library, and its slots for the functions that were asked for, each with its place among them.
-struct Library {
+/// A library, and its slots for the functions that were asked for, each with its name's index.
+struct Importer {
     path: CString,
-    slots: Vec<(usize, Slot)>,
+    slots: Vec<(usize, FunctionSlot)>,
 }
 
-impl Library {
-    fn of(module: &Loaded, dynamic: &Dynamic, names: &[&CStr]) -> Library {
+impl Importer {
+    fn of(module: &Loaded, dynamic: &Dynamic, names: &[&CStr]) -> Importer {
         let mut slots = Vec::new();
         for reference in dynamic.references().filter(|found| found.kind != ReferenceKind::Data) {
             let index = names.iter().position(|&name| name == reference.name());
-            slots.extend(index.map(|index| (index, Slot(reference.slot as usize))));
+            slots.extend(index.map(|index| (index, FunctionSlot(reference.slot as usize))));
         }
-        Library { path: module.path.to_owned(), slots }
+        Importer { path: module.path.to_owned(), slots }
     }
 }
 
@@ -52,7 +52,7 @@ pub fn imports(part: &str, names: &[&CStr]) -> Vec<Import> {
     loader::each(|module| {
         let is_wanted = !module.path.is_empty() && module.path.to_string_lossy().contains(part);
         if let Some(dynamic) = module.dynamic().filter(|_| is_wanted) {
-            libraries.push(Library::of(module, &dynamic, names));
+            libraries.push(Importer::of(module, &dynamic, names));
         }
     });
     let mut found = Vec::new();

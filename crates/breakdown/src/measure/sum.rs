@@ -7,8 +7,20 @@ use laggard_statistics::{interquartile_mean, mean_margin, quartiles};
 use super::route::Stretch;
 use crate::{Component, Notice, Part, Sum};
 
+/// The margin of error comes from up to this many batches, each of at least this many rounds.
+const MAX_BATCHES: usize = 10;
+const MIN_BATCH_ROUNDS: usize = 3;
+/// A sum whose error, or whose margin of error, is above this is not trusted.
+const MAX_ERROR_PERCENT: f64 = 10.0;
+/// An error with a smaller margin than this is no noise.
+const STEADY_MARGIN_PERCENT: f64 = 5.0;
+/// About the most that reading the clock inside a message's path adds to it.
+const MAX_TIMER_EFFECT_NS: f64 = 40.0;
+/// Quartiles that are further apart than this factor show that conditions changed.
+const MAX_QUARTILE_RATIO: f64 = 1.5;
+
 /// The time of one stretch in each round, where its marks were passed.
-pub struct Series {
+pub struct StretchTimes {
     pub stretch: Stretch,
     pub ns: Vec<Option<f64>>,
 }
@@ -17,9 +29,9 @@ pub struct Series {
 pub struct Rounds {
     pub observed: Vec<f64>,
     /// Consecutive, and together the whole way.
-    pub parts: Vec<Series>,
+    pub parts: Vec<StretchTimes>,
     /// The stretches of the first part, if that crosses several layers.
-    pub layers: Vec<Series>,
+    pub layers: Vec<StretchTimes>,
 }
 
 fn known(ns: &[Option<f64>]) -> Vec<f64> {
@@ -27,22 +39,23 @@ fn known(ns: &[Option<f64>]) -> Vec<f64> {
 }
 
 /// One component for each name, since a layer is passed on the way in and again on the way out.
-fn components(all: &[Series]) -> Vec<Component> {
-    let mut merged: Vec<Series> = Vec::new();
+fn components(all: &[StretchTimes]) -> Vec<Component> {
+    let mut merged: Vec<StretchTimes> = Vec::new();
     for series in all {
         let Some(same) = merged.iter_mut().find(|old| old.stretch.name == series.stretch.name)
         else {
-            merged.push(Series { stretch: series.stretch, ns: series.ns.clone() });
+            merged.push(StretchTimes { stretch: series.stretch, ns: series.ns.clone() });
             continue;
         };
         for (sum, ns) in same.ns.iter_mut().zip(&series.ns) {
             *sum = sum.zip(*ns).map(|(a, b)| a + b);
         }
     }
-    let component = |series: &Series| {
+    let component = |series: &StretchTimes| {
         let Stretch { name, layer, part, .. } = series.stretch;
         let values = known(&series.ns);
-        let (ns, quartiles_ns) = (interquartile_mean(&values), Some(quartiles(&values)));
+        let ns = interquartile_mean(&values);
+        let quartiles_ns = Some(quartiles(&values));
         Component {
             name: name.into(),
             layer: layer.into(),
@@ -58,7 +71,8 @@ fn components(all: &[Series]) -> Vec<Component> {
 impl Rounds {
     /// The parts, with the layers in place of the first and scaled to its time.
     fn components(&self) -> Vec<Component> {
-        let (mut parts, mut layers) = (components(&self.parts), components(&self.layers));
+        let mut parts = components(&self.parts);
+        let mut layers = components(&self.layers);
         let total: f64 = layers.iter().map(|layer| layer.ns.max(0.0)).sum();
         if total > 0.0 {
             let factor = parts[0].ns / total;
@@ -74,7 +88,7 @@ impl Rounds {
 
     /// The error in a range of the rounds.
     fn error(&self, range: Range<usize>) -> f64 {
-        let time = |series: &Series| interquartile_mean(&known(&series.ns[range.clone()]));
+        let time = |series: &StretchTimes| interquartile_mean(&known(&series.ns[range.clone()]));
         self.parts.iter().map(time).sum::<f64>() / interquartile_mean(&self.observed[range.clone()])
             - 1.0
     }
@@ -98,7 +112,8 @@ impl Rounds {
             component.quartiles_ns = component.quartiles_ns.map(|both| both.map(|ns| ns.max(0.0)));
         }
         // Neighbouring rounds are alike, so the margin comes from long batches of them.
-        let (rounds, batches) = (self.observed.len(), (self.observed.len() / 3).min(10));
+        let rounds = self.observed.len();
+        let batches = (self.observed.len() / MIN_BATCH_ROUNDS).min(MAX_BATCHES);
         let batch = |index| self.error(index * rounds / batches..(index + 1) * rounds / batches);
         let mut sum = Sum {
             observed_ns,
@@ -114,10 +129,12 @@ impl Rounds {
     }
 }
 
-/// The weightiest reason not to trust a sum.
-pub fn doubt(what: &str, sum: &Sum) -> Option<Notice> {
+/// The most serious reason not to trust a sum.
+pub fn caveat(what: &str, sum: &Sum) -> Option<Notice> {
     const AGAIN: &str = "Measure again on idle nodes, with each rank bound to a core.";
-    let (error, [low, high]) = (100.0 * sum.error, sum.quartiles_ns);
+    let error = 100.0 * sum.error;
+    let excess_ns = sum.modelled_ns - sum.observed_ns;
+    let [low, high] = sum.quartiles_ns;
     let (code, message) = match sum.error_margin.map(|margin| 100.0 * margin) {
         None => (
             "few_rounds",
@@ -127,28 +144,27 @@ pub fn doubt(what: &str, sum: &Sum) -> Option<Notice> {
             ),
         ),
         Some(margin)
-            if error.abs() > 10.0
-                && margin < 5.0
-                && (0.0..40.0).contains(&(sum.modelled_ns - sum.observed_ns)) =>
+            if error.abs() > MAX_ERROR_PERCENT
+                && margin < STEADY_MARGIN_PERCENT
+                && (0.0..MAX_TIMER_EFFECT_NS).contains(&excess_ns) =>
         {
             (
                 "sum_differs",
                 format!(
-                    "The components of the {what} exceed the observed total by {error:.0}%. That is {:.0} ns, about what a timer disturbs, so they are rough; the total is not affected.",
-                    sum.modelled_ns - sum.observed_ns
+                    "The components of the {what} exceed the observed total by {error:.0}%. That is {excess_ns:.0} ns, about what a timer disturbs, so they are rough; the total is not affected."
                 ),
             )
         }
-        Some(_) if error.abs() > 10.0 => (
+        Some(_) if error.abs() > MAX_ERROR_PERCENT => (
             "sum_differs",
             format!(
                 "The components of the {what} miss the observed total by {error:+.0}%. {AGAIN}"
             ),
         ),
-        Some(margin) if margin > 10.0 => {
+        Some(margin) if margin > MAX_ERROR_PERCENT => {
             ("noisy", format!("The error of the {what} is known only to ±{margin:.0}%. {AGAIN}"))
         }
-        Some(_) if high > 1.5 * low => (
+        Some(_) if high > MAX_QUARTILE_RATIO * low => (
             "noisy",
             format!(
                 "The {what} changed while it was measured: its quartiles are {low:.0} and {high:.0} ns. {AGAIN}"
@@ -164,14 +180,15 @@ mod tests {
     use super::super::marks::Mark;
     use super::*;
 
-    fn steady(part: Part, name: &'static str, ns: f64) -> Series {
+    fn steady(part: Part, name: &'static str, ns: f64) -> StretchTimes {
         let stretch = Stretch { from: Mark::Send, to: Mark::Sent, part, name, layer: "" };
-        Series { stretch, ns: vec![Some(ns); 30] }
+        StretchTimes { stretch, ns: vec![Some(ns); 30] }
     }
 
     /// Parts that add up to 100 ns plus the flight.
     fn sum(observed: impl Fn(usize) -> f64, flight: f64) -> (Sum, Vec<String>) {
-        let (post, end) = (Part::Post, Part::Completion);
+        let post = Part::Post;
+        let end = Part::Completion;
         let rounds = Rounds {
             observed: (0..30).map(observed).collect(),
             parts: vec![
@@ -183,7 +200,7 @@ mod tests {
         };
         let mut notices = Vec::new();
         let sum = rounds.sum(&mut notices);
-        notices.extend(doubt("latency", &sum));
+        notices.extend(caveat("latency", &sum));
         (sum, notices.into_iter().map(|notice| notice.code).collect())
     }
 
@@ -207,6 +224,6 @@ mod tests {
         let (early, notices) = sum(|_| 95.0, -5.0);
         assert_eq!(times(&early), [15.0, 40.0, 0.0, 40.0]);
         assert_eq!(notices, ["overlap"]);
-        assert_eq!(doubt("latency", &Sum::default()).unwrap().code, "few_rounds");
+        assert_eq!(caveat("latency", &Sum::default()).unwrap().code, "few_rounds");
     }
 }

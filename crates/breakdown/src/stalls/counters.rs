@@ -133,7 +133,7 @@ fn cell<'a>(row: &'a csv::StringRecord, column: Column) -> Option<&'a str> {
     row.get(column?.index).filter(|cell| !is_missing(cell))
 }
 
-/// A figure of a run or a path may be on one of its rows or on all.
+/// Keeps a figure of a run or a path, which may be on one of its rows or on all.
 fn agree(known: &mut Option<f64>, new: Option<f64>, what: &str) -> Result<(), String> {
     *known = known.or(new);
     match known.zip(new) {
@@ -144,59 +144,83 @@ fn agree(known: &mut Option<f64>, new: Option<f64>, what: &str) -> Result<(), St
     }
 }
 
-fn add_row(
-    run: &mut CountedRun,
-    row: &csv::StringRecord,
-    columns: &Columns,
+/// One row, with the way in which its file writes numbers.
+#[derive(Clone, Copy)]
+struct CounterRow<'a> {
+    cells: &'a csv::StringRecord,
     notation: Notation,
-) -> Result<(), String> {
-    let number = |column: Column| cell(row, column).map(|cell| notation.number(cell)).transpose();
-    let count = |column: Column| match number(column)? {
-        Some((_, unit)) if !unit.is_empty() => Err(format!("{} follows a count", quoted(unit))),
-        count => Ok(count.map(|count| count.0)),
-    };
-    let seconds = |column: Column| {
-        let Some(((value, own), column)) = number(column)?.zip(column) else { return Ok(None) };
-        let time =
-            parse_seconds(&format!("{value}{}", if own.is_empty() { column.unit } else { own }));
-        time.map(Some)
-            .map_err(|cause| format!("{cause}, or end the column's name in a unit, like _us"))
-    };
-    let is_percent = columns.fraction.is_some_and(|column| column.unit == "percent");
-    let stalled = match (number(columns.fraction)?, count(columns.stalled)?, count(columns.total)?)
-    {
-        (Some((value, "")), ..) if !is_percent => value,
-        (Some((value, "" | "%")), ..) => value / 100.0,
-        (Some((_, unit)), ..) => {
-            return Err(format!("{} is no unit for a share of the time", quoted(unit)));
-        }
-        (None, Some(stalled), Some(total)) if total > 0.0 => stalled / total,
-        _ => {
-            return Err(
-                "the row does not say how long the link was stalled; fill it in or delete it"
-                    .into(),
-            );
-        }
-    };
-    if stalled > 1.0 {
-        return Err(format!(
-            "the link is stalled {:.0}% of the time; name a column of percentages stall_percent, and give counters as increases in one unit",
-            100.0 * stalled
-        ));
+}
+
+impl<'a> CounterRow<'a> {
+    /// A number, and the unit that follows it.
+    fn number(self, column: Column) -> Result<Option<(f64, &'a str)>, String> {
+        cell(self.cells, column).map(|cell| self.notation.number(cell)).transpose()
     }
-    agree(&mut run.delivery_seconds, seconds(columns.delivery)?, "delivery time")?;
-    agree(&mut run.run_seconds, seconds(columns.run_time)?, "run time")?;
-    run.is_clamped |= stalled > MAX_STALLED_SHARE;
-    let name = |column: Column, what: &str| match cell(row, column) {
-        None if column.is_some() => {
-            Err(format!("the row names no {what}; fill it in on every row"))
+
+    fn count(self, column: Column) -> Result<Option<f64>, String> {
+        match self.number(column)? {
+            Some((_, unit)) if !unit.is_empty() => Err(format!("{} follows a count", quoted(unit))),
+            number => Ok(number.map(|(count, _)| count)),
         }
-        name => Ok(name.unwrap_or_default().to_owned()),
-    };
-    let path = run.paths.entry(name(columns.path, "path")?).or_default();
-    agree(&mut path.messages, count(columns.messages)?, "number of messages")?;
-    let link = path.links.entry(name(columns.link, "link")?).or_default();
-    link.kind = name(columns.kind, "link type")?.to_lowercase();
+    }
+
+    /// A time whose unit is in the cell, or else in the column's name.
+    fn seconds(self, column: Column) -> Result<Option<f64>, String> {
+        let Some(((value, unit), column)) = self.number(column)?.zip(column) else {
+            return Ok(None);
+        };
+        let unit = if unit.is_empty() { column.unit } else { unit };
+        parse_seconds(&format!("{value}{unit}"))
+            .map(Some)
+            .map_err(|cause| format!("{cause}, or end the column's name in a unit, like _us"))
+    }
+
+    /// A name, which is empty if the file has no such column.
+    fn name(self, column: Column, what: &str) -> Result<String, String> {
+        match cell(self.cells, column) {
+            None if column.is_some() => {
+                Err(format!("the row names no {what}; fill it in on every row"))
+            }
+            name => Ok(name.unwrap_or_default().to_owned()),
+        }
+    }
+
+    /// p, the share of the time in which the link was stalled.
+    fn stalled_share(self, columns: &Columns) -> Result<f64, String> {
+        const MISSING: &str =
+            "the row does not say how long the link was stalled; fill it in or delete it";
+        let is_percent = columns.fraction.is_some_and(|column| column.unit == "percent");
+        let fraction = self.number(columns.fraction)?;
+        let stalled_cycles = self.count(columns.stalled)?;
+        let total_cycles = self.count(columns.total)?;
+        let share = match (fraction, stalled_cycles, total_cycles) {
+            (Some((value, "")), ..) if !is_percent => value,
+            (Some((value, "" | "%")), ..) => value / 100.0,
+            (Some((_, unit)), ..) => {
+                return Err(format!("{} is no unit for a share of the time", quoted(unit)));
+            }
+            (None, Some(stalled), Some(total)) if total > 0.0 => stalled / total,
+            _ => return Err(MISSING.into()),
+        };
+        if share > 1.0 {
+            return Err(format!(
+                "the link is stalled {:.0}% of the time; name a column of percentages stall_percent, and give counters as increases in one unit",
+                100.0 * share
+            ));
+        }
+        Ok(share)
+    }
+}
+
+fn add_row(run: &mut CountedRun, row: CounterRow, columns: &Columns) -> Result<(), String> {
+    let stalled = row.stalled_share(columns)?;
+    agree(&mut run.delivery_seconds, row.seconds(columns.delivery)?, "delivery time")?;
+    agree(&mut run.run_seconds, row.seconds(columns.run_time)?, "run time")?;
+    run.is_clamped |= stalled > MAX_STALLED_SHARE;
+    let path = run.paths.entry(row.name(columns.path, "path")?).or_default();
+    agree(&mut path.messages, row.count(columns.messages)?, "number of messages")?;
+    let link = path.links.entry(row.name(columns.link, "link")?).or_default();
+    link.kind = row.name(columns.kind, "link type")?.to_lowercase();
     link.delays += 1.0 / (1.0 - stalled.min(MAX_STALLED_SHARE));
     link.samples += 1.0;
     Ok(())
@@ -221,7 +245,7 @@ pub fn read(path: &Path) -> Result<Vec<CountedRun>, Error> {
             runs.push(CountedRun { name: name.to_owned(), place, ..CountedRun::default() });
             runs.len() - 1
         });
-        add_row(&mut runs[at], row, &columns, notation).map_err(refuse)?;
+        add_row(&mut runs[at], CounterRow { cells: row, notation }, &columns).map_err(refuse)?;
     }
     Ok(runs)
 }

@@ -5,6 +5,9 @@ use std::path::Path;
 use crate::Error;
 use crate::input::quoted;
 
+/// The header must come within this many lines, which is more than any preamble.
+const MAX_HEADER_LINE: usize = 1000;
+
 /// The rows under a header. Cells are trimmed, and each row comes with its line.
 pub struct CsvTable {
     pub header_line: usize,
@@ -27,11 +30,12 @@ impl CsvTable {
             needed.iter().all(|name| names.iter().any(|known| known == name))
         };
         let mut start = 0;
-        let found = (1..=1000).zip(text.split_inclusive('\n')).find_map(|(number, line)| {
-            let separator = b",;\t|".iter().find(|&&separator| is_header(line, separator));
-            start += if separator.is_none() { line.len() } else { 0 };
-            Some((number, *separator?))
-        });
+        let found =
+            (1..=MAX_HEADER_LINE).zip(text.split_inclusive('\n')).find_map(|(number, line)| {
+                let separator = b",;\t|".iter().find(|&&separator| is_header(line, separator));
+                start += if separator.is_none() { line.len() } else { 0 };
+                Some((number, *separator?))
+            });
         let Some((header_line, separator)) = found else {
             let [first, second] = needed;
             let cause = format!(

@@ -8,14 +8,15 @@ use std::time::Instant;
 
 use super::{Gpu, GpuState, numa_node};
 use crate::Machine;
+use crate::equipment::{AMD_VENDOR, INTEL_VENDOR};
 use crate::machine::field;
 
 /// A runtime opens every GPU and keeps a little on each, so less than this is no use of one.
-const LEAST_USE: u64 = 4 << 20;
+const MIN_USED_BYTES: u64 = 4 << 20;
 /// The most descriptors of one process that are looked at.
-const MOST_DESCRIPTORS: usize = 512;
+const MAX_DESCRIPTORS: usize = 512;
 /// The address of the graphics that are built into Intel's processors.
-const BUILT_IN: &str = "0000:00:02.0";
+const INTEGRATED_GPU_BUS: &str = "0000:00:02.0";
 
 pub(super) struct Card {
     pub gpu: Gpu,
@@ -23,8 +24,32 @@ pub(super) struct Card {
     hwmon: String,
     /// What AMD's compute driver calls it.
     compute_id: Option<u64>,
-    /// Intel gives only counters: milliseconds asleep, and microjoules.
-    counters: Option<(Instant, Option<u64>, Option<u64>)>,
+    /// Those of an Intel card at the last reading.
+    counters: Option<IntelCounters>,
+}
+
+/// Intel's drivers give no load and no power, only counters from whose growth these follow.
+#[derive(Clone, Copy)]
+struct IntelCounters {
+    time: Instant,
+    asleep_ms: Option<u64>,
+    microjoules: Option<u64>,
+}
+
+impl IntelCounters {
+    /// The share of the time since `before` in which the card slept.
+    fn asleep_share(self, before: IntelCounters) -> Option<f64> {
+        Some(self.asleep_ms?.checked_sub(before.asleep_ms?)? as f64 / self.ms_since(before))
+    }
+
+    /// The mean power since `before`.
+    fn milliwatts(self, before: IntelCounters) -> Option<f64> {
+        Some(self.microjoules?.checked_sub(before.microjoules?)? as f64 / self.ms_since(before))
+    }
+
+    fn ms_since(self, before: IntelCounters) -> f64 {
+        (self.time - before.time).as_secs_f64() * 1e3
+    }
 }
 
 /// A scheduler keeps other jobs' GPUs from this one by their device files; sysfs shows them all.
@@ -48,15 +73,15 @@ fn card(machine: &Machine, number: u32) -> Option<Card> {
     let device = format!("{folder}/device");
     let read = |file| machine.read(&format!("{device}/{file}"));
     let (vendor, maker) = match &*read("vendor")? {
-        "0x1002" => ("amd", "AMD"),
-        "0x8086" => ("intel", "Intel"),
+        AMD_VENDOR => ("amd", "AMD"),
+        INTEL_VENDOR => ("intel", "Intel"),
         _ => return None,
     };
     let bus = read("uevent")?.lines().find_map(|l| l.strip_prefix("PCI_SLOT_NAME="))?.to_owned();
     let minor = machine.numbered(&format!("{device}/drm"), "renderD").pop()?;
     let chip = machine.numbered(&format!("{device}/hwmon"), "hwmon").first().copied().unwrap_or(0);
     let model = || format!("{maker} {}", read("device").unwrap_or_default());
-    (bus != BUILT_IN && may_use(machine, minor)).then(|| Card {
+    (bus != INTEGRATED_GPU_BUS && may_use(machine, minor)).then(|| Card {
         gpu: Gpu {
             vendor,
             index: 0,
@@ -88,7 +113,8 @@ impl Card {
         let first = |folder: &str, files: &[&str]| {
             files.iter().find_map(|file| machine.number(&format!("{folder}/{file}")))
         };
-        let (own, chip) = (|files| first(&self.folder, files), |files| first(&self.hwmon, files));
+        let own = |files| first(&self.folder, files);
+        let chip = |files| first(&self.hwmon, files);
         let temperature = chip(&["temp1_input", "temp2_input"]);
         if self.gpu.vendor == "amd" {
             return GpuState {
@@ -100,19 +126,22 @@ impl Card {
                 ..GpuState::default()
             };
         }
-        let asleep = own(&["gt/gt0/rc6_residency_ms", "device/tile0/gt0/gtidle/idle_residency_ms"]);
-        let energy = chip(&["energy1_input", "energy2_input"]);
-        let before = self.counters.replace((Instant::now(), asleep, energy));
-        let per_millisecond = |now: Option<u64>, earlier: Option<u64>| {
-            Some(now?.checked_sub(earlier?)? as f64 / (before?.0.elapsed().as_secs_f64() * 1e3))
+        let now = IntelCounters {
+            asleep_ms: own(&[
+                "gt/gt0/rc6_residency_ms",
+                "device/tile0/gt0/gtidle/idle_residency_ms",
+            ]),
+            microjoules: chip(&["energy1_input", "energy2_input"]),
+            time: Instant::now(),
         };
-        let asleep = per_millisecond(asleep, before.and_then(|before| before.1));
+        let before = self.counters.replace(now);
+        let asleep = before.and_then(|before| now.asleep_share(before));
         let throttled =
             own(&["gt/gt0/throttle_reason_status", "device/tile0/gt0/freq0/throttle/status"]);
         GpuState {
             busy: asleep.map(|share| (100.0 - 100.0 * share).round() as u64),
             clock: own(&["gt/gt0/rps_act_freq_mhz", "device/tile0/gt0/freq0/act_freq"]),
-            power: per_millisecond(energy, before.and_then(|before| before.2)).map(|mw| mw as u64),
+            power: before.and_then(|before| now.milliwatts(before)).map(|power| power as u64),
             throttled: throttled.map(|status| status != 0),
             temperature,
             ..GpuState::default()
@@ -120,14 +149,14 @@ impl Card {
     }
 }
 
-/// Each card's place in `cards` with a process that uses it, and that process's bytes there.
+/// Each card's index in `cards` with a process that uses it, and that process's bytes there.
 pub(super) fn users(machine: &Machine, cards: &[Card]) -> Vec<(usize, u32, u64)> {
     let mut users = BTreeMap::<(usize, u32), u64>::new();
-    for (place, id) in cards.iter().enumerate().filter_map(|(i, card)| Some((i, card.compute_id?)))
+    for (index, id) in cards.iter().enumerate().filter_map(|(i, card)| Some((i, card.compute_id?)))
     {
         for pid in machine.numbered("sys/class/kfd/kfd/proc", "") {
             let bytes = machine.number(&format!("sys/class/kfd/kfd/proc/{pid}/vram_{id}"));
-            users.insert((place, pid), bytes.unwrap_or(0));
+            users.insert((index, pid), bytes.unwrap_or(0));
         }
     }
     if cards.iter().any(|card| card.gpu.vendor == "intel") {
@@ -137,21 +166,21 @@ pub(super) fn users(machine: &Machine, cards: &[Card]) -> Vec<(usize, u32, u64)>
             machine.processes().into_iter().filter(|pid| owner(&format!("proc/{pid}")) == user)
         {
             for (bus, bytes) in clients(machine, pid) {
-                if let Some(place) = cards.iter().position(|card| card.gpu.bus == bus) {
-                    let most = users.entry((place, pid)).or_default();
+                if let Some(index) = cards.iter().position(|card| card.gpu.bus == bus) {
+                    let most = users.entry((index, pid)).or_default();
                     *most = bytes.max(*most);
                 }
             }
         }
     }
-    let users = users.into_iter().filter(|user| user.1 >= LEAST_USE);
-    users.map(|((place, pid), bytes)| (place, pid, bytes)).collect()
+    let users = users.into_iter().filter(|&(_, bytes)| bytes >= MIN_USED_BYTES);
+    users.map(|((index, pid), bytes)| (index, pid, bytes)).collect()
 }
 
 /// The PCI addresses of the GPUs that a process has open, each with its bytes there.
 fn clients(machine: &Machine, pid: u32) -> impl Iterator<Item = (String, u64)> {
     let descriptors = machine.process(Some(pid)).descriptors().into_iter();
-    descriptors.take(MOST_DESCRIPTORS).filter_map(move |descriptor| {
+    descriptors.take(MAX_DESCRIPTORS).filter_map(move |descriptor| {
         let target = machine.path(&format!("proc/{pid}/fd/{descriptor}")).read_link().ok()?;
         target.starts_with("/dev/dri").then_some(())?;
         let text = machine.read(&format!("proc/{pid}/fdinfo/{descriptor}"))?;

@@ -46,17 +46,17 @@ pub struct GpuState {
 /// The GPUs of a machine.
 pub struct Gpus {
     cards: Vec<drm::Card>,
-    nvidia: nvidia::Library,
+    nvidia: nvidia::NvidiaGpus,
 }
 
 impl Gpus {
     /// Finds them. No library is loaded unless its kernel driver has a GPU.
     pub fn find(machine: &Machine) -> Gpus {
-        Gpus { cards: drm::cards(machine), nvidia: nvidia::Library::load(machine) }
+        Gpus { cards: drm::cards(machine), nvidia: nvidia::NvidiaGpus::load(machine) }
     }
 
     /// Each GPU with its state. NVIDIA's join the end of the list once their library is ready. With
-    /// `users`, the search for their processes is made too, which is dearer.
+    /// `users`, the search for their processes is made too, which costs more.
     pub fn read(&mut self, machine: &Machine, users: bool) -> Vec<(Gpu, GpuState)> {
         let mut all: Vec<_> =
             self.cards.iter_mut().map(|card| (card.gpu.clone(), card.state(machine))).collect();

@@ -10,27 +10,32 @@ use nvml_wrapper::{Device, Nvml};
 use super::{Gpu, GpuState, numa_node};
 use crate::Machine;
 
-const SLOWED: ThrottleReasons = ThrottleReasons::SW_POWER_CAP
+/// More than any node has, in case the library gives a wrong count.
+const MAX_GPUS: u32 = 256;
+/// Rust's default for a thread.
+const LOADER_STACK_BYTES: usize = 2 << 20;
+/// The reasons for a lower clock that come from heat or power, and not from idleness.
+const THROTTLED_REASONS: ThrottleReasons = ThrottleReasons::SW_POWER_CAP
     .union(ThrottleReasons::HW_SLOWDOWN)
     .union(ThrottleReasons::SW_THERMAL_SLOWDOWN)
     .union(ThrottleReasons::HW_THERMAL_SLOWDOWN)
     .union(ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN);
 
-/// The library, once it is ready. It is never shut down, since the job may be using it too.
+/// The devices, once NVML is ready. That is never shut down, since the job may be using it too.
 #[derive(Default)]
-pub(super) struct Library(Arc<OnceLock<Vec<(Gpu, Device<'static>)>>>);
+pub(super) struct NvidiaGpus(Arc<OnceLock<Vec<(Gpu, Device<'static>)>>>);
 
-impl Library {
+impl NvidiaGpus {
     /// Starting NVML can take seconds, so a thread of its own does it and then ends.
-    pub fn load(machine: &Machine) -> Library {
-        let library = Library::default();
-        if !machine.list("proc/driver/nvidia/gpus").is_empty()
-            || machine.path("dev/nvidiactl").exists()
-        {
-            let (slot, machine) = (library.0.clone(), machine.clone());
-            // Without a size it would read the environment, which the job may be changing.
-            let thread =
-                std::thread::Builder::new().name("laggard-nvml".into()).stack_size(2 << 20);
+    pub fn load(machine: &Machine) -> NvidiaGpus {
+        let library = NvidiaGpus::default();
+        if machine.has_nvidia_driver() {
+            let slot = library.0.clone();
+            let machine = machine.clone();
+            // Without a stack size, `spawn` would read the environment, which the job may be changing.
+            let thread = std::thread::Builder::new()
+                .name("laggard-nvml".into())
+                .stack_size(LOADER_STACK_BYTES);
             drop(thread.spawn(move || drop(slot.set(devices(&machine).unwrap_or_default()))));
         }
         library
@@ -60,7 +65,7 @@ fn devices(machine: &Machine) -> Option<Vec<(Gpu, Device<'static>)>> {
         };
         Some((gpu, device))
     };
-    Some((0..nvml.device_count().ok()?.min(256)).filter_map(describe).collect())
+    Some((0..nvml.device_count().ok()?.min(MAX_GPUS)).filter_map(describe).collect())
 }
 
 fn state(device: &Device, users: bool) -> GpuState {
@@ -72,7 +77,10 @@ fn state(device: &Device, users: bool) -> GpuState {
         clock: device.clock_info(Clock::SM).ok().map(u64::from),
         power: device.power_usage().ok().map(u64::from),
         temperature: device.temperature(TemperatureSensor::Gpu).ok().map(|c| u64::from(c) * 1000),
-        throttled: device.current_throttle_reasons().ok().map(|why| why.intersects(SLOWED)),
+        throttled: device
+            .current_throttle_reasons()
+            .ok()
+            .map(|why| why.intersects(THROTTLED_REASONS)),
         users: (processes.into_iter().flatten())
             .map(|process| (process.pid, bytes(process.used_gpu_memory)))
             .collect(),

@@ -11,7 +11,7 @@ use crate::{launched, say};
 
 const USAGE: &str = "start it as `mpirun -n 2 laggard breakdown`, or with srun -n 2";
 
-/// Only rank 0 speaks and fails, since a launcher ends all ranks at the first that fails.
+/// Only rank 0 prints the error and fails, since a launcher ends all ranks at the first that fails.
 fn wrong_size(rank: u32, size: u32) -> ExitCode {
     if rank != 0 {
         return ExitCode::SUCCESS;

@@ -19,7 +19,7 @@ use crate::values::duration;
   mpirun -n 2 laggard breakdown
   srun -N 2 -n 2 laggard breakdown -o network.json
   laggard breakdown --from network.json --machine analyser.toml")]
-pub struct Breakdown {
+pub struct BreakdownCommand {
     #[command(flatten)]
     form: TextOrJson,
     /// Also save the result in this file, for `laggard predict`
@@ -42,7 +42,7 @@ pub struct Breakdown {
     mpi_library: Option<PathBuf>,
 }
 
-impl Breakdown {
+impl BreakdownCommand {
     pub fn execute(self) -> Result<ExitCode> {
         if let Some(saved) = &self.from {
             let machine = self.prepare()?;

@@ -20,7 +20,7 @@ use crate::stdout::TextOrJson;
   laggard compare before after
   laggard compare baseline nightly --fail-above 5%
   laggard compare run-16 run-64 run-256 --extrapolate 4096")]
-pub struct Compare {
+pub struct CompareCommand {
     /// Recordings or OTF2 traces
     #[arg(required = true, num_args = 2.., value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -42,7 +42,7 @@ fn percent(text: &str) -> Result<f64, Refusal> {
     Ok(100.0 * share)
 }
 
-impl Compare {
+impl CompareCommand {
     pub fn execute(mut self) -> Result<ExitCode> {
         let mut runs = Vec::new();
         let mut most_ranks = 0;

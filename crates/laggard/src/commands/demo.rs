@@ -7,8 +7,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::mpi::MpiOptions;
 use super::{input, report};
-use crate::demo::{self, installed::Installed};
-use crate::job::{Recording, folder, supervise};
+use crate::demo;
+use crate::installed::MpiInstallation;
+use crate::job::{RecordingArguments, folder, supervise};
 use crate::say;
 
 /// Record a small built-in MPI program with a planted imbalance, and report on it
@@ -16,7 +17,7 @@ use crate::say;
 #[command(after_help = "Examples:
   laggard demo
   laggard demo -o demo1 --launcher mpirun.mpich")]
-pub struct Demo {
+pub struct DemoCommand {
     /// Keep the recording in this folder
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
@@ -27,7 +28,7 @@ pub struct Demo {
     mpi: MpiOptions,
 }
 
-impl Demo {
+impl DemoCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let scratch;
         let folder = match &self.output {
@@ -50,19 +51,19 @@ impl Demo {
             }
         }
         let run = input::InputOptions::default().load(folder)?;
-        report::print(run, report::Form::Text, std::io::stdout().lock())?;
+        report::print(run, report::ReportForm::Text, std::io::stdout().lock())?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn record(mpi: &Installed, folder: &Path) -> Result<()> {
+fn record(mpi: &MpiInstallation, folder: &Path) -> Result<()> {
     say(format_args!(
         "running the demo on 2 ranks with {}; rank 0 has more of the mesh to refine",
         mpi.launcher.display()
     ));
     let mut command = mpi.launch(2);
     command.arg(std::env::current_exe()?).arg("demo-rank").arg(&mpi.library).stdin(Stdio::null());
-    Recording::default().prepare(folder, &mut command)?;
+    RecordingArguments::default().prepare(folder, &mut command)?;
     let status = supervise::run(&mut command, drop)?;
     ensure!(
         status.success(),
@@ -73,11 +74,11 @@ fn record(mpi: &Installed, folder: &Path) -> Result<()> {
 
 /// Be one rank of the demo
 #[derive(clap::Args)]
-pub struct DemoRank {
+pub struct DemoRankCommand {
     library: PathBuf,
 }
 
-impl DemoRank {
+impl DemoRankCommand {
     pub fn execute(self) -> Result<ExitCode> {
         demo::simulate(&self.library)?;
         Ok(ExitCode::SUCCESS)

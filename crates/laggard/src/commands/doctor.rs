@@ -18,7 +18,7 @@ use crate::stdout::TextOrJson;
   laggard doctor
   srun -n 1 laggard doctor ./app
   laggard doctor --launcher mpirun.mpich --json")]
-pub struct Doctor {
+pub struct DoctorCommand {
     /// Also tell whether this program's MPI calls can be seen
     program: Option<OsString>,
     #[command(flatten)]
@@ -27,7 +27,7 @@ pub struct Doctor {
     form: TextOrJson,
 }
 
-impl Doctor {
+impl DoctorCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let words = self.program.as_slice();
         if !words.is_empty() {

@@ -15,7 +15,7 @@ use laggard_units::describe_bytes;
 
 use super::input::{InputOptions, with_progress};
 use super::part::PartOptions;
-use crate::destination::{cannot_write, spare_contents, spare_inputs};
+use crate::destination::{cannot_write, refuse_input, refuse_occupied};
 use crate::say;
 
 const ANCHOR: &str = "traces.otf2";
@@ -28,12 +28,12 @@ const MAX_PERFETTO_BYTES: u64 = 1 << 30;
   laggard export laggard-app --format otf2 -o for-vampir
   laggard export laggard-app --format perfetto -o app.json --from 2s --to 2.5s --ranks 0-7
   laggard export scorep-run/traces.otf2 --format csv -o tables")]
-pub struct Export {
+pub struct ExportCommand {
     /// A recording's folder, an OTF2 anchor file, or the folder that holds one
     input: PathBuf,
     /// What to write
     #[arg(long)]
-    format: Format,
+    format: ExportFormat,
     /// The folder for otf2 and csv, or the file for perfetto
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
@@ -47,7 +47,7 @@ pub struct Export {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+enum ExportFormat {
     /// PATH/traces.otf2, for Vampir, Scalasca and the like
     Otf2,
     /// One JSON file for ui.perfetto.dev, with message arrows and counters
@@ -56,14 +56,14 @@ enum Format {
     Csv,
 }
 
-impl Export {
+impl ExportCommand {
     pub fn execute(self) -> Result<ExitCode> {
         self.check_output()?;
         let format = self.format;
         let output = &self.output;
         let mut selection = Selection::from(self.selection);
         let mut run = self.reading.load_around(&self.input, &mut selection)?;
-        if run.processes.is_empty() && format == Format::Otf2 {
+        if run.processes.is_empty() && format == ExportFormat::Otf2 {
             bail!("the program made no MPI call, so there is no trace to write; use --format csv");
         }
         selection.window(&run)?;
@@ -72,15 +72,16 @@ impl Export {
         let counters = counters(&run, &report, &selection);
         // The tables' ranks wait for the others too, so these stay until the rows are written.
         let mut kept = selection.clone();
-        kept.ranks.take_if(|_| format == Format::Csv);
+        kept.ranks.take_if(|_| format == ExportFormat::Csv);
         let is_timed = selection.from.or(selection.to).is_some();
-        let lost = (is_timed || format != Format::Csv).then(|| cut(&mut run, &kept)).transpose()?;
+        let lost =
+            (is_timed || format != ExportFormat::Csv).then(|| cut(&mut run, &kept)).transpose()?;
         run.notices = Vec::from_iter(lost.flatten());
         let of_cut: Vec<ReportNotice> = run.notices.iter().map(ReportNotice::from).collect();
         for notice in report.notices.iter().chain(&of_cut) {
             say(format_args!("note: {}", notice.message));
         }
-        if is_timed && format == Format::Csv {
+        if is_timed && format == ExportFormat::Csv {
             report = of_window(&mut run, report);
         }
 
@@ -91,15 +92,16 @@ impl Export {
             selection: &selection,
             origin,
         };
-        let written = if format == Format::Otf2 { output.join(ANCHOR) } else { output.clone() };
+        let written =
+            if format == ExportFormat::Otf2 { output.join(ANCHOR) } else { output.clone() };
         with_progress("Writing", |progress| match format {
-            Format::Otf2 => save_otf2(&run, origin, &written, progress),
-            Format::Csv => write_tables(&subject, &written, progress),
-            Format::Perfetto => write_perfetto(&subject, &mut create(&written)?, progress),
+            ExportFormat::Otf2 => save_otf2(&run, origin, &written, progress),
+            ExportFormat::Csv => write_tables(&subject, &written, progress),
+            ExportFormat::Perfetto => write_perfetto(&subject, &mut create(&written)?, progress),
         })
         .with_context(|| cannot_write(&written))?;
         say(format_args!("wrote {}", written.display()));
-        if format == Format::Perfetto && size(&written) > MAX_PERFETTO_BYTES {
+        if format == ExportFormat::Perfetto && size(&written) > MAX_PERFETTO_BYTES {
             say(format_args!(
                 "{} is more than Perfetto opens in a browser; choose a part with --from, --to and --ranks",
                 describe_bytes(size(&written))
@@ -113,13 +115,15 @@ impl Export {
         let output = &self.output;
         let name = output.display();
         let files = match self.format {
-            Format::Perfetto => vec![output.clone()],
+            ExportFormat::Perfetto => vec![output.clone()],
             _ if output.exists() && !output.is_dir() => bail!("{name} is a file; give -o a folder"),
-            Format::Otf2 => [ANCHOR, "traces.def", "traces/0.evt"].map(|f| output.join(f)).into(),
-            Format::Csv => table_names().map(|table| output.join(table)).collect(),
+            ExportFormat::Otf2 => {
+                [ANCHOR, "traces.def", "traces/0.evt"].map(|f| output.join(f)).into()
+            }
+            ExportFormat::Csv => table_names().map(|table| output.join(table)).collect(),
         };
-        files.iter().try_for_each(|file| spare_inputs(file, &[&self.input], "give another -o"))?;
-        files.iter().try_for_each(|file| spare_contents(file, self.overwrite))
+        files.iter().try_for_each(|file| refuse_input(file, &[&self.input], "give another -o"))?;
+        files.iter().try_for_each(|file| refuse_occupied(file, self.overwrite))
     }
 }
 

@@ -18,7 +18,7 @@ use crate::say;
     laggard sensitivity run1 -o app.json\n  \
     mpirun -n 64 laggard govern --sensitivity app.json -- ./app\n  \
     laggard run -- mpirun -n 64 laggard govern --sensitivity app.json -- ./app")]
-pub struct Govern {
+pub struct GovernCommand {
     /// How much delay costs the job, from 0 (nothing) to 100 (ping-pong), or a file that `laggard
     /// sensitivity` saved. The higher it is, the less the job is held back
     #[arg(long, value_name = "NUMBER|FILE", allow_negative_numbers = true)]
@@ -31,11 +31,12 @@ pub struct Govern {
     command: Vec<OsString>,
 }
 
-impl Govern {
+impl GovernCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let mut settings = Governing::new(sensitivity::read(&self.sensitivity)?);
         settings.paces_sockets = !self.no_socket_pacing;
-        let (mut command, launch) = (program::command(&self.command)?, Launch::current());
+        let mut command = program::command(&self.command)?;
+        let launch = Launch::current();
         let obstacle = program::obstacle(&self.command[..1])
             .or_else(|| probe::preload(None, &mut command).err().map(|error| format!("{error:#}")));
         match obstacle {

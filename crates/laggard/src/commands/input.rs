@@ -44,7 +44,7 @@ impl InputOptions {
         selection: &Selection,
         workers: Workers,
     ) -> Result<Run> {
-        let budget = MemoryBudget::at_hand(self.max_memory, &workers);
+        let budget = MemoryBudget::available(self.max_memory, &workers);
         let mut scope = Scope::default();
         scope.from = selection.from;
         scope.to = selection.to;
@@ -62,11 +62,11 @@ impl InputOptions {
         Ok(run)
     }
 
-    /// Loads the whole run if there is ample room. Otherwise it loads the time of a part, which then
+    /// Loads the whole run if it fits in half the memory. Otherwise it loads the time of a part, which then
     /// becomes all of the run.
     pub fn load_around(&self, input: &Path, selection: &mut Selection) -> Result<Run> {
         if selection.from.or(selection.to).is_some() {
-            let budget = MemoryBudget::at_hand(self.max_memory, &Workers::default());
+            let budget = MemoryBudget::available(self.max_memory, &Workers::default());
             let mut scope = Scope::default();
             scope.memory_budget = Some(budget.bytes() / 2);
             budget.watch();
@@ -97,8 +97,9 @@ impl InputOptions {
             let mut options = RecordingOptions::default();
             options.job = self.job;
             options.debug_folders = self.debug_dir.clone();
-            let load =
-                |progress: &Progress| load_recording_within(input, &options, scope, progress);
+            let load = |progress: &ProgressCallback| {
+                load_recording_within(input, &options, scope, progress)
+            };
             match with_progress_if(shows_bar, "Reading", load) {
                 Err(RecordingError::NoRanks(_)) => {}
                 Err(RecordingError::OverBudget(refusal)) => return Ok(Err(refusal)),
@@ -121,19 +122,19 @@ impl InputOptions {
 }
 
 /// Is told the work that is done, and all of it.
-type Progress<'a> = dyn Fn(u64, u64) + Sync + 'a;
+type ProgressCallback<'a> = dyn Fn(u64, u64) + Sync + 'a;
 
 /// As [`with_progress`], where only one of several processes may draw.
 pub fn with_progress_if<T>(
     is_shown: bool,
     label: &'static str,
-    work: impl FnOnce(&Progress) -> T,
+    work: impl FnOnce(&ProgressCallback) -> T,
 ) -> T {
     if is_shown { with_progress(label, work) } else { work(&|_, _| ()) }
 }
 
 /// Runs `work` with a bar on standard error, if that is a terminal and the work takes a while.
-pub fn with_progress<T>(label: &'static str, work: impl FnOnce(&Progress) -> T) -> T {
+pub fn with_progress<T>(label: &'static str, work: impl FnOnce(&ProgressCallback) -> T) -> T {
     let style =
         ProgressStyle::with_template("{msg} {wide_bar} {percent}%").expect("the template is valid");
     let bar = ProgressBar::no_length().with_style(style);

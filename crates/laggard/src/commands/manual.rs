@@ -17,12 +17,12 @@ use crate::stdout::to_stdout;
 #[command(after_help = "Examples:
   laggard completions bash > laggard.bash
   laggard completions zsh > _laggard")]
-pub struct Completions {
+pub struct CompletionsCommand {
     /// The shell
     shell: clap_complete::Shell,
 }
 
-impl Completions {
+impl CompletionsCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut for_users(), "laggard", &mut script);
@@ -33,11 +33,11 @@ impl Completions {
 
 /// Write the manual pages into a folder
 #[derive(clap::Args)]
-pub struct ManualPages {
+pub struct ManualPagesCommand {
     folder: PathBuf,
 }
 
-impl ManualPages {
+impl ManualPagesCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let mut laggard = for_users().disable_help_subcommand(true);
         laggard.build();

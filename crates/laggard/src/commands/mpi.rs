@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::demo::installed::Installed;
+use crate::installed::MpiInstallation;
 
 #[derive(clap::Args)]
 pub struct MpiOptions {
@@ -18,8 +18,8 @@ pub struct MpiOptions {
 
 impl MpiOptions {
     /// `None` if no launcher was named and none is on the PATH.
-    pub fn installed(&self) -> Result<Option<Installed>> {
-        Installed::find(self.launcher.as_deref(), self.mpi_library.clone())
+    pub fn installed(&self) -> Result<Option<MpiInstallation>> {
+        MpiInstallation::find(self.launcher.as_deref(), self.mpi_library.clone())
     }
 
     /// The library alone, for what starts no job.

@@ -11,7 +11,7 @@ use laggard_analysis::Options;
 use laggard_output::PredictionReport;
 use laggard_predict::{Assumptions, Bandwidth, Replay, Scenario};
 
-use self::networks::Networks;
+use self::networks::NetworkOptions;
 use super::input::InputOptions;
 use crate::stdout::TextOrJson;
 
@@ -25,7 +25,7 @@ use crate::stdout::TextOrJson;
   laggard predict laggard-app --network osu_latency.out --network osu_bw.out
   laggard predict laggard-app --breakdown machine.json --change 'flight=-50%'
   laggard predict traces.otf2 --balance solve --speed-up halo_pack=2x")]
-pub struct Predict {
+pub struct PredictCommand {
     /// A recording's folder, an OTF2 anchor file, or the folder that holds one
     input: PathBuf,
     /// Add this to the latency of every message between hosts
@@ -44,14 +44,14 @@ pub struct Predict {
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     overhead: Option<f64>,
     #[command(flatten)]
-    networks: Networks,
+    networks: NetworkOptions,
     /// Let communication take no time, and split its efficiency into serialisation and transfer
     #[arg(long, conflicts_with_all = ["add_latency", "latency", "bandwidth", "add_overhead", "overhead", "network", "breakdown"])]
     ideal: bool,
     /// Share a function's time evenly among the ranks
     #[arg(long, value_name = "FUNCTION")]
     balance: Vec<String>,
-    /// Make a function so many times as fast
+    /// Make a function faster by this factor
     #[arg(long, visible_alias = "faster", value_name = "FUNCTION=2x", value_parser = values::speedup)]
     speed_up: Vec<(String, f64)>,
     /// Count a function without the program's functions that it calls, as the report does
@@ -65,7 +65,7 @@ pub struct Predict {
     eager_limit: Option<u64>,
     /// What carried the messages between hosts [default: inferred]
     #[arg(long, value_name = "KIND")]
-    transport: Option<Transport>,
+    transport: Option<TransportChoice>,
     #[command(flatten)]
     reading: InputOptions,
     #[command(flatten)]
@@ -73,18 +73,18 @@ pub struct Predict {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Transport {
+enum TransportChoice {
     Tcp,
     Rdma,
 }
 
-impl Predict {
+impl PredictCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let described = self.networks.read()?;
         let mut run = self.reading.load(&self.input)?;
         let mut assumptions = Assumptions::default();
         assumptions.eager_limit = self.eager_limit.or(described.eager_limit());
-        assumptions.is_tcp = self.transport.map(|transport| transport == Transport::Tcp);
+        assumptions.is_tcp = self.transport.map(|transport| transport == TransportChoice::Tcp);
         let replay = Replay::new(&mut run, &Options::default(), &assumptions)?;
 
         let mut scenario = Scenario::default();

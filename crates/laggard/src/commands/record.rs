@@ -8,7 +8,7 @@ use anyhow::Result;
 use laggard_host::Launch;
 
 use crate::job::program::{self, CannotStart};
-use crate::job::{Recording, folder, sidecar};
+use crate::job::{RecordingArguments, folder, sidecar};
 use crate::say;
 
 /// Record one rank; place this after any launcher
@@ -16,24 +16,25 @@ use crate::say;
 #[command(after_help = "Examples:
   srun laggard record -o run1 -- ./app
   laggard report run1")]
-pub struct Record {
+pub struct RecordCommand {
     #[command(flatten)]
-    recording: Recording,
+    recording: RecordingArguments,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
-impl Record {
+impl RecordCommand {
     pub fn execute(self) -> Result<ExitCode> {
-        let (mut command, launch) = (program::command(&self.command)?, Launch::current());
-        let speaks = launch.rank.unwrap_or(0) == 0;
+        let mut command = program::command(&self.command)?;
+        let launch = Launch::current();
+        let is_first_rank = launch.rank.unwrap_or(0) == 0;
         let folder = self
             .recording
             .output
             .clone()
             .unwrap_or_else(|| folder::for_launch(&self.command, &launch));
-        // Launchers' names for jobs come again. That must not fail a job, so it joins the earlier one.
+        // Launchers reuse the names of jobs. That must not fail a job, so a default folder is shared.
         if self.recording.output.is_some() {
             folder::claim_for_rank(&folder, &launch, self.recording.overwrite)?;
         }
@@ -57,8 +58,10 @@ impl Record {
             ));
         }
         match obstacle {
-            Some(obstacle) if speaks => say(format_args!("the job runs unrecorded: {obstacle}")),
-            None if speaks && self.recording.output.is_none() => {
+            Some(obstacle) if is_first_rank => {
+                say(format_args!("the job runs unrecorded: {obstacle}"))
+            }
+            None if is_first_rank && self.recording.output.is_none() => {
                 say(format_args!("recording in {}", folder.display()));
             }
             _ => {}

@@ -23,7 +23,7 @@ use crate::{launched, say, stdout, team};
   laggard report laggard-app --html step.html --from 2s --to 2.1s --ranks 0-63
   mpirun -n 16 laggard report scorep-run/traces.otf2 --distributed")]
 #[command(mut_arg("ranks", |ranks| ranks.requires("html")))]
-pub struct Report {
+pub struct ReportCommand {
     /// A recording's folder, an OTF2 anchor file, or the folder that holds one
     input: PathBuf,
     /// Print one JSON document instead of text
@@ -50,7 +50,7 @@ pub struct Report {
     selection: PartOptions,
 }
 
-impl Report {
+impl ReportCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let mut selection = Selection::from(self.selection.clone());
         let input = &self.input;
@@ -75,12 +75,12 @@ impl Report {
         self.html.as_ref().map(|name| PageFile::named(name, &self.input)).transpose()
     }
 
-    fn form(&self) -> Form {
+    fn form(&self) -> ReportForm {
         match (self.json, self.placement, self.memory) {
-            (true, ..) => Form::Json,
-            (_, true, _) => Form::Placement,
-            (.., true) => Form::Memory,
-            _ => Form::Text,
+            (true, ..) => ReportForm::Json,
+            (_, true, _) => ReportForm::Placement,
+            (.., true) => ReportForm::Memory,
+            _ => ReportForm::Text,
         }
     }
 
@@ -93,7 +93,9 @@ impl Report {
             let run = Box::leak(
                 self.reading.load_window(&self.input, &selection, workers.clone())?.into(),
             );
-            (selection.from, selection.to) = (None, None);
+            // The window has become all of the run.
+            selection.from = None;
+            selection.to = None;
             with_progress_if(workers.is_first(), "Analysing", |progress| {
                 if self.html.is_none() {
                     let diagnosis = diagnose_share(run, &workers, progress);
@@ -115,7 +117,7 @@ impl Report {
 }
 
 /// How a report is written.
-pub enum Form {
+pub enum ReportForm {
     Text,
     Json,
     Placement,
@@ -123,7 +125,7 @@ pub enum Form {
 }
 
 /// Analyses a run and writes the report.
-pub fn print(mut run: Run, form: Form, out: impl Write) -> Result<()> {
+pub fn print(mut run: Run, form: ReportForm, out: impl Write) -> Result<()> {
     let options = laggard_analysis::Options::default();
     let report =
         with_progress("Analysing", |progress| diagnose(&mut run, &options, progress).into());
@@ -135,7 +137,7 @@ pub fn print(mut run: Run, form: Form, out: impl Write) -> Result<()> {
 /// The same, and then writes the page of a part of the run.
 pub fn print_with_page(
     mut run: Run,
-    form: Form,
+    form: ReportForm,
     out: impl Write,
     page: &PageFile,
     selection: &Selection,
@@ -151,12 +153,12 @@ pub fn print_with_page(
     page.write(&report, &detail)
 }
 
-fn write(report: &laggard_output::Report, form: Form, out: impl Write) -> Result<()> {
+fn write(report: &laggard_output::Report, form: ReportForm, out: impl Write) -> Result<()> {
     let write = match form {
-        Form::Text => laggard_output::write_text,
-        Form::Json => laggard_output::write_json,
-        Form::Placement => laggard_output::write_placement,
-        Form::Memory => laggard_output::write_mpi_memory,
+        ReportForm::Text => laggard_output::write_text,
+        ReportForm::Json => laggard_output::write_json,
+        ReportForm::Placement => laggard_output::write_placement,
+        ReportForm::Memory => laggard_output::write_mpi_memory,
     };
     let mut out = BufWriter::new(out);
     stdout::printed(write(report, &mut out).and_then(|()| out.flush()))

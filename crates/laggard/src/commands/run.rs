@@ -11,8 +11,8 @@ use laggard_host::Launch;
 use laggard_model::Selection;
 
 use super::{input, report};
-use crate::job::sidecar::{Finish, RunningJob};
-use crate::job::{Recording, folder, launchers, outside, program, supervise};
+use crate::job::sidecar::{JobEnd, RunningJob};
+use crate::job::{RecordingArguments, folder, launchers, outside, program, supervise};
 use crate::page_file::PageFile;
 use crate::say;
 
@@ -24,9 +24,9 @@ const ENDED_BY_SIGTERM: i32 = 128 + libc::SIGTERM;
   laggard run -- mpirun -n 4 ./app input.dat
   laggard run -o run1 --stop-on-hang 5min -- srun ./app
   laggard run --summary --no-report -- mpirun -n 4 ./app")]
-pub struct Run {
+pub struct RunCommand {
     #[command(flatten)]
-    recording: Recording,
+    recording: RecordingArguments,
     /// Only record
     #[arg(long)]
     no_report: bool,
@@ -35,7 +35,7 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
-impl Run {
+impl RunCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let mut command = program::command(&self.command)?;
         let folder = self.recording.output.clone().unwrap_or_else(|| folder::fresh(&self.command));
@@ -69,11 +69,14 @@ impl Run {
 
     /// Runs the job with its sidecar, and also says whether it was ended for a hang.
     fn run_with_sidecar(&self, command: &mut Command, folder: &Path) -> Result<(ExitStatus, bool)> {
-        let (finish, name) = (Finish::default(), program::name(&self.command));
+        let finish = JobEnd::default();
+        let name = program::name(&self.command);
         std::thread::scope(|scope| {
-            let (mut guard, mut observer) = (None, None);
+            let mut guard = None;
+            let mut observer = None;
             let status = supervise::run(command, |pid| {
-                let (job, name) = (RunningJob { folder, pid, finish: Some(&finish) }, &name);
+                let job = RunningJob { folder, pid, finish: Some(&finish) };
+                let name = &name;
                 let thread = std::thread::Builder::new;
                 observer = thread()
                     .spawn_scoped(scope, move || {
@@ -88,7 +91,7 @@ impl Run {
                 guard = self.recording.guard.start(scope, job);
             });
             finish.announce();
-            // Joined by hand, a thread's panic cannot change the exit status.
+            // Once a thread is joined explicitly, its panic cannot change the exit status.
             drop(observer.map(|thread| thread.join()));
             Ok((status?, guard.is_some_and(|thread| thread.join().unwrap_or(false))))
         })
@@ -96,8 +99,8 @@ impl Run {
 
     fn conclude(&self, folder: &Path, status: ExitStatus) -> Result<()> {
         if rank_files(folder).is_ok_and(|files| files.is_empty()) {
-            let (has_reason, obstacle) =
-                (folder.join(REASON_FILE).exists(), program::obstacle(&self.command));
+            let has_reason = folder.join(REASON_FILE).exists();
+            let obstacle = program::obstacle(&self.command);
             let plain = plain_files(folder).unwrap_or_default();
             let is_failed_start = !status.success() && program::links_mpi(&self.command);
             if !(plain.is_empty() || has_reason || obstacle.is_some() || is_failed_start) {
@@ -133,7 +136,8 @@ impl Run {
             // That has just been said.
             run.notices.retain(|notice| *notice != laggard_model::Notice::NoMpi);
             eprintln!();
-            let (form, out) = (report::Form::Text, std::io::stderr());
+            let form = report::ReportForm::Text;
+            let out = std::io::stderr();
             let page = match PageFile::within(folder) {
                 Ok(page) => report::print_with_page(run, form, out, &page, &Selection::default())
                     .map(|()| page),
@@ -142,7 +146,8 @@ impl Run {
             eprintln!();
             match page {
                 Ok(page) => {
-                    let (folder, page) = (folder.display(), page.name.display());
+                    let folder = folder.display();
+                    let page = page.name.display();
                     say(format_args!("the recording is in {folder}, and its page is {page}"));
                     return Ok(());
                 }

@@ -17,7 +17,7 @@ use crate::stdout::to_stdout;
 #[command(
     after_help = "Examples:\n  laggard schema > report.schema.json\n  laggard schema predict"
 )]
-pub struct Schema {
+pub struct SchemaCommand {
     /// Whose document to describe
     #[arg(default_value = "report", value_name = "COMMAND")]
     document: Document,
@@ -34,7 +34,7 @@ enum Document {
     Doctor,
 }
 
-impl Schema {
+impl SchemaCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
         let schema = match self.document {

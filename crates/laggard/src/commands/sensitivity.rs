@@ -19,7 +19,7 @@ use crate::{destination, job};
   laggard sensitivity laggard-app -o app.json
   laggard sensitivity idle busy busier --json
   laggard sensitivity --counters stalls.csv")]
-pub struct Sensitivity {
+pub struct SensitivityCommand {
     /// Recordings or OTF2 traces of one job
     #[arg(required_unless_present = "counters", value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -38,7 +38,7 @@ pub struct Sensitivity {
     reading: InputOptions,
 }
 
-impl Sensitivity {
+impl SensitivityCommand {
     pub fn execute(self) -> Result<ExitCode> {
         if let Some(file) = &self.output {
             let overwrite = self.overwrite || job::sensitivity::is_saved(file);

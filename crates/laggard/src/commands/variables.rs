@@ -12,7 +12,7 @@ use crate::variables;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  laggard variables eager limit\n  \
                         laggard variables --performance --launcher mpirun.openmpi")]
-pub struct Variables {
+pub struct VariablesCommand {
     /// Show only variables that have all these words in their name or description
     #[arg(value_name = "WORD")]
     words: Vec<String>,
@@ -28,7 +28,7 @@ pub struct Variables {
     mpi: MpiOptions,
 }
 
-impl Variables {
+impl VariablesCommand {
     pub fn execute(self) -> Result<ExitCode> {
         const NO_MPI: &str =
             "no mpirun is on the PATH; load your MPI, or name it with --mpi-library";

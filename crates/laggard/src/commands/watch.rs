@@ -19,7 +19,7 @@ use crate::watch::{View, lines, screen};
 #[command(
     after_help = "Examples:\n  laggard watch run1\n  laggard watch run1 --json > samples.jsonl"
 )]
-pub struct Watch {
+pub struct WatchCommand {
     /// The folder that the job records in
     #[arg(value_name = "DIR")]
     folder: PathBuf,
@@ -34,7 +34,7 @@ pub struct Watch {
     wait: Duration,
 }
 
-impl Watch {
+impl WatchCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let folder = &self.folder;
         let since = Instant::now();

@@ -1,20 +1,20 @@
 //! A small MPI program with a planted imbalance, and a real recording of it.
 
-pub mod installed;
-
 use std::hint::black_box;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use laggard_mpi::World;
 
+/// Enough for some hundreds of samples, in about a second.
 const STEPS: usize = 120;
 
 /// Each step relaxes equal parts of a mesh, refines unequal parts, and exchanges a halo.
 #[inline(never)]
 pub fn simulate(library: &Path) -> Result<()> {
     let world = World::init(library)?;
-    let (rank, size) = (world.rank(), world.size());
+    let rank = world.rank();
+    let size = world.size();
     ensure!(
         size > 1,
         "{} does not belong to the launcher; choose it with --mpi-library",
@@ -32,7 +32,8 @@ pub fn simulate(library: &Path) -> Result<()> {
 #[inline(never)]
 fn relax(mut value: f64, mut cells: u32) -> f64 {
     while cells > 0 {
-        (value, cells) = (black_box(0.5 * value + 1.0), cells - 1);
+        value = black_box(0.5 * value + 1.0);
+        cells -= 1;
     }
     value
 }
@@ -40,7 +41,8 @@ fn relax(mut value: f64, mut cells: u32) -> f64 {
 #[inline(never)]
 fn refine(mut value: f64, mut cells: u32) -> f64 {
     while cells > 0 {
-        (value, cells) = (black_box(0.25 * value + 3.0), cells - 1);
+        value = black_box(0.25 * value + 3.0);
+        cells -= 1;
     }
     value
 }

@@ -8,19 +8,20 @@ use std::time::{Duration, Instant};
 use laggard_host::{Gpus, Machine, Socket};
 use laggard_output::CheckStatus::{Absent, Limited};
 
-use super::{Found, works};
+use super::{CheckResult, works};
 
 /// How long NVML may take to start, or a byte to arrive.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) fn gpus(machine: &Machine) -> Found {
+pub(super) fn gpus(machine: &Machine) -> CheckResult {
     let nvidia = machine.nvidia_gpus().unwrap_or(Ok(0));
     let expects_nvidia = nvidia.as_ref().is_ok_and(|&count| count > 0);
-    let (mut reader, since) = (Gpus::find(machine), Instant::now());
+    let mut reader = Gpus::find(machine);
+    let since = Instant::now();
     let (found, others) = loop {
         let found = reader.read(machine, false);
         let others = found.iter().filter(|(gpu, _)| gpu.vendor != "nvidia").count();
-        if !expects_nvidia || found.len() > others || since.elapsed() > PATIENCE {
+        if !expects_nvidia || found.len() > others || since.elapsed() > TIMEOUT {
             break (found, others);
         }
         std::thread::sleep(Duration::from_millis(20));
@@ -37,16 +38,16 @@ pub(super) fn gpus(machine: &Machine) -> Found {
     if let Err(error) = nvidia {
         sentences.push(format!("NVIDIA's driver is there, but NVML does not start: {error}."));
         let advice = "Put the folder of the driver's libnvidia-ml.so.1 on LD_LIBRARY_PATH.";
-        return Found(Limited, sentences.join(" "), Some(advice));
+        return CheckResult::new(Limited, sentences.join(" "), Some(advice));
     }
     if found.is_empty() {
         sentences.insert(0, "None of NVIDIA, AMD or Intel that this process may use.".into());
-        return Found(Absent, sentences.join(" "), None);
+        return CheckResult::new(Absent, sentences.join(" "), None);
     }
     works(sentences.join(" "))
 }
 
-pub(super) fn tcp() -> Found {
+pub(super) fn tcp() -> CheckResult {
     const UNPACED: &str =
         "Round-trip times show congestion. Sockets cannot be paced, so `govern` spaces the sends.";
     const UNSEEN: &str = "The kernel tells too little of its sockets, so congestion on TCP is \
@@ -54,7 +55,7 @@ pub(super) fn tcp() -> Found {
     let (stream, _peer) = match talk_to_self() {
         Ok(pair) => pair,
         Err(error) => {
-            return Found(
+            return CheckResult::new(
                 Limited,
                 format!("Not tried, since 127.0.0.1 cannot be used: {error}."),
                 None,
@@ -66,40 +67,45 @@ pub(super) fn tcp() -> Found {
         Some(socket) if socket.set_pacing(1 << 20) => {
             works("Round-trip times show congestion, and `govern` can pace sockets.")
         }
-        Some(_) => Found(Limited, UNPACED.into(), None),
-        None => Found(Limited, UNSEEN.into(), None),
+        Some(_) => CheckResult::new(Limited, UNPACED, None),
+        None => CheckResult::new(Limited, UNSEEN, None),
     }
 }
 
 /// Both ends of a connection that has made a round trip.
 fn talk_to_self() -> io::Result<(TcpStream, TcpStream)> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let near = TcpStream::connect_timeout(&listener.local_addr()?, PATIENCE)?;
+    let near = TcpStream::connect_timeout(&listener.local_addr()?, TIMEOUT)?;
     let (far, _) = listener.accept()?;
     for (mut from, mut to) in [(&near, &far), (&far, &near)] {
-        to.set_read_timeout(Some(PATIENCE))?;
+        to.set_read_timeout(Some(TIMEOUT))?;
         from.write_all(&[0])?;
         to.read_exact(&mut [0])?;
     }
     Ok((near, far))
 }
 
-pub(super) fn infiniband(machine: &Machine) -> Found {
-    let (devices, ports) = (machine.infiniband_devices(), machine.infiniband_ports());
+pub(super) fn infiniband(machine: &Machine) -> CheckResult {
+    let devices = machine.infiniband_devices();
+    let ports = machine.infiniband_ports();
     let [readable, stuck] = [true, false].map(|is_readable| {
         let chosen =
             ports.iter().filter(|port| port.stalled_seconds(machine).is_some() == is_readable);
         chosen.map(|port| port.name.as_str()).collect::<Vec<_>>().join(", ")
     });
     if devices.is_empty() {
-        Found(Absent, "No device. Congestion on other fast networks is not seen.".into(), None)
+        CheckResult::new(Absent, "No device. Congestion on other fast networks is not seen.", None)
     } else if ports.is_empty() {
         let message =
             format!("No port of {} is up and has the counter port_xmit_wait.", devices.join(", "));
-        Found(Limited, message, None)
+        CheckResult::new(Limited, message, None)
     } else if !stuck.is_empty() {
         let message = format!("port_xmit_wait has stopped at its greatest value on {stuck}.");
-        Found(Limited, message, Some("Ask the administrators to reset the port's counters."))
+        CheckResult::new(
+            Limited,
+            message,
+            Some("Ask the administrators to reset the port's counters."),
+        )
     } else {
         works(format!("Stall counters show congestion on {readable}."))
     }

@@ -15,16 +15,26 @@ use crate::job::program;
 
 const SCHEMA_VERSION: u32 = 1;
 
-/// What a check found: its status, message and advice.
-struct Found(CheckStatus, String, Option<&'static str>);
+/// What a check found.
+struct CheckResult {
+    status: CheckStatus,
+    message: String,
+    advice: Option<&'static str>,
+}
 
-fn works(message: impl Into<String>) -> Found {
-    Found(CheckStatus::Ok, message.into(), None)
+impl CheckResult {
+    fn new(status: CheckStatus, message: impl Into<String>, advice: Option<&'static str>) -> Self {
+        CheckResult { status, message: message.into(), advice }
+    }
+}
+
+fn works(message: impl Into<String>) -> CheckResult {
+    CheckResult::new(CheckStatus::Ok, message, None)
 }
 
 /// Makes every check. `program` is the user's, or empty.
 pub fn examine(library: Option<&Path>, program: &[OsString]) -> Checkup {
-    let machine = std::env::var_os("LAGGARD_TEST_MACHINE").map_or(Machine::local(), Machine::at);
+    let machine = Machine::supplied_or_local();
     let (probe, sampling) = probe::check(&machine);
     let found = [
         ("probe", Some(probe)),
@@ -37,8 +47,8 @@ pub fn examine(library: Option<&Path>, program: &[OsString]) -> Checkup {
         ("tcp", Some(devices::tcp())),
         ("infiniband", Some(devices::infiniband(&machine))),
     ];
-    let named = |(name, found): (&'static str, Option<Found>)| {
-        let Found(status, message, advice) = found?;
+    let named = |(name, found): (&'static str, Option<CheckResult>)| {
+        let CheckResult { status, message, advice } = found?;
         Some(Check { name, status, message, advice: advice.map(str::to_owned) })
     };
     let checks: Vec<_> = found.into_iter().filter_map(named).collect();
@@ -59,17 +69,17 @@ fn system(machine: &Machine) -> String {
     )
 }
 
-fn mpi(library: Option<&Path>) -> Found {
+fn mpi(library: Option<&Path>) -> CheckResult {
     const REMEDY: &str = "Load your MPI's module, or name its library with --mpi-library.";
     let Some(library) = library else {
         let message = "No mpirun or mpiexec is on the PATH. Recording uses the program's own \
                        library, and reports need none.";
-        return Found(Absent, message.into(), Some(REMEDY));
+        return CheckResult::new(Absent, message, Some(REMEDY));
     };
     // The library is only a guess at the one that a job would bring.
     let address = match load_globally(library) {
         Ok(address) => address,
-        Err(error) => return Found(Limited, format!("Laggard {error}."), Some(REMEDY)),
+        Err(error) => return CheckResult::new(Limited, format!("Laggard {error}."), Some(REMEDY)),
     };
     // SAFETY: the symbols are those of one library, which stays loaded.
     match unsafe { Mpi::detect(address) } {
@@ -81,7 +91,7 @@ fn mpi(library: Option<&Path>) -> Found {
             };
             works(format!("{version}, with {abi}, in {}.", library.display()))
         }
-        Err(error) => Found(
+        Err(error) => CheckResult::new(
             Failed,
             format!("{} cannot be used: {error}.", library.display()),
             Some("Build the program with Open MPI, MPICH or a library that derives from them."),
@@ -89,10 +99,10 @@ fn mpi(library: Option<&Path>) -> Found {
     }
 }
 
-fn linkage(words: &[OsString]) -> Found {
+fn linkage(words: &[OsString]) -> CheckResult {
     let name = words[0].display();
     match program::obstacle(words) {
-        Some(obstacle) => Found(Failed, format!("{obstacle}."), None),
+        Some(obstacle) => CheckResult::new(Failed, format!("{obstacle}."), None),
         None if program::links_mpi(words) => works(format!("{name} calls a shared MPI library.")),
         None => works(format!(
             "{name} calls no MPI function itself. The calls of the libraries that it loads, and \
@@ -101,7 +111,7 @@ fn linkage(words: &[OsString]) -> Found {
     }
 }
 
-fn clock(machine: &Machine) -> Found {
+fn clock(machine: &Machine) -> CheckResult {
     if machine.trusts_cycle_counter() {
         return works("The processor's counter, which the kernel keeps time by too.");
     }
@@ -110,14 +120,14 @@ fn clock(machine: &Machine) -> Found {
          the processor's counter. Times are right, and recording costs more.",
         machine.clock_source().as_deref().unwrap_or("an unknown clock")
     );
-    Found(Limited, message, None)
+    CheckResult::new(Limited, message, None)
 }
 
-fn threads(machine: &Machine) -> Found {
+fn threads(machine: &Machine) -> CheckResult {
     const LACK: &str = "/proc has no schedstat, so time without a CPU is not measured, and a \
                         function may be blamed for it.";
     match machine.run_queue_wait(std::process::id()) {
         Some(_) => works("The kernel tells how long each thread waits for a CPU."),
-        None => Found(Limited, LACK.into(), Some("Ask for a kernel with CONFIG_SCHED_INFO.")),
+        None => CheckResult::new(Limited, LACK, Some("Ask for a kernel with CONFIG_SCHED_INFO.")),
     }
 }

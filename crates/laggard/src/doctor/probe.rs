@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use laggard_host::{FIRST_SAFE_CPU_TIMERS, Machine};
 use laggard_output::CheckStatus::{Failed, Limited};
 
-use super::{Found, works};
+use super::{CheckResult, works};
 use crate::job::probe::{Unpacked, preload, unpack};
 
 /// Print the error numbers of a perf event and of a timer, as the preloaded probe gets them
@@ -28,21 +28,28 @@ impl ProbeTrial {
 }
 
 /// The check of the probe and, if that loads, the check of sampling.
-pub(super) fn check(machine: &Machine) -> (Found, Option<Found>) {
+pub(super) fn check(machine: &Machine) -> (CheckResult, Option<CheckResult>) {
     const REMEDY: &str = "Set XDG_CACHE_HOME to a folder that all nodes see and can run code from.";
     let (Unpacked { path, passed_over }, [perf, timer]) = match load() {
         Ok(loaded) => loaded,
         Err(error) => {
-            return (Found(Failed, format!("It does not load: {error:#}."), Some(REMEDY)), None);
+            return (
+                CheckResult::new(Failed, format!("It does not load: {error:#}."), Some(REMEDY)),
+                None,
+            );
         }
     };
     let loads = format!("It loads from {}.", path.display());
     let probe = match passed_over.join("; ") {
         places if places.is_empty() => works(loads),
         places => {
-            let doubt =
+            let caveat =
                 "Other hosts may not see that, so a job tries its recording's folder first.";
-            Found(Limited, format!("{loads} {doubt} Passed over {places}."), Some(REMEDY))
+            CheckResult::new(
+                Limited,
+                format!("{loads} {caveat} Passed over {places}."),
+                Some(REMEDY),
+            )
         }
     };
     (probe, Some(sampling(machine, perf, timer)))
@@ -50,7 +57,8 @@ pub(super) fn check(machine: &Machine) -> (Found, Option<Found>) {
 
 /// Where the probe is, and why each source of samples fails.
 fn load() -> Result<(Unpacked, [Option<io::Error>; 2])> {
-    let (unpacked, mut command) = (unpack(None)?, Command::new(std::env::current_exe()?));
+    let unpacked = unpack(None)?;
+    let mut command = Command::new(std::env::current_exe()?);
     preload(None, &mut command)?;
     let output = command.arg("probe-trial").output()?;
     let said = String::from_utf8_lossy(&output.stderr);
@@ -64,7 +72,7 @@ fn load() -> Result<(Unpacked, [Option<io::Error>; 2])> {
     ))
 }
 
-fn sampling(machine: &Machine, perf: Option<io::Error>, timer: Option<io::Error>) -> Found {
+fn sampling(machine: &Machine, perf: Option<io::Error>, timer: Option<io::Error>) -> CheckResult {
     let (major, minor) = FIRST_SAFE_CPU_TIMERS;
     let old = format!(
         "Before Linux {major}.{minor} a CPU timer can interrupt a sleep, so only --sampling timer uses one."
@@ -84,17 +92,19 @@ fn sampling(machine: &Machine, perf: Option<io::Error>, timer: Option<io::Error>
     });
     match (no_perf, no_timer) {
         (None, None) => works("Perf events, and a CPU timer for time in system calls."),
-        (None, Some(why)) => Found(
+        (None, Some(why)) => CheckResult::new(
             Limited,
             format!("Perf events only, which miss time in system calls. {why}"),
             None,
         ),
-        (Some(why), None) => {
-            Found(Limited, format!("A CPU timer only, at the kernel's tick. {why}"), advice)
-        }
+        (Some(why), None) => CheckResult::new(
+            Limited,
+            format!("A CPU timer only, at the kernel's tick. {why}"),
+            advice,
+        ),
         (Some(perf), Some(timer)) => {
             let loss = "None, so delays are placed between calls and not in functions.";
-            Found(Limited, format!("{loss} {perf} {timer}"), advice)
+            CheckResult::new(Limited, format!("{loss} {perf} {timer}"), advice)
         }
     }
 }
@@ -108,7 +118,7 @@ fn each_missing_source_of_samples_is_explained() {
     let said = |release: &str, has_perf: bool| {
         std::fs::write(kernel.join("osrelease"), release).unwrap();
         let refusal = (!has_perf).then(|| io::Error::from_raw_os_error(libc::EACCES));
-        sampling(&Machine::at(root.path()), refusal, None).1
+        sampling(&Machine::at(root.path()), refusal, None).message
     };
     assert!(said("6.1.0", true).starts_with("Perf events, and a CPU timer"));
     assert!(said("6.1.0", false).ends_with("kernel.perf_event_paranoid is 3."));

@@ -13,10 +13,13 @@ use laggard_host::Launch;
 use super::program;
 use crate::page_file::{PAGE_FILE, is_page};
 
+/// Longer names of programs and jobs are cut, so that the folder's name can be typed.
+const MAX_NAME_CHARACTERS: usize = 60;
+
 /// Keeps only what needs no quoting in a shell.
 fn plain(text: &str) -> String {
     text.chars()
-        .take(60)
+        .take(MAX_NAME_CHARACTERS)
         .map(|c| if c.is_ascii_alphanumeric() || "._".contains(c) { c } else { '-' })
         .collect()
 }
@@ -36,7 +39,7 @@ pub fn fresh(command: &[OsString]) -> PathBuf {
     names.find(|name| !is_taken(name)).unwrap_or_default().into()
 }
 
-/// A name that all ranks of one launch come to by themselves, also those of different programs.
+/// A name that all ranks of one launch choose without communicating, also those of different programs.
 pub fn for_launch(command: &[OsString], launch: &Launch) -> PathBuf {
     match (&launch.job, launch.rank) {
         (Some(job), _) => format!("laggard-{}", plain(job)).into(),
@@ -63,7 +66,7 @@ pub fn claim(folder: &Path, overwrite: bool) -> Result<()> {
     remove(&folder.join(REASON_FILE))
 }
 
-/// The same for one rank, whose siblings may be writing their files already. So each answers for
+/// The same for one rank, whose siblings may be writing their files already. So each handles
 /// its own file, and rank 0 for those that belong to no rank of this job.
 pub fn claim_for_rank(folder: &Path, launch: &Launch, overwrite: bool) -> Result<()> {
     let Some(rank) = launch.rank else { return claim(folder, overwrite) };
@@ -99,7 +102,7 @@ fn remove(file: &Path) -> Result<()> {
     }
 }
 
-/// Leaves word for `report` of why nothing was recorded, if the folder can be written.
+/// Writes down for `report` why nothing was recorded, if the folder can be written.
 pub fn leave_reason(folder: &Path, reason: &str) {
     let _ = create(folder).and_then(|folder| std::fs::write(folder.join(REASON_FILE), reason));
 }

@@ -12,12 +12,13 @@ use super::sidecar::RunningJob;
 use crate::say;
 use crate::values::duration;
 
-const LOOK: Duration = Duration::from_millis(500);
+/// Short beside any limit that a user would set.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The options that end a job which hangs.
 #[derive(clap::Args, Default)]
-pub struct Guard {
-    /// End the job once its ranks have been in a deadlock for so long, such as 5min
+pub struct HangGuard {
+    /// End the job once its ranks have been in a deadlock for this long, such as 5min
     #[arg(long, value_name = "TIME", value_parser = duration)]
     stop_on_hang: Option<Duration>,
     /// Also end it once this file has not grown for as long, whatever the ranks are doing
@@ -25,7 +26,7 @@ pub struct Guard {
     hang_log: Option<PathBuf>,
 }
 
-impl Guard {
+impl HangGuard {
     /// These options as words of a command line.
     pub fn arguments(&self) -> Vec<OsString> {
         let limit =
@@ -54,12 +55,15 @@ impl Guard {
     }
 
     fn watch(&self, job: &RunningJob, limit: Duration) -> bool {
-        let (mut live, mut detector) = (Live::new(job.folder), HangDetector::default());
-        let (mut log, mut has_warned) = ((None, Instant::now()), false);
-        while job.goes_on_after(LOOK) {
+        let mut live = Live::new(job.folder);
+        let mut detector = HangDetector::default();
+        let mut log_size = None;
+        let mut log_changed = Instant::now();
+        let mut has_warned = false;
+        while job.goes_on_after(CHECK_INTERVAL) {
             live.update(&|_, _| {});
             let ranks = || live.ranks().iter().filter(|rank| !rank.has_ended);
-            detector.look(
+            detector.check(
                 job.folder,
                 ranks().count() > 0 && ranks().all(|rank| is_stalled(rank, limit)),
             );
@@ -67,18 +71,19 @@ impl Guard {
                 say("while calls are not recorded in detail, --stop-on-hang cannot see a deadlock");
                 has_warned = true;
             }
-            if !has_warned && detector.lacks_room {
+            if !has_warned && detector.lacks_memory {
                 say(
                     "the recording does not fit in memory beside the job, so --stop-on-hang cannot see a deadlock",
                 );
                 has_warned = true;
             }
             let size = self.hang_log.as_ref().and_then(|log| Some(log.metadata().ok()?.len()));
-            if size != log.0 {
-                log = (size, Instant::now());
+            if size != log_size {
+                log_size = size;
+                log_changed = Instant::now();
             }
             // A log that is not there yet may be a wrong name, which must not cost a healthy job.
-            let is_silent = size.is_some() && log.1.elapsed() >= limit;
+            let is_silent = size.is_some() && log_changed.elapsed() >= limit;
             let reason = match (detector.certain_deadlock(), &self.hang_log) {
                 (Some(deadlock), _) => deadlock,
                 (None, Some(log)) if is_silent => {

@@ -17,10 +17,9 @@ use std::process::Command;
 use laggard_format::settings::is_plain;
 
 use super::parameters::{parameter_files, setting};
-use super::program::executables;
+use super::program::{executables, is_launcher, option};
 
 const PRELOAD: &str = "LD_PRELOAD";
-const LAUNCHERS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "srun"];
 
 /// Open MPI 4's parameter for the command that starts a daemon, and that daemon.
 const AGENT: &str = "orte_launch_agent";
@@ -30,7 +29,7 @@ const FORWARDED: &str = "pmdl_ompi_include_envars";
 const FORWARDED_BY_DEFAULT: &str = "OMPI_*,OPAL_*";
 
 /// What every rank must have in its environment.
-struct Needs {
+struct RankEnvironment {
     variables: Vec<(String, String)>,
     probe: String,
 }
@@ -39,7 +38,7 @@ struct Needs {
 pub fn reach_remote_ranks(command: &mut Command) {
     let mut set: Vec<(OsString, OsString)> =
         command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect();
-    let Some(needs) = Needs::of(&set) else { return };
+    let Some(environment) = RankEnvironment::of(&set) else { return };
     let mut words: Vec<OsString> =
         [command.get_program()].into_iter().chain(command.get_args()).map(Into::into).collect();
 
@@ -49,33 +48,36 @@ pub fn reach_remote_ranks(command: &mut Command) {
             .ok()
             .or_else(|| files.iter().find_map(|file| setting(file, parameter)))
     };
-    if let Some(agent) = needs.agent(own("OMPI_MCA_", AGENT).as_deref().unwrap_or(DAEMON)) {
+    if let Some(agent) = environment.agent(own("OMPI_MCA_", AGENT).as_deref().unwrap_or(DAEMON)) {
         set.push((format!("OMPI_MCA_{AGENT}").into(), agent.into()));
     }
-    let forwarded =
-        needs.add_names(own("PMIX_MCA_", FORWARDED).as_deref().unwrap_or(FORWARDED_BY_DEFAULT));
+    let forwarded = environment
+        .add_names(own("PMIX_MCA_", FORWARDED).as_deref().unwrap_or(FORWARDED_BY_DEFAULT));
     set.push((format!("PMIX_MCA_{FORWARDED}").into(), forwarded.into()));
     // `sbatch --export` leaves these behind for every `srun` of its script.
     for name in ["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"] {
-        set.extend(var(name).ok().map(|list| (name.into(), needs.exports(&list).into())));
+        set.extend(var(name).ok().map(|list| (name.into(), environment.exports(&list).into())));
     }
-    needs.amend(&mut words, |word| executables(&[word.into()]).next().is_some());
+    environment.amend(&mut words, |word| executables(&[word.into()]).next().is_some());
     *command = Command::new(&words[0]);
     command.args(&words[1..]).envs(set);
 }
 
-impl Needs {
-    fn of(set: &[(OsString, OsString)]) -> Option<Needs> {
+impl RankEnvironment {
+    fn of(set: &[(OsString, OsString)]) -> Option<RankEnvironment> {
         let is_inherited = |name: &OsString| {
-            name.as_encoded_bytes().starts_with(b"LAGGARD_") && set.iter().all(|own| own.0 != *name)
+            name.as_encoded_bytes().starts_with(b"LAGGARD_")
+                && set.iter().all(|(own, _)| own != name)
         };
-        let all = set.iter().cloned().chain(std::env::vars_os().filter(|v| is_inherited(&v.0)));
-        let mut variables: Vec<(String, String)> =
-            all.filter_map(|(n, v)| Some((n.into_string().ok()?, v.into_string().ok()?))).collect();
-        let preload = &mut variables.iter_mut().find(|(name, _)| name == PRELOAD)?.1;
+        let all =
+            set.iter().cloned().chain(std::env::vars_os().filter(|(name, _)| is_inherited(name)));
+        let mut variables: Vec<(String, String)> = all
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect();
+        let (_, preload) = variables.iter_mut().find(|(name, _)| name == PRELOAD)?;
         *preload = preload.replace(' ', ":");
         let probe = preload.split(':').next()?.to_owned();
-        Some(Needs { variables, probe })
+        Some(RankEnvironment { variables, probe })
     }
 
     /// The command for Open MPI's daemon, given the user's. It may or may not pass through a shell,
@@ -157,15 +159,6 @@ impl Needs {
     }
 }
 
-/// An option's name, or nothing if the word is no option.
-pub(super) fn option(word: &str) -> &str {
-    if word.starts_with('-') { word.trim_start_matches('-') } else { "" }
-}
-
-pub(super) fn is_launcher(word: &OsStr) -> bool {
-    Path::new(word).file_stem().is_some_and(|name| LAUNCHERS.iter().any(|&known| name == known))
-}
-
 /// The indices of the words that are surely the launcher's and not a program's: in each part of the
 /// command, those before the first executable that is no option's value.
 fn launcher_options(
@@ -193,17 +186,18 @@ fn launcher_options(
 mod tests {
     use super::*;
 
-    fn needs() -> Needs {
+    fn environment() -> RankEnvironment {
         let set = [(PRELOAD, "/p.so /own.so"), ("LAGGARD_OUTPUT", "/o")];
-        let mut needs = Needs::of(&set.map(|(name, value)| (name.into(), value.into()))).unwrap();
-        needs.variables.truncate(set.len());
-        needs
+        let mut environment =
+            RankEnvironment::of(&set.map(|(name, value)| (name.into(), value.into()))).unwrap();
+        environment.variables.truncate(set.len());
+        environment
     }
 
     #[track_caller]
     fn check(command: &str, expected: &str) {
         let mut words = command.split(' ').map(OsString::from).collect();
-        needs().amend(&mut words, |word| word == "app" || word == "ssh");
+        environment().amend(&mut words, |word| word == "app" || word == "ssh");
         assert_eq!(words.join(" ".as_ref()), expected);
     }
 
@@ -251,7 +245,7 @@ mod tests {
 
     #[test]
     fn the_users_own_agent_is_kept() {
-        let agent = |own| needs().agent(own);
+        let agent = |own| environment().agent(own);
         let env = "env LD_PRELOAD=/p.so:/own.so LAGGARD_OUTPUT=/o";
         assert_eq!(
             agent("ulimit -s 9; /bin/orted -d"),

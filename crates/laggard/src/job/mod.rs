@@ -21,7 +21,7 @@ use laggard_format::settings::{self, Settings};
 
 /// The options that `run` and `record` share.
 #[derive(clap::Args, Default)]
-pub struct Recording {
+pub struct RecordingArguments {
     /// The folder for the recording [default: laggard-PROGRAM, or after a launcher laggard-JOB]
     #[arg(short, long, value_name = "DIR")]
     pub output: Option<PathBuf>,
@@ -37,16 +37,16 @@ pub struct Recording {
     max_size: Option<u64>,
     /// How to sample stacks between MPI calls
     #[arg(long, value_name = "HOW", default_value = "auto")]
-    sampling: Sampling,
+    sampling: SamplingChoice,
     /// Do not account for the MPI library's memory, nor use or extend its MPI_T interface
     #[arg(long)]
     no_mpi_memory: bool,
     #[command(flatten)]
-    pub guard: hangs::Guard,
+    pub guard: hangs::HangGuard,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Default)]
-enum Sampling {
+enum SamplingChoice {
     /// With perf events where they are allowed, and a CPU timer
     #[default]
     Auto,
@@ -56,7 +56,7 @@ enum Sampling {
     Off,
 }
 
-impl Recording {
+impl RecordingArguments {
     /// Makes `command` record into `folder`. On an error the command is as it was.
     pub fn prepare(&self, folder: &Path, command: &mut Command) -> Result<()> {
         let folder = folder::create(folder).with_context(|| {
@@ -64,9 +64,9 @@ impl Recording {
         })?;
         probe::preload(Some(&folder), command)?;
         let sampling = match self.sampling {
-            Sampling::Auto => settings::Sampling::Auto,
-            Sampling::Timer => settings::Sampling::Timer,
-            Sampling::Off => settings::Sampling::Off,
+            SamplingChoice::Auto => settings::Sampling::Auto,
+            SamplingChoice::Timer => settings::Sampling::Timer,
+            SamplingChoice::Off => settings::Sampling::Off,
         };
         let settings = Settings {
             folder,

@@ -11,12 +11,12 @@ use laggard_format::chunk::{self, Kind};
 use laggard_format::folder::{plain_file_name, rank_file_name, rank_files};
 use laggard_format::meta::{Anchor, Cause, End, Process};
 use laggard_host::{Launch, Machine};
-use laggard_monitor::{Monitor, TURN, Target};
+use laggard_monitor::{Monitor, Monitored, TURN_INTERVAL};
 
 use super::sidecar::RunningJob;
 
-/// The most bytes that wait to be written.
-const MOST_HELD: usize = 1 << 20;
+/// The most bytes that are held back while the program may yet turn out to use MPI.
+const MAX_BUFFERED_BYTES: usize = 1 << 20;
 
 /// Follows the job to its end. One that ends before its second reading leaves no file. Nor does
 /// one that `expects_mpi`, before its end shows that wrong.
@@ -29,8 +29,8 @@ pub fn record(
     let rank = launch.rank.unwrap_or(0);
     let path = job.folder.join(plain_file_name(rank));
     let name = launch.job.clone().unwrap_or_default();
-    let machine = Machine::supplied().unwrap_or_else(Machine::local);
-    let mut monitor = Monitor::new(machine, Target::Tree(job.pid), job.folder, &name);
+    let machine = Machine::supplied_or_local();
+    let mut monitor = Monitor::new(machine, Monitored::Tree(job.pid), job.folder, &name);
     let process = Process {
         rank,
         world_size: launch.size.unwrap_or(0).max(rank + 1),
@@ -41,7 +41,8 @@ pub fn record(
         ..Process::default()
     };
     let wall = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
-    let (mut chunks, mut file) = (chunk::file_header(), None);
+    let mut chunks = chunk::file_header();
+    let mut file = None;
     chunk::put(&mut chunks, Kind::Process, 0, &chunk::to_json(&process));
     chunk::put(
         &mut chunks,
@@ -58,10 +59,10 @@ pub fn record(
         file.write_all(&std::mem::take(chunks))
     };
     let mut has_lasted = false;
-    while job.goes_on_after(TURN) && !job.folder.join(rank_file_name(rank, 1)).exists() {
+    while job.goes_on_after(TURN_INTERVAL) && !job.folder.join(rank_file_name(rank, 1)).exists() {
         monitor.turn(false, &|_| None, &mut chunks);
         has_lasted = true;
-        if !expects_mpi || chunks.len() > MOST_HELD {
+        if !expects_mpi || chunks.len() > MAX_BUFFERED_BYTES {
             write(&mut chunks)?;
         }
     }

@@ -4,7 +4,7 @@ use std::env::var_os;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::launchers::{is_launcher, option};
+use super::program::{is_launcher, option};
 
 /// The files in which the user or the site may have set Open MPI's parameters, strongest first.
 pub fn parameter_files(words: &[OsString]) -> Vec<PathBuf> {

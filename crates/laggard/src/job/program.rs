@@ -8,18 +8,23 @@ use std::process::{Command, ExitCode};
 
 use object::{Object, ObjectSymbol};
 
+const LAUNCHERS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "srun"];
+
 /// A program that did not start.
 #[derive(Debug)]
-pub struct CannotStart(PathBuf, io::Error);
+pub struct CannotStart {
+    program: PathBuf,
+    error: io::Error,
+}
 
 impl CannotStart {
     pub fn new(program: &OsStr, error: io::Error) -> CannotStart {
-        CannotStart(program.into(), error)
+        CannotStart { program: program.into(), error }
     }
 
-    /// As a shell's.
+    /// The exit code that a shell would give.
     pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(if self.1.kind() == ErrorKind::NotFound { 127 } else { 126 })
+        ExitCode::from(if self.error.kind() == ErrorKind::NotFound { 127 } else { 126 })
     }
 }
 
@@ -27,9 +32,10 @@ impl std::error::Error for CannotStart {}
 
 impl fmt::Display for CannotStart {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (program, is_there) = (self.0.display(), self.0.is_file());
-        match self.1.kind() {
-            ErrorKind::NotFound if is_there && self.0.components().count() == 1 => {
+        let program = self.program.display();
+        let is_there = self.program.is_file();
+        match self.error.kind() {
+            ErrorKind::NotFound if is_there && self.program.components().count() == 1 => {
                 write!(out, "cannot find the program {program} on the PATH; write ./{program}")
             }
             ErrorKind::NotFound if is_there => write!(
@@ -45,7 +51,11 @@ impl fmt::Display for CannotStart {
                 "cannot run {program}: you have as many processes as are allowed; raise `ulimit -u`"
             ),
             _ => {
-                write!(out, "cannot run {program}: {}; check that it is an executable file", self.1)
+                write!(
+                    out,
+                    "cannot run {program}: {}; check that it is an executable file",
+                    self.error
+                )
             }
         }
     }
@@ -62,6 +72,15 @@ pub fn command(words: &[OsString]) -> Result<Command, CannotStart> {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
     Ok(command)
+}
+
+/// An option's name, or nothing if the word is no option.
+pub(super) fn option(word: &str) -> &str {
+    if word.starts_with('-') { word.trim_start_matches('-') } else { "" }
+}
+
+pub(super) fn is_launcher(word: &OsStr) -> bool {
+    Path::new(word).file_stem().is_some_and(|name| LAUNCHERS.iter().any(|&known| name == known))
 }
 
 /// The words that name executables. A launcher also finds them in the working folder.

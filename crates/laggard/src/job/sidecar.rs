@@ -12,17 +12,20 @@ use std::time::Duration;
 use anyhow::Result;
 use laggard_host::{Launch, Machine};
 
-use super::hangs::Guard;
+use super::hangs::HangGuard;
 use super::{outside, program};
 
 /// The end of a job, for threads to wait for.
 #[derive(Default)]
-pub struct Finish(Mutex<bool>, Condvar);
+pub struct JobEnd {
+    has_ended: Mutex<bool>,
+    change: Condvar,
+}
 
-impl Finish {
+impl JobEnd {
     pub fn announce(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
-        self.1.notify_all();
+        *self.has_ended.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        self.change.notify_all();
     }
 }
 
@@ -33,20 +36,20 @@ pub struct RunningJob<'a> {
     /// Its first process.
     pub pid: u32,
     /// Without one, the end is found by looking at the process.
-    pub finish: Option<&'a Finish>,
+    pub finish: Option<&'a JobEnd>,
 }
 
 impl RunningJob<'_> {
-    /// Waits so long, or until the job ends, and says whether it still runs.
+    /// Waits for `time`, or until the job ends, and says whether it still runs.
     pub fn goes_on_after(&self, time: Duration) -> bool {
-        let Some(Finish(has_ended, change)) = self.finish else {
+        let Some(JobEnd { has_ended, change }) = self.finish else {
             std::thread::sleep(time);
             return Machine::local().process(Some(self.pid)).is_alive();
         };
         let guard = has_ended.lock().unwrap_or_else(PoisonError::into_inner);
         change
             .wait_timeout_while(guard, time, |has_ended| !*has_ended)
-            .is_ok_and(|result| !*result.0)
+            .is_ok_and(|(has_ended, _)| !*has_ended)
     }
 }
 
@@ -54,7 +57,7 @@ impl RunningJob<'_> {
 #[derive(clap::Args)]
 pub struct Sidecar {
     #[command(flatten)]
-    guard: Guard,
+    guard: HangGuard,
     /// Record the resources under this name
     #[arg(long)]
     program: Option<String>,
@@ -68,7 +71,12 @@ pub struct Sidecar {
 }
 
 /// Starts a sidecar for this process if it needs one. `words` are about to take its place.
-pub fn start(folder: &Path, words: &[OsString], launch: &Launch, guard: &Guard) -> io::Result<()> {
+pub fn start(
+    folder: &Path,
+    words: &[OsString],
+    launch: &Launch,
+    guard: &HangGuard,
+) -> io::Result<()> {
     let mut arguments = if launch.rank.unwrap_or(0) == 0 { guard.arguments() } else { Vec::new() };
     // A hang is told on standard error. Otherwise nothing may keep the job's streams open.
     let stderr = if arguments.is_empty() { Stdio::null() } else { Stdio::inherit() };

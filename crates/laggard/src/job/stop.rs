@@ -1,7 +1,7 @@
 //! Ends a job so that its launcher can clean up.
 //!
-//! Every process gets SIGTERM once, but in turns: a launcher that is ending its ranks must not find
-//! them dying by another hand.
+//! Every process gets SIGTERM once, but in turns: a launcher that is ending its ranks must not see
+//! them being killed by something else.
 //!
 //! 1. What is not below a launcher, since a script passes no signal on; and each launcher.
 //! 2. The launchers that were spared, should they still run. Open MPI's, in versions 4 and 5, crashes or
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use laggard_host::Machine;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::launchers::is_launcher;
+use super::program::is_launcher;
 
 /// The executables that Open MPI's `mpirun` turns into, in versions 4 and 5.
 const OPEN_MPI_LAUNCHERS: [&str; 2] = ["orterun", "prte"];
@@ -22,7 +22,7 @@ const OPEN_MPI_LAUNCHERS: [&str; 2] = ["orterun", "prte"];
 const SECOND_TURN: Duration = Duration::from_secs(3);
 const THIRD_TURN: Duration = Duration::from_secs(7);
 /// When whatever is left gets SIGKILL.
-const GRACE: Duration = Duration::from_secs(10);
+const KILL_AFTER: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Ends a process and all below it, and returns once they have ended.
@@ -69,7 +69,7 @@ pub fn end_job(root: u32) {
     let mut third = wait_for(&all, Duration::ZERO);
     third.retain(|pid| !first.contains(pid) && !second.contains(pid));
     send(Signal::TERM, &third);
-    send(Signal::KILL, &wait_for(&all, GRACE));
+    send(Signal::KILL, &wait_for(&all, KILL_AFTER));
 }
 
 fn send(signal: Signal, pids: &[u32]) {

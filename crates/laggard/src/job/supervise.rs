@@ -20,16 +20,17 @@ const FORWARDED: [i32; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
 pub fn run(command: &mut Command, started: impl FnOnce(u32)) -> Result<ExitStatus> {
     // A signal that is ignored, as under nohup, must stay so for the job.
     let ignored = laggard_host::Machine::local().ignored_signals().unwrap_or(0);
-    let heeded: Vec<i32> =
+    let forwarded: Vec<i32> =
         FORWARDED.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0).collect();
-    let mut signals = SignalsInfo::<WithOrigin>::new(heeded.iter().chain([&SIGCHLD]))?;
+    let mut signals = SignalsInfo::<WithOrigin>::new(forwarded.iter().chain([&SIGCHLD]))?;
     let mut child =
         command.spawn().map_err(|error| CannotStart::new(command.get_program(), error))?;
     started(child.id());
     loop {
         if let Some(status) = child.try_wait()? {
             // Until the report is out only the user's own keys end it: a scheduler repeats its signals.
-            for signal in heeded.into_iter().filter(|signal| [SIGINT, SIGQUIT].contains(signal)) {
+            for signal in forwarded.into_iter().filter(|signal| [SIGINT, SIGQUIT].contains(signal))
+            {
                 signal_hook::flag::register_conditional_default(
                     signal,
                     std::sync::Arc::new(true.into()),

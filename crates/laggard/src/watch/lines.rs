@@ -12,7 +12,7 @@ use laggard_units::{describe_bytes, describe_share};
 use serde_json::{Map, Value, json};
 
 use super::rates::Rates;
-use super::view::{RankState, Status, View};
+use super::view::{JobStatus, RankActivity, View};
 
 /// A heartbeat that names more states than this no longer fits on a line.
 const MAX_STATES: usize = 3;
@@ -45,7 +45,7 @@ pub fn heartbeat(mut view: View, interval: Duration) -> io::Result<()> {
                 sanitise(&finding.advice)
             )?;
         }
-        if view.status != Status::Running {
+        if view.status != JobStatus::Running {
             return Ok(());
         }
         std::thread::sleep(interval);
@@ -72,7 +72,7 @@ fn summary(view: &View) -> String {
     parts.extend(gpu_percent.map(|percent| format!("GPU {}", describe_share(percent / 100.0))));
     for (state, count) in count_states(ranks).into_iter().take(MAX_STATES) {
         parts.push(match state {
-            RankState::InCall(call) => format!("{count} in {call}"),
+            RankActivity::InCall(call) => format!("{count} in {call}"),
             _ => format!("{count} {}", state.name()),
         });
     }
@@ -80,10 +80,10 @@ fn summary(view: &View) -> String {
 }
 
 /// Each state with the number of ranks in it, the commonest first.
-fn count_states(ranks: &[LiveRank]) -> Vec<(RankState<'_>, usize)> {
-    let mut counts = BTreeMap::<RankState, usize>::new();
+fn count_states(ranks: &[LiveRank]) -> Vec<(RankActivity<'_>, usize)> {
+    let mut counts = BTreeMap::<RankActivity, usize>::new();
     for rank in ranks {
-        *counts.entry(RankState::of(rank)).or_default() += 1;
+        *counts.entry(RankActivity::of(rank)).or_default() += 1;
     }
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
@@ -121,7 +121,7 @@ pub fn json(mut view: View, interval: Duration) -> io::Result<()> {
         for finding in new_findings.among(&view.findings) {
             write_json_line(&json!({"type": "finding", "finding": finding}), &mut io::stdout())?;
         }
-        if view.status != Status::Running {
+        if view.status != JobStatus::Running {
             return Ok(());
         }
         std::thread::sleep(interval);

@@ -10,22 +10,22 @@ pub struct Rates {
     pub mpi_share: Option<f64>,
     /// The CPUs that it kept busy.
     pub busy_cpus: Option<f64>,
-    mpi_time: Counter,
-    cpu_time: Counter,
+    mpi_time: TimedTotal,
+    cpu_time: TimedTotal,
 }
 
 /// A total, and the time at which it was read, in one unit.
 #[derive(Clone, Copy, Default)]
-struct Counter {
+struct TimedTotal {
     total: f64,
     time: f64,
 }
 
-impl Counter {
+impl TimedTotal {
     /// Takes a new reading, and gives the rate since the last one if any time has passed.
-    fn advance(&mut self, now: Counter) -> Option<f64> {
+    fn advance(&mut self, now: TimedTotal) -> Option<f64> {
         // The clock starts anew where the ranks take over from the script that started them.
-        let before = if now.time < self.time { Counter::default() } else { *self };
+        let before = if now.time < self.time { TimedTotal::default() } else { *self };
         if now.time <= before.time {
             return None;
         }
@@ -37,11 +37,12 @@ impl Counter {
 impl Rates {
     pub fn advance(&mut self, rank: &LiveRank) {
         let (mpi_seconds, _) = rank.mpi();
-        if let Some(share) = self.mpi_time.advance(Counter { total: mpi_seconds, time: rank.age() })
+        if let Some(share) =
+            self.mpi_time.advance(TimedTotal { total: mpi_seconds, time: rank.age() })
         {
             self.mpi_share = Some(share.min(1.0));
         }
-        let cpu_time = Counter {
+        let cpu_time = TimedTotal {
             total: rank.resources.growth(Metric::ProcessCpu, 0u32).unwrap_or(0) as f64,
             time: rank.resources.time as f64,
         };

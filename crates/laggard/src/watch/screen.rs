@@ -18,7 +18,7 @@ use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
 use ratatui::{DefaultTerminal, Frame};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::view::{RankState, Status, View, WatchedGpu};
+use super::view::{JobStatus, RankActivity, View, WatchedGpu};
 
 /// The GPUs of one node, which leave room for the ranks.
 const MAX_GPUS: usize = 8;
@@ -36,7 +36,7 @@ pub fn show(mut view: View, interval: Duration) -> io::Result<()> {
         .and_then(|mut terminal| run(&mut terminal, &mut view, interval, &is_signalled));
     ratatui::try_restore().and(result)?;
     match view.status {
-        Status::Running => Ok(()),
+        JobStatus::Running => Ok(()),
         _ => super::lines::heartbeat(view, interval),
     }
 }
@@ -50,7 +50,7 @@ fn run(
     let mut due = Instant::now();
     // The first rank that is shown.
     let mut first = 0usize;
-    while view.status == Status::Running && !is_signalled.load(Relaxed) {
+    while view.status == JobStatus::Running && !is_signalled.load(Relaxed) {
         if Instant::now() >= due {
             view.update(&|_, _| {});
             due = Instant::now() + interval;
@@ -139,7 +139,7 @@ fn rank_row(view: &View, rank: &LiveRank) -> Row<'static> {
     Row::new([
         own.rank.to_string(),
         sanitise(&own.host).into_owned(),
-        sanitise(RankState::of(rank).name()).into_owned(),
+        sanitise(RankActivity::of(rank).name()).into_owned(),
         rank.call().map_or(String::new(), |(_, seconds)| {
             seconds.map_or("polling".into(), describe_seconds)
         }),

@@ -23,7 +23,7 @@ const MAX_SILENCE_AFTER_EXIT: Duration = Duration::from_secs(1);
 
 /// Whether the job is still there.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Status {
+pub enum JobStatus {
     Running,
     Ended,
     /// Its files have stopped growing.
@@ -32,7 +32,7 @@ pub enum Status {
 
 /// What a rank is doing now.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum RankState<'a> {
+pub enum RankActivity<'a> {
     /// It is in this MPI function.
     InCall(&'a str),
     Ended,
@@ -56,7 +56,7 @@ pub struct View {
     /// By rank.
     pub rates: BTreeMap<u32, Rates>,
     pub findings: Vec<FindingRow>,
-    pub status: Status,
+    pub status: JobStatus,
     detector: HangDetector,
     /// The sum of the ranks' clocks, which changes whenever any of them writes.
     progress: f64,
@@ -70,7 +70,7 @@ impl View {
             live: Live::new(folder),
             rates: BTreeMap::new(),
             findings: Vec::new(),
-            status: Status::Running,
+            status: JobStatus::Running,
             detector: HangDetector::default(),
             progress: 0.0,
             last_progress: Instant::now(),
@@ -87,7 +87,7 @@ impl View {
 
         let may_hang = ranks.iter().any(|rank| is_stalled(rank, MIN_STALL))
             || !ranks.is_empty() && ranks.iter().all(is_polling);
-        self.detector.look(&self.folder, may_hang);
+        self.detector.check(&self.folder, may_hang);
         let of_hosts = diagnose_resources(ranks.iter().map(|rank| &rank.resources));
         self.findings = self.detector.hang.iter().chain(&of_hosts).map(FindingRow::from).collect();
 
@@ -99,16 +99,16 @@ impl View {
         self.status = self.find_status();
     }
 
-    fn find_status(&self) -> Status {
+    fn find_status(&self) -> JobStatus {
         let ranks = self.live.ranks();
         let has_all_ranks = self.live.job().is_some_and(|(_, size)| size as usize == ranks.len());
         let silence = self.last_progress.elapsed();
         if has_all_ranks && ranks.iter().all(|rank| rank.has_ended) {
-            Status::Ended
+            JobStatus::Ended
         } else if silence > MAX_SILENCE || silence > MAX_SILENCE_AFTER_EXIT && have_exited(ranks) {
-            Status::Silent
+            JobStatus::Silent
         } else {
-            Status::Running
+            JobStatus::Running
         }
     }
 
@@ -118,9 +118,9 @@ impl View {
         let ranks = self.live.ranks();
         let ages = ranks.iter().map(|rank| rank.age().max(rank.resources.time as f64 / 1e6));
         let state = match self.status {
-            Status::Running => "running",
-            Status::Ended => "ended",
-            Status::Silent => "stopped writing",
+            JobStatus::Running => "running",
+            JobStatus::Ended => "ended",
+            JobStatus::Silent => "stopped writing",
         };
         format!(
             "{program}, {} of {size} ranks, {state} at {}",
@@ -158,22 +158,22 @@ impl WatchedGpu<'_> {
     }
 }
 
-impl<'a> RankState<'a> {
-    pub fn of(rank: &'a LiveRank) -> RankState<'a> {
+impl<'a> RankActivity<'a> {
+    pub fn of(rank: &'a LiveRank) -> RankActivity<'a> {
         match rank.call() {
-            Some((call, _)) => RankState::InCall(call),
-            None if rank.has_ended => RankState::Ended,
-            None if rank.is_reduced() => RankState::Unknown,
-            None => RankState::OutsideMpi,
+            Some((call, _)) => RankActivity::InCall(call),
+            None if rank.has_ended => RankActivity::Ended,
+            None if rank.is_reduced() => RankActivity::Unknown,
+            None => RankActivity::OutsideMpi,
         }
     }
 
     pub fn name(self) -> &'a str {
         match self {
-            RankState::InCall(call) => call,
-            RankState::Ended => "ended",
-            RankState::OutsideMpi => "outside MPI",
-            RankState::Unknown => "unknown",
+            RankActivity::InCall(call) => call,
+            RankActivity::Ended => "ended",
+            RankActivity::OutsideMpi => "outside MPI",
+            RankActivity::Unknown => "unknown",
         }
     }
 }

@@ -7,7 +7,7 @@
 use std::ffi::c_int;
 
 /// The most members that are guessed at a time.
-pub const BLOCK: c_int = 16;
+pub const MAX_GUESSED: c_int = 16;
 
 /// The world rank of each of `size` members. `search` finds one, or gives a negative number.
 /// `confirm` says how many of the members from one on are those of a guess.
@@ -17,14 +17,15 @@ pub fn members(
     mut search: impl FnMut(c_int) -> c_int,
     mut confirm: impl FnMut(c_int, &[c_int]) -> usize,
 ) -> Vec<c_int> {
-    let (mut members, mut is_in_run) = (Vec::with_capacity(size as usize), false);
+    let mut members = Vec::with_capacity(size as usize);
+    let mut is_in_run = false;
     while members.len() < size as usize {
         let next = members.len() as c_int;
         let guess: Vec<c_int> = match members[..] {
             [.., before, last] if is_in_run && before >= 0 && last >= 0 => {
                 std::iter::successors(Some(last), |rank: &c_int| rank.checked_add(last - before))
                     .skip(1)
-                    .take(BLOCK.min(size - next) as usize)
+                    .take(MAX_GUESSED.min(size - next) as usize)
                     .take_while(|rank| (0..world_size).contains(rank))
                     .collect()
             }

@@ -58,7 +58,8 @@ impl Element {
     /// An integer of an array that lies in `words`.
     fn integer(self, words: &[u64], index: usize) -> i128 {
         let (Element::Signed(width) | Element::Unsigned(width)) = self else { return 0 };
-        let (offset, spare) = (index * width, 64 - 8 * width);
+        let offset = index * width;
+        let spare = 64 - 8 * width;
         let top = words[offset / 8] >> (8 * (offset % 8)) << spare;
         match self {
             Element::Signed(_) => (top as i64 >> spare).into(),

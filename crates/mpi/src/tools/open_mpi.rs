@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
-use super::{Class, Element, Gauge, Int, MemoryVariables, Out, bind};
+use super::{Class, Element, Gauge, HandleOut, IntOut, MemoryVariables, bind};
 use crate::{Error, Family, Mpi};
 
 /// All are integers of 32 bits or more, and those of components that are not in use are invalid.
@@ -45,12 +45,13 @@ pub(super) unsafe fn find(
 unsafe fn controls(address: &impl Fn(&CStr) -> Option<usize>) -> Option<Vec<(String, String)>> {
     // SAFETY: the caller's promise covers the types. A value is a pointer to the variable itself.
     unsafe {
-        let find: unsafe extern "C" fn(*const c_char, Int) -> c_int =
+        let find: unsafe extern "C" fn(*const c_char, IntOut) -> c_int =
             bind(address, c"mca_base_var_find_by_name").ok()?;
         let get: unsafe extern "C" fn(c_int, *mut *const u32, usize, usize) -> c_int =
             bind(address, c"mca_base_var_get_value").ok()?;
         let control = |name: &str| {
-            let (mut index, mut value) = (0, std::ptr::null());
+            let mut index = 0;
+            let mut value = std::ptr::null();
             let is_found = find(CString::new(name).ok()?.as_ptr(), &mut index) == 0
                 && get(index, &mut value, 0, 0) == 0;
             let value = *value.as_ref().filter(|_| is_found)?;
@@ -65,8 +66,9 @@ unsafe fn controls(address: &impl Fn(&CStr) -> Option<usize>) -> Option<Vec<(Str
 unsafe fn queues(mpi: &Mpi, address: &impl Fn(&CStr) -> Option<usize>) -> Option<Vec<Gauge>> {
     /// Where a component's name is in its description.
     const NAME_OFFSET: usize = 84;
-    /// The constructor's place among the words of a class, and ample room for a session.
+    /// The constructor's index among the words of a class.
     const CONSTRUCTOR: usize = 2;
+    /// Several times the size of a session.
     const SESSION_WORDS: usize = 128;
     // SAFETY: the caller's promise covers the types and both layouts.
     unsafe {
@@ -75,9 +77,9 @@ unsafe fn queues(mpi: &Mpi, address: &impl Fn(&CStr) -> Option<usize>) -> Option
         if (name as *const [u8; 4]).read() != *b"ob1\0" {
             return None;
         }
-        let find: unsafe extern "C" fn(*const c_char, c_int, Int) -> c_int =
+        let find: unsafe extern "C" fn(*const c_char, c_int, IntOut) -> c_int =
             bind(address, c"mca_base_pvar_find_by_name").ok()?;
-        let open: unsafe extern "C" fn(*mut u64, c_int, *const usize, Out, Int) -> c_int =
+        let open: unsafe extern "C" fn(*mut u64, c_int, *const usize, HandleOut, IntOut) -> c_int =
             bind(address, c"mca_base_pvar_handle_alloc").ok()?;
         let read: unsafe extern "C" fn(usize, *mut c_void) -> c_int =
             bind(address, c"mca_base_pvar_handle_read_value").ok()?;
@@ -86,10 +88,13 @@ unsafe fn queues(mpi: &Mpi, address: &impl Fn(&CStr) -> Option<usize>) -> Option
         let session = Box::leak(Box::new([0; SESSION_WORDS])).as_mut_ptr();
         construct.read()?(session);
         let gauge = |name: &CStr| {
-            let (mut index, mut handle, mut count) = (0, 0, 0);
+            let mut index = 0;
+            let mut handle = 0;
+            let mut count = 0;
             let is_open = find(name.as_ptr(), Class::Size as c_int, &mut index) == 0
                 && open(session, index, &mpi.abi.comm_world.0, &mut handle, &mut count) == 0;
-            let (name, read) = (name.to_string_lossy().into(), move |values| read(handle, values));
+            let name = name.to_string_lossy().into();
+            let read = move |values| read(handle, values);
             let gauge = Gauge::new(name, Class::Size, Element::Unsigned(4), count, read)?;
             is_open.then_some(Gauge { is_by_peer: true, ..gauge })
         };

@@ -6,7 +6,7 @@ use laggard_format::chunk::{self, Kind};
 use laggard_format::meta::{Awaited, Role};
 use laggard_format::resources::ThreadRole;
 use laggard_host::Machine;
-use laggard_monitor::{Monitor, Target};
+use laggard_monitor::{Monitor, Monitored};
 use laggard_probe_core::lock::Lock;
 use laggard_probe_core::{clock, sys};
 
@@ -98,7 +98,7 @@ impl Observer {
             role
         };
         let start = || {
-            Monitor::new(self.machine.clone(), Target::Own, &recorder.settings.folder, &self.job)
+            Monitor::new(self.machine.clone(), Monitored::Own, &recorder.settings.folder, &self.job)
                 .thread_multiple(THREAD_MULTIPLE.load(Relaxed))
         };
         let monitor = self.monitor.get_or_insert_with(start);

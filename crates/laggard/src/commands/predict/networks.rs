@@ -8,10 +8,10 @@ use laggard_output::PredictionReport;
 use laggard_predict::{Bandwidth, RecordedNetwork, Scenario};
 
 /// Measured times are looked up for the powers of two up to this one.
-const LARGEST_SIZE: u32 = 32;
+const MAX_SIZE_POWER: u32 = 32;
 
 #[derive(clap::Args)]
-pub struct Networks {
+pub struct NetworkOptions {
     /// Predict for the network that this output of OSU or IMB describes; may be given twice
     #[arg(long, visible_aliases = ["osu", "imb"], value_name = "FILE")]
     network: Vec<PathBuf>,
@@ -23,7 +23,7 @@ pub struct Networks {
     change: Vec<Change>,
 }
 
-pub enum Described<'a> {
+pub enum DescribedNetwork<'a> {
     Nothing,
     /// Benchmarks that give only a bandwidth keep the recorded latency, so they are read again.
     Benchmarks(&'a [PathBuf], Network),
@@ -35,24 +35,24 @@ pub enum Described<'a> {
     },
 }
 
-impl Networks {
+impl NetworkOptions {
     /// Reads the files, so that a fault in them shows before a long run is loaded.
-    pub fn read(&self) -> Result<Described<'_>> {
+    pub fn read(&self) -> Result<DescribedNetwork<'_>> {
         let Some(path) = &self.breakdown else {
             let paths = &self.network[..];
             return Ok(match paths.first().map(|path| Breakdown::read(path)) {
-                None => Described::Nothing,
-                Some(Ok(saved)) if paths.len() == 1 => Described::Breakdown(saved.network()),
-                _ => Described::Benchmarks(paths, read_benchmarks_with_latency(paths, 0.0)?),
+                None => DescribedNetwork::Nothing,
+                Some(Ok(saved)) if paths.len() == 1 => DescribedNetwork::Breakdown(saved.network()),
+                _ => DescribedNetwork::Benchmarks(paths, read_benchmarks_with_latency(paths, 0.0)?),
             });
         };
         let saved = Breakdown::read(path)?;
         if self.change.is_empty() {
-            return Ok(Described::Breakdown(saved.network()));
+            return Ok(DescribedNetwork::Breakdown(saved.network()));
         }
         let changed =
             self.change.iter().try_fold(saved.clone(), |saved, change| saved.changed(change))?;
-        Ok(Described::Changed {
+        Ok(DescribedNetwork::Changed {
             before: saved.network(),
             after: changed.network(),
             changes: &self.change,
@@ -60,11 +60,11 @@ impl Networks {
     }
 }
 
-impl Described<'_> {
+impl DescribedNetwork<'_> {
     /// The eager limit of the recorded network, where the files describe that one.
     pub fn eager_limit(&self) -> Option<u64> {
         match self {
-            Described::Changed { before, .. } => before.eager_limit,
+            DescribedNetwork::Changed { before, .. } => before.eager_limit,
             _ => None,
         }
     }
@@ -72,16 +72,16 @@ impl Described<'_> {
     /// Fills in the scenario. Returns the description, with what the recorded network adds to it.
     pub fn apply(mut self, recorded: &RecordedNetwork, scenario: &mut Scenario) -> Self {
         match &mut self {
-            Described::Nothing => {}
-            Described::Benchmarks(paths, network) => {
+            DescribedNetwork::Nothing => {}
+            DescribedNetwork::Benchmarks(paths, network) => {
                 let latency = recorded.latency_seconds.unwrap_or(0.0);
                 if let Ok(with_latency) = read_benchmarks_with_latency(paths, latency) {
                     *network = with_latency;
                 }
                 replace_network(network, recorded, scenario);
             }
-            Described::Breakdown(network) => replace_network(network, recorded, scenario),
-            Described::Changed { before, after, .. } => {
+            DescribedNetwork::Breakdown(network) => replace_network(network, recorded, scenario),
+            DescribedNetwork::Changed { before, after, .. } => {
                 scenario.added_latency = after.latency - before.latency;
                 scenario.added_send_time = difference(after.send_overhead, before.send_overhead);
                 scenario.added_receive_time =
@@ -97,11 +97,11 @@ impl Described<'_> {
     /// Tells a report where its changes come from, and what is doubtful about them.
     pub fn name_in(&self, report: &mut PredictionReport) {
         match self {
-            Described::Nothing => {}
-            Described::Benchmarks(_, network) | Described::Breakdown(network) => {
+            DescribedNetwork::Nothing => {}
+            DescribedNetwork::Benchmarks(_, network) | DescribedNetwork::Breakdown(network) => {
                 report.name_network(network)
             }
-            Described::Changed { before, changes, .. } => {
+            DescribedNetwork::Changed { before, changes, .. } => {
                 report.name_breakdown_changes(changes, &before.caveats)
             }
         }
@@ -112,7 +112,7 @@ fn replace_network(network: &Network, recorded: &RecordedNetwork, scenario: &mut
     scenario.latency = Some(network.latency);
     if let Some(rate) = network.bytes_per_second {
         scenario.bandwidth = Some(Bandwidth::Payload(rate));
-        let sizes = (0..=LARGEST_SIZE).map(|power| 1 << power);
+        let sizes = (0..=MAX_SIZE_POWER).map(|power| 1 << power);
         scenario.message_times = sizes.map(|bytes| (bytes, network.seconds(bytes))).collect();
     }
     scenario.added_send_time = difference(network.send_overhead, recorded.overhead_seconds);

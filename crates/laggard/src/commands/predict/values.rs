@@ -5,11 +5,11 @@ use laggard_predict::Bandwidth;
 use laggard_units::{parse_bytes_per_second, parse_seconds, parse_share};
 
 /// The longest latency or overhead, in seconds.
-const LONGEST: f64 = 3_600.0;
+const MAX_SECONDS: f64 = 3_600.0;
 
 pub fn time(text: &str) -> Result<f64> {
     let seconds = parse_seconds(text)?;
-    ensure!(seconds <= LONGEST, "{text:?} is over an hour; write for example 50us or 1.5ms");
+    ensure!(seconds <= MAX_SECONDS, "{text:?} is over an hour; write for example 50us or 1.5ms");
     Ok(seconds)
 }
 

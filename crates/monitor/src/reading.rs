@@ -5,19 +5,22 @@ use laggard_format::resources::{Facts, Metric, Reading};
 use rustc_hash::FxHashMap;
 
 /// Values are written in full, so forgetting the last ones costs only a few repeats.
-const MOST_REMEMBERED: usize = 1 << 13;
+const MAX_REMEMBERED_VALUES: usize = 1 << 13;
 
 #[derive(Default)]
-pub struct Sheet {
+pub struct ReadingBuilder {
     pub facts: Facts,
+    /// Each metric with its subject and value.
     values: Vec<(Metric, u64, u64)>,
+    /// The last value that was written, by metric and subject.
     last: FxHashMap<(Metric, u64), u64>,
 }
 
-impl Sheet {
+impl ReadingBuilder {
     /// Adds a figure, if it could be read.
     pub fn put(&mut self, metric: Metric, subject: impl Into<u64>, value: Option<u64>) {
-        let (Some(value), subject) = (value, subject.into()) else { return };
+        let Some(value) = value else { return };
+        let subject = subject.into();
         if self.last.insert((metric, subject), value) != Some(value) {
             self.values.push((metric, subject, value));
         }
@@ -31,7 +34,7 @@ impl Sheet {
         }
         let reading = Reading { time, values: std::mem::take(&mut self.values) };
         chunk::put(out, Kind::Reading, 0, &reading.encode());
-        if self.last.len() > MOST_REMEMBERED {
+        if self.last.len() > MAX_REMEMBERED_VALUES {
             self.last.clear();
         }
     }
@@ -39,12 +42,12 @@ impl Sheet {
 
 #[test]
 fn threads_that_come_and_go_leave_nothing_behind() {
-    let mut sheet = Sheet::default();
+    let mut reading = ReadingBuilder::default();
     for tid in 0..100_000u32 {
-        sheet.put(Metric::ThreadUser, tid, Some(1));
-        sheet.put(Metric::ThreadUser, tid, Some(1));
-        assert_eq!(sheet.values.len(), 1);
-        sheet.write(0, &mut Vec::new());
-        assert!(sheet.last.len() <= MOST_REMEMBERED);
+        reading.put(Metric::ThreadUser, tid, Some(1));
+        reading.put(Metric::ThreadUser, tid, Some(1));
+        assert_eq!(reading.values.len(), 1);
+        reading.write(0, &mut Vec::new());
+        assert!(reading.last.len() <= MAX_REMEMBERED_VALUES);
     }
 }

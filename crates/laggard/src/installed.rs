@@ -5,16 +5,20 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use laggard_format::libraries::{MPICH_FILES, OPEN_MPI_FILES};
+use laggard_mpi::Family;
 
 /// One MPI installation.
-pub struct Installed {
+pub struct MpiInstallation {
     pub launcher: PathBuf,
     pub library: PathBuf,
 }
 
-impl Installed {
+impl MpiInstallation {
     /// `None` if no launcher was named and none is on the PATH.
-    pub fn find(launcher: Option<&Path>, library: Option<PathBuf>) -> Result<Option<Installed>> {
+    pub fn find(
+        launcher: Option<&Path>,
+        library: Option<PathBuf>,
+    ) -> Result<Option<MpiInstallation>> {
         let launcher = match launcher {
             Some(name) => which::which(name)
                 .ok()
@@ -25,10 +29,10 @@ impl Installed {
             },
         };
         let library = library.map_or_else(|| library_of(&launcher), Ok)?;
-        Ok(Some(Installed { launcher, library }))
+        Ok(Some(MpiInstallation { launcher, library }))
     }
 
-    /// The launcher's command for so many ranks on this machine, whoever runs it.
+    /// The launcher's command for a job on this machine, also as root or with too few cores.
     pub fn launch(&self, ranks: u32) -> Command {
         let mut command = Command::new(&self.launcher);
         command.args(["-n", &ranks.to_string()]).envs([
@@ -47,12 +51,12 @@ fn library_of(launcher: &Path) -> Result<PathBuf> {
     let version = version.with_context(|| format!("cannot run {}", launcher.display()))?.stdout;
     let is_open_mpi =
         ["Open MPI", "OpenRTE"].iter().any(|name| String::from_utf8_lossy(&version).contains(name));
-    library_beside(launcher, is_open_mpi)
+    library_beside(launcher, if is_open_mpi { Family::OpenMpi } else { Family::Mpich })
 }
 
 /// The library of one family in the prefix of one of its programs, or else on the loader's path.
-pub fn library_beside(program: &Path, is_open_mpi: bool) -> Result<PathBuf> {
-    let names = if is_open_mpi { OPEN_MPI_FILES } else { MPICH_FILES };
+pub fn library_beside(program: &Path, family: Family) -> Result<PathBuf> {
+    let names = if family == Family::OpenMpi { OPEN_MPI_FILES } else { MPICH_FILES };
     let real = program.canonicalize()?;
     let prefix = real.ancestors().nth(2).unwrap_or(Path::new("/"));
     let debian = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
