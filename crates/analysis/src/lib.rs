@@ -75,7 +75,7 @@ use crate::span::RunSpans;
 const MAX_WORKERS: usize = 64;
 /// The most [operations](laggard_model::Timeline::count_operations) of all processes together. Messages
 /// and waits are numbered through the whole run in 32 bits.
-pub const MOST_OPERATIONS: u64 = 4_000_000_000;
+pub const MAX_OPERATIONS: u64 = 4_000_000_000;
 
 /// How to analyse.
 #[derive(Clone, Debug)]

@@ -12,11 +12,11 @@ const MAX_POINTS: usize = 1000;
 pub struct Counter {
     pub(crate) rank: u32,
     pub(crate) name: String,
-    pub(crate) points: Vec<Point>,
+    pub(crate) points: Vec<CounterPoint>,
 }
 
 /// A value that holds from its time until the next point.
-pub(crate) struct Point {
+pub(crate) struct CounterPoint {
     /// Since the run's start.
     pub seconds: f64,
     pub value: f64,
@@ -59,7 +59,7 @@ fn sent_bytes(process: &Process, seconds: impl Fn(Nanos) -> f64) -> Counter {
     for batch in payloads.chunks(payloads.len() / MAX_POINTS + 1) {
         let (last_time, _) = batch[batch.len() - 1];
         sum += batch.iter().map(|&(_, bytes)| bytes as f64).sum::<f64>();
-        points.push(Point { seconds: seconds(last_time), value: sum });
+        points.push(CounterPoint { seconds: seconds(last_time), value: sum });
     }
     Counter { rank: process.rank.0, name: "sent_bytes".into(), points }
 }
@@ -69,7 +69,7 @@ fn resources(run: &Run, own: &Resources, seconds: impl Fn(Nanos) -> f64) -> Vec<
     let mut add = |name: String, metric, subject| {
         // A history's value is for the time since the point before.
         let mut previous = None;
-        let points = run.history(own, metric, subject).map(|(time, value)| Point {
+        let points = run.history(own, metric, subject).map(|(time, value)| CounterPoint {
             seconds: seconds(previous.replace(time).unwrap_or(time)),
             value,
         });
@@ -92,7 +92,9 @@ fn mpi_memory(row: &MemoryRow) -> [Counter; 2] {
 }
 
 fn memory_counter(row: &MemoryRow, name: &str, bytes: fn(&MemoryPoint) -> u64) -> Counter {
-    let points =
-        row.timeline.iter().map(|own| Point { seconds: own.seconds, value: bytes(own) as f64 });
+    let points = row
+        .timeline
+        .iter()
+        .map(|own| CounterPoint { seconds: own.seconds, value: bytes(own) as f64 });
     Counter { rank: row.rank, name: name.into(), points: points.collect() }
 }

@@ -13,7 +13,7 @@ use laggard_output::sanitise;
 use serde_json::{Value, json};
 
 use crate::Subject;
-use crate::counters::{Counter, Point};
+use crate::counters::{Counter, CounterPoint};
 
 /// The fields of the slice at which arrows end.
 const ARRIVAL: &str = r#""cat":"message","name":"[received]""#;
@@ -183,7 +183,7 @@ impl<W: Write> EventWriter<'_, W> {
     fn counter(&mut self, counter: &Counter) -> io::Result<()> {
         let pid = pid(counter.rank);
         let name = text(&counter.name);
-        for Point { seconds, value } in &counter.points {
+        for CounterPoint { seconds, value } in &counter.points {
             let ts = Micros((seconds * 1e9).round() as Nanos);
             self.event(format_args!(
                 r#""ph":"C","pid":{pid},"ts":{ts},"name":{name},"args":{{"value":{value}}}"#

@@ -7,7 +7,7 @@ use laggard_analysis::{MessagePair, pair_messages};
 use laggard_model::{PathId, Rank, Segment, Step};
 
 use crate::Subject;
-use crate::counters::Point;
+use crate::counters::CounterPoint;
 use crate::sheet::Sheet;
 
 struct Table {
@@ -179,7 +179,7 @@ fn mpi_memory(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
 
 fn counters(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
     for counter in subject.counters {
-        for Point { seconds, value } in &counter.points {
+        for CounterPoint { seconds, value } in &counter.points {
             sheet.row(&[&counter.rank, &counter.name, seconds, value])?;
         }
     }

@@ -11,10 +11,10 @@ use crate::wire::codes;
 /// The format version that this build writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
 /// The longest payload of a chunk.
-pub const MOST_PAYLOAD: usize = 64 << 20;
+pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 
 const MAGIC: &[u8; 8] = b"LAGGARD\0";
-const CHUNK_HEADER: usize = 16;
+const CHUNK_HEADER_BYTES: usize = 16;
 
 codes! {
     /// What a chunk holds. Readers skip kinds that they do not know.
@@ -45,7 +45,7 @@ codes! {
         12 => Reading,
         /// An [`Awaited`](crate::meta::Awaited), for a thread that has been in one call for a while.
         13 => Awaited,
-        /// A [`Reading`](crate::memory::Reading) of the MPI library's memory.
+        /// A [`MemoryReading`](crate::memory::MemoryReading) of the MPI library's memory.
         14 => Memory,
         /// The MPI library's own [`Variables`](crate::memory::Variables).
         15 => Variables,
@@ -171,22 +171,22 @@ impl<R: Read> Reader<R> {
     pub fn next_chunk(&mut self) -> Result<Option<Chunk<'_>>, ReadError> {
         loop {
             self.buffer.clear();
-            if !self.fill(CHUNK_HEADER)? {
+            if !self.fill(CHUNK_HEADER_BYTES)? {
                 return if self.buffer.is_empty() { Ok(None) } else { Err(self.cut()) };
             }
             let length = self.word(2) as usize;
-            if length > MOST_PAYLOAD {
+            if length > MAX_PAYLOAD_BYTES {
                 return Err(ReadError::Damaged(self.offset));
             }
             if !self.fill(length)? {
                 return Err(self.cut());
             }
-            if checksum(&self.buffer[..12], &self.buffer[CHUNK_HEADER..]) != self.word(3) {
+            if checksum(&self.buffer[..12], &self.buffer[CHUNK_HEADER_BYTES..]) != self.word(3) {
                 return Err(ReadError::Damaged(self.offset));
             }
             self.offset += self.buffer.len() as u64;
             if let Some(kind) = Kind::from_code(self.word(0).into()) {
-                let payload = &self.buffer[CHUNK_HEADER..];
+                let payload = &self.buffer[CHUNK_HEADER_BYTES..];
                 return Ok(Some(Chunk { kind, thread: self.word(1), payload }));
             }
         }

@@ -7,7 +7,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::wire::{self, Context, Field, Sink, Window, codes, records};
+use crate::wire::{self, Field, FixedSink, Sink, StreamState, codes, records};
 use crate::{Handle, Malformed, Ticks};
 
 /// `MPI_ANY_SOURCE` or `MPI_ANY_TAG`, and the root of a collective that has none.
@@ -17,11 +17,11 @@ pub const NO_RANK: i32 = -2;
 /// `MPI_ROOT`.
 pub const THIS_RANK: i32 = -3;
 
-/// Room for any one [`Event`] or enter.
+/// A power of two that any one [`Event`] or enter fits in.
 pub const EVENT_ROOM: usize = 64;
 
 const FIRST_DEFINITION_TAG: u64 = 40;
-/// Tags from here on are enters, of the site whose number is the excess.
+/// Tags from here on are enters, and the site's number is the tag less this.
 const FIRST_ENTER_TAG: u64 = 48;
 
 codes! {
@@ -33,15 +33,15 @@ codes! {
         1 => Finalize,
         /// A barrier.
         2 => Barrier,
-        /// All on all.
+        /// Every rank depends on all.
         3 => AllToAll,
-        /// All on the root.
+        /// Every rank depends on the root.
         4 => OneToAll,
-        /// The root on all.
+        /// The root depends on all.
         5 => AllToOne,
-        /// Each on the lower ranks.
+        /// Each rank depends on the lower ones.
         6 => Scan,
-        /// Each on its neighbours.
+        /// Each rank depends on its neighbours.
         7 => Neighbourhood,
         /// Creating or freeing a communicator or window.
         8 => Management,
@@ -49,7 +49,7 @@ codes! {
         9 => Fence,
         /// Collective I/O.
         10 => FileIo,
-        /// Each on any, but not always on all: counts may be 0.
+        /// Each rank may depend on any, but not always on all: counts may be 0.
         11 => AllToSome,
     }
 }
@@ -110,7 +110,7 @@ records! {
         18 => Failed {},
         /// The call is a poll that succeeded; it did not block.
         19 => Polled {},
-        /// Stands for the call's polls that found nothing: so many at `site`, taking `ticks` in all.
+        /// Stands for the call's polls that found nothing: `count` at `site`, taking `ticks` in all.
         /// The enter and leave around these records span the whole run of polls.
         20 => Polls { site: u32, count: u64, ticks: u64 },
         /// Nanoseconds off the CPU between the previous call and the next.
@@ -119,11 +119,11 @@ records! {
         22 => CloseEpoch { window: Handle, access: bool },
         /// From now on the thread's calls are kept like this.
         23 => Switch { time: Ticks, mode: Mode },
-        /// So many sends went by in the pause.
+        /// This many sends were not recorded during the pause.
         24 => SkippedSends { comm: Handle, peer: i32, tag: i32, count: u64 },
-        /// So many receives went by in the pause.
+        /// The same for receives.
         25 => SkippedReceives { comm: Handle, peer: i32, tag: i32, count: u64 },
-        /// So many collectives went by in the pause.
+        /// The same for collectives.
         26 => SkippedCollectives { comm: Handle, count: u64 },
         /// The call made a communicator, window or file with the members and topology of `parent`.
         27 => Duplicate { comm: Handle, parent: Handle },
@@ -171,12 +171,12 @@ impl RankRun {
 }
 
 impl Field for RankRun {
-    fn put(&self, context: &mut Context, out: &mut impl Sink) {
+    fn put(&self, context: &mut StreamState, out: &mut impl Sink) {
         self.first.put(context, out);
         self.step.put(context, out);
         self.count.put(context, out);
     }
-    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+    fn get(context: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed> {
         let first = i32::get(context, input)?;
         let step = i32::get(context, input)?;
         Ok(RankRun { first, step, count: u32::get(context, input)? })
@@ -204,7 +204,7 @@ records! {
 
 /// Anything in a stream of calls.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Record {
+pub enum CallRecord {
     /// A call begins at this site and time. A callback of the application may nest one in another.
     Enter(u32, Ticks),
     /// A small record.
@@ -215,13 +215,13 @@ pub enum Record {
 
 /// One end of a stream: it encodes or decodes the records in order.
 #[derive(Clone, Debug, Default)]
-pub struct Codec(Context);
+pub struct Codec(StreamState);
 
 impl Codec {
     /// Encodes an enter and returns its length.
     #[inline(always)]
     pub fn put_enter(&mut self, site: u32, time: Ticks, bytes: &mut [u8; EVENT_ROOM]) -> usize {
-        let mut out = Window { bytes, length: 0 };
+        let mut out = FixedSink { bytes, length: 0 };
         out.varint(FIRST_ENTER_TAG + u64::from(site));
         time.put(&mut self.0, &mut out);
         out.length
@@ -230,7 +230,7 @@ impl Codec {
     /// Encodes an event and returns its length.
     #[inline(always)]
     pub fn put_event(&mut self, event: Event, bytes: &mut [u8; EVENT_ROOM]) -> usize {
-        let mut out = Window { bytes, length: 0 };
+        let mut out = FixedSink { bytes, length: 0 };
         event.put(&mut self.0, &mut out);
         out.length
     }
@@ -244,17 +244,17 @@ impl Codec {
 
     /// Decodes the record at the front of `input` and moves past it.
     #[inline]
-    pub fn get(&mut self, input: &mut &[u8]) -> Result<Record, Malformed> {
+    pub fn get(&mut self, input: &mut &[u8]) -> Result<CallRecord, Malformed> {
         let context = &mut self.0;
         Ok(match wire::varint(input)? {
             tag @ FIRST_ENTER_TAG.. => {
                 let site = u32::try_from(tag - FIRST_ENTER_TAG).map_err(|_| Malformed)?;
-                Record::Enter(site, Ticks::get(context, input)?)
+                CallRecord::Enter(site, Ticks::get(context, input)?)
             }
             tag @ FIRST_DEFINITION_TAG.. => {
-                Record::Definition(Box::new(Definition::get(tag, context, input)?))
+                CallRecord::Definition(Box::new(Definition::get(tag, context, input)?))
             }
-            tag => Record::Event(Event::get(tag, context, input)?),
+            tag => CallRecord::Event(Event::get(tag, context, input)?),
         })
     }
 }

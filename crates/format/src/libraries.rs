@@ -2,7 +2,7 @@
 
 /// A kind of library that is not the application's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
+pub enum LibraryKind {
     /// Laggard's probe.
     Probe,
     /// A part of an MPI library, or one of its language bindings.
@@ -15,22 +15,23 @@ pub enum Family {
     Runtime,
 }
 
-const PREFIXES: [(Family, &str); 10] = [
-    (Family::Probe, "liblaggard_probe"),
+/// How the file names of each kind begin, separated by spaces.
+const PREFIXES: [(LibraryKind, &str); 10] = [
+    (LibraryKind::Probe, "liblaggard_probe"),
     (
-        Family::Mpi,
+        LibraryKind::Mpi,
         "libmpi. libmpi_ libmpi- libmpi++ libmpich libmpicxx libmpifort libmpif77 libmpif90 \
          libmpigc libmpigf libmca mca_ libopen- libromio libhcoll",
     ),
-    (Family::Support("UCX"), "libucp. libucp- libucs. libucs- libucs_ libuct libucm libucc"),
-    (Family::Support("libfabric"), "libfabric"),
-    (Family::Support("PMIx"), "libpmi pmix_mca_"),
-    (Family::Support("hwloc"), "libhwloc hwloc_"),
-    (Family::Support("PSM"), "libpsm libinfinipath"),
-    (Family::Support("verbs"), "libibverbs librdmacm libmlx"),
-    (Family::OpenMp, "libgomp libomp. libomp- libiomp libnvomp libcraymp"),
+    (LibraryKind::Support("UCX"), "libucp. libucp- libucs. libucs- libucs_ libuct libucm libucc"),
+    (LibraryKind::Support("libfabric"), "libfabric"),
+    (LibraryKind::Support("PMIx"), "libpmi pmix_mca_"),
+    (LibraryKind::Support("hwloc"), "libhwloc hwloc_"),
+    (LibraryKind::Support("PSM"), "libpsm libinfinipath"),
+    (LibraryKind::Support("verbs"), "libibverbs librdmacm libmlx"),
+    (LibraryKind::OpenMp, "libgomp libomp. libomp- libiomp libnvomp libcraymp"),
     (
-        Family::Runtime,
+        LibraryKind::Runtime,
         "libc.so libc-2 libm.so libm-2 libmvec ld-linux ld-2 libdl. libdl- librt. librt- \
          libpthread linux-vdso libstdc++ libc++ libgcc_s libgfortran libquadmath libifcore \
          libifport libimf libsvml libintlc",
@@ -55,8 +56,11 @@ fn begins_with_any(file_name: &[u8], prefixes: &str) -> bool {
 }
 
 /// The family of the library with this file name.
-pub fn family(file_name: &[u8]) -> Option<Family> {
-    PREFIXES.iter().find(|(_, prefixes)| begins_with_any(file_name, prefixes)).map(|known| known.0)
+pub fn family(file_name: &[u8]) -> Option<LibraryKind> {
+    PREFIXES
+        .iter()
+        .find(|(_, prefixes)| begins_with_any(file_name, prefixes))
+        .map(|&(family, _)| family)
 }
 
 /// Whether a socket that this library opens may carry MPI's messages.
@@ -73,7 +77,9 @@ pub fn reports_crashes(file_name: &[u8]) -> bool {
 fn the_libraries_that_programs_load_are_mpi_libraries() {
     for name in [OPEN_MPI_FILES, MPICH_FILES].concat().into_iter().map(str::as_bytes) {
         assert!(
-            family(name) == Some(Family::Mpi) && opens_mpi_sockets(name) && reports_crashes(name)
+            family(name) == Some(LibraryKind::Mpi)
+                && opens_mpi_sockets(name)
+                && reports_crashes(name)
         );
     }
     assert!(!reports_crashes(b"libmpiP.so"));
@@ -81,8 +87,8 @@ fn the_libraries_that_programs_load_are_mpi_libraries() {
 
 #[test]
 fn names_that_only_look_alike_are_no_family() {
-    assert_eq!(family(b"libmpi_mpifh.so.40"), Some(Family::Mpi));
-    assert_eq!(family(b"libuct_ib.so.0"), Some(Family::Support("UCX")));
+    assert_eq!(family(b"libmpi_mpifh.so.40"), Some(LibraryKind::Mpi));
+    assert_eq!(family(b"libuct_ib.so.0"), Some(LibraryKind::Support("UCX")));
     for name in ["libmpiP.so", "libmpifileutils.so", "libompitrace.so", "libcuda.so.1", ""] {
         assert_eq!(family(name.as_bytes()), None, "{name}");
     }

@@ -179,7 +179,7 @@ pub enum Blind {
 /// The library's memory at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Reading {
+pub struct MemoryReading {
     /// When.
     pub ticks: u64,
     /// Which fixed moment that is, if any.

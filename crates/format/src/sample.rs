@@ -1,16 +1,16 @@
 //! A thread's stream of stack samples. Each holds only the frames that the one before lacks.
 
-use crate::wire::{self, Context, Field, Sink, Window, codes};
+use crate::wire::{self, Field, FixedSink, Sink, StreamState, codes};
 use crate::{Malformed, Ticks};
 
 /// The most frames that a stack holds. The outer frames of a deeper one are dropped.
 pub const MOST_FRAMES: usize = 256;
-/// Room for any one sample.
+/// A power of two that any one sample fits in.
 pub const SAMPLE_ROOM: usize = 4096;
 /// Set in the number that holds a sample's weight, above the weight's own bits.
 const PAGE_FAULT_FLAG: u64 = 1 << 33;
 
-/// The most bytes that a sample with so many frames takes: ten for each of its numbers.
+/// The most bytes that a sample with this many frames takes: ten for each of its numbers.
 pub fn longest_sample(frames: usize) -> usize {
     10 * (5 + frames)
 }
@@ -56,7 +56,7 @@ pub struct Sample<'a> {
 /// One end of a stream. It never allocates, so a signal handler may encode.
 #[derive(Clone, Debug)]
 pub struct Codec {
-    context: Context,
+    context: StreamState,
     /// The previous stack fills the end, so that outer frames keep their places.
     frames: [u64; MOST_FRAMES],
     depth: usize,
@@ -64,7 +64,7 @@ pub struct Codec {
 
 impl Default for Codec {
     fn default() -> Self {
-        Codec { context: Context::default(), frames: [0; MOST_FRAMES], depth: 0 }
+        Codec { context: StreamState::default(), frames: [0; MOST_FRAMES], depth: 0 }
     }
 }
 
@@ -74,7 +74,7 @@ impl Codec {
         let frames = &sample.frames[..sample.frames.len().min(MOST_FRAMES)];
         let previous = self.frames.iter().rev().take(self.depth);
         let kept = frames.iter().rev().zip(previous).take_while(|(a, b)| a == b).count();
-        let mut out = Window { bytes, length: 0 };
+        let mut out = FixedSink { bytes, length: 0 };
         sample.time.put(&mut self.context, &mut out);
         let (state, flag) = match sample.state {
             State::PageFault => (State::Kernel, PAGE_FAULT_FLAG),

@@ -10,6 +10,12 @@ const MAX_SIZE: &str = "LAGGARD_MAX_SIZE";
 const MPI_MEMORY: &str = "LAGGARD_MPI_MEMORY";
 const SUMMARY: &str = "LAGGARD_SUMMARY";
 
+/// By default a job's files together stay within this, which a usual scratch quota holds…
+const DEFAULT_JOB_BYTES: u64 = 64 << 30;
+/// …as long as each rank's share is within these bounds.
+const MIN_DEFAULT_RANK_BYTES: u64 = 4 << 20;
+const MAX_DEFAULT_RANK_BYTES: u64 = 512 << 20;
+
 /// How stacks are sampled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Sampling {
@@ -97,10 +103,9 @@ impl Settings {
         })
     }
 
-    /// The size limit of a rank's file. By default 512 MiB, less where the job's files together
-    /// would pass 64 GiB, but no less than 4 MiB.
+    /// The size limit of a rank's file.
     pub fn size_limit(&self, world_size: u32) -> u64 {
-        let share = (64 << 30) / u64::from(world_size.max(1));
-        self.max_size.unwrap_or(share.clamp(4 << 20, 512 << 20))
+        let share = DEFAULT_JOB_BYTES / u64::from(world_size.max(1));
+        self.max_size.unwrap_or(share.clamp(MIN_DEFAULT_RANK_BYTES, MAX_DEFAULT_RANK_BYTES))
     }
 }

@@ -13,20 +13,21 @@ pub struct Handle(pub u64);
 #[error("a record is malformed")]
 pub struct Malformed;
 
+/// The handles that a stream remembers: as many as seven bits can name.
 const HANDLE_SLOTS: usize = 128;
 
 /// What a stream's earlier records leave behind for the later ones.
 #[derive(Clone, Debug)]
-pub struct Context {
+pub struct StreamState {
     time: u64,
     handles: [u64; HANDLE_SLOTS],
     /// For each pair of slots, a bit that says which one the writer fills next.
-    turns: u64,
+    next_slots: u64,
 }
 
-impl Default for Context {
+impl Default for StreamState {
     fn default() -> Self {
-        Context { time: 0, handles: [0; HANDLE_SLOTS], turns: 0 }
+        StreamState { time: 0, handles: [0; HANDLE_SLOTS], next_slots: 0 }
     }
 }
 
@@ -51,12 +52,12 @@ impl Sink for Vec<u8> {
 }
 
 /// A sink that cannot allocate or fail. `N` is a power of two that the record is known to fit in.
-pub struct Window<'a, const N: usize> {
+pub struct FixedSink<'a, const N: usize> {
     pub bytes: &'a mut [u8; N],
     pub length: usize,
 }
 
-impl<const N: usize> Sink for Window<'_, N> {
+impl<const N: usize> Sink for FixedSink<'_, N> {
     #[inline(always)]
     fn byte(&mut self, byte: u8) {
         self.bytes[self.length % N] = byte;
@@ -89,28 +90,28 @@ pub fn unzigzag(value: u64) -> i64 {
 
 /// A value that can be a field of a record.
 pub trait Field: Sized {
-    fn put(&self, context: &mut Context, out: &mut impl Sink);
-    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed>;
+    fn put(&self, context: &mut StreamState, out: &mut impl Sink);
+    fn get(context: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed>;
 }
 
 impl Field for u64 {
     #[inline(always)]
-    fn put(&self, _: &mut Context, out: &mut impl Sink) {
+    fn put(&self, _: &mut StreamState, out: &mut impl Sink) {
         out.varint(*self);
     }
     #[inline]
-    fn get(_: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+    fn get(_: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed> {
         varint(input)
     }
 }
 
 impl Field for u32 {
     #[inline(always)]
-    fn put(&self, _: &mut Context, out: &mut impl Sink) {
+    fn put(&self, _: &mut StreamState, out: &mut impl Sink) {
         out.varint(u64::from(*self));
     }
     #[inline]
-    fn get(_: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+    fn get(_: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed> {
         varint(input)?.try_into().map_err(|_| Malformed)
     }
 }
@@ -118,21 +119,21 @@ impl Field for u32 {
 /// Ranks and tags. Their few negative values are markers, so they are stored plus four.
 impl Field for i32 {
     #[inline(always)]
-    fn put(&self, _: &mut Context, out: &mut impl Sink) {
+    fn put(&self, _: &mut StreamState, out: &mut impl Sink) {
         out.varint(u64::from(self.wrapping_add(4) as u32));
     }
     #[inline]
-    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+    fn get(context: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed> {
         Ok((u32::get(context, input)? as i32).wrapping_sub(4))
     }
 }
 
 impl Field for bool {
     #[inline(always)]
-    fn put(&self, _: &mut Context, out: &mut impl Sink) {
+    fn put(&self, _: &mut StreamState, out: &mut impl Sink) {
         out.byte(u8::from(*self));
     }
-    fn get(_: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+    fn get(_: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed> {
         Ok(varint(input)? != 0)
     }
 }
@@ -140,13 +141,13 @@ impl Field for bool {
 /// The step from the stream's previous time. A time that runs backwards is held.
 impl Field for Ticks {
     #[inline(always)]
-    fn put(&self, context: &mut Context, out: &mut impl Sink) {
+    fn put(&self, context: &mut StreamState, out: &mut impl Sink) {
         let step = self.0.saturating_sub(context.time);
         context.time += step;
         out.varint(step);
     }
     #[inline]
-    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+    fn get(context: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed> {
         context.time = context.time.checked_add(varint(input)?).ok_or(Malformed)?;
         Ok(Ticks(context.time))
     }
@@ -155,15 +156,15 @@ impl Field for Ticks {
 /// One byte that names a slot. With its top bit set, the change to that slot's handle follows.
 impl Field for Handle {
     #[inline(always)]
-    fn put(&self, context: &mut Context, out: &mut impl Sink) {
+    fn put(&self, context: &mut StreamState, out: &mut impl Sink) {
         // With one slot for each hash, two handles in constant use could displace each other for ever.
         let pair = (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize;
         let slot = 2 * pair + usize::from(context.handles[2 * pair] != self.0);
         if context.handles[slot] == self.0 {
             out.byte(slot as u8);
         } else {
-            let slot = 2 * pair + (context.turns >> pair & 1) as usize;
-            context.turns ^= 1 << pair;
+            let slot = 2 * pair + (context.next_slots >> pair & 1) as usize;
+            context.next_slots ^= 1 << pair;
             let known = &mut context.handles[slot];
             out.byte(slot as u8 | 0x80);
             out.varint(zigzag(self.0.wrapping_sub(*known) as i64));
@@ -171,7 +172,7 @@ impl Field for Handle {
         }
     }
     #[inline]
-    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+    fn get(context: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed> {
         let &byte = input.split_off_first().ok_or(Malformed)?;
         let known = &mut context.handles[usize::from(byte & 0x7f)];
         if byte >= 0x80 {
@@ -182,22 +183,22 @@ impl Field for Handle {
 }
 
 impl<T: Field> Field for Vec<T> {
-    fn put(&self, context: &mut Context, out: &mut impl Sink) {
+    fn put(&self, context: &mut StreamState, out: &mut impl Sink) {
         out.varint(self.len() as u64);
         self.iter().for_each(|item| item.put(context, out));
     }
-    fn get(context: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+    fn get(context: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed> {
         // Collecting results reserves nothing ahead, so a false length only runs out of input.
         (0..varint(input)?).map(|_| T::get(context, input)).collect()
     }
 }
 
 impl Field for String {
-    fn put(&self, _: &mut Context, out: &mut impl Sink) {
+    fn put(&self, _: &mut StreamState, out: &mut impl Sink) {
         out.varint(self.len() as u64);
         self.bytes().for_each(|byte| out.byte(byte));
     }
-    fn get(_: &mut Context, input: &mut &[u8]) -> Result<Self, Malformed> {
+    fn get(_: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed> {
         let length = usize::try_from(varint(input)?).map_err(|_| Malformed)?;
         let bytes = input.split_off(..length).ok_or(Malformed)?;
         String::from_utf8(bytes.to_vec()).map_err(|_| Malformed)
@@ -219,10 +220,10 @@ macro_rules! codes {
 
         impl $crate::wire::Field for $name {
             #[inline(always)]
-            fn put(&self, _: &mut $crate::wire::Context, out: &mut impl $crate::wire::Sink) {
+            fn put(&self, _: &mut $crate::wire::StreamState, out: &mut impl $crate::wire::Sink) {
                 out.byte(*self as u8);
             }
-            fn get(_: &mut $crate::wire::Context, input: &mut &[u8]) -> Result<Self, $crate::Malformed> {
+            fn get(_: &mut $crate::wire::StreamState, input: &mut &[u8]) -> Result<Self, $crate::Malformed> {
                 Self::from_code($crate::wire::varint(input)?).ok_or($crate::Malformed)
             }
         }
@@ -240,7 +241,7 @@ macro_rules! records {
 
         impl $name {
             #[inline(always)]
-            fn put(&self, context: &mut $crate::wire::Context, out: &mut impl $crate::wire::Sink) {
+            fn put(&self, context: &mut $crate::wire::StreamState, out: &mut impl $crate::wire::Sink) {
                 match self {$(
                     Self::$variant { $($field),* } => {
                         out.byte($tag);
@@ -252,7 +253,7 @@ macro_rules! records {
             #[inline]
             fn get(
                 tag: u64,
-                context: &mut $crate::wire::Context,
+                context: &mut $crate::wire::StreamState,
                 input: &mut &[u8],
             ) -> Result<Self, $crate::Malformed> {
                 match tag {
@@ -272,13 +273,13 @@ pub(crate) use {codes, records};
 fn any_two_handles_in_constant_use_take_a_byte_each() {
     for other in 1..2000 {
         let handles = [Handle(0x5555_0000_1000), Handle(0x7f00_0000_0000 + 64 * other)];
-        let mut context = Context::default();
+        let mut context = StreamState::default();
         let mut out = Vec::new();
         handles.iter().for_each(|handle| handle.put(&mut context, &mut out));
         let introduced = out.len();
         handles.iter().for_each(|handle| handle.put(&mut context, &mut out));
         assert_eq!(out.len(), introduced + 2);
-        let mut context = Context::default();
+        let mut context = StreamState::default();
         let mut input = &out[..];
         assert!(
             handles.repeat(2).iter().all(|&own| Handle::get(&mut context, &mut input) == Ok(own))

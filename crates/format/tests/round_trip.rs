@@ -1,7 +1,7 @@
 //! What is written is read back, and damage is never taken for data.
 
 use laggard_format::chunk::{self, Kind, ReadError, Reader};
-use laggard_format::event::{self, Definition, EVENT_ROOM, Event, RankRun, Record};
+use laggard_format::event::{self, CallRecord, Definition, EVENT_ROOM, Event, RankRun};
 use laggard_format::sample::{self, MOST_FRAMES, SAMPLE_ROOM, Sample, State};
 use laggard_format::{Handle, Ticks};
 use proptest::collection::vec;
@@ -76,8 +76,8 @@ proptest! {
             let length = encoder.put_event(event, &mut room);
             bytes.extend(&room[..length]);
             bytes.extend(encoder.put_definition(&definition));
-            written.push(Record::Enter(site, time));
-            written.extend([Record::Event(event), Record::Definition(definition.into())]);
+            written.push(CallRecord::Enter(site, time));
+            written.extend([CallRecord::Event(event), CallRecord::Definition(definition.into())]);
         }
         let (mut decoder, mut input) = (event::Codec::default(), &bytes[..]);
         for record in written {

@@ -67,7 +67,7 @@ impl LimitEffect {
 }
 
 #[derive(Clone, Copy)]
-struct Reading {
+struct FlowReading {
     time: Instant,
     state: TcpState,
 }
@@ -76,7 +76,7 @@ struct Reading {
 pub(crate) struct Flow {
     socket: Socket,
     pub control: Control,
-    last_reading: Option<Reading>,
+    last_reading: Option<FlowReading>,
     /// The recent acknowledgements, and the seconds that they came in. A receiver that reads rarely
     /// sends few.
     recent_acks: f64,
@@ -112,7 +112,7 @@ impl Flow {
     /// `None` once the connection is closed.
     pub fn turn(&mut self, now: Moment, was_spaced: bool) -> Option<LimitEffect> {
         let state = self.socket.state()?;
-        let Some(last) = self.last_reading.replace(Reading { time: now.instant, state }) else {
+        let Some(last) = self.last_reading.replace(FlowReading { time: now.instant, state }) else {
             return Some(LimitEffect::default());
         };
         let seen = self.observe(&last, &state, now, was_spaced);
@@ -128,7 +128,7 @@ impl Flow {
 
     fn observe(
         &mut self,
-        last: &Reading,
+        last: &FlowReading,
         state: &TcpState,
         now: Moment,
         was_spaced: bool,

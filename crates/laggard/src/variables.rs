@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use laggard_format::offered::{self, Measure};
+use laggard_format::offered::{self, VariableKind};
 use laggard_mpi::{Class, Mpi, Tools, load_globally};
 use laggard_output::{ControlVariable, PerformanceVariable, Variables};
 
@@ -27,9 +27,9 @@ pub fn search(library: &Path, words: &[String]) -> Result<Variables> {
     });
     let added = offered::VARIABLES.map(|(name, measure, description)| {
         let class = match measure {
-            Measure::Level => Class::Level,
-            Measure::Peak => Class::HighWatermark,
-            Measure::Counter => Class::Counter,
+            VariableKind::Level => Class::Level,
+            VariableKind::Peak => Class::HighWatermark,
+            VariableKind::Counter => Class::Counter,
         };
         let description = format!("{description}. Laggard adds it to a job that it records.");
         PerformanceVariable { name: name.into(), class: class.name(), description }

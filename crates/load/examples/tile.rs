@@ -8,7 +8,7 @@ use std::error::Error;
 use std::path::Path;
 
 use laggard_format::chunk::{self, Kind, Reader, from_json, to_json};
-use laggard_format::event::{Codec, EVENT_ROOM, Event, Record};
+use laggard_format::event::{CallRecord, Codec, EVENT_ROOM, Event};
 use laggard_format::folder::{rank_file_name, rank_files};
 use laggard_format::meta::Process;
 
@@ -19,8 +19,8 @@ fn shifted(mut input: &[u8], offset: i32) -> Result<Vec<u8>, Box<dyn Error>> {
     let (mut out, mut room) = (Vec::new(), [0; EVENT_ROOM]);
     while !input.is_empty() {
         let length = match reading.get(&mut input)? {
-            Record::Enter(site, time) => writing.put_enter(site, time, &mut room),
-            Record::Event(mut event) => {
+            CallRecord::Enter(site, time) => writing.put_enter(site, time, &mut room),
+            CallRecord::Event(mut event) => {
                 if let Event::Send { peer, .. }
                 | Event::Receive { peer, .. }
                 | Event::Probe { peer, .. }
@@ -32,7 +32,7 @@ fn shifted(mut input: &[u8], offset: i32) -> Result<Vec<u8>, Box<dyn Error>> {
                 }
                 writing.put_event(event, &mut room)
             }
-            Record::Definition(definition) => {
+            CallRecord::Definition(definition) => {
                 out.extend(writing.put_definition(&definition));
                 0
             }

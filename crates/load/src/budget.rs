@@ -22,7 +22,7 @@ const BYTES_PER_TEAM_EVENT: usize = 60;
 const BUDGET_TO_TRUSTED_RATIO: u64 = 4;
 /// Before that, it must be this many times the budget.
 const MIN_EARLY_EXCESS_FACTOR: u64 = 3;
-/// It must also rest on so many used bytes, or on a small budget over the ratio.
+/// It must also rest on this many used bytes, or on a small budget over the ratio.
 const MIN_EVIDENCE_BYTES: u64 = 4 << 20;
 const BUDGET_TO_EVIDENCE_RATIO: u64 = 16;
 

@@ -2,12 +2,12 @@
 
 use laggard_model::column::ARE_ADDRESSES_LIMITED;
 
-/// From so many files on, reading is mostly waiting for each to be found and opened.
+/// From this many files on, reading is mostly waiting for each to be found and opened.
 const MIN_FILES_FOR_READERS: usize = 1024;
-/// So many are then asked for at once, however few the CPUs.
+/// This many files are then asked for at once, however few the CPUs.
 const READER_THREADS: usize = 12;
 
-/// Runs `read`, which goes through so many files in parallel. Where the extra threads cannot be
+/// Runs `read`, which goes through the given number of files in parallel. Where the extra threads cannot be
 /// started, it runs on those that there are.
 pub(crate) fn with_readers<T: Send>(files: usize, read: impl FnOnce() -> T + Send) -> T {
     // Each thread's stack and heap count against a limit on addresses.

@@ -19,7 +19,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// The memory budget of a worker that has so many ranks: those with none leave it theirs. This
+    /// The memory budget of a worker that has this many ranks. Idle workers leave it theirs. This
     /// is collective.
     pub(crate) fn budget_for(&self, ranks: usize) -> Option<u64> {
         let with_ranks = self.workers.sum(u64::from(ranks > 0)).max(1);

@@ -198,10 +198,10 @@ pub struct TeamEvent {
 /// Operations known only by their number. They keep their places in the order of matching.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Skipped {
-    /// So many sends with this envelope.
+    /// The number of sends with this envelope.
     Sends(Envelope, u64),
-    /// So many receives with this envelope.
+    /// The number of receives with this envelope.
     Receives(Envelope, u64),
-    /// So many collectives on this communicator.
+    /// The number of collectives on this communicator.
     Collectives(CommId, u64),
 }

@@ -7,20 +7,20 @@ const MAX_POINTS: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "(u64, u64)", into = "(u64, u64)")]
-pub(crate) struct Point {
+pub(crate) struct HistoryPoint {
     pub time: u64,
     pub value: u64,
 }
 
 // Between processes a point travels without the names of its fields.
-impl From<(u64, u64)> for Point {
-    fn from((time, value): (u64, u64)) -> Point {
-        Point { time, value }
+impl From<(u64, u64)> for HistoryPoint {
+    fn from((time, value): (u64, u64)) -> HistoryPoint {
+        HistoryPoint { time, value }
     }
 }
 
-impl From<Point> for (u64, u64) {
-    fn from(point: Point) -> (u64, u64) {
+impl From<HistoryPoint> for (u64, u64) {
+    fn from(point: HistoryPoint) -> (u64, u64) {
         (point.time, point.value)
     }
 }
@@ -29,7 +29,7 @@ impl From<Point> for (u64, u64) {
 /// the last value of a counter.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct History {
-    pub points: Vec<Point>,
+    pub points: Vec<HistoryPoint>,
     /// The last point takes in further values until it is this far from the one before.
     spacing: u64,
 }
@@ -39,9 +39,9 @@ impl History {
     pub fn add(&mut self, time: u64, value: u64) {
         match &mut self.points[..] {
             [.., before, last] if last.time - before.time < self.spacing => {
-                *last = Point { time, value: value.max(last.value) };
+                *last = HistoryPoint { time, value: value.max(last.value) };
             }
-            _ => self.points.push(Point { time, value }),
+            _ => self.points.push(HistoryPoint { time, value }),
         }
         if self.points.len() > MAX_POINTS {
             // Start again with a spacing that leaves about half as many.
@@ -67,8 +67,8 @@ fn a_long_history_keeps_its_ends_and_its_peak() {
     (0..100_000).for_each(|time| history.add(time, if time == 31_415 { 9 } else { 1 }));
     let points = history.points;
     assert!((MAX_POINTS / 4..=MAX_POINTS).contains(&points.len()));
-    assert_eq!(points[0], Point { time: 0, value: 1 });
-    assert_eq!(points[points.len() - 1], Point { time: 99_999, value: 1 });
+    assert_eq!(points[0], HistoryPoint { time: 0, value: 1 });
+    assert_eq!(points[points.len() - 1], HistoryPoint { time: 99_999, value: 1 });
     let peak = points.iter().find(|point| point.value == 9).unwrap();
     assert!((31_415..35_000).contains(&peak.time));
 }

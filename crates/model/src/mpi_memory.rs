@@ -2,7 +2,7 @@
 //!
 //! Times count from the start of the rank's main thread, so they hold however its clock is corrected.
 
-pub use laggard_format::libraries::{Family, family};
+pub use laggard_format::libraries::{LibraryKind, family};
 pub use laggard_format::memory::{Blind, Holding, Levels, Peaks, Segment, Stock};
 use serde::{Deserialize, Serialize};
 
@@ -87,14 +87,14 @@ impl AllocationOrigin {
 
     /// Whether UCX asked for the memory.
     pub fn is_from_ucx(&self) -> bool {
-        family(self.owner.as_bytes()) == Some(Family::Support("UCX"))
+        family(self.owner.as_bytes()) == Some(LibraryKind::Support("UCX"))
     }
 
     /// What people call the library that asked for the memory, such as "UCX".
     pub fn library(&self) -> &str {
         match family(self.owner.as_bytes()) {
-            Some(Family::Mpi) => "MPI",
-            Some(Family::Support(name)) => name,
+            Some(LibraryKind::Mpi) => "MPI",
+            Some(LibraryKind::Support(name)) => name,
             _ if self.owner.is_empty() => "unknown",
             _ => self.owner.split(".so").next().unwrap_or_default(),
         }

@@ -1,10 +1,8 @@
 //! The parts of a process's life that lie outside its timelines: start-up and shutdown.
 
-use std::ops::Range;
-
 use serde::{Deserialize, Serialize};
 
-use crate::{Nanos, PathId, Process};
+use crate::{Nanos, PathId};
 
 /// The time from a process's start to its first event, or from its last event to its exit.
 ///
@@ -20,18 +18,5 @@ impl Phase {
     /// How long it lasts.
     pub fn length(&self) -> Nanos {
         self.paths.iter().map(|&(_, time)| time).sum()
-    }
-}
-
-impl Process {
-    /// From the process's start to its exit. Where one of those was not measured, it is the main
-    /// thread's first or last event.
-    pub fn lifetime(&self) -> Range<Nanos> {
-        let times = self.threads.first().map_or(&[][..], |main| &main.times);
-        let first_event = times.first().copied().unwrap_or(0);
-        let last_event = times.last().copied().unwrap_or(0);
-        let startup = self.startup.as_ref().map_or(0, Phase::length);
-        let shutdown = self.shutdown.as_ref().map_or(0, Phase::length);
-        first_event.saturating_sub(startup)..last_event.saturating_add(shutdown)
     }
 }

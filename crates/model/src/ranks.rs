@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 /// The most ranges that [`describe_ranks`] spells out.
-const MOST_RANGES: usize = 6;
+const MAX_RANGES: usize = 6;
 
 /// Names sorted ranks briefly, however many they are: "rank 3", "ranks 0-7, 12".
 pub fn describe_ranks(ranks: &[u32]) -> String {
@@ -14,7 +14,7 @@ pub fn describe_ranks(ranks: &[u32]) -> String {
 pub fn describe_numbered(noun: &str, numbers: &[u32]) -> String {
     let mut text = format!("{noun}{} ", if numbers.len() == 1 { "" } else { "s" });
     let mut named = 0;
-    for range in numbers.chunk_by(|a, b| a + 1 == *b).take(MOST_RANGES) {
+    for range in numbers.chunk_by(|a, b| a + 1 == *b).take(MAX_RANGES) {
         let separator = if named == 0 { "" } else { ", " };
         let _ = match range {
             [first, .., last] => write!(text, "{separator}{first}-{last}"),

@@ -1,14 +1,6 @@
 //! Gives the ids that one process made the meaning that they have on all.
 
-use crate::{Activity, CommId, Ending, PathId, PendingOp, Process, RegionId, Skipped};
-
-/// The ids in one tree of the regions and paths of another.
-pub struct Renaming {
-    /// By the old id of a region, its new one.
-    pub regions: Vec<RegionId>,
-    /// The same for paths.
-    pub paths: Vec<PathId>,
-}
+use crate::{Activity, CommId, Ending, PathId, PendingOp, Process, Renaming, Skipped};
 
 impl Process {
     /// Changes every id of a path or a region.

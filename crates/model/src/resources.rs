@@ -11,9 +11,9 @@ pub use laggard_format::resources::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::Nanos;
 use crate::history::History;
 use crate::network::{Governed, Signals};
-use crate::{Nanos, Run};
 
 /// The figures whose course is kept too.
 const CHARTED: [Metric; 4] =
@@ -224,24 +224,16 @@ impl Resources {
             .find(|&state| Some(state as u64) == code)
             .unwrap_or(Running)
     }
-}
-
-impl Run {
-    /// The course of [`Metric::ProcessCpu`], `Resident`, `GpuBusy` or `GpuMemory` among one rank's
-    /// resources, as at most 128 times on the run's clock, each with a value. Since the time before,
-    /// memory is the peak, a GPU's load the mean, and CPU time the mean number of busy CPUs.
-    pub fn history<'a>(
+    /// The course of a figure, on the clock that has the rank's first event at this time.
+    pub(crate) fn history_after(
         &self,
-        own: &'a Resources,
+        first_event: Option<Nanos>,
         metric: Metric,
         subject: u32,
-    ) -> impl Iterator<Item = (Nanos, f64)> + use<'a> {
-        let process = self.processes.binary_search_by_key(&own.rank, |process| process.rank.0);
-        let threads = process.iter().flat_map(|&at| &self.processes[at].threads);
-        let first_event = threads.filter_map(|thread| thread.times.first()).min();
-        let start = first_event.map_or(0, |time| time.saturating_add(own.first_reading_after));
+    ) -> impl Iterator<Item = (Nanos, f64)> + use<'_> {
+        let start = first_event.map_or(0, |time| time.saturating_add(self.first_reading_after));
         let is_rate = matches!(metric, Metric::ProcessCpu | Metric::GpuBusy);
-        let history = own.histories.get(&(metric, subject.into()));
+        let history = self.histories.get(&(metric, subject.into()));
         history.into_iter().flat_map(move |history| {
             history.points.iter().enumerate().filter_map(move |(index, point)| {
                 let time = start.saturating_add((point.time as f64 * 1e3) as Nanos);

@@ -1,13 +1,15 @@
 //! The run as a whole, and its ranks.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::mpi_memory::MpiMemory;
-use crate::resources::Resources;
+use crate::resources::{Metric, Resources};
 use crate::{
-    CallTree, CommId, Communicator, Nanos, Notice, PathId, PendingOp, Phase, Rank, RegionId,
-    Skipped, SourceLine, StuckCall, Timeline, is_offset_name,
+    CallTree, CommId, Communicator, Frame, Nanos, Notice, PathId, PendingOp, Phase, Rank, RegionId,
+    Skipped, StuckCall, Timeline,
 };
 
 /// One run of an MPI job, whatever it was loaded from.
@@ -172,18 +174,32 @@ pub enum StopCause {
     Unknown,
 }
 
-/// One level of a stack.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Frame {
-    /// The function's name.
-    pub function: String,
-    /// The line that it was at.
-    pub source: Option<SourceLine>,
+impl Process {
+    /// From the process's start to its exit. Where one of those was not measured, it is the main
+    /// thread's first or last event.
+    pub fn lifetime(&self) -> Range<Nanos> {
+        let times = self.threads.first().map_or(&[][..], |main| &main.times);
+        let first_event = times.first().copied().unwrap_or(0);
+        let last_event = times.last().copied().unwrap_or(0);
+        let startup = self.startup.as_ref().map_or(0, Phase::length);
+        let shutdown = self.shutdown.as_ref().map_or(0, Phase::length);
+        first_event.saturating_sub(startup)..last_event.saturating_add(shutdown)
+    }
 }
 
-impl Frame {
-    /// Whether the function is known only by its offset in a binary.
-    pub fn is_offset(&self) -> bool {
-        is_offset_name(&self.function)
+impl Run {
+    /// The course of [`Metric::ProcessCpu`], `Resident`, `GpuBusy` or `GpuMemory` among one rank's
+    /// resources, as at most 128 times on the run's clock, each with a value. Since the time before,
+    /// memory is the peak, a GPU's load the mean, and CPU time the mean number of busy CPUs.
+    pub fn history<'a>(
+        &self,
+        own: &'a Resources,
+        metric: Metric,
+        subject: u32,
+    ) -> impl Iterator<Item = (Nanos, f64)> + use<'a> {
+        let process = self.processes.binary_search_by_key(&own.rank, |process| process.rank.0);
+        let threads = process.iter().flat_map(|&at| &self.processes[at].threads);
+        let first_event = threads.filter_map(|thread| thread.times.first()).min();
+        own.history_after(first_event.copied(), metric, subject)
     }
 }

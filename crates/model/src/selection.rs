@@ -25,10 +25,10 @@ pub enum EmptySelection {
     /// The window closes before it opens.
     #[error("the window is empty; give a --to that is later than --from")]
     Backwards,
-    /// The run is over by then. It lasts so many seconds.
+    /// The run is over by then. The value is its length in seconds.
     #[error("the run lasts only {0:.6} s; give a --from before that, counted from its start")]
     TooLate(f64),
-    /// The input has none of the ranks. The run has so many.
+    /// The input has none of the ranks. The value is the run's number of ranks.
     #[error("the input holds none of these ranks; the run has {0}, counted from 0")]
     NoRanks(u32),
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CollectiveOp, CommId, Envelope, Frame, Nanos, Rank};
+use crate::{CollectiveOp, CommId, Envelope, Nanos, Rank, SourceLine, is_offset_name};
 
 /// An operation that has started and is not known to be complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,4 +46,20 @@ pub struct StuckCall {
     pub any: bool,
     /// Whether it polls in a loop, which the program is free to give up.
     pub is_polling: bool,
+}
+
+/// One level of a stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frame {
+    /// The function's name.
+    pub function: String,
+    /// The line that it was at.
+    pub source: Option<SourceLine>,
+}
+
+impl Frame {
+    /// Whether the function is known only by its offset in a binary.
+    pub fn is_offset(&self) -> bool {
+        is_offset_name(&self.function)
+    }
 }

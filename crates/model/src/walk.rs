@@ -32,7 +32,7 @@ impl Timeline {
         tree: &CallTree,
         visit: impl FnMut(Nanos, Step) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut stack = Stack { tree, open: Vec::new(), entered: Vec::new(), visit };
+        let mut stack = WalkStack { tree, open: Vec::new(), entered: Vec::new(), visit };
         // For each sample distribution, the time that is still due to each of its paths.
         let mut dues = vec![Vec::new(); self.distributions.len()];
         let mut follows_samples = false;
@@ -66,7 +66,7 @@ impl Timeline {
     }
 }
 
-struct Stack<'a, F> {
+struct WalkStack<'a, F> {
     tree: &'a CallTree,
     /// From the root down, and so in ascending order.
     open: Vec<PathId>,
@@ -75,7 +75,7 @@ struct Stack<'a, F> {
     visit: F,
 }
 
-impl<E, F: FnMut(Nanos, Step) -> Result<(), E>> Stack<'_, F> {
+impl<E, F: FnMut(Nanos, Step) -> Result<(), E>> WalkStack<'_, F> {
     /// Fills a span with pieces, each for the path that is due the most time.
     fn lay_out(
         &mut self,

@@ -41,18 +41,18 @@ pub(crate) struct Chunk<'a> {
     pub(crate) records: Cursor<'a>,
     /// How many events the header announces.
     pub(crate) events: u64,
-    pub(crate) place: Place,
+    pub(crate) place: ChunkExtent,
 }
 
 /// Where a chunk lies in its file.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct ChunkExtent {
     start: u64,
     end: u64,
     is_last: bool,
 }
 
-impl Place {
+impl ChunkExtent {
     /// Whether a mark at `at` is followed by no more than the byte with which every file closes.
     pub(crate) fn is_end_of_file(self, at: u32) -> bool {
         self.is_last && self.start + u64::from(at) + 2 >= self.end
@@ -97,7 +97,7 @@ impl<'a> ChunkFile<'a> {
         let bytes = &mut self.buffer[..size];
         self.file.read_exact(bytes)?;
         self.offset += size as u64;
-        let place = Place { start, end: self.offset, is_last: self.offset == self.length };
+        let place = ChunkExtent { start, end: self.offset, is_last: self.offset == self.length };
         let header = Cursor::after_header(bytes).and_then(|mut records| {
             let first = records.fixed(8)?;
             let last = records.fixed(8)?;

@@ -2,8 +2,8 @@
 
 use crate::LocalDefinitions;
 use crate::cursor::Cursor;
+use crate::fields::Fields;
 use crate::local::table;
-use crate::write::Fields;
 
 /// The kinds of event that OTF2 3.0 defines.
 const KNOWN_KINDS: std::ops::RangeInclusive<u8> = 10..=88;

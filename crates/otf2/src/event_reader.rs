@@ -4,9 +4,9 @@
 //! event that follows it.
 
 use crate::chunks::{Chunk, ChunkFile, END_OF_CHUNK, END_OF_FILE, FIRST_RECORD_KIND};
-use crate::common::{Mappings, Window};
 use crate::cursor::Cursor;
-use crate::local::Correction;
+use crate::fast_path::RecordWindow;
+use crate::local::{Correction, Mappings};
 use crate::{Attributes, Error, Event, LocalDefinitions};
 
 pub(crate) const TIMESTAMP: u8 = 5;
@@ -16,7 +16,7 @@ const ATTRIBUTE_LIST: u8 = 6;
 
 /// An event with its time and attributes.
 #[derive(Clone, Copy, Debug)]
-pub struct Record<'a> {
+pub struct EventRecord<'a> {
     /// In ticks of the global clock.
     pub time: u64,
     /// What happened.
@@ -54,7 +54,7 @@ impl<'a> EventReader<'a> {
 
     /// Gives each event of the next chunk to `visit`, and says whether another chunk follows.
     /// Nothing follows an error.
-    pub fn read_chunk(&mut self, visit: impl FnMut(Record)) -> Result<bool, Error> {
+    pub fn read_chunk(&mut self, visit: impl FnMut(EventRecord)) -> Result<bool, Error> {
         if self.finished {
             return Ok(false);
         }
@@ -75,7 +75,11 @@ impl<'a> EventReader<'a> {
 
 impl Decoder<'_> {
     /// Gives the mark that ends the records and its position, or the position of a malformed record.
-    fn decode(&mut self, mut c: Cursor, mut visit: impl FnMut(Record)) -> Result<(u8, u32), u32> {
+    fn decode(
+        &mut self,
+        mut c: Cursor,
+        mut visit: impl FnMut(EventRecord),
+    ) -> Result<(u8, u32), u32> {
         let mut list = None;
         let mappings = self.local.common_mappings();
         loop {
@@ -110,7 +114,7 @@ impl Decoder<'_> {
                         &mut c,
                         local,
                         #[inline(always)]
-                        |event| visit(Record { time, event, attributes }),
+                        |event| visit(EventRecord { time, event, attributes }),
                     );
                     read.ok_or(start)?;
                 }
@@ -125,7 +129,7 @@ impl Decoder<'_> {
         &mut self,
         bytes: &[u8],
         mappings: Mappings,
-        visit: &mut impl FnMut(Record),
+        visit: &mut impl FnMut(EventRecord),
     ) -> usize {
         let mut rest = bytes;
         let attributes = Attributes { list: None, local: self.local };
@@ -141,13 +145,13 @@ impl Decoder<'_> {
                 record = &rest[TIMESTAMP_BYTES..];
             }
             let Some(bytes) = record.first_chunk() else { break };
-            let mut window = Window { bytes, at: 1 };
+            let mut window = RecordWindow { bytes, at: 1 };
             let time = self.time;
             let read = window.event(
                 bytes[0],
                 mappings,
                 #[inline(always)]
-                |event| visit(Record { time, event, attributes }),
+                |event| visit(EventRecord { time, event, attributes }),
             );
             if read.is_none() {
                 break;

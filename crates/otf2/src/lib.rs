@@ -34,12 +34,14 @@ mod archive;
 mod attributes;
 mod chunks;
 pub mod codes;
-mod common;
+
 mod cursor;
 mod definitions;
 mod error;
 mod event;
 mod event_reader;
+mod fast_path;
+mod fields;
 mod local;
 mod write;
 
@@ -49,6 +51,6 @@ pub use attributes::{Attribute, Attributes, Value};
 pub use definitions::Definition;
 pub use error::{Error, Fault};
 pub use event::Event;
-pub use event_reader::{EventReader, Record};
+pub use event_reader::{EventReader, EventRecord};
 pub use local::LocalDefinitions;
 pub use write::{ArchiveWriter, DefinitionWriter, EventWriter, NewRegion};

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::chunks::ChunkFile;
-use crate::common::Mappings;
+
 use crate::cursor::Cursor;
 
 const MAPPING_TABLE: u8 = 5;
@@ -37,6 +37,13 @@ struct Mapping {
     dense: Vec<u64>,
     /// In ascending order of the local id.
     sparse: Vec<[u64; 2]>,
+}
+
+/// The tables that make the ids in these records global. An id beyond them is global already.
+#[derive(Clone, Copy)]
+pub(crate) struct Mappings<'a> {
+    pub(crate) regions: &'a [u64],
+    pub(crate) comms: &'a [u64],
 }
 
 impl LocalDefinitions {

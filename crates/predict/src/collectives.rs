@@ -8,9 +8,7 @@ use crate::algorithms::{Block, Operation, Stage};
 use crate::build::Builder;
 use crate::graph::{Hop, Node, RECEIVES, SENDS, WORLD};
 use crate::messages::TransferMode;
-
-/// Up to this many ranks, every message is replayed. An all-to-all has their number squared.
-pub(crate) const MAX_DETAILED_RANKS: usize = 8;
+use crate::protocol::MAX_DETAILED_RANKS;
 
 /// One rank's call of a collective operation.
 #[derive(Clone, Copy)]

@@ -5,7 +5,6 @@ use laggard_model::{Nanos, Run, Segment};
 use laggard_mpi::Family;
 use laggard_statistics::quantile;
 
-use crate::collectives::MAX_DETAILED_RANKS;
 use crate::threads::{CallRole, Threads};
 
 /// Open MPI's eager limits, less its header: on TCP, and in shared memory.
@@ -25,6 +24,9 @@ const MIN_HELD_SENDS: usize = 3;
 /// This many messages, evenly spread, show the protocol as well as all.
 const MAX_SURVEYED_MESSAGES: usize = 4_096;
 
+/// Up to this many ranks, every message of a collective is replayed.
+/// An all-to-all has their number squared.
+pub(crate) const MAX_DETAILED_RANKS: usize = 8;
 /// Up to this size, a message's time is its latency and not its bytes.
 pub(crate) const SMALL_MESSAGE_BYTES: u64 = 1_024;
 

@@ -4,11 +4,11 @@ use laggard_analysis::sample::{Matches, spread_windows};
 use laggard_analysis::{MatchedRun, Options, Span, match_run, seconds};
 use laggard_model::{Nanos, Process, Run};
 
-use crate::collectives::MAX_DETAILED_RANKS;
 use crate::fit::{self, Fit};
 use crate::graph::{Graph, Lane, MPI};
 use crate::lanes::Extent;
 use crate::notice::Notice;
+use crate::protocol::MAX_DETAILED_RANKS;
 use crate::protocol::{Assumptions, Protocol};
 use crate::result::{CollectiveModel, Delivery, IdealNetwork, PredictError, RecordedNetwork};
 use crate::threads::Threads;

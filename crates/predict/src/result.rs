@@ -22,7 +22,7 @@ pub struct RecordedNetwork {
     pub latency_seconds: Option<f64>,
     /// The payload that a host's link carries, if any large message was waited for.
     pub bytes_per_second: Option<f64>,
-    /// So many bytes passed an idle link at once.
+    /// The bytes that passed an idle link at once.
     pub burst_bytes: u64,
     /// The time in a call that starts a small send, if there is any.
     pub overhead_seconds: Option<f64>,

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
-use laggard_format::libraries::{Family, family};
+use laggard_format::libraries::{LibraryKind, family};
 use laggard_format::meta::Module;
 
 use crate::loader::{self, Loaded};
@@ -48,7 +48,7 @@ impl Code {
             start: code.start,
             end: code.end,
             unwind_index,
-            is_mpi: family(module.file_name()) == Some(Family::Mpi),
+            is_mpi: family(module.file_name()) == Some(LibraryKind::Mpi),
             permanent_start: permanent.start,
             permanent_end: permanent.end,
         }

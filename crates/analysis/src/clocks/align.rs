@@ -23,21 +23,21 @@ const PERIODS: Nanos = 32;
 /// One direction between two [clock domains](clock_domain).
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(C)]
-struct Route {
+struct DomainPair {
     from: u32,
     to: u32,
 }
 
-impl Route {
-    fn reversed(self) -> Route {
-        Route { from: self.to, to: self.from }
+impl DomainPair {
+    fn reversed(self) -> DomainPair {
+        DomainPair { from: self.to, to: self.from }
     }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct PeriodTransit {
-    route: Route,
+    route: DomainPair,
     period: Nanos,
     transit: Transit,
 }
@@ -97,10 +97,10 @@ fn rank_start(process: &Process) -> Option<RankStart> {
 
 /// The fastest message on each route in each period.
 #[derive(Default)]
-struct Fastest(FxHashMap<(Route, Nanos), Transit>);
+struct Fastest(FxHashMap<(DomainPair, Nanos), Transit>);
 
 impl Fastest {
-    fn offer(&mut self, route: Route, period: Nanos, transit: Transit) {
+    fn offer(&mut self, route: DomainPair, period: Nanos, transit: Transit) {
         let fastest = self.0.entry((route, period)).or_insert(transit);
         *fastest = transit.min(*fastest);
     }
@@ -112,7 +112,7 @@ fn fastest_transits(partition: &Partition, matching: &Matching) -> Vec<PeriodTra
     let longest = partition.processes.iter().filter_map(extent).map(Span::length).max();
     let period_length = (workers.max(longest.unwrap_or(0)) / PERIODS).max(1);
     let mut fastest = Fastest::default();
-    let mut offer = |route: Route, sent: Nanos, receiving: Span, is_collective: bool| {
+    let mut offer = |route: DomainPair, sent: Nanos, receiving: Span, is_collective: bool| {
         if route.from != route.to {
             let blocked = receiving.end.saturating_sub(receiving.start);
             let blocked_in_collective = if is_collective { blocked } else { 0 };
@@ -128,14 +128,14 @@ fn fastest_transits(partition: &Partition, matching: &Matching) -> Vec<PeriodTra
         |send| [times::sent(partition, send), clock_of(send.thread).into()],
         |receive, [sent, from]| {
             if let Some(receiving) = times::receiving(partition, receive) {
-                let route = Route { from: from as u32, to: clock_of(receive.thread) };
+                let route = DomainPair { from: from as u32, to: clock_of(receive.thread) };
                 offer(route, sent, receiving, false);
             }
         },
     );
     matching.collectives.for_each(partition, |instance| {
         for_each_spanning_pair(instance, |source, target| {
-            let route = Route { from: source.clock, to: target.clock };
+            let route = DomainPair { from: source.clock, to: target.clock };
             offer(route, source.begin(), Span { start: target.completing, end: target.end }, true);
         });
     });
@@ -178,7 +178,7 @@ fn for_each_spanning_pair(
 /// The clocks, and the messages between them. It is empty but on the first worker.
 struct ClockGraph {
     /// In the order of sending. A route that is here has its reverse here too, perhaps empty.
-    routes: BTreeMap<Route, Vec<Transit>>,
+    routes: BTreeMap<DomainPair, Vec<Transit>>,
     /// For each clock, a time that is taken to be the same moment on all, for lack of messages.
     starts: BTreeMap<u32, Nanos>,
 }
@@ -196,7 +196,7 @@ impl ClockGraph {
         for PeriodTransit { route, period, transit } in transits {
             fastest.offer(route, period, transit);
         }
-        let mut routes = BTreeMap::<Route, Vec<Transit>>::new();
+        let mut routes = BTreeMap::<DomainPair, Vec<Transit>>::new();
         for ((route, _), transit) in fastest.0 {
             routes.entry(route.reversed()).or_default();
             routes.entry(route).or_default().push(transit);
@@ -213,9 +213,9 @@ impl ClockGraph {
         ClockGraph { routes, starts }
     }
 
-    fn routes_from(&self, from: u32) -> impl Iterator<Item = Route> {
+    fn routes_from(&self, from: u32) -> impl Iterator<Item = DomainPair> {
         self.routes
-            .range(Route { from, to: 0 }..=Route { from, to: u32::MAX })
+            .range(DomainPair { from, to: 0 }..=DomainPair { from, to: u32::MAX })
             .map(|entry| *entry.0)
     }
 

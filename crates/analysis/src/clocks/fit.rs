@@ -171,7 +171,7 @@ fn estimate_drift(outward: &Direction, inward: &Direction) -> f64 {
 }
 
 /// What the messages between this clock and another say of the other.
-pub(super) struct Estimate {
+pub(super) struct ClockEstimate {
     /// How far it is ahead, at this clock's times.
     pub ahead: Offset,
     /// By how much that may be off.
@@ -191,7 +191,7 @@ pub(super) fn estimate(
     inward: &[Transit],
     guess: Nanos,
     waits_for_third: bool,
-) -> Estimate {
+) -> ClockEstimate {
     // Times count from the first message and offsets from its transit, so that floats keep
     // nanoseconds even between clocks that are years apart.
     let (epoch, base) = match (outward.first(), inward.first()) {
@@ -199,7 +199,7 @@ pub(super) fn estimate(
         (None, Some(first)) => (first.arrival(), first.time.saturating_neg()),
         (None, None) => {
             let ahead = Offset::constant(guess);
-            return Estimate { ahead, uncertainty: Nanos::MAX, waits_steadily: false };
+            return ClockEstimate { ahead, uncertainty: Nanos::MAX, waits_steadily: false };
         }
     };
     let outward = Direction::new(outward, |transit| Bound {
@@ -236,7 +236,7 @@ pub(super) fn estimate(
     } else {
         Offset { epoch, initial: base.saturating_add(offset as Nanos), drift }
     };
-    Estimate {
+    ClockEstimate {
         ahead,
         uncertainty: (uncertainty as Nanos).saturating_add(1),
         waits_steadily: other_blocked > MIN_WAITING_NANOS && other_share > STEADY_WAITING_SHARE,

@@ -9,7 +9,7 @@ use laggard_model::{CollectiveOp, Nanos};
 use crate::matching::CollectiveInstance;
 
 /// The edges that one participant is on. They are numbered within the operation.
-pub(super) struct Role {
+pub(super) struct EdgeMembership {
     pub source_of: Option<usize>,
     pub target_of: Option<usize>,
 }
@@ -25,7 +25,10 @@ pub(super) fn edge_count(instance: &CollectiveInstance) -> usize {
 }
 
 /// Hands over the index and the role of each participant, unless the operation imposes no order.
-pub(super) fn for_each_role(instance: &CollectiveInstance, mut take: impl FnMut(usize, Role)) {
+pub(super) fn for_each_role(
+    instance: &CollectiveInstance,
+    mut take: impl FnMut(usize, EdgeMembership),
+) {
     if instance.op == CollectiveOp::Scan {
         return for_each_role_in_scan(instance, take);
     }
@@ -43,13 +46,16 @@ pub(super) fn for_each_role(instance: &CollectiveInstance, mut take: impl FnMut(
         let has_ended = participant.end != Nanos::MAX;
         let source_of = is_source.then_some(own_edge);
         let target_of = (is_target && has_ended).then_some(remote_edge);
-        take(index, Role { source_of, target_of });
+        take(index, EdgeMembership { source_of, target_of });
     }
 }
 
 /// Each rank depends on all lower ones, and the one of them that began last stands for the rest. The
 /// edge has the index of that source.
-fn for_each_role_in_scan(instance: &CollectiveInstance, mut take: impl FnMut(usize, Role)) {
+fn for_each_role_in_scan(
+    instance: &CollectiveInstance,
+    mut take: impl FnMut(usize, EdgeMembership),
+) {
     let mut latest = 0;
     for (index, participant) in instance.participants.iter().enumerate() {
         if participant.begin() > instance.participants[latest].begin() {
@@ -57,6 +63,6 @@ fn for_each_role_in_scan(instance: &CollectiveInstance, mut take: impl FnMut(usi
         }
         let source_of = (latest == index).then_some(index);
         let target_of = (latest < index && participant.receives()).then_some(latest);
-        take(index, Role { source_of, target_of });
+        take(index, EdgeMembership { source_of, target_of });
     }
 }

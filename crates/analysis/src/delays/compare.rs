@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use laggard_model::{CallTree, Nanos, PathId, RegionKind, column};
 
 use super::causes::Causes;
-use super::numbering::Numbering;
+use super::numbering::WaitNumbers;
 use crate::partition::Partition;
 use crate::profile::{Profile, Profiler, SyncInterval};
 use crate::waits::Waits;
@@ -51,7 +51,7 @@ pub(super) struct ProfileComparison<'a> {
     /// For each of `waits`, the interval that ends with it.
     pub waiter_intervals: Vec<SyncInterval>,
     pub causes: &'a Causes,
-    pub numbering: &'a Numbering,
+    pub numbering: &'a WaitNumbers,
 }
 
 impl ProfileComparison<'_> {

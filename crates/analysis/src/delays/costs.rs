@@ -55,7 +55,7 @@ pub(super) struct CostTable {
     column_of_kind: [usize; WaitKind::ALL.len()],
     /// For a rank and a path, where its row begins in `cells`.
     row_starts: FxHashMap<(u32, u32), usize>,
-    cells: Vec<Cell>,
+    cells: Vec<CostCell>,
     /// For each path, its last charge. Delays come in long runs of the same, so this saves nearly all
     /// look-ups in the two maps.
     last_charges: Vec<LastCharge>,
@@ -67,7 +67,7 @@ pub(super) struct CostTable {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Cell {
+struct CostCell {
     short_term: f64,
     long_term: f64,
 }
@@ -188,7 +188,7 @@ impl CostTable {
         self.flush_symptom(path);
         let row_start = *self.row_starts.entry((rank, path)).or_insert_with(|| {
             let row_start = self.cells.len();
-            self.cells.resize(row_start + self.kinds.len(), Cell::default());
+            self.cells.resize(row_start + self.kinds.len(), CostCell::default());
             row_start
         });
         self.last_charges[path as usize] =
@@ -210,7 +210,7 @@ impl CostTable {
         let mut costs = Vec::new();
         for ((rank, path), row_start) in self.row_starts {
             let row = self.kinds.iter().zip(&self.cells[row_start..]);
-            for (&kind, &Cell { short_term, long_term }) in row {
+            for (&kind, &CostCell { short_term, long_term }) in row {
                 if short_term + long_term > 0.0 {
                     costs.push(Cost { short_term, long_term, rank, path, kind: kind as u32 });
                 }

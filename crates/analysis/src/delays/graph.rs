@@ -10,7 +10,7 @@ use laggard_model::{Nanos, column};
 
 use super::range_values::RangeValues;
 
-/// One wait. Waits and threads go by their [numbers](super::numbering::Numbering).
+/// One wait. Waits and threads go by their [numbers](super::numbering::WaitNumbers).
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct WaitNode {

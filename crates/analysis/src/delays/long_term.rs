@@ -11,7 +11,7 @@ use super::compare::GraphDelays;
 use super::costs::{CostTable, quantise};
 use super::critical_path::ThreadPosition;
 use super::graph::{WaitGraph, WaitNode};
-use super::numbering::Numbering;
+use super::numbering::WaitNumbers;
 use super::range_values::RangeValues;
 use super::short_term::GraphWait;
 use super::waiting::Propagation;
@@ -23,7 +23,7 @@ use crate::waits::Waits;
 pub(super) struct SharedGraph<'a> {
     partition: &'a Partition<'a>,
     causes: &'a Causes,
-    numbering: &'a Numbering,
+    numbering: &'a WaitNumbers,
     /// The nodes that this worker contributed.
     own_waits: &'a [GraphWait],
     /// How many each worker contributed.
@@ -37,7 +37,7 @@ impl<'a> SharedGraph<'a> {
         partition: &'a Partition<'a>,
         waits: &Waits,
         causes: &'a Causes,
-        numbering: &'a Numbering,
+        numbering: &'a WaitNumbers,
         own_waits: &'a [GraphWait],
     ) -> Self {
         let workers = partition.workers;

@@ -86,7 +86,7 @@ pub use self::costs::{Cost, Symptom};
 use self::history::HistoryRecorder;
 pub use self::history::{CostHistory, INTERVALS, Series, TimeAxis};
 use self::long_term::SharedGraph;
-use self::numbering::Numbering;
+use self::numbering::WaitNumbers;
 use self::records::WaitRecorder;
 pub use self::records::{CauseRecord, CriticalPathEnd, WaitRecord, WaitRecords};
 use self::short_term::ShortTerm;
@@ -130,7 +130,7 @@ pub(crate) fn analyse(
     let causes = Causes { waits: caused_waits, intervals: intervals.of_causes, worker_starts };
     let mut recorder = WaitRecorder::if_wanted(partition, waits, &causes);
     let finish = critical_path::find_finish(partition, waits);
-    let numbering = Numbering::new(partition, waits, &causes, finish);
+    let numbering = WaitNumbers::new(partition, waits, &causes, finish);
     let comparison = ProfileComparison {
         partition,
         waits,

@@ -12,13 +12,13 @@ use crate::waits::Waits;
 
 /// The numbers of this partition's waits and threads in the graph. They rise with thread and time,
 /// so a range of waits is a range of numbers.
-pub(super) struct Numbering {
+pub(super) struct WaitNumbers {
     /// For each wait, and for the end of the list: the first number from there on.
     next_numbers: Vec<u32>,
     first_thread: u32,
 }
 
-impl Numbering {
+impl WaitNumbers {
     /// All workers must call this together.
     pub fn new(
         partition: &Partition,
@@ -56,7 +56,7 @@ impl Numbering {
         for number in &mut next_numbers {
             *number += first_number;
         }
-        Numbering { next_numbers, first_thread: workers.offset(partition.threads().len()) as u32 }
+        WaitNumbers { next_numbers, first_thread: workers.offset(partition.threads().len()) as u32 }
     }
 
     /// The number of a wait, if it is in the graph.

@@ -29,7 +29,7 @@ pub(super) struct GraphWait {
     pub total_excess: Nanos,
     /// Its index in [`Causes::waits`](super::causes::Causes::waits).
     pub caused: u32,
-    /// Its [number](super::numbering::Numbering).
+    /// Its [number](super::numbering::WaitNumbers).
     pub number: u32,
 }
 

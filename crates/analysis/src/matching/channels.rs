@@ -182,19 +182,19 @@ fn remove_unpaired(pairs: &mut Pairs, workers: &Workers) {
 #[derive(Default)]
 struct TargetQueues {
     queues: FxHashMap<Channel, Queue>,
-    slots: Vec<Slot>,
+    slots: Vec<ChannelSlot>,
     /// For each slot of skipped targets, how many of them are not yet paired.
     skipped_left: Vec<u64>,
     counts: PairCounts,
 }
 
-struct Slot {
+struct ChannelSlot {
     /// For skipped targets, it has [`NO_THREAD`] and an index into `skipped_left`.
     id: OperationId,
     next: u32,
 }
 
-impl Slot {
+impl ChannelSlot {
     #[inline]
     fn is_recorded(&self) -> bool {
         self.id.thread != NO_THREAD
@@ -219,7 +219,7 @@ impl TargetQueues {
             self.skipped_left.push(target.skipped);
         }
         let slot = self.slots.len() as u32;
-        column::push(&mut self.slots, Slot { id, next: NO_SLOT });
+        column::push(&mut self.slots, ChannelSlot { id, next: NO_SLOT });
         if let Some(queue) = self.queues.get_mut(&target.channel) {
             self.slots[queue.last as usize].next = slot;
             queue.last = slot;

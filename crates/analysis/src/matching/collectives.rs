@@ -48,7 +48,10 @@ pub(crate) struct Participant {
 }
 
 impl Participant {
-    fn new(partition: &Partition, Numbered { id, number }: Numbered) -> Participant {
+    fn new(
+        partition: &Partition,
+        NumberedCollective { id, number }: NumberedCollective,
+    ) -> Participant {
         let timeline = partition.timeline(id.thread);
         let collective = &timeline.collectives[id.index as usize];
         let mut start = partition.call(id.thread, collective.start);
@@ -152,7 +155,7 @@ impl CollectiveCounts {
 
 /// A collective of this partition, with its number on its communicator.
 #[derive(Clone, Copy)]
-struct Numbered {
+struct NumberedCollective {
     id: OperationId,
     number: u32,
 }
@@ -200,7 +203,7 @@ struct Arrival {
 /// This partition's collectives. All workers must call each method but `only` together.
 pub(crate) struct Collectives {
     /// For each round, and in it for each worker, those that it handles.
-    buckets: Vec<Vec<Numbered>>,
+    buckets: Vec<Vec<NumberedCollective>>,
     /// Communicators on which ranks count differently, so that any k-th may be the wrong one.
     miscounted: FxHashSet<u32>,
 }
@@ -223,7 +226,7 @@ impl Collectives {
                 Item::Recorded { operation, id, .. } => {
                     if let Some((number, hash)) = number_next(partition, operation, &mut counts) {
                         let bucket = hash as usize % buckets.len();
-                        buckets[bucket].push(Numbered { id, number });
+                        buckets[bucket].push(NumberedCollective { id, number });
                     }
                 }
             });

@@ -27,18 +27,18 @@ struct Dependency {
     cause: Call,
     /// The earliest end among those that synchronise.
     synchronised: Nanos,
-    scope: Scope,
+    scope: SyncPartners,
 }
 
 /// With whom a participant synchronises. It is no enum, since it must be plain data.
 #[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
 #[repr(transparent)]
-struct Scope(u32);
+struct SyncPartners(u32);
 
-impl Scope {
-    const NOBODY: Scope = Scope(0);
-    const CAUSE: Scope = Scope(1);
-    const EVERYONE: Scope = Scope(2);
+impl SyncPartners {
+    const NOBODY: SyncPartners = SyncPartners(0);
+    const CAUSE: SyncPartners = SyncPartners(1);
+    const EVERYONE: SyncPartners = SyncPartners(2);
 }
 
 /// Also checks the clocks. Returns the counts of the operations that this worker handled.
@@ -50,7 +50,7 @@ pub(super) fn find(
     let mut violations = Violations::default();
     let counts = collectives.visit(
         partition,
-        Dependency { scope: Scope::NOBODY, ..Dependency::zeroed() },
+        Dependency { scope: SyncPartners::NOBODY, ..Dependency::zeroed() },
         |instance, dependencies| {
             violations.check_collective(instance);
             Dependencies { participants: instance.participants, dependencies }.decide(instance);
@@ -70,7 +70,7 @@ fn apply(
 ) {
     let Dependency { cause, synchronised, scope } = dependency;
     let collective = &partition.timeline(id.thread).collectives[id.index as usize];
-    if scope == Scope::NOBODY || collective.completion == Segment::NONE {
+    if scope == SyncPartners::NOBODY || collective.completion == Segment::NONE {
         return;
     }
     // Only the part of the call in which the operation was under way counts.
@@ -83,7 +83,7 @@ fn apply(
     if let Some(kind) = wait_kind(collective.op).filter(|_| collective.blocks) {
         collector.offer(kind, call, cause, synchronised);
     }
-    if scope == Scope::EVERYONE {
+    if scope == SyncPartners::EVERYONE {
         let group = match collective.op.is_lifetime() {
             true => GroupId::WORLD,
             false => partition.definitions.groups.group(collective.comm),
@@ -210,7 +210,11 @@ impl Dependencies<'_> {
         if self.participants.iter().all(Participant::is_blocking) {
             let cause = self.participants[cause].start;
             let synchronised = self.earliest_end();
-            self.dependencies.fill(Dependency { cause, synchronised, scope: Scope::EVERYONE });
+            self.dependencies.fill(Dependency {
+                cause,
+                synchronised,
+                scope: SyncPartners::EVERYONE,
+            });
         } else {
             self.wait_for(Some(cause), CauseEnd::Counts, all, anyone);
         }
@@ -233,7 +237,8 @@ impl Dependencies<'_> {
         let synchronised =
             waiters.clone().map(|index| participants[index].end).fold(limit, Nanos::min);
         for index in waiters {
-            self.dependencies[index] = Dependency { cause, synchronised, scope: Scope::CAUSE };
+            self.dependencies[index] =
+                Dependency { cause, synchronised, scope: SyncPartners::CAUSE };
         }
     }
 
@@ -252,7 +257,8 @@ impl Dependencies<'_> {
             let in_time = sources.partition_point(|source| source.begin() <= target.end);
             if let Some(source) = sources[..in_time].last().filter(|_| is_target(target)) {
                 let synchronised = target.end.min(source.start.leave);
-                *dependency = Dependency { cause: source.start, synchronised, scope: Scope::CAUSE };
+                *dependency =
+                    Dependency { cause: source.start, synchronised, scope: SyncPartners::CAUSE };
             }
         }
     }

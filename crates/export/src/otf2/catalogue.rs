@@ -10,7 +10,7 @@ use super::collectives;
 
 /// A region of the archive, and what a loader will take it for.
 #[derive(Clone, Copy)]
-pub(super) struct Region {
+pub(super) struct ArchiveRegion {
     pub(super) id: u32,
     pub(super) role: Role,
     /// The collective operation that its function performs, as OTF2 numbers it.
@@ -32,7 +32,7 @@ struct Comm {
 
 pub(super) struct Catalogue {
     /// By path.
-    regions: Vec<Region>,
+    regions: Vec<ArchiveRegion>,
     groups: Vec<Group>,
     known: FxHashMap<Vec<Rank>, usize>,
     /// The ids of communicators are the run's.
@@ -97,7 +97,7 @@ impl Catalogue {
         self.groups.len() - 1
     }
 
-    pub(super) fn region(&self, path: PathId) -> Region {
+    pub(super) fn region(&self, path: PathId) -> ArchiveRegion {
         self.regions[path.index()]
     }
 
@@ -120,7 +120,7 @@ impl Catalogue {
 }
 
 /// Gives the region of each path.
-fn define_regions(run: &Run, definitions: &mut DefinitionWriter) -> Vec<Region> {
+fn define_regions(run: &Run, definitions: &mut DefinitionWriter) -> Vec<ArchiveRegion> {
     let tree = &run.tree;
     let mut known = FxHashMap::default();
     let mut kinds = Vec::new();
@@ -142,7 +142,11 @@ fn define_regions(run: &Run, definitions: &mut DefinitionWriter) -> Vec<Region> 
 }
 
 /// Defines the region that a path ends in.
-fn define_region(tree: &CallTree, path: PathId, definitions: &mut DefinitionWriter) -> Region {
+fn define_region(
+    tree: &CallTree,
+    path: PathId,
+    definitions: &mut DefinitionWriter,
+) -> ArchiveRegion {
     let function = tree.mpi_function(path);
     let role = function.map_or(Role::Plain, Role::of);
     let operation = function.and_then(collectives::operation_of);
@@ -153,7 +157,7 @@ fn define_region(tree: &CallTree, path: PathId, definitions: &mut DefinitionWrit
         paradigm: if function.is_some() { paradigm::MPI } else { paradigm::COMPILER },
         source: source.map(|source| (shorten(&source.file), source.line)),
     });
-    Region { id, role, operation }
+    ArchiveRegion { id, role, operation }
 }
 
 /// Other tools sort calls by this.

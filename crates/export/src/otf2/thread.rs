@@ -10,7 +10,7 @@ use laggard_model::{CollectiveOp, Ending, Envelope, Nanos, Process, Run, Segment
 use laggard_otf2::codes::sync_level;
 use laggard_otf2::{Event, EventWriter};
 
-use super::catalogue::{Catalogue, Region};
+use super::catalogue::{ArchiveRegion, Catalogue};
 
 /// Stands in for [`Envelope::PARTITIONED`], with which a tag would be negative, as a wildcard is.
 const PARTITIONED_TAG_BIT: u32 = 1 << 30;
@@ -139,7 +139,7 @@ impl ThreadWriter<'_> {
         self.write(time, Event::ParameterUnsignedInt { parameter, value })
     }
 
-    pub(super) fn region(&self, segment: Segment) -> Option<Region> {
+    pub(super) fn region(&self, segment: Segment) -> Option<ArchiveRegion> {
         Some(self.catalogue.region(self.timeline.activities[segment.index()].path().ok()?))
     }
 

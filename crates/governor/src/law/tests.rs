@@ -12,7 +12,7 @@ const OBSERVATION_SECONDS: f64 = 0.005;
 const STEP_SECONDS: f64 = 0.001;
 
 /// A stream with a window that grows by a step and is cut at a loss, as TCP's.
-struct Stream {
+struct TcpModel {
     control: Option<Control>,
     lives: std::ops::Range<f64>,
     window: f64,
@@ -22,12 +22,12 @@ struct Stream {
     delivered: Vec<f64>,
 }
 
-fn stream(sensitivity: Option<f64>, lives: std::ops::Range<f64>) -> Stream {
+fn stream(sensitivity: Option<f64>, lives: std::ops::Range<f64>) -> TcpModel {
     let control = sensitivity.map(|sensitivity| Control::new(sensitivity, Fabric::Lossy));
-    Stream { control, lives, window: 0.005, queued: 0.0, unreported: 0.0, delivered: Vec::new() }
+    TcpModel { control, lives, window: 0.005, queued: 0.0, unreported: 0.0, delivered: Vec::new() }
 }
 
-impl Stream {
+impl TcpModel {
     /// Its share of the link over these seconds.
     fn share(&self, from: f64, to: f64) -> f64 {
         self.delivered[(from / STEP_SECONDS) as usize..(to / STEP_SECONDS) as usize]
@@ -39,7 +39,7 @@ impl Stream {
 
 /// Runs streams through one queue, and gives its length over time. Amounts are seconds of the link.
 /// Senders hear of the queue only when data has passed it.
-fn share_link(streams: &mut [Stream], capacity: f64, buffer: f64, seconds: f64) -> Vec<f64> {
+fn share_link(streams: &mut [TcpModel], capacity: f64, buffer: f64, seconds: f64) -> Vec<f64> {
     let mut queues = Vec::new();
     let mut news = VecDeque::new();
     let mut heard = 0.0;
@@ -112,7 +112,7 @@ fn fabrics() -> impl Strategy<Value = Fabric> {
     prop_oneof![Just(Fabric::Lossy), Just(Fabric::Lossless)]
 }
 
-/// A busy sender that could do 1000 bytes a second, after so many observations of this signal.
+/// A busy sender that could do 1000 bytes a second, after `count` observations of this signal.
 fn after(mut control: Control, signal: f64, count: usize) -> Control {
     for _ in 0..count {
         let bytes = OBSERVATION_SECONDS * control.limit().unwrap_or(1e3).min(1e3);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use laggard_analysis::MOST_OPERATIONS;
+use laggard_analysis::MAX_OPERATIONS;
 use laggard_load::{
     Otf2LoadError, OverBudget, RecordingError, RecordingOptions, Scope, find_otf2_anchor,
     load_otf2_within, load_recording_within,
@@ -56,8 +56,8 @@ impl InputOptions {
         let own: u64 = threads.map(Timeline::count_operations).sum();
         let all: u64 = scope.workers.all_gather(own).into_iter().sum();
         ensure!(
-            all <= MOST_OPERATIONS,
-            "the run has {all} operations, and the limit is {MOST_OPERATIONS}; read a window of it with --from and --to"
+            all <= MAX_OPERATIONS,
+            "the run has {all} operations, and the limit is {MAX_OPERATIONS}; read a window of it with --from and --to"
         );
         Ok(run)
     }

@@ -155,7 +155,7 @@ fn a_cut_damaged_or_missing_file_gives_the_rest_and_a_notice() {
     assert_eq!(sends(demo_with(|_| Some(Vec::new())), "unreadable_file"), [120, 0]);
 }
 
-/// Changes bytes inside chunks and mends their checksums, as a faulty writer would.
+/// Changes bytes inside chunks and fixes their checksums, as a faulty writer would.
 fn garble(bytes: &[u8], seed: u64) -> Vec<u8> {
     let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;
     let mut random = |below: usize| {

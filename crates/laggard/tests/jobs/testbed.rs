@@ -30,7 +30,7 @@ impl Testbed {
         Testbed::up_at(10_000)
     }
 
-    /// The same with a shared link of so many Mbit/s.
+    /// The same with a shared link of this many Mbit/s.
     pub fn up_at(megabits: u32) -> Option<Testbed> {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let trial = Command::new("unshare").args(["--net", "--mount", "--uts", "true"]).output();
@@ -63,7 +63,7 @@ impl Testbed {
     }
 
     /// Runs a shell script on the first host, after `settings` for the testbed. In the script,
-    /// `$APP` is `hosts.c`, and `$MPIRUN` starts a rank on each of so many hosts.
+    /// `$APP` is `hosts.c`, and `$MPIRUN` starts a rank on each of this many hosts.
     pub fn run(&self, mpi: &Mpi, hosts: u32, settings: &str, script: &str) -> Outcome {
         eprintln!("{settings} {script}");
         let list: Vec<_> = (1..=hosts).map(|number| format!("host{number}")).collect();

@@ -14,7 +14,7 @@ pub(super) struct Location {
     pub(super) group: u32,
 }
 
-pub(super) struct Region {
+pub(super) struct RegionDefinition {
     pub(super) id: u32,
     pub(super) name: u32,
     pub(super) role: u8,
@@ -67,7 +67,7 @@ pub(super) struct Definitions {
     /// The node of each location group.
     pub(super) nodes: IdMap<u32>,
     pub(super) locations: Vec<Location>,
-    pub(super) regions: Vec<Region>,
+    pub(super) regions: Vec<RegionDefinition>,
     /// The main thread of each MPI rank.
     pub(super) mpi_locations: Option<Vec<u64>>,
     pub(super) groups: Vec<Group>,
@@ -101,7 +101,7 @@ impl Definitions {
                 self.locations.push(Location { id, kind, events, group });
             }
             D::Region { id, name, role, paradigm, file, line } => {
-                self.regions.push(Region { id, name, role, paradigm, file, line });
+                self.regions.push(RegionDefinition { id, name, role, paradigm, file, line });
             }
             D::Group { id, name, kind, paradigm, flags, mut members } => {
                 if (kind, paradigm) == (group::COMM_LOCATIONS, paradigm::MPI) {

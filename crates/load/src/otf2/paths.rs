@@ -15,7 +15,7 @@ use crate::lock::{locked, unlocked};
 
 /// A function that is entered deeper than this counts as its caller.
 const MAX_DEPTH: usize = 1000;
-/// So many paths take about a gigabyte.
+/// This many paths take about a gigabyte.
 const MAX_PATHS: usize = 1 << 23;
 
 /// The parent of the roots.

@@ -36,7 +36,7 @@ pub(super) struct Scratch<'a> {
 
 /// How far the files of one rank have been read.
 #[derive(Default)]
-struct Progress {
+struct ReadProgress {
     usage: RankUsage,
     /// The bytes of the files before the present one.
     earlier_bytes: u64,
@@ -62,7 +62,7 @@ impl<'a> Loader<'a> {
     ) -> Result<(), Otf2LoadError> {
         let locations = &self.tables.ranks[rank.process.rank.index()].locations;
         let mut state = RankState::new(rank.process.rank);
-        let mut progress = Progress::default();
+        let mut progress = ReadProgress::default();
         state.loaded.process.threads.reserve_exact(locations.len());
         for (index, &location) in locations.iter().enumerate() {
             self.load_thread(location, &mut state, scratch, &mut progress)?;
@@ -88,7 +88,7 @@ impl<'a> Loader<'a> {
         location: u64,
         state: &mut RankState,
         Scratch { buffer, paths, totals }: &mut Scratch<'a>,
-        progress: &mut Progress,
+        progress: &mut ReadProgress,
     ) -> Result<(), Otf2LoadError> {
         let threads_before = state.loaded.process.threads.len();
         let is_main = threads_before == 0;
@@ -130,7 +130,7 @@ impl<'a> Loader<'a> {
         &self,
         events: &mut EventReader,
         replay: &mut Replay,
-        progress: &mut Progress,
+        progress: &mut ReadProgress,
     ) -> Result<Option<Error>, Otf2LoadError> {
         let used_before = progress.usage.used;
         loop {

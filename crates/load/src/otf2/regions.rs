@@ -82,7 +82,7 @@ fn region_kinds(all: &Definitions) -> FxHashMap<u32, RegionKind> {
 
 /// Where the archive marks no region as MPI's, as EZTrace's do not, the name alone decides.
 fn classify<'a>(
-    region: &definitions::Region,
+    region: &definitions::RegionDefinition,
     name: &'a str,
     marks_mpi: bool,
 ) -> (Cow<'a, str>, RegionKind, Role) {

@@ -4,7 +4,7 @@
 //! decoder checks that the records fit together, and holds each call's until it is closed.
 
 use laggard_format::Malformed;
-use laggard_format::event::{Codec, Definition, Event, Pattern, Record};
+use laggard_format::event::{CallRecord, Codec, Definition, Event, Pattern};
 use laggard_format::sample::MOST_FRAMES;
 use laggard_model::Nanos;
 
@@ -79,8 +79,10 @@ impl CallDecoder {
     ) -> Result<Option<Decoded>, Malformed> {
         while !input.is_empty() {
             match self.codec.get(input)? {
-                Record::Enter(..) if self.open.len() >= MAX_NESTED_CALLS => return Err(Malformed),
-                Record::Enter(number, time) => {
+                CallRecord::Enter(..) if self.open.len() >= MAX_NESTED_CALLS => {
+                    return Err(Malformed);
+                }
+                CallRecord::Enter(number, time) => {
                     let call = OpenCall {
                         site: self.site(number)?,
                         enter: time.0,
@@ -90,18 +92,18 @@ impl CallDecoder {
                     self.open.push(call);
                     return Ok(Some(Decoded::Entered(call)));
                 }
-                Record::Event(Event::Leave { .. }) if self.open.is_empty() => {
+                CallRecord::Event(Event::Leave { .. }) if self.open.is_empty() => {
                     return Err(Malformed);
                 }
-                Record::Event(Event::Leave { time }) => return Ok(Some(Decoded::Left(time.0))),
-                Record::Event(event) if self.open.is_empty() => {
+                CallRecord::Event(Event::Leave { time }) => return Ok(Some(Decoded::Left(time.0))),
+                CallRecord::Event(event) if self.open.is_empty() => {
                     return Ok(Some(Decoded::BetweenCalls(event)));
                 }
-                Record::Event(Event::Polls { site, count, ticks }) => {
+                CallRecord::Event(Event::Polls { site, count, ticks }) => {
                     self.events.push(Event::Polls { site: self.site(site)?.0, count, ticks });
                 }
-                Record::Event(event) => self.events.push(event),
-                Record::Definition(definition) => {
+                CallRecord::Event(event) => self.events.push(event),
+                CallRecord::Definition(definition) => {
                     self.define(*definition, input, &mut define_site)?
                 }
             }
@@ -130,7 +132,7 @@ impl CallDecoder {
         }
         // The definition comes before its call's time, which is the first after any new module's.
         let time = match self.codec.clone().get(&mut rest) {
-            Ok(Record::Enter(_, time)) => time.0,
+            Ok(CallRecord::Enter(_, time)) => time.0,
             _ => u64::MAX,
         };
         let id = define_site(SiteDefinition { function, frames, is_whole: whole, time });

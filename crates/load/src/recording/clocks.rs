@@ -19,14 +19,14 @@ const MAX_OFFSET_NANOS: Nanos = 32 * MAX_TICKS;
 
 /// A counter or a host.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Numbered {
+struct NumberedSource {
     number: u32,
     /// Of the scales of its ranks, the one that was measured over the longest time.
     scale: TickScale,
 }
 
 /// Counters or hosts by name, numbered in the order of their first use.
-type Numbering = BTreeMap<String, Numbered>;
+type Numbering = BTreeMap<String, NumberedSource>;
 
 /// The numbering on all workers together. This is collective.
 fn number<'a>(uses: impl Iterator<Item = (&'a str, TickScale)>, workers: &Workers) -> Numbering {
@@ -48,7 +48,7 @@ fn add(numbering: &mut Numbering, name: &str, scale: TickScale) {
     match numbering.get_mut(name) {
         Some(known) if scale.span > known.scale.span => known.scale = scale,
         Some(_) => {}
-        None => _ = numbering.insert(name.to_owned(), Numbered { number, scale }),
+        None => _ = numbering.insert(name.to_owned(), NumberedSource { number, scale }),
     }
 }
 

@@ -23,10 +23,10 @@ use super::scale::{Anchors, TickScale, bounded};
 
 /// What one thread's stream has said so far. Times are readings of the counter.
 #[derive(Default)]
-struct Stream {
+struct LiveStream {
     decoder: CallDecoder,
     /// The functions that it has called. Each stands for all its sites, with its index as their id.
-    functions: Vec<Function>,
+    functions: Vec<LiveFunction>,
     /// The site of the run of polls that the stream ends with, and its end.
     last_polls: Option<(SiteId, u64)>,
     totals: MpiTotals,
@@ -35,7 +35,7 @@ struct Stream {
     is_hidden: bool,
 }
 
-struct Function {
+struct LiveFunction {
     name: String,
     /// Whether it is the governor's wait, which is no call and no time in MPI.
     is_hold: bool,
@@ -67,7 +67,7 @@ pub struct LiveRank {
     /// Where to go on; `None` after damage.
     offset: Option<u64>,
     anchors: Option<Anchors>,
-    streams: BTreeMap<u32, Stream>,
+    streams: BTreeMap<u32, LiveStream>,
     /// The calls that are in no stream.
     only_counted: MpiTotals,
 }
@@ -193,7 +193,7 @@ impl LiveRank {
         self.anchors.map_or(0, |anchors| anchors.last.ticks)
     }
 
-    fn main(&self) -> Option<&Stream> {
+    fn main(&self) -> Option<&LiveStream> {
         self.streams.values().find(|stream| stream.is_main)
     }
 
@@ -242,8 +242,8 @@ impl LiveRank {
     }
 }
 
-impl Stream {
-    fn function(&self, site: SiteId) -> &Function {
+impl LiveStream {
+    fn function(&self, site: SiteId) -> &LiveFunction {
         &self.functions[site.index()]
     }
 
@@ -282,10 +282,10 @@ impl Stream {
     }
 }
 
-fn intern(functions: &mut Vec<Function>, name: String) -> SiteId {
+fn intern(functions: &mut Vec<LiveFunction>, name: String) -> SiteId {
     let index = functions.iter().position(|known| known.name == name).unwrap_or_else(|| {
         let is_hold = Label::named(&name) == Some(Label::HeldByGovernor);
-        functions.push(Function { name, is_hold });
+        functions.push(LiveFunction { name, is_hold });
         functions.len() - 1
     });
     SiteId(index as u32)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use laggard_format::Malformed;
-use laggard_format::memory::{self as format, Moment, Reading, Variables};
+use laggard_format::memory::{self as format, MemoryReading, Moment, Variables};
 use laggard_format::sample::MOST_FRAMES;
 use laggard_model::mpi_memory::{
     AllocationOrigin, Holding, MOST_IN_DETAIL, MpiMemory, Point, Stock, Variable,
@@ -31,7 +31,7 @@ pub(super) struct Readings {
     has_finalized: bool,
 }
 
-fn is_plausible(reading: &Reading) -> bool {
+fn is_plausible(reading: &MemoryReading) -> bool {
     let levels = reading.levels;
     let peaks = reading.peaks;
     let holdings = reading.holdings.iter().map(|(_, own)| own.level.max(own.at_peak).max(own.peak));
@@ -42,7 +42,7 @@ fn is_plausible(reading: &Reading) -> bool {
 }
 
 impl Readings {
-    pub fn add(&mut self, reading: Reading) -> Result<(), Malformed> {
+    pub fn add(&mut self, reading: MemoryReading) -> Result<(), Malformed> {
         let memory = &mut self.memory;
         let time = reading.ticks as Nanos;
         if !is_plausible(&reading) || memory.origins.len() + reading.origins.len() > MAX_ORIGINS {

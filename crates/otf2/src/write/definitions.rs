@@ -4,8 +4,8 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::Fields;
 use crate::codes::{UNDEFINED, group, paradigm};
+use crate::fields::Fields;
 
 /// A function, or another piece of code.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +62,7 @@ impl DefinitionWriter {
         self.define(13, |fields| fields.u32(name).u8(is_process).u32(node).u32(UNDEFINED))
     }
 
-    /// A thread of a process: the location `id`, which has so many events.
+    /// A thread of a process: the location `id`, with its number of `events`.
     pub fn thread(&mut self, id: u64, name: &str, process: u32, events: u64) {
         let name = self.string(name);
         let is_thread = 1;

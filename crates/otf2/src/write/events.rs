@@ -2,9 +2,10 @@
 
 use std::io;
 
-use super::chunks::{ChunkWriter, Fields};
+use super::chunks::ChunkWriter;
 use crate::Event;
 use crate::event_reader::TIMESTAMP;
+use crate::fields::Fields;
 
 /// Writes a location's events. See [`ArchiveWriter::location`](super::ArchiveWriter::location).
 pub struct EventWriter {

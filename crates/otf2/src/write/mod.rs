@@ -8,11 +8,11 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::chunks::Fields;
 use self::chunks::{ChunkWriter, SMALLEST_CHUNK};
 pub use self::definitions::{DefinitionWriter, NewRegion};
 pub use self::events::EventWriter;
 use crate::anchor::LARGEST_CHUNK;
+use crate::fields::Fields;
 use crate::local::CLOCK_OFFSET;
 
 /// An archive in the making. Any number of threads may write its locations.

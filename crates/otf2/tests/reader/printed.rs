@@ -185,7 +185,7 @@ pub fn assert_reads_as_printed(anchor: &Path) -> usize {
         let mut lines = by_location.remove(&location).unwrap_or_default().into_iter();
         let local = archive.local_definitions(location, &mut buffer).unwrap();
         let mut events = archive.events(location, &local, &mut buffer).unwrap();
-        let mut compare = |record: laggard_otf2::Record| {
+        let mut compare = |record: laggard_otf2::EventRecord| {
             let (line, list) = lines.next().unwrap();
             assert_eq!(line.split_whitespace().nth(2), Some(&*record.time.to_string()), "{line}");
             match record.event {

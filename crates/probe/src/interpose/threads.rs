@@ -4,7 +4,7 @@
 use std::ffi::{c_int, c_void};
 use std::time::Duration;
 
-use laggard_format::libraries::{Family, family};
+use laggard_format::libraries::{LibraryKind, family};
 use laggard_format::meta::Role;
 use laggard_probe_core::guard::shielded;
 use laggard_probe_core::{loader, sys};
@@ -66,7 +66,7 @@ fn wrap(start: Start) -> Option<Start> {
     if session::is_aside() {
         return None;
     }
-    let is_runtime = |name: &[u8]| family(name) == Some(Family::OpenMp);
+    let is_runtime = |name: &[u8]| family(name) == Some(LibraryKind::OpenMp);
     let routine: ThreadRoutine =
         if loader::with_name_at(start.routine as usize as u64, is_runtime) == Some(true) {
             run::<true>

@@ -4,7 +4,7 @@
 use std::ffi::CStr;
 use std::hint::black_box;
 
-use laggard_format::libraries::{Family, family};
+use laggard_format::libraries::{LibraryKind, family};
 use laggard_probe_core::ledger::{Block, Calls, may_have_block};
 use laggard_probe_core::loader;
 
@@ -182,7 +182,7 @@ pub fn misses_new() -> bool {
     const NEW: [&CStr; 2] = [c"_Znwm", c"_Znam"];
     let definer =
         loader::find(|module| module.dynamic()?.entry(NEW[0]).map(|_| family(module.file_name())));
-    if definer.flatten().is_none_or(|family| family == Some(Family::Runtime)) {
+    if definer.flatten().is_none_or(|family| family == Some(LibraryKind::Runtime)) {
         return false;
     }
     let user = loader::find(|module| {
@@ -190,7 +190,7 @@ pub fn misses_new() -> bool {
         // Compiler wrappers link the old C++ bindings into programs that never call them.
         let is_binding = name.windows(3).any(|part| part == b"cxx" || part == b"i++");
         let is_library =
-            matches!(family(name), Some(Family::Mpi | Family::Support(_))) && !is_binding;
+            matches!(family(name), Some(LibraryKind::Mpi | LibraryKind::Support(_))) && !is_binding;
         module
             .dynamic()
             .filter(|_| is_library)?

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use laggard_format::chunk::{self, Kind};
 use laggard_format::event::Mode;
 use laggard_format::memory::{
-    self as format, Blind, Holding, Levels, Moment, Reading, Segment, Stock,
+    self as format, Blind, Holding, Levels, MemoryReading, Moment, Segment, Stock,
 };
 use laggard_probe_core::clock;
 use laggard_probe_core::ledger::{Figures, Mapping, Origin, Pages, own_bytes};
@@ -88,7 +88,7 @@ fn for_peers(recorder: &Recorder) -> Option<u64> {
 }
 
 impl Journal {
-    fn copy(&mut self, Books { ledger, owners, paths }: &mut Books) -> Option<Reading> {
+    fn copy(&mut self, Books { ledger, owners, paths }: &mut Books) -> Option<MemoryReading> {
         self.origins.clear();
         self.mappings.clear();
         self.origins.extend(&ledger.origins)?;
@@ -99,13 +99,19 @@ impl Journal {
         self.peak_number = ledger.peak_number;
         let Figures { levels, peaks, .. } = ledger.figures;
         let recent_peak = std::mem::replace(&mut ledger.recent_peak, levels.total());
-        Some(Reading { ticks: clock::now().0, levels, peaks, recent_peak, ..Reading::default() })
+        Some(MemoryReading {
+            ticks: clock::now().0,
+            levels,
+            peaks,
+            recent_peak,
+            ..MemoryReading::default()
+        })
     }
 
     /// The reading of this moment, unless it says nothing new. One that `is_whole` is never held back.
-    fn read(&mut self, moment: Option<Moment>, is_whole: bool) -> Option<Reading> {
+    fn read(&mut self, moment: Option<Moment>, is_whole: bool) -> Option<MemoryReading> {
         let (reading, blind) = with_books(|books| (self.copy(books), books.ledger.blind))?;
-        let mut reading = Reading { moment, ..reading? };
+        let mut reading = MemoryReading { moment, ..reading? };
         self.unwritten_peak = self.unwritten_peak.max(reading.recent_peak);
         reading.recent_peak = self.unwritten_peak;
         if moment.is_some() || !self.has_finalized && self.next_survey < Some(Instant::now()) {
@@ -132,7 +138,7 @@ impl Journal {
         Some(reading)
     }
 
-    fn add_origins(&mut self, reading: &mut Reading, is_whole: bool) {
+    fn add_origins(&mut self, reading: &mut MemoryReading, is_whole: bool) {
         let path = |path: &Path| format::Path {
             function: path.function.into(),
             frames: self.frames[path.frames.0..path.frames.1].into(),
@@ -158,7 +164,7 @@ impl Journal {
         }
     }
 
-    fn survey(&mut self, reading: &mut Reading) {
+    fn survey(&mut self, reading: &mut MemoryReading) {
         let start = Instant::now();
         let stock = |mapping: &Mapping| self.origins[mapping.origin as usize].stock;
         let own = || self.mappings.iter().filter(|mapping| stock(mapping).is_library_memory());

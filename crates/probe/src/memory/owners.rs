@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use laggard_format::libraries::{Family, family};
+use laggard_format::libraries::{LibraryKind, family};
 use laggard_probe_core::arch::{self, page};
 use laggard_probe_core::guard::{is_uninterrupted, shielded};
 use laggard_probe_core::ledger::{Ledger, Pages, Requester};
@@ -74,8 +74,8 @@ impl Name {
         name.role = match family(file) {
             _ if module.path.is_empty() => Role::Foreign,
             _ if module.is_own() => Role::Probe,
-            Some(Family::Mpi | Family::Support(_)) => Role::Library,
-            Some(Family::Runtime) => Role::Runtime,
+            Some(LibraryKind::Mpi | LibraryKind::Support(_)) => Role::Library,
+            Some(LibraryKind::Runtime) => Role::Runtime,
             Some(_) => Role::Foreign,
             None if holds(LIBRARY.load(Relaxed)) => Role::Library,
             None if holds(allocator()) => Role::Foreign,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use laggard_format::event::{Definition, Event, Mode, Record};
+use laggard_format::event::{CallRecord, Definition, Event, Mode};
 use laggard_format::{Handle, Ticks};
 use laggard_probe_core::guard::guarded;
 use laggard_probe_core::lock::Lock;
@@ -22,7 +22,7 @@ pub struct Reduced {
     /// returned, so nested calls do not mix.
     bytes_sent: u64,
     /// In a pause: the records of the open calls, and where each nested call's begin.
-    held: Vec<Record>,
+    held: Vec<CallRecord>,
     nested: Vec<usize>,
     skipped: Skipped,
     /// The events of the call that is being counted. It is kept for its memory.
@@ -44,11 +44,11 @@ impl Reduced {
     #[cold]
     #[inline(never)]
     pub fn hold(&mut self, event: Event) {
-        guarded(|| self.held.push(Record::Event(event)));
+        guarded(|| self.held.push(CallRecord::Event(event)));
     }
 
     pub fn hold_definition(&mut self, definition: Definition) {
-        self.held.push(Record::Definition(definition.into()));
+        self.held.push(CallRecord::Definition(definition.into()));
     }
 
     /// A call begins inside another.
@@ -67,12 +67,12 @@ impl Reduced {
     fn absorb(&mut self, first: usize, site: u32) {
         self.events.clear();
         for record in &self.held[first..] {
-            let Record::Event(event) = record else { return };
+            let CallRecord::Event(event) = record else { return };
             self.events.push(*event);
         }
         self.skipped.absorb(site, &mut self.events);
         self.held.truncate(first);
-        self.held.extend(self.events.iter().copied().map(Record::Event));
+        self.held.extend(self.events.iter().copied().map(CallRecord::Event));
     }
 }
 
@@ -116,9 +116,9 @@ impl Thread {
             self.stream.enter(call.site, call.entered);
             for record in &self.reduced.held[first..] {
                 match record {
-                    Record::Event(event) => self.stream.event(*event),
-                    Record::Definition(definition) => self.stream.definition(definition),
-                    Record::Enter(..) => {}
+                    CallRecord::Event(event) => self.stream.event(*event),
+                    CallRecord::Definition(definition) => self.stream.definition(definition),
+                    CallRecord::Enter(..) => {}
                 }
             }
             self.stream.event(Event::Leave { time });

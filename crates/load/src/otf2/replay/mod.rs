@@ -17,7 +17,7 @@ mod totals;
 
 use laggard_model::{Nanos, PathId, Rank, RegionId, Segment, Timeline, TraceProblem, reserve_huge};
 use laggard_otf2::codes::{io_flag, measurement};
-use laggard_otf2::{Error, Event, EventReader, Record};
+use laggard_otf2::{Error, Event, EventReader, EventRecord};
 use rustc_hash::FxHashMap;
 
 use super::conventions::EarlyEnd;
@@ -198,7 +198,7 @@ impl<'a, 'b> Replay<'a, 'b> {
     pub(super) fn read_chunk(&mut self, events: &mut EventReader) -> Result<bool, Error> {
         events.read_chunk(
             #[inline(always)]
-            |Record { time: tick, event, .. }| {
+            |EventRecord { time: tick, event, .. }| {
                 if self.next_ticks.first <= tick && tick <= self.next_ticks.last {
                     self.next_ticks.first = tick;
                     self.now = self.timebase.plausible_nanos(tick);

@@ -65,7 +65,7 @@ impl Cells {
         }
     }
 
-    /// Counts a part of a gap that was `busy` for so long, and gives its cell.
+    /// Counts a part of a gap with this `busy` time, and gives its cell.
     #[inline]
     pub fn add(&mut self, between: Between, part: GapPart, busy: Ticks) -> DistributionId {
         let length_class =

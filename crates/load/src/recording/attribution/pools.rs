@@ -4,7 +4,7 @@
 //! gaps of all lengths were pooled, an imbalance that moves from rank to rank would be spread over
 //! every function in the gap.
 //!
-//! 1. Of all neighbouring pools that a [`Tolerance`] lets be joined, the two closest in mean length
+//! 1. Of all neighbouring pools that a [`JoinRule`] lets be joined, the two closest in mean length
 //!    are, until there are none.
 //! 2. Taking a sample makes its gap longer, so the samples of very short gaps are all found among
 //!    longer ones. At the rate `r` of all these gaps, a pool of `T` ticks is due `n = r·T` samples. If
@@ -14,22 +14,22 @@ use std::ops::Range;
 
 /// With fewer samples than this, no function is named.
 pub(super) const MIN_SAMPLES: u64 = 5;
-/// A count of samples that is so many standard deviations too low is no chance.
+/// A count of samples that is this many standard deviations too low is no chance.
 const SIGNIFICANT_DEVIATIONS: f64 = 2.0;
 
 /// Two pools are joined if their mean lengths are within `max_ratio`, and one of them has fewer
 /// than `below_samples`.
-struct Tolerance {
+struct JoinRule {
     max_ratio: f64,
     below_samples: u64,
 }
 
 /// The fewer the samples, the more their noise outweighs a difference in length.
-const TOLERANCES: [Tolerance; 4] = [
-    Tolerance { max_ratio: 1.04, below_samples: u64::MAX },
-    Tolerance { max_ratio: 1.1, below_samples: 200 },
-    Tolerance { max_ratio: 1.25, below_samples: 30 },
-    Tolerance { max_ratio: 2.0, below_samples: MIN_SAMPLES },
+const TOLERANCES: [JoinRule; 4] = [
+    JoinRule { max_ratio: 1.04, below_samples: u64::MAX },
+    JoinRule { max_ratio: 1.1, below_samples: 200 },
+    JoinRule { max_ratio: 1.25, below_samples: 30 },
+    JoinRule { max_ratio: 2.0, below_samples: MIN_SAMPLES },
 ];
 
 /// The sums over gaps of nearly one length, or over a pool of them.
@@ -72,7 +72,7 @@ impl Pool {
     fn tolerable_ratio_to(&self, next: &Pool) -> Option<f64> {
         let ratio = next.sum.mean() / self.sum.mean();
         let samples = self.sum.samples.min(next.sum.samples);
-        let allows = |own: &Tolerance| ratio <= own.max_ratio && samples < own.below_samples;
+        let allows = |own: &JoinRule| ratio <= own.max_ratio && samples < own.below_samples;
         TOLERANCES.iter().any(allows).then_some(ratio)
     }
 }

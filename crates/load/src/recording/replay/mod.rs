@@ -28,7 +28,7 @@ use crate::lock::locked;
 
 /// Segments are numbered in 32 bits, and one call adds up to five.
 const MAX_SEGMENTS: usize = 1 << 30;
-/// The memory is looked at after so many calls, which fill a few megabytes.
+/// The memory is checked after this many calls, which fill a few megabytes.
 const CALLS_PER_MEMORY_CHECK: usize = 1 << 16;
 
 /// How far one thread's stream has been read.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use laggard_format::libraries::{Family, family};
+use laggard_format::libraries::{LibraryKind, family};
 use laggard_format::meta::Module;
 use laggard_model::Label;
 use rustc_hash::FxHashMap;
@@ -72,11 +72,11 @@ impl<'a> Namer<'a> {
 
 fn with_owner(module: Module) -> (Module, CodeOwner) {
     let owner = match family(file_name(&module).as_bytes()) {
-        Some(Family::Probe) => CodeOwner::Probe,
-        Some(Family::Mpi) => CodeOwner::Mpi,
-        Some(Family::OpenMp) => CodeOwner::OpenMp,
-        Some(Family::Runtime) => CodeOwner::Runtime,
-        Some(Family::Support(_)) | None => CodeOwner::Application,
+        Some(LibraryKind::Probe) => CodeOwner::Probe,
+        Some(LibraryKind::Mpi) => CodeOwner::Mpi,
+        Some(LibraryKind::OpenMp) => CodeOwner::OpenMp,
+        Some(LibraryKind::Runtime) => CodeOwner::Runtime,
+        Some(LibraryKind::Support(_)) | None => CodeOwner::Application,
     };
     (module, owner)
 }

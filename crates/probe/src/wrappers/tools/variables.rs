@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use laggard_format::offered::{Measure, VARIABLES};
+use laggard_format::offered::{VARIABLES, VariableKind};
 use laggard_mpi::Class;
 use laggard_probe_core::guard::guarded;
 use laggard_probe_core::ledger::Figures;
@@ -39,11 +39,11 @@ fn value(variable: usize) -> u64 {
     sizes.into_iter().chain(calls).nth(variable).unwrap_or(0)
 }
 
-fn class(interface: &Interface, measure: Measure) -> c_int {
+fn class(interface: &Interface, measure: VariableKind) -> c_int {
     interface.constants.class_code(match measure {
-        Measure::Level => Class::Level,
-        Measure::Peak => Class::HighWatermark,
-        Measure::Counter => Class::Counter,
+        VariableKind::Level => Class::Level,
+        VariableKind::Peak => Class::HighWatermark,
+        VariableKind::Counter => Class::Counter,
     })
 }
 
@@ -89,7 +89,7 @@ pub unsafe extern "C-unwind" fn info(frame: &mut Frame) -> c_int {
 /// `(name, class, index)`
 pub unsafe extern "C-unwind" fn index(frame: &mut Frame) -> c_int {
     answer(frame, |interface, frame| {
-        let is_asked = |&(name, measure, _): &(&str, Measure, &str)| {
+        let is_asked = |&(name, measure, _): &(&str, VariableKind, &str)| {
             // SAFETY: the first argument is a name.
             class(interface, measure) == frame.int(1) && unsafe { asks_for(frame, name) }
         };
@@ -113,7 +113,7 @@ pub unsafe extern "C-unwind" fn open(frame: &mut Frame) -> c_int {
         Index::Own(_) if frame.word(0) == 0 => interface.constants.err_invalid_session,
         Index::Own(_) if frame.word(3) == 0 => interface.constants.err_invalid,
         Index::Own(variable) => {
-            let is_counter = matches!(VARIABLES.get(variable), Some((_, Measure::Counter, _)));
+            let is_counter = matches!(VARIABLES.get(variable), Some((_, VariableKind::Counter, _)));
             let start = if is_counter { value(variable) } else { 0 };
             let handle = guarded(|| {
                 let open = Box::new(Open { session: frame.word(0), variable, start });

@@ -5,6 +5,7 @@
 
 use crate::Event;
 use crate::cursor::MASKS;
+use crate::local::Mappings;
 
 // The kinds of these records. A leave is the kind after an enter.
 const ENTER: u8 = 12;
@@ -19,13 +20,6 @@ const MPI_REQUEST_TEST: u8 = 20;
 /// A position of one byte, and a word from there.
 const WINDOW: usize = 256 + 8;
 
-/// The tables that make the ids in these records global. An id beyond them is global already.
-#[derive(Clone, Copy)]
-pub(crate) struct Mappings<'a> {
-    pub(crate) regions: &'a [u64],
-    pub(crate) comms: &'a [u64],
-}
-
 /// What the records of sends and receives hold.
 struct MessageFields {
     peer: u32,
@@ -36,12 +30,12 @@ struct MessageFields {
     request: u64,
 }
 
-pub(crate) struct Window<'a> {
+pub(crate) struct RecordWindow<'a> {
     pub(crate) bytes: &'a [u8; WINDOW],
     pub(crate) at: u8,
 }
 
-impl Window<'_> {
+impl RecordWindow<'_> {
     #[inline(always)]
     fn u8(&mut self) -> u8 {
         let byte = self.bytes[usize::from(self.at)];
