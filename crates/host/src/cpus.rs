@@ -1,6 +1,7 @@
 //! The CPUs: how they are arranged, and what they spend their time on.
 
 use crate::Machine;
+use crate::launcher::marks_a_rank;
 
 /// More CPUs than any kernel supports.
 const MAX_CPUS: u32 = 1 << 14;
@@ -114,7 +115,7 @@ impl Machine {
             let variables = self.read(&format!("proc/{process}/environ")).unwrap_or_default();
             let mut names =
                 variables.split('\0').filter_map(|entry| Some(entry.split_once('=')?.0));
-            names.any(|name| ["PMIX_RANK", "PMI_RANK", "SLURM_STEP_ID"].contains(&name))
+            names.any(marks_a_rank)
         };
         let launcher = self.ancestors().find(|process| !is_wrapper(process))?;
         parse_list(&self.status_field(&launcher, "Cpus_allowed_list:")?)
@@ -131,6 +132,19 @@ mod tests {
         assert_eq!(parse_list("0-2,8"), Some(vec![0, 1, 2, 8]));
         for odd in ["", "x", "0-4294967295", "0-9,0-9", "-1"] {
             assert_eq!(parse_list(odd), None, "{odd}");
+        }
+    }
+
+    #[test]
+    fn a_wrapper_script_is_not_taken_for_the_launcher() {
+        for variable in ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_STEP_ID"] {
+            let (_root, machine) = machine(&[
+                ("proc/self/status", "PPid:\t20\n"),
+                ("proc/20/environ", &format!("HOME=/\0{variable}=1\0")),
+                ("proc/20/status", "PPid:\t10\nCpus_allowed_list:\t1\n"),
+                ("proc/10/status", "Cpus_allowed_list:\t0-1\n"),
+            ]);
+            assert_eq!(machine.launcher_cpus(), Some(vec![0, 1]), "{variable}");
         }
     }
 

@@ -2,6 +2,14 @@
 
 use crate::Machine;
 
+/// The variables in which launchers other than Slurm's give a process its rank.
+const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"];
+
+/// Whether a process that has this variable was started by a launcher.
+pub(crate) fn marks_a_rank(variable: &str) -> bool {
+    RANK_VARIABLES.contains(&variable) || variable == "SLURM_STEP_ID"
+}
+
 /// What the launcher says of this process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
@@ -39,8 +47,7 @@ impl Launch {
 }
 
 fn rank(variable: &impl Fn(&str) -> Option<String>) -> Option<u32> {
-    let names = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"];
-    number(variable, &names, "SLURM_PROCID")
+    number(variable, &RANK_VARIABLES, "SLURM_PROCID")
 }
 
 /// Slurm's variable comes last, since another launcher inside an allocation inherits it. Without a
