@@ -18,7 +18,7 @@ pub const NO_RANK: i32 = -2;
 pub const THIS_RANK: i32 = -3;
 
 /// A power of two that any one [`Event`] or enter fits in.
-pub const EVENT_ROOM: usize = 64;
+pub const MAX_EVENT_BYTES: usize = 64;
 
 const FIRST_DEFINITION_TAG: u64 = 40;
 /// Tags from here on are enters, and the site's number is the tag less this.
@@ -220,7 +220,12 @@ pub struct Codec(StreamState);
 impl Codec {
     /// Encodes an enter and returns its length.
     #[inline(always)]
-    pub fn put_enter(&mut self, site: u32, time: Ticks, bytes: &mut [u8; EVENT_ROOM]) -> usize {
+    pub fn put_enter(
+        &mut self,
+        site: u32,
+        time: Ticks,
+        bytes: &mut [u8; MAX_EVENT_BYTES],
+    ) -> usize {
         let mut out = FixedSink { bytes, length: 0 };
         out.varint(FIRST_ENTER_TAG + u64::from(site));
         time.put(&mut self.0, &mut out);
@@ -229,7 +234,7 @@ impl Codec {
 
     /// Encodes an event and returns its length.
     #[inline(always)]
-    pub fn put_event(&mut self, event: Event, bytes: &mut [u8; EVENT_ROOM]) -> usize {
+    pub fn put_event(&mut self, event: Event, bytes: &mut [u8; MAX_EVENT_BYTES]) -> usize {
         let mut out = FixedSink { bytes, length: 0 };
         event.put(&mut self.0, &mut out);
         out.length

@@ -31,7 +31,7 @@ pub struct Process {
 /// What a thread is to the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Role {
+pub enum SampledRole {
     /// It initialised MPI.
     Main,
     /// An OpenMP runtime started it.
@@ -47,7 +47,7 @@ pub struct Thread {
     /// The kernel's id for it.
     pub tid: u32,
     /// What it is to the job.
-    pub role: Role,
+    pub role: SampledRole,
 }
 
 /// An executable or shared library in the process.

@@ -4,14 +4,14 @@ use crate::wire::{self, Field, FixedSink, Sink, StreamState, codes};
 use crate::{Malformed, Ticks};
 
 /// The most frames that a stack holds. The outer frames of a deeper one are dropped.
-pub const MOST_FRAMES: usize = 256;
+pub const MAX_FRAMES: usize = 256;
 /// A power of two that any one sample fits in.
-pub const SAMPLE_ROOM: usize = 4096;
+pub const MAX_SAMPLE_BYTES: usize = 4096;
 /// Set in the number that holds a sample's weight, above the weight's own bits.
 const PAGE_FAULT_FLAG: u64 = 1 << 33;
 
 /// The most bytes that a sample with this many frames takes: ten for each of its numbers.
-pub fn longest_sample(frames: usize) -> usize {
+pub fn max_sample_bytes(frames: usize) -> usize {
     10 * (5 + frames)
 }
 
@@ -58,20 +58,20 @@ pub struct Sample<'a> {
 pub struct Codec {
     context: StreamState,
     /// The previous stack fills the end, so that outer frames keep their places.
-    frames: [u64; MOST_FRAMES],
+    frames: [u64; MAX_FRAMES],
     depth: usize,
 }
 
 impl Default for Codec {
     fn default() -> Self {
-        Codec { context: StreamState::default(), frames: [0; MOST_FRAMES], depth: 0 }
+        Codec { context: StreamState::default(), frames: [0; MAX_FRAMES], depth: 0 }
     }
 }
 
 impl Codec {
     /// Encodes a sample and returns its length.
-    pub fn put(&mut self, sample: Sample, bytes: &mut [u8; SAMPLE_ROOM]) -> usize {
-        let frames = &sample.frames[..sample.frames.len().min(MOST_FRAMES)];
+    pub fn put(&mut self, sample: Sample, bytes: &mut [u8; MAX_SAMPLE_BYTES]) -> usize {
+        let frames = &sample.frames[..sample.frames.len().min(MAX_FRAMES)];
         let previous = self.frames.iter().rev().take(self.depth);
         let kept = frames.iter().rev().zip(previous).take_while(|(a, b)| a == b).count();
         let mut out = FixedSink { bytes, length: 0 };
@@ -100,14 +100,14 @@ impl Codec {
         let state = if weight & PAGE_FAULT_FLAG == 0 { state } else { State::PageFault };
         let kept = u32::get(&mut self.context, input)? as usize;
         let added = u32::get(&mut self.context, input)? as usize;
-        if kept > self.depth || kept + added > MOST_FRAMES {
+        if kept > self.depth || kept + added > MAX_FRAMES {
             return Err(Malformed);
         }
         for known in self.frames.iter_mut().rev().skip(kept).take(added) {
             *known = known.wrapping_add_signed(wire::unzigzag(wire::varint(input)?));
         }
         self.depth = kept + added;
-        let frames = &self.frames[MOST_FRAMES - self.depth..];
+        let frames = &self.frames[MAX_FRAMES - self.depth..];
         Ok(Sample { time, state, weight: (weight >> 1) as u32, whole: weight & 1 == 1, frames })
     }
 }

@@ -1,8 +1,8 @@
 //! What is written is read back, and damage is never taken for data.
 
 use laggard_format::chunk::{self, Kind, ReadError, Reader};
-use laggard_format::event::{self, CallRecord, Definition, EVENT_ROOM, Event, RankRun};
-use laggard_format::sample::{self, MOST_FRAMES, SAMPLE_ROOM, Sample, State};
+use laggard_format::event::{self, CallRecord, Definition, Event, MAX_EVENT_BYTES, RankRun};
+use laggard_format::sample::{self, MAX_FRAMES, MAX_SAMPLE_BYTES, Sample, State};
 use laggard_format::{Handle, Ticks};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -63,7 +63,7 @@ proptest! {
     #[test]
     fn calls_come_back(calls in vec(any::<(u32, u32, u64, i32, u64, Vec<i32>)>(), 0..40)) {
         let (mut encoder, mut bytes, mut written) = (event::Codec::default(), vec![], vec![]);
-        let (mut room, mut time) = ([0; EVENT_ROOM], Ticks(0));
+        let (mut room, mut time) = ([0; MAX_EVENT_BYTES], Ticks(0));
         for (site, step, handle, tag, size, ranks) in calls {
             time.0 += u64::from(step);
             let request = Handle(handle >> (step % 64));
@@ -87,11 +87,11 @@ proptest! {
     }
 
     #[test]
-    fn samples_come_back(stacks in vec(vec(prop_oneof![0..2u64, any::<u64>()], 0..=MOST_FRAMES), 0..9)) {
+    fn samples_come_back(stacks in vec(vec(prop_oneof![0..2u64, any::<u64>()], 0..=MAX_FRAMES), 0..9)) {
         let (mut encoder, mut decoder) = (sample::Codec::default(), sample::Codec::default());
         for (time, frames) in (0..).map(Ticks).zip(stacks.iter().flat_map(|s| [s, s])) {
             let sample = Sample { time, state: State::Kernel, weight: 997, whole: true, frames };
-            let mut room = [0; SAMPLE_ROOM];
+            let mut room = [0; MAX_SAMPLE_BYTES];
             let length = encoder.put(sample, &mut room);
             assert_eq!(decoder.get(&mut &room[..length]), Ok(sample));
         }

@@ -8,7 +8,7 @@ use std::error::Error;
 use std::path::Path;
 
 use laggard_format::chunk::{self, Kind, Reader, from_json, to_json};
-use laggard_format::event::{CallRecord, Codec, EVENT_ROOM, Event};
+use laggard_format::event::{CallRecord, Codec, Event, MAX_EVENT_BYTES};
 use laggard_format::folder::{rank_file_name, rank_files};
 use laggard_format::meta::Process;
 
@@ -16,7 +16,7 @@ use laggard_format::meta::Process;
 fn shifted(mut input: &[u8], offset: i32) -> Result<Vec<u8>, Box<dyn Error>> {
     let mut reading = Codec::default();
     let mut writing = Codec::default();
-    let (mut out, mut room) = (Vec::new(), [0; EVENT_ROOM]);
+    let (mut out, mut room) = (Vec::new(), [0; MAX_EVENT_BYTES]);
     while !input.is_empty() {
         let length = match reading.get(&mut input)? {
             CallRecord::Enter(site, time) => writing.put_enter(site, time, &mut room),

@@ -27,7 +27,7 @@ pub use schedule::TURN_INTERVAL;
 use schedule::{ReadingDepth, ReadingSchedule};
 use threads::ThreadReader;
 
-/// Memory under a limit is read again once the resident bytes have grown by themselves over this.
+/// Memory under a limit is read again once the resident bytes have grown by one part in this many.
 const RESIDENT_TO_GROWTH_RATIO: u64 = 50;
 
 /// Whom a monitor follows.

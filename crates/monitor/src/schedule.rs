@@ -1,5 +1,5 @@
 //! When a reading is due. Periods grow with the run's age, so a short run has some readings and a
-//! day has about a thousand of the costly ones.
+//! day has under a thousand of the costly ones.
 
 use std::time::Duration;
 

@@ -175,7 +175,7 @@ impl Bell {
         }
     }
 
-    /// Sleeps until the bell rings, for at most so long.
+    /// Sleeps until the bell rings, for at most `time`.
     pub fn wait(&self, time: Duration) {
         if self.0.swap(0, Acquire) == 0 {
             sys::futex_wait(&self.0, 0, time);

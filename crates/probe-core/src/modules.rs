@@ -82,7 +82,7 @@ impl Code {
 ///
 /// A reader can see parts of two modules while a slot is used again. That cannot make it fault: the
 /// permanent modules all get their slots in the first refresh, and keep them.
-struct Slot {
+struct ModuleSlot {
     /// The module's [key](Loaded::key), or 0.
     key: AtomicU64,
     start: AtomicU64,
@@ -93,9 +93,9 @@ struct Slot {
     permanent_end: AtomicU64,
 }
 
-impl Slot {
-    const fn free() -> Slot {
-        Slot {
+impl ModuleSlot {
+    const fn free() -> ModuleSlot {
+        ModuleSlot {
             key: AtomicU64::new(0),
             start: AtomicU64::new(0),
             end: AtomicU64::new(0),
@@ -130,7 +130,7 @@ impl Slot {
     }
 }
 
-static SLOTS: [Slot; MAX_MODULES] = [const { Slot::free() }; MAX_MODULES];
+static SLOTS: [ModuleSlot; MAX_MODULES] = [const { ModuleSlot::free() }; MAX_MODULES];
 static SLOTS_USED: AtomicUsize = AtomicUsize::new(0);
 static IS_STALE: AtomicBool = AtomicBool::new(false);
 static UNLOADS: AtomicU32 = AtomicU32::new(0);
@@ -139,7 +139,7 @@ static UNLOADS: AtomicU32 = AtomicU32::new(0);
 /// holds this.
 static COMPARED_AT: Lock<u64> = Lock::new(0);
 
-fn slots() -> impl Iterator<Item = &'static Slot> {
+fn slots() -> impl Iterator<Item = &'static ModuleSlot> {
     SLOTS.iter().take(SLOTS_USED.load(Acquire))
 }
 

@@ -17,7 +17,7 @@
 
 use std::ops::Range;
 
-use laggard_format::sample::MOST_FRAMES;
+use laggard_format::sample::MAX_FRAMES;
 use rustc_hash::FxHashMap;
 
 use crate::arch::Registers;
@@ -146,7 +146,7 @@ impl Paths {
             self.forget_stacks();
         }
         let first_word = self.words.len();
-        let mut key = [0; 1 + MOST_FRAMES];
+        let mut key = [0; 1 + MAX_FRAMES];
         key[0] = call.function as u64;
         let (mut walked, mut frame_pointer) = self.walk(call, stack, &mut key[1..]);
         if !walked.is_whole() && has_new_modules() {

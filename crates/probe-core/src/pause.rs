@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 /// Operations that are matched in order.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Channel {
+enum MatchingOrder {
     Sends { comm: Handle, peer: i32, tag: i32 },
     Receives { comm: Handle, peer: i32, tag: i32 },
     Collectives { comm: Handle },
@@ -31,7 +31,7 @@ pub struct Posted {
 /// What one thread has skipped.
 #[derive(Default)]
 pub struct Skipped {
-    counts: FxHashMap<Channel, u64>,
+    counts: FxHashMap<MatchingOrder, u64>,
     receives: FxHashMap<Handle, Posted>,
     receives_posted: u64,
     /// How many sends of the pause are open under each handle.
@@ -39,7 +39,7 @@ pub struct Skipped {
 }
 
 impl Skipped {
-    fn count(&mut self, channel: Channel) {
+    fn count(&mut self, channel: MatchingOrder) {
         *self.counts.entry(channel).or_default() += 1;
     }
 
@@ -53,19 +53,19 @@ impl Skipped {
         match events[..] {
             [.., Failed {}] | [Probe { .. }, Status { .. }] => {}
             [Send { comm, peer, tag } | BufferedSend { comm, peer, tag }] => {
-                self.count(Channel::Sends { comm, peer, tag });
+                self.count(MatchingOrder::Sends { comm, peer, tag });
             }
             [Send { comm, peer, tag } | BufferedSend { comm, peer, tag }, Request { request }] => {
-                self.count(Channel::Sends { comm, peer, tag });
+                self.count(MatchingOrder::Sends { comm, peer, tag });
                 *self.sends.entry(request).or_default() += 1;
             }
             [Receive { comm, .. }, Status { peer, tag, .. }]
             | [Probe { comm, .. }, Status { peer, tag, .. }, Matched { .. }] => {
-                self.count(Channel::Receives { comm, peer, tag });
+                self.count(MatchingOrder::Receives { comm, peer, tag });
             }
             [Send { comm, peer: to, tag: sent }, Receive { .. }, Status { peer, tag, .. }] => {
-                self.count(Channel::Sends { comm, peer: to, tag: sent });
-                self.count(Channel::Receives { comm, peer, tag });
+                self.count(MatchingOrder::Sends { comm, peer: to, tag: sent });
+                self.count(MatchingOrder::Receives { comm, peer, tag });
             }
             // Such requests share one handle, as finished sends do.
             [Receive { peer: NO_RANK, .. }, Request { request }] => {
@@ -79,7 +79,7 @@ impl Skipped {
                 );
             }
             [Collective { comm, pattern, .. }] if pattern != Pattern::Finalize => {
-                self.count(Channel::Collectives { comm });
+                self.count(MatchingOrder::Collectives { comm });
             }
             _ => return events.retain(|&event| !self.absorb_completion(event)),
         }
@@ -99,9 +99,9 @@ impl Skipped {
         {
             match event {
                 Event::Complete { peer, tag, .. } => {
-                    self.count(Channel::Receives { comm, peer, tag })
+                    self.count(MatchingOrder::Receives { comm, peer, tag })
                 }
-                Event::Release { .. } => self.count(Channel::Receives { comm, peer, tag }),
+                Event::Release { .. } => self.count(MatchingOrder::Receives { comm, peer, tag }),
                 _ => {}
             }
             return true;
@@ -117,11 +117,13 @@ impl Skipped {
     /// Takes the counts, as the events that say them.
     pub fn take_counts(&mut self) -> impl Iterator<Item = Event> {
         self.counts.drain().map(|(channel, count)| match channel {
-            Channel::Sends { comm, peer, tag } => Event::SkippedSends { comm, peer, tag, count },
-            Channel::Receives { comm, peer, tag } => {
+            MatchingOrder::Sends { comm, peer, tag } => {
+                Event::SkippedSends { comm, peer, tag, count }
+            }
+            MatchingOrder::Receives { comm, peer, tag } => {
                 Event::SkippedReceives { comm, peer, tag, count }
             }
-            Channel::Collectives { comm } => Event::SkippedCollectives { comm, count },
+            MatchingOrder::Collectives { comm } => Event::SkippedCollectives { comm, count },
         })
     }
 

@@ -4,7 +4,7 @@
 //! holds the thread's state. Adding neither locks nor allocates, so a signal handler may do it.
 
 use laggard_format::Ticks;
-use laggard_format::sample::{Codec, SAMPLE_ROOM, Sample, State};
+use laggard_format::sample::{Codec, MAX_SAMPLE_BYTES, Sample, State};
 
 /// A frame in a [`Profile`], which stands for the stack down to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ impl Node {
 }
 
 impl Profile {
-    /// A profile with room for so many distinct frames.
+    /// A profile that can hold this many distinct frames.
     pub fn new(max_frames: usize) -> Profile {
         let mut nodes = Vec::with_capacity(2 * max_frames);
         nodes.push(Node::new(Key::Root, NO_NODE, Ticks(0)));
@@ -121,7 +121,7 @@ impl Profile {
     pub fn encode(&self) -> Vec<u8> {
         let mut stream = Vec::new();
         let mut codec = Codec::default();
-        let mut room = [0; SAMPLE_ROOM];
+        let mut room = [0; MAX_SAMPLE_BYTES];
         for leaf in &self.nodes {
             let Key::State(state) = leaf.key else { continue };
             let mut frames = Vec::new();

@@ -66,13 +66,13 @@ fn timespec(time: Duration) -> libc::timespec {
     }
 }
 
-/// Sleeps for so long, or until a signal is handled.
+/// Sleeps for `time`, or until a signal is handled.
 pub fn nap(time: Duration) {
     // SAFETY: the length outlives the call.
     let _ = unsafe { call(libc::SYS_nanosleep, [pointer(&timespec(time))]) };
 }
 
-/// Sleeps for at most so long, unless `word` differs from `expected`.
+/// Sleeps for at most `time`, unless `word` differs from `expected`.
 pub fn futex_wait(word: &AtomicU32, expected: u32, time: Duration) {
     const WAIT: usize = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
     let time = timespec(time);

@@ -63,7 +63,7 @@ impl Clock {
         }
     }
 
-    /// About so many ticks pass in this many microseconds.
+    /// The approximate number of ticks in this many microseconds.
     pub fn ticks_in(&self, microseconds: u64) -> u64 {
         microseconds * self.ticks_per_millisecond / 1000
     }

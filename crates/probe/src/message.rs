@@ -12,12 +12,12 @@ use laggard_probe_core::sys::{self, Signals};
 const MAX_LINE_BYTES: usize = 1024;
 
 /// A line of text that needs no heap.
-struct Line {
+struct LineBuffer {
     bytes: [u8; MAX_LINE_BYTES],
     length: usize,
 }
 
-impl Write for Line {
+impl Write for LineBuffer {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         for character in text.chars() {
             let character = if character.is_control() { ' ' } else { character };
@@ -34,10 +34,10 @@ impl Write for Line {
 /// nor allocates.
 #[cold]
 pub fn say(message: fmt::Arguments) {
-    let mut line = Line { bytes: [b'\n'; MAX_LINE_BYTES], length: 0 };
+    let mut line = LineBuffer { bytes: [b'\n'; MAX_LINE_BYTES], length: 0 };
     let _ = write!(line, "laggard: {message}");
     let arguments = [libc::STDERR_FILENO as usize, sys::pointer(&line.bytes), line.length + 1];
-    // SAFETY: the line has so many bytes.
+    // SAFETY: the line has that length.
     without_write_signals(|| _ = unsafe { sys::call(libc::SYS_write, arguments) });
 }
 

@@ -10,45 +10,45 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// The address of a call's [`Frame`](crate::entry::Frame), with flags in its lowest bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Place(usize);
+pub struct CallPosition(usize);
 
-impl Place {
+impl CallPosition {
     const IN_PROBE: usize = 1;
     const POLL: usize = 2;
 
     /// The thread runs the application.
-    pub const OUTSIDE: Place = Place(0);
+    pub const OUTSIDE: CallPosition = CallPosition(0);
 
     /// The probe is at work on the thread's state, for the call at `frame`, or with 0 for none.
     #[inline(always)]
-    pub fn in_probe(frame: usize) -> Place {
-        Place(frame | Place::IN_PROBE)
+    pub fn in_probe(frame: usize) -> CallPosition {
+        CallPosition(frame | CallPosition::IN_PROBE)
     }
 
     /// The library runs the call at `frame`.
     #[inline(always)]
-    pub fn in_call(frame: usize, is_poll: bool) -> Place {
-        Place(frame | if is_poll { Place::POLL } else { 0 })
+    pub fn in_call(frame: usize, is_poll: bool) -> CallPosition {
+        CallPosition(frame | if is_poll { CallPosition::POLL } else { 0 })
     }
 
     #[inline(always)]
     pub fn is_in_probe(self) -> bool {
-        self.0 & Place::IN_PROBE != 0
+        self.0 & CallPosition::IN_PROBE != 0
     }
 
     #[inline(always)]
     pub fn is_in_call(self) -> bool {
-        self != Place::OUTSIDE && !self.is_in_probe()
+        self != CallPosition::OUTSIDE && !self.is_in_probe()
     }
 
     /// A poll's enter is not written until it has found something.
     pub fn is_poll(self) -> bool {
-        self.0 & Place::POLL != 0
+        self.0 & CallPosition::POLL != 0
     }
 
     #[inline(always)]
     pub fn frame(self) -> usize {
-        self.0 & !(Place::IN_PROBE | Place::POLL)
+        self.0 & !(CallPosition::IN_PROBE | CallPosition::POLL)
     }
 }
 
@@ -72,7 +72,7 @@ impl Position {
         Position {
             id,
             stack,
-            place: AtomicUsize::new(Place::OUTSIDE.0),
+            place: AtomicUsize::new(CallPosition::OUTSIDE.0),
             site: AtomicU64::new(UNKNOWN_SITE),
         }
     }
@@ -91,12 +91,12 @@ impl Position {
     }
 
     #[inline(always)]
-    pub fn place(&self) -> Place {
-        Place(self.place.load(Acquire))
+    pub fn place(&self) -> CallPosition {
+        CallPosition(self.place.load(Acquire))
     }
 
     #[inline(always)]
-    pub fn set_place(&self, place: Place) {
+    pub fn set_place(&self, place: CallPosition) {
         self.place.store(place.0, Release);
     }
 

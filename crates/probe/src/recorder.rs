@@ -18,14 +18,14 @@ use laggard_probe_core::{clock, modules, sys};
 use crate::clock::Clock;
 use crate::state;
 
-/// So many bytes in the outbox are worth waking the writer for.
+/// This many bytes in the outbox are worth waking the writer for.
 const BATCH_BYTES: usize = 1 << 20;
 /// With this many bytes unwritten, a thread that brings more waits for the writer…
 const MAX_BACKLOG_BYTES: usize = 4 << 20;
 /// …but no longer than this. Then detail is given up rather than the job held.
 const MAX_BACKLOG_WAIT_NANOSECONDS: u64 = 3_000_000_000;
 /// How long a thread that waits for the writer sleeps between its looks.
-pub const NAP: Duration = Duration::from_micros(200);
+pub const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 static RECORDER: OnceLock<Recorder> = OnceLock::new();
 
@@ -39,9 +39,9 @@ pub struct Recorder {
     /// Wakes the writer.
     pub bell: Bell,
     /// Asks the writer to collect everything now rather than at the end of its period.
-    pub wants_turn: Request,
+    pub wants_turn: WriterRequest,
     /// Asks the writer to collect the threads' samples.
-    pub wants_samples: Request,
+    pub wants_samples: WriterRequest,
     /// How often the table of modules has been brought up to date.
     pub refreshes: AtomicU32,
     pid: u32,
@@ -57,9 +57,9 @@ pub struct Recorder {
 
 /// Something that the writer is asked to do once.
 #[derive(Default)]
-pub struct Request(AtomicBool);
+pub struct WriterRequest(AtomicBool);
 
-impl Request {
+impl WriterRequest {
     /// Whether it has been asked for since the last time.
     pub fn take(&self) -> bool {
         self.0.swap(false, Acquire)
@@ -103,8 +103,8 @@ impl Recorder {
             size_limit: settings.size_limit(world_size),
             pid: process.pid,
             bell: Bell::new(),
-            wants_turn: Request::default(),
-            wants_samples: Request::default(),
+            wants_turn: WriterRequest::default(),
+            wants_samples: WriterRequest::default(),
             refreshes: AtomicU32::new(0),
             outbox: Lock::new(chunk::file_header()),
             backlog: AtomicUsize::new(0),
@@ -123,7 +123,7 @@ impl Recorder {
     }
 
     /// Wakes the writer for a request. It is safe in a signal handler.
-    pub fn ask(&self, request: &Request) {
+    pub fn ask(&self, request: &WriterRequest) {
         request.0.store(true, Release);
         self.bell.ring();
     }
@@ -164,7 +164,7 @@ impl Recorder {
                 shielded(|| self.keep_only_totals(Note::SlowDisk));
                 return;
             }
-            sys::nap(NAP);
+            sys::nap(POLL_INTERVAL);
         }
     }
 

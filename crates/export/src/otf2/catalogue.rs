@@ -1,6 +1,6 @@
 //! Defines a run's regions, groups, communicators and windows, and knows their ids.
 
-use laggard_load::conventions::{INTER_COMMUNICATOR, REGION_GROUPS, Role, pattern, shorten};
+use laggard_load::conventions::{INTER_COMMUNICATOR, REGION_GROUPS, RegionRole, pattern, shorten};
 use laggard_model::{CallTree, CollectiveOp, CommId, Communicator, PathId, Rank, RegionKind, Run};
 use laggard_otf2::codes::{group, paradigm, role};
 use laggard_otf2::{DefinitionWriter, NewRegion};
@@ -12,7 +12,7 @@ use super::collectives;
 #[derive(Clone, Copy)]
 pub(super) struct ArchiveRegion {
     pub(super) id: u32,
-    pub(super) role: Role,
+    pub(super) role: RegionRole,
     /// The collective operation that its function performs, as OTF2 numbers it.
     pub(super) operation: Option<u8>,
 }
@@ -148,7 +148,7 @@ fn define_region(
     definitions: &mut DefinitionWriter,
 ) -> ArchiveRegion {
     let function = tree.mpi_function(path);
-    let role = function.map_or(Role::Plain, Role::of);
+    let role = function.map_or(RegionRole::Plain, RegionRole::of);
     let operation = function.and_then(collectives::operation_of);
     let source = tree.source(path).filter(|_| function.is_none());
     let id = definitions.region(NewRegion {
@@ -161,17 +161,17 @@ fn define_region(
 }
 
 /// Other tools sort calls by this.
-fn otf2_role(kind: RegionKind, call: Role, operation: Option<u8>) -> u8 {
+fn otf2_role(kind: RegionKind, call: RegionRole, operation: Option<u8>) -> u8 {
     use RegionKind::{Function, GpuWait, Library, Mpi, OpenMp};
     match (call, operation.map(|code| pattern(code, false))) {
         _ if !matches!(kind, Function | Library | Mpi | OpenMp | GpuWait) => role::ARTIFICIAL,
-        (Role::Collective, Some(CollectiveOp::Barrier)) => role::BARRIER,
-        (Role::Collective, Some(CollectiveOp::OneToAll)) => role::COLL_ONE2ALL,
-        (Role::Collective, Some(CollectiveOp::AllToOne)) => role::COLL_ALL2ONE,
-        (Role::Collective, Some(CollectiveOp::AllToAll | CollectiveOp::AllToSome)) => {
+        (RegionRole::Collective, Some(CollectiveOp::Barrier)) => role::BARRIER,
+        (RegionRole::Collective, Some(CollectiveOp::OneToAll)) => role::COLL_ONE2ALL,
+        (RegionRole::Collective, Some(CollectiveOp::AllToOne)) => role::COLL_ALL2ONE,
+        (RegionRole::Collective, Some(CollectiveOp::AllToAll | CollectiveOp::AllToSome)) => {
             role::COLL_ALL2ALL
         }
-        (Role::Collective | Role::Neighbourhood, _) => role::COLL_OTHER,
+        (RegionRole::Collective | RegionRole::Neighbourhood, _) => role::COLL_OTHER,
         _ if call.starts_operation() => role::POINT2POINT,
         _ if call.bounds_epoch() => role::RMA,
         _ => role::FUNCTION,

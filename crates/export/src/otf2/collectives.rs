@@ -2,7 +2,7 @@
 
 use std::io;
 
-use laggard_load::conventions::{Mark, Role, pattern};
+use laggard_load::conventions::{Mark, RegionRole, pattern};
 use laggard_model::{Collective, CollectiveKind, CollectiveOp, MpiClass, MpiFunction};
 use laggard_otf2::Event;
 use laggard_otf2::codes::{collective as code, root, sync_level};
@@ -106,7 +106,8 @@ impl ThreadWriter<'_> {
         self.write(self.timeline.leave(collective.completion) - collective.end_before, event)?;
 
         // Marks correct what a loader would make of those records alone.
-        let is_among_neighbours = started_in.is_some_and(|call| call.role == Role::Neighbourhood);
+        let is_among_neighbours =
+            started_in.is_some_and(|call| call.role == RegionRole::Neighbourhood);
         let read =
             if is_among_neighbours { CollectiveOp::AllToSome } else { pattern(op, on_window) };
         let neighbours = self.process.neighbours.iter().find(|(comm, _)| *comm == collective.comm);

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::io;
 use std::ops::Range;
 
-use laggard_load::conventions::{EarlyEnd, Mark, Role};
+use laggard_load::conventions::{EarlyEnd, Mark, RegionRole};
 use laggard_model::{CollectiveOp, Ending, Envelope, Nanos, Process, Run, Segment, Step, Timeline};
 use laggard_otf2::codes::sync_level;
 use laggard_otf2::{Event, EventWriter};
@@ -143,8 +143,8 @@ impl ThreadWriter<'_> {
         Some(self.catalogue.region(self.timeline.activities[segment.index()].path().ok()?))
     }
 
-    pub(super) fn role(&self, segment: Segment) -> Role {
-        self.region(segment).map_or(Role::Plain, |region| region.role)
+    pub(super) fn role(&self, segment: Segment) -> RegionRole {
+        self.region(segment).map_or(RegionRole::Plain, |region| region.role)
     }
 
     pub(super) fn await_completion(
@@ -232,7 +232,7 @@ impl ThreadWriter<'_> {
         let bytes = send.bytes;
         if send.completion == send.start {
             self.write(time, Event::MpiSend { receiver, comm, tag, bytes })?;
-            return self.mark_send(index, self.role(send.start) == Role::Send);
+            return self.mark_send(index, self.role(send.start) == RegionRole::Send);
         }
         self.await_completion(send.completion, OperationKind::Send, index);
         let request = OperationKind::Send.request(index);
@@ -242,8 +242,8 @@ impl ThreadWriter<'_> {
     fn complete_send(&mut self, index: usize, time: Nanos) -> io::Result<()> {
         let send = self.timeline.sends[index];
         self.write(time, Event::MpiIsendComplete { request: OperationKind::Send.request(index) })?;
-        let is_buffered = self.role(send.start) == Role::BufferedSend;
-        self.mark_send(index, self.role(send.completion) == Role::Wait && !is_buffered)
+        let is_buffered = self.role(send.start) == RegionRole::BufferedSend;
+        self.mark_send(index, self.role(send.completion) == RegionRole::Wait && !is_buffered)
     }
 
     fn mark_send(&mut self, index: usize, seems_to_block: bool) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use laggard_mpi::World;
 
-/// Enough for some hundreds of samples, in about a second.
+/// Enough for the samples to name the function, and few enough not to keep the user waiting.
 const STEPS: usize = 120;
 
 /// Each step relaxes equal parts of a mesh, refines unequal parts, and exchanges a halo.

@@ -9,8 +9,8 @@ use laggard_workers::Workers;
 
 use crate::memory_budget::MemoryBudget;
 
-/// Loading a whole recording is followed by a pause this many times as long, so that it takes 5%
-/// of a CPU from the job at most.
+/// Loading a whole recording is followed by a pause this many times as long, so that it competes
+/// with the job for under 5% of the time.
 const PAUSE_TO_LOAD_RATIO: u32 = 20;
 
 /// Looks for the reason why ranks stand still, as seldom as the cost of that demands.

@@ -18,7 +18,7 @@ fn load(outcome: &Outcome) -> Run {
     load_recording(&outcome.recording(), &RecordingOptions::default(), &|_, _| ()).unwrap()
 }
 
-/// Asserts that the paths with all these names hold most of so many seconds.
+/// Asserts that the paths with all these names hold most of this many seconds.
 #[track_caller]
 fn assert_holds(run: &Run, phase: &Option<Phase>, names: &[&str], seconds: f64) {
     let paths = phase.as_ref().unwrap().paths.iter();

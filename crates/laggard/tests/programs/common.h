@@ -24,7 +24,7 @@ static inline double cpu_seconds(void) {
     return t.tv_sec + t.tv_nsec * 1e-9;
 }
 
-/* Computes for so many milliseconds of CPU time, in the function that says so. */
+/* Computes for this many milliseconds of CPU time, in the function that says so. */
 #define WORK(milliseconds) \
     for (double end = cpu_seconds() + (milliseconds) * 1e-3; cpu_seconds() < end;) \
         for (volatile int i = 0; i < 20000; i = i + 1)

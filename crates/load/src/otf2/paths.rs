@@ -7,7 +7,7 @@ use laggard_model::{CallTree, Frame, Notice, PathId, RegionKind};
 use laggard_workers::Workers;
 use rustc_hash::FxHashMap;
 
-use super::conventions::{Role, shorten};
+use super::conventions::{RegionRole, shorten};
 use super::error::Otf2LoadError;
 use super::regions::Region;
 use super::tables::Tables;
@@ -129,7 +129,7 @@ impl<'a> Paths<'a> {
         let above = (parent != NO_PATH).then_some(parent);
         let depth = above.map_or(0, |parent| depths[parent.index()]);
         // Waiting is charged to the last region of a path, so there is always room for that one.
-        if usize::from(depth) >= MAX_DEPTH + usize::from(region.role != Role::Plain) {
+        if usize::from(depth) >= MAX_DEPTH + usize::from(region.role != RegionRole::Plain) {
             shared.too_deep.store(true, Ordering::Relaxed);
             return parent;
         }
@@ -152,7 +152,7 @@ impl<'a> Paths<'a> {
         let executable = self.tables.strings.get(string).map_or("", String::as_str);
         let name = executable.rsplit('/').find(|part| !part.is_empty()).unwrap_or("(program)");
         let id = locked(&self.shared.inner).tree.region(shorten(name), RegionKind::Function);
-        Self::add(self.shared, self.tables, NO_PATH, Region { id, role: Role::Plain })
+        Self::add(self.shared, self.tables, NO_PATH, Region { id, role: RegionRole::Plain })
     }
 
     /// The path of an unwound stack, below `root`.

@@ -6,7 +6,7 @@ use laggard_model::{CallTree, MpiFunction, RegionId, RegionKind, SourceLine};
 use laggard_otf2::codes::{group, paradigm, role};
 use rustc_hash::FxHashMap;
 
-use super::conventions::{REGION_GROUPS, Role, shorten};
+use super::conventions::{REGION_GROUPS, RegionRole, shorten};
 use super::definitions::{self, Definitions};
 use super::id_map::IdMap;
 use crate::symbols::demangled_region;
@@ -14,7 +14,7 @@ use crate::symbols::demangled_region;
 #[derive(Clone, Copy)]
 pub(super) struct Region {
     pub(super) id: RegionId,
-    pub(super) role: Role,
+    pub(super) role: RegionRole,
 }
 
 /// The archive's regions, and those that stand for time outside them.
@@ -32,7 +32,8 @@ pub(super) struct Regions {
 
 impl Regions {
     pub(super) fn new(all: &Definitions, tree: &mut CallTree) -> Self {
-        let mut plain = |name, kind| Region { id: tree.region(name, kind), role: Role::Plain };
+        let mut plain =
+            |name, kind| Region { id: tree.region(name, kind), role: RegionRole::Plain };
         let mut regions = Regions {
             by_id: IdMap::default(),
             undefined: plain("(undefined region)", RegionKind::Function),
@@ -85,21 +86,21 @@ fn classify<'a>(
     region: &definitions::RegionDefinition,
     name: &'a str,
     marks_mpi: bool,
-) -> (Cow<'a, str>, RegionKind, Role) {
+) -> (Cow<'a, str>, RegionKind, RegionRole) {
     let marked = region.paradigm == paradigm::MPI;
     if (marked || !marks_mpi || region.paradigm == paradigm::UNKNOWN)
         && let Some(call) = c_name(name, marked, region.paradigm != paradigm::COMPILER)
     {
-        let role = Role::of(MpiFunction::named(&call));
+        let role = RegionRole::of(MpiFunction::named(&call));
         return (call, RegionKind::Mpi, role);
     }
     let (kind, role) = match (region.paradigm, region.role) {
-        (paradigm::OPENMP, role::PARALLEL) => (RegionKind::Function, Role::Parallel),
+        (paradigm::OPENMP, role::PARALLEL) => (RegionKind::Function, RegionRole::Parallel),
         (paradigm::OPENMP, role::BARRIER | role::IMPLICIT_BARRIER) => {
-            (RegionKind::OpenMp, Role::TeamBarrier)
+            (RegionKind::OpenMp, RegionRole::TeamBarrier)
         }
-        _ if name == "MEASUREMENT OFF" => (RegionKind::Unrecorded, Role::Plain),
-        _ => (RegionKind::Function, Role::Plain),
+        _ if name == "MEASUREMENT OFF" => (RegionKind::Unrecorded, RegionRole::Plain),
+        _ => (RegionKind::Function, RegionRole::Plain),
     };
     (if name.is_empty() { "(unnamed region)" } else { name }.into(), kind, role)
 }

@@ -5,7 +5,7 @@
 
 use laggard_format::Malformed;
 use laggard_format::event::{CallRecord, Codec, Definition, Event, Pattern};
-use laggard_format::sample::MOST_FRAMES;
+use laggard_format::sample::MAX_FRAMES;
 use laggard_model::Nanos;
 
 /// A run of polls is written at least this often, so a thread that still spins has one as recent.
@@ -127,7 +127,7 @@ impl CallDecoder {
             self.definitions.push(definition);
             return Ok(());
         };
-        if number as usize > self.sites.len() || frames.len() > MOST_FRAMES {
+        if number as usize > self.sites.len() || frames.len() > MAX_FRAMES {
             return Err(Malformed);
         }
         // The definition comes before its call's time, which is the first after any new module's.

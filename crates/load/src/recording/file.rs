@@ -8,7 +8,7 @@ use std::path::Path;
 use laggard_format::Malformed;
 use laggard_format::chunk::{Chunk, Kind, ReadError, Reader, from_json};
 use laggard_format::meta::{
-    Anchor, Awaited, End, Module, Note, Phase, Process, Role, Thread, Total,
+    Anchor, Awaited, End, Module, Note, Phase, Process, SampledRole, Thread, Total,
 };
 use laggard_model::resources::{Reading, Resources};
 
@@ -115,7 +115,7 @@ impl RankFile {
                 let Thread { tid, role } = from_json(payload)?;
                 let streams = threads.entry(thread).or_default();
                 streams.tid = tid;
-                streams.is_open_mp = role == Role::OpenMp;
+                streams.is_open_mp = role == SampledRole::OpenMp;
             }
             Kind::Events => threads.entry(thread).or_default().events.extend_from_slice(payload),
             Kind::Samples => threads.entry(thread).or_default().samples.extend_from_slice(payload),

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use laggard_format::Malformed;
 use laggard_format::memory::{self as format, MemoryReading, Moment, Variables};
-use laggard_format::sample::MOST_FRAMES;
+use laggard_format::sample::MAX_FRAMES;
 use laggard_model::mpi_memory::{
     AllocationOrigin, Holding, MOST_IN_DETAIL, MpiMemory, Point, Stock, Variable,
 };
@@ -38,7 +38,7 @@ fn is_plausible(reading: &MemoryReading) -> bool {
     let segments = reading.segments.iter().flatten().map(|own| own.bytes.max(own.resident));
     let sizes = [levels.total(), peaks.total, peaks.private, peaks.shared, reading.recent_peak];
     sizes.into_iter().chain(holdings).chain(segments).all(|size| size < MAX_BYTES)
-        && reading.paths.iter().all(|path| path.frames.len() <= MOST_FRAMES)
+        && reading.paths.iter().all(|path| path.frames.len() <= MAX_FRAMES)
 }
 
 impl Readings {

@@ -11,7 +11,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use super::debug_folders::DebugFolders;
 use super::demangle::demangle;
 use super::elf::{Detail, Elf};
-use super::place::Place;
+use super::place::CodeLocation;
 
 /// The symbol that compilers give Fortran's main program, whatever its name in the source.
 const FORTRAN_MAIN: &str = "MAIN__";
@@ -71,9 +71,9 @@ impl Binary {
     }
 
     /// The functions at an offset, the outermost first. There is at least one.
-    pub fn places(&self, module: &str, offset: u64) -> Vec<Place> {
+    pub fn places(&self, module: &str, offset: u64) -> Vec<CodeLocation> {
         if self.stubs.iter().any(|stubs| stubs.contains(&offset)) {
-            return vec![Place::named(Label::Plt.name())];
+            return vec![CodeLocation::named(Label::Plt.name())];
         }
         let begun = self.functions.partition_point(|function| function.start <= offset);
         let function = self.functions[..begun].last().filter(|own| own.contains(&offset));
@@ -91,22 +91,25 @@ impl Binary {
         let place = match (symbol, outermost.filter(|place| !place.function.is_empty())) {
             (Some(symbol), Some(described)) if symbol.function == FORTRAN_MAIN => described,
             (Some(place), _) | (None, Some(place)) => place,
-            (None, None) => Place::unnamed(module, start),
+            (None, None) => CodeLocation::unnamed(module, start),
         };
         places.retain(|place| !place.function.is_empty());
-        places.push(Place { source, ..place });
+        places.push(CodeLocation { source, ..place });
         places.reverse();
         places
     }
 
     /// What the debug information says, the innermost first.
-    fn inlined(&self, offset: u64) -> Option<Vec<Place>> {
+    fn inlined(&self, offset: u64) -> Option<Vec<CodeLocation>> {
         let mut frames = self.dwarf.as_ref()?.find_frames(offset).ok()?;
         let mut places = Vec::new();
         while let Some(frame) = frames.next().ok()? {
             let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
             let source = frame.location.and_then(|at| Some((at.file?.to_owned(), at.line?)));
-            places.push(Place { source, ..demangle(&name.unwrap_or_default(), self.is_fortran) });
+            places.push(CodeLocation {
+                source,
+                ..demangle(&name.unwrap_or_default(), self.is_fortran)
+            });
         }
         Some(places)
     }

@@ -1,21 +1,21 @@
 //! Symbols as their authors wrote them.
 
-use super::place::Place;
+use super::place::CodeLocation;
 
 /// The function behind a symbol, without its parameters or the marks of a compiler's copies.
-pub(super) fn demangle(symbol: &str, is_fortran: bool) -> Place {
+pub(super) fn demangle(symbol: &str, is_fortran: bool) -> CodeLocation {
     let symbol = symbol.split('@').next().unwrap_or(symbol);
     let outlined = symbol.contains("._omp_fn")
         || symbol.contains("omp_outlined")
         || symbol.contains("DIR.OMP.");
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
-        return Place::named(format!("{rust:#}"));
+        return CodeLocation::named(format!("{rust:#}"));
     }
     // As in `solve.constprop.0` or `solve.cold`.
     let base = symbol.split('.').next().filter(|base| !base.is_empty()).unwrap_or(symbol);
     let function =
         cpp(base).or_else(|| fortran(base, is_fortran)).unwrap_or_else(|| base.to_owned());
-    Place { function, source: None, outlined }
+    CodeLocation { function, source: None, outlined }
 }
 
 /// The function behind the name of a trace's region, if the tracer has left that mangled. A name

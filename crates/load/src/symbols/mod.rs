@@ -22,10 +22,10 @@ use self::binary::Binary;
 pub(crate) use self::binary::file_name;
 use self::debug_folders::DebugFolders;
 pub(crate) use self::demangle::demangled_region;
-pub(crate) use self::place::Place;
+pub(crate) use self::place::CodeLocation;
 
 /// The places of each offset, the outermost first, by the identity of the module.
-type Names = BTreeMap<String, BTreeMap<u64, Vec<Place>>>;
+type Names = BTreeMap<String, BTreeMap<u64, Vec<CodeLocation>>>;
 
 /// The names of one recording.
 pub(crate) struct Symbols {
@@ -35,7 +35,7 @@ pub(crate) struct Symbols {
     /// What is new, or better than what was saved.
     found: Names,
     opened: BTreeMap<String, Option<Binary>>,
-    looked_up: BTreeMap<(String, u64), Arc<[Place]>>,
+    looked_up: BTreeMap<(String, u64), Arc<[CodeLocation]>>,
     /// Modules that were needed, are not as they were, and have no saved names.
     missing: Vec<String>,
 }
@@ -57,7 +57,12 @@ impl Symbols {
 
     /// The functions at an address, the outermost first. There is at least one. Reading the debug
     /// information takes long, and is done only if `wants_lines` the first time that a module is met.
-    pub fn places(&mut self, module: &Module, address: u64, wants_lines: bool) -> Arc<[Place]> {
+    pub fn places(
+        &mut self,
+        module: &Module,
+        address: u64,
+        wants_lines: bool,
+    ) -> Arc<[CodeLocation]> {
         let name = file_name(module);
         let identity = format!("{name} {}{}", module.build_id, module.stamp);
         let offset = address.wrapping_sub(module.bias);
@@ -83,7 +88,7 @@ impl Symbols {
                 if !self.missing.contains(&module.path) {
                     self.missing.push(module.path.clone());
                 }
-                vec![Place::unnamed(name, offset)]
+                vec![CodeLocation::unnamed(name, offset)]
             }
         };
         self.looked_up.entry(key).or_insert(places.into()).clone()
@@ -119,7 +124,7 @@ impl Symbols {
 }
 
 /// Orders answers for one address: a source line counts most, and then a name.
-fn quality(places: &[Place]) -> (bool, bool) {
+fn quality(places: &[CodeLocation]) -> (bool, bool) {
     let has_source = places.iter().any(|place| place.source.is_some());
     let has_name = places.iter().any(|place| !is_offset_name(&place.function));
     (has_source, has_name)

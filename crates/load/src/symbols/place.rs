@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 ///
 /// This is also its form in the file of names beside a recording.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct CodeLocation {
     pub function: String,
     /// The file and the line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -17,13 +17,13 @@ pub(crate) struct Place {
     pub outlined: bool,
 }
 
-impl Place {
-    pub fn named(function: impl Into<String>) -> Place {
-        Place { function: function.into(), source: None, outlined: false }
+impl CodeLocation {
+    pub fn named(function: impl Into<String>) -> CodeLocation {
+        CodeLocation { function: function.into(), source: None, outlined: false }
     }
 
-    pub(super) fn unnamed(module: &str, offset: u64) -> Place {
-        Place::named(offset_name(module, offset))
+    pub(super) fn unnamed(module: &str, offset: u64) -> CodeLocation {
+        CodeLocation::named(offset_name(module, offset))
     }
 
     pub fn source_line(&self) -> Option<SourceLine> {

@@ -2,7 +2,7 @@
 //!
 //! A layout has one letter for each field: `c` for a compressed number, `*` for compressed numbers
 //! up to the record's end, `n` for a count and that many compressed numbers, `s` for a string, and a
-//! digit for so many plain bytes.
+//! digit for that many plain bytes.
 
 use std::fs;
 use std::path::Path;

@@ -33,7 +33,7 @@ impl<T: Copy> Default for Pages<T> {
 }
 
 impl<T: Copy> Pages<T> {
-    /// Makes room for so many elements in all.
+    /// Grows the capacity to `length` elements.
     fn reserve(&mut self, length: usize) -> Option<()> {
         if length * size_of::<T>() > self.bytes {
             let bytes = (length * size_of::<T>()).next_power_of_two().max(page());
@@ -82,7 +82,7 @@ impl<T: Copy> Pages<T> {
 }
 
 impl Pages<[u64; 2]> {
-    /// So many pairs of zeroes.
+    /// `length` pairs of zeroes.
     pub(super) fn zeroes(length: usize) -> Option<Self> {
         let mut pages = Pages::default();
         pages.reserve(length)?;
@@ -96,7 +96,7 @@ impl<T: Copy> Deref for Pages<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        // SAFETY: so many elements have been written.
+        // SAFETY: the first `length` elements have been written.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.length) }
     }
 }

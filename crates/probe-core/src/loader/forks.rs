@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use crate::sys;
 
-const NAP: Duration = Duration::from_micros(100);
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
 /// Either side waits for the other for a second or so. Longer could be a deadlock: the thread that
 /// waits may hold the loader's lock itself.
-const MAX_NAPS: u32 = 10_000;
+const MAX_POLLS: u32 = 10_000;
 
 /// The threads that hold the loader's lock for the probe, or are about to.
 static READERS: AtomicU32 = AtomicU32::new(0);
@@ -30,11 +30,11 @@ pub(super) fn without_fork<T>(work: impl FnOnce() -> T) -> T {
     }
     for naps in 0.. {
         READERS.fetch_add(1, SeqCst);
-        if FORKERS.load(SeqCst) == 0 || naps == MAX_NAPS {
+        if FORKERS.load(SeqCst) == 0 || naps == MAX_POLLS {
             break;
         }
         READERS.fetch_sub(1, SeqCst);
-        sys::nap(NAP);
+        sys::nap(POLL_INTERVAL);
     }
     let result = work();
     READERS.fetch_sub(1, SeqCst);
@@ -46,8 +46,8 @@ pub(super) fn without_fork<T>(work: impl FnOnce() -> T) -> T {
 pub fn before_fork() {
     is_counted().set(true);
     FORKERS.fetch_add(1, SeqCst);
-    for _ in (0..MAX_NAPS).take_while(|_| READERS.load(SeqCst) != 0) {
-        sys::nap(NAP);
+    for _ in (0..MAX_POLLS).take_while(|_| READERS.load(SeqCst) != 0) {
+        sys::nap(POLL_INTERVAL);
     }
 }
 

@@ -13,7 +13,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-use laggard_format::sample::MOST_FRAMES;
+use laggard_format::sample::MAX_FRAMES;
 
 use self::rule::{Base, Kind, Rule, Saved};
 pub use self::stack::{AnyStack, OwnStack, StackMemory, own_bounds};
@@ -23,7 +23,7 @@ use crate::modules::{self, Code};
 use crate::sys;
 
 /// Room for one stack: an address inside each frame's present instruction, innermost first.
-pub type Frames = [u64; MOST_FRAMES];
+pub type Frames = [u64; MAX_FRAMES];
 
 /// A value that a walk depended on.
 #[derive(Clone, Copy, Debug)]

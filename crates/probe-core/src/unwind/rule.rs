@@ -96,7 +96,7 @@ fn entry(address: u64) -> &'static Entry {
     &CACHE[(address ^ address >> 12) as usize % CACHED_RULES]
 }
 
-/// The rule for an address, if it is known from after the latest of so many unloads.
+/// The rule for an address, if it was read since a library was last unloaded. `unloads` counts those.
 #[inline(always)]
 pub fn cached(address: u64, unloads: u32) -> Option<Rule> {
     let entry = entry(address);
@@ -110,7 +110,7 @@ pub fn cached(address: u64, unloads: u32) -> Option<Rule> {
         .then(|| unsafe { std::mem::transmute::<[u64; 2], Rule>(words) })
 }
 
-/// Keeps a rule that was read after so many unloads.
+/// Keeps a rule that was read when libraries had been unloaded `unloads` times.
 pub fn remember(address: u64, unloads: u32, rule: Rule) {
     let entry = entry(address);
     let stamp = entry.stamp.load(Relaxed) & !1;

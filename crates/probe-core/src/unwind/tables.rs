@@ -18,7 +18,7 @@ use crate::sys;
 const USUAL_RECORD_BYTES: usize = 1 << 10;
 /// …and those of the largest, with thousands of exits, in this many.
 const MAX_RECORD_BYTES: usize = 64 << 10;
-/// Once a search of the index is down to so many entries, they are copied at once.
+/// Once a search of the index is down to this many entries, they are copied at once.
 const INDEX_BLOCK: usize = 256;
 
 /// The rule at an address. It needs a large stack.
@@ -35,33 +35,35 @@ pub fn function_start(code: &Code, address: u64) -> Option<u64> {
     with_function(code, address, &mut |function| Some(function.description.initial_address()))
 }
 
-/// A record of `.eh_frame`: a length, and so many bytes after it.
+/// A record of `.eh_frame`: a length, and that many bytes after it.
 #[derive(Clone, Copy)]
-struct Record {
+struct EhFrameRecord {
     address: u64,
     bytes: usize,
     /// For a function's record, how far before this field the record of common information is.
     distance: u32,
 }
 
-impl Record {
-    fn at(code: &Code, address: u64) -> Option<Record> {
+impl EhFrameRecord {
+    fn at(code: &Code, address: u64) -> Option<EhFrameRecord> {
         let mut head = [[0; 4]; 2];
         code.read_tables(address, head.as_flattened_mut())?;
         let [length, distance] = head.map(u32::from_ne_bytes);
-        Some(Record { address, bytes: 4 + length as usize, distance })
+        Some(EhFrameRecord { address, bytes: 4 + length as usize, distance })
     }
 }
 
 fn with_function<T>(
     code: &Code,
     address: u64,
-    read: &mut dyn FnMut(&Function) -> Option<T>,
+    read: &mut dyn FnMut(&FunctionTables) -> Option<T>,
 ) -> Option<T> {
-    let own = Record::at(code, search_index(code, address)?)?;
-    let common = Record::at(code, own.address.wrapping_add(4).wrapping_sub(own.distance.into()))?;
-    let mut parse =
-        |function: &Function| read(function).filter(|_| function.description.contains(address));
+    let own = EhFrameRecord::at(code, search_index(code, address)?)?;
+    let common =
+        EhFrameRecord::at(code, own.address.wrapping_add(4).wrapping_sub(own.distance.into()))?;
+    let mut parse = |function: &FunctionTables| {
+        read(function).filter(|_| function.description.contains(address))
+    };
     match common.bytes + own.bytes <= USUAL_RECORD_BYTES {
         true => with_copy::<USUAL_RECORD_BYTES, T>(code, common, own, &mut parse),
         false => with_copy::<MAX_RECORD_BYTES, T>(code, common, own, &mut parse),
@@ -70,14 +72,14 @@ fn with_function<T>(
 
 /// Copies the two records into a section of their own, and parses that.
 #[inline(never)]
-fn with_copy<const ROOM: usize, T>(
+fn with_copy<const CAPACITY: usize, T>(
     code: &Code,
-    common: Record,
-    own: Record,
-    read: &mut dyn FnMut(&Function) -> Option<T>,
+    common: EhFrameRecord,
+    own: EhFrameRecord,
+    read: &mut dyn FnMut(&FunctionTables) -> Option<T>,
 ) -> Option<T> {
-    let mut room = [0; ROOM];
-    let copy = room.get_mut(..common.bytes + own.bytes)?;
+    let mut buffer = [0; CAPACITY];
+    let copy = buffer.get_mut(..common.bytes + own.bytes)?;
     let (first, second) = copy.split_at_mut_checked(common.bytes)?;
     code.read_tables(common.address, first)?;
     code.read_tables(own.address, second)?;
@@ -90,7 +92,7 @@ fn with_copy<const ROOM: usize, T>(
     section.set_vendor(arch::VENDOR);
     let offset = EhFrameOffset(common.bytes);
     let description = section.fde_from_offset(&bases, offset, EhFrame::cie_from_offset).ok()?;
-    read(&Function { section, bases, description })
+    read(&FunctionTables { section, bases, description })
 }
 
 /// The address of the record of the last function that starts at or before `address`.
@@ -138,7 +140,7 @@ impl gimli::UnwindContextStorage<usize> for Storage {
 type Bytes<'a> = EndianSlice<'a, NativeEndian>;
 
 /// What `.eh_frame` says of one function.
-struct Function<'a> {
+struct FunctionTables<'a> {
     section: EhFrame<Bytes<'a>>,
     bases: BaseAddresses,
     description: FrameDescriptionEntry<Bytes<'a>>,
@@ -151,7 +153,7 @@ struct Location {
     is_indirect: bool,
 }
 
-impl Function<'_> {
+impl FunctionTables<'_> {
     fn rule(&self, address: u64) -> Option<Rule> {
         if self.description.is_signal_trampoline() {
             return Some(Rule::only(Kind::Signal));

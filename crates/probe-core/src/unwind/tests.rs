@@ -39,12 +39,12 @@ const FRAMES: &str = r#"
 
 /// Walks the calling thread's stack in each way, and checks the frames against glibc's.
 extern "C" fn compare_with_backtrace() {
-    let mut theirs = [std::ptr::null_mut::<c_void>(); MOST_FRAMES];
-    // SAFETY: the array has room for so many.
-    let count = unsafe { libc::backtrace(theirs.as_mut_ptr(), MOST_FRAMES as c_int) } as usize;
+    let mut theirs = [std::ptr::null_mut::<c_void>(); MAX_FRAMES];
+    // SAFETY: the array has that many elements.
+    let count = unsafe { libc::backtrace(theirs.as_mut_ptr(), MAX_FRAMES as c_int) } as usize;
     let start = Walk::from_instruction(arch::registers_here());
-    let mut own = [0; MOST_FRAMES];
-    let mut any = [0; MOST_FRAMES];
+    let mut own = [0; MAX_FRAMES];
+    let mut any = [0; MAX_FRAMES];
     let mut stack = OwnStack::interrupted_at(start.registers.stack, &own_bounds());
     let walked = { start }.collect(&mut stack, &mut own, &mut |_| {});
     assert_eq!(walked, Walked { depth: count, stop: Stop::Root });
@@ -105,7 +105,7 @@ fn no_walk_faults_on_stale_words_holes_or_a_module_that_is_gone() {
         let stack = fenced_stack(&words);
         let frame = Some(stack.start + 8 * frame);
         let start = Walk::from_return(Registers { instruction: first, stack: stack.start, frame, link: None });
-        let mut frames = [0; MOST_FRAMES];
+        let mut frames = [0; MAX_FRAMES];
         // The bounds claim more than is there.
         let mut own = OwnStack::interrupted_at(stack.start, &(stack.start..stack.end + 4096));
         let walked = { start }.collect(&mut own, &mut frames, &mut |_| {});

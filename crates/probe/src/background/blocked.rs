@@ -7,24 +7,24 @@ use std::time::Duration;
 
 use laggard_format::chunk::Kind;
 use laggard_format::event::Mode;
-use laggard_format::sample::{Codec, MOST_FRAMES, SAMPLE_ROOM, Sample, State};
+use laggard_format::sample::{Codec, MAX_FRAMES, MAX_SAMPLE_BYTES, Sample, State};
 use laggard_format::settings::Sampling;
 use laggard_probe_core::arch::{self, Registers};
 use laggard_probe_core::clock;
 use laggard_probe_core::unwind::{AnyStack, Walk};
 use rustc_hash::FxHashMap;
 
-use crate::position::Place;
+use crate::position::CallPosition;
 use crate::recorder::Recorder;
 use crate::state;
 use crate::thread::registry::{self, Followed};
 
 /// It is no round number, so that samples do not keep step with a program's sleeps.
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(3100);
-/// The interval grows by its shortest length with each so many turns.
+/// The interval grows by its shortest length each time that this many turns have passed.
 const TURNS_PER_STEP: u32 = 200;
 /// The most threads looked at in one turn.
-const MOST_THREADS: usize = 8;
+const MAX_THREADS: usize = 8;
 
 #[derive(Default)]
 pub struct BlockedSampler {
@@ -59,7 +59,10 @@ impl BlockedSampler {
             live.push(thread.position.id);
             self.is_blocking |= thread.blocks(new_period);
             let is_suspect = is_watching && thread.calls_mpi() || new_period && thread.is_quiet();
-            if is_suspect && thread.position.place() == Place::OUTSIDE && looked_at < MOST_THREADS {
+            if is_suspect
+                && thread.position.place() == CallPosition::OUTSIDE
+                && looked_at < MAX_THREADS
+            {
                 looked_at += 1;
                 self.sample(recorder, thread);
             }
@@ -79,11 +82,11 @@ impl BlockedSampler {
             frame: None,
             link: None,
         };
-        let mut frames = [0; MOST_FRAMES];
+        let mut frames = [0; MAX_FRAMES];
         let walked = Walk::from_instruction(registers)
             .collect_blocked(&mut AnyStack::default(), &mut frames);
         // Had the thread moved on meanwhile, the walk would have read a changing stack.
-        if thread.position.place() != Place::OUTSIDE
+        if thread.position.place() != CallPosition::OUTSIDE
             || recorder.machine.blocked_in(thread.tid) != Some(blocked)
         {
             return None;
@@ -97,9 +100,9 @@ impl BlockedSampler {
             whole: walked.is_whole(),
             frames: &frames[..walked.depth],
         };
-        let mut room = [0; SAMPLE_ROOM];
-        let length = self.codecs.entry(thread.position.id).or_default().put(sample, &mut room);
-        recorder.post(Kind::BlockedSamples, thread.position.id, &room[..length]);
+        let mut buffer = [0; MAX_SAMPLE_BYTES];
+        let length = self.codecs.entry(thread.position.id).or_default().put(sample, &mut buffer);
+        recorder.post(Kind::BlockedSamples, thread.position.id, &buffer[..length]);
         Some(())
     }
 }

@@ -8,12 +8,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
 
 use laggard_format::meta::{Cause, End};
-use laggard_format::sample::MOST_FRAMES;
+use laggard_format::sample::MAX_FRAMES;
 use laggard_probe_core::arch::Registers;
 use laggard_probe_core::unwind::{AnyStack, Frames, Walk, Walked};
 use laggard_probe_core::{clock, lock, modules, sys};
 
-use crate::recorder::{NAP, Recorder};
+use crate::recorder::{POLL_INTERVAL, Recorder};
 use crate::state;
 
 const MILLISECOND: u64 = 1_000_000;
@@ -37,7 +37,7 @@ static IS_CLAIMED: AtomicBool = AtomicBool::new(false);
 static CAUSE: AtomicU8 = AtomicU8::new(NO_CAUSE);
 static CODE: AtomicI32 = AtomicI32::new(0);
 static DEPTH: AtomicUsize = AtomicUsize::new(0);
-static FRAMES: [AtomicU64; MOST_FRAMES] = [const { AtomicU64::new(0) }; MOST_FRAMES];
+static FRAMES: [AtomicU64; MAX_FRAMES] = [const { AtomicU64::new(0) }; MAX_FRAMES];
 
 /// The writer is waiting for the file system.
 pub(super) static IS_WRITING: AtomicBool = AtomicBool::new(false);
@@ -64,14 +64,14 @@ impl LastStack {
         while recorder.refreshes.load(Acquire) == refreshes
             && clock::steady() - since < MAX_REFRESH_NANOSECONDS
         {
-            sys::nap(NAP);
+            sys::nap(POLL_INTERVAL);
         }
         LastStack::walk(registers)
     }
 
     /// The same with the modules that are known now.
     pub fn walk(registers: Registers) -> LastStack {
-        let mut frames = [0; MOST_FRAMES];
+        let mut frames = [0; MAX_FRAMES];
         let mut walk = Walk::from_instruction(registers);
         let walked = walk.collect(&mut AnyStack::default(), &mut frames, &mut |_| {});
         LastStack { frames, walked, has_handler: walk.has_left_handler }
@@ -124,7 +124,7 @@ pub fn wait(cause: Cause) {
         if now - since > max_wait || now - last_progress > max_stall {
             break;
         }
-        sys::nap(NAP);
+        sys::nap(POLL_INTERVAL);
     }
     state::stop();
 }

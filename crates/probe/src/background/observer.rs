@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use laggard_format::chunk::{self, Kind};
-use laggard_format::meta::{Awaited, Role};
+use laggard_format::meta::{Awaited, SampledRole};
 use laggard_format::resources::ThreadRole;
 use laggard_host::Machine;
 use laggard_monitor::{Monitor, Monitored};
@@ -16,9 +16,9 @@ use crate::recorder::Recorder;
 use crate::thread::registry::{self, Followed};
 
 /// The most requests of one call that are recorded.
-const MOST_REQUESTS: usize = 1 << 16;
-/// A stall of so many turns may be a hang, and then it matters what the other threads do.
-const LONG_STALL: u32 = 6;
+const MAX_REQUESTS: usize = 1 << 16;
+/// A stall of this many turns may be a hang, and then it matters what the other threads do.
+const LONG_STALL_TURNS: u32 = 6;
 
 static THREAD_MULTIPLE: AtomicBool = AtomicBool::new(false);
 /// The threads that were there before `MPI_Init`.
@@ -36,7 +36,7 @@ pub fn before_init(frame: &Frame) {
 pub struct Observer {
     /// Made at the first turn, so that the application does not wait for it.
     monitor: Option<Monitor>,
-    network: Option<signals::Reader>,
+    network: Option<signals::SignalReader>,
     job: String,
     machine: Machine,
     fabric: Option<Machine>,
@@ -91,8 +91,8 @@ impl Observer {
         let role = |tid| {
             let mut role = self.helpers.contains(&tid).then_some(ThreadRole::MpiHelper);
             registry::each(|thread| match thread.role {
-                Role::Main if thread.tid == tid => role = Some(ThreadRole::Main),
-                Role::OpenMp if thread.tid == tid => role = Some(ThreadRole::OpenMp),
+                SampledRole::Main if thread.tid == tid => role = Some(ThreadRole::Main),
+                SampledRole::OpenMp if thread.tid == tid => role = Some(ThreadRole::OpenMp),
                 _ => {}
             });
             role
@@ -102,11 +102,12 @@ impl Observer {
                 .thread_multiple(THREAD_MULTIPLE.load(Relaxed))
         };
         let monitor = self.monitor.get_or_insert_with(start);
-        if self.stalled == LONG_STALL {
+        if self.stalled == LONG_STALL_TURNS {
             monitor.hurry();
         }
         monitor.turn(is_last, &role, &mut chunks);
-        let network = || signals::Reader::new(self.fabric.take().filter(|_| monitor.reads_node()));
+        let network =
+            || signals::SignalReader::new(self.fabric.take().filter(|_| monitor.reads_node()));
         self.network.get_or_insert_with(network).turn(is_last, &mut chunks);
         if !chunks.is_empty() {
             recorder.post_with(|outbox| outbox.append(&mut chunks));
@@ -135,7 +136,7 @@ fn awaited(recorder: &Recorder, thread: &Followed) -> Option<Awaited> {
         _ => return None,
     };
     let abi = &recorder.mpi.abi;
-    let handles = words(array, abi.handle_size, (count <= MOST_REQUESTS).then_some(count)?)?;
+    let handles = words(array, abi.handle_size, (count <= MAX_REQUESTS).then_some(count)?)?;
     let requests = handles.into_iter().map(|word| abi.handle(word as usize).0 as u64).collect();
     Some(Awaited { ticks, requests })
 }

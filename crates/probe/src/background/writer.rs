@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use laggard_format::chunk::{self, Kind};
 use laggard_format::event::Mode;
-use laggard_format::meta::{Cause, End, Note, Total};
+use laggard_format::meta::{Cause, End, Total};
 use laggard_probe_core::guard::{self, guarded};
 use laggard_probe_core::modules;
 

@@ -7,7 +7,7 @@ use laggard_probe_core::arch::Registers;
 use laggard_probe_core::paths::Entered;
 
 use super::arch::{self, REGISTER_ARGUMENTS, entry};
-use super::{Function, MOST_ARGUMENTS};
+use super::{Function, MAX_ARGUMENTS};
 
 /// A call as it lies on the stack. The arguments that are in no register follow it.
 ///
@@ -47,7 +47,7 @@ impl Frame {
 
     /// The arguments that are in no register, and zeroes after them.
     #[inline(always)]
-    pub fn words_on_stack(&self) -> [usize; MOST_ARGUMENTS - REGISTER_ARGUMENTS] {
+    pub fn words_on_stack(&self) -> [usize; MAX_ARGUMENTS - REGISTER_ARGUMENTS] {
         std::array::from_fn(|index| self.word(index + REGISTER_ARGUMENTS))
     }
 

@@ -62,7 +62,7 @@ impl Function {
         form: Form,
         large: bool,
     ) -> Function {
-        assert!(arity <= MOST_ARGUMENTS);
+        assert!(arity <= MAX_ARGUMENTS);
         let Ok(profiling_name) = CStr::from_bytes_with_nul(profiling_name.as_bytes()) else {
             panic!()
         };
@@ -146,7 +146,7 @@ pub fn take_new_bindings() -> bool {
 }
 
 /// The arity of `MPI_Rget_accumulate`.
-pub const MOST_ARGUMENTS: usize = 13;
+pub const MAX_ARGUMENTS: usize = 13;
 
 /// Defines one function, and exports it as `MPI_name` and `PMPI_name`. Fortran bindings call the
 /// second, and so does a tool that was preloaded before the probe.

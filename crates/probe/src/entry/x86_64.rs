@@ -4,7 +4,7 @@ use std::arch::naked_asm;
 use std::ffi::c_int;
 use std::mem::transmute;
 
-use super::{Frame, MOST_ARGUMENTS};
+use super::{Frame, MAX_ARGUMENTS};
 
 /// How many arguments travel in registers.
 pub const REGISTER_ARGUMENTS: usize = 6;
@@ -20,7 +20,7 @@ pub unsafe fn call(next: usize, frame: &Frame) -> c_int {
     type W = usize;
     /// Too large for registers, so it is passed as the arguments on the stack are.
     #[repr(C)]
-    struct Rest([W; MOST_ARGUMENTS - 6]);
+    struct Rest([W; MAX_ARGUMENTS - 6]);
     type Six = extern "C-unwind" fn(W, W, W, W, W, W) -> c_int;
     type With<T> = extern "C-unwind" fn(W, W, W, W, W, W, T) -> c_int;
     let [a, b, c, d, e, f] = frame.registers;

@@ -12,7 +12,7 @@ use libc::{
 };
 
 use crate::next::Next;
-use crate::position::Place;
+use crate::position::CallPosition;
 use crate::recorder::Recorder;
 use crate::sampling::phase::{self, BlockingCall};
 use crate::state;
@@ -21,7 +21,7 @@ use crate::thread::registry::Followed;
 /// Tells the writer that the calling thread will block. It is safe in a signal handler.
 fn announce(nanoseconds: u64) {
     let thread = Followed::current()
-        .filter(|thread| thread.calls_mpi() && thread.position.place() == Place::OUTSIDE);
+        .filter(|thread| thread.calls_mpi() && thread.position.place() == CallPosition::OUTSIDE);
     if state::mode().is_some()
         && thread.is_some_and(|thread| thread.note_blocked(nanoseconds.min(1 << 32)))
     {
@@ -32,13 +32,13 @@ fn announce(nanoseconds: u64) {
 /// How a thread waits in a function.
 #[derive(Clone, Copy)]
 enum Wait {
-    /// For so many nanoseconds.
+    /// For this many nanoseconds.
     Sleep(u64),
     /// For a file, in a system call.
     File,
     /// For a file, if its stream's buffer does not serve.
     Stream,
-    /// For any of so many descriptors, and with none for a time.
+    /// For any of this many descriptors, and with none for a time.
     Descriptors(u64),
     /// For a lock or a thread.
     Lock,

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::time::Duration;
 
 use laggard_format::libraries::{LibraryKind, family};
-use laggard_format::meta::Role;
+use laggard_format::meta::SampledRole;
 use laggard_probe_core::guard::shielded;
 use laggard_probe_core::{loader, sys};
 
@@ -85,7 +85,7 @@ unsafe extern "C-unwind" fn run<const IS_WORKER: bool>(start: *mut c_void) -> *m
         // SAFETY: as above.
         drop(unsafe { Box::from_raw(start.cast::<Start>()) });
         match IS_WORKER {
-            true => drop(thread::follow(Role::OpenMp, false)),
+            true => drop(thread::follow(SampledRole::OpenMp, false)),
             false => memory::adopt_thread(),
         }
     });

@@ -42,7 +42,7 @@ pub fn is_in_library() -> bool {
 }
 
 /// What the thread is doing for the library.
-pub enum Work<'a> {
+pub enum LibraryWork<'a> {
     /// A call that is not recorded.
     Scope(&'a Frame),
     /// A recorded call.
@@ -53,10 +53,10 @@ pub enum Work<'a> {
     Background,
 }
 
-impl Work<'_> {
+impl LibraryWork<'_> {
     /// The size that the call is to allocate for the application, if it is such a call.
     pub fn requested(&self) -> Option<u64> {
-        let (Work::Scope(frame) | Work::Call(frame, _)) = self else { return None };
+        let (LibraryWork::Scope(frame) | LibraryWork::Call(frame, _)) = self else { return None };
         let name = frame.function.name();
         (name == "MPI_Alloc_mem" || name.starts_with("MPI_Win_allocate"))
             .then(|| frame.word(0) as u64)
@@ -64,23 +64,25 @@ impl Work<'_> {
 }
 
 /// What the thread is doing for the library, if anything, and the bounds of its stack.
-pub fn work<'a>() -> Option<(Work<'a>, Range<u64>)> {
+pub fn work<'a>() -> Option<(LibraryWork<'a>, Range<u64>)> {
     let local = local();
     let scope = local.scope.get();
     let (low, high) = local.stack.get();
     if scope > LIBRARY_THREAD {
         match frame_at(scope, &(low..high)) {
-            Ok(frame) => return Some((frame.map_or(Work::Elsewhere, Work::Scope), low..high)),
+            Ok(frame) => {
+                return Some((frame.map_or(LibraryWork::Elsewhere, LibraryWork::Scope), low..high));
+            }
             Err(Abandoned) => local.scope.set(0),
         }
     }
     if let Some(position) = in_recorded_call()
         && let Ok(frame) = frame_at(position.place().frame(), &position.stack)
     {
-        let work = frame.map_or(Work::Elsewhere, |frame| Work::Call(frame, position));
+        let work = frame.map_or(LibraryWork::Elsewhere, |frame| LibraryWork::Call(frame, position));
         return Some((work, position.stack.clone()));
     }
-    (scope == LIBRARY_THREAD).then_some((Work::Background, low..high))
+    (scope == LIBRARY_THREAD).then_some((LibraryWork::Background, low..high))
 }
 
 /// A callback has left the call by an exception or `longjmp`.
@@ -115,9 +117,9 @@ pub fn adopt_thread() {
 }
 
 /// An MPI call that is not recorded, but whose allocations are booked.
-pub struct Scope;
+pub struct UnrecordedCall;
 
-impl Scope {
+impl UnrecordedCall {
     /// Whether the thread is in such a call, or is the library's own.
     pub fn is_open() -> bool {
         local().scope.get() != 0

@@ -17,9 +17,10 @@ use super::{Books, is_on, survey, variables, with_books};
 use crate::recorder::Recorder;
 use crate::state;
 
-/// A survey of resident pages is followed by a rest this many times as long.
-const REST_PER_SURVEY_TIME: u32 = 25_000;
-/// While only totals are kept, changes of less than one part in so many wait for a larger one or the end.
+/// A survey of resident pages is followed by a pause this many times as long.
+const PAUSE_TO_SURVEY_RATIO: u32 = 25_000;
+/// While only totals are kept, changes of less than one part in this many wait for a larger one
+/// or the end.
 const COARSE_STEPS: u64 = 16;
 
 static JOURNAL: Lock<Option<Journal>> = Lock::new(None);
@@ -178,7 +179,7 @@ impl Journal {
             reading.segments = Some(segments.clone());
             self.segments = segments;
         }
-        let rest = (start.elapsed() * REST_PER_SURVEY_TIME)
+        let rest = (start.elapsed() * PAUSE_TO_SURVEY_RATIO)
             .clamp(Duration::from_secs(1), Duration::from_secs(600));
         self.next_survey = Some(start + rest);
     }

@@ -22,7 +22,8 @@ pub fn made_in_scope(frame: &Frame, stock: Stock, handle: u64) {
 pub fn made_in_call(frame: &Frame, stock: Stock, handle: u64) {
     if let Some(position) = Position::current().filter(|_| is_on()) {
         with_modules(|Books { ledger, owners, paths }| {
-            let path = paths.of(&context::Work::Call(frame, position), &position.stack, owners)?;
+            let path =
+                paths.of(&context::LibraryWork::Call(frame, position), &position.stack, owners)?;
             Ok(ledger.add_object(handle, Requester { path, owner: 0, requested: None }, stock))
         });
     }

@@ -14,14 +14,14 @@ use laggard_probe_core::loader::{self, Loaded};
 use laggard_probe_core::modules::{self, Code};
 use laggard_probe_core::unwind::{OwnStack, Stop, Walk};
 
-use super::context::{self, Work};
+use super::context::{self, LibraryWork};
 use super::routines::Routine;
 use super::{Books, is_on, with_books};
 use crate::library;
 
-const LONGEST_NAME: usize = 63;
+const MAX_NAME_BYTES: usize = 63;
 /// The most frames between an allocation and the library that are looked at.
-const MOST_STEPS: usize = 64;
+const MAX_STEPS: usize = 64;
 
 /// An address in the MPI library, whatever its file is called.
 static LIBRARY: AtomicU64 = AtomicU64::new(0);
@@ -39,7 +39,7 @@ pub fn forget_modules() {
 
 /// What a module's allocations inside an MPI call are.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum AllocationOwner {
     /// The library's.
     Library,
     /// Not the library's: the module is the application's, or an allocator.
@@ -55,12 +55,12 @@ enum Role {
 /// A module's file name. It keeps its number and role when the module is unloaded.
 #[derive(Clone, Copy)]
 pub struct Name {
-    bytes: [u8; LONGEST_NAME],
-    role: Role,
+    bytes: [u8; MAX_NAME_BYTES],
+    role: AllocationOwner,
 }
 
 impl Name {
-    const NONE: Name = Name { bytes: [0; LONGEST_NAME], role: Role::Unknown };
+    const NONE: Name = Name { bytes: [0; MAX_NAME_BYTES], role: AllocationOwner::Unknown };
 
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.bytes).trim_end_matches('\0').to_owned()
@@ -72,14 +72,14 @@ impl Name {
         name.bytes.iter_mut().zip(file).for_each(|(to, from)| *to = *from);
         let holds = |address| module.span().contains(&address);
         name.role = match family(file) {
-            _ if module.path.is_empty() => Role::Foreign,
-            _ if module.is_own() => Role::Probe,
-            Some(LibraryKind::Mpi | LibraryKind::Support(_)) => Role::Library,
-            Some(LibraryKind::Runtime) => Role::Runtime,
-            Some(_) => Role::Foreign,
-            None if holds(LIBRARY.load(Relaxed)) => Role::Library,
-            None if holds(allocator()) => Role::Foreign,
-            None => Role::Unknown,
+            _ if module.path.is_empty() => AllocationOwner::Foreign,
+            _ if module.is_own() => AllocationOwner::Probe,
+            Some(LibraryKind::Mpi | LibraryKind::Support(_)) => AllocationOwner::Library,
+            Some(LibraryKind::Runtime) => AllocationOwner::Runtime,
+            Some(_) => AllocationOwner::Foreign,
+            None if holds(LIBRARY.load(Relaxed)) => AllocationOwner::Library,
+            None if holds(allocator()) => AllocationOwner::Foreign,
+            None => AllocationOwner::Unknown,
         };
         name
     }
@@ -164,7 +164,7 @@ impl Owners {
         self.modules.insert(index, Module { code, name })
     }
 
-    fn module(&self, address: u64) -> Result<(Module, Role), Miss> {
+    fn module(&self, address: u64) -> Result<(Module, AllocationOwner), Miss> {
         let index = self.modules.partition_point(|module| module.code.end <= address);
         let module = self.modules.get(index).filter(|module| module.code.start <= address);
         module.map(|&module| (module, self.names[module.name as usize].role)).ok_or(Miss(address))
@@ -173,8 +173,8 @@ impl Owners {
     /// Notes that the module at an address calls MPI or gives it callbacks, and gives its code.
     pub fn mark_application(&mut self, address: u64) -> Result<Code, Miss> {
         let (module, role) = self.module(address)?;
-        if role == Role::Unknown && module.name != 0 {
-            self.names[module.name as usize].role = Role::Foreign;
+        if role == AllocationOwner::Unknown && module.name != 0 {
+            self.names[module.name as usize].role = AllocationOwner::Foreign;
         }
         Ok(module.code)
     }
@@ -187,8 +187,8 @@ impl Owners {
         stack: &Range<u64>,
     ) -> Result<Option<u16>, Miss> {
         match caller.map(|caller| self.module(caller - 1)).transpose()? {
-            Some((module, Role::Library)) => return Ok(Some(module.name)),
-            Some((_, Role::Foreign | Role::Probe)) => return Ok(None),
+            Some((module, AllocationOwner::Library)) => return Ok(Some(module.name)),
+            Some((_, AllocationOwner::Foreign | AllocationOwner::Probe)) => return Ok(None),
             _ => {}
         }
         let mut walk = Walk::from_instruction(arch::registers_here());
@@ -196,20 +196,20 @@ impl Owners {
         let mut owner = None;
         let mut has_left_probe = false;
         let (mut module, mut role) = self.module(walk.address())?;
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             if !module.code.contains(walk.address()) {
                 (module, role) = self.module(walk.address())?;
             }
             match role {
-                Role::Library => return Ok(owner.or(Some(module.name))),
-                Role::Probe if !has_left_probe => {}
+                AllocationOwner::Library => return Ok(owner.or(Some(module.name))),
+                AllocationOwner::Probe if !has_left_probe => {}
                 // At the root of the library's thread is the probe's function that started it.
-                Role::Probe if is_background && owner.is_some() => break,
-                Role::Foreign | Role::Probe => return Ok(None),
-                Role::Unknown => owner = owner.or(Some(module.name)),
-                Role::Runtime => {}
+                AllocationOwner::Probe if is_background && owner.is_some() => break,
+                AllocationOwner::Foreign | AllocationOwner::Probe => return Ok(None),
+                AllocationOwner::Unknown => owner = owner.or(Some(module.name)),
+                AllocationOwner::Runtime => {}
             }
-            has_left_probe |= role != Role::Probe;
+            has_left_probe |= role != AllocationOwner::Probe;
             match walk.step_in(&module.code, &mut stack) {
                 Ok(()) => {}
                 Err(Stop::Root) if !is_background => return Ok(None),
@@ -223,7 +223,7 @@ impl Owners {
 /// Does `work` on the books. It is tried again for as long as it meets modules that are new.
 pub(super) fn with_modules<T>(mut work: impl FnMut(&mut Books) -> Result<T, Miss>) -> Option<T> {
     let mut found = None;
-    for _ in 0..2 * MOST_STEPS {
+    for _ in 0..2 * MAX_STEPS {
         let attempt = with_books(|books| {
             found.take().map(|found| books.owners.add(found));
             work(books)
@@ -241,7 +241,7 @@ pub(super) fn with_modules<T>(mut work: impl FnMut(&mut Books) -> Result<T, Miss
 pub fn book(caller: Option<u64>, mut enter: impl FnMut(&mut Ledger, Requester)) -> Option<()> {
     // What the C library allocates for the probe is not the MPI library's.
     let (work, stack) = context::work().filter(|_| !is_uninterrupted())?;
-    let is_background = matches!(work, Work::Background);
+    let is_background = matches!(work, LibraryWork::Background);
     with_modules(|Books { ledger, owners, paths }| {
         let Some(owner) = owners.owner(caller, is_background, &stack)? else { return Ok(None) };
         let path = paths.of(&work, &stack, owners)?;

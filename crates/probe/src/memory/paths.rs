@@ -4,21 +4,21 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use laggard_format::event::Mode;
-use laggard_format::sample::MOST_FRAMES;
+use laggard_format::sample::MAX_FRAMES;
 use laggard_probe_core::ledger::{Pages, Table};
 use laggard_probe_core::unwind::{Frames, OwnStack, Stop, Walk};
 use laggard_probe_core::{clock, modules};
 use rustc_hash::FxHasher;
 
-use super::context::{Work, local};
+use super::context::{LibraryWork, local};
 use super::owners::{Miss, Owners};
 use crate::entry::Frame;
 use crate::state;
 
-/// Past so many paths, a call is known only by its function.
-const MOST_PATHS: usize = 1 << 13;
-/// Past so many, the threads' call sites are forgotten.
-const MOST_SITES: usize = 1 << 16;
+/// Past this many paths, a call is known only by its function.
+const MAX_PATHS: usize = 1 << 13;
+/// Past this many call sites, those of the threads are forgotten.
+const MAX_SITES: usize = 1 << 16;
 
 const BACKGROUND: u32 = 0;
 const ELSEWHERE: u32 = 1;
@@ -52,7 +52,7 @@ fn key(value: impl Hash) -> u64 {
 impl Paths {
     pub fn new() -> Paths {
         let (list, frames, numbers, sites) = Default::default();
-        let mut paths = Paths { list, frames, numbers, sites, scratch: Box::new([0; MOST_FRAMES]) };
+        let mut paths = Paths { list, frames, numbers, sites, scratch: Box::new([0; MAX_FRAMES]) };
         for function in ["[library threads]", "[calls in coroutines]"] {
             paths.list.push(Path { function, frames: (0, 0), whole: true, ticks: 0 });
         }
@@ -62,30 +62,30 @@ impl Paths {
     /// The number of the path that the calling thread works under.
     pub fn of(
         &mut self,
-        work: &Work,
+        work: &LibraryWork,
         stack: &Range<u64>,
         owners: &mut Owners,
     ) -> Result<u32, Miss> {
         match *work {
-            Work::Background => Ok(BACKGROUND),
-            Work::Elsewhere => Ok(ELSEWHERE),
-            Work::Scope(frame) => {
+            LibraryWork::Background => Ok(BACKGROUND),
+            LibraryWork::Elsewhere => Ok(ELSEWHERE),
+            LibraryWork::Scope(frame) => {
                 let known = &local().path;
                 if known.get() == 0 {
                     known.set(self.walk(frame, stack, owners)? + 1);
                 }
                 Ok(known.get() - 1)
             }
-            Work::Call(frame, _) if state::mode() == Some(Mode::Totals) => {
+            LibraryWork::Call(frame, _) if state::mode() == Some(Mode::Totals) => {
                 Ok(self.number(frame, 0, true))
             }
-            Work::Call(frame, position) => {
+            LibraryWork::Call(frame, position) => {
                 let site = position.site().map(key);
                 if let Some(known) = site.and_then(|site| self.sites.get(site)) {
                     return Ok(known as u32);
                 }
                 let number = self.walk(frame, stack, owners)?;
-                if self.sites.count() >= MOST_SITES {
+                if self.sites.count() >= MAX_SITES {
                     self.sites = Table::default();
                 }
                 site.map(|site| self.sites.insert(site, number.into()));
@@ -105,7 +105,7 @@ impl Paths {
         let mut walk = Walk::from_return(frame.caller());
         let mut depth = 0;
         let mut end = Ok(());
-        while depth < MOST_FRAMES && end.is_ok() {
+        while depth < MAX_FRAMES && end.is_ok() {
             self.scratch[depth] = walk.address();
             depth += 1;
             let code = owners.mark_application(walk.address())?;
@@ -122,7 +122,7 @@ impl Paths {
         if let Some(known) = self.numbers.get(key) {
             return known as u32;
         }
-        if depth > 0 && self.list.len() >= MOST_PATHS {
+        if depth > 0 && self.list.len() >= MAX_PATHS {
             return self.number(frame, 0, true);
         }
         // Before recording there is no clock, and all modules count as loaded from the start.

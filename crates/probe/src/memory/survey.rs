@@ -12,7 +12,7 @@ use super::owners::with_modules;
 use super::{Books, context};
 use crate::entry::Frame;
 
-/// Pages are asked about so many at a time.
+/// The pages that one system call asks about.
 const BATCH_PAGES: usize = 1 << 12;
 /// The C library maps a page by itself for each semaphore, which is worth no notice.
 const NOTABLE_BYTES: usize = 1 << 20;

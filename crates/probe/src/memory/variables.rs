@@ -12,7 +12,7 @@ use laggard_mpi::{Gauge, MemoryVariables};
 use laggard_probe_core::clock;
 use laggard_probe_core::lock::Lock;
 
-use super::Scope;
+use super::UnrecordedCall;
 use crate::message::say;
 use crate::recorder::Recorder;
 use crate::{library, state};
@@ -22,7 +22,7 @@ const UCX_SETTINGS: [&str; 2] = ["UCX_RNDV_THRESH", "UCX_TLS"];
 
 /// A variable with more values than this, as one with a value for each rank of a large job, is read
 /// only at new peaks of memory.
-const MOST_ROUTINE_VALUES: usize = 256;
+const MAX_ROUTINE_VALUES: usize = 256;
 
 /// A variable with its last value.
 type Sampled = (Gauge, Option<u64>);
@@ -78,7 +78,7 @@ pub(super) fn ask_at_peak() {
 
 /// Takes a sample if one was asked for. The thread is between its own MPI calls.
 pub fn answer(recorder: &Recorder) {
-    if !Scope::is_open()
+    if !UnrecordedCall::is_open()
         && let Some(mut gauges) = GAUGES.try_lock()
         && let Some(gauges) = &mut *gauges
         && IS_ASKED.swap(false, Relaxed)
@@ -101,7 +101,7 @@ fn sample(recorder: &Recorder, gauges: &mut [Sampled], controls: Vec<(String, St
         let peer = largest.1.filter(|_| gauge.is_by_peer);
         (last.replace(value) != Some(value)).then_some(VariableSample { name, class, value, peer })
     };
-    let most = if IS_AT_PEAK.swap(false, Relaxed) { usize::MAX } else { MOST_ROUTINE_VALUES };
+    let most = if IS_AT_PEAK.swap(false, Relaxed) { usize::MAX } else { MAX_ROUTINE_VALUES };
     let gauges = gauges.iter_mut().filter(|(gauge, _)| gauge.count() <= most);
     let samples: Vec<_> = gauges.filter_map(read).collect();
     if !samples.is_empty() || !controls.is_empty() {

@@ -15,7 +15,7 @@ use super::spacing::{self, SPACER};
 use super::{BELL, fabric, sockets};
 use crate::library;
 use crate::message::say;
-use crate::recorder::NAP;
+use crate::recorder::POLL_INTERVAL;
 use crate::spawn::spawn;
 
 /// How long the end of the process waits for the limits to be lifted, which takes microseconds.
@@ -95,7 +95,7 @@ pub fn stop() {
         ask_to_stop();
         let since = clock::steady();
         while has_thread() && clock::steady() - since < MAX_STOP_NANOSECONDS {
-            sys::nap(NAP);
+            sys::nap(POLL_INTERVAL);
         }
     }
 }

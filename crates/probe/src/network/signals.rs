@@ -9,10 +9,10 @@ use laggard_host::{Machine, Port, Socket};
 use super::{governor, sockets};
 
 /// The most connections of a rank that are followed.
-const MOST_CONNECTIONS: usize = 16;
+const MAX_CONNECTIONS: usize = 16;
 
 /// The background thread's state for this.
-pub struct Reader {
+pub struct SignalReader {
     started: Instant,
     /// The ages at which the connections and the ports are next read.
     due: Duration,
@@ -25,14 +25,14 @@ pub struct Reader {
     governed: Option<Governed>,
 }
 
-impl Reader {
+impl SignalReader {
     /// One rank of a node reads the ports of its `fabric`.
-    pub fn new(fabric: Option<Machine>) -> Reader {
+    pub fn new(fabric: Option<Machine>) -> SignalReader {
         let ports = fabric.map(|machine| {
             let ports = machine.infiniband_ports();
             (machine, ports)
         });
-        Reader {
+        SignalReader {
             started: Instant::now(),
             due: Duration::ZERO,
             ports_due: Duration::ZERO,
@@ -78,7 +78,7 @@ impl Reader {
         let mut read = Vec::new();
         let mut seen = 0;
         self.connections.retain_mut(|(socket, delivered)| {
-            if seen >= MOST_CONNECTIONS {
+            if seen >= MAX_CONNECTIONS {
                 return true;
             }
             let Some(state) = socket.state() else { return false };

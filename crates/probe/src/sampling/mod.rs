@@ -20,8 +20,10 @@ use std::time::{Duration, Instant};
 
 use laggard_format::chunk::{self, Kind};
 use laggard_format::event::Mode;
-use laggard_format::meta::{Note, Role};
-use laggard_format::sample::{Codec, MOST_FRAMES, SAMPLE_ROOM, Sample, State, longest_sample};
+use laggard_format::meta::{Note, SampledRole};
+use laggard_format::sample::{
+    Codec, MAX_FRAMES, MAX_SAMPLE_BYTES, Sample, State, max_sample_bytes,
+};
 use laggard_format::settings::Sampling;
 use laggard_probe_core::arch::Registers;
 use laggard_probe_core::clock;
@@ -31,7 +33,7 @@ use laggard_probe_core::unwind::{OwnStack, Walk};
 
 use self::source::Timer;
 pub use self::source::{Fired, PerfEvent};
-use crate::position::{Place, Position};
+use crate::position::{CallPosition, Position};
 use crate::recorder::Recorder;
 use crate::{signals, state};
 
@@ -39,11 +41,11 @@ use crate::{signals, state};
 /// sets how often: rarely for the main thread, and for the others as their memory allows.
 const MAIN_RING_BYTES: usize = 32 << 10;
 const OTHER_RING_BYTES: usize = 4 << 10;
-/// For so long a thread's perf event keeps its first period.
+/// How long a thread's perf event keeps its first period.
 const WARM_UP: Duration = Duration::from_secs(5);
-/// While only totals are kept, a sample stands for at least so many microseconds…
+/// While only totals are kept, a sample stands for at least this many microseconds…
 const MIN_THINNED_WEIGHT: u32 = 4000;
-/// …and for twice as many after each so many bytes, up to ten times over.
+/// …and for twice as many each time that this many bytes are written, up to ten doublings.
 const THINNING_BYTES: usize = 64 << 10;
 
 /// What the signal handler works with.
@@ -72,7 +74,12 @@ unsafe impl Sync for Sampler {}
 
 impl Sampler {
     /// Prepares to sample a thread, as finely as it can if the thread calls MPI.
-    pub fn new(recorder: &'static Recorder, tid: u32, role: Role, calls_mpi: bool) -> Sampler {
+    pub fn new(
+        recorder: &'static Recorder,
+        tid: u32,
+        role: SampledRole,
+        calls_mpi: bool,
+    ) -> Sampler {
         let sampling =
             if signals::sample::is_held() { recorder.settings.sampling } else { Sampling::Off };
         let wants_timer = sampling == Sampling::Timer
@@ -84,7 +91,7 @@ impl Sampler {
         if calls_mpi && perf_event.is_none() && timer.is_none() {
             recorder.note(Note::NoSampling);
         }
-        let (producer, consumer) = rtrb::RingBuffer::new(if role == Role::Main {
+        let (producer, consumer) = rtrb::RingBuffer::new(if role == SampledRole::Main {
             MAIN_RING_BYTES
         } else {
             OTHER_RING_BYTES
@@ -153,7 +160,7 @@ impl Sampler {
         };
         let missed = self.perf_event.filter(|_| self.timer.is_none()).map_or(0, PerfEvent::missed);
         if mode == Mode::Paused
-            || position.place() != Place::OUTSIDE
+            || position.place() != CallPosition::OUTSIDE
             || laggard_probe_core::guard::is_uninterrupted()
         {
             return;
@@ -185,7 +192,7 @@ impl Sampler {
 impl Encoder {
     /// Walks the stack and writes the sample. Gives its length, or `None` if the ring has no room.
     fn put(&mut self, state: State, registers: Registers, bounds: &Range<u64>) -> Option<usize> {
-        let mut frames = [0; MOST_FRAMES];
+        let mut frames = [0; MAX_FRAMES];
         let mut stack = OwnStack::interrupted_at(registers.stack, bounds);
         let walked =
             Walk::from_instruction(registers).collect(&mut stack, &mut frames, &mut |_| {});
@@ -204,11 +211,11 @@ impl Encoder {
     }
 
     fn write(&mut self, sample: Sample) -> Option<usize> {
-        if self.ring.slots() < longest_sample(sample.frames.len()) {
+        if self.ring.slots() < max_sample_bytes(sample.frames.len()) {
             return None;
         }
-        let mut room = [0; SAMPLE_ROOM];
-        let length = self.codec.put(sample, &mut room);
-        Some(self.ring.write_chunk_uninit(length).ok()?.fill_from_iter(room))
+        let mut buffer = [0; MAX_SAMPLE_BYTES];
+        let length = self.codec.put(sample, &mut buffer);
+        Some(self.ring.write_chunk_uninit(length).ok()?.fill_from_iter(buffer))
     }
 }

@@ -13,7 +13,7 @@
 
 use std::cell::Cell;
 
-use laggard_format::sample::{MOST_FRAMES, State};
+use laggard_format::sample::{MAX_FRAMES, State};
 use laggard_probe_core::arch::{self, Registers};
 use laggard_probe_core::guard::{is_uninterrupted, shielded, shielded_in_handler};
 use laggard_probe_core::lock::Lock;
@@ -24,7 +24,7 @@ use laggard_probe_core::{clock, sys};
 use super::source::{Fired, Timer};
 
 /// Minutes of samples in a large program have fewer distinct frames. They take about 1 MiB.
-const MAX_FRAMES: usize = 16 << 10;
+const MAX_DISTINCT_FRAMES: usize = 16 << 10;
 /// A shorter call is not worth a sample. The shortest sleep that Linux grants is a little longer.
 const MIN_BLOCKING_NANOSECONDS: i64 = 50_000;
 
@@ -72,7 +72,7 @@ pub fn start(with_timer: bool) {
         pid: std::process::id(),
         tid,
         timer,
-        profile: Profile::new(MAX_FRAMES),
+        profile: Profile::new(MAX_DISTINCT_FRAMES),
         stack: StackId::EMPTY,
         off_cpu: clock::off_cpu(),
         yields: sys::voluntary_switches(),
@@ -169,7 +169,7 @@ impl PhaseSampler {
     /// Walks the stack, on top of which a function has just `returned`, and places the time off the CPU.
     fn sample(&mut self, registers: Registers, returned: Option<u64>) {
         let now = clock::now();
-        let mut frames = [returned.unwrap_or(0); MOST_FRAMES];
+        let mut frames = [returned.unwrap_or(0); MAX_FRAMES];
         let known = usize::from(returned.is_some());
         let mut walk = Walk::from_instruction(registers);
         let walked = walk.collect(&mut AnyStack::default(), &mut frames[known..], &mut |_| {});

@@ -178,7 +178,7 @@ static PERF_EVENTS: [PerfEvent; 4] = [const { PerfEvent::closed() }; 4];
 static PERF_EVENTS_USED: AtomicU32 = AtomicU32::new(0);
 
 /// An event's signals are queued, and where the user's queue is full the kernel sends `SIGIO`
-/// instead, which ends a process. So an event may send only so many that have not been handled…
+/// instead, which ends a process. So an event may send only this many that have not been handled…
 const MAX_UNHANDLED_SIGNALS: u32 = 64;
 /// …and there is none under a limit on queued signals that is anywhere near that.
 const MIN_SIGNAL_QUEUE: u64 = 4096;

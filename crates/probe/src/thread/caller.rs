@@ -11,14 +11,14 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::compiler_fence;
 
 use laggard_format::Ticks;
-use laggard_format::meta::Role;
+use laggard_format::meta::SampledRole;
 use laggard_probe_core::clock;
 use laggard_probe_core::guard::{self, Failure, guarded, shielded};
 
 use super::registry::{self, Followed};
 use super::{Call, Thread, lifetime};
 use crate::entry::{Frame, Function};
-use crate::position::{Place, Position};
+use crate::position::{CallPosition, Position};
 use crate::recorder::Recorder;
 use crate::state;
 
@@ -70,13 +70,13 @@ impl Caller {
     /// There is no claim: the place does not say "in the probe". Nothing else uses the state.
     #[inline(always)]
     unsafe fn claim(&'static self, frame: usize) -> Claim {
-        self.position().set_place(Place::in_probe(frame));
+        self.position().set_place(CallPosition::in_probe(frame));
         compiler_fence(SeqCst);
         Claim(self)
     }
 
     /// Gives the calling thread its state. The caller is shielded.
-    fn attach(role: Role) -> Option<&'static Caller> {
+    fn attach(role: SampledRole) -> Option<&'static Caller> {
         let recorder = Recorder::get()?;
         let followed = lifetime::follow(role, true)?;
         let thread = UnsafeCell::new(Thread::new(recorder, followed.clone()));
@@ -105,7 +105,7 @@ impl Caller {
 
 impl Claim {
     #[inline(always)]
-    fn release(self, place: Place) {
+    fn release(self, place: CallPosition) {
         self.0.position().set_place(place);
     }
 
@@ -113,7 +113,8 @@ impl Claim {
     #[inline(always)]
     pub fn enter<const POLL: bool>(frame: &Frame) -> Option<(Claim, Call)> {
         let is_usual = |caller: &&Caller| {
-            caller.position().place() == Place::OUTSIDE && caller.epoch.get() == state::epoch()
+            caller.position().place() == CallPosition::OUTSIDE
+                && caller.epoch.get() == state::epoch()
         };
         let claim = match Caller::current().filter(is_usual) {
             // SAFETY: the thread is outside the probe.
@@ -126,7 +127,7 @@ impl Claim {
     /// Begins `MPI_Init`, after the event. The caller is shielded.
     pub fn enter_first(frame: &Frame, entered: Ticks) -> Option<(Claim, Call)> {
         // SAFETY: the state was just made.
-        let mut claim = unsafe { Caller::attach(Role::Main)?.claim(frame.address()) };
+        let mut claim = unsafe { Caller::attach(SampledRole::Main)?.claim(frame.address()) };
         claim.left = entered;
         claim.begin::<false>(frame, entered)
     }
@@ -136,7 +137,7 @@ impl Claim {
         match Thread::begin::<POLL>(&mut self, frame, entered) {
             Some(call) => Some((self, call)),
             None => {
-                self.release(Place::OUTSIDE);
+                self.release(CallPosition::OUTSIDE);
                 None
             }
         }
@@ -146,7 +147,8 @@ impl Claim {
     #[cold]
     fn admit(frame: &Frame) -> Option<Claim> {
         state::mode()?;
-        let caller = Caller::current().or_else(|| shielded(|| Caller::attach(Role::Other))?)?;
+        let caller =
+            Caller::current().or_else(|| shielded(|| Caller::attach(SampledRole::Other))?)?;
         let position = caller.position();
         let place = position.place();
         if place.is_in_probe() {
@@ -162,7 +164,7 @@ impl Claim {
         }
         // SAFETY: the thread is not in the probe.
         let mut claim = unsafe { caller.claim(frame.address()) };
-        if place != Place::OUTSIDE {
+        if place != CallPosition::OUTSIDE {
             match guarded(|| claim.admit_nested(frame, place)).unwrap_or(Err(place)) {
                 Ok(()) => {}
                 Err(open) => {
@@ -183,7 +185,7 @@ impl Claim {
     }
 
     /// Lets `work` have the calling thread's state, if it has any and is not in the probe.
-    fn between(work: impl FnOnce(&mut Claim, Place) + Copy) {
+    fn between(work: impl FnOnce(&mut Claim, CallPosition) + Copy) {
         let Some(caller) = Caller::current() else { return };
         let place = caller.position().place();
         if !place.is_in_probe() {
@@ -253,7 +255,7 @@ impl Claim {
 /// Makes the calling thread take on the recorder's mode now rather than at its next call.
 pub fn follow_mode() {
     Claim::between(|claim, place| {
-        if place == Place::OUTSIDE {
+        if place == CallPosition::OUTSIDE {
             claim.catch_up();
         }
     });
@@ -273,7 +275,7 @@ pub unsafe fn settle_all() {
         // SAFETY: the caller's promise, and a thread cannot end while it is visited.
         unsafe {
             if let Some(caller) = followed.caller.load(Acquire).as_ref()
-                && followed.position.place() == Place::OUTSIDE
+                && followed.position.place() == CallPosition::OUTSIDE
             {
                 (*caller.thread.get()).settle();
             }

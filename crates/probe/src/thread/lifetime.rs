@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
-use laggard_format::meta::Role;
+use laggard_format::meta::SampledRole;
 use laggard_probe_core::guard::{self, Failure, shielded};
 
 use super::caller::Caller;
@@ -15,7 +15,7 @@ use crate::signals::{actions, alternate};
 static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
 
 /// Follows the calling thread from now until it ends. The caller is shielded.
-pub fn follow(role: Role, calls_mpi: bool) -> Option<Arc<Followed>> {
+pub fn follow(role: SampledRole, calls_mpi: bool) -> Option<Arc<Followed>> {
     if let Some(own) = Followed::current() {
         return registry::find(own.position.id);
     }
@@ -27,7 +27,7 @@ pub fn follow(role: Role, calls_mpi: bool) -> Option<Arc<Followed>> {
     Some(followed)
 }
 
-fn register(role: Role) -> Option<Arc<Followed>> {
+fn register(role: SampledRole) -> Option<Arc<Followed>> {
     let key = (*KEY.get_or_init(create_key))?;
     let followed = Arc::new(Followed::new(role));
     let pointer = Arc::into_raw(followed.clone());

@@ -33,7 +33,7 @@ use self::registry::Followed;
 pub use self::scratch::Scratch;
 use self::stream::Stream;
 use crate::entry::{Frame, Function};
-use crate::position::Place;
+use crate::position::CallPosition;
 use crate::recorder::Recorder;
 use crate::{memory, state};
 
@@ -64,7 +64,7 @@ pub struct Thread {
     /// What the present call's operation sends.
     payload: u64,
     /// The places of the calls that the present one is nested in.
-    outer: Vec<Place>,
+    outer: Vec<CallPosition>,
     /// One for each depth of nesting.
     scratches: Vec<Scratch>,
 }
@@ -73,7 +73,7 @@ pub struct Thread {
 #[derive(Clone, Copy)]
 pub struct Call {
     /// The thread's place while the library runs.
-    place: Place,
+    place: CallPosition,
     site: u32,
     entered: Ticks,
 }
@@ -138,7 +138,7 @@ impl Thread {
         if !POLL && self.mode == Mode::Detail {
             self.stream.enter(site, entered);
         }
-        Some(Call { place: Place::in_call(frame.address(), POLL), site, entered })
+        Some(Call { place: CallPosition::in_call(frame.address(), POLL), site, entered })
     }
 
     #[cold]
@@ -199,7 +199,7 @@ impl Thread {
 
     /// Ends a call, and gives the thread's next place.
     #[inline(always)]
-    fn leave(&mut self, call: &Call, time: Ticks, function: &'static Function) -> Place {
+    fn leave(&mut self, call: &Call, time: Ticks, function: &'static Function) -> CallPosition {
         if self.mode == Mode::Detail {
             self.stream.event(Event::Leave { time });
         } else {
@@ -210,7 +210,7 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn depart(&mut self, call: &Call, time: Ticks) -> Place {
+    fn depart(&mut self, call: &Call, time: Ticks) -> CallPosition {
         if time.0.wrapping_sub(call.entered.0) > self.long {
             self.after_long_call();
         }
@@ -220,8 +220,11 @@ impl Thread {
 
     /// The place that the thread has once its innermost call is over.
     #[inline(always)]
-    fn enclosing_place(&mut self) -> Place {
-        self.outer.pop().inspect(|_| self.followed.position.forget_site()).unwrap_or(Place::OUTSIDE)
+    fn enclosing_place(&mut self) -> CallPosition {
+        self.outer
+            .pop()
+            .inspect(|_| self.followed.position.forget_site())
+            .unwrap_or(CallPosition::OUTSIDE)
     }
 
     /// Writes what the thread has been holding back. The caller is guarded.

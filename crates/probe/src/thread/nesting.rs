@@ -11,7 +11,7 @@ use laggard_probe_core::unwind::{OwnStack, StackMemory, Stop, Walk};
 
 use super::Thread;
 use crate::entry::{self, Frame};
-use crate::position::Place;
+use crate::position::CallPosition;
 
 /// More frames than any library or callback puts between two calls.
 const MAX_FRAMES_BETWEEN: usize = 4096;
@@ -31,8 +31,12 @@ impl Thread {
     ///
     /// If so, and one is still open, the new call is nested in that. If not, the error is the place
     /// that the thread is in. The caller is guarded.
-    pub(super) fn admit_nested(&mut self, frame: &Frame, mut open: Place) -> Result<(), Place> {
-        while open != Place::OUTSIDE {
+    pub(super) fn admit_nested(
+        &mut self,
+        frame: &Frame,
+        mut open: CallPosition,
+    ) -> Result<(), CallPosition> {
+        while open != CallPosition::OUTSIDE {
             match self.relation(frame, open.frame() as u64) {
                 Relation::Abandoned => open = self.abandon(open),
                 Relation::Internal => return Err(open),
@@ -48,7 +52,7 @@ impl Thread {
 
     /// Closes the innermost open call, which will never return, and gives the thread's next place.
     /// When the call was left is not known. The caller is guarded.
-    pub(super) fn abandon(&mut self, open: Place) -> Place {
+    pub(super) fn abandon(&mut self, open: CallPosition) -> CallPosition {
         if self.mode != Mode::Detail {
             self.reduced.discard();
         } else if !open.is_poll() {
@@ -60,8 +64,8 @@ impl Thread {
     }
 
     /// Closes all open calls, as of a thread that was cancelled in one.
-    pub(super) fn abandon_all(&mut self, mut open: Place) {
-        while open != Place::OUTSIDE {
+    pub(super) fn abandon_all(&mut self, mut open: CallPosition) {
+        while open != CallPosition::OUTSIDE {
             open = self.abandon(open);
         }
     }

@@ -6,7 +6,7 @@ use laggard_probe_core::polls::{Polls, Tally};
 
 use super::{Call, Thread};
 use crate::entry::Function;
-use crate::position::Place;
+use crate::position::CallPosition;
 
 /// A run is written after this many long gaps' time, which is 0.2 s, so that a killed job shows it.
 const MAX_RUN_IN_LONG_GAPS: u64 = 4000;
@@ -19,7 +19,7 @@ impl Thread {
         call: &Call,
         time: Ticks,
         function: &'static Function,
-    ) -> Place {
+    ) -> CallPosition {
         if self.mode == Mode::Detail {
             self.polls.add(call.site, call.entered, time);
             if self.polls.is_full()

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use laggard_format::chunk::{self, Kind};
-use laggard_format::meta::{self, Role};
+use laggard_format::meta::{self, SampledRole};
 use laggard_probe_core::lock::Lock;
 use laggard_probe_core::{sys, unwind};
 
@@ -17,14 +17,14 @@ use crate::recorder::Recorder;
 use crate::sampling::Sampler;
 use crate::state;
 
-/// A thread must have been blocked for so long to be worth watching for more.
+/// A thread must have been blocked for this long to be worth watching for more.
 const NOTABLY_BLOCKED_NANOSECONDS: u64 = 2_000_000;
 
 /// One thread, as others see it.
 pub struct Followed {
     pub position: Position,
     pub tid: u32,
-    pub role: Role,
+    pub role: SampledRole,
     sampler: OnceLock<Sampler>,
     pub(super) calls: OnceLock<Arc<Buffer>>,
     /// Its state, if it has called MPI.
@@ -41,7 +41,7 @@ laggard_probe_core::per_thread!(unsafe fn own() -> &Cell<*const Followed> = "lag
 
 impl Followed {
     /// Describes the calling thread.
-    pub(super) fn new(role: Role) -> Followed {
+    pub(super) fn new(role: SampledRole) -> Followed {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
         Followed {
             position: Position::new(NEXT_ID.fetch_add(1, Relaxed), unwind::own_bounds()),

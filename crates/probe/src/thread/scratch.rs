@@ -14,7 +14,7 @@ pub struct Scratch {
 }
 
 impl Thread {
-    /// The present call's, with at least so many of each. `None` if the probe has failed.
+    /// The present call's, with at least the given number of each. `None` if the probe has failed.
     #[inline(always)]
     pub fn scratch(&mut self, requests: usize, statuses: usize) -> Option<&mut Scratch> {
         let depth = self.outer.len();

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use laggard_format::Ticks;
 use laggard_format::chunk::{self, Kind};
-use laggard_format::event::{Codec, Definition, EVENT_ROOM, Event};
+use laggard_format::event::{Codec, Definition, Event, MAX_EVENT_BYTES};
 use laggard_probe_core::guard::shielded;
 
 use super::registry::Followed;
@@ -18,7 +18,7 @@ const CAPACITY: usize = 8 << 10;
 
 /// Bytes that one thread appends to, and that anyone who holds the outbox may pass on.
 pub struct Buffer {
-    bytes: UnsafeCell<[u8; CAPACITY + EVENT_ROOM]>,
+    bytes: UnsafeCell<[u8; CAPACITY + MAX_EVENT_BYTES]>,
     /// The end of the whole records. The thread writes only from here on.
     published: AtomicUsize,
     /// The end of what is in the outbox already. It changes only while the outbox is held.
@@ -33,7 +33,7 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     fn new() -> Arc<Buffer> {
         Arc::new(Buffer {
-            bytes: UnsafeCell::new([0; CAPACITY + EVENT_ROOM]),
+            bytes: UnsafeCell::new([0; CAPACITY + MAX_EVENT_BYTES]),
             published: AtomicUsize::new(0),
             taken: AtomicUsize::new(0),
             is_broken: AtomicBool::new(false),
@@ -79,7 +79,7 @@ impl Stream {
     }
 
     #[inline(always)]
-    fn append(&mut self, encode: impl FnOnce(&mut Codec, &mut [u8; EVENT_ROOM]) -> usize) {
+    fn append(&mut self, encode: impl FnOnce(&mut Codec, &mut [u8; MAX_EVENT_BYTES]) -> usize) {
         // SAFETY: the buffer has this room past `CAPACITY`, and no one reads past `published`.
         let room = unsafe { &mut *self.buffer.bytes.get().cast::<u8>().add(self.position).cast() };
         self.position += encode(&mut self.codec, room);

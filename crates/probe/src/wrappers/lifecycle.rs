@@ -35,7 +35,7 @@ pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
         return unsafe { frame.forward() };
     };
     // SAFETY: as above.
-    let (code, _) = unsafe { memory::Scope::forward(frame) };
+    let (code, _) = unsafe { memory::UnrecordedCall::forward(frame) };
     if code == 0 {
         let frame = &*frame;
         shielded(move || begin(frame, ManuallyDrop::into_inner(prepared)));

@@ -6,7 +6,7 @@ use laggard_format::memory::Stock;
 
 use crate::entry::Frame;
 use crate::library;
-use crate::memory::{self, Scope, objects};
+use crate::memory::{self, UnrecordedCall, objects};
 
 /// The kinds of object, as parameters of the wrappers.
 pub const DATATYPE: usize = 0;
@@ -28,7 +28,7 @@ unsafe fn handle_behind(pointer: usize) -> Option<u64> {
 /// A call of which only the allocations matter.
 pub unsafe extern "C-unwind" fn allocates(frame: &mut Frame) -> c_int {
     // SAFETY: the arguments are the application's.
-    unsafe { Scope::forward(frame) }.0
+    unsafe { UnrecordedCall::forward(frame) }.0
 }
 
 /// `(…, new object)`
@@ -37,7 +37,7 @@ pub unsafe extern "C-unwind" fn makes<const KIND: usize>(frame: &mut Frame) -> c
         objects::called_back(frame.word(0));
     }
     // SAFETY: the arguments are the application's.
-    let (code, is_outermost) = unsafe { Scope::forward(frame) };
+    let (code, is_outermost) = unsafe { UnrecordedCall::forward(frame) };
     if code == 0 && is_outermost {
         // SAFETY: the call has written the handle.
         let handle = unsafe { handle_behind(frame.last()) };

@@ -14,7 +14,7 @@ use laggard_mpi::{Abi, ToolConstants};
 use laggard_probe_core::guard::shielded;
 
 use crate::entry::Frame;
-use crate::memory::{self, Scope};
+use crate::memory::{self, UnrecordedCall};
 use crate::{library, session};
 
 /// How often the application and its tools have initialised the interface and not ended it.
@@ -30,14 +30,14 @@ laggard_probe_core::per_thread! {
 pub struct Interface {
     abi: Abi,
     constants: ToolConstants,
-    variables: Numbering,
-    categories: Numbering,
+    variables: IndexMap,
+    categories: IndexMap,
     category_info: categories::Info,
 }
 
 /// Puts the probe's entries among the library's. An index must keep its meaning, so what the library
 /// registers after the first look comes after them.
-struct Numbering {
+struct IndexMap {
     count_library: extern "C" fn(*mut c_int) -> c_int,
     own: c_int,
     first: AtomicI32,
@@ -51,13 +51,13 @@ enum Index {
     Invalid,
 }
 
-impl Numbering {
-    fn new(counting: &CStr, own: usize) -> Option<Numbering> {
+impl IndexMap {
+    fn new(counting: &CStr, own: usize) -> Option<IndexMap> {
         // SAFETY: the standard gives the function this type.
         let count_library = unsafe {
             std::mem::transmute::<usize, extern "C" fn(_) -> _>(library::next_function(counting)?)
         };
-        Some(Numbering { count_library, own: own as c_int, first: AtomicI32::new(c_int::MAX) })
+        Some(IndexMap { count_library, own: own as c_int, first: AtomicI32::new(c_int::MAX) })
     }
 
     /// How many entries the library has now.
@@ -104,8 +104,8 @@ impl Interface {
             // SAFETY: the standard gives the function this type.
             category_info: unsafe { std::mem::transmute::<usize, categories::Info>(category_info) },
             constants: ToolConstants::new(abi.family, library::symbol),
-            variables: Numbering::new(c"PMPI_T_pvar_get_num", own)?,
-            categories: Numbering::new(c"PMPI_T_category_get_num", 1)?,
+            variables: IndexMap::new(c"PMPI_T_pvar_get_num", own)?,
+            categories: IndexMap::new(c"PMPI_T_category_get_num", 1)?,
             abi,
         })
     }
@@ -115,7 +115,7 @@ impl Interface {
 fn forward(frame: &Frame) -> c_int {
     let was_forwarding = is_forwarding().replace(true);
     // SAFETY: the arguments are the application's, but for indices in the library's numbering.
-    let code = unsafe { Scope::forward(frame) }.0;
+    let code = unsafe { UnrecordedCall::forward(frame) }.0;
     is_forwarding().set(was_forwarding);
     code
 }
@@ -161,7 +161,7 @@ pub unsafe extern "C-unwind" fn finalize(frame: &mut Frame) -> c_int {
 }
 
 /// Adds the probe's entries to the number that the library gives.
-fn count(numbering: &Numbering, frame: &Frame) -> c_int {
+fn count(numbering: &IndexMap, frame: &Frame) -> c_int {
     let code = forward(frame);
     if code == 0 && frame.word(0) != 0 {
         numbering.first();
@@ -213,7 +213,7 @@ unsafe fn asks_for(frame: &Frame, name: &str) -> bool {
 }
 
 /// Passes on a search by name, whose last argument gets an index.
-fn forward_search(numbering: &Numbering, frame: &Frame) -> c_int {
+fn forward_search(numbering: &IndexMap, frame: &Frame) -> c_int {
     let code = forward(frame);
     if code == 0 {
         // SAFETY: the library has just written it.

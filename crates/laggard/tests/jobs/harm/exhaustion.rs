@@ -23,7 +23,7 @@ fn without_descriptors_all_calls_are_still_recorded() {
     assert_eq!(exhaust("descriptors").report().calls(0, "MPI_Send").0, 2_000_001);
 }
 
-/// Runs a command as a user who has no other processes, and may have so many threads. In it,
+/// Runs a command as a user who has no other processes, and may have this many threads. In it,
 /// `./laggard` is Laggard and `./app` is `exhaustion.c`. `None` where there can be no such user.
 fn with_threads(limit: u32, command: &str) -> Option<Outcome> {
     if !rustix::process::getuid().is_root() {

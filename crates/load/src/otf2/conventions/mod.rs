@@ -7,7 +7,7 @@ use laggard_model::CollectiveOp;
 use laggard_otf2::codes::collective as code;
 
 pub use self::marks::{CREATOR, EarlyEnd, INTER_COMMUNICATOR, Mark, PARAMETERS, REGION_GROUPS};
-pub use self::role::Role;
+pub use self::role::RegionRole;
 
 /// Longer names are cut, since every call path below a region repeats its name.
 const MAX_NAME_BYTES: usize = 4096;

@@ -6,7 +6,7 @@ use laggard_model::{CallForm, MpiClass, MpiFunction, SendMode, WindowSync};
 ///
 /// The order matters: the MPI calls come last, and among them those that hold records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub enum RegionRole {
     /// A function of the application.
     Plain,
     /// An OpenMP parallel region.
@@ -49,59 +49,63 @@ pub enum Role {
     Neighbourhood,
 }
 
-impl Role {
+impl RegionRole {
     /// The role of a call of this function.
-    pub fn of(MpiFunction { class, form }: MpiFunction) -> Role {
+    pub fn of(MpiFunction { class, form }: MpiFunction) -> RegionRole {
         let is_blocking = form == CallForm::Blocking;
         match class {
             // The records of a persistent operation are in the calls that start it.
-            _ if form == CallForm::Persistent => Role::Mpi,
-            MpiClass::Init => Role::Init,
-            MpiClass::Finalize => Role::Finalize,
-            MpiClass::Wait(_) => Role::Wait,
-            MpiClass::Test(_) => Role::Test,
-            MpiClass::WindowSync(WindowSync::Post) => Role::WinPost,
-            MpiClass::WindowSync(WindowSync::Start) => Role::WinStart,
-            MpiClass::WindowSync(WindowSync::Complete) => Role::WinComplete,
-            MpiClass::WindowSync(WindowSync::Wait) => Role::WinWait,
-            MpiClass::WindowSync(WindowSync::Test) => Role::WinTest,
-            MpiClass::Send(SendMode::Standard | SendMode::Synchronous) if is_blocking => Role::Send,
-            MpiClass::Send(SendMode::Buffered) => Role::BufferedSend,
-            MpiClass::Send(_) => Role::OtherSend,
-            MpiClass::Receive => Role::Receive,
-            MpiClass::MatchedReceive if is_blocking => Role::Receive,
-            MpiClass::SendReceive | MpiClass::Start => Role::SendReceive,
-            MpiClass::Collective(_) | MpiClass::WindowSync(WindowSync::Fence) => Role::Collective,
-            MpiClass::NeighbourCollective(_) => Role::Neighbourhood,
-            _ => Role::Mpi,
+            _ if form == CallForm::Persistent => RegionRole::Mpi,
+            MpiClass::Init => RegionRole::Init,
+            MpiClass::Finalize => RegionRole::Finalize,
+            MpiClass::Wait(_) => RegionRole::Wait,
+            MpiClass::Test(_) => RegionRole::Test,
+            MpiClass::WindowSync(WindowSync::Post) => RegionRole::WinPost,
+            MpiClass::WindowSync(WindowSync::Start) => RegionRole::WinStart,
+            MpiClass::WindowSync(WindowSync::Complete) => RegionRole::WinComplete,
+            MpiClass::WindowSync(WindowSync::Wait) => RegionRole::WinWait,
+            MpiClass::WindowSync(WindowSync::Test) => RegionRole::WinTest,
+            MpiClass::Send(SendMode::Standard | SendMode::Synchronous) if is_blocking => {
+                RegionRole::Send
+            }
+            MpiClass::Send(SendMode::Buffered) => RegionRole::BufferedSend,
+            MpiClass::Send(_) => RegionRole::OtherSend,
+            MpiClass::Receive => RegionRole::Receive,
+            MpiClass::MatchedReceive if is_blocking => RegionRole::Receive,
+            MpiClass::SendReceive | MpiClass::Start => RegionRole::SendReceive,
+            MpiClass::Collective(_) | MpiClass::WindowSync(WindowSync::Fence) => {
+                RegionRole::Collective
+            }
+            MpiClass::NeighbourCollective(_) => RegionRole::Neighbourhood,
+            _ => RegionRole::Mpi,
         }
     }
 
     /// Whether it is an MPI call.
     #[inline(always)]
     pub fn is_mpi(self) -> bool {
-        self >= Role::Mpi
+        self >= RegionRole::Mpi
     }
 
     /// Whether the call returns only when the receives and collectives that it completes are done.
     #[inline(always)]
     pub fn blocks(self) -> bool {
-        self.is_mpi() && self != Role::Test
+        self.is_mpi() && self != RegionRole::Test
     }
 
     /// Whether the call opens or closes a one-sided epoch.
     pub fn bounds_epoch(self) -> bool {
-        (Role::WinPost..=Role::WinTest).contains(&self)
+        (RegionRole::WinPost..=RegionRole::WinTest).contains(&self)
     }
 
     /// Whether the call starts a message or a collective.
     #[inline(always)]
     pub fn starts_operation(self) -> bool {
-        self >= Role::Send
+        self >= RegionRole::Send
     }
 
     /// Whether waiting in the call can only be found from a record that a tracer may leave out.
     pub fn needs_records(self) -> bool {
-        self.starts_operation() || self.bounds_epoch() && self != Role::WinTest
+        self.starts_operation() || self.bounds_epoch() && self != RegionRole::WinTest
     }
 }

@@ -10,7 +10,7 @@ use super::loose_ends::NO_COMM;
 use super::requests::{Request, RequestKind};
 use super::stack::Call;
 use crate::otf2::communicators::{Comm, WORLD};
-use crate::otf2::conventions::{Role, pattern};
+use crate::otf2::conventions::{RegionRole, pattern};
 
 /// What the record at the end of a collective says.
 pub(super) struct CollectiveRecord {
@@ -22,7 +22,7 @@ pub(super) struct CollectiveRecord {
 
 /// A collective of which only the start is known.
 fn started(call: Call, time: Nanos) -> Collective {
-    let among_neighbours = call.role == Role::Neighbourhood;
+    let among_neighbours = call.role == RegionRole::Neighbourhood;
     Collective {
         comm: NO_COMM,
         op: if among_neighbours { CollectiveOp::AllToSome } else { CollectiveOp::Management },
@@ -73,7 +73,7 @@ impl Replay<'_, '_> {
         let begun = self.begun.take();
         let Some(comm) = self.member_of(comm) else { return };
         let call = self.call();
-        if matches!(call.role, Role::Init | Role::Finalize) {
+        if matches!(call.role, RegionRole::Init | RegionRole::Finalize) {
             return;
         }
         let begin = match begun {
@@ -167,9 +167,10 @@ impl Replay<'_, '_> {
         let tables = &self.tables.communicators;
         let Some(window) = self.member_of(tables.windows.get(id)) else { return };
         let call = self.call();
-        let exposes = matches!(call.role, Role::WinPost | Role::WinWait | Role::WinTest);
+        let exposes =
+            matches!(call.role, RegionRole::WinPost | RegionRole::WinWait | RegionRole::WinTest);
         match (call.role, tables.groups.get(group)) {
-            (Role::WinPost | Role::WinStart, Some(Some(group))) => {
+            (RegionRole::WinPost | RegionRole::WinStart, Some(Some(group))) => {
                 self.epochs.insert((id, exposes), self.timeline.epochs.len());
                 self.timeline.epochs.push(Epoch {
                     window: window.id,
@@ -179,8 +180,8 @@ impl Replay<'_, '_> {
                     close: Segment::NONE,
                 });
             }
-            (Role::WinPost | Role::WinStart, _) => self.note(TraceProblem::Undefined),
-            (Role::WinComplete | Role::WinWait | Role::WinTest, _) => {
+            (RegionRole::WinPost | RegionRole::WinStart, _) => self.note(TraceProblem::Undefined),
+            (RegionRole::WinComplete | RegionRole::WinWait | RegionRole::WinTest, _) => {
                 if let Some(index) = self.epochs.remove(&(id, exposes)) {
                     self.timeline.epochs[index].close = call.segment;
                 }

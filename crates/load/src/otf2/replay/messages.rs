@@ -6,7 +6,7 @@ use super::Replay;
 use super::loose_ends::NO_COMM;
 use super::requests::{Request, RequestKind};
 use super::stack::Call;
-use crate::otf2::conventions::Role;
+use crate::otf2::conventions::RegionRole;
 
 /// Holds a place among a thread's messages, and is removed at the end unless it is filled in.
 const PLACEHOLDER: Envelope = Envelope { comm: NO_COMM, peer: Rank(0), tag: 0 };
@@ -39,9 +39,9 @@ impl Replay<'_, '_> {
         if envelope.comm != NO_COMM {
             self.totals.add_bytes(call.function, bytes);
         }
-        let is_buffered = call.role == Role::BufferedSend;
+        let is_buffered = call.role == RegionRole::BufferedSend;
         let (completion, blocks) = match request {
-            None => (call.segment, call.role == Role::Send),
+            None => (call.segment, call.role == RegionRole::Send),
             Some(id) => {
                 let kind = if is_buffered { RequestKind::Buffered } else { RequestKind::Send };
                 self.open_request(id, kind, self.timeline.sends.len(), call);
@@ -72,7 +72,7 @@ impl Replay<'_, '_> {
             }) => {
                 let send = &mut self.timeline.sends[index as usize];
                 send.completion = call.segment;
-                send.blocks = call.role == Role::Wait && kind == RequestKind::Send;
+                send.blocks = call.role == RegionRole::Wait && kind == RequestKind::Send;
             }
             _ => self.started_elsewhere(id, RequestKind::Send, 0),
         }

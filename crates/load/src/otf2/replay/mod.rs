@@ -21,7 +21,7 @@ use laggard_otf2::{Error, Event, EventReader, EventRecord};
 use rustc_hash::FxHashMap;
 
 use super::conventions::EarlyEnd;
-use super::conventions::Role;
+use super::conventions::RegionRole;
 use super::loaded_rank::LoadedRank;
 use super::paths::{NO_PATH, Paths};
 use super::regions::Region;
@@ -319,7 +319,10 @@ impl<'a, 'b> Replay<'a, 'b> {
     fn enter_anew(&mut self, id: u32) {
         let region = self.region(id);
         let is_usual = self.tables.regions.by_id.get(id).is_some()
-            && !matches!(region.role, Role::Parallel | Role::Init | Role::Finalize);
+            && !matches!(
+                region.role,
+                RegionRole::Parallel | RegionRole::Init | RegionRole::Finalize
+            );
         let path = match is_usual {
             true => self.paths.remember(self.path, id, region),
             false => self.paths.child(self.path, region),

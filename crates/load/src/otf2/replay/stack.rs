@@ -3,7 +3,7 @@
 use laggard_model::{CollectiveOp, Nanos, PathId, Phase, RegionId, Segment, TraceProblem};
 
 use super::Replay;
-use crate::otf2::conventions::Role;
+use crate::otf2::conventions::RegionRole;
 use crate::otf2::paths::NO_PATH;
 use crate::otf2::regions::Region;
 
@@ -31,20 +31,20 @@ pub(super) struct OpenRegion {
 #[derive(Clone, Copy)]
 pub(super) struct Call {
     pub(super) segment: Segment,
-    pub(super) role: Role,
+    pub(super) role: RegionRole,
     pub(super) function: Option<RegionId>,
 }
 
 impl Replay<'_, '_> {
     pub(super) fn enter(&mut self, region: Region, id: u32, mut path: PathId) {
-        if region.role == Role::Parallel && self.teams.is_empty() && self.stack.is_empty() {
+        if region.role == RegionRole::Parallel && self.teams.is_empty() && self.stack.is_empty() {
             path = self.enter_unnamed_team(region).unwrap_or(path);
         }
         let segment = Segment(self.segments() as u32);
         self.enter_plainly(region, id, path);
         match region.role {
-            Role::Init => self.join_world(CollectiveOp::Init, segment),
-            Role::Finalize => self.join_world(CollectiveOp::Finalize, segment),
+            RegionRole::Init => self.join_world(CollectiveOp::Init, segment),
+            RegionRole::Finalize => self.join_world(CollectiveOp::Finalize, segment),
             _ => {}
         }
     }
@@ -73,10 +73,10 @@ impl Replay<'_, '_> {
         let Some(frame) = self.stack.pop() else { return };
         self.path = frame.caller;
         match frame.region.role {
-            Role::Plain => {}
-            Role::TeamBarrier => self.leave_barrier(),
-            Role::Parallel if self.leave_unnamed_team() => return,
-            Role::Parallel => {}
+            RegionRole::Plain => {}
+            RegionRole::TeamBarrier => self.leave_barrier(),
+            RegionRole::Parallel if self.leave_unnamed_team() => return,
+            RegionRole::Parallel => {}
             _ => self.leave_call(frame),
         }
         self.resume();
@@ -131,8 +131,8 @@ impl Replay<'_, '_> {
         let holes = &mut self.state.loaded.holes;
         let time = self.timeline.enter(frame.segment);
         match frame.region.role {
-            Role::Collective | Role::Neighbourhood => holes.in_collectives(time),
-            Role::SendReceive => {
+            RegionRole::Collective | RegionRole::Neighbourhood => holes.in_collectives(time),
+            RegionRole::SendReceive => {
                 holes.in_sends(time);
                 holes.in_receives(time);
             }
@@ -200,7 +200,7 @@ impl Replay<'_, '_> {
         self.note(TraceProblem::OutsideCall);
         self.last_referenced = self.resume();
         self.resume();
-        Call { segment: self.last_referenced, role: Role::Plain, function: None }
+        Call { segment: self.last_referenced, role: RegionRole::Plain, function: None }
     }
 
     pub(super) fn begin_program(&mut self, name: u32) {
@@ -254,7 +254,8 @@ impl Replay<'_, '_> {
 
     /// A sample holds until the next event.
     pub(super) fn sample(&mut self, context: u32) {
-        let in_barrier = self.stack.last().is_some_and(|top| top.region.role == Role::TeamBarrier);
+        let in_barrier =
+            self.stack.last().is_some_and(|top| top.region.role == RegionRole::TeamBarrier);
         let is_idle = self.idle.is_some_and(|idle| idle.index() + 1 == self.segments());
         if self.current_function().is_none() && !in_barrier && !is_idle {
             self.path = self.paths.context(self.root, context);

@@ -10,17 +10,17 @@ use rustc_hash::FxHashMap;
 
 use super::stack::{CodeOwner, Level, Stack};
 use crate::lock::locked;
-use crate::symbols::{Place, Symbols, file_name};
+use crate::symbols::{CodeLocation, Symbols, file_name};
 
 /// What is at one address.
 struct Code {
-    places: Arc<[Place]>,
+    places: Arc<[CodeLocation]>,
     owner: CodeOwner,
 }
 
 impl Code {
     fn labelled(label: Label, owner: CodeOwner) -> Code {
-        Code { places: [Place::named(label.name())].into(), owner }
+        Code { places: [CodeLocation::named(label.name())].into(), owner }
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use laggard_model::Frame;
 
-use crate::symbols::Place;
+use crate::symbols::CodeLocation;
 
 /// Calls in which a thread waits for a GPU. Their symbols may have a suffix, such as `_v2`.
 const GPU_WAITS: &[&str] = &[
@@ -41,13 +41,13 @@ pub(super) enum CodeOwner {
 #[derive(Clone)]
 pub(super) struct Level {
     /// All functions at its address, of which it is the one at `index`.
-    pub places: Arc<[Place]>,
+    pub places: Arc<[CodeLocation]>,
     pub index: usize,
     pub owner: CodeOwner,
 }
 
 impl Level {
-    pub fn place(&self) -> &Place {
+    pub fn place(&self) -> &CodeLocation {
         &self.places[self.index]
     }
 

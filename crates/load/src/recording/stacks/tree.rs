@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::stack::{CodeOwner, Stack};
 use crate::shared_ids::unite_trees;
-use crate::symbols::Place;
+use crate::symbols::CodeLocation;
 
 /// The call tree of all ranks, and how much time each source line of each path has had.
 #[derive(Default)]
@@ -80,7 +80,7 @@ impl SharedTree {
         }
     }
 
-    fn weigh(&mut self, path: PathId, place: &Place, weight: u64) {
+    fn weigh(&mut self, path: PathId, place: &CodeLocation, weight: u64) {
         if let Some(line) = place.source_line() {
             self.weigh_line(path, line, weight);
         }

@@ -15,7 +15,7 @@ use crate::entry::Frame;
 use crate::memory;
 
 /// A handle is the address of one of these, so it is none of the library's.
-struct Open {
+struct OpenVariable {
     session: usize,
     variable: usize,
     /// A counter starts at 0 for each handle.
@@ -23,9 +23,9 @@ struct Open {
 }
 
 #[allow(clippy::vec_box, reason = "the addresses are given out")]
-static HANDLES: Lock<Vec<Box<Open>>> = Lock::new(Vec::new());
+static HANDLES: Lock<Vec<Box<OpenVariable>>> = Lock::new(Vec::new());
 
-fn address(open: &Open) -> usize {
+fn address(open: &OpenVariable) -> usize {
     std::ptr::from_ref(open).addr()
 }
 
@@ -116,7 +116,7 @@ pub unsafe extern "C-unwind" fn open(frame: &mut Frame) -> c_int {
             let is_counter = matches!(VARIABLES.get(variable), Some((_, VariableKind::Counter, _)));
             let start = if is_counter { value(variable) } else { 0 };
             let handle = guarded(|| {
-                let open = Box::new(Open { session: frame.word(0), variable, start });
+                let open = Box::new(OpenVariable { session: frame.word(0), variable, start });
                 let handle = address(&open);
                 HANDLES.lock().push(open);
                 handle
@@ -137,7 +137,7 @@ fn with_handle(
     interface: &Interface,
     frame: &Frame,
     handle: usize,
-    own: impl FnOnce(&mut Vec<Box<Open>>, usize) -> c_int,
+    own: impl FnOnce(&mut Vec<Box<OpenVariable>>, usize) -> c_int,
 ) -> c_int {
     let answered = guarded(|| {
         let mut handles = HANDLES.lock();
@@ -187,7 +187,7 @@ pub unsafe extern "C-unwind" fn close_session(frame: &mut Frame) -> c_int {
 pub unsafe extern "C-unwind" fn read(frame: &mut Frame) -> c_int {
     answer(frame, |interface, frame| {
         with_handle(interface, frame, frame.word(1), |handles, place| {
-            let Open { variable, start, .. } = *handles[place];
+            let OpenVariable { variable, start, .. } = *handles[place];
             // SAFETY: the buffer has room for the one value that the handle has.
             unsafe { put(frame.word(2), value(variable).saturating_sub(start)) };
             if frame.word(2) == 0 { interface.constants.err_invalid } else { 0 }
