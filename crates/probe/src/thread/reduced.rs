@@ -21,6 +21,8 @@ pub struct Reduced {
     /// With only totals: the payload of the present call. It is known only once the library has
     /// returned, so nested calls do not mix.
     bytes_sent: u64,
+    /// An event on its way to `held`.
+    latest: Option<Event>,
     /// In a pause: the records of the open calls, and where each nested call's begin.
     held: Vec<CallRecord>,
     nested: Vec<usize>,
@@ -41,10 +43,17 @@ impl Reduced {
         }
     }
 
+    /// The event goes through a field for the same reason. As an argument it costs every call 3 ns.
+    #[inline(always)]
+    pub fn hold(&mut self, event: Event) {
+        self.latest = Some(event);
+        self.hold_latest();
+    }
+
     #[cold]
     #[inline(never)]
-    pub fn hold(&mut self, event: Event) {
-        guarded(|| self.held.push(CallRecord::Event(event)));
+    fn hold_latest(&mut self) {
+        guarded(|| self.held.extend(self.latest.take().map(CallRecord::Event)));
     }
 
     pub fn hold_definition(&mut self, definition: Definition) {
