@@ -4,7 +4,7 @@ use laggard_model::{Nanos, Process};
 use laggard_workers::{Workers, alongside};
 
 use crate::clocks::{self, Violations};
-use crate::delays::{self, CostHistory, Delays};
+use crate::delays::{self, Delays};
 use crate::matching::{CollectiveCounts, Matching, PairCounts};
 use crate::messages::{self, MessageRow};
 use crate::notice::Notice;
@@ -159,7 +159,7 @@ fn gather_delays(own: Delays, workers: &Workers) -> Delays {
     Delays {
         waiting: workers.gather_lists(own.waiting),
         costs: workers.gather_lists(own.costs),
-        history: CostHistory { rows: workers.gather_lists(own.history.rows), ..own.history },
+        history: own.history.gather(workers),
         symptoms: workers.gather_lists(own.symptoms),
         unexplained: workers.gather_lists(vec![own.unexplained]).iter().sum(),
         critical_path: workers.gather_lists(own.critical_path),

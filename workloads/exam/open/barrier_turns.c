@@ -2,7 +2,7 @@
 #include "exam.h"
 
 FUNCTION void update_table(void) { WORK(8); }
-FUNCTION void advance(void) { WORK(8); }
+FUNCTION void advance(void) { WORK(5); }
 
 int main(int argc, char **argv) {
     start(argc, argv);

@@ -1,7 +1,7 @@
 /* A master that prepares the next task while the worker runs this one. */
 #include "exam.h"
 
-FUNCTION void prepare_task(void) { WORK(4); }
+FUNCTION void prepare_task(void) { WORK(1); }
 FUNCTION void run_task(void) { WORK(12); }
 
 int main(int argc, char **argv) {

@@ -7,6 +7,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::Nanos;
+use laggard_workers::Workers;
 
 use super::compare::{DelayEntry, UNKNOWN_PATH};
 use super::costs::quantise;
@@ -23,16 +24,17 @@ const NO_ROW: u32 = u32::MAX;
 pub type Series = [f64; INTERVALS];
 
 /// The short-term costs over time.
-#[derive(Default)]
 pub struct CostHistory {
-    pub(crate) ranks_per_band: u32,
+    /// The number of waits on all ranks. It falls where the program's steps get longer.
+    pub waits: Series,
+    ranks_per_band: u32,
     /// Rows with the same band and path add up.
-    pub(crate) rows: Vec<HistoryRow>,
+    rows: Vec<HistoryRow>,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct HistoryRow {
+struct HistoryRow {
     costs: Series,
     band: u32,
     path: u32,
@@ -49,10 +51,21 @@ impl CostHistory {
         let mut sums = [0.0; INTERVALS];
         for row in self.rows.iter().filter(|row| has_band[row.band as usize] && has_path(row.path))
         {
-            sums.iter_mut().zip(row.costs).for_each(|(sum, cost)| *sum += cost);
+            add(&mut sums, &row.costs);
         }
         sums
     }
+
+    /// Joins the partitions' histories on the first worker. All workers must call this together.
+    pub(crate) fn gather(self, workers: &Workers) -> CostHistory {
+        let mut waits = [0.0; INTERVALS];
+        workers.gather_lists(vec![self.waits]).iter().for_each(|own| add(&mut waits, own));
+        CostHistory { waits, rows: workers.gather_lists(self.rows), ..self }
+    }
+}
+
+fn add(sums: &mut Series, amounts: &Series) {
+    sums.iter_mut().zip(amounts).for_each(|(sum, amount)| *sum += amount);
 }
 
 #[inline]
@@ -114,7 +127,7 @@ impl HistoryRecorder {
         let paths = partition.definitions.tree.path_count();
         HistoryRecorder {
             axis: TimeAxis::new(main),
-            history: CostHistory { ranks_per_band, rows: Vec::new() },
+            history: CostHistory { waits: [0.0; INTERVALS], ranks_per_band, rows: Vec::new() },
             row_indices: vec![[NO_ROW; MAX_BANDS as usize]; paths],
         }
     }
@@ -123,8 +136,9 @@ impl HistoryRecorder {
     #[inline]
     pub fn add(&mut self, rank: u32, span: Span, scale: f64, delay: &[DelayEntry]) {
         let band = band_of(rank, self.history.ranks_per_band);
-        let rows = &mut self.history.rows;
+        let CostHistory { waits, rows, .. } = &mut self.history;
         self.axis.spread(span, |interval, share| {
+            waits[interval] += quantise(share);
             for &DelayEntry { time, path } in delay {
                 if path == UNKNOWN_PATH {
                     continue;

@@ -86,6 +86,7 @@ fn when_a_delay_acts_is_told_in_short_runs_and_in_long_ones() {
         let ramp = |step: usize| step as Nanos * MS / steps as Nanos;
         assert_eq!(when(&|_| MS), When::Steady, "{steps}");
         assert_eq!(when(&ramp), When::Growing, "{steps}");
+        assert_eq!(when(&|step| 10 * ramp(step)), When::Growing, "{steps}");
         assert_eq!(when(&|step| ramp(step.saturating_sub(steps / 2))), When::Growing, "{steps}");
         assert_eq!(when(&|step| ramp(steps - step)), When::Shrinking, "{steps}");
         assert_eq!(when(&|step| Nanos::from(step * 3 / steps == 1) * MS), When::Phase, "{steps}");
@@ -201,11 +202,29 @@ fn a_master_that_works_before_it_answers_gains_by_answering_first() {
     for workers in [1, 3] {
         let with = |own| farm(workers, "task", &tasks(200), own);
         let case = Case::new(with([2 * MS, 0]), &[0]);
-        assert_eq!(case.pattern(), Pattern::WorkBeforeSending);
+        assert_eq!(case.pattern(), Pattern::SlowMaster { rank: 0 });
         case.assert_price(Remedy::SendFirst, with([0, 2 * MS]), 0.2);
     }
     let saturated = farm(8, "task", &tasks(200), [2 * MS, 0]);
     assert_eq!(Case::new(saturated, &[0]).pattern(), Pattern::Serial);
+}
+
+#[test]
+fn a_master_that_runs_a_task_before_it_hands_one_out_is_to_blame_alone() {
+    let with = |before: Nanos| {
+        let mut run = repeated(2, 50, |job, _| {
+            job.work(0, "slow", before);
+            job.message(0, 1);
+            job.work(0, "slow", 8 * MS - before);
+            job.work(1, "slow", 8 * MS);
+            job.message(1, 0);
+        });
+        run.processes[0].wildcards = Some(vec![(WORLD, None)]);
+        run
+    };
+    let case = Case::new(with(8 * MS), &[0, 1]);
+    assert_eq!(case.pattern(), Pattern::SlowMaster { rank: 0 });
+    case.assert_price(case.pattern().remedy(), with(0), 0.03);
 }
 
 #[test]

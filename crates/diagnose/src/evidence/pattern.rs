@@ -40,8 +40,13 @@ pub enum Pattern {
     Moving,
     /// The ranks have equal work, and do it one after the other.
     TakingTurns,
-    /// A rank does it before it sends what others wait for, such as their next task.
+    /// A rank does it before it sends what others wait for.
     WorkBeforeSending,
+    /// The master of a task farm does it while workers wait for their next task.
+    SlowMaster {
+        /// The master.
+        rank: u32,
+    },
     /// A long task was begun when the others were nearly done.
     LastLongTask {
         /// The rank that got it.
@@ -78,7 +83,7 @@ impl Pattern {
         match self {
             Pattern::SameRanks | Pattern::Serial | Pattern::AwaitedByIdleMaster => Remedy::Balance,
             Pattern::Moving | Pattern::TakingTurns => Remedy::Decouple,
-            Pattern::WorkBeforeSending => Remedy::SendFirst,
+            Pattern::WorkBeforeSending | Pattern::SlowMaster { .. } => Remedy::SendFirst,
             Pattern::LastLongTask { .. } => Remedy::LongestTaskFirst,
         }
     }
@@ -112,7 +117,8 @@ fn among_tasks(run: &Run, summary: &Summary, savings: &Savings, work: &Work) -> 
         if farm.master_load >= MIN_SATURATED_LOAD {
             return Some(Pattern::Serial);
         }
-        return holds_back_tasks(farm, savings, work).then_some(Pattern::WorkBeforeSending);
+        return holds_back_tasks(farm, savings, work)
+            .then_some(Pattern::SlowMaster { rank: farm.master });
     }
     let peers = match farm {
         Some(farm) => farm.task_ranks(),
@@ -132,7 +138,9 @@ fn among_tasks(run: &Run, summary: &Summary, savings: &Savings, work: &Work) -> 
     }
     let farm = farm?;
     if farm.master_runs_tasks {
-        return (work.late_ranks == [farm.master]).then_some(Pattern::WorkBeforeSending);
+        let is_slow = work.late_ranks.contains(&farm.master)
+            && !savings.of(work, Remedy::SendFirst).is_negligible;
+        return is_slow.then_some(Pattern::SlowMaster { rank: farm.master });
     }
     Some(if has_tail { Pattern::SameRanks } else { Pattern::AwaitedByIdleMaster })
 }

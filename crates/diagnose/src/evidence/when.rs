@@ -14,6 +14,8 @@ const TRIMMED_SHARE: f64 = 0.05;
 const MIN_THROUGHOUT_SHARE: f64 = 0.65;
 /// A trend changes the amount by this factor from the first third of the active part to the last.
 const MIN_TREND_FACTOR: f64 = 1.5;
+/// Where the cost of each wait shows a trend, that of each interval need only agree by this factor.
+const MIN_LEVELLED_TREND_FACTOR: f64 = 1.05;
 /// With fewer effective runs, it is one event.
 const MIN_REPEATED_RUNS: f64 = 1.6;
 /// It is periodic if the program makes this many steps for each of its runs…
@@ -65,7 +67,12 @@ impl When {
         let rhythm = savings.rhythm(work);
         let is_rare =
             rhythm.is_none() && summary.sample.is_some() && savings.totals(work).all > 0.0;
-        classify(&course, rhythm.as_ref(), is_rare)
+        match classify(&course, rhythm.as_ref(), is_rare) {
+            When::Steady => {
+                trend_of_waits(&course, &summary.delays.history.waits).unwrap_or(When::Steady)
+            }
+            when => when,
+        }
     }
 
     /// When the late ranks spend time in some work, whether or not anyone waits for it. `None` where
@@ -98,12 +105,22 @@ fn classify(course: &Series, rhythm: Option<&Rhythm>, is_rare: bool) -> When {
     if (is_rare || rhythm.is_some_and(comes_in_bursts)) && (is_throughout || has_pauses) {
         return When::Periodic;
     }
-    match active.trend(course) {
+    match trend(active.thirds(course), MIN_TREND_FACTOR) {
         Some(trend) => trend,
         None if is_throughout => When::Steady,
         None if of_whole_run.is_some_and(|rhythm| is_stage(rhythm, &active)) => When::Once,
         None => When::Phase,
     }
+}
+
+/// A delay that grows makes the steps longer too, so its cost in an interval levels off. The cost of
+/// each wait goes on growing.
+fn trend_of_waits(course: &Series, waits: &Series) -> Option<When> {
+    let active = ActivePart::of(course)?;
+    let costs = active.thirds(course);
+    let counts = active.thirds(waits);
+    let per_wait = trend([0, 1, 2].map(|third| costs[third] / counts[third]), MIN_TREND_FACTOR);
+    per_wait.filter(|_| per_wait == trend(costs, MIN_LEVELLED_TREND_FACTOR))
 }
 
 fn comes_in_bursts(rhythm: &Rhythm) -> bool {
@@ -145,25 +162,26 @@ impl ActivePart {
         inner.iter().any(|&amount| amount < MAX_PAUSE_SHARE * mean)
     }
 
-    fn trend(&self, course: &Series) -> Option<When> {
+    fn thirds(&self, course: &Series) -> [f64; 3] {
         let third = (self.end - self.start) / 3.0;
-        let [first, middle, last] = [0.0, 1.0, 2.0].map(|number| {
+        [0.0, 1.0, 2.0].map(|number| {
             let start = self.start + number * third;
             amount_between(course, start, start + third)
-        });
-        if rises(first, middle, last) {
-            Some(When::Growing)
-        } else {
-            rises(last, middle, first).then_some(When::Shrinking)
-        }
+        })
     }
 }
 
-/// The middle must be above the start, or one stall near the end would pass for growth.
-fn rises(first: f64, middle: f64, last: f64) -> bool {
-    last >= MIN_TREND_FACTOR * first
-        && middle >= MIN_TREND_FACTOR.cbrt() * first
-        && middle <= MIN_TREND_FACTOR.cbrt() * last
+fn trend([first, middle, last]: [f64; 3], min_factor: f64) -> Option<When> {
+    // The middle must lie between the ends, or one stall near an end would pass for a trend.
+    let margin = min_factor.cbrt();
+    let rises = |low: f64, high: f64| {
+        high >= min_factor * low && middle >= margin * low && middle <= margin * high
+    };
+    if rises(first, last) {
+        Some(When::Growing)
+    } else {
+        rises(last, first).then_some(When::Shrinking)
+    }
 }
 
 /// Where the running sum of a course reaches an amount.

@@ -118,7 +118,7 @@ impl<'a> Savings<'a> {
     /// What a remedy for some work would save.
     pub fn of(&self, work: &Work, remedy: Remedy) -> Saving {
         let totals = self.totals(work);
-        let master = self.farm().filter(|farm| work.late_ranks == [farm.master]);
+        let master = self.farm().filter(|farm| work.is_late(farm.master));
         match (remedy, master) {
             (Remedy::LongestTaskFirst, _) => {
                 let longest_task = self.rhythm(work).and_then(|rhythm| rhythm.last_run);
