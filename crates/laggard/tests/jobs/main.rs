@@ -10,6 +10,7 @@ mod counts;
 mod distributed;
 mod doctor;
 mod endings;
+mod exam;
 mod export;
 mod governor;
 mod hangs;
