@@ -68,7 +68,10 @@ impl Farm {
             !master_runs_tasks || !others.clone().any(has_wildcards)
         } else {
             // It does not show that it serves whoever asks, so it must be plainly different.
-            !master_runs_tasks && (workers.len() == 1 || master_load < MAX_IDLE_MASTER_LOAD)
+            !master_runs_tasks
+                && (workers.len() == 1 || master_load < MAX_IDLE_MASTER_LOAD)
+                && (master_load < MIN_ROLE_LOAD
+                    || others.clone().all(|worker| worker.program == master.program))
         };
         // A lone worker that goes on while the other rank works is served by a role, as PME ranks serve.
         let worker_load = summary.usage.ranks[usize::from(index == 0)].useful as f64 / length;

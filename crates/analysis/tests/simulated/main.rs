@@ -5,6 +5,7 @@ mod clocks;
 mod detail_check;
 #[path = "../../../../tests/support/job.rs"]
 mod job;
+mod many_ranks;
 mod naive;
 mod partial;
 mod prediction;

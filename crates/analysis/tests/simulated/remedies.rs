@@ -177,7 +177,7 @@ fn ranks_that_take_turns_gain_what_working_at_once_does() {
 
 /// Rank 0 gives each task to the worker that asks first, and has its own work for each: `before` it
 /// answers, and `after`.
-fn farm(workers: usize, name: &str, tasks: &[Nanos], [before, after]: [Nanos; 2]) -> Run {
+pub fn farm(workers: usize, name: &str, tasks: &[Nanos], [before, after]: [Nanos; 2]) -> Run {
     let mut job = Job::new(workers + 1);
     job.run.processes[0].wildcards = Some(vec![(WORLD, None)]);
     for &task in tasks {
@@ -192,7 +192,7 @@ fn farm(workers: usize, name: &str, tasks: &[Nanos], [before, after]: [Nanos; 2]
     job.finish()
 }
 
-fn tasks(count: usize) -> Vec<Nanos> {
+pub fn tasks(count: usize) -> Vec<Nanos> {
     let mut roll = dice(9);
     (0..count).map(|_| 8 * MS + roll(4_000) as Nanos * US).collect()
 }

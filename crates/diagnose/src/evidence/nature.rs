@@ -196,6 +196,10 @@ impl Case<'_, '_> {
             Pattern::WorkBeforeSending => {
                 return Some(by_pattern(Nature::Order, Advice::SendFirst));
             }
+            Pattern::SlowMaster { rank } => {
+                let assessment = by_pattern(Nature::Order, Advice::SendFirst);
+                return Some(Assessment { ranks: vec![rank], ..assessment });
+            }
             Pattern::LastLongTask { rank } => {
                 let assessment = by_pattern(Nature::Order, Advice::LongestTaskFirst);
                 return Some(Assessment { when: When::Once, ranks: vec![rank], ..assessment });

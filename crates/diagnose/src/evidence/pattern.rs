@@ -138,7 +138,13 @@ fn among_tasks(run: &Run, summary: &Summary, savings: &Savings, work: &Work) -> 
     }
     let farm = farm?;
     if farm.master_runs_tasks {
-        let is_slow = work.late_ranks.contains(&farm.master)
+        // What only such a master runs is judged as on any rank.
+        let is_task = farm
+            .workers
+            .iter()
+            .any(|worker| totals.by_peer[worker] > MAX_SERIAL_SHARE * totals.most());
+        let is_slow = is_task
+            && work.late_ranks.contains(&farm.master)
             && !savings.of(work, Remedy::SendFirst).is_negligible;
         return is_slow.then_some(Pattern::SlowMaster { rank: farm.master });
     }

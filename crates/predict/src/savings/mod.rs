@@ -127,7 +127,9 @@ impl<'a> Savings<'a> {
                 self.saving(totals.gain_of_packing(longest_task), SavingBasis::CriticalPath)
             }
             // With one worker that gets all tasks, the replay is exact.
-            (Remedy::SendFirst, Some(farm)) if farm.task_ranks().len() > 1 => {
+            (Remedy::SendFirst, Some(farm))
+                if farm.task_ranks().len() > 1 && !totals.is_only_on_working_master(farm) =>
+            {
                 self.saving(totals.gain_of_serving_at_once(farm), SavingBasis::CriticalPath)
             }
             _ => self.by_replay(work, remedy, &totals).unwrap_or_else(|| {

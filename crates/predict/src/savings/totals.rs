@@ -8,6 +8,9 @@ use laggard_model::Run;
 use super::{Remedy, Work};
 use crate::farm::Farm;
 
+/// Work is one rank's own if that has this share of it. The rest may be stray samples.
+const MIN_OWN_WORK_SHARE: f64 = 0.95;
+
 /// The sums of some work, in nanoseconds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Totals {
@@ -100,6 +103,13 @@ impl Totals {
     /// If the peers finished their tasks together. None can finish before the longest task has.
     pub(super) fn gain_of_packing(&self, longest_task: Option<f64>) -> f64 {
         self.most() - self.mean().max(longest_task.unwrap_or(0.0))
+    }
+
+    /// Whether it is work of a master's own, on top of the tasks that it runs. Answering sooner then
+    /// leaves that master as much to do.
+    pub(super) fn is_only_on_working_master(&self, farm: &Farm) -> bool {
+        let own = self.by_peer.get(&farm.master).copied().unwrap_or(0.0);
+        farm.master_runs_tasks && own >= MIN_OWN_WORK_SHARE * self.all
     }
 
     /// If no worker waited for this work of the master's, the time that they lose would go to tasks.
