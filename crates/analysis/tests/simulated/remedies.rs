@@ -104,6 +104,32 @@ fn when_a_delay_acts_is_told_in_short_runs_and_in_long_ones() {
 }
 
 #[test]
+fn growth_that_starts_late_is_growth_and_scatter_is_not() {
+    let late = on_one_rank(100, |step| step.saturating_sub(70) as Nanos * MS);
+    assert_eq!(late.when(), When::Growing);
+    let is_steady = |&seed: &u64| {
+        let mut roll = dice(seed);
+        let times: Vec<Nanos> = (0..40).map(|_| roll(12) as Nanos * MS).collect();
+        on_one_rank(40, |step| times[step]).when() == When::Steady
+    };
+    assert!((0..50).filter(is_steady).count() >= 47);
+}
+
+#[test]
+fn a_pipeline_that_fills_is_a_matter_of_order() {
+    let run = repeated(4, 20, |job, _| {
+        for rank in (0..4).cycle().take(6 * 4) {
+            job.work(rank, "slow", MS);
+            if rank < 3 {
+                job.message(rank, rank + 1);
+            }
+        }
+        job.barrier();
+    });
+    assert_eq!(Case::new(run, &[0, 1, 2, 3]).pattern(), Pattern::TakingTurns);
+}
+
+#[test]
 fn a_set_up_in_many_pieces_acts_once() {
     let run = repeated(2, 200, |job, step| {
         if step < 50 {

@@ -6,11 +6,12 @@
 //! | Differ | The others hardly run it | [`Pattern::Serial`] |
 //! | Differ | | [`Pattern::SameRanks`] |
 //! | Are about equal | One rank runs it at a time, each holding up the next | [`Pattern::TakingTurns`] |
+//! | Are about equal | Balancing each step gains nothing | [`Pattern::TakingTurns`] |
 //! | Are about equal | | [`Pattern::Moving`] |
 //!
 //! Tasks that are handed out on request are judged first, since their totals are even by design.
 
-use laggard_analysis::Summary;
+use laggard_analysis::{Summary, seconds};
 use laggard_model::{MpiFunction, Run};
 use laggard_predict::{Farm, Remedy, SavingBasis, Savings, Totals, Work};
 
@@ -24,6 +25,8 @@ const MIN_SEND_FIRST_SHARE: f64 = 0.4;
 const MAX_OVERLAP_IN_TURNS: f64 = 0.25;
 /// Of two ranks that take turns, one takes over, which is half of the time. This leaves a margin.
 const MIN_HANDOVER_SHARE: f64 = 0.3;
+/// Balancing a moving delay saves each rank's waiting. With less than this share, it is not one.
+const MIN_BALANCED_SHARE: f64 = 0.2;
 /// A master that is outside MPI for this share of the run has no time to gain by another order.
 const MIN_SATURATED_LOAD: f64 = 0.9;
 /// Workers finish together if the busiest exceeds their mean by less than this share of the run.
@@ -64,7 +67,11 @@ impl Pattern {
         }
         let totals = savings.totals(work);
         if !shows_in_totals(&totals) {
-            return if takes_turns(savings, work) { Pattern::TakingTurns } else { Pattern::Moving };
+            return if takes_turns(savings, work) || is_even_at_each_step(savings, work, &totals) {
+                Pattern::TakingTurns
+            } else {
+                Pattern::Moving
+            };
         }
         if gains_by_sending_first(savings, work, Remedy::Remove) {
             Pattern::WorkBeforeSending
@@ -100,6 +107,14 @@ fn takes_turns(savings: &Savings, work: &Work) -> bool {
     rhythm.overlap < MAX_OVERLAP_IN_TURNS
         && (rhythm.handover_share >= MIN_HANDOVER_SHARE
             || gains_by_sending_first(savings, work, Remedy::Decouple))
+}
+
+/// As in a pipeline that fills: ranks wait for the work, though none has more of it at any step.
+fn is_even_at_each_step(savings: &Savings, work: &Work, totals: &Totals) -> bool {
+    let saving = savings.of(work, Remedy::Balance);
+    let waiting_per_rank = seconds(totals.cost) / totals.by_peer.len() as f64;
+    saving.basis != SavingBasis::CriticalPath
+        && saving.seconds < MIN_BALANCED_SHARE * waiting_per_rank
 }
 
 fn gains_by_sending_first(savings: &Savings, work: &Work, fuller_remedy: Remedy) -> bool {

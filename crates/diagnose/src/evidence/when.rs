@@ -6,6 +6,7 @@
 
 use laggard_analysis::{INTERVALS, Series, Summary};
 use laggard_predict::{Rhythm, Savings, Work};
+use laggard_statistics::fit_line;
 
 /// The *active part* of a course leaves out this share of its total at each end, which may be noise.
 const TRIMMED_SHARE: f64 = 0.05;
@@ -16,6 +17,11 @@ const MIN_THROUGHOUT_SHARE: f64 = 0.65;
 const MIN_TREND_FACTOR: f64 = 1.5;
 /// Where the cost of each wait shows a trend, that of each interval need only agree by this factor.
 const MIN_LEVELLED_TREND_FACTOR: f64 = 1.05;
+/// A trend is fitted to this many equal blocks of the active part. Each must hold several steps, or
+/// neighbours would not scatter independently.
+const BLOCKS: usize = 9;
+/// Its slope must be this many times its 95% margin, which chance gives about once in a hundred runs.
+const MIN_SLOPE_MARGINS: f64 = 1.5;
 /// With fewer effective runs, it is one event.
 const MIN_REPEATED_RUNS: f64 = 1.6;
 /// It is periodic if the program makes this many steps for each of its runs…
@@ -30,6 +36,8 @@ const MAX_EVENT_SHARE: f64 = 0.85;
 const MIN_STAGE_SHARE: f64 = 0.8;
 /// …and has this share of its time there. Of an even course, that is 0.9.
 const MIN_CONFINED_SHARE: f64 = 0.75;
+
+type Blocks = [f64; BLOCKS];
 
 /// When in the run a cause acts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,8 +76,8 @@ impl When {
         let is_rare =
             rhythm.is_none() && summary.sample.is_some() && savings.totals(work).all > 0.0;
         match classify(&course, rhythm.as_ref(), is_rare) {
-            When::Steady => {
-                trend_of_waits(&course, &summary.delays.history.waits).unwrap_or(When::Steady)
+            level @ (When::Steady | When::Phase) => {
+                trend_of_waits(&course, &summary.delays.history.waits).unwrap_or(level)
             }
             when => when,
         }
@@ -105,7 +113,7 @@ fn classify(course: &Series, rhythm: Option<&Rhythm>, is_rare: bool) -> When {
     if (is_rare || rhythm.is_some_and(comes_in_bursts)) && (is_throughout || has_pauses) {
         return When::Periodic;
     }
-    match trend(active.thirds(course), MIN_TREND_FACTOR) {
+    match clear_trend(active.blocks(course)) {
         Some(trend) => trend,
         None if is_throughout => When::Steady,
         None if of_whole_run.is_some_and(|rhythm| is_stage(rhythm, &active)) => When::Once,
@@ -117,9 +125,9 @@ fn classify(course: &Series, rhythm: Option<&Rhythm>, is_rare: bool) -> When {
 /// each wait goes on growing.
 fn trend_of_waits(course: &Series, waits: &Series) -> Option<When> {
     let active = ActivePart::of(course)?;
-    let costs = active.thirds(course);
-    let counts = active.thirds(waits);
-    let per_wait = trend([0, 1, 2].map(|third| costs[third] / counts[third]), MIN_TREND_FACTOR);
+    let costs = active.blocks(course);
+    let counts = active.blocks(waits);
+    let per_wait = clear_trend(std::array::from_fn(|block| costs[block] / counts[block]));
     per_wait.filter(|_| per_wait == trend(costs, MIN_LEVELLED_TREND_FACTOR))
 }
 
@@ -162,16 +170,26 @@ impl ActivePart {
         inner.iter().any(|&amount| amount < MAX_PAUSE_SHARE * mean)
     }
 
-    fn thirds(&self, course: &Series) -> [f64; 3] {
-        let third = (self.end - self.start) / 3.0;
-        [0.0, 1.0, 2.0].map(|number| {
-            let start = self.start + number * third;
-            amount_between(course, start, start + third)
+    fn blocks(&self, course: &Series) -> Blocks {
+        let length = (self.end - self.start) / BLOCKS as f64;
+        std::array::from_fn(|block| {
+            let start = self.start + block as f64 * length;
+            amount_between(course, start, start + length)
         })
     }
 }
 
-fn trend([first, middle, last]: [f64; 3], min_factor: f64) -> Option<When> {
+/// A trend that is large, and that the scatter of the blocks does not explain.
+fn clear_trend(blocks: Blocks) -> Option<When> {
+    let points: Vec<(f64, f64)> = (0..).map(f64::from).zip(blocks).collect();
+    let line = fit_line(&points)?;
+    let is_clear = line.slope.abs() >= MIN_SLOPE_MARGINS * line.slope_margin?;
+    trend(blocks, MIN_TREND_FACTOR).filter(|_| is_clear)
+}
+
+fn trend(blocks: Blocks, min_factor: f64) -> Option<When> {
+    let [first, middle, last]: [f64; 3] =
+        std::array::from_fn(|third| blocks[third * BLOCKS / 3..][..BLOCKS / 3].iter().sum());
     // The middle must lie between the ends, or one stall near an end would pass for a trend.
     let margin = min_factor.cbrt();
     let rises = |low: f64, high: f64| {

@@ -130,7 +130,10 @@ impl<'a> Savings<'a> {
             (Remedy::SendFirst, Some(farm))
                 if farm.task_ranks().len() > 1 && !totals.is_only_on_working_master(farm) =>
             {
-                self.saving(totals.gain_of_serving_at_once(farm), SavingBasis::CriticalPath)
+                self.saving(
+                    totals.gain_of_serving_at_once(farm, self.summary),
+                    SavingBasis::CriticalPath,
+                )
             }
             _ => self.by_replay(work, remedy, &totals).unwrap_or_else(|| {
                 self.saving(totals.most_gain(remedy), SavingBasis::CriticalPath)
