@@ -231,6 +231,8 @@ fn a_master_that_works_before_it_answers_gains_by_answering_first() {
         assert_eq!(case.pattern(), Pattern::SlowMaster { rank: 0 });
         case.assert_price(Remedy::SendFirst, with([0, 2 * MS]), 0.2);
     }
+    let answers_first = Case::new(farm(3, "task", &tasks(200), [0, 2 * MS]), &[0]);
+    assert!(answers_first.savings().of(&answers_first.work, Remedy::SendFirst).is_negligible);
     let saturated = farm(8, "task", &tasks(200), [2 * MS, 0]);
     assert_eq!(Case::new(saturated, &[0]).pattern(), Pattern::Serial);
 }

@@ -27,6 +27,8 @@ const MAX_OVERLAP_IN_TURNS: f64 = 0.25;
 const MIN_HANDOVER_SHARE: f64 = 0.3;
 /// Balancing a moving delay saves each rank's waiting. With less than this share, it is not one.
 const MIN_BALANCED_SHARE: f64 = 0.2;
+/// That holds only for a cause with this share of all costs. A lesser one may be hidden by others.
+const MIN_MAIN_CAUSE_SHARE: f64 = 0.5;
 /// A master that is outside MPI for this share of the run has no time to gain by another order.
 const MIN_SATURATED_LOAD: f64 = 0.9;
 /// Workers finish together if the busiest exceeds their mean by less than this share of the run.
@@ -66,8 +68,10 @@ impl Pattern {
             return pattern;
         }
         let totals = savings.totals(work);
-        if !shows_in_totals(&totals) {
-            return if takes_turns(savings, work) || is_even_at_each_step(savings, work, &totals) {
+        if !shows_in_totals(run, summary, &totals) {
+            return if takes_turns(savings, work)
+                || is_even_at_each_step(summary, savings, work, &totals)
+            {
                 Pattern::TakingTurns
             } else {
                 Pattern::Moving
@@ -96,10 +100,22 @@ impl Pattern {
     }
 }
 
-/// If the same ranks are always late, the others wait for as long as their totals fall short.
-fn shows_in_totals(totals: &Totals) -> bool {
-    let shortfall = (totals.most() - totals.mean()) * totals.by_peer.len() as f64;
-    totals.by_peer.len() == 1 || shortfall >= MIN_SHARE_SHOWN_BY_TOTALS * totals.cost
+/// If the same ranks are always late, the others wait for as long as their totals fall short. For the
+/// peers that is in the work itself, and for ranks of other roles in all that they do.
+fn shows_in_totals(run: &Run, summary: &Summary, totals: &Totals) -> bool {
+    let peers = totals.by_peer.len() as f64;
+    let mut peers_work = 0.0;
+    let mut of_other_roles = Vec::new();
+    for (process, usage) in run.processes.iter().zip(&summary.usage.ranks) {
+        match totals.by_peer.contains_key(&process.rank.0) {
+            true => peers_work += usage.useful as f64 / peers,
+            false => of_other_roles.push(usage.useful as f64),
+        }
+    }
+    let between_roles: f64 = of_other_roles.iter().map(|work| (peers_work - work).max(0.0)).sum();
+    let among_peers = (totals.most() - totals.mean()) * peers;
+    totals.by_peer.len() == 1
+        || among_peers + between_roles >= MIN_SHARE_SHOWN_BY_TOTALS * totals.cost
 }
 
 fn takes_turns(savings: &Savings, work: &Work) -> bool {
@@ -110,7 +126,17 @@ fn takes_turns(savings: &Savings, work: &Work) -> bool {
 }
 
 /// As in a pipeline that fills: ranks wait for the work, though none has more of it at any step.
-fn is_even_at_each_step(savings: &Savings, work: &Work, totals: &Totals) -> bool {
+fn is_even_at_each_step(
+    summary: &Summary,
+    savings: &Savings,
+    work: &Work,
+    totals: &Totals,
+) -> bool {
+    let all_costs: f64 =
+        summary.delays.costs.iter().map(|row| row.short_term + row.long_term).sum();
+    if totals.cost < MIN_MAIN_CAUSE_SHARE * all_costs {
+        return false;
+    }
     let saving = savings.of(work, Remedy::Balance);
     let waiting_per_rank = seconds(totals.cost) / totals.by_peer.len() as f64;
     saving.basis != SavingBasis::CriticalPath

@@ -15,8 +15,9 @@ const TRIMMED_SHARE: f64 = 0.05;
 const MIN_THROUGHOUT_SHARE: f64 = 0.65;
 /// A trend changes the amount by this factor from the first third of the active part to the last.
 const MIN_TREND_FACTOR: f64 = 1.5;
-/// Where the cost of each wait shows a trend, that of each interval need only agree by this factor.
-const MIN_LEVELLED_TREND_FACTOR: f64 = 1.05;
+/// A trend in the cost of each wait does not count if that of each interval goes the other way by this
+/// factor. Then the waits only became fewer or more.
+const MIN_CONTRARY_TREND_FACTOR: f64 = 1.05;
 /// A trend is fitted to this many equal blocks of the active part. Each must hold several steps, or
 /// neighbours would not scatter independently.
 const BLOCKS: usize = 9;
@@ -89,7 +90,7 @@ impl When {
         let rhythm = savings.rhythm(work)?;
         match &rhythm.course {
             Some(course) => Some(classify(course, Some(&rhythm), false)),
-            None => comes_in_bursts(&rhythm).then_some(When::Periodic),
+            None => comes_in_bursts(&rhythm, None).then_some(When::Periodic),
         }
     }
 }
@@ -110,7 +111,9 @@ fn classify(course: &Series, rhythm: Option<&Rhythm>, is_rare: bool) -> When {
         return if is_throughout && !has_steps { When::Steady } else { When::Once };
     }
     // A phase too has fewer runs than the program has steps, but they follow one another.
-    if (is_rare || rhythm.is_some_and(comes_in_bursts)) && (is_throughout || has_pauses) {
+    if (is_rare || rhythm.is_some_and(|rhythm| comes_in_bursts(rhythm, Some(&active))))
+        && (is_throughout || has_pauses)
+    {
         return When::Periodic;
     }
     match clear_trend(active.blocks(course)) {
@@ -128,11 +131,17 @@ fn trend_of_waits(course: &Series, waits: &Series) -> Option<When> {
     let costs = active.blocks(course);
     let counts = active.blocks(waits);
     let per_wait = clear_trend(std::array::from_fn(|block| costs[block] / counts[block]));
-    per_wait.filter(|_| per_wait == trend(costs, MIN_LEVELLED_TREND_FACTOR))
+    let per_interval = trend(costs, MIN_CONTRARY_TREND_FACTOR);
+    per_wait.filter(|_| per_interval.is_none() || per_interval == per_wait)
 }
 
-fn comes_in_bursts(rhythm: &Rhythm) -> bool {
-    rhythm.steps >= MIN_STEPS_PER_BURST * rhythm.runs && rhythm.other_share >= MIN_STEP_WORK_SHARE
+/// Only the steps in the active part count, where it is known which those are.
+fn comes_in_bursts(rhythm: &Rhythm, active: Option<&ActivePart>) -> bool {
+    let active_share = active.zip(rhythm.other_course).map_or(1.0, |(active, course)| {
+        amount_between(&course, active.start, active.end) / course.iter().sum::<f64>().max(1.0)
+    });
+    active_share * rhythm.steps >= MIN_STEPS_PER_BURST * rhythm.runs
+        && rhythm.other_share >= MIN_STEP_WORK_SHARE
 }
 
 /// Whether the work is all that its ranks do in the active part, and hardly runs outside it.

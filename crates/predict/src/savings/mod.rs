@@ -130,10 +130,14 @@ impl<'a> Savings<'a> {
             (Remedy::SendFirst, Some(farm))
                 if farm.task_ranks().len() > 1 && !totals.is_only_on_working_master(farm) =>
             {
-                self.saving(
-                    totals.gain_of_serving_at_once(farm, self.summary),
-                    SavingBasis::CriticalPath,
-                )
+                // The replay still tells whether an idle master has an answer to bring forward.
+                let replayed = self.by_replay(work, remedy, &totals);
+                match replayed.filter(|saving| saving.is_negligible && !farm.master_runs_tasks) {
+                    Some(nothing) => nothing,
+                    None => {
+                        self.saving(totals.gain_of_serving_at_once(farm), SavingBasis::CriticalPath)
+                    }
+                }
             }
             _ => self.by_replay(work, remedy, &totals).unwrap_or_else(|| {
                 self.saving(totals.most_gain(remedy), SavingBasis::CriticalPath)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laggard_analysis::{Summary, WaitKind};
+use laggard_analysis::Summary;
 use laggard_model::Run;
 
 use super::{Remedy, Work};
@@ -113,18 +113,15 @@ impl Totals {
     }
 
     /// If no worker waited for this work of the master's, the time that they lose would go to tasks.
-    /// A master that runs none can take on more only while it idles.
     ///
-    /// The delay analysis passes some of that waiting on to the tasks, for which the master had waited
-    /// before. So the work's share of all that the master does is applied to the workers' waiting too.
-    pub(super) fn gain_of_serving_at_once(&self, farm: &Farm, summary: &Summary) -> f64 {
-        let for_tasks = summary.delays.waiting.iter().filter(|row| {
-            row.rank != farm.master && WaitKind::from_code(row.kind) == WaitKind::LateSender
-        });
-        let waiting: f64 = for_tasks.map(|row| row.time).sum();
+    /// A master that runs no tasks is as busy as before, so workers still queue for it. Each is spared
+    /// only the work on its own requests, and the master can take on more only while it idles.
+    pub(super) fn gain_of_serving_at_once(&self, farm: &Farm) -> f64 {
+        let ranks = farm.task_ranks().len() as f64;
+        if farm.master_runs_tasks {
+            return self.cost / ranks;
+        }
         let own = self.by_peer.get(&farm.master).copied().unwrap_or(0.0);
-        let share = (own / (farm.master_load * self.length).max(1.0)).min(1.0);
-        let gain = self.cost.max(share * waiting) / farm.task_ranks().len() as f64;
-        if farm.master_runs_tasks { gain } else { gain.min((1.0 - farm.master_load) * self.length) }
+        (own / ranks).min((1.0 - farm.master_load) * self.length)
     }
 }
