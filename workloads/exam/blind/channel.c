@@ -2,7 +2,7 @@
  * cannot begin without it, so the ranks take turns. The edge is ready before the computation. */
 #include "common.h"
 
-enum { STEPS = 75, CELLS = 16384, EDGE = 64, PASSES = 160, SWEEPS = 45 };
+enum { STEPS = 75, CELLS = 16384, EDGE = 16, PASSES = 160, SWEEPS = 45 };
 
 KERNEL void transport_interior(double *field, const double *inflow) {
     for (int pass = 0; pass < PASSES; pass++) {
