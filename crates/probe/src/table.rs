@@ -145,8 +145,8 @@ single! {
 
 // One-sided
 counted! {
-    Blocking communicator::duplicate::<4> => Win_create 6;
-    Blocking communicator::duplicate::<3> => Win_allocate 6, Win_allocate_shared 6;
+    Blocking communicator::window::<4> => Win_create 6;
+    Blocking communicator::window::<3> => Win_allocate 6, Win_allocate_shared 6;
     Blocking one_sided::put => Put 8, Accumulate 9;
     Immediate one_sided::put => Rput 9, Raccumulate 10;
     Blocking one_sided::get_accumulate => Get_accumulate 12;
@@ -155,7 +155,7 @@ counted! {
     Immediate plain => Rget 9;
 }
 single! {
-    Blocking communicator::duplicate::<1> => Win_create_dynamic 3;
+    Blocking communicator::window::<1> => Win_create_dynamic 3;
     Blocking one_sided::free => Win_free 1;
     Blocking one_sided::atomic::<2> => Fetch_and_op 7;
     Blocking one_sided::atomic::<3> => Compare_and_swap 7;

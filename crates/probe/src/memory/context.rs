@@ -53,13 +53,20 @@ pub enum LibraryWork<'a> {
     Background,
 }
 
+/// Their first argument is the size of the memory that they give the application.
+const ALLOCATING_CALLS: [&str; 5] = [
+    "MPI_Alloc_mem",
+    "MPI_Win_allocate",
+    "MPI_Win_allocate_c",
+    "MPI_Win_allocate_shared",
+    "MPI_Win_allocate_shared_c",
+];
+
 impl LibraryWork<'_> {
     /// The size that the call is to allocate for the application, if it is such a call.
     pub fn requested(&self) -> Option<u64> {
         let (LibraryWork::Scope(frame) | LibraryWork::Call(frame, _)) = self else { return None };
-        let name = frame.function.name();
-        (name == "MPI_Alloc_mem" || name.starts_with("MPI_Win_allocate"))
-            .then(|| frame.word(0) as u64)
+        ALLOCATING_CALLS.contains(&frame.function.name()).then(|| frame.word(0) as u64)
     }
 }
 

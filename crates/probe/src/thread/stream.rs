@@ -80,9 +80,10 @@ impl Stream {
 
     #[inline(always)]
     fn append(&mut self, encode: impl FnOnce(&mut Codec, &mut [u8; MAX_EVENT_BYTES]) -> usize) {
+        let start = self.position;
         // SAFETY: the buffer has this room past `CAPACITY`, and no one reads past `published`.
-        let room = unsafe { &mut *self.buffer.bytes.get().cast::<u8>().add(self.position).cast() };
-        self.position += encode(&mut self.codec, room);
+        let room = unsafe { &mut *self.buffer.bytes.get().cast::<u8>().add(start).cast() };
+        self.position = start + encode(&mut self.codec, room);
         if self.position > CAPACITY {
             self.spill(&[]);
         }

@@ -42,11 +42,9 @@ impl Thread {
     }
 
     /// The handle that a call which succeeded wrote through its `nth` argument from the end.
-    fn made(&self, frame: &Frame, nth: usize) -> Option<Handle> {
+    fn made(&self, frame: &Frame, nth: usize, stock: Stock) -> Option<Handle> {
         // SAFETY: the call has written it.
         let comm = unsafe { self.handle_at(frame.word(frame.function.arity - nth), 0) };
-        let is_window = frame.function.name().starts_with("MPI_Win");
-        let stock = if is_window { Stock::Window } else { Stock::Communicator };
         (comm.0 != self.mpi.abi.comm_null.0 as u64)
             .then_some(comm)
             .inspect(|comm| objects::made_in_call(frame, stock, comm.0))
@@ -65,8 +63,18 @@ impl Thread {
     }
 }
 
-/// Makes a communicator or window like the communicator in argument `PARENT`.
+/// Makes a communicator like the one in argument `PARENT`.
 pub unsafe extern "C-unwind" fn duplicate<const PARENT: usize>(frame: &mut Frame) -> c_int {
+    make_alike::<PARENT>(frame, Stock::Communicator)
+}
+
+/// Makes a window over the communicator in argument `PARENT`.
+pub unsafe extern "C-unwind" fn window<const PARENT: usize>(frame: &mut Frame) -> c_int {
+    make_alike::<PARENT>(frame, Stock::Window)
+}
+
+#[inline(always)]
+fn make_alike<const PARENT: usize>(frame: &mut Frame, stock: Stock) -> c_int {
     record(
         frame,
         |thread, frame| thread.synchronises(thread.handle(frame, PARENT), Pattern::Management),
@@ -74,7 +82,7 @@ pub unsafe extern "C-unwind" fn duplicate<const PARENT: usize>(frame: &mut Frame
             let parent = thread.handle(frame, PARENT);
             let nth = if frame.function.form == Form::Blocking { 1 } else { 2 };
             guarded(|| {
-                if let Some(comm) = thread.made(frame, nth) {
+                if let Some(comm) = thread.made(frame, nth, stock) {
                     set_foreign(comm, is_foreign(parent));
                     thread.emit(Event::Duplicate { comm, parent });
                 }
@@ -122,7 +130,7 @@ pub unsafe extern "C-unwind" fn make<const MAKING: u8>(frame: &mut Frame) -> c_i
 
 /// Records the members of the communicator that a call of [`make`] has made.
 fn describe<const MAKING: u8>(thread: &mut Thread, frame: &Frame) {
-    let Some(comm) = thread.made(frame, 1) else { return };
+    let Some(comm) = thread.made(frame, 1, Stock::Communicator) else { return };
     let parent = thread.handle(frame, 0);
     if is_foreign(parent) {
         return thread.made_foreign(comm);
@@ -166,7 +174,7 @@ fn foreign(frame: &mut Frame, nth: usize, note: Note) -> c_int {
         |thread, frame| {
             shielded(|| {
                 thread.recorder.note(note);
-                if let Some(comm) = thread.made(frame, nth) {
+                if let Some(comm) = thread.made(frame, nth, Stock::Communicator) {
                     thread.made_foreign(comm);
                 }
             });
