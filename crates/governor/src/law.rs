@@ -3,12 +3,13 @@
 //!
 //! # The core
 //!
-//! It is that of Netscope (Patke et al., ICS 2021), which extends DCTCP by the job's sensitivity `c`.
+//! It is that of Netscope (Patke et al., ICS 2021), which extends DCTCP by the job's sensitivity `c`,
+//! which says from 0 to 100 how much a delay in the network slows the job down.
 //! At each observation, the congestion `signal`, from 0 to 1, is smoothed into `α`. The rate `R` is
 //! then cut or raised:
 //!
 //! ```text
-//! α ← (1 − g)·α + g·signal           with the gain g = 0.25
+//! α ← (1 − g)·α + g·signal           with the weight g = 0.25
 //! R ← R·(1 − α / (2 + c))            under congestion
 //! R ← R + step                       otherwise
 //! ```
@@ -17,10 +18,13 @@
 //! gives up 1%. The step and the floor of `R` are shares of the *reference*: the rate that the sender
 //! is known to reach without a limit. So the law needs to know nothing of the link's speed.
 //!
+//! `R` is cut at most once for each queueing delay, never while the queue drains, and not below 90% of
+//! the recent throughput.
+//!
 //! The limit that is set is `R`, less what it takes to drain a standing queue of length `q`:
 //!
 //! ```text
-//! limit = R·(1 − clamp((q − 1 ms) / 25 ms, 0, 0.5))
+//! limit = max(floor, R·(1 − clamp((q − 1 ms) / 25 ms, 0, 0.5)))
 //! ```
 //!
 //! # When there is a limit
@@ -38,7 +42,7 @@
 mod tests;
 
 /// The `g` of the law. With it, `α` follows the signal within about four observations.
-const GAIN: f64 = 0.25;
+const SMOOTHING_WEIGHT: f64 = 0.25;
 
 /// The step, as a share of the reference for each second. It undoes a halving in a second.
 const STEP_SHARE_PER_SECOND: f64 = 0.5;
@@ -282,7 +286,7 @@ impl Control {
 
     /// Updates the means and the timers.
     fn observe(&mut self, seen: &Observation) {
-        self.alpha += GAIN * (seen.signal - self.alpha);
+        self.alpha += SMOOTHING_WEIGHT * (seen.signal - self.alpha);
         let was_busy = self.busy_history & 1 == 1;
         self.busy_history = self.busy_history << 1 | u16::from(seen.is_busy);
         if was_busy || self.is_limited() {

@@ -16,12 +16,14 @@
 //!
 //! # Residuals
 //!
-//! No model of a network is exact. So a first pass, the *calibration*, is held to the recorded times,
+//! No model of a network is exact. So a first pass, the *calibration*, is forced to the recorded times,
 //! and notes the *residuals* `r` that make the formulas give them. `r(i)` is a call's own time, and
 //! `r(h)` is by how much the model would have delivered too late. A replay keeps the residuals and
 //! changes `L`, `G` or the work. With no change, it gives the recorded times exactly.
 //!
 //! # The modules
+//!
+//! A *lane* is one thread's row of steps. *Crowding* is the time that a call spent behind other messages.
 //!
 //! | Job | Modules |
 //! |---|---|

@@ -8,8 +8,9 @@
 //!
 //! of its first registers and of the words `m[aᵢ]` that it read from the stack, where each address
 //! `aᵢ` follows from the registers and the words before it. So the cache keeps each walk under
-//! `(ip, sp)` with its pairs `(aᵢ, m[aᵢ])`. If a later call has the same registers and all those words
-//! still hold, it has the same site. That costs one load a frame, and is exact: no hash is trusted.
+//! `(ip, sp)`, with its MPI function, its pairs `(aᵢ, m[aᵢ])`, and `fp` if the walk used it. If a later
+//! call has the same function and registers, and all those words still hold, it has the same site.
+//! That costs one load a frame, and is exact: no hash is trusted.
 //!
 //! The words are return addresses, and saved frame pointers where a frame's size varies. They are
 //! compared in the order of the walk, up to the first that differs. So a comparison reads only what

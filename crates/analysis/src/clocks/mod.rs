@@ -11,7 +11,7 @@
 //! sender's at its start. Since no latency is negative, the fastest messages bound `θ` from both sides:
 //!
 //! ```text
-//! −min transit(B → A)  ≤  θ  ≤  min transit(A → B)
+//! lower = −min transit(B → A)  ≤  θ  ≤  min transit(A → B) = upper
 //! ```
 //!
 //! The usual estimate is the middle. But if B always waits for A, only the messages to B are fast, and
@@ -21,6 +21,8 @@
 //! ```text
 //! θ = lower + (upper − lower) · b(B) / (b(A) + b(B))
 //! ```
+//!
+//! If neither waited, `θ` is the wall clocks' offset, moved to within the bounds.
 //!
 //! [`fit`] does that for two clocks, and [`align`] joins all clocks in a tree of such estimates.
 //!

@@ -38,7 +38,7 @@ pub(super) struct DelayEntry {
 pub(super) struct Delay<'a> {
     /// The wait's index in [`Causes::waits`].
     pub caused: usize,
-    /// The wait's [number](Numbering), if it is in the graph.
+    /// The wait's [number](super::numbering::WaitNumbers), if it is in the graph.
     pub number: Option<u32>,
     /// `d`, for the paths that have any.
     pub entries: &'a [DelayEntry],

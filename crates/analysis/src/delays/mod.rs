@@ -7,7 +7,10 @@
 //!
 //! A wait of length `w` has two sides: the *waiter*, and the *cause*, which entered its call late.
 //! On each side, the *synchronisation interval* runs from the last time that the two synchronised up
-//! to that call. The *delay* `d` of a call path is how much longer the cause spent in it than the
+//! to that call. They synchronise where one waits for the other, and in a blocking collective in which
+//! all wait for all. A message for which nobody waited does not count.
+//!
+//! The *delay* `d` of a call path is how much longer the cause spent in it than the
 //! waiter did, in those intervals and without any waiting. The cause may also be late because it
 //! waited itself, for `W` in all.
 //!
@@ -34,6 +37,9 @@
 //! L(u) = w(u) · Σ (s(v) + L(v) / D(v))
 //! long-term cost of the path p, from the wait u = L(u) · d(p) / D(u)
 //! ```
+//!
+//! Also unexplained are costs that fall on unrecorded time, `L` where `D` is 0, and what passes
+//! through a cycle of waits.
 //!
 //! Short-term costs, long-term costs and unexplained waiting add up to all waiting. Costs are kept
 //! apart by the kind of the wait in which they were finally suffered.

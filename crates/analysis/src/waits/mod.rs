@@ -1,6 +1,7 @@
 //! Finds the wait states and the synchronisation points.
 //!
-//! A *wait state* is the time in one call before the call that it depends on, its *cause*, was entered:
+//! A *wait state* is the time in one call before its *cause*, another thread, entered the call that
+//! it depends on. It ends when the waiter leaves, at the latest:
 //!
 //! ```text
 //! waiter   enter ├────── wait ──────┼─────────────┼── completion ──┤ leave

@@ -1,6 +1,6 @@
 //! The level at which a cost can be fixed: which one function to name for some call paths.
 //!
-//! Costs are measured in leaves, and people fix callers.
+//! Samples land in the innermost functions, but the useful name is often that of a caller.
 //!
 //! 1. **Down.** From the root, follow the callee that holds most of the cost, for as long as there is
 //!    one. Twenty small kernels end the way at their caller.

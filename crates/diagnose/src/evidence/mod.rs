@@ -1,5 +1,15 @@
 //! The facts that rules read. They are derived once from the run and its measurements, and none of
 //! them depends on a finding.
+//!
+//! | Question | Modules |
+//! |---|---|
+//! | Where did the time go? | [`calls`], by the application's [`functions`]; [`no_cpu`] |
+//! | Which delays are one cause, and what is it called? | [`causes`], [`level`] |
+//! | What kind of cause is it, and what would a remedy save? | [`nature`], from [`pattern`], `roles` and [`when`]; [`impact`] |
+//! | What happened on the machines? | [`hosts`], [`memory`], [`network`] |
+//! | What was sent, and who waits for whom at the end? | [`traffic`], [`stalls`] |
+//!
+//! [`amounts`] and [`path_table`] are the sums that they share.
 
 pub(crate) mod amounts;
 pub(crate) mod calls;

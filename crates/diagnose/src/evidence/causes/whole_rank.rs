@@ -1,7 +1,7 @@
 //! Whether all of some ranks' functions are longer by about one factor.
 //!
 //! The tree is cut into *units* that are each large enough for samples to measure. With `F` the factor
-//! of all work, a unit is *longer* if its own factor is well on the way from 1 to `F`. The whole rank is
+//! of all work, a unit is *longer* if its own factor is 40% of the way from 1 to `F`. The whole rank is
 //! slow if several units are longer, and those that are not have little *constant* time, which is the
 //! part of a unit that did not grow.
 

@@ -15,18 +15,17 @@
 //! That is right only if the weights cover all of the thread's CPU time, so time in the kernel has
 //! samples too. They end in `[kernel]` or `[page faults]`, below the function that led there.
 //!
-//! What remains is the choice of `S`:
+//! What remains is the choice of `S`. Most gaps are too short for a sample, so they are grouped. While
+//! the calls are replayed, each part is counted in a [cell](cells) by its two call sites and the gap's
+//! busy length, to within 2%. Afterwards, cells of similar length are joined into [pools] until those
+//! have enough samples.
 //!
 //! | Part | `S`, the first of these that there is |
 //! |---|---|
-//! | Busy, preempted | The gap's own running samples, if [`MIN_OWN_SAMPLES`]. Those of its pool, if [`MIN_SAMPLES`]. |
+//! | Busy, preempted | The gap's own running samples, if there are at least [`MIN_OWN_SAMPLES`]. Those of its pool, if there are at least [`MIN_SAMPLES`]. |
 //! | Blocked | The gap's own blocked samples. Those of all gaps between the same two call sites. Its pool's samples in the kernel. |
 //!
 //! With none, the time goes to a path that names the two call sites.
-//!
-//! Most gaps are too short for a sample, so they are grouped. While the calls are replayed, each part
-//! is counted in a [cell](cells) by its two call sites and the gap's busy length, to within 2%.
-//! Afterwards, cells of similar length are joined into [pools] until those have enough samples.
 
 mod cells;
 mod distributions;
