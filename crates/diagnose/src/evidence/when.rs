@@ -76,8 +76,9 @@ impl When {
         let rhythm = savings.rhythm(work);
         let is_rare =
             rhythm.is_none() && summary.sample.is_some() && savings.totals(work).all > 0.0;
+        let has_many_runs = rhythm.as_ref().is_none_or(|rhythm| rhythm.runs >= BLOCKS as f64);
         match classify(&course, rhythm.as_ref(), is_rare) {
-            level @ (When::Steady | When::Phase) => {
+            level @ (When::Steady | When::Phase) if has_many_runs => {
                 trend_of_waits(&course, &summary.delays.history.waits).unwrap_or(level)
             }
             when => when,
