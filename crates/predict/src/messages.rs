@@ -1,8 +1,9 @@
 //! Turns messages into hops.
 
+use laggard_analysis::Span;
 use laggard_analysis::sample::MatchedPair;
 use laggard_model::{Nanos, Segment};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::build::Builder;
 use crate::graph::{FRUITLESS, Hop, Node, PROGRESS, PacketKind, RECEIVES, Route, SENDS};
@@ -12,6 +13,11 @@ use crate::threads::CallRole;
 const MIN_BACK_PRESSURE_NANOS: Nanos = 100_000;
 /// A call that lasts this long until another begins is taken to wait for it.
 const MIN_HELD_NANOS: Nanos = 5_000;
+/// A send may have waited for its receiver's next call if it took this long, which is far more than
+/// a copy of an eager message takes…
+const MIN_RELEASED_NANOS: Nanos = 20_000;
+/// …and ended within its length over this after that call began.
+const HELD_TO_RELEASE_RATIO: Nanos = 4;
 /// The search after a test for the place where its message is needed stops after this many calls, so
 /// that a long row of tests does not cost its length squared.
 const MAX_LATER_POLLS: usize = 512;
@@ -49,6 +55,10 @@ pub(crate) struct Transfer {
 struct SenderWaits {
     /// The call that completed an eager send, and the post of its receive, which it lasted until.
     held: Vec<(Node, Node)>,
+    /// The same, and the later call of the receiver's with which it ended.
+    released: Vec<(Node, Node)>,
+    /// The long calls whose end the start of a send or a receive accounts for.
+    accounted_for: FxHashSet<Node>,
     drains: Vec<BufferDrain>,
 }
 
@@ -168,6 +178,11 @@ impl Builder<'_> {
                 self.follow(done, post);
             }
         }
+        for (done, call) in waits.released {
+            if !waits.accounted_for.contains(&done) {
+                self.follow(done, call);
+            }
+        }
         // A call that also received may have lasted for that reason, and then says nothing about
         // how much the sender's side can buffer. Without buffers, as in RDMA, it need not.
         for BufferDrain { step, delivered, mode } in waits.drains {
@@ -206,6 +221,8 @@ impl Builder<'_> {
         let Transfer { announced, delivered, answered } = self.transfer(from, to, send.bytes, mode);
 
         self.complete(target.thread, receive.completion, receive.blocks, delivered, RECEIVES);
+        let received = self.index.find(target.thread, receive.completion);
+        waits.accounted_for.extend(received.filter(|&done| self.ended_soon_after(done, start)));
         if let Some(probe) = probe {
             self.complete(target.thread, probe, true, announced, 0);
         }
@@ -228,12 +245,53 @@ impl Builder<'_> {
         {
             waits.held.push((done, post));
         }
+        if post.is_some_and(|post| self.ended_soon_after(done, post)) {
+            waits.accounted_for.insert(done);
+        } else if let Some(post) = post
+            && mode == TransferMode::Eager
+            && self.shares_memory(source.thread, target.thread)
+            && let Some(call) = self.call_that_released(done, post)
+        {
+            waits.released.push((done, call));
+        }
         let is_long = step.leave - step.enter > MIN_BACK_PRESSURE_NANOS;
         if self.crosses(source.thread, target.thread)
             && (mode == TransferMode::Rendezvous || is_long)
         {
             waits.drains.push(BufferDrain { step: done, delivered, mode });
         }
+    }
+
+    /// The last part of a long call, in which whatever it waited for must have happened.
+    #[inline]
+    fn closing_part(&self, step: Node) -> Option<Span> {
+        let step = self.graph.step(step);
+        let length = step.leave - step.enter;
+        let start = step.leave - length / HELD_TO_RELEASE_RATIO;
+        (length >= MIN_RELEASED_NANOS).then_some(Span { start, end: step.leave })
+    }
+
+    #[inline]
+    fn ended_soon_after(&self, step: Node, other: Node) -> bool {
+        let entered = self.graph.step(other).enter;
+        self.closing_part(step).is_some_and(|part| (part.start..part.end).contains(&entered))
+    }
+
+    fn shares_memory(&self, from: u32, to: u32) -> bool {
+        !self.protocol.is_tcp && (self.threads.is_one_host || !self.crosses(from, to))
+    }
+
+    /// In shared memory, a send can last until its receiver, which has posted the receive and gone
+    /// back to work, next enters the library. This finds that call, if `done` ended right after it.
+    fn call_that_released(&self, done: Node, post: Node) -> Option<Node> {
+        let Span { start, end } = self.closing_part(done)?;
+        let lane = &self.graph.lanes[self.graph.step(post).lane as usize];
+        let later = &self.graph.steps[post as usize + 1..lane.steps.end as usize];
+        let call = post + 1 + later.partition_point(|step| step.enter < start) as Node;
+        let was_away = call < lane.last_step()
+            && self.graph.step(call).enter < end
+            && self.graph.recorded_work(call) >= MIN_HELD_NANOS;
+        was_away.then_some(call)
     }
 
     /// Whether a step was under way for a good while until another was entered.

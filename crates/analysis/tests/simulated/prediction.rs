@@ -311,6 +311,22 @@ fn waiting_in_a_small_send_or_at_the_root_of_a_broadcast_is_saved_too() {
 }
 
 #[test]
+fn a_send_that_lasts_until_its_receiver_is_back_in_the_library_ends_sooner_with_it() {
+    let run = repeated(2, 20, |job, _| {
+        let starts =
+            [0, 1].map(|rank| ["MPI_Irecv", "MPI_Isend"].map(|name| job.call(rank, name, 0)));
+        work_all(job, "solve", |rank| [6 * MS, 2 * MS][rank]);
+        let back = job.now[0];
+        for (rank, [post, send]) in starts.into_iter().enumerate() {
+            let done = job.call(rank, "MPI_Waitall", back);
+            job.received(1 - rank, rank, [post, done], true);
+            job.sent(rank, 1 - rank, [send, done], true);
+        }
+    });
+    assert_near(added(&run, |s| s.balanced = vec!["solve".into()]), -40.0, 1e-2);
+}
+
+#[test]
 fn a_long_run_gets_its_saving_from_windows_and_a_rare_delay_a_bound() {
     let saving = |mut run: Run| {
         let exact = -added(&run, |s| s.balanced = vec!["refine".into()]);
