@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use laggard_model::{CallTree, PathId, RegionKind, Run};
+use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -49,23 +50,28 @@ struct Sums {
 pub fn hot_spots(run: &Run, summary: &Summary, blames: &[Blame]) -> Vec<HotSpot> {
     let tree = &run.tree;
     let mut functions = BTreeMap::<&str, Sums>::new();
-    for (path, time) in (0..).map(PathId).zip(times_by_path(run, summary)) {
+    let mut inclusive = vec![0.0; tree.path_count()];
+    let times = times_by_path(run, summary);
+    // A parent's id is below its children's, so going backwards finishes those first.
+    for path in (0..tree.path_count() as u32).rev().map(PathId) {
         let Blame { owner, manner } = blames[path.index()];
+        let time = times[path.index()];
         let is_left_out = matches!(manner, Manner::Mpi | Manner::Preempted)
             || tree.kind(path) == RegionKind::Unrecorded;
-        if time == 0.0 || is_left_out {
-            continue;
+        if time > 0.0 && !is_left_out {
+            let sums = functions.entry(tree.name(owner)).or_default();
+            *sums.own_by_manner.entry(manner).or_default() += time;
+            *sums.own_by_path.entry(owner).or_default() += time;
+            inclusive[path.index()] += time;
         }
-        let sums = functions.entry(tree.name(owner)).or_default();
-        *sums.own_by_manner.entry(manner).or_default() += time;
-        *sums.own_by_path.entry(owner).or_default() += time;
-
-        let owners = tree.ancestry(owner).filter(|&above| blames[above.index()].owner == above);
-        let mut names: Vec<&str> = owners.map(|above| tree.name(above)).collect();
-        // A recursive function counts once.
-        names.sort_unstable();
-        names.dedup();
-        names.into_iter().for_each(|name| functions.entry(name).or_default().inclusive += time);
+        if let Some(parent) = tree.parent(path) {
+            inclusive[parent.index()] += inclusive[path.index()];
+        }
+    }
+    for path in outermost_uses(tree) {
+        if blames[path.index()].owner == path && inclusive[path.index()] > 0.0 {
+            functions.entry(tree.name(path)).or_default().inclusive += inclusive[path.index()];
+        }
     }
     let mut spots: Vec<HotSpot> =
         functions.iter().map(|(name, sums)| hot_spot(tree, name, sums)).collect();
@@ -74,6 +80,32 @@ pub fn hot_spots(run: &Run, summary: &Summary, blames: &[Blame]) -> Vec<HotSpot>
     });
     spots.truncate(MAX_HOT_SPOTS);
     spots
+}
+
+/// The paths whose function is not also above them, so that a recursive one counts once.
+fn outermost_uses(tree: &CallTree) -> Vec<PathId> {
+    let mut children = vec![Vec::new(); tree.path_count()];
+    let mut open = Vec::new();
+    for path in (0..tree.path_count() as u32).map(PathId) {
+        tree.parent(path).map_or(&mut open, |parent| &mut children[parent.index()]).push(path);
+    }
+    // The way from the root to the present path, and the outermost use of each region along it.
+    let mut ancestors: Vec<PathId> = Vec::new();
+    let mut first_uses = FxHashMap::default();
+    let mut outermost = Vec::new();
+    while let Some(path) = open.pop() {
+        while let Some(left) = ancestors.pop_if(|above| Some(*above) != tree.parent(path)) {
+            if first_uses.get(&tree.region_of(left)) == Some(&left) {
+                first_uses.remove(&tree.region_of(left));
+            }
+        }
+        if *first_uses.entry(tree.region_of(path)).or_insert(path) == path {
+            outermost.push(path);
+        }
+        ancestors.push(path);
+        open.append(&mut children[path.index()]);
+    }
+    outermost
 }
 
 /// The nanoseconds of all ranks, by path.

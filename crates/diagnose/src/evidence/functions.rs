@@ -97,15 +97,14 @@ impl<'a> Functions<'a> {
     }
 
     /// Whether a function is MPI's own, or only passes one call on for several callers.
-    fn is_wrapper(&self, function: PathId) -> bool {
-        let mut callees = self.callees(Some(function)).iter();
-        let only_callee = callees.next().filter(|_| callees.next().is_none());
-        self.tree.kind(function) == RegionKind::Mpi
-            || only_callee.is_some_and(|&callee| {
-                let is_passed_on =
-                    self.tree.kind(callee) == RegionKind::Mpi || self.is_wrapper(callee);
-                is_passed_on && self.is_widely_used(function)
-            })
+    fn is_wrapper(&self, mut function: PathId) -> bool {
+        while self.tree.kind(function) != RegionKind::Mpi {
+            match *self.callees(Some(function)) {
+                [callee] if self.is_widely_used(function) => function = callee,
+                _ => return false,
+            }
+        }
+        true
     }
 
     /// A function, and then each one above it.
@@ -161,12 +160,14 @@ impl<'a> Functions<'a> {
     /// The share of the amounts in these paths that is in or below any function of this one's name.
     pub fn share_in(&self, function: PathId, paths: &[PathId], amounts: &[f64]) -> f64 {
         let region = self.tree.region_of(function);
-        let is_inside = |path: &&PathId| {
-            self.tree.ancestry(**path).any(|above| self.tree.region_of(above) == region)
-        };
+        let mut is_inside = Vec::new();
+        for path in self.paths() {
+            let is_below = self.tree.parent(path).is_some_and(|parent| is_inside[parent.index()]);
+            is_inside.push(is_below || self.tree.region_of(path) == region);
+        }
         let amount = |path: &PathId| amounts[path.index()];
-        paths.iter().filter(is_inside).map(amount).sum::<f64>()
-            / paths.iter().map(amount).sum::<f64>()
+        let inside: f64 = paths.iter().filter(|path| is_inside[path.index()]).map(amount).sum();
+        inside / paths.iter().map(amount).sum::<f64>()
     }
 
     /// For each path, whether it is one of these.

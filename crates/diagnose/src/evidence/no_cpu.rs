@@ -35,12 +35,15 @@ pub(super) fn book(run: &Run, spending: &mut [Spending], inside_mpi: &BTreeMap<u
     }
 }
 
-/// The seconds in which these ranks had no CPU while they waited for others.
+/// The seconds in which these ranks had no CPU while they waited for others. The master of a task farm
+/// does nothing else in MPI.
 pub(crate) fn while_waiting(calls: &Calls, ranks: &[u32]) -> f64 {
     let of_rank = |&rank: &u32| {
         let own = &calls.spending[process_of(calls.run, rank)?];
-        let seconds = calls.preempted_in_mpi.get(&rank)? * waiting_share(own);
-        Some(seconds.min(own[BudgetItem::WaitingForRanks]))
+        let seconds = *calls.preempted_in_mpi.get(&rank)?;
+        let is_master = calls.farm.as_ref().is_some_and(|farm| farm.master == rank);
+        let waiting = (seconds * waiting_share(own)).min(own[BudgetItem::WaitingForRanks]);
+        Some(if is_master { seconds } else { waiting })
     };
     ranks.iter().filter_map(of_rank).sum()
 }

@@ -10,6 +10,7 @@
 //! | `memory` | A queue or a leak | Growth of no known cause on the same ranks |
 //! | here | A deadlock or a hang | Time in MPI; idle cores |
 //! | `overlap` | A delay, or time asleep or in I/O, whichever says more | The other, if it is in the same function |
+//! | here | A rank that works before it sends | The work of the others, for which it then waits |
 //! | `network` | Congestion; the governor | Time in MPI; delays inside MPI |
 //! | here | Any loss that is worth a remedy | That the run is balanced |
 //!
@@ -27,10 +28,10 @@ use std::cmp::Ordering;
 
 use laggard_analysis::blame::Manner;
 
-use crate::Gain;
 use crate::rules::balanced::Balanced;
 use crate::rules::host::{Problem, Remedy};
 use crate::rules::{Candidate, Finding};
+use crate::{Advice, Gain};
 
 /// A finding that is to be told, with what the other findings add to it.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +65,11 @@ pub enum Remark {
     },
     /// The late ranks also lacked CPUs, which may be part of their delay.
     AlsoLackedCpus,
+    /// The late ranks later wait for those that they held up.
+    WaitsInTurn {
+        /// For how long.
+        seconds: f64,
+    },
     /// All ranks sleep in this delay's function.
     AllRanksSleep {
         /// The run time that no sleep at all would save.
@@ -158,6 +164,7 @@ pub(crate) fn explain(candidates: Vec<Candidate>) -> Vec<Conclusion> {
         memory::explain,
         explain_by_standstill,
         overlap::explain,
+        explain_by_order,
         network::explain,
         cpus::drop_harmless,
         withdraw_verdict,
@@ -204,6 +211,20 @@ fn rank(a: &Conclusion, b: &Conclusion) -> Ordering {
 fn explain_by_standstill(conclusions: &mut Vec<Conclusion>) {
     if conclusions.iter().any(|own| own.role() == Role::Standstill) {
         conclusions.retain(|own| !matches!(own.role(), Role::UnexplainedMpiTime | Role::IdleCores));
+    }
+}
+
+/// Ranks that get their message late are late in turn. Sending first is what lets their work overlap.
+fn explain_by_order(conclusions: &mut Vec<Conclusion>) {
+    let has_advice = |own: &Conclusion, advice| matches!(&own.finding, Finding::Delay(delay) if delay.advice == advice);
+    if !conclusions.iter().any(|own| has_advice(own, Advice::SendFirst)) {
+        return;
+    }
+    let in_turn = conclusions.extract_if(.., |own| has_advice(own, Advice::Overlap));
+    let seconds: f64 = in_turn.map(|own| own.seconds).sum();
+    let first = conclusions.iter_mut().find(|own| has_advice(own, Advice::SendFirst));
+    if let Some(first) = first.filter(|_| seconds > 0.0) {
+        first.remarks.push(Remark::WaitsInTurn { seconds });
     }
 }
 

@@ -23,6 +23,10 @@ pub(super) fn add(wording: &mut Wording, remark: &Remark, conclusion: &Conclusio
             "{} also lacked CPUs, which may be part of it: fix that first.",
             capitalise(&describe_ranks(&conclusion.ranks))
         ),
+        Remark::WaitsInTurn { seconds } => format!(
+            "The ranks that it holds up are then late in turn, for {} more of waiting.",
+            describe_seconds(*seconds)
+        ),
         Remark::AllRanksSleep { gain_seconds } => format!(
             "All ranks sleep for most of the run; with no sleep at all it would be {} shorter.",
             describe_seconds(*gain_seconds)

@@ -45,6 +45,7 @@ fn a_balanced_run_leads_with_its_hot_spots() {
 fn time_that_all_ranks_spend_alike_is_named_as_what_it_is() {
     let cases = [
         ("poll/usleep/[sleeping]", "sleeping", BudgetItem::Sleeping, "sleep"),
+        ("poll/[sleeping]/MPI_Test", "sleeping", BudgetItem::Sleeping, "sleep"),
         ("poll/fprintf", "file_io", BudgetItem::Formatting, "binary"),
         ("poll/fsync/[blocked]", "file_io", BudgetItem::Io, "sync"),
     ];

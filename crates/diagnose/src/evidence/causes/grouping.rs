@@ -28,7 +28,8 @@ struct Part {
     excess: Excess,
     /// `None` for a function's own time.
     callee: Option<PathId>,
-    course: Vec<f64>,
+    /// `None` if it is too small to be told by itself, and so has too few samples to show one.
+    course: Option<Vec<f64>>,
 }
 
 /// The sets of paths, with the small ones. A part can be told by itself from `min_cost` on.
@@ -99,15 +100,18 @@ impl Divider<'_> {
             return None;
         }
         let excess = Excess::of(self.calls, paths);
-        Some(Part { course: self.calls.course(&excess.ranks, &excess.paths), excess, callee })
+        let course =
+            (excess.cost >= self.min_cost).then(|| self.calls.course(&excess.ranks, &excess.paths));
+        Some(Part { excess, callee, course })
     }
 
     /// Within a function that `only_computes`, parts need not be late to the same degree or in one manner.
     fn are_alike(&self, first: &Part, second: &Part, only_computes: bool) -> bool {
         let Part { excess: one, .. } = first;
         let Part { excess: other, .. } = second;
+        let courses = first.course.as_ref().zip(second.course.as_ref());
         let have_same_pattern = overlap(&one.costs, &other.costs) >= MIN_OVERLAP
-            && overlap(&first.course, &second.course) >= MIN_OVERLAP
+            && courses.is_none_or(|(own, others)| overlap(own, others) >= MIN_OVERLAP)
             && one.is_exclusive() == other.is_exclusive()
             && one.is_among_threads == other.is_among_threads;
         let ratio = one.intensity() / other.intensity();

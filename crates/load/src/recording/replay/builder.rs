@@ -9,6 +9,8 @@ use crate::recording::scale::{TickScale, Ticks};
 
 /// With this many polls a spin is surely one, and not a test or two on the way.
 const MIN_POLLS_OF_SURE_SPIN: u64 = 3;
+/// A shorter sleep between polls is just a way to wait without spinning, and delays nothing much.
+const MIN_NOTABLE_SLEEP_NANOS: Nanos = 1_000_000;
 /// Slow polls are a spin whatever lies between them, if they take the run's length over this.
 const RUN_TO_POLLS_RATIO: Ticks = 4;
 
@@ -84,6 +86,13 @@ impl TimelineBuilder {
     /// If the last thing that the thread did was to poll in vain more than once, when that began.
     pub fn spinning_since(&self) -> Option<Ticks> {
         self.spin.filter(|spin| spin.polls > 1).map(|spin| spin.start)
+    }
+
+    /// Whether a poll at this time goes on with a spin after a long sleep.
+    #[inline]
+    pub(super) fn ends_sleep_in_spin(&self, enter: Ticks) -> bool {
+        self.spin_continued_at(enter).is_some()
+            && self.off_cpu.blocked >= self.scale.ticks(MIN_NOTABLE_SLEEP_NANOS)
     }
 
     /// Notes the time off the CPU in the present gap.

@@ -263,13 +263,17 @@ impl<'a> Replay<'a> {
     }
 
     #[inline]
-    fn add_call(&mut self, thread: usize, span: CallSpan, has_returned: bool) {
+    fn add_call(&mut self, thread: usize, mut span: CallSpan, has_returned: bool) {
         let cursor = &mut self.cursors[thread];
         let builder = &mut self.builders[thread];
         let events = cursor.decoder.events();
         cursor.is_main |= is_init(events);
         let is_counted = !builder.is_hidden();
-        let (segment, blocks) = builder.add_call(span, matches!(events, [Event::Polled {}, ..]));
+        let is_poll = matches!(events, [Event::Polled {}, ..]);
+        if is_poll && builder.ends_sleep_in_spin(span.enter) {
+            span.path = locked(&self.shared.tree).after_sleep(span.path);
+        }
+        let (segment, blocks) = builder.add_call(span, is_poll);
         let call = CallContext {
             thread: thread as u32,
             segment: if cursor.is_early { Segment(0) } else { segment },

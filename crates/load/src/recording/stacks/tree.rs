@@ -35,6 +35,13 @@ impl SharedTree {
         self.child(caller, function, Label::named(function).map_or(RegionKind::Mpi, Label::kind))
     }
 
+    /// The path `caller/[sleeping]/MPI_Test`, for a spin on `caller/MPI_Test` that sleeps between its
+    /// polls. What is left of such a call once its message has been sent is the sleep's doing.
+    pub fn after_sleep(&mut self, poll: PathId) -> PathId {
+        let sleep = self.labelled(self.tree.parent(poll), Label::Sleeping);
+        self.tree.child(Some(sleep), self.tree.region_of(poll))
+    }
+
     /// The path of a stack below `root`, whose lines have had `weight` more time.
     pub fn path(&mut self, root: Option<PathId>, stack: &Stack, weight: u64) -> Option<PathId> {
         let mut path = root;
