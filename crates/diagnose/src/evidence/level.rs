@@ -27,10 +27,12 @@ pub(crate) const MIN_COVERED_SHARE: f64 = 0.7;
 const MIN_LARGEST_SHARE: f64 = 0.3;
 /// A function with this share of all time is the whole program, and so says nothing.
 const WHOLE_PROGRAM_SHARE: f64 = 0.95;
-/// Time in other callers' uses of a helper counts from this share of that in the costly use.
+/// Other work of a caller, and other callers' uses of a helper, count from this share of its time on.
 const MIN_OTHER_USE_SHARE: f64 = 0.1;
 /// A use is innocent if its cost per second is below this share of the costly one's.
 const MAX_INNOCENT_INTENSITY: f64 = 0.33;
+/// A function in such a file is there to be used from others.
+const HEADER_SUFFIXES: [&str; 5] = [".h", ".hh", ".hpp", ".hxx", ".inc"];
 
 /// The function to name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -171,7 +173,8 @@ impl<'a> Levels<'a> {
     fn ascend(&self, start: PathId, inclusive: &[f64]) -> Level {
         let mut function = start;
         while let Some(caller) = self.functions.caller(function)
-            && (self.is_detail_of(function, caller) || self.is_shared(function, caller, inclusive))
+            && (self.is_detail_of(function, caller, inclusive)
+                || self.is_shared(function, caller, inclusive))
         {
             function = caller;
         }
@@ -181,22 +184,37 @@ impl<'a> Levels<'a> {
     }
 
     /// Whether a function is only the way in which its caller does its work.
-    pub fn is_detail_of(&self, function: PathId, caller: PathId) -> bool {
-        let tree = self.functions.tree;
+    fn is_detail_of(&self, function: PathId, caller: PathId, inclusive: &[f64]) -> bool {
+        let functions = self.functions;
+        let tree = functions.tree;
         if is_library_routine(tree.name(function)) || tree.name(function) == tree.name(caller) {
             return true;
         }
-        let only_computes = !self.functions.is_driver(caller);
-        let (Some(source), Some(callers_source)) = (tree.source(function), tree.source(caller))
-        else {
-            // Beside a caller with debug information, one without is from somebody else's library.
-            return only_computes && tree.source(caller).is_some();
-        };
+        let only_computes = !functions.is_driver(caller);
+        // Beside a caller with debug information, a function without is from somebody else's library.
+        if only_computes && tree.source(caller).is_some() && tree.source(function).is_none() {
+            return true;
+        }
+        let is_from_header = tree.source(function).is_some_and(|source| {
+            HEADER_SUFFIXES.iter().any(|suffix| source.file.ends_with(suffix))
+                && tree.source(caller).is_some_and(|callers| callers.file != source.file)
+        });
+        let is_helper = tree.is_inlined(function) || functions.is_widely_used(function);
+        (is_from_header || only_computes && is_helper)
+            && self.is_all_of(function, caller, inclusive)
+    }
+
+    /// Whether a caller does nothing beside a function, but for work of its own that is as costly.
+    fn is_all_of(&self, function: PathId, caller: PathId, inclusive: &[f64]) -> bool {
+        let time = self.time_in(function);
         let callees = self.functions.callees(Some(caller)).iter();
         let callees_time: f64 = callees.map(|&callee| self.time_in(callee)).sum();
-        let is_only_callee = self.time_in(function) >= (1.0 - MIN_OTHER_USE_SHARE) * callees_time;
-        let is_from_header = source.file != callers_source.file;
-        tree.is_inlined(function) && is_only_callee && (only_computes || is_from_header)
+        let rest_time = self.time_in(caller) - time;
+        let rest_cost = inclusive[caller.index()] - inclusive[function.index()];
+        let is_rest_costly =
+            rest_cost * time >= MAX_INNOCENT_INTENSITY * inclusive[function.index()] * rest_time;
+        let negligible = MIN_OTHER_USE_SHARE * time;
+        callees_time - time <= negligible && (rest_time <= negligible || is_rest_costly)
     }
 
     /// Whether callers without such a cost use the function too, so that its `caller` says more.

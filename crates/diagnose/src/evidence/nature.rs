@@ -22,6 +22,8 @@ use crate::Gain;
 /// A program that computes for less than this share of the time that it sleeps is a model of another,
 /// and its sleeps stand for work.
 const MAX_COMPUTING_IN_A_MODEL: f64 = 0.1;
+/// It is no advice to make a function more than this many times as fast.
+const MAX_ADVISED_SPEED_UP: f64 = 5.0;
 
 /// What kind of cause a delay is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,11 +79,13 @@ pub enum Advice {
     Overlap,
     /// Make the slow role faster, or give it more ranks.
     SpeedUpRole {
-        /// By how much the function must be faster to keep pace. `None` if it cannot do that alone.
-        factor: Option<f64>,
+        /// By how much the function must be faster to keep pace.
+        factor: f64,
         /// The most that another ratio of ranks could gain, if all work could be divided freely.
         ratio_gain_seconds: f64,
     },
+    /// Give the slow role more of the ranks.
+    ChangeRatio,
     /// Let the ranks work at the same time.
     StopTakingTurns,
     /// Send what others need, or hand out the next task, before this work.
@@ -267,20 +271,22 @@ impl Case<'_, '_> {
     }
 
     fn speed_up_role(&self) -> (Advice, Gain) {
-        let time = self.excess().own_time();
-        let lag = self.roles.lag.unwrap_or(0.0);
-        let factor = (lag < time).then(|| time / (time - lag));
-        let remedy = factor.map_or(Remedy::Remove, Remedy::SpeedUp);
-        // The whole role gets faster, and not only those of its ranks that were last.
-        let runners = self.calls.chosen_ranks(&self.excess().runners());
-        let late_ranks =
-            runners.into_iter().filter(|rank| self.work.peers.binary_search(rank).is_ok());
-        let work = Work { late_ranks: late_ranks.collect(), ..self.work.clone() };
-        let gain = self.gain(&work, remedy);
         let all_work = self.calls.times.by_process(&self.calls.work_paths());
         let mean_work = all_work.iter().sum::<f64>() / all_work.len() as f64;
         let late_work = mean_over(&all_work, &self.excess().is_late).unwrap_or(0.0);
-        let ratio_gain_seconds = seconds(late_work - mean_work).clamp(0.0, gain.seconds);
+        let ratio_gain =
+            Gain::estimated(seconds(late_work - mean_work), self.calls.efficiency.seconds);
+
+        let time = self.excess().own_time();
+        let factor = time / (time - self.roles.lag.unwrap_or(0.0));
+        if !(1.0..=MAX_ADVISED_SPEED_UP).contains(&factor) {
+            return (Advice::ChangeRatio, ratio_gain);
+        }
+        // The whole role gets faster, and not only those of its ranks that were last.
+        let mut late_ranks = self.calls.chosen_ranks(&self.excess().runners());
+        late_ranks.retain(|rank| self.work.peers.binary_search(rank).is_ok());
+        let gain = self.gain(&Work { late_ranks, ..self.work.clone() }, Remedy::SpeedUp(factor));
+        let ratio_gain_seconds = ratio_gain.seconds.min(gain.seconds);
         (Advice::SpeedUpRole { factor, ratio_gain_seconds }, gain)
     }
 

@@ -22,9 +22,10 @@ use crate::evidence::path_table::{Cell, PathTable};
 const MIN_GAIN_SHARE: f64 = 0.1;
 /// …and, for the program's own code, this much. Any process takes some time to start and to exit.
 const MIN_CODE_SECONDS: f64 = 0.1;
-/// The same for loading the program, and for the MPI library's part, which take tenths of a second on
-/// a sound machine.
-const MIN_SYSTEM_SECONDS: f64 = 2.0;
+/// The same for loading the program, which takes a few tenths of a second even with many libraries…
+const MIN_LOADING_SECONDS: f64 = 0.5;
+/// …and for the MPI library's part, which takes up to a second on a sound machine.
+const MIN_MPI_SECONDS: f64 = 2.0;
 
 /// One end of a process's life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,8 +95,11 @@ fn find_in(calls: &Calls, phase: Phase, rows: &[PathTime]) -> Option<Candidate> 
 
     let suspects = [in_code(calls, &table), in_loading(calls, &table), in_mpi(calls, &table)];
     let suspects = suspects.into_iter().flatten().filter(|suspect| {
-        let is_code = matches!(suspect.holder, Holder::Code(_));
-        let least = if is_code { MIN_CODE_SECONDS } else { MIN_SYSTEM_SECONDS };
+        let least = match suspect.holder {
+            Holder::Code(_) => MIN_CODE_SECONDS,
+            Holder::Loading => MIN_LOADING_SECONDS,
+            Holder::Mpi => MIN_MPI_SECONDS,
+        };
         suspect.gain_seconds >= least.max(MIN_GAIN_SHARE * wall_seconds)
     });
     let worst = suspects.max_by(|a, b| a.gain_seconds.total_cmp(&b.gain_seconds))?;

@@ -87,5 +87,9 @@ fn mpi_memory_at_a_larger_rank_count_is_foreseen() {
     let measured = number(&json(&[&two, &eight], "")["runs"][1]["mpi_peak_bytes"]);
     assert!((number(&foreseen["bytes"]) / measured - 1.0).abs() < 0.1, "{foreseen} {measured}");
     assert!(number(&foreseen["low_bytes"]) <= number(&foreseen["high_bytes"]));
-    assert!(compare(&[&two, &three, &four], "").1.contains("What grows most is the shared memory"));
+    assert!(
+        compare(&[&two, &three, &four], "--extrapolate 8")
+            .1
+            .contains("What grows most is the shared memory")
+    );
 }

@@ -69,7 +69,8 @@ fn a_stripped_function_is_one_offset_until_its_debug_file_is_found() {
     let (folder, _, outcome) = record_copy(
         "objcopy --only-keep-debug app app.dbg; strip app; objcopy --add-gnu-debuglink=app.dbg app; mkdir away; mv app.dbg away",
     );
-    let report = outcome.report().whole();
+    let report = outcome.report();
+    assert_eq!(report.notices(), ["stripped_binary"]);
     assert!(cause(&report).0.starts_with("app+0x"));
     assert!(number(&report.finding("delay")["seconds"]) > 0.4);
     let away = folder.path().join("away");

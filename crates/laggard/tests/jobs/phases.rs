@@ -31,7 +31,10 @@ fn assert_holds(run: &Run, phase: &Option<Phase>, names: &[&str], seconds: f64) 
 #[test]
 fn computing_sleeping_and_reading_are_named() {
     on_each_mpi(|mpi| {
-        let run = load(&slow(mpi).run().succeeded());
+        let outcome = slow(mpi).run().succeeded();
+        let report = outcome.report();
+        assert!(report.has_finding("startup") && !report.has_finding("balanced"));
+        let run = load(&outcome);
         let rank = &run.processes[0];
         assert_holds(&run, &rank.startup, &["main", "wait_for_licence", "[sleeping]"], 0.2);
         assert_holds(&run, &rank.startup, &["main", "read_input", "[I/O]"], 0.2);

@@ -19,7 +19,8 @@ pub(super) fn remedy(advice: Advice) -> &'static str {
         Advice::SynchroniseLess => "synchronising less",
         Advice::Share | Advice::ShareIo | Advice::UseThreads => "sharing it out",
         Advice::Overlap => "overlapping it",
-        Advice::SpeedUpRole { .. } => "keeping pace",
+        Advice::SpeedUpRole { .. } => "making it as fast as the other role",
+        Advice::ChangeRatio => "another ratio of ranks",
         Advice::StopTakingTurns => "working at the same time",
         Advice::SendFirst => "sending first",
         Advice::LongestTaskFirst => "starting that task first",
@@ -73,14 +74,15 @@ fn main_advice(delay: &Delay) -> String {
             describe_seconds(static_gain_seconds)
         ),
         Advice::SpeedUpRole { factor, ratio_gain_seconds } => format!(
-            "Work cannot move between roles. {}; or change the ratio of ranks to give this role \
-             more, which saves at most {}.",
-            match factor {
-                Some(factor) => format!("Make this {factor:.1} times as fast"),
-                None => "Speed up this and the role's other work".to_owned(),
-            },
+            "Work cannot move between roles. Make this {factor:.1} times as fast; or change the ratio \
+             of ranks to give this role more, which saves at most {}.",
             describe_seconds(ratio_gain_seconds)
         ),
+        Advice::ChangeRatio => {
+            "Work cannot move between roles. Give this role more of the ranks, or let the same ranks \
+             play both. Speeding it up helps too."
+                .into()
+        }
         Advice::CheckHosts => {
             "The slow ranks are just those of some nodes. Check those nodes' clocks and load, or run \
              on others. If the ranks there have more data, change the decomposition."

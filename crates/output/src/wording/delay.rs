@@ -24,19 +24,21 @@ const ONE_MANNER_SHARE: f64 = 0.9;
 pub(super) fn word(delay: &Delay, conclusion: &Conclusion) -> Wording {
     let Delay { place, impact, .. } = delay;
     let remedy = advice::remedy(delay.advice);
-    let name = subject(&place.function);
-    let subject = match delay.nature {
-        Nature::WholeRank if delay.function_share >= ONE_FUNCTION_SHARE => {
-            format!("All the work under {}", place.function.name)
-        }
-        Nature::WholeRank => format!("All the work, above all {},", place.function.name),
-        _ if delay.function_share < ONE_FUNCTION_SHARE => {
-            format!("{name}, with functions that are late alike,")
-        }
-        _ => name,
+    let gain = gain::clause(remedy, conclusion);
+    let function = &place.function.name;
+    let is_one_function = delay.function_share >= ONE_FUNCTION_SHARE;
+    let headline = if is_one_function && delay.nature != Nature::WholeRank {
+        format!("{} {}{gain}.", subject(&place.function), cost(impact, conclusion))
+    } else {
+        format!(
+            "More work {} on {}, {} {function}, causes {} of waiting ({} of all ranks' time){gain}.",
+            if delay.nature == Nature::WholeRank { "throughout" } else { "in several functions" },
+            name_ranks(&conclusion.ranks),
+            if is_one_function { "under" } else { "above all in" },
+            describe_seconds(conclusion.seconds),
+            describe_share(impact.share),
+        )
     };
-    let headline =
-        format!("{subject} {}{}.", cost(impact, conclusion), gain::clause(remedy, conclusion));
     let wording = Wording::new(headline)
         .detail(nature(delay))
         .details(when(delay.when).map(str::to_owned))
@@ -156,7 +158,7 @@ pub(super) fn when(when: When) -> Option<&'static str> {
         When::Growing => Some("It grows as the run goes on."),
         When::Shrinking => Some("It shrinks as the run goes on."),
         When::Once => Some("It happens once, and so matters less in a longer run."),
-        When::Periodic => Some("It comes in periodic bursts, with many steps between them."),
+        When::Periodic => Some("It is periodic, and comes only every few steps."),
         When::Phase => Some("It is confined to one phase of the run."),
     }
 }

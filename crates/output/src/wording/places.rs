@@ -13,13 +13,13 @@ pub(super) fn subject(function: &Function) -> String {
     }
 }
 
-/// "It is at solve.c:12, called from main, mostly in dgemm_."
+/// "The function is at solve.c:12, called from main, mostly in dgemm_."
 pub(super) fn describe_place(place: &Place) -> Option<String> {
     let source = place.source.as_ref().map(|source| format!("at {}", source.short()));
     let caller = place.caller.as_ref().map(|caller| format!("called from {}", caller.name));
     let inner = place.inner.as_ref().map(|inner| format!("mostly in {}", inner.name));
     let parts: Vec<String> = [source, caller, inner].into_iter().flatten().collect();
-    (!parts.is_empty()).then(|| format!("It is {}.", parts.join(", ")))
+    (!parts.is_empty()).then(|| format!("The function is {}.", parts.join(", ")))
 }
 
 /// "MPI_Send in exchange (halo.c:12)".

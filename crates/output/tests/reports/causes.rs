@@ -76,7 +76,7 @@ fn work_that_is_longer_throughout_is_the_rank() {
     ]));
     assert_eq!(delays(&report), [("main", &[1][..], "whole_rank", 200)]);
 
-    let report = check(&two_ranks(&[("flux", 8000, 16000), ("update", 2000, 4000)]));
+    let report = check(&two_ranks(&[("flux/sum", 8000, 16000), ("update/sum", 2000, 4000)]));
     assert_eq!(delays(&report), [("flux", &[1][..], "whole_rank", 250)]);
 }
 
