@@ -18,7 +18,9 @@ use crate::Gain;
 
 /// A shorter main part is the first touch of pages, caches and connections, and one interrupt is a
 /// large share of it.
-const MIN_JUDGED_SECONDS: f64 = 0.005;
+const MIN_JUDGED_SECONDS: f64 = 0.001;
+/// Where functions are known only from samples, a run needs time for a few of those too.
+const MIN_JUDGED_SECONDS_IF_SAMPLED: f64 = 0.005;
 /// So few intervals have enough samples each to compare the courses of two functions.
 const COARSE_INTERVALS: usize = 8;
 /// Waiting or time in MPI must be accounted for from this share of all ranks' time on, even if no
@@ -160,7 +162,9 @@ impl<'a> Calls<'a> {
 
     /// Whether enough did to give advice on it.
     pub fn is_long_enough(&self) -> bool {
-        self.has_main_part() && self.efficiency.seconds >= MIN_JUDGED_SECONDS
+        let least =
+            if self.run.is_sampled { MIN_JUDGED_SECONDS_IF_SAMPLED } else { MIN_JUDGED_SECONDS };
+        self.has_main_part() && self.efficiency.seconds >= least
     }
 
     /// Seconds as a share of the time budget.

@@ -121,7 +121,9 @@ fn follow_page(page: &Path) -> Vec<String> {
 #[test]
 fn the_first_diagnosis_finds_the_imbalance() {
     let printed = follow_page(&repository("docs/first-diagnosis.md")).concat();
-    assert!(printed.contains("LAMMPS_NS::PairLJCut::compute on rank 0 causes"));
+    let words = printed.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("on rank 0") && words.contains("LAMMPS_NS::PairLJCut::compute"));
+    assert!(words.contains("balancing it would save about"));
     assert!(printed.contains("Better     Before      After"));
 }
 

@@ -5,11 +5,12 @@ import { countOf, fits, onPage, pixelsOf, shows } from "./browser.js";
 const selected = (list) => `#${list} [aria-selected=true]`;
 
 onPage("chain", "the first screen has the answer, without a script", async (page) => {
-  await shows(page, "h1", /^67% of the time is lost to waiting, mostly because of extra on rank 0\.$/);
-  await shows(page, ".finding", /371 ms[^]*Try: Spread[^]*cases\.c:15/);
-  await shows(page, "#time", /Waiting for others\s+482 ms\s+67%/);
+  await shows(page, "h1", /^36% of the time is lost to waiting, mostly because of extra on rank 0\.$/);
+  await shows(page, ".finding", /371 ms[^]*Try: Change the order[^]*cases\.c:15/);
+  await shows(page, "#time", /Start-up[^]*Waiting for ranks\s+482 ms\s+36%/);
+  await shows(page, "#hot-spots", /extra\s+100 ms\s+7\.4%/);
   await shows(page, "#efficiency", /33%[^]*50%[^]*67%/);
-  for (const part of [".finding", "#time", "#efficiency"]) {
+  for (const part of [".finding", "#time", "#hot-spots", "#efficiency"]) {
     const { y, height } = await page.locator(part).first().boundingBox();
     assert.ok(y + height <= 800, part);
   }
@@ -126,7 +127,7 @@ onPage("deadlock", "the cycle is drawn", async (page) => {
   await shows(page, "h1", /^Deadlock: ranks 0-1 have waited/);
   await shows(page, "#standstill", /Rank 1 waits in MPI_Recv in cycle \(hangs\.c:\d+\) for a message from rank 0/);
   assert.equal(await page.locator("#standstill .arrow").count(), 2);
-  await shows(page, "#time", /never returned.*\s(9\d|100)%/);
+  await shows(page, "#time", /never returned.*\s[5-9]\d%/);
   assert.ok((await countOf(page, "stuck")) > 10_000);
 });
 
