@@ -4,6 +4,7 @@
 //! documents of them, and the other modules lay those out. Nothing here reads a sentence to decide.
 
 mod breakdown;
+mod budget;
 mod checkup;
 mod comparison;
 pub mod detail;

@@ -6,7 +6,8 @@ use laggard_analysis::tables::Efficiency;
 use laggard_units::{describe_seconds, describe_share};
 
 use crate::layout::{Text, in_file};
-use crate::wording::{OFFSETS_HINT, budget};
+use crate::budget;
+use crate::wording::OFFSETS_HINT;
 use crate::{Report, StoppedRanks, mpi_memory, placement};
 
 /// The height of a terminal that nobody has resized.

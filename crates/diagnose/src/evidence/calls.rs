@@ -172,7 +172,7 @@ impl<'a> Calls<'a> {
         (seconds / self.budget.total()).min(1.0)
     }
 
-    /// The gain if so many seconds of all ranks and threads were saved, evenly.
+    /// The gain if this many seconds of all ranks and threads were saved, evenly.
     pub fn gain_of_sparing(&self, seconds: f64) -> Gain {
         let Efficiency { seconds: run_seconds, total_seconds, .. } = self.efficiency;
         Gain::estimated(run_seconds * seconds / total_seconds.max(f64::MIN_POSITIVE), run_seconds)

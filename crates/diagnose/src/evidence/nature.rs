@@ -14,6 +14,7 @@ use super::amounts::largest;
 use super::calls::Calls;
 use super::causes::Cause;
 use super::causes::excess::{Excess, mean_over};
+use super::no_cpu;
 use super::pattern::Pattern;
 use super::roles::Roles;
 use super::when::When;
@@ -120,6 +121,8 @@ pub(crate) struct Assessment {
     pub ranks: Vec<u32>,
     pub advice: Advice,
     pub gain: Gain,
+    /// If the advice is to avoid the work: the gain of spreading it evenly instead.
+    pub gain_of_balancing: Option<Gain>,
     /// The waiting that it causes, without that of a master which is idle by design.
     pub seconds: f64,
     /// The ranks that run the work or could, the late ones included.
@@ -144,6 +147,9 @@ pub(super) fn assess(calls: &Calls, savings: &Savings, cause: &Cause) -> Option<
     } else {
         case.outside_application()
     };
+    if cause.is_lack_of_cpu() && no_cpu::is_masters_toll(calls, assessment.seconds) {
+        return None;
+    }
     let is_large = cause.is_large(calls) && calls.is_much(calls.waiting_seconds());
     (assessment.gain.is_worthwhile() || is_large).then_some(assessment)
 }
@@ -205,7 +211,7 @@ impl Case<'_, '_> {
                 return Some(Assessment { ranks: vec![rank], ..assessment });
             }
             Pattern::LastLongTask { rank } => {
-                let assessment = by_pattern(Nature::Order, Advice::LongestTaskFirst);
+                let assessment = by_pattern(Nature::Uneven, Advice::LongestTaskFirst);
                 return Some(Assessment { when: When::Once, ranks: vec![rank], ..assessment });
             }
             _ if self.roles.lag.is_some() => Nature::Role,
@@ -320,10 +326,12 @@ impl Case<'_, '_> {
 
     fn conclude(&self, nature: Nature, advice: Advice, gain: Gain) -> Assessment {
         let peers = self.roles.peers.clone();
+        let avoids_work = matches!(advice, Advice::WriteBinary | Advice::AvoidKernel);
+        let gain_of_balancing = avoids_work.then(|| self.price(Remedy::Balance)).filter(Gain::is_worthwhile);
         let ranks = self.work.late_ranks.clone();
         Assessment {
             nature,
-            when: self.when,
+            when: self.when, gain_of_balancing,
             ranks,
             advice,
             gain,

@@ -11,6 +11,15 @@ use laggard_model::Run;
 use super::calls::Calls;
 use super::hosts::Host;
 
+/// The idle master of a task farm is often given no core of its own, which is the better use of the
+/// machine as long as it costs less than this share of the time.
+const MAX_MASTERS_TOLL_SHARE: f64 = 0.1;
+
+/// Whether a loss for lack of CPUs is only the small price of an idle master that shares them.
+pub(crate) fn is_masters_toll(calls: &Calls, seconds: f64) -> bool {
+    calls.farm.is_some() && seconds < MAX_MASTERS_TOLL_SHARE * calls.efficiency.total_seconds
+}
+
 /// Each rank's seconds without a CPU inside MPI calls: all of them, less those between calls.
 pub(super) fn inside_mpi(run: &Run, spending: &[Spending], hosts: &[Host]) -> BTreeMap<u32, f64> {
     let mut inside = BTreeMap::new();

@@ -7,7 +7,7 @@ use super::{Candidate, Finding};
 use crate::code::Place;
 use crate::evidence::impact::Impact;
 use crate::evidence::{AssessedCause, Evidence};
-use crate::{Advice, Nature, When};
+use crate::{Advice, Gain, Nature, When};
 
 /// A function takes longer on some ranks, and others wait for them.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,8 @@ pub struct Delay {
     pub when: When,
     /// What to do.
     pub advice: Advice,
+    /// If the advice is to avoid the work: the gain of spreading it evenly instead.
+    pub gain_of_balancing: Option<Gain>,
     /// How it acts.
     pub impact: Impact,
     /// The longest that an OpenMP worker of the late ranks was without a CPU. A calling thread's own
@@ -57,6 +59,7 @@ fn delay(evidence: &Evidence, assessed: &AssessedCause) -> Delay {
         nature: assessment.nature,
         when: assessment.when,
         advice: assessment.advice,
+        gain_of_balancing: assessment.gain_of_balancing,
         impact: assessed.impact(calls),
         worker_preemption_seconds: worker_preemption_seconds(evidence, &cause.excess.ranks),
         world_size: evidence.run.world_size,

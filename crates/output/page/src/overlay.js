@@ -3,7 +3,7 @@ import { LABELLED_HEIGHT, boxOf, xOf } from "./frame.js";
 import { fitText } from "./paint.js";
 import { colour } from "./theme.js";
 
-/** A chain that is narrower than so many pixels is only pointed at. */
+/** A chain that is narrower than this many pixels is only pointed at. */
 const LEGIBLE = 24;
 
 /**

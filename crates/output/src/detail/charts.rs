@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::words::shorten;
 
 /// More lines than this become a band, a mean and the two extremes.
-const MOST_LINES: usize = 5;
+const MAX_LINES: usize = 5;
 const BAND_POINTS: usize = 100;
 
 /// What the figures on an axis are.
@@ -102,7 +102,7 @@ pub(super) fn chart(
     lines.retain(|line| !line.points.is_empty());
     let end = lines.iter().map(|line| line.points[line.points.len() - 1][0]).reduce(f32::max)?;
     let axis = "after the start";
-    if lines.len() <= MOST_LINES {
+    if lines.len() <= MAX_LINES {
         return Some(Chart { title, axis, unit, lines, band: Vec::new(), note: None });
     }
     let (mut band, mut mean) = (Vec::new(), Vec::new());

@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use crate::Report;
 
-/// Up to so many ranks, each is a group of its own.
-pub(super) const MOST_GROUPS: usize = 256;
-/// Beyond that they make about so many groups, besides the outliers.
+/// Up to this many ranks, each is a group of its own.
+pub(super) const MAX_GROUPS: usize = 256;
+/// Beyond that they make about this many groups, besides the outliers.
 const MERGED_GROUPS: usize = 48;
-const MOST_OUTLIERS: usize = 24;
-const MOST_OF_A_SORT: usize = 4;
+const MAX_OUTLIERS: usize = 24;
+const MAX_OF_A_SORT: usize = 4;
 
 /// One rank, or consecutive ranks that are drawn as one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -49,13 +49,13 @@ impl Grouping {
             of_rank: vec![None; ranks],
         };
         let mut size = 1;
-        if chosen.len() > MOST_GROUPS {
+        if chosen.len() > MAX_GROUPS {
             size = chosen.len().div_ceil(MERGED_GROUPS).next_power_of_two();
             grouping.outliers = outliers(report, &chosen, ranks);
             grouping.note = Some(format!(
                 "The {} ranks are merged into groups of up to {size}, each drawn as its average \
                  rank. Ranks that stand out are kept apart and marked ◆. With `--ranks`, up to \
-                 {MOST_GROUPS} are drawn one by one.",
+                 {MAX_GROUPS} are drawn one by one.",
                 chosen.len()
             ));
         }
@@ -94,13 +94,13 @@ fn outliers(report: &Report, chosen: &[u32], end: usize) -> BTreeMap<u32, &'stat
         ranks.sort_by(|&a, &b| value(b).total_cmp(&value(a)));
         let median = value(ranks[ranks.len() / 2]);
         let least = (value(ranks[0]) - median) / 10.0;
-        ranks.truncate(MOST_OF_A_SORT);
+        ranks.truncate(MAX_OF_A_SORT);
         ranks.retain(|&rank| value(rank) - median > least.max(median.abs() / 4.0));
         ranks
     };
     let few = |lists: &mut dyn Iterator<Item = &Vec<u32>>| -> Vec<u32> {
-        let ranks = lists.filter(|ranks| ranks.len() <= 2 * MOST_OF_A_SORT).flatten().copied();
-        ranks.filter(|rank| chosen.binary_search(rank).is_ok()).take(2 * MOST_OF_A_SORT).collect()
+        let ranks = lists.filter(|ranks| ranks.len() <= 2 * MAX_OF_A_SORT).flatten().copied();
+        ranks.filter(|rank| chosen.binary_search(rank).is_ok()).take(2 * MAX_OF_A_SORT).collect()
     };
     let mut costs =
         report.delays.iter().map(|row| (row.rank, row.short_term_seconds + row.long_term_seconds));
@@ -117,7 +117,7 @@ fn outliers(report: &Report, chosen: &[u32], end: usize) -> BTreeMap<u32, &'stat
     ];
     let mut outliers = BTreeMap::new();
     for (rank, why) in sorts.iter().flat_map(|(ranks, why)| ranks.iter().map(move |r| (*r, *why))) {
-        if outliers.len() < MOST_OUTLIERS {
+        if outliers.len() < MAX_OUTLIERS {
             outliers.entry(rank).or_insert(why);
         }
     }

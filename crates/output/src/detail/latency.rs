@@ -7,7 +7,7 @@ use laggard_predict::{Assumptions, Replay, Tolerance};
 use super::{Chart, Detail, Line, Unit};
 use crate::notices;
 
-const MOST_SEGMENTS: usize = 2_000_000;
+const MAX_SEGMENTS: usize = 2_000_000;
 /// The curve ends at the first point with this slowdown, so that its bend can be seen.
 const STEEPEST: f64 = 0.25;
 
@@ -30,7 +30,7 @@ impl Detail {
         }
         let latency = self.latency.insert(Latency::default());
         let threads = run.processes.iter().flat_map(|process| &process.threads);
-        if threads.map(|thread| thread.activities.len()).sum::<usize>() > MOST_SEGMENTS {
+        if threads.map(|thread| thread.activities.len()).sum::<usize>() > MAX_SEGMENTS {
             let note =
                 "Replaying a run of this size takes a while: `laggard predict --curve` does.";
             return latency.notes.push(note.to_owned());

@@ -11,7 +11,7 @@ use super::charts::chart;
 use super::{Chart, Line, Unit};
 use crate::Report;
 
-const MOST_SHARES: usize = 12;
+const MAX_SHARES: usize = 12;
 
 /// What the MPI library held at each rank's peak.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,12 +65,12 @@ pub(super) fn by_origin(report: &Report, selection: &Selection) -> Option<Memory
     });
     let mut shares: Vec<_> = shares.filter(|share| share.mean_bytes > 0).collect();
     shares.sort_by_key(|share| std::cmp::Reverse(share.mean_bytes));
-    shares.truncate(MOST_SHARES);
+    shares.truncate(MAX_SHARES);
     let mean_bytes =
         rows(report, selection).map(|row| row.peak_bytes as f64 / ranks).sum::<f64>() as u64;
     let rest = shares.iter().fold(mean_bytes, |rest, share| rest.saturating_sub(share.mean_bytes));
     // Less is only what rounding took.
-    if rest > MOST_SHARES as u64 {
+    if rest > MAX_SHARES as u64 {
         shares.push(MemoryShare {
             function: OTHERS.into(),
             mean_bytes: rest,

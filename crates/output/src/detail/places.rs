@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::State;
 use crate::words::shorten;
 
-const MOST_PLACES: usize = 5000;
+const MAX_PLACES: usize = 5000;
 /// The bytes of all names, with each that may need an escape counted at its longest.
 const NAME_BYTES: usize = 700_000;
 const LONGEST_NAME: usize = 240;
@@ -113,7 +113,7 @@ impl<'a> Places<'a> {
         match self.of_path.get(path as usize) {
             None => 0,
             Some(&Some(id)) => id,
-            Some(None) if self.list.len() >= MOST_PLACES => {
+            Some(None) if self.list.len() >= MAX_PLACES => {
                 self.is_full = true;
                 OTHER
             }

@@ -12,8 +12,8 @@ use super::accounts::Accounts;
 use super::groups::Grouping;
 use super::places::Places;
 
-const MOST_PATHS: usize = 2000;
-const MOST_VALUES: usize = 70_000;
+const MAX_PATHS: usize = 2000;
+const MAX_VALUES: usize = 70_000;
 
 /// What a cost is of. States and waits do not overlap, and add up to all time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -97,7 +97,7 @@ pub(super) fn fold(
     }
     let order = by_importance(&paths, &sums);
 
-    let mut count = order.len().min(MOST_PATHS);
+    let mut count = order.len().min(MAX_PATHS);
     let values = loop {
         let mut homes: Vec<Option<Node>> = vec![None; paths.len()];
         order[..count].iter().for_each(|&path| homes[path as usize] = Some((path, false)));
@@ -109,7 +109,7 @@ pub(super) fn fold(
             let home = homes[path as usize].unwrap_or_default();
             *values.entry((home, measure, group)).or_default() += seconds;
         }
-        if values.len() <= MOST_VALUES || count == 1 {
+        if values.len() <= MAX_VALUES || count == 1 {
             break Vec::from_iter(values);
         }
         count = count * 2 / 3;

@@ -9,9 +9,9 @@ use serde::Serialize;
 use super::groups::Grouping;
 use crate::Report;
 
-const MOST_FUNCTIONS: usize = 100;
-const MOST_NODES: usize = 24;
-const MOST_CPUS: usize = 2048;
+const MAX_FUNCTIONS: usize = 100;
+const MAX_NODES: usize = 24;
+const MAX_CPUS: usize = 2048;
 
 /// Point-to-point messages from group to group, with a row for each sender.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -61,7 +61,7 @@ pub(super) fn calls(report: &Report) -> Vec<CallTotal> {
     let mut totals: Vec<_> =
         report.calls.chunk_by(|a, b| a.function == b.function).map(total).collect();
     totals.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    totals.truncate(MOST_FUNCTIONS);
+    totals.truncate(MAX_FUNCTIONS);
     totals
 }
 
@@ -74,10 +74,10 @@ pub(super) fn nodes(report: &Report, selection: &Selection, grouping: &Grouping)
         let is_shared = node.cpus.iter().any(|cpu| cpu.threads.len() > 1);
         (!has(node, &|rank| grouping.outliers.contains_key(&rank)), !is_shared)
     });
-    let fitting = nodes.iter().take(MOST_NODES).scan(0, |cpus, &(at, node)| {
+    let fitting = nodes.iter().take(MAX_NODES).scan(0, |cpus, &(at, node)| {
         let is_first = *cpus == 0;
         *cpus += node.cpus.len();
-        (is_first || *cpus <= MOST_CPUS).then_some(at)
+        (is_first || *cpus <= MAX_CPUS).then_some(at)
     });
     let mut fitting: Vec<usize> = fitting.collect();
     fitting.sort_unstable();

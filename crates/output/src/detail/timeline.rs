@@ -6,16 +6,16 @@ use laggard_model::Nanos;
 use laggard_units::describe_seconds;
 use serde::Serialize;
 
-use super::groups::{Grouping, MOST_GROUPS};
+use super::groups::{Grouping, MAX_GROUPS};
 use super::lanes::{self, Lane, Thread};
 use super::places::Places;
 use super::waits::{self, KeptWait};
 use super::{Exploration, chains};
 
 /// With more segments, waits and stretches of the critical path than this, time is cut into cells.
-const MOST_PIECES: usize = 200_000;
-const MOST_CELLS: usize = 360_000;
-const MOST_CELLS_A_LANE: usize = 30_000;
+const MAX_PIECES: usize = 200_000;
+const MAX_CELLS: usize = 360_000;
+const MAX_CELLS_A_LANE: usize = 30_000;
 
 /// What the ranks did when. Times are nanoseconds since the start of the run.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -64,7 +64,7 @@ impl<'a> Layout<'a> {
                 waits = rest;
             }
         }
-        let is_crowded = threads.iter().flatten().count() > MOST_GROUPS;
+        let is_crowded = threads.iter().flatten().count() > MAX_GROUPS;
         let mut layout = Layout::default();
         for entry in threads {
             if let Some((group, number, thread)) = entry {
@@ -111,8 +111,8 @@ pub(super) fn draw(
     let threads = layout.lanes.iter().flat_map(|lane| &lane.2);
     let segments: usize = threads.map(|thread| thread.segments(&window).len()).sum();
     let size = segments + visible.len() + 2 * critical.iter().map(Vec::len).sum::<usize>();
-    let is_whole = size <= MOST_PIECES && layout.lanes.iter().all(|lane| lane.2.len() == 1);
-    let count = (MOST_CELLS / layout.lanes.len().max(1)).min(MOST_CELLS_A_LANE) as Nanos;
+    let is_whole = size <= MAX_PIECES && layout.lanes.iter().all(|lane| lane.2.len() == 1);
+    let count = (MAX_CELLS / layout.lanes.len().max(1)).min(MAX_CELLS_A_LANE) as Nanos;
     let cell = (!is_whole).then(|| (window.end - window.start) / count + 1);
     let lanes = layout.lanes.iter().zip(&critical).map(|(&(group, thread, ref own), critical)| {
         let content = match cell {

@@ -14,9 +14,9 @@ use super::chains::Chains;
 use super::places::Places;
 use crate::{FindingRow, Topic};
 
-pub(super) const MOST_WAITS: usize = 16_000;
+pub(super) const MAX_WAITS: usize = 16_000;
 /// A longer chain has only its first links and its root.
-const MOST_LINKS: usize = 10;
+const MAX_LINKS: usize = 10;
 
 /// One wait. Times are nanoseconds since the start of the run, and waits are named by their indices.
 #[derive(Clone, Debug, PartialEq)]
@@ -103,9 +103,9 @@ pub(super) fn select(
     let (mut chains, mut kept) = (Chains::new(all), BTreeSet::new());
     let mut chosen = Vec::new();
     for wait in by_priority(all, visible, lanes, window) {
-        if kept.len() < MOST_WAITS {
+        if kept.len() < MAX_WAITS {
             let chain = std::iter::successors(Some(wait), |&at| chains.link(at).earlier);
-            let mut chain: Vec<u32> = chain.take(MOST_LINKS).collect();
+            let mut chain: Vec<u32> = chain.take(MAX_LINKS).collect();
             chain.truncate(chains.link(wait).steps as usize + 2);
             // The link past the root is there to be followed, and has a root of its own.
             kept.extend(chain.into_iter().flat_map(|at| [at, chains.link(at).root]));
@@ -168,7 +168,7 @@ fn by_priority(
 ) -> Vec<u32> {
     let order = |&wait: &u32| (Reverse(all[wait as usize].time), wait);
     let rows = lanes.iter().flatten().max().map_or(1, |last| *last as usize + 1);
-    let columns = (MOST_WAITS / 4 / rows).max(1);
+    let columns = (MAX_WAITS / 4 / rows).max(1);
     let width = (window.end - window.start) / columns as Nanos + 1;
     let mut patches = vec![None; rows * columns];
     for &at in visible {
@@ -181,12 +181,12 @@ fn by_priority(
     let mut patches: Vec<u32> = patches.into_iter().flatten().collect();
     patches.sort_unstable_by_key(order);
     let mut longest = visible.to_vec();
-    if longest.len() > MOST_WAITS {
-        longest.select_nth_unstable_by_key(MOST_WAITS, order);
-        longest.truncate(MOST_WAITS);
+    if longest.len() > MAX_WAITS {
+        longest.select_nth_unstable_by_key(MAX_WAITS, order);
+        longest.truncate(MAX_WAITS);
     }
     longest.sort_unstable_by_key(order);
-    let (first, rest) = longest.split_at(longest.len().min(MOST_WAITS / 16));
+    let (first, rest) = longest.split_at(longest.len().min(MAX_WAITS / 16));
     [first, &patches, rest].concat()
 }
 

@@ -9,7 +9,8 @@ use super::text::{marked, name, percent, plural};
 use super::verdict::verdict;
 use super::{findings, standstill};
 use crate::detail::{Detail, State};
-use crate::wording::{OFFSETS_HINT, budget};
+use crate::budget;
+use crate::wording::OFFSETS_HINT;
 use crate::words::capitalise;
 use crate::{Report, Topic};
 

@@ -47,7 +47,10 @@ pub(super) fn for_delay(delay: &Delay, conclusion: &Conclusion) -> String {
         (_, When::Periodic) if delay.advice != Advice::WriteBinary => " Or do it less often.",
         _ => "",
     };
-    main_advice(delay) + afterthought
+    let alternative = delay.gain_of_balancing.map(|gain| {
+        format!(" Sharing it out instead would save {}.", describe_seconds(gain.seconds))
+    });
+    main_advice(delay) + &alternative.unwrap_or_default() + afterthought
 }
 
 fn main_advice(delay: &Delay) -> String {
@@ -98,13 +101,13 @@ fn main_advice(delay: &Delay) -> String {
         }
         Advice::Overlap => "Do this while the other ranks work, or in a background thread, or make it faster. Sharing it out would gain little.".into(),
         Advice::StopTakingTurns => {
-            "Send what the next rank needs before computing, or pass the work on in smaller pieces \
+            "Send what the next rank needs before computing (MPI_Isend), or pass the work on in smaller pieces \
              (a pipeline), so that the ranks work at the same time. Moving work will not help."
                 .into()
         }
         Advice::SendFirst => {
             "Change the order: send what the others need, or hand out the next task, before this \
-             work and not after it."
+             work and not after it. Use MPI_Isend, since a blocking send may wait for its receiver."
                 .into()
         }
         Advice::LongestTaskFirst => "Hand out the longest tasks first, or split them.".into(),

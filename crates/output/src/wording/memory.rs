@@ -135,7 +135,7 @@ fn advice_on_leak(kind: ObjectKind) -> &'static str {
     match kind {
         ObjectKind::Communicator => {
             "Call MPI_Comm_free on each when it has been used, or make it once and keep it. \
-             Libraries also have only so many: MPICH fails at about 2,000."
+             Libraries also limit their number: MPICH fails at about 2,000."
         }
         ObjectKind::Window => "Call MPI_Win_free on each, or make it once and keep it.",
         ObjectKind::Datatype => {

@@ -5,7 +5,6 @@
 
 mod advice;
 mod balanced;
-pub(crate) mod budget;
 mod congestion;
 mod delay;
 mod gain;

@@ -153,6 +153,9 @@ pub(super) fn price(calls: &Calls, candidate: &mut Candidate) {
     if finding.problem.takes_cpus() {
         let while_waiting = no_cpu::while_waiting(calls, &finding.ranks);
         candidate.seconds = (candidate.seconds - while_waiting).max(0.0);
+        if no_cpu::is_masters_toll(calls, candidate.seconds) {
+            candidate.seconds = 0.0;
+        }
     }
     // Cores that may not be the job's promise nothing.
     let is_guess = matches!(&finding.problem, Problem::IdleCores(idle) if idle.is_guess);
