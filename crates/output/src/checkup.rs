@@ -67,7 +67,7 @@ pub fn write_checkup(checkup: &Checkup, out: &mut impl Write) -> io::Result<()> 
     page.gap();
     page.0 += match checkup.can_record {
         true => "Nothing stands in the way of recording. `laggard demo` tries a real job.\n",
-        false => "MPI calls cannot be recorded until what FAILED is mended.\n",
+        false => "MPI calls cannot be recorded until what FAILED is fixed.\n",
     };
     page.finish(&[], out)
 }

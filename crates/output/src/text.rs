@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use laggard_analysis::tables::Efficiency;
 use laggard_units::{describe_seconds, describe_share};
 
-use crate::layout::{Text, in_file};
 use crate::budget;
+use crate::layout::{Text, in_file};
 use crate::wording::OFFSETS_HINT;
 use crate::{Report, StoppedRanks, mpi_memory, placement};
 

@@ -124,7 +124,7 @@ fn a_large_farm_is_healthy_but_for_a_slow_master_or_a_long_last_task() {
             if fixed { [&[500 * MS], &short] } else { [&short, &[500 * MS]] };
         farm(workers, "slow", &parts.concat(), [0, 0])
     };
-    check_first(long_task, "order", &[]);
+    check_first(long_task, "uneven", &[]);
     let slow_master =
         |fixed| farm(4, "task", &short, if fixed { [0, 1_500 * US] } else { [1_500 * US, 0] });
     check_first(slow_master, "order", &[0]);

@@ -327,11 +327,13 @@ impl Case<'_, '_> {
     fn conclude(&self, nature: Nature, advice: Advice, gain: Gain) -> Assessment {
         let peers = self.roles.peers.clone();
         let avoids_work = matches!(advice, Advice::WriteBinary | Advice::AvoidKernel);
-        let gain_of_balancing = avoids_work.then(|| self.price(Remedy::Balance)).filter(Gain::is_worthwhile);
+        let gain_of_balancing =
+            avoids_work.then(|| self.price(Remedy::Balance)).filter(Gain::is_worthwhile);
         let ranks = self.work.late_ranks.clone();
         Assessment {
             nature,
-            when: self.when, gain_of_balancing,
+            when: self.when,
+            gain_of_balancing,
             ranks,
             advice,
             gain,
