@@ -61,6 +61,11 @@ impl Farm {
             return None;
         }
 
+        // Any two ranks that exchange messages look like a farm, unless they also go in step.
+        if workers.len() == 1 && !has_wildcards(master) && collectives > SET_UP_COLLECTIVES {
+            return None;
+        }
+
         let master_runs_tasks = shared_work(run, summary, master.rank.0) >= MIN_SHARED_WORK;
         let length = summary.usage.window.length().max(1) as f64;
         let master_load = summary.usage.ranks[index].useful as f64 / length;
