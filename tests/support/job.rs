@@ -272,8 +272,28 @@ impl Job {
             let now = self.now[thread];
             self.timeline(thread).finish(now);
         }
+        for process in &mut self.run.processes {
+            process.calls = call_totals(&self.run.tree, &process.threads);
+        }
         self.run
     }
+}
+
+/// The counts and times of a rank's MPI calls, as a loader gives them.
+fn call_totals(tree: &CallTree, threads: &[Timeline]) -> Vec<CallTotal> {
+    let mut totals = BTreeMap::new();
+    for thread in threads {
+        for (activity, times) in thread.activities.iter().zip(thread.times.windows(2)) {
+            let Ok(path) = activity.path() else { continue };
+            if tree.kind(path) == RegionKind::Mpi {
+                let function = tree.region_of(path);
+                let total = totals.entry(function).or_insert(CallTotal::none(function));
+                total.count += 1;
+                total.time += times[1] - times[0];
+            }
+        }
+    }
+    totals.into_values().collect()
 }
 
 /// Analyses a run, and checks what must hold for every run: that the number of workers or

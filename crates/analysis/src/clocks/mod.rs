@@ -22,7 +22,7 @@
 //! θ = lower + (upper − lower) · b(B) / (b(A) + b(B))
 //! ```
 //!
-//! If neither waited, `θ` is the wall clocks' offset, moved to within the bounds.
+//! If neither waited, `θ` is the offset with which all left `MPI_Init` together, kept within the bounds.
 //!
 //! [`fit`] does that for two clocks, and [`align`] joins all clocks in a tree of such estimates.
 //!
