@@ -273,7 +273,7 @@ impl Job {
             self.timeline(thread).finish(now);
         }
         for process in &mut self.run.processes {
-            process.calls = call_totals(&self.run.tree, &process.threads);
+            process.calls.extend(call_totals(&self.run.tree, &process.threads));
         }
         self.run
     }
