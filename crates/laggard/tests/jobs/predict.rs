@@ -92,7 +92,7 @@ fn the_report_and_predict_give_the_same_gain_from_balancing() {
     assert!(
         String::from_utf8_lossy(&text)
             .replace("\n  ", "")
-            .contains("balancing this would save about")
+            .contains("balancing it would save about")
     );
 }
 
