@@ -4,6 +4,12 @@ use std::env::var;
 use std::path::Path;
 use std::process::Command;
 
+/// Starts functions at 64 bytes and loops at 32. Left to chance, their place adds up to 5 ns to a call.
+const ALIGN_CODE: [&str; 2] = [
+    "-Cllvm-args=-align-all-functions=6",
+    "-Cllvm-args=-x86-experimental-pref-innermost-loop-alignment=5",
+];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     for source in [
         "probe",
@@ -26,7 +32,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         profile_folder.and_then(Path::parent).unwrap_or(Path::new(&out)).join("probe-build");
     let status = Command::new(var("CARGO")?)
         .args([
-            "build",
+            "rustc",
             "--locked",
             "--package",
             "laggard-probe",
@@ -37,6 +43,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         ])
         .arg("--target-dir")
         .arg(&folder)
+        .arg("--")
+        .args(ALIGN_CODE)
         // Under clippy, this would lint the probe a second time and build it anew.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
