@@ -9,12 +9,12 @@ use std::fs;
 use std::io::sink;
 use std::sync::LazyLock;
 
-use libfuzzer_sys::fuzz_target;
-use tempfile::TempDir;
 use laggard_analysis::Options;
-use laggard_output::Report;
 use laggard_diagnose::diagnose;
 use laggard_load::load_otf2;
+use laggard_output::Report;
+use libfuzzer_sys::fuzz_target;
+use tempfile::TempDir;
 
 const SEPARATOR: &[u8] = b"<FILE>";
 
@@ -52,7 +52,8 @@ fuzz_target!(|input: &[u8]| {
         }
     }
     if let Ok(mut run) = load_otf2(&FOLDER.path().join(FILES[0]), &|_, _| {}) {
-        let report = Report::from(diagnose(&mut run, &Options { workers: 1 + input.len() % 2 }, &|_, _| {}));
+        let report =
+            Report::from(diagnose(&mut run, &Options { workers: 1 + input.len() % 2 }, &|_, _| {}));
         laggard_output::write_text(&report, &mut sink()).unwrap();
         laggard_output::write_json(&report, &mut sink()).unwrap();
     }

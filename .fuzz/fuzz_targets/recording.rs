@@ -9,12 +9,12 @@ use std::fs;
 use std::io::sink;
 use std::sync::LazyLock;
 
-use libfuzzer_sys::fuzz_target;
-use tempfile::TempDir;
 use laggard_analysis::Options;
-use laggard_output::Report;
 use laggard_diagnose::diagnose;
 use laggard_load::{RecordingOptions, load_recording};
+use laggard_output::Report;
+use libfuzzer_sys::fuzz_target;
+use tempfile::TempDir;
 
 const MAGIC: &[u8] = b"LAGGARD\0";
 
@@ -39,7 +39,8 @@ fuzz_target!(|input: &[u8]| {
         fs::write(FOLDER.path().join(format!("rank-{rank}.laggard")), file).unwrap();
     }
     if let Ok(mut run) = load_recording(FOLDER.path(), &RecordingOptions::default(), &|_, _| {}) {
-        let report = Report::from(diagnose(&mut run, &Options { workers: 1 + input.len() % 2 }, &|_, _| {}));
+        let report =
+            Report::from(diagnose(&mut run, &Options { workers: 1 + input.len() % 2 }, &|_, _| {}));
         laggard_output::write_text(&report, &mut sink()).unwrap();
         laggard_output::write_json(&report, &mut sink()).unwrap();
     }

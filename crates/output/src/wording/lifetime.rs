@@ -32,7 +32,9 @@ pub(super) fn word(slow: &SlowPhase, conclusion: &Conclusion) -> Wording {
         name_ranks(&conclusion.ranks),
         gain::clause("avoiding it", conclusion),
     ))
-    .details(spent.and_then(describe_manner).map(|doing| format!("The largest part is spent {doing}.")))
+    .details(
+        spent.and_then(describe_manner).map(|doing| format!("The largest part is spent {doing}.")),
+    )
     .details(describe_place(&slow.place))
     .detail("It happens once, and so matters less in a longer run.")
     .advice(advice(slow))
