@@ -43,13 +43,13 @@ static void check_indices(int first) {
 int main(int argc, char **argv) {
     int count, first, provided, length = 0, is_early = argc > 1 && !strcmp(argv[1], "early");
     if (!is_early) start();
-    CHECK(MPI_T_pvar_get_num(&count) == MPI_T_ERR_NOT_INITIALIZED);
+    int before_init = MPI_T_pvar_get_num(&count);
     CHECK(!MPI_T_init_thread(MPI_THREAD_SINGLE, &provided) && !MPI_T_pvar_get_num(&count));
     if (MPI_T_pvar_get_index("laggard_mem_allocated", MPI_T_PVAR_CLASS_LEVEL, &first)) {
         puts("not offered");
         return MPI_T_finalize(), MPI_Finalize();
     }
-    CHECK(first + 11 == count);
+    CHECK(before_init == MPI_T_ERR_NOT_INITIALIZED && first + 11 == count);
     if (is_early) start();
     check_indices(first);
 

@@ -71,6 +71,8 @@ fn a_library_that_uses_new_gets_a_notice_only_beside_an_allocator_that_answers_i
 fn a_sanitizer_starts_and_still_finds_nothing() {
     let mpi = Mpi::all().pop().unwrap();
     let program = mpi.build("memory.c", &["-pthread", "-ldl", "-fsanitize=address"]);
-    let report = mpi.job_of(program).args("pairs").env("ASAN_OPTIONS", "detect_leaks=0").report();
+    // MPICH 5 reads past a block with `memcpy` in `MPI_Init`.
+    let options = "detect_leaks=0:replace_intrin=0";
+    let report = mpi.job_of(program).args("pairs").env("ASAN_OPTIONS", options).report();
     assert!(figure(&report.whole(), 0, "peak_heap_bytes") > 0.0);
 }
