@@ -5,9 +5,9 @@
 use std::ffi::{CStr, c_void};
 use std::io;
 
-use laggard_probe_core::guard::shielded;
+use laggard_probe_core::guard::{Failure, failure, shielded};
 use laggard_probe_core::loader;
-use laggard_probe_core::sys::{SIGSETXID, Signals};
+use laggard_probe_core::sys::{self, SIGSETXID, Signals};
 
 use crate::next::PTHREAD_CREATE;
 
@@ -28,6 +28,12 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
             libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
             Box::from_raw(work.cast::<Work>())();
         });
+        // glibc gives a thread's stack back with `madvise`. UCX hooks that, and crashes if its hook
+        // gets no memory. So the thread then ends without glibc, and its stack stays.
+        if failure() == Some(Failure::NoMemory) {
+            // SAFETY: the thread is detached, and holds no lock.
+            let _ = unsafe { sys::call(libc::SYS_exit, [0]) };
+        }
         std::ptr::null_mut()
     }
     let work = Box::into_raw(Box::new(Box::new(work) as Work));
