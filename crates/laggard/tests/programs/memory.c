@@ -90,8 +90,12 @@ static void *churn(void *number) {
     return number;
 }
 
+static volatile int has_ucx;
+
 static void on_alarm(int signal) {
-    munmap(mmap(NULL, signal, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), signal);
+    void *page = mmap(NULL, signal, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* UCX's hook on munmap takes a spin lock, which the interrupted code may hold. */
+    if (!has_ucx) munmap(page, signal);
 }
 
 static _Atomic size_t unmapped;
@@ -107,6 +111,7 @@ static void check_patches(void) {
     CHECK(dladdr(dlsym(RTLD_DEFAULT, "munmap"), &found) && !strstr(found.dli_fname, "laggard"));
     CHECK(dladdr(dlsym(RTLD_NEXT, "mmap"), &found) && !strstr(found.dli_fname, "laggard"));
     int (*listen)(int, int, void *, void *) = dlsym(RTLD_DEFAULT, "ucm_set_event_handler");
+    has_ucx = listen != NULL;
     if (!listen || listen(1 << 17, 0, on_unmap, NULL)) return;
     void *volatile block = malloc(100 << 20);
     free(block);
