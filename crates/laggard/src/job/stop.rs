@@ -48,7 +48,7 @@ pub fn end_job(root: u32) {
         let family = machine.family(pid);
         let is_rank =
             |&&pid: &&u32| machine.process(Some(pid)).has_variable("OMPI_COMM_WORLD_RANK");
-        let stand_in = family.iter().find(is_rank).filter(|_| is_open_mpi);
+        let stand_in = if is_open_mpi { family.iter().find(is_rank) } else { None };
         first.push(stand_in.copied().unwrap_or(pid));
         launchers.push(pid);
         launched.extend(family);
