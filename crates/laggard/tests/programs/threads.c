@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fenv.h>
 #include <limits.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/wait.h>
 
@@ -204,6 +205,35 @@ FUNCTION void footprint(void) {
     for (int i = 0; i < THREADS; i++) join(threads[i]);
 }
 
+static long arenas(void) {
+    char *text;
+    size_t length;
+    long count = 0;
+    FILE *file = open_memstream(&text, &length);
+    malloc_info(0, file);
+    fclose(file);
+    for (char *at = text; (at = strstr(at, "<heap nr")); at++) count++;
+    free(text);
+    return count;
+}
+
+static void *send_nothing(void *unused) {
+    MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD);
+    pthread_barrier_wait(&stage);
+    return unused;
+}
+
+/* Prints how many arenas glibc makes for threads that call MPI and allocate nothing themselves. */
+FUNCTION void new_arenas(void) {
+    enum { THREADS = 6 };
+    pthread_t threads[THREADS];
+    long before = arenas();
+    pthread_barrier_init(&stage, NULL, THREADS);
+    for (int i = 0; i < THREADS; i++) threads[i] = spawn(send_nothing, NULL, 1 << 18);
+    for (int i = 0; i < THREADS; i++) join(threads[i]);
+    printf("arenas %ld\n", arenas() - before);
+}
+
 int main(int argc, char **argv) {
     int provided;
     arguments = argv;
@@ -216,6 +246,7 @@ int main(int argc, char **argv) {
     CASE(float_traps);
     CASE(forks);
     CASE(footprint);
+    CASE(new_arenas);
     MPI_Barrier(WORLD);
     return MPI_Finalize();
 }

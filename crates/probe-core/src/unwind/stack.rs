@@ -13,17 +13,20 @@ pub trait StackMemory {
     fn word(&mut self, address: u64) -> Option<u64>;
 }
 
-/// The addresses that the calling thread's stack may take. It may allocate and read files.
+/// The addresses that the calling thread's stack may take, or none if they cannot be had. It may
+/// allocate and read files.
 pub fn own_bounds() -> Range<u64> {
     /// Where the size is unlimited, the bounds that glibc gives reach down to the heap.
     const MAX_BYTES: u64 = 1 << 38;
     let mut low = std::ptr::null_mut();
     let mut size = 0;
-    // SAFETY: the attributes are read only if they were filled in, and are then destroyed.
+    // SAFETY: zeroed attributes hold no stack. Those that were filled in are destroyed once.
     unsafe {
         let mut attributes = std::mem::zeroed();
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-            libc::pthread_attr_getstack(&attributes, &mut low, &mut size);
+        // glibc fills in the stack first. It stays there if the set of CPUs then gets no memory.
+        let code = libc::pthread_getattr_np(libc::pthread_self(), &mut attributes);
+        libc::pthread_attr_getstack(&attributes, &mut low, &mut size);
+        if code == 0 {
             libc::pthread_attr_destroy(&mut attributes);
         }
     }

@@ -23,6 +23,8 @@ pub struct Local {
     pub is_booking: Cell<bool>,
     /// What an allocator does within a call is part of that call.
     pub is_in_allocator: Cell<bool>,
+    /// See [`own_stack`].
+    pub refuses_realloc: Cell<bool>,
     /// Set whenever an allocation gets past the fast path.
     pub was_seen: Cell<bool>,
 }
@@ -108,10 +110,23 @@ fn frame_at<'a>(address: usize, stack: &Range<u64>) -> Result<Option<&'a Frame>,
     unsafe { entry::frame_at(address) }.map(Some).ok_or(Abandoned)
 }
 
+/// The addresses that the calling thread's stack may take. The caller is shielded.
+///
+/// glibc tells them only together with the thread's set of CPUs, for which it calls `realloc`. That
+/// would give a thread that never allocates an arena: 64 MiB of addresses, or a free one that a later
+/// thread then lacks. So it is first asked with `realloc` refused.
+pub fn own_stack() -> Range<u64> {
+    let local = local();
+    local.refuses_realloc.set(true);
+    let bounds = unwind::own_bounds();
+    local.refuses_realloc.set(false);
+    if bounds.is_empty() { unwind::own_bounds() } else { bounds }
+}
+
 fn learn_stack(local: &Local) {
     if local.stack.get().1 == 0 {
         // Bounds that cannot be had are not asked for again.
-        let stack = shielded(unwind::own_bounds).unwrap_or_default();
+        let stack = shielded(own_stack).unwrap_or_default();
         local.stack.set((stack.start, stack.end.max(1)));
     }
 }

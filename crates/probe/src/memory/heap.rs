@@ -21,7 +21,8 @@ macro_rules! allocating {
         unsafe extern "C" fn $name() {
             unsafe extern "C-unwind" fn choose(a: usize, b: usize, c: usize, caller: usize) -> usize {
                 let is_booked = context::is_in_library()
-                    || matches!(Routine::$next, Routine::Realloc) && may_have_block(a);
+                    || matches!(Routine::$next, Routine::Realloc)
+                        && (may_have_block(a) || local().refuses_realloc.get());
                 // SAFETY: the arguments are the caller's.
                 unsafe {
                     match Routine::$next.next().known() {
@@ -108,6 +109,9 @@ unsafe extern "C-unwind" fn reallocate(
     caller: usize,
     _: Routine,
 ) -> usize {
+    if local().refuses_realloc.get() {
+        return 0;
+    }
     // Once the allocator has the old address back, another thread may get it.
     let taken = may_have_block(old).then(|| with_books(|books| books.ledger.take_block(old)));
     // SAFETY: the arguments are the caller's.

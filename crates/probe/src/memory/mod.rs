@@ -28,7 +28,7 @@ use laggard_probe_core::guard::{self, Failure, guarded};
 use laggard_probe_core::ledger::{Figures, Ledger, Mapping};
 use laggard_probe_core::lock::{self, Lock};
 
-pub use self::context::{UnrecordedCall, adopt_thread};
+pub use self::context::{UnrecordedCall, adopt_thread, own_stack};
 use self::owners::Owners;
 pub use self::owners::forget_modules;
 use self::paths::Paths;

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use laggard_format::chunk::{self, Kind};
 use laggard_format::meta::{self, SampledRole};
 use laggard_probe_core::lock::Lock;
-use laggard_probe_core::{sys, unwind};
+use laggard_probe_core::sys;
 
 use super::caller::Caller;
 use super::stream::Buffer;
@@ -44,7 +44,7 @@ impl Followed {
     pub(super) fn new(role: SampledRole) -> Followed {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
         Followed {
-            position: Position::new(NEXT_ID.fetch_add(1, Relaxed), unwind::own_bounds()),
+            position: Position::new(NEXT_ID.fetch_add(1, Relaxed), crate::memory::own_stack()),
             tid: sys::thread_id(),
             role,
             sampler: OnceLock::new(),

@@ -73,3 +73,10 @@ fn a_thread_that_calls_mpi_costs_at_most_32_kib() {
     let pages = added / rustix::param::page_size() as f64;
     assert!(0.0 < pages && pages <= 8.0, "{added} bytes");
 }
+
+#[test]
+fn a_thread_that_never_allocates_gets_no_arena() {
+    let job = threads(&Mpi::any(), "new_arenas").options("--no-report");
+    let bare = job.run_bare().succeeded().figure("arenas");
+    assert_eq!(job.run().succeeded().figure("arenas"), bare);
+}
