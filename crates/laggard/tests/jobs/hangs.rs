@@ -60,7 +60,8 @@ fn the_launcher_ends_cleanly_though_a_rank_is_in_finalize() {
 
 #[test]
 fn sends_that_wait_for_each_other() {
-    let finding = deadlock(guarded(&Mpi::any(), "sends"));
+    // Intel MPI buffers even messages of this size.
+    let finding = deadlock(guarded(&Mpi::debian("openmpi"), "sends"));
     says(&finding, "message", "for rank 0 to receive its message with tag 5");
     says(&finding, "advice", "MPI_Sendrecv");
 }

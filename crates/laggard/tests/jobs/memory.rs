@@ -76,6 +76,11 @@ fn a_flood_is_measured_as_the_allocator_does_and_the_advice_gives_the_memory_bac
 fn the_advice_is_in_the_words_of_the_library_in_use() {
     let job = flood(&Mpi::all().pop().unwrap()).args("1");
     let before = job.clone().args("sent").report().whole();
+    if text(&before.0["run"], "mpi_library").starts_with("Intel") {
+        // It has no eager limit within a node.
+        let advice = text(before.finding("mpi_memory"), "advice");
+        return assert!(advice.contains("MPI_Ssend") && !advice.contains('`'), "{advice}");
+    }
     let after = advised(job, before.finding("mpi_memory")).report().whole();
     let growth = |report| figure(report, 0, "peak_bytes") - figure(report, 0, "start_bytes");
     assert!(growth(&before) >= 7.3 * growth(&after));

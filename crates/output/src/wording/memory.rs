@@ -80,7 +80,7 @@ fn advice_on_queue(queue: &Queue) -> String {
          that rank {sender} cannot run ahead"
     );
     let Some((setting, outcome)) = &queue.lower_limit else {
-        return format!("No eager limit helps with these messages: {in_code}.");
+        return format!("No known eager limit helps with these messages: {in_code}.");
     };
     let effect = match queue.is_blocking {
         true => "so that the sender waits for the receiver",

@@ -66,7 +66,11 @@ fn if_large(ranks: Vec<RankMemory>) -> Option<Node> {
     let Size { bytes, resident_bytes } = common_segments(&ranks)?;
     let bytes_per_rank = bytes / ranks.len() as u64;
     let is_large = ranks.len() > 1 && bytes_per_rank >= MIN_SHARED_BYTES;
-    is_large.then_some(Node { ranks, bytes_per_rank, resident_bytes })
+    // Intel MPI maps a gigabyte for each rank and touches next to none of it. That costs addresses
+    // only, which is no reason to lay a job out differently.
+    let is_used = resident_bytes / ranks.len() as u64 >= MIN_SHARED_BYTES;
+    let is_worth_changing = is_used || settings::smaller_segments(ranks[0]).is_some();
+    (is_large && is_worth_changing).then_some(Node { ranks, bytes_per_rank, resident_bytes })
 }
 
 /// The largest set of equal segments that every rank of a node maps. Either each rank makes one of
