@@ -34,20 +34,16 @@ impl Default for StreamState {
 /// Where encoded bytes go.
 pub trait Sink {
     fn byte(&mut self, byte: u8);
-
-    #[inline(always)]
-    fn varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.byte(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.byte(value as u8);
-    }
+    fn varint(&mut self, value: u64);
 }
 
 impl Sink for Vec<u8> {
     fn byte(&mut self, byte: u8) {
         self.push(byte);
+    }
+
+    fn varint(&mut self, value: u64) {
+        put_varint(self, value);
     }
 }
 
@@ -63,6 +59,33 @@ impl<const N: usize> Sink for FixedSink<'_, N> {
         self.bytes[self.length % N] = byte;
         self.length += 1;
     }
+
+    /// Most values take one byte. A loop for the others at each use would double the wrappers' code.
+    #[inline(always)]
+    fn varint(&mut self, value: u64) {
+        match value {
+            ..0x80 => self.byte(value as u8),
+            _ => self.length = put_long_varint(self.bytes, self.length, value),
+        }
+    }
+}
+
+/// Writes a number from `start` on, and returns where it ends.
+#[cold]
+#[inline(never)]
+fn put_long_varint<const N: usize>(bytes: &mut [u8; N], start: usize, value: u64) -> usize {
+    let mut out = FixedSink { bytes, length: start };
+    put_varint(&mut out, value);
+    out.length
+}
+
+#[inline(always)]
+fn put_varint(out: &mut impl Sink, mut value: u64) {
+    while value >= 0x80 {
+        out.byte(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.byte(value as u8);
 }
 
 #[inline]
@@ -159,9 +182,10 @@ impl Field for Handle {
     fn put(&self, context: &mut StreamState, out: &mut impl Sink) {
         // With one slot for each hash, two handles in constant use could displace each other for ever.
         let pair = (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize;
-        let slot = 2 * pair + usize::from(context.handles[2 * pair] != self.0);
-        if context.handles[slot] == self.0 {
-            out.byte(slot as u8);
+        if context.handles[2 * pair] == self.0 {
+            out.byte(2 * pair as u8);
+        } else if context.handles[2 * pair + 1] == self.0 {
+            out.byte(2 * pair as u8 + 1);
         } else {
             let slot = 2 * pair + (context.next_slots >> pair & 1) as usize;
             context.next_slots ^= 1 << pair;

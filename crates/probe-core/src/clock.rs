@@ -18,8 +18,13 @@ pub fn use_cycles(uses_cycles: bool) {
 pub fn now() -> Ticks {
     match USES_CYCLES.load(Relaxed) {
         true => Ticks(arch::counter()),
-        false => Ticks(read(libc::CLOCK_MONOTONIC_RAW) as u64),
+        false => now_by_system(),
     }
+}
+
+#[cold]
+fn now_by_system() -> Ticks {
+    Ticks(read(libc::CLOCK_MONOTONIC_RAW) as u64)
 }
 
 /// One of the system's clocks, in nanoseconds.

@@ -16,8 +16,6 @@
 //! compared in the order of the walk, up to the first that differs. So a comparison reads only what
 //! a new walk would read too, in frames that are live.
 
-use std::ops::Range;
-
 use laggard_format::sample::MAX_FRAMES;
 use rustc_hash::FxHashMap;
 
@@ -66,8 +64,8 @@ struct KnownStack {
     function: usize,
     /// The first frame pointer, if the walk depended on it.
     frame_pointer: Option<u64>,
-    /// Its part of [`Paths::words`].
-    words: Range<u32>,
+    /// Where its part of [`Paths::words`] begins. That ends with [`Word::last`].
+    first_word: u32,
     site: u32,
     /// The next in the bucket.
     next: u16,
@@ -77,6 +75,15 @@ struct KnownStack {
 struct Word {
     address: u64,
     value: u64,
+}
+
+impl Word {
+    /// Ends a stack's words. It never holds, so comparing them takes one branch a word and not two.
+    #[inline(always)]
+    fn last() -> Word {
+        static ZERO: u64 = 0;
+        Word { address: (&raw const ZERO).expose_provenance() as u64, value: 1 }
+    }
 }
 
 /// One thread's call sites.
@@ -109,6 +116,19 @@ fn bucket(caller: &Registers) -> usize {
     (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKET_BITS)) as usize
 }
 
+/// # Safety
+/// The words end with [`Word::last`]. While the earlier ones hold, each is in a live frame.
+#[inline(always)]
+unsafe fn all_hold(mut word: *const Word) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        while ((*word).address as *const u64).read_volatile() == (*word).value {
+            word = word.add(1);
+        }
+        (*word).address == Word::last().address
+    }
+}
+
 impl Paths {
     /// The site of a call, if its stack is known. It neither locks, allocates nor panics.
     ///
@@ -124,10 +144,8 @@ impl Paths {
                 && known.function == call.function
                 && (known.frame_pointer.is_none() || known.frame_pointer == call.caller.frame)
             {
-                let words = self.words.get(known.words.start as usize..known.words.end as usize)?;
-                // SAFETY: while the earlier words hold, each is in a live frame of this thread.
-                let read = |address: u64| unsafe { (address as *const u64).read_volatile() };
-                if words.iter().all(|word| read(word.address) == word.value) {
+                // SAFETY: `learn` put the stack's words there, and the caller's promise covers them.
+                if unsafe { all_hold(self.words.as_ptr().add(known.first_word as usize)) } {
                     return Some(known.site);
                 }
             }
@@ -154,6 +172,7 @@ impl Paths {
             self.words.truncate(first_word);
             (walked, frame_pointer) = self.walk(call, stack, &mut key[1..]);
         }
+        self.words.push(Word::last());
         let learnt = self.number(&key[..1 + walked.depth], walked.is_whole());
         let first = &mut self.buckets[bucket(&call.caller)];
         self.stacks.push(KnownStack {
@@ -161,7 +180,7 @@ impl Paths {
             stack: call.caller.stack,
             function: call.function,
             frame_pointer,
-            words: first_word as u32..self.words.len() as u32,
+            first_word: first_word as u32,
             site: learnt.site,
             next: std::mem::replace(first, self.stacks.len() as u16),
         });

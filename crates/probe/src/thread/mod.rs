@@ -78,6 +78,11 @@ pub struct Call {
     entered: Ticks,
 }
 
+/// Has the compiler lay the branch that calls it out of the usual way.
+#[cold]
+#[inline(always)]
+fn unlikely() {}
+
 impl Thread {
     fn new(recorder: &'static Recorder, followed: Arc<Followed>) -> Thread {
         CALLERS.fetch_add(1, Relaxed);
@@ -181,10 +186,13 @@ impl Thread {
             Event::Sent { bytes } => self.payload = bytes,
             _ => {}
         }
+        if self.mode == Mode::Detail {
+            return self.stream.event(event);
+        }
+        unlikely();
         match self.mode {
-            Mode::Detail => self.stream.event(event),
-            Mode::Totals => self.reduced.count_payload(event),
             Mode::Paused => self.reduced.hold(event),
+            _ => self.reduced.count_payload(event),
         }
     }
 
@@ -203,6 +211,7 @@ impl Thread {
         if self.mode == Mode::Detail {
             self.stream.event(Event::Leave { time });
         } else {
+            unlikely();
             self.leave_reduced(call, time, function);
         }
         self.stream.publish();

@@ -13,12 +13,16 @@ use laggard_probe_core::guard::shielded;
 use super::registry::Followed;
 use crate::recorder::Recorder;
 
-/// Room for some 800 calls, so that emptying it costs each well under a nanosecond.
-const CAPACITY: usize = 8 << 10;
+/// Emptying a buffer takes two system calls. The main thread makes most calls, and with room for
+/// 6,000 of them each pays half a nanosecond for that.
+const MAIN_CAPACITY: usize = 64 << 10;
+/// Other threads may be many, and are to stay small.
+const OTHER_CAPACITY: usize = 8 << 10;
 
 /// Bytes that one thread appends to, and that anyone who holds the outbox may pass on.
 pub struct Buffer {
-    bytes: UnsafeCell<[u8; CAPACITY + MAX_EVENT_BYTES]>,
+    /// The stream's capacity, and room for one event more.
+    bytes: Box<[UnsafeCell<u8>]>,
     /// The end of the whole records. The thread writes only from here on.
     published: AtomicUsize,
     /// The end of what is in the outbox already. It changes only while the outbox is held.
@@ -31,13 +35,17 @@ pub struct Buffer {
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
-    fn new() -> Arc<Buffer> {
+    fn new(capacity: usize) -> Arc<Buffer> {
         Arc::new(Buffer {
-            bytes: UnsafeCell::new([0; CAPACITY + MAX_EVENT_BYTES]),
+            bytes: (0..capacity + MAX_EVENT_BYTES).map(|_| UnsafeCell::new(0)).collect(),
             published: AtomicUsize::new(0),
             taken: AtomicUsize::new(0),
             is_broken: AtomicBool::new(false),
         })
+    }
+
+    fn start(&self) -> *mut u8 {
+        UnsafeCell::raw_get(self.bytes.as_ptr())
     }
 
     /// Moves what is published to the outbox, and says whether there was any.
@@ -46,9 +54,7 @@ impl Buffer {
         let start = self.taken.swap(end, Relaxed);
         if end > start && !self.is_broken.load(Relaxed) {
             // SAFETY: the range is within the buffer, and is not written while the outbox is held.
-            let bytes = unsafe {
-                std::slice::from_raw_parts(self.bytes.get().cast::<u8>().add(start), end - start)
-            };
+            let bytes = unsafe { std::slice::from_raw_parts(self.start().add(start), end - start) };
             chunk::put(outbox, Kind::Events, thread, bytes);
         }
         end > start
@@ -58,7 +64,10 @@ impl Buffer {
 /// The recording thread's end of a [`Buffer`].
 pub struct Stream {
     buffer: Arc<Buffer>,
-    /// Where the next record goes. Between records it is at most `CAPACITY`.
+    /// The buffer's first byte, kept here to save the hot path a load.
+    start: *mut u8,
+    capacity: usize,
+    /// Where the next record goes. Between records it is at most `capacity`.
     position: usize,
     codec: Codec,
     recorder: &'static Recorder,
@@ -67,9 +76,12 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(recorder: &'static Recorder, followed: &Followed) -> Stream {
-        let buffer = Buffer::new();
+        let is_main = followed.tid == std::process::id();
+        let buffer = Buffer::new(if is_main { MAIN_CAPACITY } else { OTHER_CAPACITY });
         let buffer = followed.calls.get_or_init(|| buffer).clone();
         Stream {
+            start: buffer.start(),
+            capacity: buffer.bytes.len() - MAX_EVENT_BYTES,
             buffer,
             position: 0,
             codec: Codec::default(),
@@ -81,10 +93,10 @@ impl Stream {
     #[inline(always)]
     fn append(&mut self, encode: impl FnOnce(&mut Codec, &mut [u8; MAX_EVENT_BYTES]) -> usize) {
         let start = self.position;
-        // SAFETY: the buffer has this room past `CAPACITY`, and no one reads past `published`.
-        let room = unsafe { &mut *self.buffer.bytes.get().cast::<u8>().add(start).cast() };
+        // SAFETY: the buffer has this room past `capacity`, and no one reads past `published`.
+        let room = unsafe { &mut *self.start.add(start).cast() };
         self.position = start + encode(&mut self.codec, room);
-        if self.position > CAPACITY {
+        if self.position > self.capacity {
             self.spill(&[]);
         }
     }
@@ -108,12 +120,12 @@ impl Stream {
     /// The caller is guarded.
     pub fn definition(&mut self, definition: &Definition) {
         let bytes = self.codec.put_definition(definition);
-        if self.position + bytes.len() > CAPACITY {
+        if self.position + bytes.len() > self.capacity {
             return self.spill(&bytes);
         }
         // SAFETY: they fit, and no one reads past `published`.
         unsafe {
-            let place = self.buffer.bytes.get().cast::<u8>().add(self.position);
+            let place = self.start.add(self.position);
             place.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         }
         self.position += bytes.len();
