@@ -16,7 +16,7 @@ pub enum LibraryKind {
 }
 
 /// How the file names of each kind begin, separated by spaces.
-const PREFIXES: [(LibraryKind, &str); 10] = [
+const PREFIXES: [(LibraryKind, &str); 13] = [
     (LibraryKind::Probe, "liblaggard_probe"),
     (
         LibraryKind::Mpi,
@@ -28,13 +28,18 @@ const PREFIXES: [(LibraryKind, &str); 10] = [
     (LibraryKind::Support("PMIx"), "libpmi pmix_mca_"),
     (LibraryKind::Support("hwloc"), "libhwloc hwloc_"),
     (LibraryKind::Support("PSM"), "libpsm libinfinipath"),
-    (LibraryKind::Support("verbs"), "libibverbs librdmacm libmlx"),
-    (LibraryKind::OpenMp, "libgomp libomp. libomp- libiomp libnvomp libcraymp"),
+    (LibraryKind::Support("verbs"), "libibverbs librdmacm libmlx libefa."),
+    (LibraryKind::Support("Slingshot"), "libcxi"),
+    (LibraryKind::Support("PALS"), "libpals"),
+    (LibraryKind::Support("Tofu"), "libtofu"),
+    (LibraryKind::OpenMp, "libgomp libomp. libomp- libiomp libnvomp libcraymp libfjomp"),
     (
         LibraryKind::Runtime,
         "libc.so libc-2 libm.so libm-2 libmvec ld-linux ld-2 libdl. libdl- librt. librt- \
          libpthread linux-vdso libstdc++ libc++ libgcc_s libgfortran libquadmath libifcore \
-         libifport libimf libsvml libintlc",
+         libifport libimf libsvml libintlc \
+         libf.so libfi.so libu.so libcraymath libcsup libmodules.so libcray-c++ \
+         libfj90 libfjcrt libfjsrcinfo libnvf. libnvc. libnvcpumath libflang libpgmath",
     ),
 ];
 
@@ -89,7 +94,15 @@ fn the_libraries_that_programs_load_are_mpi_libraries() {
 fn names_that_only_look_alike_are_no_family() {
     assert_eq!(family(b"libmpi_mpifh.so.40"), Some(LibraryKind::Mpi));
     assert_eq!(family(b"libuct_ib.so.0"), Some(LibraryKind::Support("UCX")));
-    for name in ["libmpiP.so", "libmpifileutils.so", "libompitrace.so", "libcuda.so.1", ""] {
+    for name in [
+        "libmpiP.so",
+        "libmpifileutils.so",
+        "libompitrace.so",
+        "libfftw3.so",
+        "libuuid.so.1",
+        "libcuda.so.1",
+        "",
+    ] {
         assert_eq!(family(name.as_bytes()), None, "{name}");
     }
 }

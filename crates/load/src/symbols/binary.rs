@@ -11,6 +11,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use super::debug_folders::DebugFolders;
 use super::demangle::demangle;
 use super::elf::{Detail, Elf};
+use super::fortran::{self, NVIDIA_RUNTIME_PREFIX, NvidiaModules};
 use super::place::CodeLocation;
 
 /// The symbol that compilers give Fortran's main program, whatever its name in the source.
@@ -35,6 +36,7 @@ pub(super) struct Binary {
     /// The sections through which other libraries are called.
     stubs: Vec<Range<u64>>,
     is_fortran: bool,
+    nvidia_modules: NvidiaModules,
     dwarf: Option<addr2line::Loader>,
 }
 
@@ -61,11 +63,21 @@ impl Binary {
             dwarf =
                 addr2line::Loader::new_with_sup(&richest.path, richest.supplement(folders)).ok();
         }
+        let symbols = function_symbols(&objects);
+        let mut nvidia_modules = NvidiaModules::default();
+        if has_symbol(&objects, |name| name.starts_with(NVIDIA_RUNTIME_PREFIX)) {
+            let sizes =
+                symbols.iter().map(|own| (&*own.name, own.addresses.end - own.addresses.start));
+            nvidia_modules = NvidiaModules::among(sizes);
+        }
         Some(Binary {
-            symbols: function_symbols(&objects),
+            symbols,
+            nvidia_modules,
             functions: unwound_functions(&objects[0]).unwrap_or_default(),
             stubs: stubs(&objects[0]),
-            is_fortran: objects.iter().any(uses_fortran_runtime),
+            is_fortran: has_symbol(&objects, |name| {
+                name == FORTRAN_MAIN || fortran::is_runtime_symbol(name)
+            }),
             dwarf,
         })
     }
@@ -96,6 +108,7 @@ impl Binary {
         places.retain(|place| !place.function.is_empty());
         places.push(CodeLocation { source, ..place });
         places.reverse();
+        places.iter_mut().for_each(|place| self.nvidia_modules.qualify(&mut place.function));
         places
     }
 
@@ -154,12 +167,10 @@ fn stubs(object: &object::File) -> Vec<Range<u64>> {
         .collect()
 }
 
-fn uses_fortran_runtime(object: &object::File) -> bool {
-    let mut names =
-        object.dynamic_symbols().chain(object.symbols()).filter_map(|own| own.name().ok());
-    names.any(|name| {
-        name.starts_with("_gfortran_") || name.starts_with("for_") || name == FORTRAN_MAIN
-    })
+fn has_symbol(objects: &[object::File], is_wanted: impl Fn(&str) -> bool) -> bool {
+    let symbols =
+        objects.iter().flat_map(|object| object.dynamic_symbols().chain(object.symbols()));
+    symbols.filter_map(|symbol| symbol.name().ok()).any(is_wanted)
 }
 
 fn unwound_functions(object: &object::File) -> Option<Vec<Range<u64>>> {

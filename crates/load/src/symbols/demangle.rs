@@ -1,5 +1,6 @@
 //! Symbols as their authors wrote them.
 
+use super::fortran;
 use super::place::CodeLocation;
 
 /// The function behind a symbol, without its parameters or the marks of a compiler's copies.
@@ -7,14 +8,19 @@ pub(super) fn demangle(symbol: &str, is_fortran: bool) -> CodeLocation {
     let symbol = symbol.split('@').next().unwrap_or(symbol);
     let outlined = symbol.contains("._omp_fn")
         || symbol.contains("omp_outlined")
-        || symbol.contains("DIR.OMP.");
+        || symbol.contains("DIR.OMP.")
+        || symbol.contains("._OMP_");
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return CodeLocation::named(format!("{rust:#}"));
     }
+    if is_fortran && let Some(function) = fortran::dotted_procedure(symbol) {
+        return CodeLocation { function, source: None, outlined };
+    }
     // As in `solve.constprop.0` or `solve.cold`.
     let base = symbol.split('.').next().filter(|base| !base.is_empty()).unwrap_or(symbol);
-    let function =
-        cpp(base).or_else(|| fortran(base, is_fortran)).unwrap_or_else(|| base.to_owned());
+    let function = cpp(base)
+        .or_else(|| fortran::procedure(base, is_fortran))
+        .unwrap_or_else(|| base.to_owned());
     CodeLocation { function, source: None, outlined }
 }
 
@@ -33,19 +39,6 @@ fn cpp(symbol: &str) -> Option<String> {
     parsed
         .demangle_with_options(&cpp_demangle::DemangleOptions::new().no_params().no_return_type())
         .ok()
-}
-
-/// Module procedures of GNU, Intel and LLVM Fortran, and external ones of any.
-fn fortran(symbol: &str, is_fortran: bool) -> Option<String> {
-    let gnu = || symbol.strip_prefix("__")?.split_once("_MOD_");
-    let llvm = || symbol.strip_prefix("_QM")?.split_once('P');
-    let external = symbol
-        .strip_suffix('_')
-        .filter(|name| is_fortran && !name.ends_with('_') && !name.starts_with('_'));
-    match gnu().or_else(llvm).or_else(|| external?.split_once("_mp_")) {
-        Some((module, procedure)) => Some(format!("{module}::{procedure}")),
-        None => external.map(str::to_owned),
-    }
 }
 
 #[cfg(test)]
@@ -72,6 +65,9 @@ mod tests {
             ("__grid_MOD_smooth", true, "grid::smooth"),
             ("grid_mp_smooth_", true, "grid::smooth"),
             ("_QMgridPsmooth", true, "grid::smooth"),
+            ("smooth$grid_", true, "grid::smooth"),
+            ("grid.smooth_", true, "grid::smooth"),
+            ("grid.smooth._OMP_1_", true, "grid::smooth"),
             ("smooth_", true, "smooth"),
             ("smooth_", false, "smooth_"),
             ("i", false, "i"),

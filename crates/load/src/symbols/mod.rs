@@ -7,6 +7,7 @@ mod binary;
 mod debug_folders;
 mod demangle;
 mod elf;
+mod fortran;
 mod place;
 
 use std::collections::BTreeMap;
