@@ -17,7 +17,7 @@ impl Family {
     /// The family that a library's [version](crate::Mpi::version) names. One that is built for the
     /// standard ABI still names the family of its code.
     pub fn of_version(version: &str) -> Option<Family> {
-        if version.starts_with("Open MPI") {
+        if version.starts_with("Open MPI") || version.starts_with("FUJITSU MPI") {
             return Some(Family::OpenMpi);
         }
         let is_mpich =

@@ -114,6 +114,9 @@ pub struct Mpi {
     pub abi: Abi,
     /// Its name and version, such as "Open MPI v4.1.4".
     pub version: String,
+    /// Whether `MPI_Psend_init` takes an `int` as its count. It took an `MPI_Count` until MPI 5.0
+    /// gave it a large-count form.
+    pub has_small_partitions: bool,
     pub(crate) functions: Functions,
 }
 
@@ -145,7 +148,9 @@ impl Mpi {
         } else {
             Abi::open_mpi(&address)
         };
-        Ok(Mpi { abi: abi.ok_or_else(|| Error::Unknown(version.clone()))?, version, functions })
+        let abi = abi.ok_or_else(|| Error::Unknown(version.clone()))?;
+        let has_small_partitions = address(c"PMPI_Psend_init_c").is_some();
+        Ok(Mpi { abi, version, has_small_partitions, functions })
     }
 
     /// Whether its code is Open MPI's, whichever ABI it is built for.
@@ -183,8 +188,11 @@ fn wrapper(headline: &str, address: &impl Fn(&CStr) -> Option<usize>) -> Option<
 /// The name and version at the head of what `MPI_Get_library_version` says. Further on, that text
 /// may quote another library's.
 fn headline(text: &str) -> String {
+    // Cray's begins "MPI VERSION    : CRAY MPICH version 8.1.28".
+    let text = text.strip_prefix("MPI VERSION").unwrap_or(text);
     let head = text.split(['\n', ',']).next().unwrap_or_default();
-    let words = head.split([' ', '\t', ':']).filter(|word| !matches!(*word, "" | "Version"));
+    let words =
+        head.split([' ', '\t', ':']).filter(|word| !matches!(*word, "" | "Version" | "version"));
     words.collect::<Vec<_>>().join(" ")
 }
 
@@ -226,6 +234,9 @@ mod tests {
         assert_eq!(Family::of_version("Open MPI v4.1.4"), Some(Family::OpenMpi));
         assert_eq!(wrapper(&wrapped, &|_| None), Some("MPItrampoline"));
         let cray = headline("MPI VERSION    : CRAY MPICH version 8.1.28.15 (ANL base 3.4a2)\n");
+        assert_eq!(cray, "CRAY MPICH 8.1.28.15 (ANL base 3.4a2)");
+        let fujitsu = headline("FUJITSU MPI Library 4.0.0 (4.0.1fj4.0.0)");
+        assert_eq!(Family::of_version(&fujitsu), Some(Family::OpenMpi));
         assert_eq!(Family::of_version(&cray), Some(Family::Mpich));
     }
 }

@@ -48,6 +48,8 @@ single! {
     Blocking lifecycle::abort => Abort 2;
     Blocking lifecycle::pcontrol => Pcontrol 1;
     Blocking lifecycle::session_init => Session_init 3;
+    Blocking plain => Session_finalize 1;
+    Blocking plain => Open_port 2, Close_port 1, Publish_name 3, Unpublish_name 3, Lookup_name 3;
 }
 
 // Point-to-point
@@ -67,11 +69,13 @@ counted! {
     Immediate p2p::send_receive::<5> => Isendrecv_replace 9;
     Blocking p2p::receive_matched => Mrecv 5;
     Immediate p2p::receive_matched => Imrecv 5;
-    Blocking plain => Buffer_detach 2;
-}
-single! {
+    Blocking plain => Buffer_detach 2, Comm_detach_buffer 3, Session_detach_buffer 3;
     Persistent p2p::partitioned::<true> => Psend_init 9;
     Persistent p2p::partitioned::<false> => Precv_init 9;
+}
+single! {
+    Blocking plain => Buffer_flush 0, Comm_flush_buffer 1, Session_flush_buffer 1;
+    Immediate plain => Buffer_iflush 1, Comm_iflush_buffer 2, Session_iflush_buffer 2;
     Blocking p2p::ready => Pready 2, Pready_range 3, Pready_list 3;
     Blocking p2p::arrived => Parrived 3;
     Blocking p2p::probe::<false> => Probe 4;
@@ -206,26 +210,29 @@ counted! {
         Type_create_hindexed 5, Type_create_indexed_block 5, Type_create_hindexed_block 5,
         Type_create_struct 5, Type_create_subarray 7, Type_create_darray 10, Type_create_resized 4;
     Blocking local::makes::<{ local::OPERATION }> => Op_create 3;
+    Blocking local::allocates => Buffer_attach 2, Comm_attach_buffer 3, Session_attach_buffer 3;
 }
 single! {
     Blocking local::makes::<{ local::DATATYPE }> => Type_dup 2;
     Blocking local::makes::<{ local::GROUP }> =>
         Comm_group 2, Comm_remote_group 2, Win_get_group 2, File_get_group 2, Group_incl 4,
         Group_excl 4, Group_range_incl 4, Group_range_excl 4, Group_union 3, Group_intersection 3,
-        Group_difference 3;
+        Group_difference 3, Group_from_session_pset 3;
     Blocking local::makes::<{ local::INFO }> =>
-        Info_create 1, Info_dup 2, Comm_get_info 2, Win_get_info 2, File_get_info 2;
+        Info_create 1, Info_dup 2, Comm_get_info 2, Win_get_info 2, File_get_info 2,
+        Info_create_env 3, Get_hw_resource_info 1, Session_get_info 2, Session_get_pset_info 3;
     Blocking local::frees::<{ local::DATATYPE }> => Type_free 1;
     Blocking local::frees::<{ local::GROUP }> => Group_free 1;
     Blocking local::frees::<{ local::INFO }> => Info_free 1;
     Blocking local::frees::<{ local::OPERATION }> => Op_free 1;
     Blocking local::registers::<1> =>
-        Comm_create_errhandler 2, Win_create_errhandler 2, File_create_errhandler 2;
+        Comm_create_errhandler 2, Win_create_errhandler 2, File_create_errhandler 2,
+        Session_create_errhandler 2;
     Blocking local::registers::<2> =>
         Comm_create_keyval 4, Type_create_keyval 4, Win_create_keyval 4, Keyval_create 4;
     Blocking local::allocates =>
         Alloc_mem 3, Type_commit 1, Info_set 3, Comm_set_info 2, Win_set_info 2, Comm_set_attr 3,
-        Type_set_attr 3, Win_set_attr 3, Attr_put 3, Buffer_attach 2, Win_attach 3;
+        Type_set_attr 3, Win_set_attr 3, Attr_put 3, Win_attach 3;
 }
 
 // The tool information interface

@@ -36,7 +36,11 @@ const TABLE: &[(MpiClass, &str)] = &[
     (Test(One), "Test Request_get_status"),
     (Test(All), "Testall Request_get_status_all"),
     (Test(First), "Testany Testsome Request_get_status_any Request_get_status_some"),
-    (DetachBuffer, "Buffer_detach"),
+    (
+        DetachBuffer,
+        "Buffer_detach Comm_detach_buffer Session_detach_buffer Buffer_flush Comm_flush_buffer \
+         Session_flush_buffer | Buffer_iflush Comm_iflush_buffer Session_iflush_buffer",
+    ),
     (Collective(Barrier), "Barrier | Ibarrier | Barrier_init"),
     (Collective(Bcast), "Bcast | Ibcast | Bcast_init"),
     (Collective(Gather), "Gather | Igather | Gather_init"),

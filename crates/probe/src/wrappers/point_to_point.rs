@@ -162,7 +162,11 @@ pub unsafe extern "C-unwind" fn partitioned<const SENDS: bool>(frame: &mut Frame
                 thread.emit(Event::Send { comm, peer, tag });
             }
             if SENDS && peer >= 0 {
-                let count = i64::from(frame.int(1)).saturating_mul(frame.word(2) as i64);
+                let each = match thread.mpi.has_small_partitions {
+                    true => frame.count(2),
+                    false => frame.word(2) as i64,
+                };
+                let count = i64::from(frame.int(1)).saturating_mul(each);
                 // SAFETY: the call succeeded.
                 let bytes = unsafe { thread.mpi.bytes(count, thread.object(frame, 3)) };
                 thread.emit(Event::Sent { bytes });
