@@ -6,6 +6,9 @@ use crate::machine::field;
 /// Version 1 has no word for "no limit", only a huge number.
 const UNLIMITED_BYTES: u64 = 1 << 60;
 
+/// Slurm has a job's limit two groups above its tasks.
+const MAX_DEPTH_BELOW_LIMIT: u32 = 3;
+
 /// A limit on CPU time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CpuQuota {
@@ -112,8 +115,21 @@ impl Machine {
 
     /// The processes that were killed at a limit.
     pub fn kills_at(&self, limit: &MemoryLimit) -> Option<u64> {
-        let mut files = ["memory.events", "memory.oom_control"].iter();
-        files.find_map(|file| field(&self.read(&format!("{}/{file}", limit.folder))?, "oom_kill"))
+        match self.read(&format!("{}/memory.events", limit.folder)) {
+            Some(events) => field(&events, "oom_kill"),
+            None => self.kills_within(&limit.folder, MAX_DEPTH_BELOW_LIMIT),
+        }
+    }
+
+    /// Version 1 counts a kill only in the victim's own group.
+    fn kills_within(&self, group: &str, depth: u32) -> Option<u64> {
+        let mut kills = field(&self.read(&format!("{group}/memory.oom_control"))?, "oom_kill")?;
+        let entries = if depth > 0 { self.list(group) } else { Vec::new() };
+        for entry in entries.iter().filter(|name| !name.starts_with("memory.")) {
+            let below = self.kills_within(&format!("{group}/{entry}"), depth - 1);
+            kills = kills.saturating_add(below.unwrap_or(0));
+        }
+        Some(kills)
     }
 }
 
@@ -160,7 +176,9 @@ mod tests {
             ),
             ("sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n"),
             ("sys/fs/cgroup/memory/memory.stat", "total_rss 800\ntotal_shmem 100\n"),
-            ("sys/fs/cgroup/memory/memory.oom_control", "oom_kill_disable 0\noom_kill 1\n"),
+            ("sys/fs/cgroup/memory/memory.oom_control", "oom_kill_disable 0\noom_kill 0\n"),
+            ("sys/fs/cgroup/memory/step_0/memory.oom_control", "oom_kill 0\n"),
+            ("sys/fs/cgroup/memory/step_0/task_1/memory.oom_control", "oom_kill 1\n"),
         ]);
     }
 }
