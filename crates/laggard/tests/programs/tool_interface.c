@@ -73,7 +73,9 @@ int main(int argc, char **argv) {
 
     CHECK(MPI_T_pvar_start(session, level) == MPI_T_ERR_PVAR_NO_STARTSTOP);
     CHECK(MPI_T_pvar_reset(session, peak) == MPI_T_ERR_PVAR_NO_WRITE);
+#ifndef MPI_ABI_VERSION /* MPICH 5.0 crashes on this in the standard ABI, also without Laggard. */
     CHECK(!MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES));
+#endif
     CHECK(MPI_T_pvar_read(MPI_T_PVAR_SESSION_NULL, level, &value) == MPI_T_ERR_INVALID_SESSION);
     CHECK(!MPI_T_pvar_handle_free(session, &level) && level == MPI_T_PVAR_HANDLE_NULL);
     printf("peak %lld\n", read_variable(peak));

@@ -22,7 +22,7 @@ fn from_a_known_wrapper() {
 
 #[test]
 fn from_a_library_that_does_not_behave_as_its_family_does() {
-    on_each_mpi(|mpi| check_steps_aside(disguised(mpi, &[]), "its statuses differ"));
+    on_each_mpi(|mpi| check_steps_aside(disguised(mpi, &[]), "does not have the binary interface"));
 }
 
 #[test]
