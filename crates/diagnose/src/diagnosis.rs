@@ -159,6 +159,7 @@ impl Diagnosis {
         notices.extend(
             evidence.notable_preemption_in_mpi().map(|seconds| Notice::PreemptedInMpi { seconds }),
         );
+        notices.extend(crate::evidence::network::stopped_counters(run));
         let budget = Budget::new(run, &evidence.calls.budget);
         let mut conclusions = explain(rules::apply(&evidence));
         fit_to_budget(&mut conclusions, budget.total_seconds);

@@ -22,9 +22,12 @@ pub struct Signals {
     /// Whether the rank has more connections than are read.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_partial: bool,
-    /// Each InfiniBand port of the node, with the time that it was stalled. One rank reads them.
+    /// Each port of the node's fast network, with the time that it was stalled. One rank reads them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<(String, u64)>,
+    /// The ports whose counter of stalls has stopped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stopped_ports: Vec<String>,
 }
 
 /// The sending side of a TCP connection.

@@ -218,7 +218,7 @@ pub struct Facts {
 pub struct Setup {
     /// When the first reading was taken, in nanoseconds since 1970.
     pub started: i64,
-    /// `openmpi`, `hydra`, `slurm`, or empty for another launcher or none.
+    /// `openmpi`, `hydra`, `intel`, `slurm`, `pals`, `flux`, or empty for another launcher or none.
     pub launcher: String,
     /// The CPUs that its launcher may use.
     pub launcher_cpus: Vec<u32>,

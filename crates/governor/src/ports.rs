@@ -1,4 +1,4 @@
-//! The law on a rank's share of its node's InfiniBand ports.
+//! The law on a rank's share of its node's ports on a fast network.
 
 use std::time::{Duration, Instant};
 
@@ -43,7 +43,7 @@ impl Ports {
     /// `None` if the machine has none.
     pub fn new(machine: Machine, sensitivity: f64, now: Instant) -> Option<Ports> {
         let ports: Vec<_> = machine
-            .infiniband_ports()
+            .fabric_ports()
             .into_iter()
             .map(|port| WatchedPort { stalled_seconds: port.stalled_seconds(&machine), port })
             .collect();

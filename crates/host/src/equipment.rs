@@ -35,11 +35,4 @@ impl Machine {
         let count = || Nvml::init().and_then(|nvml| nvml.device_count());
         self.has_nvidia_driver().then(|| count().map_err(|error| error.to_string()))
     }
-
-    /// The names of the InfiniBand and RoCE devices, whatever the state of their ports.
-    pub fn infiniband_devices(&self) -> Vec<String> {
-        let mut devices = self.list("sys/class/infiniband");
-        devices.sort();
-        devices
-    }
 }

@@ -3,7 +3,8 @@
 use crate::Machine;
 
 /// The variables in which launchers other than Slurm's give a process its rank.
-const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"];
+const RANK_VARIABLES: [&str; 5] =
+    ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "FLUX_TASK_RANK", "PALS_RANKID"];
 
 /// Whether a process that has this variable was started by a launcher.
 pub(crate) fn marks_a_rank(variable: &str) -> bool {
@@ -36,11 +37,16 @@ impl Launch {
         let step = variable("SLURM_STEP_ID");
         Launch {
             rank: rank(&variable),
-            size: number(&variable, &["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"], "SLURM_STEP_NUM_TASKS"),
+            size: number(
+                &variable,
+                &["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "FLUX_JOB_SIZE"],
+                "SLURM_STEP_NUM_TASKS",
+            ),
             job: ["PMIX_NAMESPACE", "PALS_APID", "I_MPI_HYDRA_UUID"]
                 .into_iter()
                 .find_map(&variable)
                 .or_else(|| variable("PMI_RANK").and_then(|_| hydra_job(machine)))
+                .or_else(|| variable("FLUX_JOB_ID"))
                 .or_else(|| Some(format!("{}.{}", variable("SLURM_JOB_ID")?, step.as_ref()?))),
         }
     }
@@ -91,6 +97,8 @@ mod tests {
         check(batch, (None, None, None));
         check(&step, (Some(1), Some(4), Some("9.2")));
         check(&format!("{step} PMI_RANK=5 PMI_SIZE=8"), (Some(5), Some(8), Some("node1:4711")));
+        let flux = "FLUX_JOB_ID=ƒ2x FLUX_TASK_RANK=6 FLUX_JOB_SIZE=7";
+        check(&format!("{step} {flux}"), (Some(6), Some(7), Some("ƒ2x")));
         check("PMI_RANK=0 I_MPI_HYDRA_UUID=d9-8f", (Some(0), None, Some("d9-8f")));
         check(&format!("{step} PMIX_NAMESPACE=77 PMIX_RANK=3"), (Some(3), Some(4), Some("77")));
     }

@@ -5,8 +5,8 @@
 mod cgroup;
 mod cpus;
 mod equipment;
+mod fabric;
 mod gpu;
-mod infiniband;
 mod launcher;
 mod machine;
 mod node;
@@ -16,8 +16,8 @@ mod tasks;
 
 pub use cgroup::{CpuQuota, MemoryLimit, Throttling};
 pub use cpus::{CpuPlace, CpuTimes};
+pub use fabric::Port;
 pub use gpu::{Gpu, GpuState, Gpus};
-pub use infiniband::Port;
 pub use launcher::Launch;
 pub use machine::{BlockedIn, FIRST_SAFE_CPU_TIMERS, Machine};
 pub use node::NodeMemory;

@@ -31,31 +31,19 @@ impl Machine {
         field(&self.read("proc/vmstat")?, "oom_kill")
     }
 
-    /// The bytes received and sent. InfiniBand ports count in place of their IP interfaces, since
-    /// those do not see MPI's traffic.
+    /// The bytes received and sent. The ports of fast networks count in place of their IP interfaces.
     pub fn traffic(&self) -> Option<(u64, u64)> {
-        let mut ports = Vec::new();
-        for device in self.list("sys/class/infiniband") {
-            let folder = format!("sys/class/infiniband/{device}/ports");
-            for port in self.numbered(&folder, "") {
-                // The counters are in units of four bytes.
-                let bytes = |way| {
-                    self.number(&format!("{folder}/{port}/counters/port_{way}_data"))?
-                        .checked_mul(4)
-                };
-                ports.extend(bytes("rcv").zip(bytes("xmit")));
-            }
-        }
+        let ports = self.fabric_traffic();
+        let prefixes: Vec<&str> = ports.iter().filter_map(|port| port.interface_prefix).collect();
         let text = self.read("proc/net/dev").unwrap_or_default();
-        let has_ports = !ports.is_empty();
         let interfaces = text.lines().filter_map(|line| {
             let (name, counters) = line.trim_start().split_once(':')?;
             let counter = |index| counters.split_ascii_whitespace().nth(index)?.parse().ok();
-            let is_left_out = name == "lo" || has_ports && name.starts_with("ib");
+            let is_left_out = name == "lo" || prefixes.iter().any(|own| name.starts_with(own));
             // Each direction has eight counters, and the bytes come first.
             counter(0).zip(counter(8)).filter(|_| !is_left_out)
         });
-        let all = ports.into_iter().chain(interfaces);
+        let all = ports.iter().map(|port| (port.received, port.sent)).chain(interfaces);
         all.reduce(|a: (u64, u64), b| (a.0.saturating_add(b.0), a.1.saturating_add(b.1)))
     }
 }

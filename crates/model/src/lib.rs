@@ -8,6 +8,7 @@ mod communication;
 mod history;
 mod ids;
 mod label;
+pub mod launch;
 mod mpi_function;
 pub mod mpi_memory;
 pub mod network;

@@ -6,6 +6,7 @@ pub use laggard_format::libraries::{LibraryKind, family};
 pub use laggard_format::memory::{Blind, Holding, Levels, Peaks, Segment, Stock};
 use serde::{Deserialize, Serialize};
 
+use crate::launch::{Launcher, Provider};
 use crate::{Label, Nanos, PathId, SourceLine};
 
 /// In a job of more ranks than this, each keeps less detail.
@@ -18,6 +19,10 @@ pub const OTHERS: &str = Label::Others.name();
 pub struct MpiMemory {
     /// The host's name.
     pub host: String,
+    /// What started the rank, and so how a setting is given to it.
+    pub launcher: Launcher,
+    /// What libfabric sends with, if the library uses libfabric and that is known.
+    pub provider: Option<Provider>,
     /// The highest levels.
     pub peaks: Peaks,
     /// When the total was highest.
@@ -88,6 +93,12 @@ impl AllocationOrigin {
     /// Whether UCX asked for the memory.
     pub fn is_from_ucx(&self) -> bool {
         family(self.owner.as_bytes()) == Some(LibraryKind::Support("UCX"))
+    }
+
+    /// Whether libfabric or one of the libraries under it asked for the memory.
+    pub fn is_from_libfabric(&self) -> bool {
+        let owner = family(self.owner.as_bytes());
+        matches!(owner, Some(LibraryKind::Support("libfabric" | "PSM" | "Slingshot")))
     }
 
     /// What people call the library that asked for the memory, such as "UCX".

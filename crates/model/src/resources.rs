@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
 use crate::history::History;
+use crate::launch::LoadedLibraries;
 use crate::network::{Governed, Signals};
 
 /// The figures whose course is kept too.
@@ -76,6 +77,8 @@ pub struct Resources {
     pub pid: u32,
     /// What it was given.
     pub setup: Setup,
+    /// What it had loaded.
+    pub libraries: LoadedLibraries,
     /// The node's hardware.
     pub node: Option<Node>,
     /// Its threads, by id.

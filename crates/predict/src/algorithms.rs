@@ -1,9 +1,12 @@
 //! The algorithms that collectives are assumed to use.
 
 use laggard_model::{CollectiveKind, CollectiveOp, MpiClass, MpiFunction};
+use laggard_mpi::Family;
 
 /// From this many bytes on, an allreduce scatters its sums and gathers them again.
 const LARGE_REDUCTION_BYTES: u64 = 16_384;
+/// MPICH does so above this size, its `MPIR_CVAR_ALLREDUCE_SHORT_MSG_SIZE`.
+const MPICH_SHORT_REDUCTION_BYTES: u64 = 2_048;
 /// Open MPI also does so for these sizes, among fewer than four ranks.
 const OPEN_MPI_RING_BYTES: std::ops::Range<u64> = 4_096..8_192;
 /// Its non-blocking allreduce goes up and down a tree below this size.
@@ -32,6 +35,10 @@ pub(crate) enum Stage {
     Scatter(u64),
     /// Each sends a block to the root.
     Gather(u64),
+    /// The blocks go down a binomial tree, each to the subtree that it is for.
+    TreeScatter(u64),
+    /// They go up such a tree, and gather on the way.
+    TreeGather(u64),
     /// Each sends to the ranks 1, 2, 4 and so on above it.
     Prefix(u64),
 }
@@ -46,7 +53,7 @@ pub(crate) struct Operation {
     pub sent: u64,
     pub received: u64,
     pub is_blocking: bool,
-    pub is_open_mpi: bool,
+    pub family: Option<Family>,
     /// Whether a reduction's bytes count its buffer once for every rank.
     pub counts_by_member: bool,
 }
@@ -56,7 +63,9 @@ impl Operation {
         use CollectiveKind as Kind;
         use CollectiveOp::*;
         use Stage::*;
-        let Operation { op, ranks, sent, received, is_open_mpi, .. } = *self;
+        let Operation { op, ranks, sent, received, family, .. } = *self;
+        let is_open_mpi = family == Some(Family::OpenMpi);
+        let is_mpich = family == Some(Family::Mpich);
         let class = self.function.map(|function| function.class);
         let kind = self.function.and_then(MpiFunction::collective);
         let buffer = if self.counts_by_member { sent / ranks } else { sent };
@@ -72,15 +81,18 @@ impl Operation {
             }
             AllToAll if matches!(kind, Some(Kind::Allreduce)) => {
                 let is_ring = is_open_mpi && ranks < 4 && OPEN_MPI_RING_BYTES.contains(&buffer);
+                let is_long = is_mpich && buffer > MPICH_SHORT_REDUCTION_BYTES;
                 if is_open_mpi && !self.is_blocking && (ranks < 4 || buffer < OPEN_MPI_TREE_BYTES) {
                     vec![Up(buffer), Down(buffer)]
-                } else if buffer >= LARGE_REDUCTION_BYTES || is_ring {
+                } else if buffer >= LARGE_REDUCTION_BYTES || is_ring || is_long {
                     vec![Halving(buffer / ranks), Gathering(buffer / ranks)]
                 } else {
                     vec![Doubling(buffer)]
                 }
             }
             AllToAll | AllToSome => vec![Everyone(sent / ranks)],
+            OneToAll if is_mpich && kind == Some(Kind::Scatter) => vec![TreeScatter(received)],
+            AllToOne if is_mpich && kind == Some(Kind::Gather) => vec![TreeGather(sent)],
             OneToAll if matches!(kind, Some(Kind::Scatter | Kind::Scatterv)) => {
                 vec![Scatter(received)]
             }
@@ -129,6 +141,15 @@ fn tree_level(ranks: usize, distance: usize, bytes: u64) -> Vec<Block> {
         .collect()
 }
 
+/// The level of a binomial tree whose subtrees have this many ranks, downwards, with a block for each.
+fn subtree_level(ranks: usize, size: usize, block: u64) -> Vec<Block> {
+    let send = |to: usize| {
+        let bytes = block.saturating_mul(size.min(ranks - to) as u64);
+        Block { from: to - size, to, bytes }
+    };
+    (size..ranks).step_by(2 * size).map(send).collect()
+}
+
 fn reversed(round: Vec<Block>) -> Vec<Block> {
     round.into_iter().map(|block| Block { from: block.to, to: block.from, ..block }).collect()
 }
@@ -154,6 +175,12 @@ impl Stage {
             }
             Stage::Scatter(block) => vec![from_root(block)],
             Stage::Gather(block) => vec![reversed(from_root(block))],
+            Stage::TreeScatter(block) => {
+                distances.rev().map(|d| subtree_level(ranks, d, block)).collect()
+            }
+            Stage::TreeGather(block) => {
+                distances.map(|d| reversed(subtree_level(ranks, d, block))).collect()
+            }
             Stage::Prefix(bytes) => distances
                 .map(|d| (d..ranks).map(|to| Block { from: to - d, to, bytes }).collect())
                 .collect(),
@@ -176,7 +203,10 @@ impl Stage {
                 let passes = if block >= LARGE_REDUCTION_BYTES { levels.min(2) } else { levels };
                 (levels * trips(block as f64), block as f64 * f64::from(passes))
             }
-            Stage::Gathering(block) | Stage::Halving(block) => {
+            Stage::Gathering(block)
+            | Stage::Halving(block)
+            | Stage::TreeScatter(block)
+            | Stage::TreeGather(block) => {
                 let level = |level: u32| trips(block as f64 * local * f64::from(level).exp2());
                 ((0..levels).map(level).sum(), block as f64 * remote)
             }
@@ -209,6 +239,7 @@ fn every_rank_hears_from_all_that_it_depends_on() {
         }
         assert_eq!(heard(&[Stage::Up(8), Stage::Down(8)]), vec![all; ranks]);
         assert_eq!(heard(&[Stage::Gather(8), Stage::Scatter(8)]), vec![all; ranks]);
+        assert_eq!(heard(&[Stage::TreeGather(8), Stage::TreeScatter(8)]), vec![all; ranks]);
         assert!(heard(&[Stage::Prefix(8)]).into_iter().eq((0..ranks).map(|rank| (2 << rank) - 1)));
     }
 }

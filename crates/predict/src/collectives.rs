@@ -58,7 +58,7 @@ impl<'a> Builder<'a> {
             sent: others().map(|member| member.bytes_sent).max().unwrap_or(0),
             received: others().map(|member| member.bytes_received).max().unwrap_or(0),
             is_blocking: first.start == first.completion,
-            is_open_mpi: self.protocol.is_open_mpi,
+            family: self.protocol.family,
             counts_by_member: threads.run.counts_bytes_by_member,
         };
         match operation.stages() {

@@ -1,6 +1,7 @@
 //! How the library sent its messages, from what the run shows and what is usual.
 
 use laggard_analysis::sample::Matches;
+use laggard_model::launch::Provider;
 use laggard_model::{Nanos, Run, Segment};
 use laggard_mpi::Family;
 use laggard_statistics::quantile;
@@ -10,12 +11,14 @@ use crate::threads::{CallRole, Threads};
 /// Open MPI's eager limits, less its header: on TCP, and in shared memory.
 const OPEN_MPI_TCP_EAGER_BYTES: u64 = 65_480;
 const OPEN_MPI_SHARED_EAGER_BYTES: u64 = 4_040;
-/// About that of UCX and libfabric.
+/// About that of UCX.
 const USUAL_EAGER_BYTES: u64 = 8_192;
 
 /// A send that goes through the kernel takes longer than this, and one that does not is quicker.
 const MIN_KERNEL_SEND_NANOS: Nanos = 2_500;
-/// The same for a whole collective of a few ranks.
+/// A large send also takes time for its bytes, but less than this on any fast network.
+const MAX_FAST_NANOS_PER_BYTE: f64 = 0.25;
+/// As [`MIN_KERNEL_SEND_NANOS`], for a whole collective of a few ranks.
 const MIN_KERNEL_COLLECTIVE_NANOS: Nanos = 12_000;
 /// A send that lasted this long before its receive was posted did not just happen to be under way.
 const MIN_HELD_NANOS: Nanos = 50_000;
@@ -51,7 +54,7 @@ pub(crate) struct EagerLimits {
 pub(crate) struct Protocol {
     pub eager_limits: EagerLimits,
     pub is_tcp: bool,
-    pub is_open_mpi: bool,
+    pub family: Option<Family>,
     /// The usual time in a call that starts a small send.
     pub overhead: Option<Nanos>,
     /// Half the quickest round trip of a usual TCP connection, where the recording has that.
@@ -80,9 +83,10 @@ impl EagerEvidence {
 struct SendSurvey {
     within_host: EagerEvidence,
     between_hosts: EagerEvidence,
-    /// The times in the calls that start a send between hosts.
+    /// The times in the calls that start a send between hosts, less what a fast network needs for
+    /// the bytes of a blocking one.
     start_times: Vec<Nanos>,
-    /// The same for small messages, where the call does nothing else.
+    /// The whole times for small messages, where the call does nothing else.
     small_start_times: Vec<Nanos>,
 }
 
@@ -114,7 +118,8 @@ impl SendSurvey {
             }
             if crosses {
                 let time = from.timeline.leave(send.start) - enter;
-                survey.start_times.push(time);
+                let bytes = if send.start == send.completion { send.bytes } else { 0 };
+                survey.start_times.push(time - (bytes as f64 * MAX_FAST_NANOS_PER_BYTE) as Nanos);
                 if send.bytes <= SMALL_MESSAGE_BYTES
                     && (send.blocks || send.start != send.completion)
                 {
@@ -130,13 +135,18 @@ impl Protocol {
     pub fn infer(threads: &Threads, matches: &Matches, assumptions: &Assumptions) -> Self {
         let mut survey = SendSurvey::take(threads, matches);
         let goes_through_kernel = match quantile(&mut survey.start_times, 0.1) {
-            Some(time) => time > MIN_KERNEL_SEND_NANOS,
+            // Large sends can be as quick over TCP, but then the library's connections show it.
+            Some(time) => {
+                time > MIN_KERNEL_SEND_NANOS
+                    || survey.small_start_times.is_empty() && kernel_latency(threads.run).is_some()
+            }
             None => quickest_collectives(threads, matches)
                 .is_some_and(|time| time > MIN_KERNEL_COLLECTIVE_NANOS),
         };
         let is_tcp = assumptions.is_tcp.unwrap_or(goes_through_kernel && !threads.is_one_host);
         let library = threads.run.mpi_library.as_deref();
-        let is_open_mpi = library.and_then(Family::of_version) == Some(Family::OpenMpi);
+        let family = library.and_then(Family::of_version);
+        let is_open_mpi = family == Some(Family::OpenMpi);
         let usual_within =
             if is_open_mpi { OPEN_MPI_SHARED_EAGER_BYTES } else { USUAL_EAGER_BYTES };
         let usual_between = if is_tcp && (is_open_mpi || library.is_none()) {
@@ -144,7 +154,8 @@ impl Protocol {
         } else if threads.is_one_host {
             usual_within
         } else {
-            USUAL_EAGER_BYTES
+            let provider = threads.run.resources.first().and_then(|rank| rank.provider());
+            provider.map_or(USUAL_EAGER_BYTES, default_eager_bytes)
         };
         let inferred_between = survey.between_hosts.limit(usual_between);
         Protocol {
@@ -153,10 +164,19 @@ impl Protocol {
                 between_hosts: assumptions.eager_limit.unwrap_or(inferred_between),
             },
             is_tcp,
-            is_open_mpi,
+            family,
             overhead: quantile(&mut survey.small_start_times, 0.5),
             kernel_latency: kernel_latency(threads.run).filter(|_| is_tcp),
         }
+    }
+}
+
+/// From the providers' manuals: `FI_CXI_RDZV_THRESHOLD` and its like.
+fn default_eager_bytes(provider: Provider) -> u64 {
+    match provider {
+        Provider::Cxi | Provider::Rxm => 16_384,
+        Provider::Psm2 | Provider::Psm3 => 64_000,
+        Provider::Efa => 65_536,
     }
 }
 

@@ -14,7 +14,7 @@ use crate::rules::memory::{MemoryFinding, MemoryUse};
 use crate::rules::preemption::Preemption;
 use crate::rules::scattered_waiting::ScatteredWaiting;
 use crate::rules::{Candidate, Finding};
-use crate::{Gain, Launcher};
+use crate::{Gain, JobSetup};
 
 /// Checks each conclusion's kind, ranks and seconds, for every rotation of the candidates forwards
 /// and backwards.
@@ -39,8 +39,8 @@ fn candidate(finding: Finding, ranks: &[u32], seconds: f64) -> Candidate {
 /// Each rank has a host of its own.
 fn on_host(rank: u32, seconds: f64, problem: Problem, remedy: Remedy) -> Candidate {
     let host = format!("n{rank}");
-    let launcher = Launcher::Slurm;
-    let finding = HostFinding { host, launcher, ranks: vec![rank], seconds, problem, remedy };
+    let setup = JobSetup::default();
+    let finding = HostFinding { host, setup, ranks: vec![rank], seconds, problem, remedy };
     candidate(Finding::Host(finding), &[rank], seconds)
 }
 

@@ -85,22 +85,26 @@ fn talk_to_self() -> io::Result<(TcpStream, TcpStream)> {
     Ok((near, far))
 }
 
-pub(super) fn infiniband(machine: &Machine) -> CheckResult {
-    let devices = machine.infiniband_devices();
-    let ports = machine.infiniband_ports();
+pub(super) fn fabric(machine: &Machine) -> CheckResult {
+    let devices = machine.fabric_devices();
+    let ports = machine.fabric_ports();
     let [readable, stuck] = [true, false].map(|is_readable| {
         let chosen =
             ports.iter().filter(|port| port.stalled_seconds(machine).is_some() == is_readable);
         chosen.map(|port| port.name.as_str()).collect::<Vec<_>>().join(", ")
     });
     if devices.is_empty() {
-        CheckResult::new(Absent, "No device. Congestion on other fast networks is not seen.", None)
+        CheckResult::new(Absent, "No adapter of InfiniBand, Omni-Path, Slingshot or EFA.", None)
     } else if ports.is_empty() {
-        let message =
-            format!("No port of {} is up and has the counter port_xmit_wait.", devices.join(", "));
+        let message = format!(
+            "No port of {} is up and counts its stalls, so congestion there is not seen.",
+            devices.join(", ")
+        );
         CheckResult::new(Limited, message, None)
     } else if !stuck.is_empty() {
-        let message = format!("port_xmit_wait has stopped at its greatest value on {stuck}.");
+        let message = format!(
+            "The stall counter has stopped at its greatest value on {stuck}, so congestion there is neither seen nor governed."
+        );
         CheckResult::new(
             Limited,
             message,

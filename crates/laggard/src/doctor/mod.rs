@@ -45,7 +45,7 @@ pub fn examine(library: Option<&Path>, program: &[OsString]) -> Checkup {
         ("threads", Some(threads(&machine))),
         ("gpus", Some(devices::gpus(&machine))),
         ("tcp", Some(devices::tcp())),
-        ("infiniband", Some(devices::infiniband(&machine))),
+        ("infiniband", Some(devices::fabric(&machine))),
     ];
     let named = |(name, found): (&'static str, Option<CheckResult>)| {
         let CheckResult { status, message, advice } = found?;

@@ -110,3 +110,14 @@ fn only_a_run_that_other_traffic_slowed_is_told_of_congestion() {
     // The steps' own sleeps take 0.6 s, and longer on a busy machine.
     assert!(lost > 0.15 * seconds && lost < seconds - 0.5, "{lost} of {seconds}");
 }
+
+#[test]
+fn a_stall_counter_that_has_stopped_gets_a_notice() {
+    let script = r#"port=sys/class/infiniband/mlx5_0/ports/1; mkdir -p $port/counters
+        echo '200 Gb/sec (4X HDR)' >$port/rate; echo 4294967295 >$port/counters/port_xmit_wait
+        LAGGARD_TEST_MACHINE=$PWD "$0" run -o out -- "$@""#;
+    let words = crate::resources::job(&Mpi::any(), "ring").words();
+    let outcome = shell(script, &words.iter().map(String::as_str).collect::<Vec<_>>()).succeeded();
+    assert!(outcome.report().notices().contains(&"stall_counter_stopped"));
+    assert!(outcome.stderr.contains("mlx5_0/1"));
+}

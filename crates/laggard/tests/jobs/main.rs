@@ -1,6 +1,7 @@
 //! The command line on real MPI jobs. The programs that they run are in `tests/programs`.
 
 mod abi;
+mod advice;
 mod breakdown;
 mod browser;
 mod causes;
@@ -12,6 +13,7 @@ mod doctor;
 mod endings;
 mod exam;
 mod export;
+mod functions;
 mod governor;
 mod hangs;
 mod harm;

@@ -238,3 +238,12 @@ fn variables_are_listed_and_searched() {
     let wrong = variables("--mpi-library libm.so.6");
     assert!(wrong.status.code() == Some(1) && wrong.stderr.contains("--mpi-library"));
 }
+
+#[test]
+fn no_setting_of_a_btl_is_advised_when_libfabric_carries_the_messages() {
+    let job = flood(&Mpi::debian("openmpi")).args("1 sent");
+    let job = job.env("OMPI_MCA_pml", "cm").env("OMPI_MCA_mtl", "ofi");
+    let report = job.env("OMPI_MCA_mtl_ofi_provider_include", "tcp;ofi_rxm").report();
+    assert_eq!(report.0["mpi_memory"][0]["controls"]["pml"], "cm");
+    assert!(!text(report.finding("mpi_memory"), "advice").contains("btl_"));
+}

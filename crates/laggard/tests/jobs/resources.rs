@@ -17,7 +17,7 @@ pub fn two_cpus() -> [u32; 2] {
     [first.cpu, places.find(|place| place.core != first.core).expect("two cores are needed").cpu]
 }
 
-fn program(mpi: &Mpi) -> PathBuf {
+pub fn program(mpi: &Mpi) -> PathBuf {
     mpi.build("resources.c", &["-fopenmp"])
 }
 
@@ -94,16 +94,6 @@ fn time_without_a_cpu_inside_mpi_is_not_called_communication() {
     says(report.finding("cpu_contention"), "advice", "`mpiexec -bind-to core`");
     assert!(!report.0["findings"].to_string().contains("communication itself"));
     assert!(!report.has_finding("delay"));
-}
-
-#[test]
-fn openmp_threads_on_one_core_are_given_their_places() {
-    let report = job(&Mpi::debian("openmpi"), "openmp A").ranks(1).report();
-    let finding = report.finding("cpu_contention");
-    says(finding, "message", "2 OpenMP threads of rank 0 share CPU");
-    says(finding, "advice", "`mpirun --map-by slot:PE=2 --bind-to core`");
-    says(finding, "advice", "OMP_PLACES=cores");
-    assert!(number(&thread(&report, 0, "role", "openmp")["runqueue_seconds"]) > 0.2);
 }
 
 #[test]

@@ -31,6 +31,17 @@ static void parallel(void) {
 }
 static void openmp(void) { steps(parallel); }
 
+static void *keep_computing(void *unused) {
+    for (;;) compute();
+    return unused;
+}
+
+static void pthreads(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, keep_computing, NULL);
+    even();
+}
+
 static void memory(void) {
     size_t bytes = 250 << 20;
     volatile char *block = malloc(bytes);
@@ -93,6 +104,7 @@ int main(int argc, char **argv) {
     CASE(even);
     CASE(chatty);
     CASE(openmp);
+    CASE(pthreads);
     CASE(memory);
     CASE(locks);
     CASE(ring);

@@ -122,7 +122,11 @@ impl RankFile {
             Kind::BlockedSamples => {
                 threads.entry(thread).or_default().blocked_samples.extend_from_slice(payload)
             }
-            Kind::Module => self.modules.push(from_json(payload)?),
+            Kind::Module => {
+                let module: Module = from_json(payload)?;
+                self.resources.libraries.add(&module.path);
+                self.modules.push(module);
+            }
             Kind::Anchor => self.anchors = Some(Anchors::with(self.anchors, from_json(payload)?)),
             Kind::Totals => {
                 for total in from_json::<Vec<Total>>(payload)? {

@@ -75,13 +75,17 @@ pub(super) fn load(
         _ => Vec::new(),
     };
     let start = replay.builders[main].timeline.times.first().copied().unwrap_or(0);
-    let mpi_memory = take(&mut file.mpi_memory).finish(
+    let mut mpi_memory = take(&mut file.mpi_memory).finish(
         &file.process,
         replay.operations.unfreed_requests(&mut replay.builders),
         &mut replay.namer,
         &shared.tree,
         |time| scale.nanos(scale.since_start(time) - start),
     );
+    if let Some(memory) = &mut mpi_memory {
+        memory.launcher = file.resources.launcher();
+        memory.provider = file.resources.provider();
+    }
 
     let startup = SampledPhase::decode(&file.startup, &mut replay.namer, scale);
     let shutdown = SampledPhase::decode(&file.shutdown, &mut replay.namer, scale);

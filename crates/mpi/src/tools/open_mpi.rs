@@ -34,9 +34,14 @@ pub(super) unsafe fn find(
         return Err(Error::Untested(mpi.version.clone()));
     }
     // SAFETY: the caller's promise, and the release is a known one.
-    let controls = unsafe { controls(address) }.unwrap_or_default();
+    let mut controls = unsafe { controls(address) }.unwrap_or_default();
     // SAFETY: as above.
-    let gauges = unsafe { queues(mpi, address) }.unwrap_or_default();
+    let pml = unsafe { selected_pml(address) };
+    // The queues exist only if this component is the one that matches messages.
+    let has_queues = pml.as_deref() == Some("ob1");
+    // SAFETY: as above.
+    let gauges = has_queues.then(|| unsafe { queues(mpi, address) }).flatten().unwrap_or_default();
+    controls.extend(pml.map(|name| ("pml".to_owned(), name)));
     Ok(MemoryVariables { controls, gauges, holds_interface: false })
 }
 
@@ -61,22 +66,27 @@ unsafe fn controls(address: &impl Fn(&CStr) -> Option<usize>) -> Option<Vec<(Str
     }
 }
 
+/// The name of the point-to-point layer in use, such as `ob1`, `ucx` or `cm`.
+///
 /// # Safety
-/// As for [`find`], of a known release.
-unsafe fn queues(mpi: &Mpi, address: &impl Fn(&CStr) -> Option<usize>) -> Option<Vec<Gauge>> {
+/// `address` gives the symbols of a known release.
+unsafe fn selected_pml(address: &impl Fn(&CStr) -> Option<usize>) -> Option<String> {
     /// Where a component's name is in its description.
     const NAME_OFFSET: usize = 84;
+    let name = address(c"mca_pml_base_selected_component")? + NAME_OFFSET;
+    // SAFETY: the caller's promise covers the layout, in which the name is a C string.
+    Some(unsafe { CStr::from_ptr(name as *const c_char) }.to_string_lossy().into())
+}
+
+/// # Safety
+/// As for [`find`], of a known release with the layer `ob1`.
+unsafe fn queues(mpi: &Mpi, address: &impl Fn(&CStr) -> Option<usize>) -> Option<Vec<Gauge>> {
     /// The constructor's index among the words of a class.
     const CONSTRUCTOR: usize = 2;
     /// Several times the size of a session.
     const SESSION_WORDS: usize = 128;
     // SAFETY: the caller's promise covers the types and both layouts.
     unsafe {
-        // The queues exist only if this component is the one that matches messages.
-        let name = address(c"mca_pml_base_selected_component")? + NAME_OFFSET;
-        if (name as *const [u8; 4]).read() != *b"ob1\0" {
-            return None;
-        }
         let find: unsafe extern "C" fn(*const c_char, c_int, IntOut) -> c_int =
             bind(address, c"mca_base_pvar_find_by_name").ok()?;
         let open: unsafe extern "C" fn(*mut u64, c_int, *const usize, HandleOut, IntOut) -> c_int =

@@ -5,11 +5,26 @@ use laggard_diagnose::comparison::ComparisonNotice;
 use laggard_units::describe_seconds;
 
 use super::{ReportNotice, analysis};
+use crate::words::count;
 
 pub(crate) fn word(notice: &Notice) -> ReportNotice {
     match notice {
         Notice::Input(notice) => notice.into(),
         Notice::Analysis(notice) => analysis::word(notice),
+        Notice::StallCounterStopped { host, port, other_hosts } => {
+            let others = (*other_hosts > 0).then(|| {
+                format!(", as have those on {}", count(*other_hosts as u64, "other host"))
+            });
+            ReportNotice::new(
+                "stall_counter_stopped",
+                format!(
+                    "The stall counter of port {port} on {host} has stopped at its greatest \
+                     value{}. Congestion there is neither measured nor governed until an \
+                     administrator resets it.",
+                    others.unwrap_or_default(),
+                ),
+            )
+        }
         Notice::PreemptedInMpi { seconds } => ReportNotice::new(
             "preempted_in_mpi",
             format!(

@@ -53,7 +53,7 @@ fn describe_sign(sign: &Sign) -> String {
             describe_bytes(best_bytes_per_second),
         ),
         Sign::StalledPort { ref host, ref port, seconds } => format!(
-            "InfiniBand port {port} of {host} had data and could not send it for about {}. Its \
+            "Port {port} of {host} had data and could not send it for about {}. Its \
              counter does not say whose traffic was in the way, which may be the job's own.",
             describe_seconds(seconds),
         ),

@@ -11,6 +11,7 @@ use laggard_diagnose::{Conclusion, ObjectKind, Setting, WithoutBuffering};
 use laggard_model::describe_ranks;
 use laggard_units::describe_bytes;
 
+use super::launchers::{mca_parameter, variable};
 use super::places::describe_site;
 use super::{Topic, Wording};
 use crate::words::count;
@@ -37,11 +38,11 @@ pub(super) fn word(finding: &MemoryFinding, conclusion: &Conclusion) -> Wording 
 
 /// How to give a control variable its new value.
 pub(super) fn describe_setting(setting: &Setting) -> String {
-    let Setting { name, current, advised } = setting;
+    let Setting { name, current, advised, launcher } = setting;
     let now = current.map(|current| format!(" (now {current})")).unwrap_or_default();
     match setting.is_mca_parameter() {
-        true => format!("`mpirun --mca {name} {advised}`{now}"),
-        false => format!("`{name}={advised}` in the job's environment{now}"),
+        true => mca_parameter(*launcher, name, &advised.to_string()) + &now,
+        false => variable(name, &advised.to_string()) + &now,
     }
 }
 

@@ -10,6 +10,7 @@ mod delay;
 mod gain;
 mod governed;
 mod host;
+mod launchers;
 mod lifetime;
 mod load_imbalance;
 mod memory;

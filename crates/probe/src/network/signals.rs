@@ -29,7 +29,7 @@ impl SignalReader {
     /// One rank of a node reads the ports of its `fabric`.
     pub fn new(fabric: Option<Machine>) -> SignalReader {
         let ports = fabric.map(|machine| {
-            let ports = machine.infiniband_ports();
+            let ports = machine.fabric_ports();
             (machine, ports)
         });
         SignalReader {
@@ -56,10 +56,14 @@ impl SignalReader {
             self.ports.as_ref().filter(|_| is_last || age >= self.ports_due)
         {
             self.ports_due = age + age.min(Duration::from_secs(5)).max(age / 30);
-            let read = |port: &Port| {
-                Some((port.name.clone(), (port.stalled_seconds(machine)? * 1e6) as u64))
-            };
-            signals.ports = ports.iter().filter_map(read).collect();
+            for port in ports {
+                match port.stalled_seconds(machine) {
+                    Some(seconds) => {
+                        signals.ports.push((port.name.clone(), (seconds * 1e6) as u64))
+                    }
+                    None => signals.stopped_ports.push(port.name.clone()),
+                }
+            }
         }
         if signals != Signals::default() {
             signals.time = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;

@@ -6,6 +6,7 @@ pub(crate) mod quotas;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use laggard_model::launch::{Launcher, Scheduler};
 use laggard_model::resources::{CpuFacts, Metric, Resources, ThreadFacts, ThreadRole};
 
 pub use self::gpus::GpuVendor;
@@ -18,17 +19,29 @@ const MIN_SECONDS_FOR_CONTENTION: f64 = 0.5;
 /// In a shorter run, what is merely wasteful is not worth a word.
 const MIN_SECONDS_FOR_WASTE: f64 = 1.0;
 
-/// The program that started the ranks, whose options advice must use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Launcher {
-    /// Open MPI's `mpirun`.
-    OpenMpi,
-    /// MPICH's `mpiexec`.
-    Hydra,
-    /// `srun`.
-    Slurm,
-    /// Any other, or none.
-    Unknown,
+/// What the words of a remedy depend on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct JobSetup {
+    /// What started the ranks.
+    pub launcher: Launcher,
+    /// What gave them their nodes.
+    pub scheduler: Option<Scheduler>,
+    /// What starts their threads.
+    pub threading: Threading,
+}
+
+/// What decides how many threads a rank has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Threading {
+    /// There is no sign that it can have more than one.
+    #[default]
+    None,
+    /// An OpenMP runtime.
+    OpenMp,
+    /// The program, or OpenBLAS, which it has loaded.
+    MaybeOpenBlas,
+    /// The program.
+    Own,
 }
 
 /// A thread that needs a CPU.
@@ -166,13 +179,27 @@ impl<'a> Host<'a> {
         self.late_ranks.binary_search(&rank).is_ok()
     }
 
-    pub fn launcher(&self) -> Launcher {
-        // These are the recording format's names.
-        match &*self.ranks[0].setup.launcher {
-            "openmpi" => Launcher::OpenMpi,
-            "hydra" => Launcher::Hydra,
-            "slurm" => Launcher::Slurm,
-            _ => Launcher::Unknown,
+    pub fn setup(&self) -> JobSetup {
+        let first = self.ranks[0];
+        JobSetup {
+            launcher: first.launcher(),
+            scheduler: first.scheduler(),
+            threading: self.threading(),
+        }
+    }
+
+    fn threading(&self) -> Threading {
+        let has_workers = self.busy.iter().any(|thread| thread.facts.role == ThreadRole::OpenMp);
+        let has_one_thread = self.threads_per_rank() == 1;
+        let libraries = self.ranks[0].libraries;
+        if has_workers || has_one_thread && libraries.has_openmp {
+            Threading::OpenMp
+        } else if libraries.has_openblas {
+            Threading::MaybeOpenBlas
+        } else if has_one_thread {
+            Threading::None
+        } else {
+            Threading::Own
         }
     }
 
@@ -256,14 +283,19 @@ impl<'a> Host<'a> {
 
     /// Whether a scheduler has set the available CPUs aside for the job.
     pub fn is_reserved(&self) -> bool {
-        let environment = &self.ranks[0].setup.environment;
-        let is_batch_job = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"]
-            .iter()
-            .any(|name| environment.contains_key(*name));
-        let granted: Option<usize> =
-            environment.get("SLURM_CPUS_ON_NODE").and_then(|count| count.parse().ok());
+        let first = self.ranks[0];
         // Without a control group, a job on a shared node sees more than it was granted.
-        is_batch_job && granted.is_none_or(|count| count >= self.available_cores().len())
+        first.scheduler().is_some()
+            && first.granted_cpus().is_none_or(|count| count >= self.available_cores().len())
+    }
+
+    /// The available cores that were idle for most of the run.
+    pub fn idle_cores(&self) -> BTreeSet<u32> {
+        let mut busy_cpus = self.available_cpus();
+        busy_cpus.retain(|&cpu| {
+            from_micros(self.reader.growth(Metric::CpuIdle, cpu)) < self.seconds / 2.0
+        });
+        &self.available_cores() - &self.cores(&busy_cpus)
     }
 
     /// The busy threads, rank by rank.

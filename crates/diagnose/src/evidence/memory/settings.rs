@@ -1,8 +1,13 @@
 //! The control variables that give memory back, in the library that the job used.
 
+use laggard_model::launch::{Launcher, Provider};
 use laggard_model::mpi_memory::AllocationOrigin;
 
 use super::RankMemory;
+
+/// Open MPI's byte transfer layers have their settings whether or not they carry messages. They do
+/// only under this point-to-point layer.
+const PML_WITH_BTLS: &str = "ob1";
 
 /// The eager limit for messages from a rank to itself.
 const SELF_EAGER_LIMITS: &[&str] = &["btl_self_eager_limit"];
@@ -22,9 +27,10 @@ const NETWORK_EAGER_LIMITS: &[&str] = &[
     "btl_ofi_eager_limit",
     "btl_tcp_eager_limit",
     "MV2_IBA_EAGER_THRESHOLD",
-    "MPIR_CVAR_CH4_OFI_EAGER_MAX_MSG_SIZE",
+    MPICH_OFI_EAGER_LIMIT,
 ];
-/// UCX's own, which applies whether or not MPI_T lists it.
+const MPICH_OFI_EAGER_LIMIT: &str = "MPIR_CVAR_CH4_OFI_EAGER_MAX_MSG_SIZE";
+/// UCX's own: see `ucx_info -f`.
 const UCX_EAGER_LIMIT: &str = "UCX_RNDV_THRESH";
 
 /// The size of the segment that each rank of a node makes and all others map, in Open MPI.
@@ -52,6 +58,8 @@ pub struct Setting {
     pub current: Option<u64>,
     /// The value to give it.
     pub advised: u64,
+    /// What has to pass it on.
+    pub launcher: Launcher,
 }
 
 impl Setting {
@@ -65,11 +73,18 @@ impl Setting {
 pub(crate) struct Control {
     pub name: &'static str,
     value: Option<u64>,
+    launcher: Launcher,
 }
 
 impl Control {
+    /// A variable of the environment, which applies whether or not MPI_T lists it.
+    fn unlisted(rank: RankMemory, name: &'static str) -> Control {
+        let listed = controls(rank, &[name]).next();
+        listed.unwrap_or(Control { name, value: None, launcher: rank.memory.launcher })
+    }
+
     pub fn set_to(&self, advised: u64) -> Setting {
-        Setting { name: self.name, current: self.value, advised }
+        Setting { name: self.name, current: self.value, advised, launcher: self.launcher }
     }
 }
 
@@ -77,7 +92,7 @@ impl Control {
 fn controls(rank: RankMemory, names: &[&'static str]) -> impl Iterator<Item = Control> {
     names.iter().filter_map(move |&name| {
         let (_, value) = rank.memory.controls.iter().find(|(known, _)| known == name)?;
-        Some(Control { name, value: value.parse().ok() })
+        Some(Control { name, value: value.parse().ok(), launcher: rank.memory.launcher })
     })
 }
 
@@ -89,9 +104,17 @@ pub(crate) fn eager_limit(
     origin: &AllocationOrigin,
     message_bytes: u64,
 ) -> Option<Control> {
-    if origin.is_from_ucx() {
-        let listed = controls(rank, &[UCX_EAGER_LIMIT]).next();
-        return listed.or(Some(Control { name: UCX_EAGER_LIMIT, value: None }));
+    let pml = rank.memory.controls.iter().find(|(name, _)| name == "pml").map(|(_, pml)| &**pml);
+    if origin.is_from_ucx() || pml == Some("ucx") {
+        return Some(Control::unlisted(rank, UCX_EAGER_LIMIT));
+    }
+    if origin.is_from_libfabric() || pml.is_some_and(|pml| pml != PML_WITH_BTLS) {
+        // These limits are the adapters'. Within a node, only Slingshot sends through those.
+        let is_local = other.is_some_and(|other| other.memory.host == rank.memory.host);
+        let provider = rank.memory.provider.filter(|&own| !is_local || own == Provider::Cxi);
+        let of_provider = provider.and_then(provider_eager_limit);
+        let of_mpich = || controls(rank, &[MPICH_OFI_EAGER_LIMIT]).next();
+        return of_provider.map(|name| Control::unlisted(rank, name)).or_else(of_mpich);
     }
     let names = match other {
         Some(other) if other.rank() == rank.rank() => SELF_EAGER_LIMITS,
@@ -100,6 +123,18 @@ pub(crate) fn eager_limit(
     };
     let control = controls(rank, names).next()?;
     control.value.is_none_or(|limit| limit >= message_bytes).then_some(control)
+}
+
+/// From libfabric's fi_cxi(7), fi_efa(7) and fi_rxm(7), and Intel's guide to PSM3.
+fn provider_eager_limit(provider: Provider) -> Option<&'static str> {
+    match provider {
+        Provider::Cxi => Some("FI_CXI_RDZV_THRESHOLD"),
+        Provider::Efa => Some("FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE"),
+        Provider::Psm3 => Some("PSM3_MQ_RNDV_NIC_THRESH"),
+        Provider::Psm2 => Some("PSM2_MQ_RNDV_HFI_THRESH"),
+        // Its limit is the size of its buffers, and a second one lies above that.
+        Provider::Rxm => None,
+    }
 }
 
 /// A setting that makes each rank's shared buffers smaller.

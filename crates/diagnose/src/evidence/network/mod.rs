@@ -8,12 +8,24 @@ use laggard_model::resources::Resources;
 use laggard_model::{CollectiveOp, Run, Timeline};
 use laggard_workers::Workers;
 
+use crate::Notice;
+
 /// No idle network inside a cluster has a longer round trip.
 pub(crate) const MAX_IDLE_ROUND_TRIP_SECONDS: f64 = 1e-3;
 
 /// Whether any of these ranks read its connections or its node's ports.
 pub(crate) fn has_signals(run: &Run) -> bool {
     run.resources.iter().any(|rank| !rank.signals.is_empty())
+}
+
+/// A notice, if the stall counter of any port had stopped by the end of the run.
+pub(crate) fn stopped_counters(run: &Run) -> Option<Notice> {
+    let mut stopped = run.resources.iter().filter_map(|rank| {
+        let port = rank.signals.iter().find_map(|signals| signals.stopped_ports.first())?;
+        Some((rank.host.clone(), port.clone()))
+    });
+    let (host, port) = stopped.next()?;
+    Some(Notice::StallCounterStopped { host, port, other_hosts: stopped.count() })
 }
 
 /// The most [`crossings`] of any thread, if there are signals to weigh them against. This is
@@ -39,7 +51,7 @@ fn crossings(run: &Run, thread: &Timeline) -> usize {
     crossings
 }
 
-/// An InfiniBand port that had data and could not send it.
+/// A port of a fast network that had data and could not send it.
 pub(crate) struct StalledPort<'a> {
     pub host: &'a str,
     pub name: &'a str,

@@ -60,7 +60,7 @@ pub enum Sign {
         /// Their best rate.
         best_bytes_per_second: u64,
     },
-    /// An InfiniBand port had data and could not send it. That may be due to the job's own traffic.
+    /// A port of a fast network had data and could not send it. That may be due to the job's own traffic.
     StalledPort {
         /// Its host.
         host: String,

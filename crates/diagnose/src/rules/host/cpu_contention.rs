@@ -173,16 +173,26 @@ fn interference(host: &Host, cpus: &[u32], victims: &[&BusyThread]) -> HostFindi
     if neighbour_seconds <= MIN_NEIGHBOUR_SHARE_OF_LOSS * lost {
         neighbours.clear();
     }
-    let remedy = match neighbours.first() {
-        Some(first) => Remedy::StopProcess { name: first.name.clone() },
-        None => Remedy::InspectHost { threads: host.threads_per_rank() },
-    };
+    let remedy = make_room(host, cpus, neighbours.first());
     let problem = Problem::Interference(Interference {
         starvation: starvation(cpus, victims),
         neighbours: main_ones(neighbours),
         neighbour_seconds,
     });
     HostFinding::new(host, ranks_of(victims), lost, problem, remedy)
+}
+
+/// How to get CPUs that something else takes back, or get others.
+fn make_room(host: &Host, cpus: &[u32], neighbour: Option<&Neighbour>) -> Remedy {
+    let own_cores = host.cores(cpus);
+    let threads = host.threads_per_rank();
+    let is_bound = own_cores.len() < host.available_cores().len();
+    let has_room = host.idle_cores().difference(&own_cores).count() >= threads;
+    match neighbour {
+        _ if is_bound && has_room => Remedy::LeaveTakenCpus,
+        Some(neighbour) => Remedy::StopProcess { name: neighbour.name.clone() },
+        None => Remedy::InspectHost { unbound_threads: (!is_bound).then_some(threads) },
+    }
 }
 
 /// The processes outside the job that ran on these CPUs, the longest first.

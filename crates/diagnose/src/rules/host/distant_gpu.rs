@@ -50,15 +50,20 @@ fn if_distant(host: &Host, gpus: &[Gpu], rank: &Resources) -> Option<DistantGpu>
     Some(DistantGpu { rank: rank.rank, rank_node, gpu: gpu.facts.index, gpu_node })
 }
 
-/// For each rank of the host, a core of its own on its GPU's node, if there are enough.
-fn cores_beside_gpus(host: &Host, gpus: &[Gpu]) -> Option<Vec<u32>> {
+/// For each rank of the host, a core on its GPU's node for each busy thread, if there are enough.
+fn cores_beside_gpus(host: &Host, gpus: &[Gpu]) -> Option<Vec<Vec<u32>>> {
+    let threads = host.threads_per_rank();
     let mut free = host.available_cores();
-    let mut chosen = Vec::new();
+    let mut lists = Vec::new();
     for rank in &host.ranks {
         let node = only_gpu(gpus, rank)?.facts.numa?;
-        let core = *free.iter().find(|&core| host.numa_nodes([core]).contains(&node))?;
-        free.remove(&core);
-        chosen.push(core);
+        let beside = free.iter().filter(|&core| host.numa_nodes([core]).contains(&node));
+        let cores: Vec<u32> = beside.take(threads).copied().collect();
+        if cores.len() < threads {
+            return None;
+        }
+        free.retain(|core| !cores.contains(core));
+        lists.push(cores);
     }
-    Some(chosen)
+    Some(lists)
 }

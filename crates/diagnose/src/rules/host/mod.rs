@@ -20,7 +20,7 @@ pub mod steal_time;
 use super::{Candidate, Finding};
 use crate::evidence::calls::Calls;
 use crate::evidence::hosts::gpus::Gpu;
-use crate::evidence::hosts::{GpuVendor, Host, Launcher};
+use crate::evidence::hosts::{GpuVendor, Host, JobSetup};
 use crate::evidence::no_cpu;
 
 /// A problem on one host.
@@ -28,8 +28,8 @@ use crate::evidence::no_cpu;
 pub struct HostFinding {
     /// The host's name.
     pub host: String,
-    /// What started its ranks.
-    pub launcher: Launcher,
+    /// How its ranks were started.
+    pub setup: JobSetup,
     /// The ranks concerned there, in order.
     pub ranks: Vec<u32>,
     /// The time that they lost, summed over ranks.
@@ -90,8 +90,10 @@ pub enum Remedy {
     CoreForEachRank,
     /// Stop the process of this `name`, or move it.
     StopProcess { name: String },
-    /// Look at what else runs on the host, and bind the ranks.
-    InspectHost { threads: usize },
+    /// Do not bind ranks to CPUs that others use, while cores are free.
+    LeaveTakenCpus,
+    /// Look at what else runs on the host, and bind the ranks if they have `unbound_threads`.
+    InspectHost { unbound_threads: Option<usize> },
     /// Use a virtual machine with dedicated cores.
     DedicatedCores,
     /// Start as many ranks as there are `cores`, or more threads, or ask for fewer cores.
@@ -99,7 +101,7 @@ pub enum Remedy {
     /// Bind to cores, and not to hardware threads.
     BindToCores { threads: usize },
     /// Keep each rank in one NUMA node.
-    BindToNumaNode,
+    BindToNumaNode { threads: usize },
     /// Bind threads that are free to move.
     BindThreads { threads: usize },
     /// Hold locks for less time.
@@ -114,8 +116,8 @@ pub enum Remedy {
     EnableGpus,
     /// Ask for fewer GPUs, or start a rank for each.
     UseAllGpus { vendor: GpuVendor },
-    /// Put the host's ranks on these `cpus`, one after the other.
-    BindBesideGpu { cpus: Vec<u32> },
+    /// Put the host's ranks on these lists of `cpus`, one after the other.
+    BindBesideGpu { cpus: Vec<Vec<u32>> },
     /// Give each rank the GPU nearest to its cores.
     ChooseNearestGpu,
     /// Use another node.
@@ -164,8 +166,8 @@ pub(super) fn price(calls: &Calls, candidate: &mut Candidate) {
 
 impl HostFinding {
     fn new(host: &Host, ranks: Vec<u32>, seconds: f64, problem: Problem, remedy: Remedy) -> Self {
-        let launcher = host.launcher();
-        HostFinding { host: host.name.to_owned(), launcher, ranks, seconds, problem, remedy }
+        let setup = host.setup();
+        HostFinding { host: host.name.to_owned(), setup, ranks, seconds, problem, remedy }
     }
 }
 

@@ -27,7 +27,8 @@ pub(super) fn find(host: &Host) -> Option<HostFinding> {
     let ranks: Vec<u32> = split.iter().map(|threads| threads[0].rank.rank).collect();
     let lost = ASSUMED_SLOWDOWN * host.seconds * ranks.len() as f64;
     let problem = Problem::NumaSplit(NumaSplit { nodes_of_first });
-    Some(HostFinding::new(host, ranks, lost, problem, Remedy::BindToNumaNode))
+    let remedy = Remedy::BindToNumaNode { threads: host.threads_per_rank() };
+    Some(HostFinding::new(host, ranks, lost, problem, remedy))
 }
 
 fn nodes_of(host: &Host, threads: &[BusyThread]) -> BTreeSet<u32> {

@@ -27,5 +27,5 @@ pub(super) fn word(finding: &HostFinding) -> Wording {
         Problem::DistantGpu(problem) => gpus::distant(problem, finding),
         Problem::GpuThrottling(problem) => gpus::throttled(problem, finding),
     };
-    wording.advice(remedies::word(&finding.remedy, finding.launcher))
+    wording.advice(remedies::word(&finding.remedy, finding.setup))
 }
