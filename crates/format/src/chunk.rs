@@ -61,6 +61,12 @@ codes! {
         20 => Signals,
         /// What the governor has [done](crate::network::Governed) so far.
         21 => Governed,
+        /// A parallel [`Region`](crate::team::Region).
+        30 => Region,
+        /// More of a thread's [`Slice`](crate::team::Slice)s.
+        31 => TeamSlices,
+        /// A [`ThreadLife`](crate::meta::ThreadLife), as a thread ends.
+        32 => ThreadLife,
     }
 }
 

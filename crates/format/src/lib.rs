@@ -15,6 +15,7 @@ pub mod offered;
 pub mod resources;
 pub mod sample;
 pub mod settings;
+pub mod team;
 mod wire;
 
 pub use wire::{Handle, Malformed, Ticks};

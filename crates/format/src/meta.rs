@@ -48,6 +48,20 @@ pub struct Thread {
     pub tid: u32,
     /// What it is to the job.
     pub role: SampledRole,
+    /// Whether no source of samples was left for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unsampled: bool,
+}
+
+/// A thread that began and ended while the rank was recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ThreadLife {
+    /// The ticks at its start.
+    pub start: u64,
+    /// Those at its end.
+    pub end: u64,
+    /// The nanoseconds for which it ran. Its samples miss the last of them.
+    pub cpu: u64,
 }
 
 /// An executable or shared library in the process.
@@ -141,6 +155,8 @@ pub enum Note {
     Interrupted,
     /// Stacks were not sampled.
     NoSampling,
+    /// The program started threads too quickly, or had too many, for all to be followed.
+    ManyThreads,
     /// The program used MPI sessions.
     Sessions,
     /// The program spawned or connected to other processes.

@@ -1,5 +1,6 @@
 //! A thread's stream of stack samples. Each holds only the frames that the one before lacks.
 
+use crate::team::Moment;
 use crate::wire::{self, Field, FixedSink, Sink, StreamState, codes};
 use crate::{Malformed, Ticks};
 
@@ -9,6 +10,8 @@ pub const MAX_FRAMES: usize = 256;
 pub const MAX_SAMPLE_BYTES: usize = 4096;
 /// Set in the number that holds a sample's weight, above the weight's own bits.
 const PAGE_FAULT_FLAG: u64 = 1 << 33;
+/// Its bits from this one on hold the sample's [`Moment`]. Earlier readers pass over them too.
+const MOMENT_SHIFT: u32 = 34;
 
 /// The most bytes that a sample with this many frames takes: ten for each of its numbers.
 pub fn max_sample_bytes(frames: usize) -> usize {
@@ -51,6 +54,8 @@ pub struct Sample<'a> {
     pub whole: bool,
     /// Addresses inside the running and the calling instructions, innermost first.
     pub frames: &'a [u64],
+    /// What its team was doing, if it has been in a parallel region.
+    pub moment: Option<Moment>,
 }
 
 /// One end of a stream. It never allocates, so a signal handler may encode.
@@ -81,7 +86,8 @@ impl Codec {
             other => (other, 0),
         };
         state.put(&mut self.context, &mut out);
-        out.varint(flag | u64::from(sample.weight) << 1 | u64::from(sample.whole));
+        let moment = u64::from(sample.moment.map_or(0, Moment::pack)) << MOMENT_SHIFT;
+        out.varint(moment | flag | u64::from(sample.weight) << 1 | u64::from(sample.whole));
         out.varint(kept as u64);
         out.varint((frames.len() - kept) as u64);
         for (known, &frame) in self.frames.iter_mut().rev().zip(frames.iter().rev()).skip(kept) {
@@ -108,6 +114,8 @@ impl Codec {
         }
         self.depth = kept + added;
         let frames = &self.frames[MAX_FRAMES - self.depth..];
-        Ok(Sample { time, state, weight: (weight >> 1) as u32, whole: weight & 1 == 1, frames })
+        let moment = Moment::unpack((weight >> MOMENT_SHIFT) as u32);
+        let whole = weight & 1 == 1;
+        Ok(Sample { time, state, weight: (weight >> 1) as u32, whole, frames, moment })
     }
 }

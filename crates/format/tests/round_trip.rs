@@ -90,7 +90,8 @@ proptest! {
     fn samples_come_back(stacks in vec(vec(prop_oneof![0..2u64, any::<u64>()], 0..=MAX_FRAMES), 0..9)) {
         let (mut encoder, mut decoder) = (sample::Codec::default(), sample::Codec::default());
         for (time, frames) in (0..).map(Ticks).zip(stacks.iter().flat_map(|s| [s, s])) {
-            let sample = Sample { time, state: State::Kernel, weight: 997, whole: true, frames };
+            let moment = frames.first().and_then(|&bits| laggard_format::team::Moment::unpack(bits as u32));
+            let sample = Sample { time, state: State::Kernel, weight: 997, whole: true, frames, moment };
             let mut room = [0; MAX_SAMPLE_BYTES];
             let length = encoder.put(sample, &mut room);
             assert_eq!(decoder.get(&mut &room[..length]), Ok(sample));

@@ -7,7 +7,7 @@
 //!    [`allocator`] give that code what it must not share with the application.
 //! 3. [`loader`] reads what the dynamic loader has loaded, and [`modules`] keeps a table of it.
 //! 4. [`unwind`] walks stacks, and [`paths`] remembers the walks.
-//! 5. [`ledger`], [`pause`], [`polls`] and [`profile`] keep accounts.
+//! 5. [`ledger`], [`pause`], [`polls`], [`profile`] and [`team`] keep accounts.
 
 #[cfg(not(all(
     target_os = "linux",
@@ -29,6 +29,7 @@ pub mod pause;
 pub mod polls;
 pub mod profile;
 pub mod sys;
+pub mod team;
 pub mod unwind;
 
 #[cfg(test)]

@@ -136,8 +136,14 @@ impl Profile {
             while microseconds > 0 {
                 let weight = u32::try_from(microseconds).unwrap_or(u32::MAX);
                 microseconds -= u64::from(weight);
-                let sample =
-                    Sample { time: leaf.first_seen, state, weight, whole, frames: &frames };
+                let sample = Sample {
+                    time: leaf.first_seen,
+                    state,
+                    weight,
+                    whole,
+                    frames: &frames,
+                    moment: None,
+                };
                 let length = codec.put(sample, &mut room);
                 stream.extend_from_slice(&room[..length]);
             }

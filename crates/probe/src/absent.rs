@@ -5,10 +5,7 @@
 
 use std::ffi::CStr;
 
-use laggard_probe_core::arch::page;
 use laggard_probe_core::loader::{self, Dynamic, Loaded, ReferenceKind};
-use laggard_probe_core::sys;
-use libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
 
 use crate::entry::Function;
 use crate::library::Search;
@@ -53,7 +50,7 @@ fn definition(scope: &Modules, name: &CStr) -> Option<usize> {
 fn hide(probe: &Loaded, exports: &Dynamic, name: &CStr) {
     if let Some(entry) = exports.entry(name) {
         // SAFETY: the loader takes an entry without a value as undefined.
-        unsafe { clear_word(probe, (&raw mut (*entry).st_value).expose_provenance() as u64) };
+        unsafe { probe.write_word((&raw mut (*entry).st_value).expose_provenance() as u64, 0) };
     }
 }
 
@@ -69,32 +66,7 @@ fn clear_weak_references(module: &Loaded, dynamic: &Dynamic, probe: &Loaded, sco
         let is_mpi = || reference.name().to_bytes().windows(4).any(|part| part == b"MPI_");
         if own.contains(&target) && is_mpi() && definition(scope, reference.name()).is_none() {
             // SAFETY: a weak reference may be null.
-            unsafe { clear_word(module, reference.slot) };
-        }
-    }
-}
-
-/// Writes 0 to a word of a module, and leaves the access to its page as it was.
-///
-/// # Safety
-/// The word is data that may be changed.
-unsafe fn clear_word(module: &Loaded, address: u64) {
-    let Some(segment) = module.segment_at(address) else { return };
-    let page_of = |address: u64| address as usize & !(page() - 1);
-    // The loader protects only the pages that this range covers to their end.
-    let mut relocated = module.segments(libc::PT_GNU_RELRO).map(|segment| segment.addresses);
-    let is_sealed =
-        relocated.any(|range| (range.start..page_of(range.end) as u64).contains(&address));
-    let is_writable = segment.flags & libc::PF_W != 0 && !is_sealed;
-    // Some linkers put the symbols on the pages of the code.
-    let access = if segment.flags & libc::PF_X != 0 { PROT_READ | PROT_EXEC } else { PROT_READ };
-    // SAFETY: the caller's promise, and the page loses no access that it had.
-    unsafe {
-        if is_writable {
-            (address as *mut u64).write_unaligned(0);
-        } else if sys::protect(page_of(address), page(), access | PROT_WRITE) {
-            (address as *mut u64).write_unaligned(0);
-            sys::protect(page_of(address), page(), access);
+            unsafe { module.write_word(reference.slot, 0) };
         }
     }
 }

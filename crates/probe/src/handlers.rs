@@ -54,7 +54,7 @@ unsafe extern "C-unwind" fn on_sample(
         } else if let Some(thread) = Followed::current()
             && let Some(sampler) = thread.sampler()
         {
-            sampler.on_signal(fired, &thread.position, &*context.cast());
+            sampler.on_signal(fired, &thread.position, thread.moment(), &*context.cast());
         }
     }
 }

@@ -46,6 +46,8 @@ mod phases;
 mod session;
 
 // What the application calls
+mod openmp;
+
 mod interpose;
 mod wrappers;
 
@@ -56,7 +58,14 @@ static HEAP: laggard_probe_core::allocator::Heap = laggard_probe_core::allocator
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C-unwind" fn() = session::at_load;
+static AT_LOAD: extern "C-unwind" fn() = at_load;
+
+extern "C-unwind" fn at_load() {
+    session::at_load();
+    if !session::is_aside() {
+        laggard_probe_core::guard::shielded(openmp::redirect::at_load);
+    }
+}
 
 /// Runs after the application's `atexit` handlers, which may still call `MPI_Finalize`.
 #[used]

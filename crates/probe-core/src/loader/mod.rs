@@ -11,12 +11,14 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 use laggard_format::meta::Module;
-use libc::Elf64_Phdr;
+use libc::{Elf64_Phdr, PROT_EXEC, PROT_READ, PROT_WRITE};
 use rustc_hash::FxBuildHasher;
 
 pub use self::dynamic::{Dynamic, Reference, ReferenceKind};
 pub use self::forks::{after_fork, before_fork};
+use crate::arch::page;
 use crate::guard::{guarded, uninterrupted};
+use crate::sys;
 
 /// The public part of the loader's description of a module.
 #[repr(C)]
@@ -114,6 +116,13 @@ pub fn with_all<T>(work: impl FnOnce(&[(Loaded, Dynamic)]) -> T) -> Option<T> {
     })?
 }
 
+/// How many modules have ever been loaded. New ones are listed last.
+pub fn count_loads() -> Option<u64> {
+    let mut loads = None;
+    iterate(&mut |info| loads.replace(info.dlpi_adds).is_none())?;
+    loads
+}
+
 /// Calls `visit` for each module until it returns true.
 fn iterate(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) -> Option<()> {
     unsafe extern "C" fn callback(
@@ -191,6 +200,32 @@ impl<'a> Loaded<'a> {
         let section = self.segments(libc::PT_DYNAMIC).next()?.addresses.start;
         // SAFETY: the module stays loaded for `'a`.
         Some(unsafe { Dynamic::at(self.bias, section as *const _) })
+    }
+
+    /// Writes a word of the module, and leaves the access to its page as it was.
+    ///
+    /// # Safety
+    /// The word is data that may be changed.
+    pub unsafe fn write_word(&self, address: u64, value: u64) {
+        let Some(segment) = self.segment_at(address) else { return };
+        let page_of = |address: u64| address as usize & !(page() - 1);
+        // The loader protects only the pages that this range covers to their end.
+        let mut relocated = self.segments(libc::PT_GNU_RELRO).map(|segment| segment.addresses);
+        let is_sealed =
+            relocated.any(|range| (range.start..page_of(range.end) as u64).contains(&address));
+        let is_writable = segment.flags & libc::PF_W != 0 && !is_sealed;
+        // Some linkers put the symbols on the pages of the code.
+        let access =
+            if segment.flags & libc::PF_X != 0 { PROT_READ | PROT_EXEC } else { PROT_READ };
+        // SAFETY: the caller's promise, and the page loses no access that it had.
+        unsafe {
+            if is_writable {
+                (address as *mut u64).write_unaligned(value);
+            } else if sys::protect(page_of(address), page(), access | PROT_WRITE) {
+                (address as *mut u64).write_unaligned(value);
+                sys::protect(page_of(address), page(), access);
+            }
+        }
     }
 
     fn build_id(&self) -> Option<&'a [u8]> {

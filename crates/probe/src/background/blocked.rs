@@ -9,8 +9,10 @@ use laggard_format::chunk::Kind;
 use laggard_format::event::Mode;
 use laggard_format::sample::{Codec, MAX_FRAMES, MAX_SAMPLE_BYTES, Sample, State};
 use laggard_format::settings::Sampling;
+use laggard_format::team::TeamState;
 use laggard_probe_core::arch::{self, Registers};
 use laggard_probe_core::clock;
+use laggard_probe_core::team::Status;
 use laggard_probe_core::unwind::{AnyStack, Walk};
 use rustc_hash::FxHashMap;
 
@@ -23,7 +25,7 @@ use crate::thread::registry::{self, Followed};
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(3100);
 /// The interval grows by its shortest length each time that this many turns have passed.
 const TURNS_PER_STEP: u32 = 200;
-/// The most threads looked at in one turn.
+/// The most threads that call MPI looked at in one turn, and the most workers.
 const MAX_THREADS: usize = 8;
 
 #[derive(Default)]
@@ -32,7 +34,9 @@ pub struct BlockedSampler {
     /// Whether some thread blocked in this period of the writer, and in the one before.
     is_blocking: bool,
     was_blocking: bool,
+    /// The turns in which threads were watched, and all turns.
     turns: u32,
+    rounds: u32,
 }
 
 impl BlockedSampler {
@@ -55,6 +59,9 @@ impl BlockedSampler {
         let mut looked_at = 0;
         let mut live = Vec::new();
         self.turns += u32::from(is_watching);
+        // OpenMP's workers take turns at being looked at.
+        let stride = Status::most_taken().div_ceil(MAX_THREADS).max(1) as u32;
+        self.rounds += 1;
         registry::each(|thread| {
             live.push(thread.position.id);
             self.is_blocking |= thread.blocks(new_period);
@@ -64,7 +71,16 @@ impl BlockedSampler {
                 && looked_at < MAX_THREADS
             {
                 looked_at += 1;
-                self.sample(recorder, thread);
+                self.sample(recorder, thread, 1);
+            } else if !thread.calls_mpi()
+                && thread.team_status.get().and_then(|own| own.state()) == Some(TeamState::Working)
+                && (thread.position.id + self.rounds).is_multiple_of(stride)
+            {
+                // Nothing else tells that a worker blocks, so the first look only starts the watch.
+                self.is_blocking |= match is_watching {
+                    true => self.sample(recorder, thread, stride).is_some(),
+                    false => recorder.machine.blocked_in(thread.tid).is_some(),
+                };
             }
         });
         if new_period {
@@ -73,8 +89,10 @@ impl BlockedSampler {
         }
     }
 
-    fn sample(&mut self, recorder: &Recorder, thread: &Followed) -> Option<()> {
+    /// The sample stands for this many `turns`.
+    fn sample(&mut self, recorder: &Recorder, thread: &Followed, turns: u32) -> Option<()> {
         let time = clock::now();
+        let moment = thread.moment();
         let blocked = recorder.machine.blocked_in(thread.tid)?;
         let registers = Registers {
             instruction: blocked.instruction,
@@ -91,7 +109,7 @@ impl BlockedSampler {
         {
             return None;
         }
-        let weight = self.interval().min(Duration::from_millis(200)).as_micros() as u32;
+        let weight = turns * self.interval().min(Duration::from_millis(200)).as_micros() as u32;
         let state = state_of(blocked.system_call);
         let sample = Sample {
             time,
@@ -99,6 +117,7 @@ impl BlockedSampler {
             weight,
             whole: walked.is_whole(),
             frames: &frames[..walked.depth],
+            moment,
         };
         let mut buffer = [0; MAX_SAMPLE_BYTES];
         let length = self.codecs.entry(thread.position.id).or_default().put(sample, &mut buffer);

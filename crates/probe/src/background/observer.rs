@@ -90,7 +90,7 @@ impl Observer {
 
         let role = |tid| {
             let mut role = self.helpers.contains(&tid).then_some(ThreadRole::MpiHelper);
-            registry::each(|thread| match thread.role {
+            registry::each(|thread| match thread.role() {
                 SampledRole::Main if thread.tid == tid => role = Some(ThreadRole::Main),
                 SampledRole::OpenMp if thread.tid == tid => role = Some(ThreadRole::OpenMp),
                 _ => {}

@@ -11,7 +11,7 @@ use laggard_probe_core::loader;
 use crate::entry::{self, Function};
 use crate::next::{DLSYM, Next};
 use crate::recorder::Recorder;
-use crate::{library, memory, phases, state};
+use crate::{library, memory, openmp, phases, state};
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
@@ -81,6 +81,8 @@ unsafe extern "C-unwind" fn decide(
     let is_library = scope != libc::RTLD_DEFAULT && scope != libc::RTLD_NEXT;
     if is_library {
         phases::before_lookup_in(scope);
+        // SAFETY: the argument is the application's.
+        unsafe { openmp::redirect::before_lookup_in(scope) };
     }
     let mut wrapper = None;
     if is_library && !name.is_null() && (starts(b"MPI_") || starts(b"PMPI_")) {

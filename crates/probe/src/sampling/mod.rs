@@ -25,14 +25,15 @@ use laggard_format::sample::{
     Codec, MAX_FRAMES, MAX_SAMPLE_BYTES, Sample, State, max_sample_bytes,
 };
 use laggard_format::settings::Sampling;
+use laggard_format::team::Moment;
 use laggard_probe_core::arch::Registers;
 use laggard_probe_core::clock;
 use laggard_probe_core::guard::shielded_in_handler;
 use laggard_probe_core::lock::Lock;
 use laggard_probe_core::unwind::{OwnStack, Walk};
 
-use self::source::Timer;
 pub use self::source::{Fired, PerfEvent};
+use self::source::{Priority, Timer};
 use crate::position::{CallPosition, Position};
 use crate::recorder::Recorder;
 use crate::{signals, state};
@@ -86,7 +87,8 @@ impl Sampler {
             || sampling == Sampling::Auto && recorder.machine.has_safe_cpu_timers();
         let wants_perf =
             sampling == Sampling::Auto && (!wants_timer || calls_mpi && !recorder.settings.summary);
-        let perf_event = wants_perf.then(|| PerfEvent::open(tid).ok()).flatten();
+        let priority = Priority::of(role, calls_mpi, wants_timer);
+        let perf_event = wants_perf.then(|| PerfEvent::open(tid, priority).ok()).flatten();
         let timer = wants_timer.then(|| Timer::create(tid).ok()).flatten();
         if calls_mpi && perf_event.is_none() && timer.is_none() {
             recorder.note(Note::NoSampling);
@@ -110,6 +112,10 @@ impl Sampler {
             started: Instant::now(),
             is_warm: AtomicBool::new(false),
         }
+    }
+
+    pub fn has_source(&self) -> bool {
+        self.perf_event.is_some() || self.timer.is_some()
     }
 
     /// It comes once the thread's handler can find this sampler.
@@ -146,7 +152,13 @@ impl Sampler {
     ///
     /// # Safety
     /// The caller is the handler of samples, on the sampled thread.
-    pub unsafe fn on_signal(&self, fired: Fired, position: &Position, context: &libc::ucontext_t) {
+    pub unsafe fn on_signal(
+        &self,
+        fired: Fired,
+        position: &Position,
+        moment: Option<Moment>,
+        context: &libc::ucontext_t,
+    ) {
         let Some(mode) = state::mode() else { return self.stop() };
         let (state, weight) = match fired {
             Fired::PerfEvent => (State::User, self.perf_event.map_or(0, PerfEvent::acknowledge)),
@@ -175,9 +187,9 @@ impl Sampler {
         }
         let written = shielded_in_handler(|| {
             if missed > 0 && mode == Mode::Detail {
-                encoder.put_unplaced_kernel_time(missed);
+                encoder.put_unplaced_kernel_time(missed, moment);
             }
-            encoder.put(state, Registers::interrupted(context), &position.stack)
+            encoder.put(state, moment, Registers::interrupted(context), &position.stack)
         })
         .flatten();
         if mode == Mode::Totals {
@@ -189,25 +201,50 @@ impl Sampler {
     }
 }
 
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        self.perf_event.inspect(|event| event.give_back());
+    }
+}
+
 impl Encoder {
     /// Walks the stack and writes the sample. Gives its length, or `None` if the ring has no room.
-    fn put(&mut self, state: State, registers: Registers, bounds: &Range<u64>) -> Option<usize> {
+    fn put(
+        &mut self,
+        state: State,
+        moment: Option<Moment>,
+        registers: Registers,
+        bounds: &Range<u64>,
+    ) -> Option<usize> {
         let mut frames = [0; MAX_FRAMES];
         let mut stack = OwnStack::interrupted_at(registers.stack, bounds);
         let walked =
             Walk::from_instruction(registers).collect(&mut stack, &mut frames, &mut |_| {});
         let frames = &frames[..walked.depth];
         let whole = walked.is_whole();
-        let length =
-            self.write(Sample { time: clock::now(), state, weight: self.owed, whole, frames })?;
+        let length = self.write(Sample {
+            time: clock::now(),
+            state,
+            weight: self.owed,
+            whole,
+            frames,
+            moment,
+        })?;
         self.owed = 0;
         Some(length)
     }
 
     /// The loader gives a sample without frames to the function that holds the calls around it.
-    fn put_unplaced_kernel_time(&mut self, weight: u32) {
+    fn put_unplaced_kernel_time(&mut self, weight: u32, moment: Option<Moment>) {
         let time = clock::now();
-        self.write(Sample { time, state: State::Kernel, weight, whole: false, frames: &[] });
+        self.write(Sample {
+            time,
+            state: State::Kernel,
+            weight,
+            whole: false,
+            frames: &[],
+            moment,
+        });
     }
 
     fn write(&mut self, sample: Sample) -> Option<usize> {

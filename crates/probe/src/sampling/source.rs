@@ -2,8 +2,10 @@
 //! in a signal handler.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 
+use laggard_format::meta::SampledRole;
 use laggard_format::sample::State;
 use laggard_probe_core::sys::{self, pointer};
 use laggard_probe_core::{arch, clock};
@@ -166,6 +168,7 @@ impl Timer {
 
 /// A perf event on a thread's CPU time in user mode. It needs no ring, so no locked memory.
 pub struct PerfEvent {
+    is_taken: AtomicBool,
     descriptor: AtomicI32,
     id: AtomicU64,
     period: AtomicU32,
@@ -173,9 +176,52 @@ pub struct PerfEvent {
     modes: ModeCounter,
 }
 
-/// A perf event takes one of the job's file descriptors, so only this many threads ever get one.
-static PERF_EVENTS: [PerfEvent; 4] = [const { PerfEvent::closed() }; 4];
-static PERF_EVENTS_USED: AtomicU32 = AtomicU32::new(0);
+/// A perf event takes one of the job's file descriptors. Where there is a timer, only this many threads
+/// that call MPI get one. Where there is none, this many are kept for such threads…
+const MPI_PERF_EVENTS: usize = 4;
+/// …and the others may have the limit on descriptors over this: 128 under the usual limit.
+const DESCRIPTORS_PER_PERF_EVENT: u64 = 8;
+const MAX_PERF_EVENTS: usize = MPI_PERF_EVENTS + 512;
+
+static PERF_EVENTS: [PerfEvent; MAX_PERF_EVENTS] = [const { PerfEvent::closed() }; MAX_PERF_EVENTS];
+
+/// A thread's claim to a perf event.
+#[derive(Clone, Copy)]
+pub enum Priority {
+    /// It has a timer too.
+    Refinement,
+    CallsMpi,
+    OpenMp,
+    /// It may well be a helper that never works.
+    Other,
+}
+
+impl Priority {
+    pub fn of(role: SampledRole, calls_mpi: bool, has_timer: bool) -> Priority {
+        match role {
+            _ if has_timer => Priority::Refinement,
+            _ if calls_mpi => Priority::CallsMpi,
+            SampledRole::Main => Priority::CallsMpi,
+            SampledRole::OpenMp => Priority::OpenMp,
+            SampledRole::Other => Priority::Other,
+        }
+    }
+
+    /// The events that it may take.
+    fn events(self) -> &'static [PerfEvent] {
+        // Half of the queue of signals stays free, even if no event's were handled.
+        let by_signals = limit(libc::RLIMIT_SIGPENDING) / u64::from(2 * MAX_UNHANDLED_SIGNALS);
+        let by_descriptors = limit(libc::RLIMIT_NOFILE) / DESCRIPTORS_PER_PERF_EVENT;
+        let shared =
+            (by_signals.min(by_descriptors) as usize).min(MAX_PERF_EVENTS - MPI_PERF_EVENTS);
+        match self {
+            Priority::Refinement => &PERF_EVENTS[..MPI_PERF_EVENTS],
+            Priority::CallsMpi => &PERF_EVENTS[..MPI_PERF_EVENTS + shared],
+            Priority::OpenMp => &PERF_EVENTS[MPI_PERF_EVENTS..][..shared],
+            Priority::Other => &PERF_EVENTS[MPI_PERF_EVENTS..][..shared / 2],
+        }
+    }
+}
 
 /// An event's signals are queued, and where the user's queue is full the kernel sends `SIGIO`
 /// instead, which ends a process. So an event may send only this many that have not been handled…
@@ -202,6 +248,7 @@ struct Attributes {
 impl PerfEvent {
     const fn closed() -> PerfEvent {
         PerfEvent {
+            is_taken: AtomicBool::new(false),
             descriptor: AtomicI32::new(NONE),
             id: AtomicU64::new(0),
             period: AtomicU32::new(FIRST_PERF_PERIOD_MICROSECONDS),
@@ -211,16 +258,18 @@ impl PerfEvent {
     }
 
     /// An event that is not started, or the error number.
-    pub fn open(tid: u32) -> Result<&'static PerfEvent, c_int> {
+    pub fn open(tid: u32, priority: Priority) -> Result<&'static PerfEvent, c_int> {
         const F_SETSIG: usize = 10;
         const F_SETOWN_EX: usize = 15;
         const F_OWNER_TID: u32 = 0;
         if limit(libc::RLIMIT_SIGPENDING) < MIN_SIGNAL_QUEUE {
             return Err(libc::EAGAIN);
         }
-        let event =
-            PERF_EVENTS.get(PERF_EVENTS_USED.fetch_add(1, Relaxed) as usize).ok_or(libc::EMFILE)?;
-        let descriptor = open_descriptor(tid)?;
+        let mut events = priority.events().iter();
+        let event = events.find(|event| !event.is_taken.swap(true, Acquire)).ok_or(libc::EMFILE)?;
+        let descriptor = open_descriptor(tid).inspect_err(|_| event.give_back())?;
+        event.period.store(FIRST_PERF_PERIOD_MICROSECONDS, Relaxed);
+        event.signals.store(0, Relaxed);
         event.id.store(id_of(descriptor).unwrap_or(0), Relaxed);
         event.descriptor.store(descriptor, Relaxed);
         event.modes.read(tid);
@@ -232,7 +281,7 @@ impl PerfEvent {
         let prepared = control(F_SETSIG, SIGNAL as usize)
             .and_then(|_| control(F_SETOWN_EX, pointer(&[F_OWNER_TID, tid])))
             .and_then(|_| control(libc::F_SETFL as usize, libc::O_ASYNC as usize));
-        prepared.map(|_| event).inspect_err(|_| event.stop())
+        prepared.map(|_| event).inspect_err(|_| event.give_back())
     }
 
     pub fn start(&self) {
@@ -289,9 +338,15 @@ impl PerfEvent {
         }
     }
 
+    /// Stops it, and lets another thread have its place.
+    pub fn give_back(&self) {
+        self.stop();
+        self.is_taken.store(false, Release);
+    }
+
     /// Closes a forked child's copies, which would keep its parent's events firing.
     pub fn close_in_child() {
-        PERF_EVENTS.iter().for_each(PerfEvent::stop);
+        PERF_EVENTS.iter().filter(|event| event.is_taken.load(Relaxed)).for_each(PerfEvent::stop);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Begins to follow a thread, and lets go of it as it ends.
 
 use std::ffi::c_void;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use laggard_format::meta::SampledRole;
@@ -17,6 +18,7 @@ static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
 /// Follows the calling thread from now until it ends. The caller is shielded.
 pub fn follow(role: SampledRole, calls_mpi: bool) -> Option<Arc<Followed>> {
     if let Some(own) = Followed::current() {
+        own.is_main.fetch_or(role == SampledRole::Main, Relaxed);
         return registry::find(own.position.id);
     }
     let Some(followed) = register(role) else {
@@ -53,6 +55,7 @@ unsafe extern "C" fn at_thread_end(followed: *mut c_void) {
         return;
     }
     shielded(|| {
+        super::team::leave();
         // SAFETY: `register` stored this reference, and the key no longer holds it.
         let followed = unsafe {
             Followed::set_current(None);

@@ -12,6 +12,7 @@ mod reduced;
 pub mod registry;
 mod scratch;
 mod stream;
+pub mod team;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

@@ -5,10 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
+use laggard_format::Ticks;
 use laggard_format::chunk::{self, Kind};
-use laggard_format::meta::{self, SampledRole};
+use laggard_format::meta::{self, SampledRole, ThreadLife};
+use laggard_format::team::Moment;
 use laggard_probe_core::lock::Lock;
-use laggard_probe_core::sys;
+use laggard_probe_core::team::Status;
+use laggard_probe_core::{clock, sys};
 
 use super::caller::Caller;
 use super::stream::Buffer;
@@ -24,7 +27,13 @@ const NOTABLY_BLOCKED_NANOSECONDS: u64 = 2_000_000;
 pub struct Followed {
     pub position: Position,
     pub tid: u32,
-    pub role: SampledRole,
+    /// What it was as it was first followed. Any thread may go on to initialise MPI.
+    first_role: SampledRole,
+    pub(super) is_main: AtomicBool,
+    /// When it started, if the rank was recorded by then.
+    started: Option<Ticks>,
+    /// What it does in OpenMP's teams, once it has been in one.
+    pub team_status: OnceLock<&'static Status>,
     sampler: OnceLock<Sampler>,
     pub(super) calls: OnceLock<Arc<Buffer>>,
     /// Its state, if it has called MPI.
@@ -46,7 +55,10 @@ impl Followed {
         Followed {
             position: Position::new(NEXT_ID.fetch_add(1, Relaxed), crate::memory::own_stack()),
             tid: sys::thread_id(),
-            role,
+            first_role: role,
+            is_main: AtomicBool::new(false),
+            started: state::mode().map(|_| clock::now()),
+            team_status: OnceLock::new(),
             sampler: OnceLock::new(),
             calls: OnceLock::new(),
             caller: AtomicPtr::default(),
@@ -69,6 +81,16 @@ impl Followed {
         unsafe {
             Position::set_current(followed.map_or(std::ptr::null(), |followed| &followed.position))
         };
+    }
+
+    pub fn role(&self) -> SampledRole {
+        if self.is_main.load(Relaxed) { SampledRole::Main } else { self.first_role }
+    }
+
+    /// What it and its team are doing. It is safe in a signal handler.
+    pub fn moment(&self) -> Option<Moment> {
+        // The lowest bits of the clock may not be counted.
+        self.team_status.get()?.moment((clock::now().0 >> 8) as usize)
     }
 
     pub fn sampler(&self) -> Option<&Sampler> {
@@ -100,10 +122,21 @@ impl Followed {
     /// Names the thread in the recording and starts sampling it. The registry is held.
     fn announce(&self, recorder: &'static Recorder, calls_mpi: bool) {
         if self.sampler.get().is_none() {
-            let description = meta::Thread { tid: self.tid, role: self.role };
+            let role = self.role();
+            let sampler = Sampler::new(recorder, self.tid, role, calls_mpi);
+            let description =
+                meta::Thread { tid: self.tid, role, is_unsampled: !sampler.has_source() };
             recorder.post(Kind::Thread, self.position.id, &chunk::to_json(&description));
-            let sampler = Sampler::new(recorder, self.tid, self.role, calls_mpi);
             self.sampler.get_or_init(|| sampler).start();
+        }
+    }
+
+    /// The caller is the thread itself, as it ends.
+    fn post_life(&self, recorder: &Recorder) {
+        if let Some(Ticks(start)) = self.started.filter(|_| !self.calls_mpi()) {
+            let cpu = clock::read(libc::CLOCK_THREAD_CPUTIME_ID) as u64;
+            let life = ThreadLife { start, end: clock::now().0, cpu };
+            recorder.post(Kind::ThreadLife, self.position.id, &chunk::to_json(&life));
         }
     }
 
@@ -147,12 +180,19 @@ pub(super) fn remove(followed: &Followed, finish: fn()) {
     // It may have been given a sampler while it waited for the registry.
     followed.sampler().inspect(|sampler| sampler.stop());
     finish();
-    active_recorder().inspect(|recorder| followed.collect(recorder));
+    if let Some(recorder) = active_recorder() {
+        followed.collect(recorder);
+        followed.post_life(recorder);
+    }
 }
 
 /// Visits the threads. None of them can end meanwhile.
 pub fn each(visit: impl FnMut(&Followed)) {
     THREADS.lock().iter().map(Arc::as_ref).for_each(visit);
+}
+
+pub fn count() -> usize {
+    THREADS.lock().len()
 }
 
 pub fn is_empty() -> bool {

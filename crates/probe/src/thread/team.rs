@@ -1,0 +1,112 @@
+//! The calling thread's part in OpenMP's teams.
+
+use std::cell::Cell;
+
+use laggard_format::chunk::{self, Kind};
+use laggard_format::event::Mode;
+use laggard_format::sample::MAX_FRAMES;
+use laggard_format::team::Region;
+use laggard_probe_core::arch::{self, Registers};
+use laggard_probe_core::clock;
+use laggard_probe_core::guard::shielded;
+use laggard_probe_core::team::{self, Body, BodyKind, Member, Pace};
+use laggard_probe_core::unwind::{AnyStack, Walk};
+
+use super::registry::Followed;
+use crate::recorder::Recorder;
+use crate::state;
+
+struct Membership {
+    member: Cell<*const Member>,
+    /// It is tried only once, since a failure would otherwise cost system calls at every region.
+    was_tried: Cell<bool>,
+}
+
+laggard_probe_core::per_thread!(unsafe fn own() -> &Membership = "laggard_member");
+
+/// The calling thread's account, if it has been in a region. It must not be kept past the present call.
+#[inline(always)]
+pub fn member() -> Option<&'static Member> {
+    // SAFETY: it is freed only once the thread has left all its calls.
+    unsafe { own().member.get().as_ref() }
+}
+
+/// The same, and a followed thread gets one if it has none.
+#[inline(always)]
+pub fn enrolled() -> Option<&'static Member> {
+    member().or_else(enrol)
+}
+
+#[cold]
+fn enrol() -> Option<&'static Member> {
+    let followed = Followed::current()?;
+    if own().was_tried.replace(true) {
+        return None;
+    }
+    shielded(|| {
+        let ticks_per_millisecond = Recorder::get()?.clock.ticks_in(1000);
+        let member = Member::new(Pace { ticks_per_millisecond, post })?;
+        followed.team_status.get_or_init(|| member.status());
+        own().member.set(Box::into_raw(Box::new(member)));
+        Some(())
+    });
+    member()
+}
+
+fn post(slices: &[u8]) {
+    let recorder = Recorder::get().filter(|_| is_recording());
+    if let Some((recorder, followed)) = recorder.zip(Followed::current()) {
+        recorder.post(Kind::TeamSlices, followed.position.id, slices);
+    }
+}
+
+/// Writes what is left of the thread's account and frees it, as the thread ends. The caller is shielded.
+pub(super) fn leave() {
+    member().inspect(|member| member.settle());
+    let member = own().member.replace(std::ptr::null());
+    if !member.is_null() {
+        // SAFETY: `enrol` made it, and no call of the thread is open.
+        drop(unsafe { Box::from_raw(member.cast_mut()) });
+    }
+}
+
+/// Regions are followed through a pause too, since one may begin in it and end after it.
+#[inline(always)]
+fn is_recording() -> bool {
+    matches!(state::mode(), Some(Mode::Detail | Mode::Paused))
+}
+
+/// Notes that the calling thread opens the region at an address, and gives the region's number.
+/// `None` if it is not recorded, and then its join must not be either.
+#[inline(always)]
+pub fn fork(address: usize) -> Option<(&'static Member, u16)> {
+    let member = is_recording().then(enrolled)??;
+    let region = team::register(Body { address, kind: BodyKind::Region })?;
+    if region.is_new {
+        define(region.id);
+    }
+    member.fork(region.id);
+    Some((member, region.id))
+}
+
+#[cold]
+#[inline(never)]
+fn define(id: u16) {
+    let registers = arch::registers_here();
+    shielded(|| post_definition(id, registers));
+}
+
+fn post_definition(id: u16, registers: Registers) -> Option<()> {
+    let recorder = Recorder::get()?;
+    // The region may be the first code to run of a library that has just been loaded.
+    recorder.refresh_modules();
+    let mut frames = [0; MAX_FRAMES];
+    let walked = Walk::from_instruction(registers).collect(
+        &mut AnyStack::default(),
+        &mut frames,
+        &mut |_| {},
+    );
+    let region = Region { id, ticks: clock::now().0, frames: frames[..walked.depth].to_vec() };
+    recorder.post(Kind::Region, 0, &chunk::to_json(&region));
+    Some(())
+}
