@@ -1,7 +1,7 @@
 //! The time budget: the whole job, from each process's start to its exit, in parts that do not overlap.
 //!
 //! In the main part of the run, every thread that has a timeline counts. Before and after it, each
-//! process counts once.
+//! process counts once. [`teams`](crate::teams) then adds the other threads of a recording.
 
 use std::ops::{Index, IndexMut};
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::blame::{Blame, Manner};
-use crate::{Summary, seconds};
+use crate::{Summary, seconds, teams};
 
 /// Nobody reads on, and the page has the whole profile.
 const MAX_HOT_SPOTS: usize = 100;
@@ -121,6 +121,7 @@ fn times_by_path(run: &Run, summary: &Summary) -> Vec<f64> {
             times[path.index()] += time as f64;
         }
     }
+    teams::add_work(run, &mut times);
     times
 }
 

@@ -17,7 +17,7 @@
 //!
 //! It is a [`Summary`], with ids for call paths. [`tables`] puts names to those, [`blame`] says which of
 //! the application's functions a path counts for, and [`sample`] keeps what a replay needs. [`budget`]
-//! and [`hot_spots`] say where all the time went.
+//! and [`hot_spots`] say where all the time went, and [`teams`] adds the threads that have no timeline.
 
 pub mod blame;
 pub mod budget;
@@ -39,6 +39,7 @@ mod profile;
 pub mod sample;
 mod span;
 pub mod tables;
+pub mod teams;
 mod usage;
 mod wait_kind;
 mod waits;

@@ -38,13 +38,15 @@ pub enum WaitKind {
     EarlyWait,
     /// For the last thread to reach an OpenMP barrier.
     WaitAtOmpBarrier,
+    /// For another thread to give back an OpenMP lock, or to leave a critical section.
+    WaitAtOmpLock,
     /// An OpenMP worker waited for the next parallel region.
     IdleThread,
 }
 
 impl WaitKind {
     /// Every kind, at the index of its discriminant, which stands for it in plain data.
-    pub(crate) const ALL: [WaitKind; 16] = [
+    pub(crate) const ALL: [WaitKind; 17] = [
         Self::LateSender,
         Self::LateReceiver,
         Self::WaitAtBarrier,
@@ -60,6 +62,7 @@ impl WaitKind {
         Self::LatePost,
         Self::EarlyWait,
         Self::WaitAtOmpBarrier,
+        Self::WaitAtOmpLock,
         Self::IdleThread,
     ];
 
@@ -76,7 +79,7 @@ impl WaitKind {
     /// Whether it is waiting for another thread of the same rank.
     #[inline]
     pub fn is_among_threads(self) -> bool {
-        matches!(self, Self::WaitAtOmpBarrier | Self::IdleThread)
+        matches!(self, Self::WaitAtOmpBarrier | Self::WaitAtOmpLock | Self::IdleThread)
     }
 }
 

@@ -1,8 +1,9 @@
 //! The steps from a run to its diagnosis.
 
-use laggard_analysis::budget::{Budget, Spending};
+use laggard_analysis::budget::{Budget, BudgetItem, Spending};
 use laggard_analysis::tables::{Efficiency, RunSummary, Tables};
-use laggard_analysis::{HotSpot, Names, Options, Summary};
+use laggard_analysis::teams::{self, teams};
+use laggard_analysis::{HotSpot, Names, Options, Summary, seconds};
 use laggard_model::Run;
 use laggard_model::resources::Resources;
 use laggard_workers::Workers;
@@ -15,7 +16,7 @@ use crate::evidence::{Evidence, hosts};
 use crate::explain::{Conclusion, explain, fit_to_budget};
 use crate::rules::{self, Candidate};
 use crate::tables::{MemoryTables, ResourceTables};
-use crate::{Notice, Standstill, StoppedGroup, stopped};
+use crate::{Finding, Notice, Standstill, StoppedGroup, stopped};
 
 /// All that is known of a run, as numbers and types.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -66,6 +67,26 @@ impl WaitingAccount {
             by_design_seconds: evidence.calls.idle_by_design_seconds(),
             left_seconds: evidence.calls.waiting_seconds() - explained_seconds,
         }
+    }
+
+    /// Adds the waiting of the threads that have no timeline.
+    fn with_threads(mut self, evidence: &Evidence, conclusions: &[Conclusion]) -> WaitingAccount {
+        let calls = &evidence.calls;
+        let lost = seconds(teams(evidence.run).map(|(_, team)| teams::lost(team)).sum());
+        let told = conclusions.iter().filter_map(|own| match &own.finding {
+            Finding::Threads(threads) => Some(threads.share * calls.budget_with_threads.total()),
+            _ => None,
+        });
+        let told = told.sum::<f64>().min(lost);
+        let waiting = |budget: &Spending| budget[BudgetItem::WaitingForRanks];
+        let factor = match waiting(&calls.budget) {
+            0.0 => 1.0,
+            of_ranks => waiting(&calls.budget_with_threads) / of_ranks,
+        };
+        self.explained_seconds = factor * self.explained_seconds + told;
+        self.by_design_seconds *= factor;
+        self.left_seconds = factor * self.left_seconds + lost - told;
+        self
     }
 }
 
@@ -160,10 +181,10 @@ impl Diagnosis {
             evidence.notable_preemption_in_mpi().map(|seconds| Notice::PreemptedInMpi { seconds }),
         );
         notices.extend(crate::evidence::network::stopped_counters(run));
-        let budget = Budget::new(run, &evidence.calls.budget);
+        let budget = Budget::new(run, &evidence.calls.budget_with_threads);
         let mut conclusions = explain(rules::apply(&evidence));
         fit_to_budget(&mut conclusions, budget.total_seconds);
-        let waiting = WaitingAccount::of(&evidence);
+        let waiting = WaitingAccount::of(&evidence).with_threads(&evidence, &conclusions);
         let hangs = conclusions.first().is_some_and(|first| first.finding.is_standstill());
         let standstill = evidence.wait_for_graph.as_ref().filter(|_| hangs).map(Standstill::of);
         let resources = ResourceTables::new(run, &evidence.hosts);

@@ -8,7 +8,7 @@ use std::iter::Peekable;
 use std::rc::Rc;
 
 use laggard_analysis::{MessagePair, MessageSide, pair_messages};
-use laggard_model::{Nanos, PathId, Process, Rank, RegionKind, Segment, Step};
+use laggard_model::{Nanos, PathId, Rank, RegionKind, Segment, Step};
 use laggard_output::sanitise;
 use serde_json::{Value, json};
 
@@ -113,16 +113,16 @@ impl<W: Write> EventWriter<'_, W> {
 
     /// Writes the process with this index in the run.
     fn process(&mut self, process: u32) -> io::Result<()> {
-        let Process { rank: Rank(rank), threads, .. } =
-            &self.subject.run.processes[process as usize];
-        let pid = pid(*rank);
+        let own = &self.subject.run.processes[process as usize];
+        let Rank(rank) = own.rank;
+        let pid = pid(rank);
         for (name, args) in [
             ("process_name", json!({"name": format!("rank {rank}")})),
             ("process_sort_index", json!({"sort_index": rank})),
         ] {
             self.event(format_args!(r#""ph":"M","pid":{pid},"name":"{name}","args":{args}"#))?;
         }
-        for (timeline, thread) in threads.iter().zip(0..) {
+        for (timeline, thread) in own.shown_timelines().zip(0..) {
             self.last_tid += 1;
             let tid = if thread == 0 { pid } else { self.last_tid };
             let name = if thread == 0 { "main".into() } else { format!("thread {thread}") };

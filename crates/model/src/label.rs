@@ -54,6 +54,8 @@ labels! {
     GpuWait = "[waiting for the GPU]", GpuWait;
     /// It is in the OpenMP runtime.
     OpenMpRuntime = "[OpenMP runtime]", OpenMp;
+    /// It has no work, or waits for another thread of its rank.
+    WaitingForThreads = "[waiting for threads]", IdleThread;
     /// The program has paused the recording.
     Paused = "[recording paused]", Unrecorded;
     /// Only the totals of calls are kept.

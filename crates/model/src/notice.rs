@@ -70,6 +70,15 @@ pub enum RecordingProblem {
     },
     /// The probe left this note.
     Noted(Note),
+    /// Their OpenMP runtime was not heard, so samples stand in.
+    ThreadsFromSamples,
+    /// Some of their threads had no source of samples.
+    UnsampledThreads {
+        /// How many, on all of the ranks.
+        count: usize,
+        /// The kernel's ids of the first few, on the first of the ranks.
+        tids: Vec<u32>,
+    },
     /// The program paused the recording.
     Paused,
     /// They use a communicator whose creation was not seen.
@@ -193,6 +202,9 @@ impl RecordingProblem {
             Noted(Note::Summary | Note::SlowDisk | Note::Unknown) => Effect::Scope,
             Noted(Note::Fault | Note::Exhausted | Note::Interrupted) => Effect::Scope,
             Noted(Note::NoSampling) => Effect::Names,
+            ThreadsFromSamples | UnsampledThreads { .. } | Noted(Note::ManyThreads) => {
+                Effect::Names
+            }
         }
     }
 }

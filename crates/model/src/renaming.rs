@@ -6,7 +6,8 @@ impl Process {
     /// Changes every id of a path or a region.
     pub fn rename_paths(&mut self, Renaming { regions, paths }: &Renaming) {
         let rename = |path: &mut PathId| *path = paths[path.index()];
-        for thread in &mut self.threads {
+        self.team.iter_mut().for_each(|team| team.for_each_path(rename));
+        for thread in self.shown_timelines_mut() {
             for activity in &mut thread.activities {
                 if let Ok(path) = activity.path() {
                     *activity = Activity::from(paths[path.index()]);

@@ -9,7 +9,7 @@ use crate::mpi_memory::MpiMemory;
 use crate::resources::{Metric, Resources};
 use crate::{
     CallTree, CommId, Communicator, Frame, Nanos, Notice, PathId, PendingOp, Phase, Rank, RegionId,
-    Skipped, StuckCall, Timeline,
+    Skipped, StuckCall, Team, Timeline,
 };
 
 /// One run of an MPI job, whatever it was loaded from.
@@ -55,6 +55,8 @@ pub struct Process {
     pub clock: Clock,
     /// Its threads, the main thread first. There is at least one.
     pub threads: Vec<Timeline>,
+    /// In a recording, the other threads that work for it.
+    pub team: Option<Box<Team>>,
     /// Exact totals of its MPI calls, also of those that the timelines fold or leave out.
     pub calls: Vec<CallTotal>,
     /// For each communicator with a topology, the ranks that this one receives from.
@@ -85,6 +87,16 @@ pub struct Process {
 }
 
 impl Process {
+    /// The timelines that are shown: those of its threads, and then the lanes of its team.
+    pub fn shown_timelines(&self) -> impl Iterator<Item = &Timeline> {
+        self.threads.iter().chain(self.team.iter().flat_map(|team| &team.lanes))
+    }
+
+    /// The same, to be changed.
+    pub fn shown_timelines_mut(&mut self) -> impl Iterator<Item = &mut Timeline> {
+        self.threads.iter_mut().chain(self.team.iter_mut().flat_map(|team| &mut team.lanes))
+    }
+
     /// How many collectives it has entered on each communicator, start and end aside.
     pub fn count_collectives(&self) -> FxHashMap<CommId, u64> {
         let mut counts = FxHashMap::<CommId, u64>::default();

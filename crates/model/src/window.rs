@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::{CallTotal, CallTree, Ending, Nanos, Process, RegionId, RegionKind, Segment, Timeline};
+use crate::{
+    CallTotal, CallTree, Ending, KeptSegments, Nanos, Process, RegionId, RegionKind, Segment, Team,
+    Timeline,
+};
 
 impl Timeline {
     /// The segments that reach into a window.
@@ -69,6 +72,19 @@ impl Timeline {
 }
 
 impl Process {
+    /// Keeps what a window holds of its team's lanes. The team's sums have no times, and are dropped.
+    pub fn restrict_team_to(&mut self, window: &Range<Nanos>) {
+        let Some(team) = &mut self.team else { return };
+        let mut lanes = std::mem::take(&mut team.lanes);
+        lanes.retain(|lane| !lane.segments_in(window).is_empty());
+        for lane in &mut lanes {
+            let segments = lane.segments_in(window);
+            lane.clip(segments.clone(), window);
+            lane.retain_segments(&KeptSegments::new([segments]));
+        }
+        **team = Team { threads: 1, cores: 1, lanes, ..Team::default() };
+    }
+
     /// Takes the rank to have finished if it stopped only after this time.
     pub fn forget_stop_after(&mut self, end: Nanos) {
         if matches!(self.ending, Ending::Stopped { time, .. } if time > end) {

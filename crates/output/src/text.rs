@@ -122,6 +122,13 @@ impl Text {
                 format!("{parallel} (load balance {balance}, communication {communication})");
             self.figure("Outside MPI", &text);
         }
+        if let Some((threads, hybrid)) = report.thread_efficiencies() {
+            let [threads, hybrid] = [threads, hybrid].map(describe_share);
+            self.figure(
+                "Efficiency",
+                &format!("{hybrid} (the threads work {threads} of the time outside MPI)"),
+            );
+        }
     }
 
     fn stopped(&mut self, group: &StoppedRanks) {

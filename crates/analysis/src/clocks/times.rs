@@ -28,7 +28,7 @@ pub(super) fn receiving(partition: &Partition, receive: OperationId) -> Option<S
 /// Maps every time of a rank, and keeps each thread's times in order. All threads get the same map,
 /// since they share a clock.
 pub(super) fn retime(process: &mut Process, mut map: impl FnMut(Nanos) -> Nanos) {
-    for timeline in &mut process.threads {
+    for timeline in process.shown_timelines_mut() {
         let times = &mut timeline.times;
         for collective in &mut timeline.collectives {
             let enter = times[collective.start.index()];

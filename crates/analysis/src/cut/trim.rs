@@ -19,6 +19,7 @@ pub(super) fn apply(run: &mut Run, choices: Vec<Choice>, window: Range<Nanos>) {
         // The totals come first, since they include the bytes of operations that are dropped.
         if is_timed {
             process.restrict_totals_to(&window, &run.tree);
+            process.restrict_team_to(&window);
         }
         for (timeline, choice) in process.threads.iter_mut().zip(&choices) {
             trim(timeline, choice);

@@ -42,6 +42,7 @@ pub(crate) fn excerpt(processes: &mut [Process], matches: Option<&Matches>) -> V
     let mut of_threads = excerpts.iter_mut();
     for process in processes {
         give_each_sync_a_team(process);
+        process.team.iter_mut().for_each(|team| team.lanes = Vec::new());
         for timeline in &mut process.threads {
             reduce(timeline, windows, of_threads.next().unwrap_or(&mut Excerpt::default()));
         }

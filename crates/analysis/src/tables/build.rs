@@ -13,6 +13,7 @@ use crate::blame::is_startup;
 use crate::delays::{Cost, Waiting};
 use crate::passes::Summary;
 use crate::profile::PathTime;
+use crate::teams::{self, ThreadWaits};
 use crate::usage::RankUsage;
 use crate::{Names, WaitKind, seconds};
 
@@ -52,7 +53,11 @@ impl Tables {
     /// It frees each part of the summary as soon as its rows are made.
     pub fn new(run: &Run, summary: Summary, names: &mut Names) -> Tables {
         let critical_imbalance = imbalance(&summary, names);
-        let Summary { usage, delays, messages, .. } = summary;
+        let of_threads = ThreadWaits::of(run, &summary);
+        let Summary { usage, mut delays, messages, .. } = summary;
+        delays.waiting.extend(of_threads.waiting);
+        delays.costs.extend(of_threads.costs);
+        delays.unexplained += of_threads.unexplained;
         drop(usage);
         let undetailed = run.processes.iter().flat_map(|process| {
             let rank = process.rank.0;
@@ -96,8 +101,12 @@ impl Efficiency {
         let startup_waiting: f64 = startup_costs.map(|cost| cost.short_term + cost.long_term).sum();
         // Waiting for the last rank to leave `MPI_Init` is before the main part, and not counted here.
         let waiting_outside = sum(&delays.waiting, |row| row.time) - waiting;
+        let parallel = communication.map(|_| mean_useful);
+        let threads = parallel.and_then(|_| teams::efficiency(run, summary));
         Efficiency {
-            parallel: communication.map(|_| mean_useful),
+            parallel,
+            threads,
+            hybrid: parallel.zip(threads).map(|(parallel, threads)| parallel * threads),
             load_balance,
             communication,
             seconds: seconds(usage.window.length() as f64),

@@ -50,7 +50,7 @@ pub struct RunSummary {
 }
 
 /// The main part of the run: from when all ranks have left `MPI_Init` until all have entered
-/// `MPI_Finalize`. The three efficiencies are POP's, and `None` if nothing is known of that time.
+/// `MPI_Finalize`. The efficiencies are POP's, and `None` if nothing is known of that time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Efficiency {
     /// The product of the next two: the share of time that the average rank spends outside MPI.
@@ -59,9 +59,13 @@ pub struct Efficiency {
     pub load_balance: Option<f64>,
     /// The longest time outside MPI over `seconds`.
     pub communication: Option<f64>,
+    /// The share of the threads' time outside MPI in which they work. It is 1 without threads.
+    pub threads: Option<f64>,
+    /// `parallel` times `threads`: the share of all threads' time in which they work.
+    pub hybrid: Option<f64>,
     /// The length of the main part.
     pub seconds: f64,
-    /// The same, summed over all threads of all ranks. The fields below are parts of it.
+    /// The same, summed over all threads that call MPI, or that a trace has. The fields below are parts of it.
     pub total_seconds: f64,
     /// Waiting for other ranks or threads.
     pub waiting_seconds: f64,

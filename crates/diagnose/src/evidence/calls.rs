@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use laggard_analysis::blame::Manner;
+use laggard_analysis::blame::{Manner, is_startup};
 use laggard_analysis::budget::{BudgetItem, Spending, spending_by_rank};
 use laggard_analysis::tables::Efficiency;
+use laggard_analysis::teams::{ThreadWaits, spending_with_threads};
 use laggard_analysis::{Cost, INTERVALS, Names, Summary, WaitKind, seconds};
 use laggard_model::{CallTree, Label, PathId, RegionKind, Run};
 use laggard_predict::{Farm, SavingBasis};
@@ -52,6 +53,10 @@ pub(crate) struct Calls<'a> {
     pub spending: Vec<Spending>,
     /// That of all together.
     pub budget: Spending,
+    /// The same in the [thread view](laggard_analysis::teams). All else here counts a rank's team once.
+    pub budget_with_threads: Spending,
+    /// The nanoseconds for which threads idle while their main threads wait for a delay.
+    pub idle_costs: PathTable,
     /// Each rank's seconds without a CPU inside MPI calls.
     pub preempted_in_mpi: BTreeMap<u32, f64>,
     /// The master and the workers, if the job is a task farm whose master runs no tasks.
@@ -76,6 +81,21 @@ impl<'a> Calls<'a> {
         let uneven_start = efficiency.startup_waiting_seconds;
         budget.transfer(uneven_start, BudgetItem::WaitingForRanks, BudgetItem::Startup);
 
+        let with_threads = run.processes.iter().zip(&spending);
+        let with_threads: Vec<Spending> = with_threads
+            .map(|(process, own)| spending_with_threads(run, process, own, &functions.blames))
+            .collect();
+        let mut budget_with_threads: Spending = with_threads.iter().sum();
+        let mut idle_costs = ThreadWaits::of(run, summary).costs;
+        idle_costs.retain(|row| row.long_term > 0.0);
+        let of_start = idle_costs.iter().filter(|row| is_startup(&run.tree, row.path));
+        let uneven_start = uneven_start + seconds(of_start.map(|row| row.long_term).sum());
+        budget_with_threads.transfer(
+            uneven_start,
+            BudgetItem::WaitingForRanks,
+            BudgetItem::Startup,
+        );
+
         let times = summary.usage.profile.iter();
         let times =
             times.map(|row| Cell { path: row.path, rank: row.rank, amount: row.time as f64 });
@@ -93,6 +113,8 @@ impl<'a> Calls<'a> {
             thread_costs: PathTable::new(run, of_threads.map(cost_cell)),
             spending,
             budget,
+            budget_with_threads,
+            idle_costs: PathTable::new(run, idle_costs.iter().map(cost_cell)),
             preempted_in_mpi,
             farm: Farm::of(run, summary).filter(|farm| !farm.master_runs_tasks),
             work_times: Vec::new(),

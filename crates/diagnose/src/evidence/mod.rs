@@ -6,6 +6,7 @@
 //! | Where did the time go? | [`calls`], by the application's [`functions`]; [`no_cpu`] |
 //! | Which delays are one cause, and what is it called? | [`causes`], [`level`] |
 //! | What kind of cause is it, and what would a remedy save? | [`nature`], from [`pattern`], `roles` and [`when`]; [`impact`] |
+//! | Why do a rank's threads idle? | [`threads`] |
 //! | What happened on the machines? | [`hosts`], [`memory`], [`network`] |
 //! | What was sent, and who waits for whom at the end? | [`traffic`], [`stalls`] |
 //!
@@ -26,6 +27,7 @@ pub(crate) mod path_table;
 pub(crate) mod pattern;
 mod roles;
 pub(crate) mod stalls;
+pub(crate) mod threads;
 pub(crate) mod traffic;
 pub(crate) mod when;
 

@@ -85,6 +85,18 @@ impl When {
         }
     }
 
+    /// When a rank spends the nanoseconds of a `course`, in a run of `length`.
+    pub(crate) fn of_course(course: &Series, length: f64) -> When {
+        let fills = |active: ActivePart| {
+            amount_between(course, active.start, active.end)
+                >= MIN_STAGE_SHARE * active.share_of_run() * length
+        };
+        match classify(course, None, false) {
+            When::Phase if ActivePart::of(course).is_some_and(fills) => When::Once,
+            when => when,
+        }
+    }
+
     /// When the late ranks spend time in some work, whether or not anyone waits for it. `None` where
     /// too little of a long run was replayed to tell.
     pub fn of_time_spent(savings: &Savings, work: &Work) -> Option<When> {

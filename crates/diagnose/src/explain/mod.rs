@@ -12,6 +12,7 @@
 //! | `overlap` | A delay, or time asleep or in I/O, whichever says more | The other, if it is in the same function |
 //! | here | A rank that works before it sends | The work of the others, for which it then waits |
 //! | `network` | Congestion; the governor | Time in MPI; delays inside MPI |
+//! | `threads` | Threads that share a function badly; time asleep or in I/O | Ranks that wait for that function; threads that idle meanwhile |
 //! | here | Any loss that is worth a remedy | That the run is balanced |
 //!
 //! Each step gets the findings [ranked](rank), so the order of the rules has no effect.
@@ -23,6 +24,7 @@ mod network;
 mod overlap;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 use std::cmp::Ordering;
 
@@ -61,6 +63,16 @@ pub enum Remark {
     /// This lack of CPUs made other ranks wait.
     MadeOthersWait {
         /// For how long.
+        seconds: f64,
+    },
+    /// This much of it is the time of threads that idle while their rank's main thread is held up.
+    ThreadsIdleToo {
+        /// Summed over threads.
+        seconds: f64,
+    },
+    /// This much of a loss among threads is the waiting of other ranks for those threads.
+    IncludesOtherRanks {
+        /// Summed over their threads.
         seconds: f64,
     },
     /// The late ranks also lacked CPUs, which may be part of their delay.
@@ -133,7 +145,7 @@ impl Role {
             Finding::Deadlock(_) | Finding::Hang(_) => Role::Standstill,
             Finding::Host(finding) => Role::of_host_problem(&finding.problem),
             Finding::Delay(delay) if delay.impact.manner == Manner::Mpi => Role::DelayInMpi,
-            Finding::Delay(_) => Role::Delay,
+            Finding::Delay(_) | Finding::Threads(_) => Role::Delay,
             Finding::Preemption(_) => Role::LateWithoutCpu,
             Finding::ScatteredWaiting(_) | Finding::MpiTime(_) => Role::UnexplainedMpiTime,
             Finding::LoadImbalance(_) | Finding::Unproductive(_) | Finding::Lifetime(_) => {
@@ -167,6 +179,7 @@ pub(crate) fn explain(candidates: Vec<Candidate>) -> Vec<Conclusion> {
         explain_by_order,
         network::explain,
         cpus::drop_harmless,
+        threads::explain,
         withdraw_verdict,
     ];
     let mut conclusions: Vec<Conclusion> = candidates.into_iter().map(Conclusion::from).collect();

@@ -1,8 +1,8 @@
 //! A run in which no loss stands out, so that its hot spots are what is left to work on.
 
-use laggard_analysis::HotSpot;
 use laggard_analysis::budget::BudgetItem;
-use laggard_model::resources::ThreadRole;
+use laggard_analysis::teams::{self, teams};
+use laggard_analysis::{HotSpot, seconds};
 
 use super::{Candidate, Finding};
 use crate::evidence::Evidence;
@@ -47,13 +47,16 @@ pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
     let judged = efficiency.total_seconds
         - efficiency.startup_waiting_seconds
         - calls.idle_by_design_seconds();
-    let mut threads = evidence.hosts.iter().flat_map(|host| &host.busy);
+    let lost_by_threads: f64 = teams(calls.run).map(|(_, team)| teams::lost(team)).sum();
     let balanced = Balanced {
-        is_mostly_computing: useful >= MIN_COMPUTING_SHARE * judged,
-        waiting_share: calls.share_of_all(calls.waiting_seconds()),
+        is_mostly_computing: useful
+            * efficiency.threads.filter(|_| calls.run.is_sampled).unwrap_or(1.0)
+            >= MIN_COMPUTING_SHARE * judged,
+        waiting_share: calls.share_of_all(calls.waiting_seconds())
+            + seconds(lost_by_threads) / calls.budget_with_threads.total(),
         hot_spots: main_hot_spots(evidence),
         idle_master: calls.farm.as_ref().map(|farm| farm.master),
-        has_unjudged_threads: threads.any(|thread| thread.facts.role == ThreadRole::OpenMp),
+        has_unjudged_threads: efficiency.threads.is_none(),
         max_host_loss_seconds: MAX_HOST_LOSS_SHARE * efficiency.seconds,
     };
     Some(Candidate {
@@ -67,7 +70,7 @@ pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
 fn main_hot_spots(evidence: &Evidence) -> Vec<(HotSpot, f64)> {
     let mut spots = Vec::new();
     for spot in evidence.hot_spots.iter().filter(|spot| spot.is_function).take(MAX_HOT_SPOTS) {
-        let share = evidence.calls.share_of_all(spot.own_seconds);
+        let share = (spot.own_seconds / evidence.calls.budget_with_threads.total()).min(1.0);
         if spots.is_empty() || share >= MIN_HOT_SPOT_SHARE {
             spots.push((spot.clone(), share));
         }

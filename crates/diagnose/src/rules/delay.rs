@@ -1,5 +1,6 @@
 //! A function that takes longer on some ranks, so that others wait for them.
 
+use laggard_analysis::seconds;
 use laggard_model::PathId;
 use laggard_model::resources::ThreadRole;
 
@@ -31,6 +32,8 @@ pub struct Delay {
     /// The longest that an OpenMP worker of the late ranks was without a CPU. A calling thread's own
     /// time without a CPU is in no function, but that of the workers which it waits for is.
     pub worker_preemption_seconds: f64,
+    /// The idling of the threads of the ranks that wait.
+    pub idle_thread_seconds: f64,
     /// The number of ranks in the job.
     pub world_size: u32,
 }
@@ -55,6 +58,8 @@ fn delay(evidence: &Evidence, assessed: &AssessedCause) -> Delay {
     Delay {
         place: cause.level.place(&calls.functions),
         function_share: calls.functions.share_in(cause.level.function, &paths, &calls.costs.totals),
+        idle_thread_seconds: seconds(calls.idle_costs.total(&paths)) * assessment.seconds
+            / seconds(cause.excess.cost).max(f64::MIN_POSITIVE),
         paths,
         nature: assessment.nature,
         when: assessment.when,

@@ -17,6 +17,7 @@ pub mod memory;
 pub mod mpi_time;
 pub mod preemption;
 pub mod scattered_waiting;
+pub mod threads;
 pub mod too_short;
 pub mod unproductive;
 
@@ -31,6 +32,8 @@ use crate::{Gain, When};
 pub enum Finding {
     /// A function takes longer on some ranks, and others wait for them.
     Delay(delay::Delay),
+    /// The threads of some ranks lose time.
+    Threads(threads::IdleThreads),
     /// Ranks were late because they had no CPU.
     Preemption(preemption::Preemption),
     /// There is much waiting, and no one cause.
@@ -88,6 +91,7 @@ pub(crate) fn apply(evidence: &Evidence) -> Vec<Candidate> {
     candidates.extend(mpi_time::find(evidence));
     candidates.extend(preemption::find(evidence));
     candidates.extend(scattered_waiting::find(evidence));
+    candidates.extend(threads::find(evidence));
     candidates.extend(too_short::find(evidence));
     candidates.extend(unproductive::find(evidence));
     candidates
@@ -115,7 +119,8 @@ impl Finding {
     /// Its stable name for scripts. Findings that a user would take for the same share one.
     pub fn kind(&self) -> &'static str {
         match self {
-            Finding::Delay(_) => "delay",
+            Finding::Threads(threads) if threads.is_overhead() => "openmp_overhead",
+            Finding::Delay(_) | Finding::Threads(_) => "delay",
             Finding::Preemption(_) => "cpu_contention",
             Finding::ScatteredWaiting(_) => "scattered_waiting",
             Finding::MpiTime(_) => "mpi_time",
@@ -138,6 +143,7 @@ impl Finding {
     pub fn function(&self) -> Option<&Function> {
         match self {
             Finding::Delay(delay) => Some(&delay.place.function),
+            Finding::Threads(threads) => Some(&threads.place.function),
             Finding::Unproductive(time) => Some(&time.place.function),
             Finding::Lifetime(phase) => Some(&phase.place.function),
             Finding::LoadImbalance(imbalance) => Some(&imbalance.most_uneven.as_ref()?.function),
@@ -159,6 +165,7 @@ impl Finding {
     pub fn nature(&self) -> Option<&'static str> {
         match self {
             Finding::Delay(delay) => Some(delay.nature.code()),
+            Finding::Threads(threads) => Some(threads.nature()),
             Finding::MpiTime(time) => time.nature(),
             _ => None,
         }
@@ -168,6 +175,7 @@ impl Finding {
     pub fn when(&self) -> Option<When> {
         match self {
             Finding::Delay(delay) => Some(delay.when),
+            Finding::Threads(threads) => threads.when,
             Finding::Unproductive(time) => time.when,
             Finding::Lifetime(_) => Some(When::Once),
             _ => None,

@@ -65,7 +65,9 @@ pub fn save_otf2(
             events.finish()
         };
         progress(done.fetch_add(1, Relaxed), run.world_size.into());
-        (0..process.map_or(1, |process| process.threads.len())).map(save_thread).collect()
+        (0..process.map_or(1, |process| process.shown_timelines().count()))
+            .map(save_thread)
+            .collect()
     };
     let events: Vec<Vec<u64>> =
         (0..run.world_size).into_par_iter().map(save_rank).collect::<io::Result<_>>()?;

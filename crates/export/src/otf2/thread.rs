@@ -79,7 +79,7 @@ pub(super) fn save(
     origin: Nanos,
     events: &mut EventWriter,
 ) -> io::Result<()> {
-    let timeline = &process.threads[thread];
+    let Some(timeline) = process.shown_timelines().nth(thread) else { return Ok(()) };
     let incomplete = (timeline.receives.iter().zip(0..))
         .filter_map(|(receive, index)| (receive.completion == Segment::NONE).then_some(index))
         .collect();

@@ -76,7 +76,7 @@ fn convert_times(rank: &mut LoadedRank, common: TickScale, origin: i64) {
     let start_ticks = start_ticks.clamp(-MAX_TICKS, MAX_TICKS);
     let offset = common.first.wall.saturating_sub(origin).min(MAX_OFFSET_NANOS);
     let convert = |time: &mut Nanos| *time = offset + common.nanos(start_ticks + *time);
-    process.threads.iter_mut().flat_map(|thread| &mut thread.times).for_each(convert);
+    process.shown_timelines_mut().flat_map(|thread| &mut thread.times).for_each(convert);
     if let Ending::Stopped { time, .. } = &mut process.ending {
         convert(time);
     }

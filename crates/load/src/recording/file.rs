@@ -8,8 +8,9 @@ use std::path::Path;
 use laggard_format::Malformed;
 use laggard_format::chunk::{Chunk, Kind, ReadError, Reader, from_json};
 use laggard_format::meta::{
-    Anchor, Awaited, End, Module, Note, Phase, Process, SampledRole, Thread, Total,
+    Anchor, Awaited, End, Module, Note, Phase, Process, SampledRole, Thread, ThreadLife, Total,
 };
+use laggard_format::team::Region;
 use laggard_model::resources::{Reading, Resources};
 
 use super::mpi_memory::Readings;
@@ -23,6 +24,9 @@ const MAX_RANKS: u32 = 1 << 24;
 pub(super) struct Streams {
     pub tid: u32,
     pub is_open_mp: bool,
+    pub is_unsampled: bool,
+    pub life: Option<ThreadLife>,
+    pub team_slices: Vec<u8>,
     pub events: Vec<u8>,
     pub samples: Vec<u8>,
     pub blocked_samples: Vec<u8>,
@@ -43,6 +47,7 @@ pub(super) struct RankFile {
     pub process: Process,
     pub threads: BTreeMap<u32, Streams>,
     pub modules: Vec<Module>,
+    pub regions: Vec<Region>,
     pub anchors: Option<Anchors>,
     pub totals: BTreeMap<String, Total>,
     pub notes: BTreeSet<Note>,
@@ -112,9 +117,10 @@ impl RankFile {
         match kind {
             Kind::Process => {}
             Kind::Thread => {
-                let Thread { tid, role } = from_json(payload)?;
+                let Thread { tid, role, is_unsampled } = from_json(payload)?;
                 let streams = threads.entry(thread).or_default();
                 streams.tid = tid;
+                streams.is_unsampled = is_unsampled;
                 streams.is_open_mp = role == SampledRole::OpenMp;
             }
             Kind::Events => threads.entry(thread).or_default().events.extend_from_slice(payload),
@@ -122,6 +128,11 @@ impl RankFile {
             Kind::BlockedSamples => {
                 threads.entry(thread).or_default().blocked_samples.extend_from_slice(payload)
             }
+            Kind::TeamSlices => {
+                threads.entry(thread).or_default().team_slices.extend_from_slice(payload)
+            }
+            Kind::ThreadLife => threads.entry(thread).or_default().life = Some(from_json(payload)?),
+            Kind::Region => self.regions.push(from_json(payload)?),
             Kind::Module => {
                 let module: Module = from_json(payload)?;
                 self.resources.libraries.add(&module.path);

@@ -6,6 +6,7 @@
 //! 2. [`replay`] lays the calls out as timelines, and has [`operations`] follow their requests.
 //! 3. [`attribution`] divides the time between calls among the functions that were sampled, and
 //!    [`phases`] the time before and after them.
+//! 4. [`team`] accounts for the threads that work beside the main one.
 //!
 //! The ranks meet only in the tables of [call paths](stacks) and [`communicators`], and when their
 //! [`clocks`] become one.
@@ -32,6 +33,7 @@ mod scale;
 mod shared;
 mod sites;
 mod stacks;
+mod team;
 mod totals;
 
 use std::path::{Path, PathBuf};

@@ -2,13 +2,13 @@
 
 use laggard_format::meta::Note;
 use laggard_model::mpi_memory::Blind;
-use laggard_model::{Ending, Notice, Process, RecordingProblem};
+use laggard_model::{Ending, Notice, Process, RecordingProblem, TeamBasis};
 use laggard_workers::Workers;
 
 use super::rank::LoadedRank;
 
 /// In the order of their notices.
-const NOTES: [Note; 10] = [
+const NOTES: [Note; 11] = [
     Note::Summary,
     Note::SizeLimit,
     Note::SlowDisk,
@@ -16,10 +16,13 @@ const NOTES: [Note; 10] = [
     Note::Exhausted,
     Note::Interrupted,
     Note::NoSampling,
+    Note::ManyThreads,
     Note::Sessions,
     Note::OtherWorlds,
     Note::Unknown,
 ];
+/// A notice names no more threads.
+const MAX_NAMED_THREADS: usize = 4;
 const BLIND_SPOTS: [Blind; 5] =
     [Blind::Heap, Blind::Mappings, Blind::Overflow, Blind::New, Blind::Unknown];
 
@@ -46,6 +49,19 @@ pub(super) fn about_ranks(ranks: &[LoadedRank], workers: &Workers) -> Vec<Notice
     }
     for note in NOTES {
         add(RecordingProblem::Noted(note), &|rank| rank.notes.contains(&note));
+    }
+    add(RecordingProblem::ThreadsFromSamples, &|rank| {
+        rank.process.team.as_ref().is_some_and(|team| team.basis == TeamBasis::SampledOpenMp)
+    });
+    let count = ranks.iter().map(|rank| rank.unsampled_threads.len()).sum::<usize>();
+    let first = ranks.iter().map(|rank| &rank.unsampled_threads).find(|tids| !tids.is_empty());
+    let first = first.map(|tids| tids[..tids.len().min(MAX_NAMED_THREADS)].to_vec());
+    let unsampled = workers.all_gather((count, first));
+    if let Some(tids) = unsampled.iter().find_map(|(_, tids)| tids.clone()) {
+        let count = unsampled.iter().map(|(count, _)| count).sum();
+        add(RecordingProblem::UnsampledThreads { count, tids }, &|rank| {
+            !rank.unsampled_threads.is_empty()
+        });
     }
     add(RecordingProblem::Paused, &|rank| rank.was_paused);
     add(RecordingProblem::UnknownCommunicator, &|rank| {

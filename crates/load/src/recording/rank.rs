@@ -5,6 +5,7 @@ use std::mem::take;
 
 use laggard_format::Malformed;
 use laggard_format::meta::Note;
+use laggard_format::team::Region;
 use laggard_model::resources::Resources;
 use laggard_model::{Ending, Process, Rank, Timeline};
 
@@ -16,6 +17,7 @@ use super::samples::{Sample, SampledStacks};
 use super::scale::{TickScale, Ticks};
 use super::shared::Shared;
 use super::stacks::SharedTree;
+use super::team::{self, RankContext, Workers};
 use super::{ending, last_second, totals};
 use crate::budget::{OverBudget, RankUsage, estimated_bytes};
 use crate::lock::locked;
@@ -31,6 +33,8 @@ pub(super) struct LoadedRank {
     /// Why some of its file could not be read.
     pub damage: Option<String>,
     pub was_paused: bool,
+    /// The ids of the threads that had no samples while others did.
+    pub unsampled_threads: Vec<u32>,
     pub uses_unknown_communicator: bool,
 }
 
@@ -63,7 +67,7 @@ pub(super) fn load(
         return Ok(None);
     };
 
-    let mut samples = decode_samples(&mut replay, &threads, main);
+    let (mut samples, workers) = decode_samples(&mut replay, &threads, &file.regions, main);
     let main_samples = &samples.by_thread[main];
     let (ending, end) =
         ending::find(file.end.as_ref(), &mut replay, main, main_samples, &samples.stacks);
@@ -93,6 +97,18 @@ pub(super) fn load(
 
     let tree = &mut *locked(&shared.tree);
     let timelines = finish_timelines(&mut replay, main, end, &mut samples, tree);
+    let context = RankContext {
+        timelines: &timelines,
+        main_samples: &samples.by_thread[main],
+        sites: &replay.sites,
+        resources: &file.resources,
+        window: replay.window.clone(),
+        scale,
+        lacks_threads: file.notes.contains(&Note::ManyThreads),
+    };
+    let team = team::build(workers, &context, &mut samples.stacks, tree);
+    let is_sampled = !file.notes.contains(&Note::NoSampling);
+    let unsampled = threads.values().filter(|streams| is_sampled && streams.is_unsampled);
     let calls = totals::of_calls(tree, &replay.sites, &file.totals);
     let undetailed = replay.cursors[main].totals_since.map(|since| {
         let span = since..end.max(since);
@@ -104,6 +120,7 @@ pub(super) fn load(
         rank: Rank(file.process.rank),
         program: Some(file.process.program),
         threads: timelines,
+        team,
         calls,
         undetailed: undetailed.unwrap_or_default(),
         neighbours: neighbours.into_iter().collect(),
@@ -127,6 +144,7 @@ pub(super) fn load(
         notes: file.notes,
         damage: file.damage.or(replay.is_damaged.then(|| Malformed.to_string())),
         was_paused: replay.was_paused,
+        unsampled_threads: unsampled.map(|streams| streams.tid).collect(),
         uses_unknown_communicator: replay.operations.uses_unknown_communicator,
     }))
 }
@@ -134,8 +152,9 @@ pub(super) fn load(
 fn decode_samples(
     replay: &mut Replay,
     threads: &BTreeMap<u32, Streams>,
+    regions: &[Region],
     main: usize,
-) -> RankSamples {
+) -> (RankSamples, Workers) {
     let mut stacks = SampledStacks::default();
     let mut decode = |streams: &Streams| {
         let mut samples = Vec::new();
@@ -145,10 +164,22 @@ fn decode_samples(
     };
     let mut by_thread: Vec<_> =
         replay.cursors.iter().map(|cursor| decode(cursor.streams)).collect();
-    let of_workers =
-        threads.values().filter(|streams| streams.is_open_mp).flat_map(decode).collect();
-    stacks.charge_to_workers(&mut by_thread[main], of_workers, replay.scale);
-    RankSamples { stacks, by_thread }
+    let of_main = replay.cursors[main].streams;
+    let mut workers = Workers::decode(
+        threads.values(),
+        of_main,
+        regions,
+        &mut stacks,
+        &mut replay.namer,
+        replay.scale,
+    );
+    replay.is_damaged |= workers.is_damaged;
+    for (cursor, builder) in replay.cursors.iter().zip(&replay.builders) {
+        let start = builder.timeline.times.first().copied().unwrap_or(0);
+        workers.set_timeline(cursor.streams.tid, start..builder.last_leave().max(start));
+    }
+    workers.lend_stacks(&mut by_thread[main], &mut stacks);
+    (RankSamples { stacks, by_thread }, workers)
 }
 
 /// The timelines with their samples and their messages, the main thread's first. That one lasts

@@ -2,6 +2,7 @@
 
 use laggard_format::Malformed;
 use laggard_format::sample::{Codec, State};
+use laggard_format::team::{Moment, TeamState};
 use laggard_model::{Label, Nanos, PathId};
 use rustc_hash::FxHashMap;
 
@@ -9,7 +10,7 @@ use super::file::Streams;
 use super::scale::{TickScale, Ticks};
 use super::stacks::{Namer, SharedTree, Stack};
 
-/// An OpenMP worker's sample says what a waiting thread waited for if it is this near in time,
+/// A worker's sample says what a waiting thread waited for if it is this near in time,
 /// which is about two periods of sampling.
 const MAX_WORKER_DISTANCE_NANOS: Nanos = 10_000_000;
 
@@ -24,9 +25,30 @@ pub(super) struct Sample {
     pub state: State,
     /// In proportion to the time that it stands for.
     pub weight: u32,
+    pub moment: Option<Moment>,
+}
+
+/// The one that is nearest to a time, among samples in the order of time.
+pub(super) fn nearest(samples: &[Sample], time: Ticks) -> Option<&Sample> {
+    let next = samples.partition_point(|sample| sample.time < time);
+    samples[next.saturating_sub(1)..].iter().take(2).min_by_key(|sample| (sample.time - time).abs())
 }
 
 impl Sample {
+    /// The time that it stands for.
+    pub fn ticks(&self, scale: TickScale) -> f64 {
+        scale.ticks(1000 * Nanos::from(self.weight)) as f64
+    }
+
+    pub fn state_in_team(&self) -> TeamState {
+        self.moment.map_or(TeamState::Outside, |moment| moment.state)
+    }
+
+    /// The parallel region that its thread was in, or that a worker had last been in.
+    pub fn region(&self) -> Option<u16> {
+        self.moment.filter(|moment| moment.state != TeamState::Outside).map(|moment| moment.region)
+    }
+
     pub fn is_blocked(&self) -> bool {
         !matches!(self.state, State::User | State::Kernel | State::PageFault)
     }
@@ -38,8 +60,9 @@ struct SampledStack {
     is_whole: bool,
     /// Of all its samples.
     weight: u64,
-    /// It is what a worker ran while the thread waited, so the thread's own state says nothing.
-    is_of_worker: bool,
+    /// If it is what a worker ran while the thread waited, the thread's own stack. The thread's state then
+    /// says nothing.
+    lent_to: Option<StackId>,
 }
 
 type IdsByAddresses = FxHashMap<Box<[u64]>, StackId>;
@@ -50,8 +73,8 @@ pub(super) struct SampledStacks {
     all: Vec<SampledStack>,
     /// By [era](Namer::era), and whether the stacks are whole.
     ids: FxHashMap<(usize, bool), IdsByAddresses>,
-    /// By a waiting thread's stack and a worker's, the one that joins them.
-    joined: FxHashMap<(StackId, StackId), StackId>,
+    /// By a thread's stack, a worker's and whether that is lent, the one that joins them.
+    joined: FxHashMap<(StackId, StackId, bool), StackId>,
     /// By a stack and the path that it was put under.
     paths: FxHashMap<(StackId, Option<PathId>), PathId>,
 }
@@ -89,8 +112,7 @@ impl SampledStacks {
             let ids = self.ids.entry((namer.era(time), sample.whole)).or_default();
             let id = ids.get(sample.frames).copied().unwrap_or_else(|| {
                 let stack = namer.stack(sample.frames, time);
-                let new =
-                    SampledStack { stack, is_whole: sample.whole, weight: 0, is_of_worker: false };
+                let new = SampledStack { stack, is_whole: sample.whole, weight: 0, lent_to: None };
                 let id = push(&mut self.all, new);
                 ids.insert(sample.frames.into(), id);
                 id
@@ -101,6 +123,7 @@ impl SampledStacks {
                 stack: id,
                 state: sample.state,
                 weight: sample.weight,
+                moment: sample.moment,
             });
         }
         Ok(())
@@ -110,37 +133,58 @@ impl SampledStacks {
         &self.all[sample.stack.0 as usize].stack
     }
 
-    /// Where a thread waits in the OpenMP runtime, puts in what a worker was running at the time.
-    pub fn charge_to_workers(
-        &mut self,
-        own: &mut [Sample],
-        mut work: Vec<Sample>,
-        scale: TickScale,
-    ) {
-        work.retain(|sample| !sample.is_blocked() && !self.stack(sample).is_in_open_mp());
-        work.sort_by_key(|sample| sample.time);
+    pub fn by_id(&self, id: StackId) -> &Stack {
+        &self.all[id.0 as usize].stack
+    }
+
+    /// Adds a stack that is no sample's.
+    pub fn add(&mut self, stack: Stack) -> StackId {
+        push(&mut self.all, SampledStack { stack, is_whole: true, weight: 0, lent_to: None })
+    }
+
+    /// Whether a sample shows what a worker ran while its own thread waited.
+    pub fn is_lent(&self, sample: &Sample) -> bool {
+        self.all[sample.stack.0 as usize].lent_to.is_some()
+    }
+
+    /// The stack that the sampled thread really had.
+    pub fn own_stack(&self, sample: &Sample) -> &Stack {
+        self.by_id(self.all[sample.stack.0 as usize].lent_to.unwrap_or(sample.stack))
+    }
+
+    /// Whether the sampled thread waited for another.
+    pub fn is_waiting(&self, sample: &Sample) -> bool {
+        let stack = self.own_stack(sample);
+        self.is_lent(sample)
+            || stack.waits_for_thread()
+            || sample.state == State::Lock && !stack.waits_for_gpu()
+    }
+
+    /// Gives a waiting thread's sample the stack of what a worker ran at the time, if any did. `work` is
+    /// in the order of time.
+    pub fn charge_to_worker(&mut self, sample: &mut Sample, work: &[Sample], scale: TickScale) {
         let max_distance = scale.ticks(MAX_WORKER_DISTANCE_NANOS);
-        for sample in own {
-            let next = work.partition_point(|other| other.time < sample.time);
-            let distance = |other: &&Sample| (other.time - sample.time).abs();
-            let nearest = work[next.saturating_sub(1)..].iter().take(2).min_by_key(distance);
-            if let Some(worker) = nearest.filter(|other| distance(other) <= max_distance)
-                && self.stack(sample).is_in_open_mp()
-            {
-                sample.stack = self.join(sample.stack, worker.stack);
-            }
+        let near =
+            nearest(work, sample.time).filter(|own| (own.time - sample.time).abs() <= max_distance);
+        if let Some(worker) = near {
+            sample.stack = self.join(sample.stack, worker.stack, true);
         }
     }
 
-    fn join(&mut self, waiting: StackId, working: StackId) -> StackId {
-        *self.joined.entry((waiting, working)).or_insert_with(|| {
-            let waiting = &self.all[waiting.0 as usize];
-            let working = &self.all[working.0 as usize];
+    /// A worker's stack, under that of the thread which gave it the work.
+    pub fn graft(&mut self, host: StackId, worker: StackId) -> StackId {
+        self.join(self.all[host.0 as usize].lent_to.unwrap_or(host), worker, false)
+    }
+
+    fn join(&mut self, host: StackId, worker: StackId, is_lent: bool) -> StackId {
+        *self.joined.entry((host, worker, is_lent)).or_insert_with(|| {
+            let above = &self.all[host.0 as usize];
+            let below = &self.all[worker.0 as usize];
             let joined = SampledStack {
-                stack: waiting.stack.continued_by(&working.stack),
-                is_whole: waiting.is_whole,
-                weight: working.weight,
-                is_of_worker: true,
+                stack: above.stack.continued_by(&below.stack),
+                is_whole: above.is_whole,
+                weight: below.weight,
+                lent_to: is_lent.then_some(host),
             };
             push(&mut self.all, joined)
         })
@@ -170,6 +214,6 @@ impl SampledStacks {
         enclosing: Option<PathId>,
     ) -> PathId {
         let path = self.path(tree, id, enclosing);
-        if self.all[id.0 as usize].is_of_worker { path } else { tree.in_state(path, state) }
+        if self.all[id.0 as usize].lent_to.is_some() { path } else { tree.in_state(path, state) }
     }
 }

@@ -106,10 +106,22 @@ impl Binary {
             (None, None) => CodeLocation::unnamed(module, start),
         };
         places.retain(|place| !place.function.is_empty());
-        places.push(CodeLocation { source, ..place });
+        let opener =
+            place.is_nameless_region().then(|| self.opener_of_region(begun, start)).flatten();
+        places.push(CodeLocation { source, function: opener.unwrap_or(place.function), ..place });
         places.reverse();
         places.iter_mut().for_each(|place| self.nvidia_modules.qualify(&mut place.function));
         places
+    }
+
+    /// The function that a nameless region's body is from, if that ends by jumping to the runtime and so has
+    /// no frame. It is the one before the body, whose last instruction is on the region's line. The body
+    /// is at `start`, and the last of the first `begun` symbols.
+    fn opener_of_region(&self, begun: usize, start: u64) -> Option<String> {
+        let line_at = |offset| self.inlined(offset)?.pop()?.source;
+        let opener = self.symbols.get(begun.checked_sub(2)?)?;
+        let is_opener = line_at(opener.addresses.end.checked_sub(1)?)? == line_at(start)?;
+        is_opener.then(|| demangle(&opener.name, self.is_fortran).function)
     }
 
     /// What the debug information says, the innermost first.

@@ -3,13 +3,14 @@
 use super::fortran;
 use super::place::CodeLocation;
 
+/// What compilers put in the names of the bodies of regions and tasks.
+const OUTLINED_MARKS: [&str; 6] =
+    ["._omp_fn", "omp_outlined", ".omp_task_entry", ".omp_par", "DIR.OMP.", "._OMP_"];
+
 /// The function behind a symbol, without its parameters or the marks of a compiler's copies.
 pub(super) fn demangle(symbol: &str, is_fortran: bool) -> CodeLocation {
     let symbol = symbol.split('@').next().unwrap_or(symbol);
-    let outlined = symbol.contains("._omp_fn")
-        || symbol.contains("omp_outlined")
-        || symbol.contains("DIR.OMP.")
-        || symbol.contains("._OMP_");
+    let outlined = OUTLINED_MARKS.iter().any(|mark| symbol.contains(mark));
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return CodeLocation::named(format!("{rust:#}"));
     }

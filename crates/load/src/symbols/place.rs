@@ -26,6 +26,12 @@ impl CodeLocation {
         CodeLocation::named(offset_name(module, offset))
     }
 
+    /// Whether it is a region's body whose name does not say which function that is from, as with Clang
+    /// before version 17.
+    pub fn is_nameless_region(&self) -> bool {
+        self.outlined && self.function.starts_with('.')
+    }
+
     pub fn source_line(&self) -> Option<SourceLine> {
         self.source.clone().map(|(file, line)| SourceLine { file, line })
     }

@@ -30,6 +30,7 @@ const TERMS = {
   late_post: ["Late post", "One-sided access waited for MPI_Win_post"],
   early_wait: ["Early wait", "MPI_Win_wait waited for MPI_Win_complete"],
   wait_at_omp_barrier: ["OpenMP barrier", "Waiting for the last thread to reach a barrier"],
+  wait_at_omp_lock: ["OpenMP lock", "Waiting for another thread to give back a lock or leave a critical section"],
   idle_thread: ["Idle thread", "An OpenMP worker had no parallel region to work on"],
 };
 

@@ -1,7 +1,9 @@
 //! Every cost by call path and rank, in one list.
 
+use laggard_analysis::teams::{ThreadWaits, teams};
 use laggard_analysis::{Span, Summary, WaitKind};
 use laggard_model::{Nanos, Run};
+use rustc_hash::FxHashMap;
 
 use super::groups::Grouping;
 use super::places::Subjects;
@@ -26,7 +28,8 @@ pub(super) struct Accounts {
 }
 
 impl Accounts {
-    pub fn new(run: &Run, subjects: &Subjects, Summary { usage, delays, .. }: &Summary) -> Self {
+    pub fn new(run: &Run, subjects: &Subjects, summary: &Summary) -> Self {
+        let Summary { usage, delays, .. } = summary;
         let mut entries = Vec::new();
         let mut add = |measure, path, rank, nanos: f64| {
             entries.extend((nanos > 0.0).then_some(Entry {
@@ -54,8 +57,21 @@ impl Accounts {
                 add(Measure::State(State::Stuck), path.0, rank, time as f64);
             }
         }
+        // The other threads of a recording add their work, and take back what their main one borrowed.
+        let mut borrowed = FxHashMap::default();
+        for (process, team) in teams(run) {
+            let rank = process.rank.0;
+            for &(path, time) in &team.work {
+                add(Measure::State(state(path.0)), path.0, rank, time as f64);
+            }
+            borrowed.extend(team.borrowed.iter().map(|&(path, time)| ((rank, path.0), time)));
+        }
+        let of_threads = ThreadWaits::of(run, summary);
+        for row in &of_threads.waiting {
+            add(Measure::Wait(WaitKind::from_code(row.kind)), row.path, row.rank, row.time);
+        }
         for row in &usage.profile {
-            let mut time = row.time as f64;
+            let mut time = (row.time - borrowed.remove(&(row.rank, row.path)).unwrap_or(0)) as f64;
             if state(row.path) == State::Unrecorded {
                 let known = &mut known[place(row.rank)];
                 (time, *known) = (time - *known, (*known - time).max(0.0));
@@ -67,7 +83,7 @@ impl Accounts {
             add(Measure::Wait(WaitKind::from_code(row.kind)), row.path, row.rank, row.time);
             early[place(row.rank)] += row.time;
         }
-        for row in &delays.costs {
+        for row in delays.costs.iter().chain(&of_threads.costs) {
             add(Measure::DelayCost, row.path, row.rank, row.short_term + row.long_term);
         }
         for row in &delays.critical_path {

@@ -40,6 +40,7 @@ impl State {
     pub(super) fn of(kind: RegionKind, manner: Manner) -> State {
         match (kind, manner) {
             (RegionKind::Mpi, _) => State::Mpi,
+            (RegionKind::IdleThread, _) => State::Waiting,
             (RegionKind::Unrecorded, _) => State::Unrecorded,
             (_, Manner::Gpu) => State::Gpu,
             (_, Manner::Io | Manner::Sleeping | Manner::Blocked | Manner::Preempted) => {

@@ -52,31 +52,38 @@ struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     fn new(exploration: &'a Exploration, grouping: &Grouping, window: &Range<Nanos>) -> Self {
-        let (mut waits, mut threads) = (&exploration.records.waits[..], Vec::new());
+        let mut waits = &exploration.records.waits[..];
+        let mut threads = Vec::new();
+        let mut analysed = 0;
         for process in &exploration.run.processes {
             let group = grouping.of(process.rank.0).filter(|&group| group < grouping.chosen);
-            for (timeline, number) in process.threads.iter().zip(0..) {
-                let count = waits.partition_point(|wait| wait.thread as usize <= threads.len());
-                let (own, rest) = waits.split_at(count);
-                let thread = Thread { process, timeline, waits: own };
-                let is_there = number == 0 || !thread.segments(window).is_empty();
-                threads.push(group.filter(|_| is_there).map(|g| (g as u32, number, thread)));
-                waits = rest;
-            }
-        }
-        let is_crowded = threads.iter().flatten().count() > MAX_GROUPS;
-        let mut layout = Layout::default();
-        for entry in threads {
-            if let Some((group, number, thread)) = entry {
-                let has_siblings = thread.process.threads.len() > 1;
-                layout.are_threads_merged |= is_crowded && has_siblings;
-                let number = (has_siblings && !is_crowded).then_some(number);
-                match layout.lanes.last_mut().filter(|lane| (lane.0, lane.1) == (group, number)) {
-                    Some(lane) => lane.2.push(thread),
-                    None => layout.lanes.push((group, number, vec![thread])),
+            for (timeline, number) in process.shown_timelines().zip(0..) {
+                // The lanes of a team have no waits of their own, and no number in the run.
+                let in_run = (number < process.threads.len()).then_some(analysed);
+                analysed += usize::from(in_run.is_some());
+                let count = waits.partition_point(|wait| (wait.thread as usize) < analysed);
+                let waits = waits.split_off(..count).unwrap_or_default();
+                let thread = Thread { process, timeline, waits };
+                if let Some(group) =
+                    group.filter(|_| number == 0 || !thread.segments(window).is_empty())
+                {
+                    threads.push((group as u32, number as u32, in_run, thread));
                 }
             }
-            layout.of_thread.push(entry.map(|_| layout.lanes.len() as u32 - 1));
+        }
+        let is_crowded = threads.len() > MAX_GROUPS;
+        let mut layout = Layout { of_thread: vec![None; analysed], ..Layout::default() };
+        for (group, number, in_run, thread) in threads {
+            let has_siblings = thread.process.shown_timelines().nth(1).is_some();
+            layout.are_threads_merged |= is_crowded && has_siblings;
+            let number = (has_siblings && !is_crowded).then_some(number);
+            match layout.lanes.last_mut().filter(|lane| (lane.0, lane.1) == (group, number)) {
+                Some(lane) => lane.2.push(thread),
+                None => layout.lanes.push((group, number, vec![thread])),
+            }
+            if let Some(in_run) = in_run {
+                layout.of_thread[in_run] = Some(layout.lanes.len() as u32 - 1);
+            }
         }
         layout
     }
@@ -151,6 +158,13 @@ fn notes(layout: &Layout, cells: Option<(usize, Nanos)>, kept: usize, waits: usi
     }
     if layout.are_threads_merged {
         notes.push("The threads of a rank share one row.".to_owned());
+    }
+    if layout.lanes.iter().flat_map(|lane| &lane.2).any(|thread| thread.process.team.is_some()) {
+        notes.push(
+            "Where a rank’s first thread waits for its others, its row shows what those run. Their \
+             rows are accurate to a few milliseconds."
+                .to_owned(),
+        );
     }
     if kept < waits {
         notes.push(format!(

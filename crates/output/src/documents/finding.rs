@@ -30,8 +30,9 @@ pub struct FindingRow {
     /// How most of the time was spent, such as `computing`, `formatting` or `io`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent: Option<&'static str>,
-    /// What kind of cause it is. For a `delay`: `uneven`, `whole_rank`, `moving`, `serial`, `role` or
-    /// `order`. For `mpi_time`: `latency`, `bandwidth`, `management` or `polling`.
+    /// What kind of cause it is. For a `delay`: `uneven`, `whole_rank`, `moving`, `serial`, `role`,
+    /// `order` or `critical_section`. For `openmp_overhead`: `fork_join` or `scheduling`.
+    /// For `mpi_time`: `latency`, `bandwidth`, `management` or `polling`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nature: Option<&'static str>,
     /// When it acts: `steady`, `growing`, `shrinking`, `once`, `periodic` or `phase`.

@@ -104,6 +104,11 @@ impl From<Diagnosis> for Report {
 }
 
 impl Report {
+    /// POP's efficiency of the threads and the hybrid one, if threads lose any time.
+    pub(crate) fn thread_efficiencies(&self) -> Option<(f64, f64)> {
+        self.efficiency.threads.filter(|&threads| threads < 1.0).zip(self.efficiency.hybrid)
+    }
+
     /// The program's name without its folders.
     pub(crate) fn program_name(&self) -> &str {
         let path = self.run.program.as_deref();

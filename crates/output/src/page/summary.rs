@@ -43,7 +43,7 @@ pub(super) fn first_screen(report: &Report, detail: &Detail) -> Markup {
                 @if report.has_no_mpi() { (usage(report)) } @else {
                     (time(report, detail))
                     (hot_spots(report))
-                    (efficiency(&report.efficiency))
+                    (efficiency(&report.efficiency, report.thread_efficiencies()))
                 }
             }
         }
@@ -188,12 +188,24 @@ fn hot_spots(report: &Report) -> Markup {
     }
 }
 
-fn efficiency(efficiency: &Efficiency) -> Markup {
-    let figures = [
+fn efficiency(efficiency: &Efficiency, of_threads: Option<(f64, f64)>) -> Markup {
+    let mut figures = vec![
         (efficiency.parallel, "Outside MPI", "The average rank’s share, after start-up"),
         (efficiency.load_balance, "Load balance", "Its work, against that of the busiest rank"),
         (efficiency.communication, "Communication", "The busiest rank’s share outside MPI"),
     ];
+    if let Some((threads, hybrid)) = of_threads {
+        figures.push((
+            Some(threads),
+            "Threads",
+            "The share of the time outside MPI in which they work",
+        ));
+        figures.push((
+            Some(hybrid),
+            "Efficiency",
+            "The share of all threads’ time in which they work",
+        ));
+    }
     html! {
         section #efficiency .card aria-label="Efficiency" {
             @for (share, label, meaning) in figures {

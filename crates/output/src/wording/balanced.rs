@@ -21,8 +21,7 @@ pub(super) fn word(balanced: &Balanced) -> Wording {
         format!("Rank {rank} serves the others and idles by design: at most its core is lost.")
     });
     let threads = balanced.has_unjudged_threads.then(|| {
-        "That is among the ranks: how well each uses its OpenMP threads was not measured."
-            .to_owned()
+        "That is among the ranks: how well each uses its threads was not measured.".to_owned()
     });
     let first = balanced.hot_spots.first().map(|(spot, _)| &spot.function[..]);
     let advice = match first {

@@ -21,6 +21,7 @@ mod remarks;
 mod scattered_waiting;
 pub(crate) mod standstill;
 pub(crate) mod stopped;
+mod threads;
 mod too_short;
 mod unproductive;
 
@@ -84,6 +85,7 @@ pub(crate) fn word(conclusion: &Conclusion) -> Wording {
         Finding::MpiTime(finding) => mpi_time::word(finding, conclusion),
         Finding::Preemption(finding) => delay::word_preemption(finding, conclusion),
         Finding::ScatteredWaiting(finding) => scattered_waiting::word(finding, conclusion),
+        Finding::Threads(finding) => threads::word(finding, conclusion),
         Finding::TooShort(finding) => too_short::word(finding),
         Finding::Unproductive(finding) => unproductive::word(finding, conclusion),
     };

@@ -19,6 +19,15 @@ pub(super) fn add(wording: &mut Wording, remark: &Remark, conclusion: &Conclusio
             wording.spent = Some(Manner::Preempted);
             format!("That made other ranks wait for {}.", describe_seconds(*seconds))
         }
+        Remark::ThreadsIdleToo { seconds } => {
+            format!(
+                "{} of the loss is that of threads which idle meanwhile.",
+                describe_seconds(*seconds)
+            )
+        }
+        Remark::IncludesOtherRanks { seconds } => {
+            format!("The ranks that wait for them add {}.", describe_seconds(*seconds))
+        }
         Remark::AlsoLackedCpus => format!(
             "{} also lacked CPUs, which may be part of it: fix that first.",
             capitalise(&describe_ranks(&conclusion.ranks))

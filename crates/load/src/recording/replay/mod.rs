@@ -71,7 +71,7 @@ pub(super) struct Replay<'a> {
     pub shared: &'a Shared,
     pub scale: TickScale,
     /// The time that is wanted.
-    window: Range<Ticks>,
+    pub window: Range<Ticks>,
     pub namer: Namer<'a>,
     /// For each thread that made calls.
     pub cursors: Vec<ThreadCursor<'a>>,

@@ -26,6 +26,28 @@ const GPU_WAITS: &[&str] = &[
     "clWaitForEvents",
 ];
 
+/// Parts of the names of the C library's functions in which a thread waits for another.
+const THREAD_WAITS: &[&str] = &[
+    "sched_yield",
+    "pthread_cond_",
+    "pthread_barrier_wait",
+    "pthread_spin_lock",
+    "pthread_join",
+    "sem_wait",
+];
+/// How the names of the OpenMP runtimes' functions for locks begin.
+const LOCK_ENTRIES: &[&str] = &[
+    "GOMP_critical",
+    "GOMP_atomic",
+    "GOMP_ordered",
+    "omp_set_lock",
+    "omp_set_nest_lock",
+    "__kmpc_critical",
+    "__kmpc_ordered",
+    "__kmpc_set_lock",
+    "__kmpc_set_nest_lock",
+];
+
 /// Whose code a frame is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum CodeOwner {
@@ -83,12 +105,67 @@ impl Stack {
         self.after_start_up().first().is_some_and(Level::is_applications)
     }
 
-    /// This stack down to its parallel region, and from there a worker's.
+    /// Whether the thread is in the OpenMP runtime, or in code which that has called.
+    pub fn is_in_parallel_region(&self) -> bool {
+        self.0.iter().any(|level| level.owner == CodeOwner::OpenMp)
+    }
+
+    /// Whether it is in such code.
+    pub fn runs_in_parallel_region(&self) -> bool {
+        let below_runtime = self.0.iter().skip_while(|level| level.owner != CodeOwner::OpenMp);
+        below_runtime.into_iter().any(Level::is_applications) && !self.is_in_open_mp()
+    }
+
+    /// The levels below the innermost of the application's.
+    fn in_libraries(&self) -> &[Level] {
+        &self.0[self.0.iter().rposition(Level::is_applications).map_or(0, |own| own + 1)..]
+    }
+
+    /// Whether the thread is in the OpenMP runtime, or in a call in which it waits for another.
+    pub fn waits_for_thread(&self) -> bool {
+        let waits =
+            |level: &Level| THREAD_WAITS.iter().any(|name| level.place().function.contains(name));
+        self.is_in_open_mp() || self.in_libraries().iter().any(waits) && !self.waits_for_gpu()
+    }
+
+    /// Whether it has asked the OpenMP runtime for a lock.
+    pub fn waits_for_lock(&self) -> bool {
+        let entry = self.in_libraries().iter().find(|level| level.owner == CodeOwner::OpenMp);
+        entry.is_some_and(|level| {
+            LOCK_ENTRIES.iter().any(|name| level.place().function.starts_with(name))
+        })
+    }
+
+    pub fn waits_for_gpu(&self) -> bool {
+        self.0.iter().any(Level::waits_for_gpu)
+    }
+
+    /// The innermost function of the application that has a frame of its own.
+    pub fn innermost_function(&self) -> Option<&str> {
+        let level = self.0.iter().rfind(|level| level.is_applications() && level.index == 0)?;
+        Some(&level.place().function)
+    }
+
+    /// Without the runtime's and the probe's frames at its end.
+    pub fn before_region(mut self) -> Stack {
+        self.0.truncate(self.0.len() - self.in_libraries().len());
+        self
+    }
+
+    /// Down to the body of its outermost parallel region, if that has a frame.
+    pub fn up_to_region_body(&self) -> Option<Stack> {
+        let runtime = self.0.iter().position(|level| level.owner == CodeOwner::OpenMp)?;
+        let body = runtime + self.0[runtime..].iter().position(Level::is_applications)?;
+        self.0[body].place().outlined.then(|| Stack(self.0[..=body].to_vec()))
+    }
+
+    /// This stack down to its parallel region, or to the call in which it waits, and from there a worker's.
     pub fn continued_by(&self, worker: &Stack) -> Stack {
         let is_open_mp = |level: &Level| level.owner == CodeOwner::OpenMp;
-        let region = self.0.iter().position(is_open_mp).unwrap_or(self.0.len());
-        let work = worker.0.iter().position(is_open_mp).unwrap_or(0);
-        Stack([&self.0[..region], &worker.0[work..]].concat())
+        let region = self.0.iter().position(is_open_mp);
+        let above = &self.0[..region.unwrap_or(self.0.len() - self.in_libraries().len())];
+        let work = worker.0.iter().position(is_open_mp);
+        Stack([above, work.map_or(worker.after_start_up(), |work| &worker.0[work..])].concat())
     }
 
     /// Without the code that starts the process or the thread.
@@ -105,7 +182,9 @@ impl Stack {
     pub(super) fn shown(&self) -> Vec<&Level> {
         let mut shown: Vec<&Level> = Vec::new();
         for level in self.after_start_up() {
-            if matches!(level.owner, CodeOwner::Probe | CodeOwner::OpenMp) {
+            if matches!(level.owner, CodeOwner::Probe | CodeOwner::OpenMp)
+                || level.place().is_nameless_region()
+            {
                 continue;
             }
             if let Some(caller) = shown.last() {

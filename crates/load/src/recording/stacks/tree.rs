@@ -68,6 +68,8 @@ impl SharedTree {
     pub fn in_state(&mut self, path: PathId, state: State) -> PathId {
         let label = match state {
             _ if self.tree.kind(path) == RegionKind::GpuWait => return path,
+            // A runtime may spin or sleep as it waits, and neither is the application's doing.
+            _ if self.tree.kind(path) == RegionKind::OpenMp => return path,
             State::User => return path,
             State::Kernel => Label::Kernel,
             State::PageFault => Label::PageFaults,

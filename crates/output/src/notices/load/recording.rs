@@ -13,6 +13,15 @@ pub(super) fn word(problem: &RecordingProblem, ranks: &[u32]) -> ReportNotice {
     let (code, text) = match problem {
         RecordingProblem::Missing => return missing(&ranks),
         RecordingProblem::Damaged { fault } => return damaged(&ranks, fault),
+        RecordingProblem::UnsampledThreads { count, tids } => {
+            return unsampled(&ranks, *count, tids);
+        }
+        RecordingProblem::ThreadsFromSamples => (
+            "threads_from_samples",
+            "the OpenMP runtime did not tell of its regions and barriers, so the threads' figures are \
+             estimated from samples, and the runtime's overhead counts as imbalance. That is so with a \
+             runtime that is linked statically, has no OMPT or has another tool.",
+        ),
         RecordingProblem::Incomplete => (
             "incomplete",
             "the recording stops before the end of MPI_Finalize: the job died, is still running, \
@@ -48,6 +57,17 @@ fn damaged(ranks: &str, fault: &str) -> ReportNotice {
         "On {ranks} the file is read only up to a fault ({fault}). What came later is missing."
     );
     ReportNotice::new("damaged_file", message)
+}
+
+fn unsampled(ranks: &str, count: usize, tids: &[u32]) -> ReportNotice {
+    let tids: Vec<String> = tids.iter().map(u32::to_string).collect();
+    let message = format!(
+        "On {ranks}, {count} of the threads could not be sampled (the first have the ids {}), so their \
+         time goes to the functions of the others. Before Linux 5.10 each needs a file descriptor, and \
+         Laggard takes an eighth of those at most: raise `ulimit -n` and `ulimit -i`.",
+        tids.join(", ")
+    );
+    ReportNotice::new("unsampled_threads", message)
 }
 
 fn noted(note: Note) -> CodeAndText {
@@ -87,6 +107,11 @@ fn noted(note: Note) -> CodeAndText {
             "stacks were not sampled, so delays are placed between calls and not in functions. \
              Sampling needs perf events or Linux 5.10 (5.16 on AArch64); --sampling timer \
              forces it.",
+        ),
+        Note::ManyThreads => (
+            "unsampled_threads",
+            "the program started over 100 threads a second for long, or had over 1,024. Those past \
+             these limits were not sampled, and how well the threads are used is not judged.",
         ),
         Note::Sessions => (
             "mpi_sessions",
