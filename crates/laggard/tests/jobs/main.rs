@@ -33,6 +33,7 @@ mod report;
 mod resources;
 mod schema;
 mod steal;
+mod teams;
 mod testbed;
 #[path = "../../../../tests/support/threads.rs"]
 mod threads;

@@ -142,6 +142,18 @@ fn without_a_guard_no_wrapper_locks_allocates_panics_or_drops() {
 }
 
 #[test]
+fn without_a_guard_nothing_that_an_openmp_runtime_calls_does_either() {
+    let code = Code::read();
+    let modules = ["laggard_probe::openmp::gomp::", "laggard_probe::openmp::ompt::"];
+    let is_entry = |name: &str| modules.iter().any(|module| name.starts_with(module));
+    let entries = code.named(|name| is_entry(name) && !name.contains("closure"));
+    assert!(entries.len() > 2000);
+    for parts in [LOCKS_OR_ALLOCATES, UNWINDS] {
+        assert_eq!(code.chain(&entries, parts, |caller| caller.calls.clone()), None);
+    }
+}
+
+#[test]
 fn nothing_that_may_run_in_a_handler_locks_or_allocates() {
     let code = Code::read();
     for name in [

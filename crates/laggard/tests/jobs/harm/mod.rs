@@ -3,6 +3,7 @@
 mod exhaustion;
 mod machine_code;
 mod memory;
+mod openmp;
 mod signals;
 mod stepping_aside;
 mod threads;
