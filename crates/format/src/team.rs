@@ -144,6 +144,8 @@ impl Slice {
 pub struct Region {
     /// Its number in slices and moments.
     pub id: u16,
+    /// The function that the compiler has made of its body, or else the place that opens it.
+    pub address: u64,
     /// When that was.
     pub ticks: u64,
     /// The stack of the thread that opened it, innermost first.

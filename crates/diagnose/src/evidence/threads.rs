@@ -171,10 +171,7 @@ impl<'run> Finder<'_, 'run> {
         // Nothing above a region can share out its work.
         if let Some(region) = largest.region() {
             let opener = functions.owner(region.path);
-            if !functions
-                .ancestry(level.function)
-                .any(|above| tree.name(above) == tree.name(opener))
-            {
+            if opener != level.function && functions.is_within(opener, level.function) {
                 level =
                     Level { function: opener, inner: level.inner.filter(|&inner| inner != opener) };
             }

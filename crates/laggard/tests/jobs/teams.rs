@@ -24,7 +24,11 @@ impl Runtime {
             Runtime::Gcc => "-cc=gcc",
             Runtime::Clang => "-cc=clang",
         };
-        compile("mpicc.mpich", source, &[&[compiler, "-fopenmp", "-fno-lto"], flags].concat())
+        compile(
+            "mpicc.mpich",
+            source,
+            &[&[compiler, "-fopenmp", "-fno-lto", "-latomic"], flags].concat(),
+        )
     }
 
     /// A file of `tests/programs` as a library that needs no MPI.

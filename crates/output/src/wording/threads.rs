@@ -14,7 +14,14 @@ pub(super) fn word(threads: &IdleThreads, conclusion: &Conclusion) -> Wording {
     let ranks = name_ranks(&conclusion.ranks);
     let share = describe_share(threads.share);
     let loss = describe_seconds(conclusion.seconds);
+    let is_region_itself =
+        threads.region.as_ref().is_some_and(|region| region.function == threads.place.function);
     let function = &threads.place.function.name;
+    let work = if is_region_itself {
+        format!("the parallel region in {function}")
+    } else {
+        function.clone()
+    };
     let start = match threads.kind {
         LossKind::Serial => {
             let function = subject(&threads.place.function);
@@ -24,13 +31,12 @@ pub(super) fn word(threads: &IdleThreads, conclusion: &Conclusion) -> Wording {
             )
         }
         LossKind::Uneven => {
-            format!(
-                "The threads of {ranks} share {function} unevenly, which causes {loss} of waiting"
-            )
+            format!("The threads of {ranks} share {work} unevenly, which causes {loss} of waiting")
         }
         LossKind::Lock => {
             format!(
-                "A critical section or lock around {function} on {ranks} causes {loss} of waiting"
+                "A critical section or lock {} {function} on {ranks} causes {loss} of waiting",
+                if is_region_itself { "in" } else { "around" }
             )
         }
         LossKind::ForkJoin => {
@@ -45,8 +51,6 @@ pub(super) fn word(threads: &IdleThreads, conclusion: &Conclusion) -> Wording {
         }
     };
     let headline = format!("{start}{}.", gain::clause(remedy(threads.kind), conclusion));
-    let is_region_itself =
-        threads.region.as_ref().is_some_and(|region| region.function == threads.place.function);
     let mut wording = Wording::new(headline)
         .detail(format!("The threads there lose {share} of all ranks' time to it."))
         .details(parts(threads))

@@ -106,7 +106,9 @@ fn post_definition(id: u16, registers: Registers) -> Option<()> {
         &mut frames,
         &mut |_| {},
     );
-    let region = Region { id, ticks: clock::now().0, frames: frames[..walked.depth].to_vec() };
+    let address = team::body(id).address as u64;
+    let region =
+        Region { id, address, ticks: clock::now().0, frames: frames[..walked.depth].to_vec() };
     recorder.post(Kind::Region, 0, &chunk::to_json(&region));
     Some(())
 }

@@ -152,6 +152,12 @@ impl Stack {
         self
     }
 
+    /// Its first level, if that is the body of a parallel region.
+    pub fn region_body(mut self) -> Option<Stack> {
+        self.0.truncate(1);
+        self.0.first()?.place().outlined.then_some(self)
+    }
+
     /// Down to the body of its outermost parallel region, if that has a frame.
     pub fn up_to_region_body(&self) -> Option<Stack> {
         let runtime = self.0.iter().position(|level| level.owner == CodeOwner::OpenMp)?;

@@ -9,9 +9,10 @@ use laggard_model::{
 };
 
 use super::coverage::Coverage;
+use super::workers::FirstStack;
 use crate::recording::samples::{Sample, SampledStacks, StackId};
 use crate::recording::scale::{TickScale, Ticks};
-use crate::recording::stacks::SharedTree;
+use crate::recording::stacks::{SharedTree, Stack};
 
 /// A sample, with its claim on some amount.
 #[derive(Clone, Copy)]
@@ -80,29 +81,28 @@ impl<'a> Ledger<'a> {
         self.stacks.path_in_state(self.tree, sample.stack, sample.state, None)
     }
 
-    /// Adds a region, which one of its `samples` names best. A compiler may leave no frame of the function
-    /// that opens it on the `first` stack.
+    /// Adds a region. The function that opens it has no frame if it ends by jumping to the runtime, so the
+    /// region's body names it best.
     pub fn add_region(
         &mut self,
-        first: Option<StackId>,
+        first: Option<FirstStack>,
         samples: &[&Sample],
         forks: f64,
         time: f64,
     ) -> u32 {
-        let opener = first.map(|id| self.stacks.by_id(id).clone()).unwrap_or_default();
-        let body = samples.iter().find_map(|sample| self.stacks.stack(sample).up_to_region_body());
-        let opened_at = opener.frames().pop();
-        let inside = body.as_ref().and_then(|body| body.frames().pop());
-        let frame = match (opened_at, inside) {
-            (Some(opened_at), Some(inside)) if opened_at.function != inside.function => {
-                Some(inside)
-            }
-            (opened_at, inside) => opened_at.or(inside),
+        let stack_of = |id| self.stacks.by_id(id).clone();
+        let opener = first.map(|first| stack_of(first.opener)).unwrap_or_default();
+        let function_of = |stack: &Stack| stack.frames().pop().map(|frame| frame.function);
+        let sampled = || {
+            let body = samples.iter().find_map(|own| self.stacks.stack(own).up_to_region_body());
+            body.filter(|body| function_of(body) != function_of(&opener))
         };
-        let path = self.tree.path(None, &body.unwrap_or(opener), 0);
+        let stack = first.and_then(|first| first.with_body).map(stack_of).or_else(sampled);
+        let stack = stack.unwrap_or(opener);
+        let path = self.tree.path(None, &stack, 0);
         self.team.regions.push(ParallelRegion {
             path: path.unwrap_or_else(|| self.tree.labelled(None, Label::UnknownCode)),
-            source: frame.and_then(|frame| frame.source),
+            source: stack.frames().pop().and_then(|frame| frame.source),
             forks: forks.round() as u64,
             time: self.scale.nanos(time as Ticks),
         });

@@ -28,6 +28,14 @@ pub(super) struct TimedSlice {
     pub regions: Vec<(u16, RegionSums)>,
 }
 
+/// The stack under which a region was first opened.
+#[derive(Clone, Copy)]
+pub(super) struct FirstStack {
+    pub opener: StackId,
+    /// The same down to the first line of the region's body, if the runtime tells that.
+    pub with_body: Option<StackId>,
+}
+
 pub(super) struct Worker {
     pub tid: u32,
     pub is_open_mp: bool,
@@ -46,8 +54,7 @@ pub(in crate::recording) struct Workers {
     pub(super) all: Vec<Worker>,
     pub(super) main_tid: u32,
     pub(super) main_slices: Vec<TimedSlice>,
-    /// The stack under which each region was first opened.
-    pub(super) first_stacks: BTreeMap<u16, StackId>,
+    pub(super) first_stacks: BTreeMap<u16, FirstStack>,
     scale: TickScale,
     /// Whether any stream could not be read to its end.
     pub is_damaged: bool,
@@ -96,7 +103,11 @@ impl Workers {
         workers.make_up_for_ends(ended_cpu);
         for region in regions {
             let stack = namer.stack(&region.frames, region.ticks).before_region();
-            workers.first_stacks.insert(region.id, stacks.add(stack));
+            let body = namer.stack(&[region.address], region.ticks).region_body();
+            let with_body = body.map(|body| stacks.add(stack.continued_by(&body)));
+            workers
+                .first_stacks
+                .insert(region.id, FirstStack { opener: stacks.add(stack), with_body });
         }
         workers
     }
@@ -234,7 +245,7 @@ impl Workers {
                 let hosts =
                     if worker.is_open_mp { by_region.get(&region) } else { Some(&for_pool) };
                 let host = hosts.and_then(|hosts| nearest(hosts, sample.time)).map(|own| own.stack);
-                let first = region.and_then(|region| self.first_stacks.get(&region).copied());
+                let first = region.and_then(|region| Some(self.first_stacks.get(&region)?.opener));
                 if let Some(host) = host.or(first) {
                     sample.stack = stacks.graft(host, sample.stack);
                 }
