@@ -135,12 +135,15 @@ static void exit_in_region(void) {
     }
 }
 
-static void *do_nothing(void *unused) { return unused; }
+static void *do_little(void *unused) {
+    WORK(0.1);
+    return unused;
+}
 
 static void short_threads(void) {
-    for (int i = 0; i < 5000; i++) {
+    for (int i = 0; i < 4000; i++) {
         pthread_t thread;
-        CHECK(pthread_create(&thread, NULL, do_nothing, NULL) == 0);
+        CHECK(pthread_create(&thread, NULL, do_little, NULL) == 0);
         pthread_join(thread, NULL);
     }
 }

@@ -2,7 +2,7 @@
 //! the threads of the MPI library, and to make way where the probe's thread is one too many.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use laggard_format::libraries::{LibraryKind, family};
@@ -15,7 +15,7 @@ use crate::next::{PTHREAD_CREATE, ThreadRoutine};
 use crate::recorder::Recorder;
 use crate::sampling::phase;
 use crate::signals::sample;
-use crate::thread::registry;
+use crate::thread::registry::{self, Followed};
 use crate::{handlers, memory, session, state, thread};
 
 /// The writer usually ends within a few milliseconds, and the kernel frees its place soon after.
@@ -28,6 +28,8 @@ const NANOSECONDS_PER_THREAD: u64 = 10_000_000;
 const MAX_BURST: u64 = 2048;
 /// …and none beside this many that live, since each takes a timer and a stack.
 const MAX_THREADS: usize = 1024;
+/// Less CPU time than this, in all threads that are passed over, changes no report.
+const NOTABLE_WORK_NANOSECONDS: i64 = 100_000_000;
 
 /// What a new thread was asked to run.
 #[derive(Clone, Copy)]
@@ -82,34 +84,50 @@ fn wrap(start: Start) -> Option<Start> {
             Some(LibraryKind::OpenMp) => run_worker,
             _ if memory::is_called_by_library() => run_for_library,
             Some(LibraryKind::Mpi | LibraryKind::Support(_)) => return None,
-            _ if shielded(has_room_for_thread)? => run_for_application,
-            _ => return None,
+            _ => shielded(routine_for_application)??,
         };
     Some(Start { routine, argument: shielded(|| Box::into_raw(Box::new(start)).cast())? })
 }
 
-/// Whether one more of the application's own threads is to be sampled.
-fn has_room_for_thread() -> bool {
+/// What one of the application's own threads is to run, if threads are sampled.
+fn routine_for_application() -> Option<ThreadRoutine> {
     /// When the next thread would be due, had all come at the steady rate.
     static DUE: AtomicU64 = AtomicU64::new(0);
     let recorder = state::mode().and_then(|_| Recorder::get());
-    let may_be_sampled = match recorder {
-        Some(recorder) => recorder.settings.sampling != Sampling::Off,
-        None => phase::is_sampled(),
-    };
-    if !may_be_sampled {
-        return false;
+    let is_sampled =
+        recorder.map_or(phase::is_sampled(), |own| own.settings.sampling != Sampling::Off);
+    if !is_sampled {
+        return None;
+    }
+    if registry::count() >= MAX_THREADS {
+        recorder?.note(Note::ManyThreads);
+        return None;
     }
     let now = clock::steady();
     let due = DUE.load(Relaxed).max(now);
-    let has_room =
-        due - now < MAX_BURST * NANOSECONDS_PER_THREAD && registry::count() < MAX_THREADS;
-    if has_room {
-        DUE.store(due + NANOSECONDS_PER_THREAD, Relaxed);
-    } else if let Some(recorder) = recorder {
-        recorder.note(Note::ManyThreads);
+    if due - now >= MAX_BURST * NANOSECONDS_PER_THREAD {
+        return Some(run_unfollowed);
     }
-    has_room
+    DUE.store(due + NANOSECONDS_PER_THREAD, Relaxed);
+    Some(run_for_application)
+}
+
+/// Leaves a note once the threads that were passed over have done notable work.
+unsafe extern "C-unwind" fn run_unfollowed(start: *mut c_void) -> *mut c_void {
+    static MISSED_NANOSECONDS: AtomicI64 = AtomicI64::new(0);
+    // SAFETY: `wrap` made the box for this thread.
+    let result = unsafe { run(start, || ()) };
+    // A thread that has called MPI has been followed after all.
+    if Followed::current().is_none() {
+        let used = clock::read(libc::CLOCK_THREAD_CPUTIME_ID);
+        let before = MISSED_NANOSECONDS.fetch_add(used, Relaxed);
+        if (before..before + used).contains(&NOTABLE_WORK_NANOSECONDS) {
+            shielded(|| {
+                state::mode().and_then(|_| Recorder::get()).map(|own| own.note(Note::ManyThreads))
+            });
+        }
+    }
+    result
 }
 
 unsafe extern "C-unwind" fn run_worker(start: *mut c_void) -> *mut c_void {
