@@ -120,6 +120,8 @@ pub enum TraceProblem {
     Doubtful,
     /// There may be such a hole, which a window keeps from being checked.
     Unchecked,
+    /// OpenMP's threads have barriers, and no records of their teams.
+    NoTeams,
     /// The tracer stopped to write its buffer.
     Flushed,
 }
@@ -186,6 +188,11 @@ impl Notice {
         )
     }
 
+    /// Whether it says that the causes of waiting among threads cannot be found.
+    pub fn hides_teams(&self) -> bool {
+        matches!(self, Notice::Trace { problem: TraceProblem::NoTeams, .. })
+    }
+
     /// Whether it explains why functions are named by offsets.
     pub fn is_about_missing_symbols(&self) -> bool {
         matches!(self, Notice::MissingSymbols { .. })
@@ -211,7 +218,7 @@ impl RecordingProblem {
 
 impl TraceProblem {
     /// In the order of their notices.
-    pub const ALL: [TraceProblem; 16] = {
+    pub const ALL: [TraceProblem; 17] = {
         use TraceProblem::*;
         [
             MissingRank,
@@ -229,6 +236,7 @@ impl TraceProblem {
             OutsideCall,
             Doubtful,
             Unchecked,
+            NoTeams,
             Flushed,
         ]
     };
@@ -237,7 +245,7 @@ impl TraceProblem {
         use TraceProblem::*;
         match self {
             Uncompleted | OutsideCall | Doubtful | Unchecked => Effect::HidesWaiting,
-            MissingRank | MissingThread | Paused => Effect::HidesDependencies,
+            MissingRank | MissingThread | Paused | NoTeams => Effect::HidesDependencies,
             Truncated | NoLocalDefinitions | NoFinalize | Unbalanced | Backwards | Undefined
             | UnknownRecords | CompletedElsewhere | Flushed => Effect::Scope,
         }

@@ -38,6 +38,7 @@ pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
     let is_balanced = calls.is_whole()
         && evidence.has_little_waiting()
         && !calls.is_work_uneven()
+        && !evidence.run.notices.iter().any(|notice| notice.hides_teams())
         && !calls.may_hide_waiting();
     if !is_balanced {
         return None;

@@ -134,6 +134,14 @@ fn teams_of_version_1_have_no_records_on_the_workers() {
 }
 
 #[test]
+fn workers_with_barriers_and_no_team_get_a_notice() {
+    let mut script = Script::new(1);
+    script.rank(0).enter("parallel").work("barrier", 41).leave("parallel").finalize(41);
+    script.thread(0, 1).at(11).enter("parallel").work("barrier", 41).leave("parallel");
+    check(&script, &[], &[], &["openmp_without_teams"]);
+}
+
+#[test]
 fn a_task_that_runs_inside_a_barrier_is_work() {
     let mut script = Script::new(1);
     let master = script.rank(0).events("ThreadFork 2; ThreadTeamBegin 5").enter("barrier");

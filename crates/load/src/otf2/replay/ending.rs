@@ -22,6 +22,9 @@ impl Replay<'_, '_> {
         } else if self.idle == Some(last) && !is_cut {
             self.state.forks.idle_at_end.push(thread);
         }
+        if thread > 0 {
+            self.finish_worker();
+        }
         self.abandon_frames(0);
         for (id, request) in self.requests.drain() {
             self.left_open(id, request);

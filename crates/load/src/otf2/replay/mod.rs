@@ -108,6 +108,8 @@ pub(super) struct Replay<'a, 'b> {
     init: Option<Segment>,
     finalize: Option<Segment>,
     marked_end: Option<EarlyEnd>,
+    /// Whether it has left an OpenMP barrier while it was in no team.
+    has_barrier_without_team: bool,
 
     /// The teams that the thread is in, the innermost last.
     teams: Vec<Membership>,
@@ -152,6 +154,7 @@ impl<'a, 'b> Replay<'a, 'b> {
             init: None,
             finalize: None,
             marked_end: None,
+            has_barrier_without_team: false,
             teams: Vec::new(),
             fork: None,
             idle: None,

@@ -9,6 +9,7 @@ use laggard_model::{
 use rustc_hash::FxHashMap;
 
 use super::Replay;
+use crate::otf2::paths::NO_PATH;
 use crate::otf2::regions::Region;
 
 /// The workers meet the main thread when they start, as if at a fork. Otherwise all that it did
@@ -154,6 +155,22 @@ impl Replay<'_, '_> {
     pub(super) fn leave_barrier(&mut self) {
         if let Some(&Membership { team, .. }) = self.teams.last() {
             self.team_event(team, TeamEventKind::Barrier, Segment(self.segments() as u32 - 1));
+        } else {
+            self.has_barrier_without_team = true;
+        }
+    }
+
+    /// Some tracers of OMPT write a worker's regions, and never which team it is in. All that is known
+    /// then is that it idles between them.
+    pub(super) fn finish_worker(&mut self) {
+        if self.has_barrier_without_team && self.timeline.team_events.is_empty() {
+            self.note(TraceProblem::NoTeams);
+            let outside = Activity::from(self.paths.child(NO_PATH, self.tables.regions.outside));
+            let idle = Activity::from(self.paths.child(NO_PATH, self.tables.regions.idle));
+            let activities = self.timeline.activities.iter_mut();
+            activities
+                .filter(|activity| **activity == outside)
+                .for_each(|activity| *activity = idle);
         }
     }
 

@@ -121,6 +121,14 @@ pub(super) fn word(
                  checked."
             ),
         ),
+        TraceProblem::NoTeams => (
+            "openmp_without_teams",
+            format!(
+                "The trace does not say which OpenMP threads on {ranks} form a team ({amount} workers \
+                 in all). Their time at barriers and between regions counts as waiting, but its causes \
+                 cannot be found. `laggard run` finds them."
+            ),
+        ),
         TraceProblem::Flushed => (
             "buffer_flushed",
             format!(
