@@ -102,7 +102,8 @@ fn candidate(evidence: &Evidence, cause: &ThreadCause) -> Option<Candidate> {
     }
     let regions: BTreeSet<_> = losses.iter().filter_map(|own| own.region_name(calls)).collect();
     let (manner, _) = largest(losses.iter().map(|own| (calls.manner(own.loss.cause), own.time())))?;
-    let has_course = region.is_none_or(|region| region.forks > MAX_FORKS_WITHOUT_COURSE);
+    let has_course = kind == LossKind::Serial
+        || region.is_none_or(|region| region.forks > MAX_FORKS_WITHOUT_COURSE);
     let finding = IdleThreads {
         kind,
         basis,
