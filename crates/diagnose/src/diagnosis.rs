@@ -182,6 +182,7 @@ impl Diagnosis {
         );
         notices.extend(crate::evidence::network::stopped_counters(run));
         let budget = Budget::new(run, &evidence.calls.budget_with_threads);
+        notices.extend(Notice::of_gpus(&evidence.hosts));
         let mut conclusions = explain(rules::apply(&evidence));
         fit_to_budget(&mut conclusions, budget.total_seconds);
         let waiting = WaitingAccount::of(&evidence).with_threads(&evidence, &conclusions);
@@ -213,7 +214,7 @@ impl Diagnosis {
         Diagnosis {
             run: RunSummary::without_calls(run),
             budget: Budget::new(run, &Spending::default()),
-            notices: input_notices(run),
+            notices: input_notices(run).into_iter().chain(Notice::of_gpus(&hosts)).collect(),
             conclusions: explain(rules::apply_to_hosts(&hosts)),
             resources: ResourceTables::new(run, &hosts),
             ..Diagnosis::default()

@@ -27,7 +27,7 @@ pub use diagnosis::{
     Diagnosis, Measurements, WaitingAccount, diagnose, diagnose_hang, diagnose_resources,
     diagnose_share,
 };
-pub use evidence::hosts::{GpuVendor, JobSetup, Threading};
+pub use evidence::hosts::{GpuName, GpuUnknown, GpuVendor, JobSetup, Threading};
 pub use evidence::impact::{Impact, Symptoms};
 pub use evidence::memory::leaks::ObjectKind;
 pub use evidence::memory::settings::Setting;

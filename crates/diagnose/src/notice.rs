@@ -1,5 +1,10 @@
 //! What is missing, repaired or doubtful in a diagnosis.
 
+use std::collections::BTreeMap;
+
+use crate::GpuUnknown;
+use crate::evidence::hosts::Host;
+
 /// Something that the user must be told beside the findings.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
@@ -21,4 +26,24 @@ pub enum Notice {
         /// For how long, summed over ranks.
         seconds: f64,
     },
+    /// Something is not known of the GPUs.
+    Gpus {
+        /// What.
+        unknown: GpuUnknown,
+        /// Where.
+        hosts: Vec<String>,
+    },
+}
+
+impl Notice {
+    /// A run that is too short for findings about GPUs may also end before they are read.
+    pub(crate) fn of_gpus(hosts: &[Host]) -> impl Iterator<Item = Notice> + use<> {
+        let mut places = BTreeMap::<GpuUnknown, Vec<String>>::new();
+        for host in hosts.iter().filter(|host| host.can_show_waste()) {
+            for unknown in host.gpus().unknown {
+                places.entry(unknown).or_default().push(host.name.to_owned());
+            }
+        }
+        places.into_iter().map(|(unknown, hosts)| Notice::Gpus { unknown, hosts })
+    }
 }

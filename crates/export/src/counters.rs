@@ -2,7 +2,7 @@
 
 use laggard_diagnose::tables::{MemoryPoint, MemoryRow};
 use laggard_model::resources::{Metric, Resources};
-use laggard_model::{Nanos, Process, Rank, Run, Selection};
+use laggard_model::{ListedGpu, Nanos, Process, Rank, Run, Selection, list_gpus};
 use laggard_output::Report;
 
 /// A running sum has at most about this many points, which is as many as a chart has pixels.
@@ -41,7 +41,12 @@ pub fn counters(run: &Run, report: &Report, selection: &Selection) -> Vec<Counte
     let from = selection.from.unwrap_or(0) as f64 / 1e9;
     let to = selection.to.map_or(f64::INFINITY, |to| to as f64 / 1e9);
     let sent = selection.processes(run).map(|process| sent_bytes(process, seconds));
-    let used = run.resources.iter().flat_map(|own| resources(run, own, seconds));
+    let mut gpus = list_gpus(&run.resources);
+    gpus.sort_by_key(|gpu| gpu.reader.rank);
+    let used = run.resources.iter().flat_map(|own| {
+        let first = gpus.partition_point(|gpu| gpu.reader.rank < own.rank);
+        resources(run, own, &gpus[first..], seconds)
+    });
     (sent.chain(used).chain(report.mpi_memory.iter().flat_map(mpi_memory)))
         .filter(|counter| selection.has(Rank(counter.rank)))
         .filter_map(|counter| counter.within(from, to))
@@ -64,7 +69,13 @@ fn sent_bytes(process: &Process, seconds: impl Fn(Nanos) -> f64) -> Counter {
     Counter { rank: process.rank.0, name: "sent_bytes".into(), points }
 }
 
-fn resources(run: &Run, own: &Resources, seconds: impl Fn(Nanos) -> f64) -> Vec<Counter> {
+/// `gpus` begin with those that the rank has read.
+fn resources(
+    run: &Run,
+    own: &Resources,
+    gpus: &[ListedGpu],
+    seconds: impl Fn(Nanos) -> f64,
+) -> Vec<Counter> {
     let mut counters = Vec::new();
     let mut add = |name: String, metric, subject| {
         // A history's value is for the time since the point before.
@@ -77,9 +88,9 @@ fn resources(run: &Run, own: &Resources, seconds: impl Fn(Nanos) -> f64) -> Vec<
     };
     add("busy_cpus".into(), Metric::ProcessCpu, 0);
     add("resident_bytes".into(), Metric::Resident, 0);
-    for (gpu, subject) in own.gpus.iter().zip(0..) {
-        add(format!("gpu{}_busy_percent", gpu.index), Metric::GpuBusy, subject);
-        add(format!("gpu{}_memory_bytes", gpu.index), Metric::GpuMemory, subject);
+    for gpu in gpus.iter().take_while(|gpu| gpu.reader.rank == own.rank) {
+        add(format!("gpu{}_busy_percent", gpu.number), Metric::GpuBusy, gpu.subject);
+        add(format!("gpu{}_memory_bytes", gpu.number), Metric::GpuMemory, gpu.subject);
     }
     counters
 }

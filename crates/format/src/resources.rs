@@ -120,6 +120,8 @@ metrics! {
     61 => GpuThrottled "gpu.throttled",
     /// A process's memory on a GPU. The subject is a [`pair`] of the two.
     62 => GpuUse "gpu_user.memory_bytes",
+    /// How many processes use a GPU. It is missing where the driver does not say.
+    63 => GpuProcesses "gpu.processes",
 }
 
 /// The subject for a process together with a CPU or GPU.
@@ -207,7 +209,8 @@ pub struct Facts {
     /// The names of all sensors.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sensors: Vec<String>,
-    /// All GPUs so far. Later lists only add to the end.
+    /// All GPUs that the process may use, each vendor's in its runtime's order. Later lists only add to
+    /// the end. Those without readings are read by another process.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gpus: Vec<GpuFacts>,
 }
@@ -230,6 +233,10 @@ pub struct Setup {
     pub memory_limit: Option<(String, u64)>,
     /// Whether it asked MPI to let several threads be in calls at once.
     pub is_thread_multiple: bool,
+    /// The same for the processes of a node that may use the same GPUs and were told the same of them.
+    /// One of those lists the [GPUs](Facts::gpus). `None` if it may use none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_view: Option<u32>,
     /// Its MPI, OpenMP, GPU and scheduler settings, from a fixed list of variables.
     pub environment: BTreeMap<String, String>,
 }
@@ -297,15 +304,17 @@ pub struct ThreadFacts {
     pub cpus: Vec<u32>,
 }
 
-/// A GPU.
+/// A GPU, or a part of one that works by itself: a MIG instance, a partition or a tile.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct GpuFacts {
     /// `nvidia`, `amd` or `intel`.
     pub vendor: String,
-    /// Its number among the vendor's, in the order of their PCI addresses.
+    /// The card's number among those of its vendor that the job may use.
     pub index: u32,
+    /// Its number on a card that is divided.
+    pub part: Option<u32>,
     /// Its product name.
     pub name: String,
     /// The vendor's unique id for it, if any.
@@ -316,6 +325,15 @@ pub struct GpuFacts {
     pub numa: Option<u32>,
     /// Its memory in bytes.
     pub memory: Option<u64>,
+}
+
+impl GpuFacts {
+    /// Text that is the same for all processes of a node, whatever numbers they know this GPU by.
+    pub fn identity(&self) -> String {
+        // A MIG instance's number depends on which others can be seen, and it has a UUID of its own.
+        let part = self.part.filter(|_| self.vendor != "nvidia");
+        format!("{} {} {part:?}", self.bus, self.uuid)
+    }
 }
 
 #[test]

@@ -17,7 +17,7 @@ mod tasks;
 pub use cgroup::{CpuQuota, MemoryLimit, Throttling};
 pub use cpus::{CpuPlace, CpuTimes};
 pub use fabric::Port;
-pub use gpu::{Gpu, GpuState, Gpus};
+pub use gpu::{Gpu, GpuAccess, GpuState, GpuUser, Gpus};
 pub use launcher::Launch;
 pub use machine::{BlockedIn, FIRST_SAFE_CPU_TIMERS, Machine};
 pub use node::NodeMemory;

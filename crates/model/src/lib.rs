@@ -5,6 +5,7 @@
 
 pub mod column;
 mod communication;
+mod gpu_list;
 mod history;
 mod ids;
 mod label;
@@ -34,6 +35,7 @@ pub use communication::{
     Collective, CollectiveOp, Communicator, Envelope, Epoch, EpochSide, Message, Probe, Skipped,
     TeamEvent, TeamEventKind,
 };
+pub use gpu_list::{GpuNumber, ListedGpu, list_gpus};
 pub use ids::{CommId, DistributionId, Nanos, PathId, Rank, RegionId, Segment};
 pub use label::{Label, is_offset_name, offset_name};
 pub use mpi_function::{

@@ -87,7 +87,7 @@ pub struct Resources {
     pub neighbours: BTreeMap<u32, String>,
     /// The names of the node's sensors.
     pub sensors: Vec<String>,
-    /// The node's GPUs.
+    /// The GPUs that it may use, if it listed them. [`list_gpus`](crate::list_gpus) joins those of all ranks.
     pub gpus: Vec<GpuFacts>,
     /// Microseconds from the first reading to the last.
     pub time: u64,

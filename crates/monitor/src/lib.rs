@@ -4,6 +4,7 @@
 //! the last value of each figure, and the longer a run gets the less often it reads them.
 
 mod duty;
+mod gpus;
 mod neighbours;
 mod node;
 mod reading;
@@ -20,6 +21,7 @@ use laggard_format::resources::{Metric, ThreadRole};
 use laggard_host::{CpuQuota, Machine, MemoryLimit};
 
 use duty::claim;
+use gpus::GpuReader;
 use neighbours::NeighbourSearch;
 use node::NodeReader;
 use reading::ReadingBuilder;
@@ -54,6 +56,7 @@ pub struct Monitor {
     reading: ReadingBuilder,
     threads: ThreadReader,
     node: Option<NodeReader>,
+    gpus: Option<GpuReader>,
     neighbours: Option<NeighbourSearch>,
 }
 
@@ -67,7 +70,10 @@ impl Monitor {
         let quota = machine.cpu_quota();
         let limit = machine.memory_limit();
         let node = claim(job, "node").then(|| NodeReader::new(&machine, &mut reading));
-        reading.facts.setup = Some(setup::read(&machine, target, quota.as_ref(), limit.as_ref()));
+        let mut setup = setup::read(&machine, target, quota.as_ref(), limit.as_ref());
+        setup.gpu_view = gpus::view(&machine, &setup);
+        let gpus = setup.gpu_view.and_then(|view| GpuReader::if_first(&machine, job, view));
+        reading.facts.setup = Some(setup);
         Monitor {
             started: Instant::now(),
             schedule: ReadingSchedule::new(target != Monitored::Own),
@@ -81,6 +87,7 @@ impl Monitor {
             limit,
             reading,
             node,
+            gpus,
         }
     }
 
@@ -132,6 +139,9 @@ impl Monitor {
             if let Some(neighbours) = &mut self.neighbours {
                 neighbours.read(&self.machine, is_contended, is_last, &mut self.reading);
             }
+        }
+        if let Some(gpus) = &mut self.gpus {
+            gpus.read(&self.machine, depth, &mut self.reading);
         }
         if let Some(node) = &mut self.node {
             node.read(&self.machine, depth, has_grown, &mut self.reading);

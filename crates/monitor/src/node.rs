@@ -1,16 +1,13 @@
 //! What is the same for all ranks on a node, and is read by one of them.
 
-use laggard_format::resources::{CpuFacts, GpuFacts, Metric, Node, pair};
-use laggard_host::{CpuPlace, Gpu, Gpus, Machine, Quantity, Sensor};
+use laggard_format::resources::{CpuFacts, Metric, Node};
+use laggard_host::{CpuPlace, Machine, Quantity, Sensor};
 
 use crate::reading::ReadingBuilder;
 use crate::schedule::ReadingDepth;
 
 pub struct NodeReader {
     sensors: Vec<Sensor>,
-    gpus: Gpus,
-    /// How many GPUs the recording knows of.
-    announced: usize,
 }
 
 impl NodeReader {
@@ -27,7 +24,7 @@ impl NodeReader {
         reading.facts.node = Some(Node { memory, cpus: cpus.collect() });
         let sensors = machine.sensors();
         reading.facts.sensors = sensors.iter().map(|sensor| sensor.name.clone()).collect();
-        NodeReader { sensors, gpus: Gpus::find(machine), announced: 0 }
+        NodeReader { sensors }
     }
 
     pub fn read(
@@ -37,7 +34,6 @@ impl NodeReader {
         has_grown: bool,
         reading: &mut ReadingBuilder,
     ) {
-        self.read_gpus(machine, depth, reading);
         if has_grown || depth == ReadingDepth::Full {
             reading.put(Metric::Available, 0u32, machine.memory().map(|memory| memory.available));
         }
@@ -77,37 +73,6 @@ impl NodeReader {
                 Quantity::Energy => Metric::Energy,
             };
             reading.put(metric, index, sensor.read(machine));
-        }
-    }
-
-    fn read_gpus(&mut self, machine: &Machine, depth: ReadingDepth, reading: &mut ReadingBuilder) {
-        let gpus = self.gpus.read(machine, depth >= ReadingDepth::Threads);
-        if std::mem::replace(&mut self.announced, gpus.len()) != gpus.len() {
-            let describe = |Gpu { vendor, index, name, uuid, bus, numa, memory }| GpuFacts {
-                vendor: vendor.to_owned(),
-                index,
-                name,
-                uuid,
-                bus,
-                numa,
-                memory,
-            };
-            reading.facts.gpus = gpus.iter().map(|(gpu, _)| describe(gpu.clone())).collect();
-        }
-        for ((_, state), index) in gpus.into_iter().zip(0u32..) {
-            for (metric, value) in [
-                (Metric::GpuBusy, state.busy),
-                (Metric::GpuMemory, state.memory),
-                (Metric::GpuClock, state.clock),
-                (Metric::GpuPower, state.power),
-                (Metric::GpuTemperature, state.temperature),
-                (Metric::GpuThrottled, state.throttled.map(u64::from)),
-            ] {
-                reading.put(metric, index, value);
-            }
-            for (pid, bytes) in state.users {
-                reading.put(Metric::GpuUse, pair(pid, index), Some(bytes));
-            }
         }
     }
 }

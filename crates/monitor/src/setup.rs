@@ -64,6 +64,7 @@ pub fn read(
         cpu_quota: quota.map(|quota| (quota.folder.clone(), quota.cpus)),
         memory_limit: limit.map(|limit| (limit.folder.clone(), limit.bytes)),
         is_thread_multiple: false,
+        gpu_view: None,
         environment: variables.into_iter().filter(is_kept).collect(),
     }
 }

@@ -9,6 +9,7 @@ mod checkup;
 mod comparison;
 pub mod detail;
 mod documents;
+mod energy;
 mod json;
 mod layout;
 mod mpi_memory;

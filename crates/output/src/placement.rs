@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use laggard_diagnose::tables::{CpuRow, NodeRow, RankRow};
+use laggard_model::GpuNumber;
 use laggard_units::{describe_bytes, describe_seconds, describe_share};
 
 use crate::words::describe_cpus;
@@ -55,6 +56,9 @@ pub fn write_placement(report: &Report, out: &mut impl Write) -> io::Result<()> 
         writeln!(out, "{}\n  socket  NUMA  core   CPU  busy  threads", sanitise(&node.host))?;
         by_place(&node.cpus).into_iter().try_for_each(|cpu| write_cpu(report, cpu, out))?;
         write_gpus(node, out)?;
+        if let Some(energy) = crate::energy::summary(std::slice::from_ref(node)) {
+            writeln!(out, "  Energy: {energy}")?;
+        }
     }
     out.flush()
 }
@@ -99,6 +103,8 @@ fn write_gpus(node: &NodeRow, out: &mut impl Write) -> io::Result<()> {
         let busy = gpu.busy.map_or("-".into(), describe_share);
         let name = sanitise(&facts.name);
         let numa = figure(facts.numa);
-        writeln!(out, "  GPU {} ({name}), NUMA {numa}, busy {busy}: {users}", facts.index)
+        let number = GpuNumber::of(facts);
+        let bus = sanitise(&facts.bus);
+        writeln!(out, "  GPU {number} ({name}, {bus}), NUMA {numa}, busy {busy}: {users}")
     })
 }

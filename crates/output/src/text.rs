@@ -8,7 +8,7 @@ use laggard_units::{describe_seconds, describe_share};
 use crate::budget;
 use crate::layout::{Text, in_file};
 use crate::wording::OFFSETS_HINT;
-use crate::{Report, StoppedRanks, mpi_memory, placement};
+use crate::{Report, StoppedRanks, energy, mpi_memory, placement};
 
 /// The height of a terminal that nobody has resized.
 const SCREEN_LINES: usize = 24;
@@ -48,6 +48,7 @@ fn compose(report: &Report, in_full: usize) -> String {
         page.time(report);
     }
     placement::summary(report).iter().for_each(|text| page.figure("Placement", text));
+    energy::summary(&report.nodes).iter().for_each(|text| page.figure("Energy", text));
     mpi_memory::summary(report).iter().for_each(|text| page.figure("MPI memory", text));
 
     for (index, finding) in report.findings.iter().take(MAX_FINDINGS).enumerate() {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use laggard_diagnose::GpuName;
 use laggard_model::describe_numbered;
 
 /// A text of at most `longest` characters. What does not fit is cut from its middle.
@@ -30,7 +31,12 @@ pub(crate) fn describe_cpus(cpus: &[u32]) -> String {
     describe_numbered("CPU", cpus)
 }
 
-/// The same for GPUs.
-pub(crate) fn describe_gpus(gpus: &[u32]) -> String {
-    describe_numbered("GPU", gpus)
+/// The same for GPUs. A part of a card is written as in "GPU 0.1".
+pub(crate) fn describe_gpus(gpus: &[GpuName]) -> String {
+    if gpus.iter().all(|gpu| gpu.number.part.is_none()) {
+        let cards: Vec<u32> = gpus.iter().map(|gpu| gpu.number.card).collect();
+        return describe_numbered("GPU", &cards);
+    }
+    let numbers: Vec<String> = gpus.iter().map(|gpu| gpu.number.to_string()).collect();
+    format!("GPU{} {}", if gpus.len() == 1 { "" } else { "s" }, numbers.join(", "))
 }

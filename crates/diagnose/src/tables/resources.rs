@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use laggard_model::Run;
 use laggard_model::resources::{CpuFacts, GpuFacts, Metric, Resources, ThreadRole};
+use laggard_model::{GpuNumber, Run};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::NodeEnergy;
 use crate::evidence::hosts::gpus::Gpu;
 use crate::evidence::hosts::{Host, from_micros, peak_resident};
 
@@ -65,6 +66,8 @@ pub struct NodeRow {
     pub cpus: Vec<CpuRow>,
     /// Its GPUs.
     pub gpus: Vec<GpuRow>,
+    /// The energy that it drew.
+    pub energy: NodeEnergy,
     /// Its sensors.
     pub sensors: Vec<SensorRow>,
     /// Its memory.
@@ -131,7 +134,7 @@ pub struct GpuRow {
     pub peak_memory_bytes: Option<u64>,
     /// Its mean clock.
     pub clock_mhz: Option<f64>,
-    /// Its mean power.
+    /// The mean power of its card.
     pub watts: Option<f64>,
     /// Its highest temperature.
     pub peak_celsius: Option<f64>,
@@ -185,11 +188,13 @@ fn threads(rank: &Resources) -> impl Iterator<Item = ThreadRow> {
 fn node(host: &Host) -> NodeRow {
     let reader = host.reader;
     let sensors = reader.sensors.iter().zip(0..);
+    let gpus = host.gpus().all;
     NodeRow {
         host: host.name.to_owned(),
         ranks: host.ranks.iter().map(|own| rank(host, own)).collect(),
         cpus: host.topology.values().map(|&place| cpu(host, place)).collect(),
-        gpus: host.gpus().iter().map(|used| gpu(reader, used)).collect(),
+        gpus: gpus.iter().map(gpu).collect(),
+        energy: NodeEnergy::of(host, &gpus),
         sensors: sensors.filter_map(|(name, subject)| sensor(reader, name, subject)).collect(),
         memory_bytes: reader.node.as_ref().and_then(|node| node.memory),
         least_available_bytes: reader.series(Metric::Available, 0u32).map(|series| series.least),
@@ -253,16 +258,18 @@ fn cpu(host: &Host, place: CpuFacts) -> CpuRow {
     }
 }
 
-fn gpu(reader: &Resources, gpu: &Gpu) -> GpuRow {
-    let peak = |metric| reader.series(metric, gpu.subject).map(|series| series.peak);
+fn gpu(gpu: &Gpu) -> GpuRow {
+    let listed = gpu.listed;
+    let peak = |metric| listed.series(metric).map(|series| series.peak);
+    let GpuNumber { card, part } = listed.number;
     GpuRow {
-        facts: gpu.facts.clone(),
+        facts: GpuFacts { index: card, part, ..listed.facts.clone() },
         ranks: gpu.rank_numbers(),
         busy: gpu.busy_percent.map(|percent| percent / 100.0),
         peak_memory_bytes: peak(Metric::GpuMemory),
-        clock_mhz: reader.mean(Metric::GpuClock, gpu.subject),
-        watts: reader.mean(Metric::GpuPower, gpu.subject).map(|milli| milli / 1e3),
+        clock_mhz: listed.mean(Metric::GpuClock),
+        watts: listed.mean(Metric::GpuPower).map(|milli| milli / 1e3),
         peak_celsius: peak(Metric::GpuTemperature).map(|milli| milli as f64 / 1e3),
-        throttled: reader.mean(Metric::GpuThrottled, gpu.subject),
+        throttled: listed.mean(Metric::GpuThrottled),
     }
 }

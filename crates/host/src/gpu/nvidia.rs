@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 use nvml_wrapper::enums::device::UsedGpuMemory;
+use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 
-use super::{Gpu, GpuState, numa_node};
+use super::{Gpu, GpuState, GpuUser, numa_node, number_cards};
 use crate::Machine;
 
 /// More than any node has, in case the library gives a wrong count.
@@ -23,13 +24,21 @@ const THROTTLED_REASONS: ThrottleReasons = ThrottleReasons::SW_POWER_CAP
 
 /// The devices, once NVML is ready. That is never shut down, since the job may be using it too.
 #[derive(Default)]
-pub(super) struct NvidiaGpus(Arc<OnceLock<Vec<(Gpu, Device<'static>)>>>);
+pub(super) struct NvidiaGpus(Arc<OnceLock<Vec<NvidiaGpu>>>);
+
+/// A card, or one MIG instance on it.
+pub(super) struct NvidiaGpu {
+    pub gpu: Gpu,
+    card: Arc<Device<'static>>,
+    /// Under MIG the card has no load, and tells only root of its memory and processes.
+    instance: Option<Device<'static>>,
+}
 
 impl NvidiaGpus {
     /// Starting NVML can take seconds, so a thread of its own does it and then ends.
     pub fn load(machine: &Machine) -> NvidiaGpus {
         let library = NvidiaGpus::default();
-        if machine.has_nvidia_driver() {
+        if machine.may_use_nvidia() {
             let slot = library.0.clone();
             let machine = machine.clone();
             // Without a stack size, `spawn` would read the environment, which the job may be changing.
@@ -41,48 +50,88 @@ impl NvidiaGpus {
         library
     }
 
-    pub fn read(&self, users: bool) -> impl Iterator<Item = (Gpu, GpuState)> {
-        let devices = self.0.get().into_iter().flatten();
-        devices.map(move |(gpu, device)| (gpu.clone(), state(device, users)))
+    /// Empty until the library is ready.
+    pub fn devices(&self) -> &[NvidiaGpu] {
+        self.0.get().map_or(&[], Vec::as_slice)
     }
 }
 
-fn devices(machine: &Machine) -> Option<Vec<(Gpu, Device<'static>)>> {
+/// In the order of their PCI addresses. NVML also counts cards that this process may not open, which
+/// CUDA does not, so its numbers are not kept.
+fn devices(machine: &Machine) -> Option<Vec<NvidiaGpu>> {
     let nvml: &'static Nvml = Box::leak(Box::new(Nvml::init().ok()?));
-    let describe = |index| {
-        let device = nvml.device_by_index(index).ok()?;
-        let bus = device.pci_info().map_or(String::new(), |pci| {
-            format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device)
-        });
-        let gpu = Gpu {
-            vendor: "nvidia",
-            index,
-            name: device.name().unwrap_or_default(),
-            uuid: device.uuid().unwrap_or_default(),
-            numa: numa_node(machine, &format!("sys/bus/pci/devices/{bus}")),
-            memory: device.memory_info().ok().map(|memory| memory.total),
-            bus,
-        };
-        Some((gpu, device))
-    };
-    Some((0..nvml.device_count().ok()?.min(MAX_GPUS)).filter_map(describe).collect())
+    let mut devices = Vec::new();
+    for index in 0..nvml.device_count().ok()?.min(MAX_GPUS) {
+        if let Ok(card) = nvml.device_by_index(index) {
+            devices.extend(of_card(machine, Arc::new(card)));
+        }
+    }
+    devices.sort_by(|a, b| a.gpu.bus.cmp(&b.gpu.bus));
+    number_cards(devices.iter_mut().map(|own| &mut own.gpu));
+    Some(devices)
 }
 
-fn state(device: &Device, users: bool) -> GpuState {
-    let processes = users.then(|| device.running_compute_processes().ok()).flatten();
-    let bytes = |memory| if let UsedGpuMemory::Used(bytes) = memory { bytes } else { 0 };
-    GpuState {
-        busy: device.utilization_rates().ok().map(|rates| rates.gpu.into()),
-        memory: device.memory_info().ok().map(|memory| memory.used),
-        clock: device.clock_info(Clock::SM).ok().map(u64::from),
-        power: device.power_usage().ok().map(u64::from),
-        temperature: device.temperature(TemperatureSensor::Gpu).ok().map(|c| u64::from(c) * 1000),
-        throttled: device
-            .current_throttle_reasons()
-            .ok()
-            .map(|why| why.intersects(THROTTLED_REASONS)),
-        users: (processes.into_iter().flatten())
-            .map(|process| (process.pid, bytes(process.used_gpu_memory)))
-            .collect(),
+/// The card's instances that this process may use, or else the card itself.
+fn of_card(machine: &Machine, card: Arc<Device<'static>>) -> Vec<NvidiaGpu> {
+    let bus = card.pci_info().map_or(String::new(), |pci| {
+        format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device)
+    });
+    let numa = numa_node(machine, &format!("sys/bus/pci/devices/{bus}"));
+    let describe = |device: &Device, part| Gpu {
+        vendor: "nvidia",
+        index: 0,
+        part,
+        name: device.name().unwrap_or_default(),
+        uuid: device.uuid().unwrap_or_default(),
+        bus: bus.clone(),
+        numa,
+        memory: device.memory_info().ok().map(|memory| memory.total),
+    };
+    let mut devices = Vec::new();
+    // The count is the most that there could be, and the numbers in use may have gaps.
+    for part in 0..card.mig_device_count().unwrap_or(0).min(MAX_GPUS) {
+        if let Ok(instance) = card.mig_device_by_index(part) {
+            let gpu = describe(&instance, Some(part));
+            devices.push(NvidiaGpu { gpu, card: card.clone(), instance: Some(instance) });
+        }
     }
+    if devices.is_empty() {
+        devices.push(NvidiaGpu { gpu: describe(&card, None), card, instance: None });
+    }
+    devices
+}
+
+impl NvidiaGpu {
+    pub fn state(&self, with_users: bool) -> GpuState {
+        let card = &*self.card;
+        let own = self.instance.as_ref().unwrap_or(card);
+        let celsius = card.temperature(TemperatureSensor::Gpu).ok();
+        let reasons = card.current_throttle_reasons().ok();
+        GpuState {
+            busy: own.utilization_rates().ok().map(|rates| rates.gpu.into()),
+            memory: own.memory_info().ok().map(|memory| memory.used),
+            clock: card.clock_info(Clock::SM).ok().map(u64::from),
+            power: card.power_usage().ok().map(u64::from),
+            temperature: celsius.map(|celsius| u64::from(celsius) * 1000),
+            throttled: reasons.map(|reasons| reasons.intersects(THROTTLED_REASONS)),
+            users: with_users.then(|| users(own).ok()).flatten(),
+        }
+    }
+}
+
+/// Under MPS the plain list may have only the server. Its clients have a list of their own.
+fn users(device: &Device) -> Result<Vec<GpuUser>, NvmlError> {
+    let mut processes = device.running_compute_processes()?;
+    processes.extend(device.mps_running_compute_processes().unwrap_or_default());
+    let mut users = Vec::new();
+    for process in processes {
+        let bytes = match process.used_gpu_memory {
+            UsedGpuMemory::Used(bytes) => bytes,
+            UsedGpuMemory::Unavailable => 0,
+        };
+        users.push(GpuUser { pid: process.pid, bytes });
+    }
+    users.sort_by_key(|user| user.pid);
+    users.dedup_by_key(|user| user.pid);
+    Ok(users)
 }

@@ -16,20 +16,24 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) fn gpus(machine: &Machine) -> CheckResult {
     let nvidia = machine.nvidia_gpus().unwrap_or(Ok(0));
     let expects_nvidia = nvidia.as_ref().is_ok_and(|&count| count > 0);
-    let mut reader = Gpus::find(machine);
+    let reader = Gpus::find(machine);
     let since = Instant::now();
     let (found, others) = loop {
-        let found = reader.read(machine, false);
-        let others = found.iter().filter(|(gpu, _)| gpu.vendor != "nvidia").count();
+        let found = Vec::from_iter(reader.list());
+        let others = found.iter().filter(|gpu| gpu.vendor != "nvidia").count();
         if !expects_nvidia || found.len() > others || since.elapsed() > TIMEOUT {
             break (found, others);
         }
         std::thread::sleep(Duration::from_millis(20));
     };
-    let kinds = found.chunk_by(|a, b| a.0.name == b.0.name);
+    let kinds = found.chunk_by(|a, b| a.name == b.name);
     let mut sentences: Vec<_> =
-        kinds.map(|kind| format!("{} × {}.", kind.len(), kind[0].0.name)).collect();
-    let closed = machine.drm_cards().saturating_sub(others);
+        kinds.map(|kind| format!("{} × {}.", kind.len(), kind[0].name)).collect();
+    if found.iter().any(|gpu| gpu.part.is_some() && gpu.vendor != "intel") {
+        sentences.push("MIG instances and partitions do not say how busy they are.".into());
+    }
+    let open_cards = found[..others].chunk_by(|a, b| a.bus == b.bus).count();
+    let closed = machine.drm_cards().saturating_sub(open_cards);
     if closed > 0 {
         sentences.push(format!(
             "Left out: {closed} of AMD or Intel, as built-in graphics or for lack of access to /dev/dri."

@@ -63,7 +63,8 @@ fn summary(view: &View) -> String {
     let busy_cpus = mean(view.rates.values().filter_map(|rates| rates.busy_cpus));
     let resident = ranks.iter().filter_map(|rank| rank.resources.last(Metric::Resident, 0u32));
     let resident = resident.reduce(u64::saturating_add);
-    let gpu_percent = mean(view.gpus().filter_map(|gpu| Some(gpu.last(Metric::GpuBusy)? as f64)));
+    let gpu_percent =
+        mean(view.gpus().iter().filter_map(|gpu| Some(gpu.series(Metric::GpuBusy)?.last as f64)));
 
     let mut parts = Vec::new();
     parts.extend(mpi_share.map(|share| format!("MPI {}", describe_share(share))));
@@ -184,7 +185,11 @@ fn identity(resources: &Resources, group: &str, subject: u64) -> Value {
             json!({"pid": pid, "name": resources.neighbours.get(&pid), "cpu": device})
         }
         ("sensor", _) => json!({"name": resources.sensors.get(index)}),
-        ("gpu", _) => json!({"gpu": subject, "bus": resources.gpus.get(index).map(|gpu| &gpu.bus)}),
+        ("gpu", _) => {
+            let facts = resources.gpus.get(index);
+            let part = facts.and_then(|gpu| gpu.part);
+            json!({"gpu": subject, "bus": facts.map(|gpu| &gpu.bus), "part": part})
+        }
         ("gpu_user", _) => json!({"pid": pid, "gpu": device}),
         _ => Value::Null,
     }

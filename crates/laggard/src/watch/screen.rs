@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use laggard_load::LiveRank;
-use laggard_model::resources::{Metric, unpair};
+use laggard_model::ListedGpu;
+use laggard_model::resources::Metric;
 use laggard_output::sanitise;
 use laggard_units::{describe_bytes, describe_seconds, describe_share};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
@@ -18,7 +19,7 @@ use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
 use ratatui::{DefaultTerminal, Frame};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::view::{JobStatus, RankActivity, View, WatchedGpu};
+use super::view::{JobStatus, RankActivity, View};
 
 /// The GPUs of one node, which leave room for the ranks.
 const MAX_GPUS: usize = 8;
@@ -78,7 +79,8 @@ fn run(
 fn draw(frame: &mut Frame, view: &View, first: usize) {
     let area = frame.area();
     let findings = findings(view, area.width.into());
-    let gpus: Vec<Row> = view.gpus().take(MAX_GPUS).map(gpu_row).collect();
+    let all_gpus = view.gpus();
+    let gpus: Vec<Row> = all_gpus.iter().take(MAX_GPUS).map(gpu_row).collect();
     let [title, ranks, devices, notes, keys] = Layout::vertical([
         Length(2),
         Fill(1),
@@ -95,7 +97,7 @@ fn draw(frame: &mut Frame, view: &View, first: usize) {
         .iter()
         .skip(first)
         .take(ranks.height.into())
-        .map(|rank| rank_row(view, rank));
+        .map(|rank| rank_row(view, &all_gpus, rank));
     let widths =
         [Length(6), Length(13), Length(21), Length(8), Length(5), Length(5), Length(9), Fill(1)];
     let header = Row::new(["Rank", "Host", "Call", "For", "MPI", "CPU", "Memory", "GPU"]);
@@ -125,17 +127,12 @@ fn findings(view: &View, width: usize) -> Vec<Line<'static>> {
     if lines.is_empty() { vec!["None so far.".into()] } else { lines }
 }
 
-fn rank_row(view: &View, rank: &LiveRank) -> Row<'static> {
+fn rank_row(view: &View, gpus: &[ListedGpu], rank: &LiveRank) -> Row<'static> {
     let own = &rank.resources;
     let rates = view.rates.get(&own.rank).copied().unwrap_or_default();
-    let gpus = view.gpus().filter(|gpu| {
-        gpu.reader.host == own.host
-            && gpu
-                .reader
-                .all(Metric::GpuUse)
-                .any(|(user, _)| unpair(user) == (own.pid, gpu.subject))
-    });
-    let gpus: Vec<String> = gpus.map(|gpu| gpu.facts.index.to_string()).collect();
+    let on_host = gpus.iter().filter(|gpu| gpu.reader.host == own.host);
+    let used = on_host.filter(|gpu| gpu.users().any(|pid| pid == own.pid));
+    let gpus: Vec<String> = used.map(|gpu| gpu.number.to_string()).collect();
     Row::new([
         own.rank.to_string(),
         sanitise(&own.host).into_owned(),
@@ -150,11 +147,12 @@ fn rank_row(view: &View, rank: &LiveRank) -> Row<'static> {
     ])
 }
 
-fn gpu_row(gpu: WatchedGpu) -> Row<'static> {
-    let figure =
-        |metric, describe: fn(u64) -> String| gpu.last(metric).map(describe).unwrap_or_default();
+fn gpu_row(gpu: &ListedGpu) -> Row<'static> {
+    let figure = |metric, describe: fn(u64) -> String| {
+        gpu.series(metric).map_or(String::new(), |series| describe(series.last))
+    };
     Row::new([
-        gpu.facts.index.to_string(),
+        gpu.number.to_string(),
         sanitise(&gpu.reader.host).into_owned(),
         sanitise(&gpu.facts.name).into_owned(),
         figure(Metric::GpuBusy, |percent| format!("{percent}%")),

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use laggard_diagnose::diagnose_resources;
 use laggard_host::Machine;
 use laggard_load::{Live, LiveRank};
-use laggard_model::resources::{GpuFacts, Metric, Reading, Resources};
+use laggard_model::resources::Reading;
+use laggard_model::{ListedGpu, list_gpus};
 use laggard_output::FindingRow;
 use laggard_units::describe_seconds;
 
@@ -39,15 +40,6 @@ pub enum RankActivity<'a> {
     OutsideMpi,
     /// Its calls are only counted.
     Unknown,
-}
-
-/// One GPU, with the rank's resources that hold its readings.
-#[derive(Clone, Copy)]
-pub struct WatchedGpu<'a> {
-    pub reader: &'a Resources,
-    pub facts: &'a GpuFacts,
-    /// Its subject in those readings.
-    pub subject: u32,
 }
 
 pub struct View {
@@ -130,12 +122,8 @@ impl View {
     }
 
     /// The GPUs of all hosts.
-    pub fn gpus(&self) -> impl Iterator<Item = WatchedGpu<'_>> {
-        let readers = self.live.ranks().iter().map(|rank| &rank.resources);
-        readers.flat_map(|reader| {
-            let gpus = reader.gpus.iter().zip(0..);
-            gpus.map(move |(facts, subject)| WatchedGpu { reader, facts, subject })
-        })
+    pub fn gpus(&self) -> Vec<ListedGpu<'_>> {
+        list_gpus(self.live.ranks().iter().map(|rank| &rank.resources))
     }
 }
 
@@ -150,12 +138,6 @@ fn have_exited(ranks: &[LiveRank]) -> bool {
     ranks.iter().all(|rank| {
         rank.resources.host == host && !machine.process(Some(rank.resources.pid)).is_alive()
     })
-}
-
-impl WatchedGpu<'_> {
-    pub fn last(&self, metric: Metric) -> Option<u64> {
-        self.reader.last(metric, self.subject)
-    }
 }
 
 impl<'a> RankActivity<'a> {

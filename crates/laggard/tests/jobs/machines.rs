@@ -1,10 +1,10 @@
 //! Real jobs on made-up machines: hardware threads, NUMA nodes, GPUs and odd files.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::{Job, Mpi, compile};
-use crate::report::number;
+use crate::report::{Report, number};
 use crate::resources::{job, says, two_cpus};
 
 /// The stand-in for NVML.
@@ -136,6 +136,38 @@ fn gpus_that_are_shared_distant_or_idle() {
 
     let unused = tree.job("even A B").env("CUDA_VISIBLE_DEVICES", "1").report();
     says(unused.finding("idle_gpus"), "message", "1 of its 1 GPUs");
+}
+
+/// These figures of each GPU on the first node.
+fn gpu_figures(report: &Report, figures: &[&str]) -> Value {
+    let gpus = report.0["nodes"][0]["gpus"].as_array().unwrap().iter();
+    gpus.map(|gpu| figures.iter().map(|figure| gpu[figure].clone()).collect::<Value>()).collect()
+}
+
+#[test]
+fn ranks_that_each_see_only_their_own_gpu_each_read_it() {
+    let tree = Tree::with_gpus();
+    let job = tree.job("even A B 01").env("NVML_MODE", "task").env("CUDA_VISIBLE_DEVICES", "0");
+    let report = job.report();
+    let expected = json!([[0, "0000:1a:00.0", [0]], [1, "0000:1b:00.0", [1]]]);
+    assert_eq!(gpu_figures(&report, &["index", "bus", "ranks"]), expected);
+    assert!(!OF_GPUS.iter().any(|kind| report.has_finding(kind)), "{}", report.0["findings"]);
+    assert!(number(&report.0["nodes"][0]["energy"]["gpu_joules"]) > 2.0 * 250.0);
+}
+
+#[test]
+fn ranks_are_seen_behind_mps_and_on_mig_instances() {
+    let tree = Tree::with_gpus();
+    // Ranks that may open the same files leave the library to one of them.
+    tree.write("dev/nvidia0", "");
+    let mps = tree.job("even A B 00").env("NVML_MODE", "mps").report();
+    says(mps.finding("shared_gpu"), "message", "Ranks 0-1 share GPU 0");
+
+    let mig = tree.job("even A B 01").env("NVML_MODE", "mig").report();
+    let expected = json!([[0, "MIG-0", [0], null], [1, "MIG-1", [1], null]]);
+    assert_eq!(gpu_figures(&mig, &["part", "uuid", "ranks", "busy"]), expected);
+    assert!(mig.rows("notices").any(|notice| notice["code"] == "gpu_load_unknown"));
+    assert!(!OF_GPUS.iter().any(|kind| mig.has_finding(kind)), "{}", mig.0["findings"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Curves: CPU, memory and GPUs over time.
 
 use laggard_model::resources::{Metric, Resources};
-use laggard_model::{Rank, Run, Selection};
+use laggard_model::{Rank, Run, Selection, list_gpus};
 use serde::Serialize;
 
 use crate::words::shorten;
@@ -75,11 +75,9 @@ pub(super) fn of_resources(run: &Run, selection: &Selection) -> Vec<Chart> {
         ranks.map(|own| line(own, metric, 0, format!("rank {}", own.rank))).collect()
     };
     let of_gpus = |metric| {
-        let gpus = run.resources.iter().flat_map(|own| {
-            own.gpus.iter().zip(0..).map(move |(gpu, subject)| {
-                let label = format!("GPU {} on {}", gpu.index, shorten(&own.host, 40));
-                line(own, metric, subject, label)
-            })
+        let gpus = list_gpus(&run.resources).into_iter().map(|gpu| {
+            let label = format!("GPU {} on {}", gpu.number, shorten(&gpu.reader.host, 40));
+            line(gpu.reader, metric, gpu.subject, label)
         });
         gpus.collect()
     };

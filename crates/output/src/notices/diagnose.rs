@@ -25,6 +25,7 @@ pub(crate) fn word(notice: &Notice) -> ReportNotice {
                 ),
             )
         }
+        Notice::Gpus { unknown, hosts } => super::gpus::word(*unknown, hosts),
         Notice::PreemptedInMpi { seconds } => ReportNotice::new(
             "preempted_in_mpi",
             format!(

@@ -3,6 +3,7 @@
 mod analysis;
 pub(crate) mod breakdown;
 pub(crate) mod diagnose;
+mod gpus;
 mod load;
 pub(crate) mod predict;
 

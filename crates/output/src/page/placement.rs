@@ -1,6 +1,7 @@
 //! The map of which rank sat on which core.
 
 use laggard_diagnose::tables::{CpuRow, GpuRow, NodeRow};
+use laggard_model::GpuNumber;
 use laggard_units::{describe_bytes, describe_share};
 use maud::{Markup, html};
 
@@ -36,6 +37,9 @@ pub(super) fn node(node: &NodeRow) -> Markup {
                 }
             }
             @for row in node.gpus.iter().take(MAX_GPUS) { (gpu(row)) }
+            @if let Some(energy) = crate::energy::summary(std::slice::from_ref(node)) {
+                p .aside { "Energy: " (energy) }
+            }
             @if node.ranks.len() <= MAX_NAMED_RANKS {
                 @for rank in node.ranks.iter().filter(|rank| !rank.cpus.is_empty()) {
                     p .aside {
@@ -77,10 +81,11 @@ fn gpu(row: &GpuRow) -> Markup {
     html! {
         p .device {
             span .cpu .used[!row.ranks.is_empty()] style={ "--busy:" (percent(row.busy.unwrap_or(0.0))) } {
-                small { "GPU " (row.facts.index) } (few(&row.ranks))
+                small { "GPU " (GpuNumber::of(&row.facts).to_string()) } (few(&row.ranks))
             }
             span {
                 (name(&row.facts.name))
+                ", " (name(&row.facts.bus))
                 @if let Some(numa) = row.facts.numa { ", NUMA " (numa) }
                 @if let Some(busy) = row.busy { ", busy " (describe_share(busy)) }
             }

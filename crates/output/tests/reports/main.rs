@@ -6,6 +6,7 @@ mod detail;
 #[path = "../../../../tests/support/detail_check.rs"]
 mod detail_check;
 mod findings;
+mod gpu_devices;
 #[path = "../../../../tests/support/job.rs"]
 mod job;
 mod render;

@@ -2,6 +2,7 @@
 
 pub(crate) mod gpus;
 pub(crate) mod quotas;
+mod visible_gpus;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -9,7 +10,7 @@ use std::rc::Rc;
 use laggard_model::launch::{Launcher, Scheduler};
 use laggard_model::resources::{CpuFacts, Metric, Resources, ThreadFacts, ThreadRole};
 
-pub use self::gpus::GpuVendor;
+pub use self::gpus::{GpuName, GpuUnknown, GpuVendor};
 use super::amounts::sorted_ranks;
 
 /// A thread that ran, or wanted to, for this share of the time needs a CPU.

@@ -3,8 +3,8 @@
 use laggard_model::resources::Resources;
 
 use super::{HostFinding, Problem, Remedy};
-use crate::evidence::hosts::Host;
 use crate::evidence::hosts::gpus::Gpu;
+use crate::evidence::hosts::{GpuName, Host};
 
 /// The share of its time that a rank is assumed to lose when its transfers cross NUMA nodes.
 pub const ASSUMED_SLOWDOWN: f64 = 0.05;
@@ -17,7 +17,7 @@ pub struct DistantGpu {
     /// The NUMA node that it runs on.
     pub rank_node: u32,
     /// Its GPU.
-    pub gpu: u32,
+    pub gpu: GpuName,
     /// The NUMA node of that.
     pub gpu_node: u32,
 }
@@ -38,16 +38,16 @@ pub(super) fn find(host: &Host, gpus: &[Gpu]) -> Option<HostFinding> {
 
 /// A rank's GPU, if it uses exactly one.
 fn only_gpu<'a>(gpus: &'a [Gpu], rank: &Resources) -> Option<&'a Gpu<'a>> {
-    let mut own = gpus.iter().filter(|gpu| gpu.ranks.iter().any(|user| user.rank == rank.rank));
+    let mut own = gpus.iter().filter(|gpu| gpu.has_rank(rank));
     own.next().filter(|_| own.next().is_none())
 }
 
 fn if_distant(host: &Host, gpus: &[Gpu], rank: &Resources) -> Option<DistantGpu> {
     let gpu = only_gpu(gpus, rank)?;
-    let gpu_node = gpu.facts.numa?;
+    let gpu_node = gpu.listed.facts.numa?;
     let nodes = host.numa_nodes(&host.cpus_of(rank));
     let rank_node = *nodes.first().filter(|_| !nodes.contains(&gpu_node))?;
-    Some(DistantGpu { rank: rank.rank, rank_node, gpu: gpu.facts.index, gpu_node })
+    Some(DistantGpu { rank: rank.rank, rank_node, gpu: gpu.name(), gpu_node })
 }
 
 /// For each rank of the host, a core on its GPU's node for each busy thread, if there are enough.
@@ -56,7 +56,7 @@ fn cores_beside_gpus(host: &Host, gpus: &[Gpu]) -> Option<Vec<Vec<u32>>> {
     let mut free = host.available_cores();
     let mut lists = Vec::new();
     for rank in &host.ranks {
-        let node = only_gpu(gpus, rank)?.facts.numa?;
+        let node = only_gpu(gpus, rank)?.listed.facts.numa?;
         let beside = free.iter().filter(|&core| host.numa_nodes([core]).contains(&node));
         let cores: Vec<u32> = beside.take(threads).copied().collect();
         if cores.len() < threads {

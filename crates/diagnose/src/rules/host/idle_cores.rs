@@ -1,7 +1,7 @@
 //! Cores that the job has and does not use.
 
 use super::{HostFinding, Problem, Remedy};
-use crate::evidence::hosts::gpus::Gpu;
+use crate::evidence::hosts::gpus::HostGpus;
 use crate::evidence::hosts::{BusyThread, Host};
 
 /// Jobs leave a core or two to the system on purpose, so this share of them must be idle.
@@ -41,9 +41,9 @@ pub enum Reason {
     BoundElsewhere(Vec<u32>),
 }
 
-pub(super) fn find(host: &Host, gpus: &[Gpu]) -> Option<HostFinding> {
+pub(super) fn find(host: &Host, gpus: &HostGpus) -> Option<HostFinding> {
     // A job that works on GPUs has no need of all the cores that come with them.
-    if gpus.iter().any(|gpu| !gpu.ranks.is_empty()) {
+    if gpus.may_be_used() {
         return None;
     }
     let bound = host.bound_cpus();

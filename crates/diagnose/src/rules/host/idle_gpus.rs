@@ -1,8 +1,8 @@
 //! GPUs that the job was given and does not use.
 
-use super::{HostFinding, Problem, Remedy, gpu_indices};
+use super::{HostFinding, Problem, Remedy, gpu_names};
 use crate::evidence::hosts::gpus::{Gpu, MAX_IDLE_PERCENT};
-use crate::evidence::hosts::{GpuVendor, Host};
+use crate::evidence::hosts::{GpuName, GpuVendor, Host};
 
 /// GPUs had no work.
 #[derive(Clone, Debug, PartialEq)]
@@ -10,7 +10,7 @@ pub struct IdleGpus {
     /// Who made them.
     pub vendor: GpuVendor,
     /// Which they are.
-    pub idle: Vec<u32>,
+    pub idle: Vec<GpuName>,
     /// How many the job was given.
     pub given: usize,
     /// Their time.
@@ -21,22 +21,19 @@ pub struct IdleGpus {
 
 /// `gpus` are those of one vendor.
 pub(super) fn find(host: &Host, gpus: &[Gpu]) -> Option<HostFinding> {
-    // A job that was told nothing of GPUs and uses none just happens to run beside them.
-    let uses_some = gpus.iter().any(|gpu| !gpu.ranks.is_empty());
-    let is_given =
-        |gpu: &&Gpu| host.ranks.iter().any(|rank| gpu.is_given_to(rank).unwrap_or(uses_some));
-    let given: Vec<&Gpu> = gpus.iter().filter(is_given).collect();
+    let given: Vec<&Gpu> = gpus.iter().filter(|gpu| gpu.is_given).collect();
     let mut idle = given.clone();
     idle.retain(|gpu| gpu.is_free() && gpu.busy_percent.is_some());
 
     let vendor = idle.first()?.vendor();
     let remedy = match idle.len() == given.len() {
         true => Remedy::EnableGpus,
+        false if idle[0].needs_special_choice() => Remedy::GpuPartForEachRank { vendor },
         false => Remedy::UseAllGpus { vendor },
     };
     let problem = Problem::IdleGpus(IdleGpus {
         vendor,
-        idle: gpu_indices(&idle),
+        idle: gpu_names(&idle),
         given: given.len(),
         wasted_gpu_seconds: idle.len() as f64 * host.seconds,
         max_busy_percent: MAX_IDLE_PERCENT,

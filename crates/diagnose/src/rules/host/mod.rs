@@ -20,7 +20,7 @@ pub mod steal_time;
 use super::{Candidate, Finding};
 use crate::evidence::calls::Calls;
 use crate::evidence::hosts::gpus::Gpu;
-use crate::evidence::hosts::{GpuVendor, Host, JobSetup};
+use crate::evidence::hosts::{GpuName, GpuVendor, Host, JobSetup};
 use crate::evidence::no_cpu;
 
 /// A problem on one host.
@@ -112,6 +112,8 @@ pub enum Remedy {
     UseLessNodeMemory,
     /// Give each rank a GPU of its own.
     GpuForEachRank { vendor: GpuVendor },
+    /// Give each rank a MIG instance or a tile of its own.
+    GpuPartForEachRank { vendor: GpuVendor },
     /// Have the program use GPUs at all.
     EnableGpus,
     /// Ask for fewer GPUs, or start a rank for each.
@@ -139,7 +141,7 @@ pub(super) fn find(host: &Host) -> Vec<HostFinding> {
         findings.extend(migration::find(host));
         findings.extend(numa_split::find(host));
         findings.extend(shared_cores::find(host));
-        for of_vendor in gpus.chunk_by(|a, b| a.facts.vendor == b.facts.vendor) {
+        for of_vendor in gpus.all.chunk_by(|a, b| a.vendor() == b.vendor()) {
             findings.extend(distant_gpu::find(host, of_vendor));
             findings.extend(gpu_throttling::find(host, of_vendor));
             findings.extend(idle_gpus::find(host, of_vendor));
@@ -203,7 +205,6 @@ impl Problem {
     }
 }
 
-/// The numbers by which their vendor's tools know these GPUs.
-fn gpu_indices(gpus: &[&Gpu]) -> Vec<u32> {
-    gpus.iter().map(|gpu| gpu.facts.index).collect()
+fn gpu_names(gpus: &[&Gpu]) -> Vec<GpuName> {
+    gpus.iter().map(|gpu| gpu.name()).collect()
 }

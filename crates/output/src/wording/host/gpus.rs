@@ -1,5 +1,6 @@
 //! GPUs that are idle, shared by accident, far from their ranks, or slowed.
 
+use laggard_diagnose::GpuName;
 use laggard_diagnose::rules::host::HostFinding;
 use laggard_diagnose::rules::host::distant_gpu::{self, DistantGpu};
 use laggard_diagnose::rules::host::gpu_throttling::GpuThrottling;
@@ -12,18 +13,22 @@ use crate::wording::Wording;
 use crate::words::{capitalise, describe_gpus};
 
 pub(super) fn shared(problem: &SharedGpu, finding: &HostFinding) -> Wording {
+    let load = match problem.busy_share {
+        Some(share) => format!("It was busy for {} of the time, so", describe_share(share)),
+        None => "If it was busy throughout,".to_owned(),
+    };
     Wording::new(format!(
         "{} share GPU {} on {}, while {} had no work.",
         capitalise(&describe_ranks(&finding.ranks)),
-        problem.gpu,
+        problem.gpu.number,
         finding.host,
         describe_gpus(&problem.free_gpus),
     ))
     .detail(format!(
-        "It was busy for {} of the time, so spreading the work could save up to {}.",
-        describe_share(problem.busy_share),
+        "{load} spreading the work could save up to {}.",
         describe_seconds(finding.seconds),
     ))
+    .detail(address(&problem.gpu))
 }
 
 pub(super) fn idle(problem: &IdleGpus, finding: &HostFinding) -> Wording {
@@ -39,6 +44,7 @@ pub(super) fn idle(problem: &IdleGpus, finding: &HostFinding) -> Wording {
         problem.max_busy_percent,
         describe_gpus(&problem.idle),
     ))
+    .detail(address(&problem.idle[0]))
 }
 
 pub(super) fn distant(problem: &DistantGpu, finding: &HostFinding) -> Wording {
@@ -48,7 +54,10 @@ pub(super) fn distant(problem: &DistantGpu, finding: &HostFinding) -> Wording {
         describe_ranks(&finding.ranks),
         finding.host,
     ))
-    .detail(format!("Rank {rank} runs on node {rank_node} and uses GPU {gpu} on node {gpu_node}."))
+    .detail(format!(
+        "Rank {rank} runs on node {rank_node} and uses GPU {} ({}) on node {gpu_node}.",
+        gpu.number, gpu.bus,
+    ))
     .detail(format!(
         "If slower transfers take {} of the time, that costs {}.",
         describe_share(distant_gpu::ASSUMED_SLOWDOWN),
@@ -68,4 +77,10 @@ pub(super) fn throttled(problem: &GpuThrottling, finding: &HostFinding) -> Wordi
         problem.peak_mhz,
         describe_seconds(finding.seconds),
     ))
+    .detail(address(&problem.gpus[0]))
+}
+
+/// A GPU's number depends on who counts, and its address does not.
+fn address(gpu: &GpuName) -> String {
+    format!("GPU {} is at PCI address {}.", gpu.number, gpu.bus)
 }

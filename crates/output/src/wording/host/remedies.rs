@@ -1,5 +1,6 @@
 //! What to do about a problem on a host, in the options of the job's own launcher and scheduler.
 
+use laggard_diagnose::GpuVendor;
 use laggard_diagnose::rules::host::Remedy;
 use laggard_diagnose::{JobSetup, Threading};
 use laggard_model::launch::Launcher;
@@ -96,6 +97,16 @@ pub(super) fn word(remedy: &Remedy, setup: JobSetup) -> String {
             "Give each rank a GPU of its own: {}.",
             one_gpu_each(launcher, vendor.visible_devices_variable())
         ),
+        Remedy::GpuPartForEachRank { vendor: GpuVendor::Nvidia } => {
+            "Give each rank a MIG instance of its own: in a wrapper script, set \
+             CUDA_VISIBLE_DEVICES to one of the UUIDs that `nvidia-smi -L` lists."
+                .into()
+        }
+        Remedy::GpuPartForEachRank { .. } => {
+            "Start one rank for each tile. In a wrapper script, set ZE_FLAT_DEVICE_HIERARCHY=FLAT, \
+             and ZE_AFFINITY_MASK to the rank's number on its node."
+                .into()
+        }
         Remedy::EnableGpus => {
             "Check that the program is built for GPUs and is told to use them, or ask for none."
                 .into()
