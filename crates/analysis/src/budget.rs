@@ -138,6 +138,35 @@ pub struct Budget {
     /// The parts that may be longer than they are given: `startup` or `shutdown`, if the input does
     /// not say when some process started or exited.
     pub incomplete: Vec<BudgetItem>,
+    /// The time of the ranks' GPUs, where the input has their streams. It is no part of the total.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<GpuBudget>,
+}
+
+/// The main part of the run, summed over the ranks that have a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct GpuBudget {
+    /// The time in which a rank had a kernel or a copy running.
+    pub busy_seconds: f64,
+    /// The time in which it had none.
+    pub idle_seconds: f64,
+}
+
+impl GpuBudget {
+    /// `None` if no rank has GPU streams, or no time passed.
+    pub fn of(summary: &Summary) -> Option<GpuBudget> {
+        let ranks = &summary.delays.gpus.ranks;
+        let budget = GpuBudget {
+            busy_seconds: seconds(ranks.iter().map(|rank| rank.busy as f64).sum()),
+            idle_seconds: seconds(ranks.iter().map(|rank| rank.idle as f64).sum()),
+        };
+        (budget.total_seconds() > 0.0).then_some(budget)
+    }
+
+    /// Both together.
+    pub fn total_seconds(&self) -> f64 {
+        self.busy_seconds + self.idle_seconds
+    }
 }
 
 /// One part of the budget.
@@ -164,6 +193,7 @@ impl Budget {
             total_seconds: seconds(spending.total() * 1e9),
             parts: BudgetItem::ALL.map(part).into(),
             incomplete,
+            gpus: None,
         }
     }
 

@@ -50,8 +50,8 @@ use laggard_model::Run;
 
 pub use cut::{MessagePair, MessageSide, cut, pair_messages};
 pub use delays::{
-    CauseRecord, Cost, CostHistory, CriticalPathEnd, Delays, INTERVALS, Series, Symptom, TimeAxis,
-    WaitRecord, WaitRecords, Waiting,
+    CauseRecord, Cost, CostHistory, CriticalPathEnd, Delays, GpuDelays, GpuUsage, INTERVALS,
+    Series, Symptom, TimeAxis, WaitRecord, WaitRecords, Waiting,
 };
 pub use distributed::{gather_ranks, summarise_share};
 pub use hot_spots::{HotSpot, hot_spots};

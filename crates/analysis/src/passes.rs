@@ -164,5 +164,6 @@ fn gather_delays(own: Delays, workers: &Workers) -> Delays {
         unexplained: workers.gather_lists(vec![own.unexplained]).iter().sum(),
         critical_path: workers.gather_lists(own.critical_path),
         records: own.records,
+        gpus: own.gpus.gather(workers),
     }
 }

@@ -42,11 +42,15 @@ pub enum WaitKind {
     WaitAtOmpLock,
     /// An OpenMP worker waited for the next parallel region.
     IdleThread,
+    /// A thread waited for a kernel or a copy on the GPU.
+    WaitForGpu,
+    /// A rank's GPU had no work on any stream.
+    IdleGpu,
 }
 
 impl WaitKind {
     /// Every kind, at the index of its discriminant, which stands for it in plain data.
-    pub(crate) const ALL: [WaitKind; 17] = [
+    pub(crate) const ALL: [WaitKind; 19] = [
         Self::LateSender,
         Self::LateReceiver,
         Self::WaitAtBarrier,
@@ -64,6 +68,8 @@ impl WaitKind {
         Self::WaitAtOmpBarrier,
         Self::WaitAtOmpLock,
         Self::IdleThread,
+        Self::WaitForGpu,
+        Self::IdleGpu,
     ];
 
     /// The kind that a number in plain data stands for.

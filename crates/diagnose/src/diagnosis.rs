@@ -1,6 +1,6 @@
 //! The steps from a run to its diagnosis.
 
-use laggard_analysis::budget::{Budget, BudgetItem, Spending};
+use laggard_analysis::budget::{Budget, BudgetItem, GpuBudget, Spending};
 use laggard_analysis::tables::{Efficiency, RunSummary, Tables};
 use laggard_analysis::teams::{self, teams};
 use laggard_analysis::{HotSpot, Names, Options, Summary, seconds};
@@ -181,8 +181,11 @@ impl Diagnosis {
             evidence.notable_preemption_in_mpi().map(|seconds| Notice::PreemptedInMpi { seconds }),
         );
         notices.extend(crate::evidence::network::stopped_counters(run));
-        let budget = Budget::new(run, &evidence.calls.budget_with_threads);
         notices.extend(Notice::of_gpus(&evidence.hosts));
+        let budget = Budget {
+            gpus: GpuBudget::of(&summary),
+            ..Budget::new(run, &evidence.calls.budget_with_threads)
+        };
         let mut conclusions = explain(rules::apply(&evidence));
         fit_to_budget(&mut conclusions, budget.total_seconds);
         let waiting = WaitingAccount::of(&evidence).with_threads(&evidence, &conclusions);

@@ -8,7 +8,7 @@ use std::iter::Peekable;
 use std::rc::Rc;
 
 use laggard_analysis::{MessagePair, MessageSide, pair_messages};
-use laggard_model::{Nanos, PathId, Rank, RegionKind, Segment, Step};
+use laggard_model::{GpuStream, Nanos, PathId, Rank, RegionKind, Segment, Step};
 use laggard_output::sanitise;
 use serde_json::{Value, json};
 
@@ -133,6 +133,26 @@ impl<W: Write> EventWriter<'_, W> {
             ))?;
             timeline.walk(&self.subject.run.tree, |time, step| self.step(&track, time, step))?;
         }
+        own.gpu_streams
+            .iter()
+            .zip(1..)
+            .try_for_each(|(stream, number)| self.stream(pid, stream, number))
+    }
+
+    /// Writes a GPU stream as one more thread of a process.
+    fn stream(&mut self, pid: u64, stream: &GpuStream, number: u32) -> io::Result<()> {
+        self.last_tid += 1;
+        let ids = format!(r#""pid":{pid},"tid":{}"#, self.last_tid);
+        self.event(format_args!(
+            r#""ph":"M",{ids},"name":"thread_name","args":{{"name":"GPU stream {number}"}}"#
+        ))?;
+        for work in &stream.work {
+            let start = Micros(work.start - self.subject.origin);
+            let end = Micros(work.end - self.subject.origin);
+            let label = Rc::clone(&self.labels[work.path.index()]);
+            self.event(format_args!(r#""ph":"B",{ids},"ts":{start},{label}"#))?;
+            self.event(format_args!(r#""ph":"E",{ids},"ts":{end}"#))?;
+        }
         Ok(())
     }
 
@@ -199,6 +219,7 @@ fn label(subject: &Subject, path: PathId) -> Rc<str> {
     let category = match tree.kind(path) {
         RegionKind::Mpi => "mpi",
         RegionKind::Function | RegionKind::Library => "function",
+        RegionKind::GpuKernel | RegionKind::GpuRuntime | RegionKind::GpuWait => "gpu",
         _ => "state",
     };
     let source = tree

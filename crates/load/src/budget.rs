@@ -15,6 +15,7 @@ use laggard_model::{Process, Timeline};
 const BYTES_PER_SEGMENT: usize = 12;
 const BYTES_PER_MESSAGE: usize = 72;
 const BYTES_PER_COLLECTIVE: usize = 156;
+const BYTES_PER_GPU_WORK: usize = 80;
 const BYTES_PER_TEAM_EVENT: usize = 60;
 
 /// The start of a file says little of the rest. A forecast is trusted once the budget over this is
@@ -65,7 +66,9 @@ impl Contents {
 
 /// What a rank's threads take to hold and to analyse.
 pub(crate) fn estimated_bytes(process: &Process) -> u64 {
-    process.threads.iter().map(|thread| Contents::of(thread).estimated_bytes()).sum()
+    let on_gpus: usize = process.gpu_streams.iter().map(|stream| stream.work.len()).sum();
+    let threads = process.threads.iter().map(|thread| Contents::of(thread).estimated_bytes());
+    threads.sum::<u64>() + (BYTES_PER_GPU_WORK * on_gpus) as u64
 }
 
 /// The forecast for all ranks of one worker. All its numbers are bytes.

@@ -46,6 +46,7 @@ impl Window {
             self.latest.fetch_max(thread.times[thread.activities.len()], Relaxed);
             keep_window(thread, &self.times);
         }
+        process.clip_gpu_streams(&self.times);
         process.forget_stop_after(self.times.end);
         process.mpi_memory = None;
     }

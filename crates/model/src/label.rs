@@ -52,6 +52,10 @@ labels! {
     Preempted = "[preempted]", Preempted;
     /// It waits for a GPU.
     GpuWait = "[waiting for the GPU]", GpuWait;
+    /// It waits for a copy to or from a GPU.
+    GpuCopy = "[copy on the GPU]", GpuWait;
+    /// As the place of waiting: a GPU that has no work.
+    GpuIdle = "[idle GPU]", IdleThread;
     /// It is in the OpenMP runtime.
     OpenMpRuntime = "[OpenMP runtime]", OpenMp;
     /// It has no work, or waits for another thread of its rank.

@@ -5,6 +5,7 @@
 
 pub mod column;
 mod communication;
+mod gpu;
 mod gpu_list;
 mod history;
 mod ids;
@@ -35,6 +36,7 @@ pub use communication::{
     Collective, CollectiveOp, Communicator, Envelope, Epoch, EpochSide, Message, Probe, Skipped,
     TeamEvent, TeamEventKind,
 };
+pub use gpu::{GpuStream, GpuWork, waits_for_gpu};
 pub use gpu_list::{GpuNumber, ListedGpu, list_gpus};
 pub use ids::{CommId, DistributionId, Nanos, PathId, Rank, RegionId, Segment};
 pub use label::{Label, is_offset_name, offset_name};

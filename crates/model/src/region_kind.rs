@@ -21,8 +21,12 @@ pub enum RegionKind {
     Blocked,
     /// The thread could have run under the parent path, but something else had its CPU.
     Preempted,
-    /// The thread is in a GPU runtime's synchronisation call.
+    /// The thread is in a GPU runtime's call that waits for the GPU.
     GpuWait,
+    /// It is in any other call of that runtime.
+    GpuRuntime,
+    /// A kernel. As a root it runs on a GPU; below a call that waits, the thread waits for it.
+    GpuKernel,
     /// Work that too few samples hit to name a function. The name gives the calls around it.
     Unsampled,
     /// Measurement was off, so nothing is known of this time and it may be blamed for nothing.

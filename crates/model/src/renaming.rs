@@ -16,6 +16,8 @@ impl Process {
             let shares = thread.distributions.iter_mut().flat_map(|own| &mut own.shares);
             shares.for_each(|(path, _)| rename(path));
         }
+        let on_gpus = self.gpu_streams.iter_mut().flat_map(|stream| &mut stream.work);
+        on_gpus.for_each(|work| rename(&mut work.path));
         self.undetailed.iter_mut().for_each(|(path, _)| rename(path));
         for phase in self.startup.iter_mut().chain(&mut self.shutdown) {
             phase.paths.iter_mut().for_each(|(path, _)| rename(path));

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::mpi_memory::MpiMemory;
 use crate::resources::{Metric, Resources};
 use crate::{
-    CallTree, CommId, Communicator, Frame, Nanos, Notice, PathId, PendingOp, Phase, Rank, RegionId,
-    Skipped, StuckCall, Team, Timeline,
+    CallTree, CommId, Communicator, Frame, GpuStream, Nanos, Notice, PathId, PendingOp, Phase,
+    Rank, RegionId, Skipped, StuckCall, Team, Timeline,
 };
 
 /// One run of an MPI job, whatever it was loaded from.
@@ -57,6 +57,8 @@ pub struct Process {
     pub threads: Vec<Timeline>,
     /// In a recording, the other threads that work for it.
     pub team: Option<Box<Team>>,
+    /// What its GPUs ran, where the input says.
+    pub gpu_streams: Vec<GpuStream>,
     /// Exact totals of its MPI calls, also of those that the timelines fold or leave out.
     pub calls: Vec<CallTotal>,
     /// For each communicator with a topology, the ranks that this one receives from.

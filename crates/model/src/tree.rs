@@ -92,6 +92,14 @@ impl CallTree {
         })
     }
 
+    /// The region with the names of another and this kind, added if it is new.
+    pub fn region_like(&mut self, other: RegionId, kind: RegionKind) -> RegionId {
+        let Region { name, demangled, .. } = self.regions[other.index()].clone();
+        let region = self.region(&name, kind);
+        self.regions[region.index()].demangled = demangled;
+        region
+    }
+
     /// The path that enters `region` from `parent`, or as a root, added if it is new.
     pub fn child(&mut self, parent: Option<PathId>, region: RegionId) -> PathId {
         *self.node_ids.entry((parent, region)).or_insert_with(|| {
@@ -190,6 +198,11 @@ impl CallTree {
     #[inline]
     pub fn label(&self, path: PathId) -> Option<Label> {
         self.regions[self.region_of(path).index()].label
+    }
+
+    /// Whether a path ends in a kernel or a copy that a GPU ran.
+    pub fn is_gpu_work(&self, path: PathId) -> bool {
+        self.kind(path) == RegionKind::GpuKernel || self.label(path) == Some(Label::GpuCopy)
     }
 
     /// Whether a path ends in code that is known only by its offset in a binary.

@@ -17,7 +17,7 @@ pub const UNDEFINED: u32 = u32::MAX;
 
 codes! {
     /// What provides a region or a group.
-    paradigm: u8 { UNKNOWN = 0, COMPILER = 2, OPENMP = 3, MPI = 4 }
+    paradigm: u8 { UNKNOWN = 0, COMPILER = 2, OPENMP = 3, MPI = 4, CUDA = 5, OPENCL = 19, HIP = 23 }
     /// What a region is for.
     role: u8 {
         UNKNOWN = 0, FUNCTION = 1, PARALLEL = 5, BARRIER = 15, IMPLICIT_BARRIER = 16,
@@ -25,7 +25,7 @@ codes! {
         RMA = 29, ARTIFICIAL = 31,
     }
     /// What a location is.
-    location: u8 { ACCELERATOR_STREAM = 2, METRIC = 3 }
+    location: u8 { CPU_THREAD = 1, ACCELERATOR_STREAM = 2, METRIC = 3 }
     /// What the members of a group are.
     group: u8 { REGIONS = 2, COMM_LOCATIONS = 4, COMM_GROUP = 5, COMM_SELF = 6 }
     /// The flags of a group.

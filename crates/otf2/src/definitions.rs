@@ -3,7 +3,7 @@
 //! The format grows by adding fields to the end of a record, so a reader ignores what follows the
 //! fields that it knows, and finds a short record where the writer was older.
 
-use crate::codes::{group, paradigm, role};
+use crate::codes::{UNDEFINED, group, paradigm, role};
 use crate::cursor::Cursor;
 
 /// One global definition. A `name` or a `file` is the id of a string; see [`codes`](crate::codes)
@@ -16,8 +16,8 @@ pub enum Definition {
     ClockProperties { ticks_per_second: u64, global_offset: u64, length: u64 },
     /// Text. Bytes that are not UTF-8 are replaced.
     String { id: u32, text: String },
-    /// A process, or the like, on a node of the machine.
-    LocationGroup { id: u32, name: u32, kind: u8, node: u32 },
+    /// A process or a GPU's context on a node of the machine. A context's `creator` is its process.
+    LocationGroup { id: u32, name: u32, kind: u8, node: u32, creator: u32 },
     /// A thread, or another source of events.
     Location { id: u64, name: u32, kind: u8, events: u64, group: u32 },
     /// A function, or another piece of code.
@@ -48,7 +48,13 @@ impl Definition {
                 length: c.u64()?,
             },
             10 => D::String { id: c.u32()?, text: String::from_utf8_lossy(c.string()?).into() },
-            13 => D::LocationGroup { id: c.u32()?, name: c.u32()?, kind: c.u8()?, node: c.u32()? },
+            13 => D::LocationGroup {
+                id: c.u32()?,
+                name: c.u32()?,
+                kind: c.u8()?,
+                node: c.u32()?,
+                creator: if c.remaining() > 0 { c.u32()? } else { UNDEFINED },
+            },
             14 => D::Location {
                 id: c.u64()?,
                 name: c.u32()?,

@@ -171,8 +171,14 @@ events! {
     39 RmaGroupSync { level: u32, window: WINDOW, group: GROUP }
     /// A one-sided write starts.
     46 RmaPut { window: WINDOW, remote: u32, bytes: u64 }
+    /// A one-sided read starts.
+    47 RmaGet { window: WINDOW, remote: u32, bytes: u64 }
     /// A one-sided atomic operation starts.
     48 RmaAtomic { window: WINDOW, remote: u32, op: u8, sent: u64, received: u64 }
+    /// A one-sided operation that was waited for is complete.
+    49 RmaOpCompleteBlocking { window: WINDOW }
+    /// One that was not waited for is complete.
+    50 RmaOpCompleteNonBlocking { window: WINDOW }
     /// This thread opens a parallel region.
     53 ThreadFork { paradigm: u8, threads: u32 }
     /// The parallel region has closed.

@@ -50,6 +50,18 @@ pub(crate) fn summary(report: &Report) -> String {
     format!("{}: {}{caveat}", describe_seconds(total), parts.join(", "))
 }
 
+/// "5.2 s: 31% busy, 69% idle", where the input has GPU streams.
+pub(crate) fn gpus(report: &Report) -> Option<String> {
+    let gpus = report.budget.gpus?;
+    let total = gpus.total_seconds();
+    Some(format!(
+        "{}: {} busy, {} idle",
+        describe_seconds(total),
+        describe_share(gpus.busy_seconds / total),
+        describe_share(gpus.idle_seconds / total),
+    ))
+}
+
 /// Says which ends of the processes' lives the input lacks.
 pub(crate) fn not_measured(report: &Report) -> Option<&'static str> {
     match report.budget.incomplete[..] {

@@ -108,6 +108,7 @@ impl Text {
             return self.paragraph("", "Too little was recorded to say where the time went.");
         }
         self.figure("All ranks' time", &budget::summary(report));
+        budget::gpus(report).iter().for_each(|text| self.figure("GPUs' time", text));
         budget::hot_spots(report).iter().for_each(|text| self.figure("Hot spots", text));
         budget::waiting(report).iter().for_each(|text| self.figure("Lost to waiting", text));
         if let Efficiency {

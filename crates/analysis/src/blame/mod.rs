@@ -124,6 +124,9 @@ impl Role {
             RegionKind::Blocked => helper(suggested.or(Some(Manner::Blocked))),
             RegionKind::Preempted => helper(Some(Manner::Preempted)),
             RegionKind::GpuWait => helper(Some(Manner::Gpu)),
+            RegionKind::GpuRuntime => helper(inherited),
+            // As a root it is on a GPU's own stream, where it does not wait.
+            RegionKind::GpuKernel => owner(tree.parent(path).map(|_| Manner::Gpu)),
             RegionKind::OpenMp | RegionKind::IdleThread => helper(Some(Manner::OpenMp)),
         }
     }

@@ -44,6 +44,13 @@ pub(super) fn retime(process: &mut Process, mut map: impl FnMut(Nanos) -> Nanos)
             *time = latest;
         }
     }
+    for stream in &mut process.gpu_streams {
+        let mut latest = Nanos::MIN;
+        for time in stream.work.iter_mut().flat_map(|work| [&mut work.start, &mut work.end]) {
+            latest = latest.max(map(*time));
+            *time = latest;
+        }
+    }
     if let Ending::Stopped { time, .. } = &mut process.ending {
         *time = map(*time);
     }

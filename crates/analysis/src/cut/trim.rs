@@ -12,6 +12,7 @@ pub(super) fn apply(run: &mut Run, choices: Vec<Choice>, window: Range<Nanos>) {
     let mut choices = choices.into_iter();
     for process in &mut run.processes {
         process.forget_stop_after(window.end);
+        process.clip_gpu_streams(&window);
         let choices: Vec<Choice> = choices.by_ref().take(process.threads.len()).collect();
         for (timeline, choice) in process.threads.iter_mut().zip(&choices) {
             timeline.clip(choice.segments.clone(), &window);

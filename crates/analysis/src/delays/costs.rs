@@ -89,17 +89,18 @@ pub(super) struct CostTotals {
 }
 
 /// The kinds of waiting that any worker has, in order.
-fn kinds_in_run(partition: &Partition, waits: &Waits) -> Vec<WaitKind> {
-    let own_bits = waits.all.iter().fold(0u32, |bits, wait| bits | 1 << wait.kind as u32);
+fn kinds_in_run(partition: &Partition, waits: &Waits, idles_gpu: bool) -> Vec<WaitKind> {
+    let gpu_bit = u32::from(idles_gpu) << WaitKind::IdleGpu as u32;
+    let own_bits = waits.all.iter().fold(gpu_bit, |bits, wait| bits | 1 << wait.kind as u32);
     let all_bits =
         partition.workers.all_gather_lists(&[own_bits]).into_iter().fold(0, |a, b| a | b);
     WaitKind::ALL.into_iter().filter(|&kind| all_bits & (1 << kind as u32) != 0).collect()
 }
 
 impl CostTable {
-    /// All workers must call this together.
-    pub fn new(partition: &Partition, waits: &Waits) -> Self {
-        let kinds = kinds_in_run(partition, waits);
+    /// `idles_gpu` says whether a GPU idled during any of the waits. All workers must call this together.
+    pub fn new(partition: &Partition, waits: &Waits, idles_gpu: bool) -> Self {
+        let kinds = kinds_in_run(partition, waits, idles_gpu);
         let column_of_kind = WaitKind::ALL.map(|kind| kinds.partition_point(|&known| known < kind));
         let never = LastCharge { rank: u32::MAX, wait_path: 0, row_start: 0, pending_symptom: 0.0 };
         CostTable {

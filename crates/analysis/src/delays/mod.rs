@@ -69,11 +69,14 @@
 //! | 5 | [`long_term`] | `L` and the long-term costs, on the [`graph`] of waits |
 //! | 6 | [`critical_path`] | The critical path, on the same graph |
 //! | 7 | [`waiting`] | The waiting itself, with its indirect and propagating parts |
+//!
+//! [`gpus`] adds the waiting between threads and GPUs, which joins the graph in step 5.
 
 mod causes;
 mod compare;
 mod costs;
 mod critical_path;
+mod gpus;
 mod graph;
 mod history;
 mod intervals;
@@ -88,7 +91,9 @@ use laggard_workers::alongside;
 
 use self::causes::Causes;
 use self::compare::ProfileComparison;
+use self::costs::CostTable;
 pub use self::costs::{Cost, Symptom};
+pub use self::gpus::{GpuDelays, GpuUsage};
 use self::history::HistoryRecorder;
 pub use self::history::{CostHistory, INTERVALS, Series, TimeAxis};
 use self::long_term::SharedGraph;
@@ -97,6 +102,7 @@ use self::records::WaitRecorder;
 pub use self::records::{CauseRecord, CriticalPathEnd, WaitRecord, WaitRecords};
 use self::short_term::ShortTerm;
 pub use self::waiting::Waiting;
+use crate::WaitKind;
 use crate::partition::Partition;
 use crate::profile::PathTime;
 use crate::span::Span;
@@ -118,6 +124,8 @@ pub struct Delays {
     pub critical_path: Vec<PathTime>,
     /// Every single wait, if those were asked for.
     pub records: WaitRecords,
+    /// The waiting for GPUs and of GPUs.
+    pub gpus: GpuDelays,
 }
 
 /// Analyses the waits that this partition caused. All workers must call this together.
@@ -136,7 +144,8 @@ pub(crate) fn analyse(
     let causes = Causes { waits: caused_waits, intervals: intervals.of_causes, worker_starts };
     let mut recorder = WaitRecorder::if_wanted(partition, waits, &causes);
     let finish = critical_path::find_finish(partition, waits);
-    let numbering = WaitNumbers::new(partition, waits, &causes, finish);
+    let (mut gpus, to_idle_gpus) = GpuDelays::find(partition, waits, main);
+    let numbering = WaitNumbers::new(partition, waits, &causes, finish, &to_idle_gpus);
     let comparison = ProfileComparison {
         partition,
         waits,
@@ -146,8 +155,11 @@ pub(crate) fn analyse(
     };
 
     let mut history = HistoryRecorder::new(partition, main);
-    let ShortTerm { mut costs, indirect, propagations, graph_waits, delays } =
-        short_term::charge(comparison, &mut history, recorder.as_mut());
+    let costs = CostTable::new(partition, waits, !to_idle_gpus.is_empty());
+    let ShortTerm { mut costs, indirect, mut propagations, graph_waits, delays } =
+        short_term::charge(comparison, costs, &mut history, recorder.as_mut());
+    let among_threads = propagations.len();
+    propagations.extend(to_idle_gpus);
     step_done();
 
     let follow_chains = || {
@@ -158,12 +170,13 @@ pub(crate) fn analyse(
     };
     let add_up_waiting = || {
         let is_wrong_order = send_times.wrong_order(partition, waits);
-        waiting::add_up(partition, waits, &propagations, &is_wrong_order)
+        waiting::add_up(partition, waits, &propagations[..among_threads], &is_wrong_order)
     };
     let ((critical_path, lost_in_cycles), mut waiting) = alongside(follow_chains, add_up_waiting);
     waiting.extend(indirect.into_rows());
 
-    let totals = costs.into_totals();
+    let mut totals = costs.into_totals();
+    gpus.costs.extend(totals.costs.extract_if(.., |row| row.kind == WaitKind::IdleGpu as u32));
     let records = recorder.map(|recorder| recorder.gather(waits, finish)).unwrap_or_default();
     step_done();
     Delays {
@@ -174,5 +187,6 @@ pub(crate) fn analyse(
         unexplained: totals.unexplained + lost_in_cycles,
         critical_path,
         records,
+        gpus,
     }
 }

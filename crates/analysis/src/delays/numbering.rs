@@ -7,6 +7,7 @@ use laggard_model::column;
 
 use super::causes::Causes;
 use super::critical_path::ThreadPosition;
+use super::waiting::Propagation;
 use crate::partition::Partition;
 use crate::waits::Waits;
 
@@ -25,6 +26,7 @@ impl WaitNumbers {
         waits: &Waits,
         causes: &Causes,
         finish: Option<ThreadPosition>,
+        to_idle_gpus: &[Propagation],
     ) -> Self {
         let workers = partition.workers;
         // For each wait, the furthest end of the needed ranges that begin with it.
@@ -38,6 +40,9 @@ impl WaitNumbers {
         };
         for (wait, interval) in causes.waits.iter().zip(&causes.intervals) {
             need(wait.cause_thread, interval.first_wait, interval.end_wait);
+        }
+        for &Propagation { first_wait, end_wait, .. } in to_idle_gpus {
+            need(waits.all[first_wait as usize].thread, first_wait, end_wait);
         }
         if let Some(finish) = finish {
             need(finish.thread, finish.end_wait, finish.end_wait);

@@ -36,11 +36,11 @@ pub(super) struct GraphWait {
 /// All workers must call this together.
 pub(super) fn charge<'a>(
     comparison: ProfileComparison<'a>,
+    mut costs: CostTable,
     history: &mut HistoryRecorder,
     mut recorder: Option<&mut WaitRecorder>,
 ) -> ShortTerm<'a> {
     let ProfileComparison { partition, waits, causes, .. } = comparison;
-    let mut costs = CostTable::new(partition, waits);
     let cumulative_waiting = CumulativeWaiting::new(waits);
     let mut indirect = WaitingTable::default();
     let mut cache = DelayCache::new(causes.waits.len());

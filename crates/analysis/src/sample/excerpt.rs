@@ -43,6 +43,7 @@ pub(crate) fn excerpt(processes: &mut [Process], matches: Option<&Matches>) -> V
     for process in processes {
         give_each_sync_a_team(process);
         process.team.iter_mut().for_each(|team| team.lanes = Vec::new());
+        process.gpu_streams = Vec::new();
         for timeline in &mut process.threads {
             reduce(timeline, windows, of_threads.next().unwrap_or(&mut Excerpt::default()));
         }

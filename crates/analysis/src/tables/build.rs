@@ -59,6 +59,8 @@ impl Tables {
         delays.costs.extend(of_threads.costs);
         delays.unexplained += of_threads.unexplained;
         drop(usage);
+        delays.waiting.append(&mut delays.gpus.waiting);
+        delays.costs.append(&mut delays.gpus.costs);
         let undetailed = run.processes.iter().flat_map(|process| {
             let rank = process.rank.0;
             process.undetailed.iter().map(move |&(path, time)| PathTime {

@@ -11,7 +11,7 @@
 //!    inlined, or one that callers without such a cost use too.
 
 use laggard_analysis::blame::is_library_routine;
-use laggard_model::PathId;
+use laggard_model::{PathId, RegionKind};
 
 use super::amounts::largest;
 use super::functions::Functions;
@@ -172,7 +172,9 @@ impl<'a> Levels<'a> {
 
     fn ascend(&self, start: PathId, inclusive: &[f64]) -> Level {
         let mut function = start;
-        while let Some(caller) = self.functions.caller(function)
+        // The function above a kernel only waits for it.
+        while self.functions.tree.kind(function) != RegionKind::GpuKernel
+            && let Some(caller) = self.functions.caller(function)
             && (self.is_detail_of(function, caller, inclusive)
                 || self.is_shared(function, caller, inclusive))
         {

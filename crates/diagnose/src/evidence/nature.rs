@@ -105,6 +105,10 @@ pub enum Advice {
     AvoidKernel,
     /// Put the work in a parallel region.
     UseThreads,
+    /// Give the threads work while the GPU has some, or call its runtime less.
+    OverlapGpu,
+    /// Start the GPU's runtime while other work goes on.
+    OverlapGpuSetUp,
     /// Share a loop more evenly among threads.
     BalanceThreads,
     /// Make the MPI call do less.
@@ -169,12 +173,25 @@ impl Case<'_, '_> {
         &self.cause.excess
     }
 
+    /// Whether most of the cost is in a GPU's runtime, which more threads would not speed up.
+    fn is_in_gpu_runtime(&self) -> bool {
+        let mut paths = self.excess().paths.clone();
+        paths.retain(|&path| self.calls.is_in_gpu_runtime(path));
+        2.0 * self.calls.costs.total(&paths) > self.excess().cost
+    }
+
     fn among_threads(&self) -> Assessment {
         let costs = self.calls.summary.delays.costs.iter();
         let own = costs.filter(|row| self.work.paths[row.path as usize]);
         let kind = largest(own.map(|row| (row.kind, row.short_term))).map(|(kind, _)| kind);
         let gain = self.calls.gain_of_sparing(seconds(self.excess().cost));
         match kind.map(WaitKind::from_code) {
+            _ if self.calls.sets_up_gpu(&self.excess().paths) => {
+                self.conclude(Nature::Serial, Advice::OverlapGpuSetUp, gain)
+            }
+            _ if self.is_in_gpu_runtime() => {
+                self.conclude(Nature::Serial, Advice::OverlapGpu, gain)
+            }
             Some(WaitKind::IdleThread) => self.conclude(Nature::Serial, Advice::UseThreads, gain),
             _ => self.conclude(Nature::Uneven, Advice::BalanceThreads, gain),
         }

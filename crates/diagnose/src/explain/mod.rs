@@ -152,6 +152,7 @@ impl Role {
                 Role::Independent
             }
             Finding::Balanced(_) | Finding::TooShort(_) => Role::Verdict,
+            Finding::GpuStarved(_) => Role::Independent,
             Finding::Memory(_) => Role::Memory,
             Finding::Congestion(_) => Role::Network(NetworkCause::Congestion),
             Finding::Governed(_) => Role::Network(NetworkCause::Governor),

@@ -9,6 +9,7 @@ pub mod congestion;
 pub mod deadlock;
 pub mod delay;
 pub mod governed;
+pub mod gpu_starved;
 pub mod hang;
 pub mod host;
 pub mod lifetime;
@@ -46,6 +47,8 @@ pub enum Finding {
     Unproductive(unproductive::Unproductive),
     /// Much of the job is before `MPI_Init` returns, or after `MPI_Finalize` begins.
     Lifetime(lifetime::SlowPhase),
+    /// GPUs idle while the hosts run one function.
+    GpuStarved(gpu_starved::GpuStarved),
     /// No loss stands out.
     Balanced(balanced::Balanced),
     /// The run is too short to judge.
@@ -85,6 +88,7 @@ pub(crate) fn apply(evidence: &Evidence) -> Vec<Candidate> {
     candidates.extend(congestion::find(evidence));
     candidates.extend(delay::find(evidence));
     candidates.extend(governed::find(evidence));
+    candidates.extend(gpu_starved::find(evidence));
     candidates.extend(lifetime::find(evidence));
     candidates.extend(load_imbalance::find(evidence));
     candidates.extend(memory::find(evidence));
@@ -129,6 +133,7 @@ impl Finding {
             Finding::Lifetime(phase) => phase.kind(),
             Finding::Balanced(balanced) if balanced.is_mostly_computing => "balanced",
             Finding::Balanced(_) => "small_losses",
+            Finding::GpuStarved(_) => "gpu_starved",
             Finding::TooShort(_) => "too_short",
             Finding::Host(finding) => finding.problem.kind(),
             Finding::Memory(_) => "mpi_memory",
@@ -147,6 +152,7 @@ impl Finding {
             Finding::Unproductive(time) => Some(&time.place.function),
             Finding::Lifetime(phase) => Some(&phase.place.function),
             Finding::LoadImbalance(imbalance) => Some(&imbalance.most_uneven.as_ref()?.function),
+            Finding::GpuStarved(starved) => Some(&starved.place.function),
             Finding::Memory(finding) => finding.site()?.caller.as_ref(),
             Finding::Preemption(_)
             | Finding::ScatteredWaiting(_)

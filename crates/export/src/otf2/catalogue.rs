@@ -35,6 +35,8 @@ pub(super) struct Catalogue {
     regions: Vec<ArchiveRegion>,
     groups: Vec<Group>,
     known: FxHashMap<Vec<Rank>, usize>,
+    /// The group of the communicators like `MPI_COMM_SELF`, of which OTF2 allows one.
+    self_group: Option<usize>,
     /// The ids of communicators are the run's.
     comms: Vec<Comm>,
 }
@@ -50,10 +52,19 @@ fn distinct(ranks: &[Rank]) -> Vec<Rank> {
 impl Catalogue {
     pub(super) fn new(run: &Run, definitions: &mut DefinitionWriter) -> Self {
         let regions = define_regions(run, definitions);
-        let mut all = Catalogue { regions, groups: vec![], known: <_>::default(), comms: vec![] };
+        let mut all = Catalogue {
+            regions,
+            groups: vec![],
+            known: <_>::default(),
+            self_group: None,
+            comms: vec![],
+        };
         let mut has_world = false;
         for (id, Communicator { members, second_group }) in run.communicators.iter().enumerate() {
-            let group = all.define_group(members, definitions);
+            let group = match members.is_empty() {
+                true => all.define_self(definitions),
+                false => all.define_group(members, definitions),
+            };
             let is_world = members.len() == run.world_size as usize;
             let name = match second_group {
                 Some(second) => format!("{INTER_COMMUNICATOR}{second}"),
@@ -84,12 +95,19 @@ impl Catalogue {
         all
     }
 
+    fn define_self(&mut self, definitions: &mut DefinitionWriter) -> usize {
+        *self.self_group.get_or_insert_with(|| {
+            let id = definitions.group("", group::COMM_SELF, std::iter::empty());
+            self.groups.push(Group { id, positions: Vec::new() });
+            self.groups.len() - 1
+        })
+    }
+
     fn define_group(&mut self, members: &[Rank], definitions: &mut DefinitionWriter) -> usize {
         if let Some(&known) = self.known.get(members) {
             return known;
         }
-        let kind = if members.is_empty() { group::COMM_SELF } else { group::COMM_GROUP };
-        let id = definitions.group("", kind, members.iter().map(|rank| rank.0.into()));
+        let id = definitions.group("", group::COMM_GROUP, members.iter().map(|rank| rank.0.into()));
         let mut positions: Vec<_> = members.iter().copied().zip(0..).collect();
         positions.sort_unstable();
         self.known.insert(members.to_vec(), self.groups.len());
@@ -162,9 +180,15 @@ fn define_region(
 
 /// Other tools sort calls by this.
 fn otf2_role(kind: RegionKind, call: RegionRole, operation: Option<u8>) -> u8 {
-    use RegionKind::{Function, GpuWait, Library, Mpi, OpenMp};
+    use RegionKind::{Function, GpuKernel, GpuRuntime, GpuWait, Library, Mpi, OpenMp};
     match (call, operation.map(|code| pattern(code, false))) {
-        _ if !matches!(kind, Function | Library | Mpi | OpenMp | GpuWait) => role::ARTIFICIAL,
+        _ if !matches!(
+            kind,
+            Function | Library | Mpi | OpenMp | GpuWait | GpuRuntime | GpuKernel
+        ) =>
+        {
+            role::ARTIFICIAL
+        }
         (RegionRole::Collective, Some(CollectiveOp::Barrier)) => role::BARRIER,
         (RegionRole::Collective, Some(CollectiveOp::OneToAll)) => role::COLL_ONE2ALL,
         (RegionRole::Collective, Some(CollectiveOp::AllToOne)) => role::COLL_ALL2ONE,

@@ -9,9 +9,10 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use laggard_load::conventions::{CREATOR, PARAMETERS};
-use laggard_model::{Nanos, Process, Rank, Run};
+use laggard_model::{GpuStream, Nanos, Process, Rank, Run};
 use laggard_otf2::codes::group;
-use laggard_otf2::{ArchiveWriter, DefinitionWriter};
+use laggard_otf2::codes::location::{ACCELERATOR_STREAM, CPU_THREAD};
+use laggard_otf2::{ArchiveWriter, DefinitionWriter, Event, EventWriter};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -60,14 +61,20 @@ pub fn save_otf2(
         let save_thread = |thread: usize| {
             let mut events = archive.location(location(rank, thread), ticks)?;
             if let Some(process) = process {
-                thread::save(run, &catalogue, process, thread, origin, &mut events)?;
+                match thread.checked_sub(process.shown_timelines().count()) {
+                    None => thread::save(run, &catalogue, process, thread, origin, &mut events)?,
+                    Some(stream) => {
+                        save_stream(&process.gpu_streams[stream], &catalogue, origin, &mut events)?;
+                    }
+                }
             }
             events.finish()
         };
         progress(done.fetch_add(1, Relaxed), run.world_size.into());
-        (0..process.map_or(1, |process| process.shown_timelines().count()))
-            .map(save_thread)
-            .collect()
+        // A rank's GPU streams come after its threads.
+        let count = process
+            .map_or(1, |process| process.shown_timelines().count() + process.gpu_streams.len());
+        (0..count).map(save_thread).collect()
     };
     let events: Vec<Vec<u64>> =
         (0..run.world_size).into_par_iter().map(save_rank).collect::<io::Result<_>>()?;
@@ -77,6 +84,20 @@ pub fn save_otf2(
     let is_whole = run.complete && run.processes.len() == run.world_size as usize;
     let properties = is_whole.then_some("OTF2::MPI_COMMUNICATION_COMPLETE");
     archive.finish(definitions, CREATOR, properties.as_slice())
+}
+
+fn save_stream(
+    stream: &GpuStream,
+    catalogue: &Catalogue,
+    origin: Nanos,
+    events: &mut EventWriter,
+) -> io::Result<()> {
+    for work in &stream.work {
+        let region = catalogue.region(work.path).id;
+        events.write((work.start - origin).max(0) as u64, Event::Enter { region })?;
+        events.write((work.end - origin).max(0) as u64, Event::Leave { region })?;
+    }
+    Ok(())
 }
 
 /// `events` has, for each rank, the number of each thread's.
@@ -89,10 +110,15 @@ fn define_locations(run: &Run, events: &[Vec<u64>], definitions: &mut Definition
             .entry(host)
             .or_insert_with(|| definitions.node(&format!("host {host}"), "node", Some(machine)));
         let process = definitions.process(&format!("MPI Rank {rank}"), node);
+        let first_stream =
+            process_of(run, rank).map_or(1, |process| process.shown_timelines().count());
         for (thread, &events) in threads.iter().enumerate() {
-            let name =
-                if thread == 0 { "Master thread".to_owned() } else { format!("Thread {thread}") };
-            definitions.thread(location(rank, thread), &name, process, events);
+            let (name, kind) = match thread.checked_sub(first_stream) {
+                Some(stream) => (format!("GPU stream {}", stream + 1), ACCELERATOR_STREAM),
+                None if thread == 0 => ("Master thread".to_owned(), CPU_THREAD),
+                None => (format!("Thread {thread}"), CPU_THREAD),
+            };
+            definitions.location(location(rank, thread), &name, kind, process, events);
         }
     }
 }

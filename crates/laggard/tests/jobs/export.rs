@@ -98,6 +98,24 @@ fn traces_come_back_from_otf2_with_their_waits() {
 }
 
 #[test]
+fn gpu_streams_come_back_from_otf2_and_are_tracks_in_perfetto() {
+    let input = repository("../shared/reference/public-hybrid/casita-cuda_simple");
+    if !input.exists() {
+        return eprintln!("skipped: the public traces are not at hand");
+    }
+    let of_gpus = |report: Report| {
+        let mut all = waits(&report);
+        all.retain(|key, _| key.starts_with("\"wait_for_gpu") || key.starts_with("\"idle_gpu"));
+        all
+    };
+    let original = of_gpus(Report::of(&input, &[]));
+    assert!(original.len() > 2);
+    assert_eq!(original, of_gpus(through_otf2(&input, "")));
+    let (file, _folder) = exported(&input, "--format perfetto");
+    assert_eq!(std::fs::read_to_string(file).unwrap().matches("GPU stream 1").count(), 2);
+}
+
+#[test]
 fn a_sampled_cause_and_a_pause_survive_otf2() {
     let demo = repository("crates/laggard/src/demo/recording");
     let (original, again) = (Report::of(&demo, &[]), through_otf2(&demo, ""));

@@ -1,8 +1,12 @@
-/* Stands in for the CUDA runtime, which first spins and then sleeps while a kernel runs. */
+/* Stands in for the CUDA runtime, which spins while a kernel runs and sleeps through a copy. */
 #include "common.h"
 
 int cudaDeviceSynchronize(void) {
     WORK(15);
+    return 0;
+}
+
+int cudaMemcpy(void) {
     usleep(15000);
     return 0;
 }

@@ -4,6 +4,7 @@
 
 /* From a stand-in for the CUDA runtime. */
 int cudaDeviceSynchronize(void);
+int cudaMemcpy(void);
 
 FUNCTION void assemble(void) { WORK(40); }
 
@@ -17,7 +18,7 @@ FUNCTION void on_a_worker(void) {
 
 FUNCTION void on_the_gpu(void) {
     for (int step = 0; step < 15; step++) {
-        if (rank == 1) cudaDeviceSynchronize();
+        if (rank == 1) cudaDeviceSynchronize(), cudaMemcpy();
         MPI_Barrier(WORLD);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Fields that name a string, a group or the like hold its id in the archive.
 
-use laggard_otf2::codes::{group, paradigm};
+use laggard_otf2::codes::{UNDEFINED, group, paradigm};
 use laggard_otf2::{Archive, Definition, Error};
 
 use super::id_map::IdMap;
@@ -66,6 +66,8 @@ pub(super) struct Definitions {
     pub(super) strings: IdMap<String>,
     /// The node of each location group.
     pub(super) nodes: IdMap<u32>,
+    /// The process behind each location group that is a GPU's context.
+    pub(super) creators: IdMap<u32>,
     pub(super) locations: Vec<Location>,
     pub(super) regions: Vec<RegionDefinition>,
     /// The main thread of each MPI rank.
@@ -96,7 +98,12 @@ impl Definitions {
                 self.clock = Some(ClockProperties { ticks_per_second, first_tick: global_offset });
             }
             D::String { id, text } => self.strings.insert(id, text),
-            D::LocationGroup { id, node, .. } => self.nodes.insert(id, node),
+            D::LocationGroup { id, node, creator, .. } => {
+                self.nodes.insert(id, node);
+                if creator != UNDEFINED {
+                    self.creators.insert(id, creator);
+                }
+            }
             D::Location { id, kind, events, group, .. } => {
                 self.locations.push(Location { id, kind, events, group });
             }

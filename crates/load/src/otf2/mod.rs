@@ -5,6 +5,7 @@
 //! to a thread. What is amiss on the way is counted, and becomes notices once at the end.
 
 mod anchor;
+mod awaited_kernels;
 mod communicators;
 pub mod conventions;
 mod definitions;
@@ -18,6 +19,7 @@ mod problems;
 mod rank;
 mod regions;
 mod replay;
+mod streams;
 mod tables;
 mod timebase;
 
@@ -112,6 +114,7 @@ pub fn load_otf2_within(
     let processes = ranks.into_iter().map(|rank| rank.process);
     run.processes = processes.filter(|process| !process.threads.is_empty()).collect();
     run.processes.shrink_to_fit();
+    awaited_kernels::name(&mut run.processes, &mut run.tree);
     if let Some(renaming) = unite_trees(&mut run.tree, workers) {
         run.processes.par_iter_mut().for_each(|process| process.rename_paths(&renaming));
     }
@@ -136,7 +139,8 @@ fn forecast(archive: &Archive, ranks: &[RankLocations], scope: &Scope) -> Memory
     let budget = scope.budget_for(ranks.len()).filter(|&budget| !is_ample(budget));
     let mut size = 0;
     if budget.is_some() {
-        let locations = ranks.par_iter().flat_map_iter(|rank| &rank.locations);
+        let locations =
+            ranks.par_iter().flat_map_iter(|rank| rank.locations.iter().chain(&rank.streams));
         size =
             with_readers(ranks.len(), || locations.map(|&own| archive.size_of_events(own)).sum());
     }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use laggard_model::{CallTree, Frame, Notice, PathId, RegionKind};
+use laggard_model::{CallTree, Frame, Label, Notice, PathId, RegionId, RegionKind};
 use laggard_workers::Workers;
 use rustc_hash::FxHashMap;
 
@@ -90,6 +90,7 @@ pub(super) struct Paths<'a> {
     recent: Box<[RecentChild; RECENT_SLOTS]>,
     children: FxHashMap<(PathId, u32), PathId>,
     contexts: FxHashMap<(PathId, u32), PathId>,
+    on_gpu: FxHashMap<Option<RegionId>, PathId>,
 }
 
 impl<'a> Paths<'a> {
@@ -99,7 +100,14 @@ impl<'a> Paths<'a> {
         let recent = Box::new(
             [RecentChild { key, region: tables.regions.undefined, path: NO_PATH }; RECENT_SLOTS],
         );
-        Paths { shared, tables, recent, children: <_>::default(), contexts: <_>::default() }
+        Paths {
+            shared,
+            tables,
+            recent,
+            children: <_>::default(),
+            contexts: <_>::default(),
+            on_gpu: <_>::default(),
+        }
     }
 
     /// The region with the archive's `id` and its path below `parent`, if they are remembered.
@@ -153,6 +161,23 @@ impl<'a> Paths<'a> {
         let name = executable.rsplit('/').find(|part| !part.is_empty()).unwrap_or("(program)");
         let id = locked(&self.shared.inner).tree.region(shorten(name), RegionKind::Function);
         Self::add(self.shared, self.tables, NO_PATH, Region { id, role: RegionRole::Plain })
+    }
+
+    /// The root for work on a GPU: the kernel that is named as this region, or else a copy.
+    pub(super) fn on_gpu(&mut self, kernel: Option<RegionId>) -> PathId {
+        if let Some(&path) = self.on_gpu.get(&kernel) {
+            return path;
+        }
+        let id = {
+            let tree = &mut locked(&self.shared.inner).tree;
+            match kernel {
+                Some(region) => tree.region_like(region, RegionKind::GpuKernel),
+                None => tree.region(Label::GpuCopy.name(), RegionKind::GpuKernel),
+            }
+        };
+        let path = self.child(NO_PATH, Region { id, role: RegionRole::Plain });
+        self.on_gpu.insert(kernel, path);
+        path
     }
 
     /// The path of an unwound stack, below `root`.

@@ -1,12 +1,13 @@
 //! Loads one rank: its threads one after another, since an OpenMP worker needs its master's forks.
 
-use laggard_model::TraceProblem;
+use laggard_model::{Nanos, TraceProblem};
 use laggard_otf2::{Archive, Error, EventReader};
 
 use super::error::Otf2LoadError;
 use super::loaded_rank::LoadedRank;
 use super::paths::{Paths, SharedTree};
 use super::replay::{CallTotals, RankState, Replay};
+use super::streams::StreamReader;
 use super::tables::Tables;
 use crate::budget::{Contents, MemoryForecast, RankUsage, estimated_bytes};
 use crate::window::Window;
@@ -76,11 +77,54 @@ impl<'a> Loader<'a> {
         }
         *rank = state.finish();
         (rank.process.calls, rank.without_records) = scratch.totals.take();
+        self.load_streams(rank, scratch, &mut progress)?;
         if let Some(window) = self.window {
             window.keep(&mut rank.process);
         }
         let used = estimated_bytes(&rank.process);
         Ok(self.forecast.update(&mut progress.usage, progress.earlier_bytes, used)?)
+    }
+
+    /// Adds the GPU streams to a rank that has its threads.
+    fn load_streams(
+        &self,
+        rank: &mut LoadedRank,
+        Scratch { buffer, paths, .. }: &mut Scratch<'a>,
+        progress: &mut ReadProgress,
+    ) -> Result<(), Otf2LoadError> {
+        if rank.process.threads.is_empty() {
+            return Ok(());
+        }
+        let window = self.window.map_or(Nanos::MIN..Nanos::MAX, |window| window.times.clone());
+        for &location in &self.tables.ranks[rank.process.rank.index()].streams {
+            let mut reader = StreamReader::new(self.tables, paths, window.clone());
+            let local = match self.archive.local_definitions(location, buffer) {
+                // Writers that map no ids and measure no clocks may leave the file out.
+                Err(_) if !rank.has_mappings && rank.clock_offsets == 0 => Ok(<_>::default()),
+                local => local,
+            };
+            let result = local.and_then(|local| {
+                let mut events = self.archive.events(location, &local, buffer)?;
+                while events.read_chunk(|record| reader.take(record))? {}
+                Ok(events.progress())
+            });
+            rank.process.gpu_streams.extend(reader.finish());
+            match result {
+                Ok((_, length)) => progress.earlier_bytes += length,
+                Err(_) if self.tables.without_events.contains(&location) => {}
+                Err(fault) => {
+                    rank.problems.add(TraceProblem::MissingThread, 1);
+                    rank.fault.get_or_insert(fault.into());
+                    // With a stream missing, the GPU would seem idle while it worked.
+                    rank.process.gpu_streams.clear();
+                    break;
+                }
+            }
+            self.tree.check_size()?;
+        }
+        let lifetime = rank.process.lifetime();
+        rank.process.clip_gpu_streams(&lifetime);
+        Ok(())
     }
 
     fn load_thread(

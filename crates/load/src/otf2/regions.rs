@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use laggard_model::{CallTree, MpiFunction, RegionId, RegionKind, SourceLine};
+use laggard_model::{CallTree, MpiFunction, RegionId, RegionKind, SourceLine, waits_for_gpu};
 use laggard_otf2::codes::{group, paradigm, role};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::conventions::{REGION_GROUPS, RegionRole, shorten};
 use super::definitions::{self, Definitions};
@@ -26,6 +26,8 @@ pub(super) struct Regions {
     pub(super) outside: Region,
     pub(super) paused: Region,
     pub(super) idle: Region,
+    /// The archive's ids of the regions that its tracer made up, such as one for an idle GPU.
+    pub(super) artificial: FxHashSet<u32>,
     /// The region in which EZTrace ends, and by which its archives are known.
     pub(super) eztrace_end: Option<RegionId>,
 }
@@ -41,6 +43,7 @@ impl Regions {
             paused: plain("(measurement off)", RegionKind::Unrecorded),
             idle: plain("(idle thread)", RegionKind::IdleThread),
             sources: Vec::new(),
+            artificial: FxHashSet::default(),
             eztrace_end: None,
         };
         regions.sources.resize(regions.idle.id.index() + 1, None);
@@ -48,7 +51,8 @@ impl Regions {
         let grouped = region_kinds(all);
         for region in &all.regions {
             let (name, kind, role) = classify(region, shorten(all.text(region.name)), marks_mpi);
-            let grouped = grouped.get(&region.id).filter(|_| kind == RegionKind::Function);
+            let is_by_name = matches!(kind, RegionKind::Function | RegionKind::GpuWait);
+            let grouped = grouped.get(&region.id).filter(|_| is_by_name);
             let id = tree.region(&name, grouped.copied().unwrap_or(kind));
             if id.index() == regions.sources.len() {
                 if let Some(function) = demangled_region(&name) {
@@ -58,6 +62,9 @@ impl Regions {
                 let line = region.line;
                 let has_source = !role.is_mpi() && !file.is_empty() && line > 0;
                 regions.sources.push(has_source.then(|| SourceLine { file: file.into(), line }));
+            }
+            if region.role == role::ARTIFICIAL {
+                regions.artificial.insert(region.id);
             }
             if name == "EZTrace finalize" {
                 regions.eztrace_end = Some(id);
@@ -98,6 +105,15 @@ fn classify<'a>(
         (paradigm::OPENMP, role::PARALLEL) => (RegionKind::Function, RegionRole::Parallel),
         (paradigm::OPENMP, role::BARRIER | role::IMPLICIT_BARRIER) => {
             (RegionKind::OpenMp, RegionRole::TeamBarrier)
+        }
+        _ if waits_for_gpu(name) => (RegionKind::GpuWait, RegionRole::Plain),
+        // Score-P marks the part of a call in which it waits for the GPU itself.
+        (
+            paradigm::CUDA | paradigm::HIP | paradigm::OPENCL,
+            role::BARRIER | role::IMPLICIT_BARRIER,
+        ) => (RegionKind::GpuWait, RegionRole::Plain),
+        (paradigm::CUDA | paradigm::HIP | paradigm::OPENCL, _) => {
+            (RegionKind::GpuRuntime, RegionRole::Plain)
         }
         _ if name == "MEASUREMENT OFF" => (RegionKind::Unrecorded, RegionRole::Plain),
         _ => (RegionKind::Function, RegionRole::Plain),

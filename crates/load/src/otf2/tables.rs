@@ -17,6 +17,8 @@ use super::timebase::Timebase;
 pub(super) struct RankLocations {
     /// The ids of its threads, the main thread first.
     pub(super) locations: Vec<u64>,
+    /// The ids of its GPU streams.
+    pub(super) streams: Vec<u64>,
     pub(super) node: u32,
     /// How many events the definitions announce for them.
     pub(super) events: u64,
@@ -117,10 +119,21 @@ fn find_ranks(
         }
         let node = process.and_then(|process| all.nodes.get(process)).copied().unwrap_or(0);
         let events = defined.map_or(0, |index| all.locations[index].events);
-        ranks.push(RankLocations { locations: vec![main], node, events });
+        ranks.push(RankLocations { locations: vec![main], streams: Vec::new(), node, events });
     }
     let streams = all.locations.iter().filter(|own| own.kind == location::ACCELERATOR_STREAM);
-    let mut left_out = streams.filter(|stream| !is_main.contains(&stream.id)).count();
+    let mut left_out = 0;
+    for stream in streams.filter(|stream| !is_main.contains(&stream.id)) {
+        // Since OTF2 3.0 a stream may be in a group of its own, which names the process.
+        let process = all.creators.get(stream.group).unwrap_or(&stream.group);
+        match rank_of_process.get(process) {
+            Some(&rank) => {
+                ranks[rank].streams.push(stream.id);
+                ranks[rank].events = ranks[rank].events.saturating_add(stream.events);
+            }
+            None => left_out += 1,
+        }
+    }
     for thread in threads.filter(|thread| !is_main.contains(&thread.id)) {
         match rank_of_process.get(&thread.group) {
             Some(&rank) => {

@@ -229,9 +229,9 @@ fn a_mangled_region_has_two_names() {
 }
 
 #[test]
-fn flushes_gpu_streams_and_records_outside_calls_are_reported() {
+fn flushes_streams_of_no_rank_and_records_outside_calls_are_reported() {
     let mut script = Script::new(1);
-    script.define("Location 77 2 0");
+    script.define("LocationGroup 9 0; Location 77 2 9");
     script.rank(0).events("BufferFlush 251; MpiSend 0 0 0 8").finalize(300);
     let run = script.load();
     assert_eq!(

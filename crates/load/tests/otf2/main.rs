@@ -3,6 +3,7 @@
 mod damage;
 mod eztrace;
 mod found;
+mod gpus;
 mod planted;
 mod scope;
 mod script;

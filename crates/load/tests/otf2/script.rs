@@ -55,6 +55,8 @@ impl Script {
         let role_and_paradigm = match name {
             "parallel" => "5 3",
             "barrier" => "16 3",
+            "COMPUTE IDLE" => "31 5",
+            _ if name.starts_with("cuda") => "2 5",
             _ if name.starts_with("MPI_") => "1 4",
             _ => "1 2",
         };
@@ -68,6 +70,15 @@ impl Script {
             self.define(&format!("Location {location} 1 {rank}"));
             self.clocks.insert(location, 0);
         }
+        Thread { script: self, location }
+    }
+
+    /// A GPU stream in a context of its own, numbered after the rank's threads.
+    pub fn stream(&mut self, rank: u64, number: u64) -> Thread<'_> {
+        let location = number << 32 | rank;
+        let context = 1000 * number + rank;
+        self.define(&format!("LocationGroup {context} 0 {rank}; Location {location} 2 {context}"));
+        self.clocks.insert(location, 0);
         Thread { script: self, location }
     }
 

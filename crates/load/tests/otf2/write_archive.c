@@ -21,6 +21,7 @@ static int count;
 static OTF2_ErrorCode write_record(const char *text) {
     DEFINITION(ClockProperties, n[0], n[1], 0, OTF2_UNDEFINED_TIMESTAMP);
     DEFINITION(String, n[0], text + 1);
+    if (count == 3) DEFINITION(LocationGroup, n[0], 0, OTF2_LOCATION_GROUP_TYPE_ACCELERATOR, n[1], n[2]);
     DEFINITION(LocationGroup, n[0], 0, OTF2_LOCATION_GROUP_TYPE_PROCESS, n[1], OTF2_UNDEFINED_LOCATION_GROUP);
     DEFINITION(Location, n[0], 0, n[1], 1, n[2]);
     DEFINITION(Region, n[0], n[0], n[0], 0, n[1], n[2], 0, 0, 0, 0);
@@ -51,6 +52,8 @@ static OTF2_ErrorCode write_record(const char *text) {
     EVENT(RmaCollectiveEnd, n[2], OTF2_RMA_SYNC_LEVEL_PROCESS, n[3], OTF2_UNDEFINED_UINT32, 0, 0);
     EVENT(RmaGroupSync, OTF2_RMA_SYNC_LEVEL_PROCESS, n[2], n[3]);
     EVENT(RmaPut, n[2], n[3], n[4], 0);
+    EVENT(RmaGet, n[2], n[3], n[4], 0);
+    EVENT(RmaOpCompleteBlocking, n[2], 0);
     EVENT(IoOperationBegin, n[2], OTF2_IO_OPERATION_MODE_WRITE, n[3], n[4], 0);
     EVENT(IoOperationComplete, n[2], n[3], 0);
     EVENT(ThreadFork, OTF2_PARADIGM_OPENMP, n[2]);

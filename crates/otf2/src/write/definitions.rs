@@ -62,14 +62,12 @@ impl DefinitionWriter {
         self.define(13, |fields| fields.u32(name).u8(is_process).u32(node).u32(UNDEFINED))
     }
 
-    /// A thread of a process: the location `id`, with its number of `events`.
-    pub fn thread(&mut self, id: u64, name: &str, process: u32, events: u64) {
+    /// A thread or a GPU stream of a process: the location `id`, with its number of `events`. Its `kind`
+    /// is one of [`codes::location`](crate::codes::location).
+    pub fn location(&mut self, id: u64, name: &str, kind: u8, process: u32, events: u64) {
         let name = self.string(name);
-        let is_thread = 1;
         self.next_id(LOCATION);
-        self.add(LOCATION, |fields| {
-            fields.u64(id).u32(name).u8(is_thread).u64(events).u32(process)
-        });
+        self.add(LOCATION, |fields| fields.u64(id).u32(name).u8(kind).u64(events).u32(process));
     }
 
     /// A region.

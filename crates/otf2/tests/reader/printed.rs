@@ -16,7 +16,7 @@ const LABELS: &str = "region=Region request=Request threads=# Requested Threads 
     operation=Matching Id name=Name|name ticks_per_second=Ticks per Seconds length=Length \
     global_offset=Global Offset kind=Type node=Parent events=# Events role=Role file=File \
     line=Begin parent=Parent group_a=Group A group_b=Group B io_paradigm=I/O Paradigm \
-    source=Source code location parameter=Parameter value=Value";
+    source=Source code location parameter=Parameter value=Value creator=Creator";
 
 /// For each label, the printed names in the order of their values.
 const NAMES: [(&str, &str); 9] = [

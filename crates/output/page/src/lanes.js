@@ -62,7 +62,7 @@ export function unpackLanes(timeline, waits) {
     /** @type {Lane} */
     const lane = {
       group: raw.group,
-      label: raw.thread ? `${label}, thread ${raw.thread}` : label,
+      label: label + (raw.stream ? `, GPU stream ${raw.stream}` : raw.thread ? `, thread ${raw.thread}` : ""),
       isOutlier: outlier !== null,
       waits: [],
       critical: [],

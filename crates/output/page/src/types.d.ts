@@ -30,7 +30,7 @@ interface RawTimeline {
   examples: (number | null)[];
 }
 
-type RawLane = { group: number; thread: number | null } & (
+type RawLane = { group: number; thread: number | null; stream?: number } & (
   | { start: number; lengths: number[]; states: string; places: number[] }
   | { shares: string[]; critical: string }
 );

@@ -7,10 +7,10 @@ export const WAITING = STATES.indexOf("waiting");
 /** @type {Record<string, [label: string, meaning: string]>} */
 const TERMS = {
   computing: ["Computing", "On a CPU, outside MPI"],
-  gpu: ["Waiting for a GPU", "In a GPU runtime’s call that waits for the device"],
+  gpu: ["On the GPU", "A thread waits for the GPU, or a stream runs a kernel or a copy"],
   off_cpu: ["I/O, sleep or no CPU", "Reading, writing, sleeping, blocked or preempted"],
   mpi: ["Other MPI time", "In MPI, and not known to be waiting for anyone"],
-  waiting: ["Waiting for others", "Waiting for a rank or thread that is late"],
+  waiting: ["Waiting for others", "Waiting for a rank or thread that is late; on a GPU stream, no work"],
   stuck: ["Never returned", "In the MPI call that the rank was in when the input ends"],
   unrecorded: ["Not recorded", "Measurement was off, or kept only totals"],
   delay_cost: ["Delay cost", "Waiting, booked where it was caused"],

@@ -13,7 +13,7 @@ use super::{Exploration, State};
 /// The letters for the shares from 0 to 1.
 const LEVELS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
-/// A thread, a rank or a group of ranks.
+/// A thread, a rank, a group of ranks or a GPU stream.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Lane {
@@ -21,6 +21,9 @@ pub struct Lane {
     pub group: u32,
     /// Which of its rank's threads it is, where each has a lane and there are several.
     pub thread: Option<u32>,
+    /// Which of its rank's GPU streams it is, counted from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<u32>,
     /// What it did.
     #[serde(flatten)]
     pub content: Content,
@@ -130,7 +133,7 @@ pub(super) fn cells(
     critical: &[Range<Nanos>],
     (window, cell): (&Range<Nanos>, Nanos),
 ) -> Content {
-    let row = || Row { window, cell, sums: Vec::new() };
+    let row = || Row::new(window, cell);
     let (mut rows, mut on_path) = (State::ALL.map(|_| row()), row());
     for thread in threads {
         thread.walk(exploration, window, |piece, state, _| rows[state as usize].add(piece));
@@ -146,14 +149,18 @@ pub(super) fn cells(
 }
 
 /// The time of one state in each cell.
-struct Row<'a> {
+pub(super) struct Row<'a> {
     window: &'a Range<Nanos>,
     cell: Nanos,
     sums: Vec<f64>,
 }
 
-impl Row<'_> {
-    fn add(&mut self, stretch: Range<Nanos>) {
+impl<'a> Row<'a> {
+    pub fn new(window: &'a Range<Nanos>, cell: Nanos) -> Self {
+        Row { window, cell, sums: Vec::new() }
+    }
+
+    pub fn add(&mut self, stretch: Range<Nanos>) {
         let [mut from, to] = [stretch.start, stretch.end].map(|time| time - self.window.start);
         let mut at = from / self.cell;
         while from < to {
@@ -166,7 +173,7 @@ impl Row<'_> {
         }
     }
 
-    fn letters(&self, full: impl Fn(usize) -> f64) -> String {
+    pub fn letters(&self, full: impl Fn(usize) -> f64) -> String {
         let level = |(at, sum): (usize, &f64)| (sum / full(at) * 63.0).round().min(63.0) as usize;
         let letters = self.sums.iter().enumerate().map(|cell| char::from(LEVELS[level(cell)]));
         letters.collect::<String>().trim_end_matches('A').to_owned()

@@ -13,6 +13,7 @@ mod memory;
 mod places;
 mod profile;
 mod state;
+mod streams;
 mod tables;
 mod timeline;
 mod waits;

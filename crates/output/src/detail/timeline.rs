@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::groups::{Grouping, MAX_GROUPS};
 use super::lanes::{self, Lane, Thread};
 use super::places::Places;
+use super::streams::Streams;
 use super::waits::{self, KeptWait};
 use super::{Exploration, chains};
 
@@ -117,18 +118,27 @@ pub(super) fn draw(
 
     let threads = layout.lanes.iter().flat_map(|lane| &lane.2);
     let segments: usize = threads.map(|thread| thread.segments(&window).len()).sum();
-    let size = segments + visible.len() + 2 * critical.iter().map(Vec::len).sum::<usize>();
+    let streams = Streams::new(exploration.run, grouping, &window);
+    let size = segments
+        + streams.count_pieces()
+        + visible.len()
+        + 2 * critical.iter().map(Vec::len).sum::<usize>();
     let is_whole = size <= MAX_PIECES && layout.lanes.iter().all(|lane| lane.2.len() == 1);
-    let count = (MAX_CELLS / layout.lanes.len().max(1)).min(MAX_CELLS_A_LANE) as Nanos;
+    let count =
+        (MAX_CELLS / (layout.lanes.len() + streams.count()).max(1)).min(MAX_CELLS_A_LANE) as Nanos;
     let cell = (!is_whole).then(|| (window.end - window.start) / count + 1);
     let lanes = layout.lanes.iter().zip(&critical).map(|(&(group, thread, ref own), critical)| {
         let content = match cell {
             Some(cell) => lanes::cells(exploration, own, critical, (&window, cell)),
             None => lanes::pieces(exploration, &own[0], (zero, &window), places),
         };
-        Lane { group, thread, content }
+        Lane { group, thread, stream: None, content }
     });
-    let lanes = lanes.collect();
+    let mut lanes: Vec<Lane> = lanes.collect();
+    lanes.extend(streams.lanes(&window, cell, zero, places));
+    let mut notes =
+        notes(&layout, cell.map(|cell| (segments, cell)), selection.kept, visible.len());
+    notes.extend(streams.note());
     let stretches = (0..).zip(&critical).filter(|_| is_whole).flat_map(|(lane, stretches)| {
         stretches.iter().map(move |stretch| (lane, stretch.start - zero, stretch.end - zero))
     });
@@ -142,7 +152,7 @@ pub(super) fn draw(
         cell,
         lanes,
         critical: stretches,
-        notes: notes(&layout, cell.map(|cell| (segments, cell)), selection.kept, visible.len()),
+        notes,
         waits: selection.waits,
         examples: selection.examples,
     }

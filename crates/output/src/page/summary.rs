@@ -137,6 +137,7 @@ fn time(report: &Report, detail: &Detail) -> Markup {
                 }
                 (ranks(report, detail))
                 @if let Some(caveat) = budget::not_measured(report) { p .aside { (capitalise(caveat)) "." } }
+                @if let Some(gpus) = budget::gpus(report) { p .aside { "GPUs’ time, " (gpus) "." } }
                 @if let Some(waiting) = budget::waiting(report) { p .aside { "Lost to waiting: " (waiting) "." } }
             } @else {
                 p { "Nothing was recorded." }

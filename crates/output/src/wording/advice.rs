@@ -18,7 +18,7 @@ pub(super) fn remedy(advice: Advice) -> &'static str {
         Advice::CheckHosts => "nodes as fast as the others",
         Advice::SynchroniseLess => "synchronising less",
         Advice::Share | Advice::ShareIo | Advice::UseThreads => "sharing it out",
-        Advice::Overlap => "overlapping it",
+        Advice::Overlap | Advice::OverlapGpu | Advice::OverlapGpuSetUp => "overlapping it",
         Advice::SpeedUpRole { .. } => "making it as fast as the other role",
         Advice::ChangeRatio => "another ratio of ranks",
         Advice::StopTakingTurns => "working at the same time",
@@ -40,6 +40,7 @@ pub(super) fn for_delay(delay: &Delay, conclusion: &Conclusion) -> String {
     }
     let afterthought = match (delay.impact.manner, delay.when) {
         (Manner::Unsampled, _) => " A longer run gets more samples, and names the function.",
+        _ if matches!(delay.advice, Advice::OverlapGpu | Advice::OverlapGpuSetUp) => "",
         (Manner::Gpu, _) => " Check that ranks do not share a GPU.",
         (Manner::OpenMp, _) => {
             " Use fewer and larger parallel regions, with each thread bound to a core."
@@ -130,6 +131,16 @@ fn main_advice(delay: &Delay) -> String {
         }
         Advice::UseThreads => {
             "Put this work in a parallel region, or use fewer threads and more ranks.".into()
+        }
+        Advice::OverlapGpu => {
+            "The threads idle while one waits for the GPU or calls its runtime. Make the kernels \
+             faster or copy less; or launch and copy asynchronously, and give the threads work meanwhile."
+                .into()
+        }
+        Advice::OverlapGpuSetUp => {
+            "This sets up the GPU, which more threads do not speed up. Let them prepare the host's \
+             data meanwhile, or run longer."
+                .into()
         }
         Advice::BalanceThreads => {
             "Share the loop's work more evenly among the threads, as with schedule(dynamic).".into()

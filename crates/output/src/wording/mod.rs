@@ -9,6 +9,7 @@ mod congestion;
 mod delay;
 mod gain;
 mod governed;
+mod gpu_starved;
 mod host;
 mod launchers;
 mod lifetime;
@@ -77,6 +78,7 @@ pub(crate) fn word(conclusion: &Conclusion) -> Wording {
         Finding::Deadlock(finding) => standstill::word_deadlock(finding),
         Finding::Delay(finding) => delay::word(finding, conclusion),
         Finding::Governed(finding) => governed::word(finding, conclusion),
+        Finding::GpuStarved(finding) => gpu_starved::word(finding, conclusion),
         Finding::Hang(finding) => standstill::word_hang(finding, conclusion),
         Finding::Host(finding) => host::word(finding),
         Finding::Lifetime(finding) => lifetime::word(finding, conclusion),

@@ -20,7 +20,7 @@ pub const PARAMETERS: [&str; 8] = [
 ];
 
 /// The groups of regions that are neither the application's functions nor MPI's.
-pub const REGION_GROUPS: [(RegionKind, &str); 9] = [
+pub const REGION_GROUPS: [(RegionKind, &str); 11] = [
     (RegionKind::Library, "laggard::library"),
     (RegionKind::OpenMp, "laggard::openmp"),
     (RegionKind::IdleThread, "laggard::idle"),
@@ -28,6 +28,8 @@ pub const REGION_GROUPS: [(RegionKind, &str); 9] = [
     (RegionKind::Blocked, "laggard::blocked"),
     (RegionKind::Preempted, "laggard::preempted"),
     (RegionKind::GpuWait, "laggard::gpu_wait"),
+    (RegionKind::GpuRuntime, "laggard::gpu_runtime"),
+    (RegionKind::GpuKernel, "laggard::gpu_kernel"),
     (RegionKind::Unsampled, "laggard::unsampled"),
     (RegionKind::Unrecorded, "laggard::unrecorded"),
 ];

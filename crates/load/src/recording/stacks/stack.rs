@@ -6,26 +6,6 @@ use laggard_model::Frame;
 
 use crate::symbols::CodeLocation;
 
-/// Calls in which a thread waits for a GPU. Their symbols may have a suffix, such as `_v2`.
-const GPU_WAITS: &[&str] = &[
-    "cudaDeviceSynchronize",
-    "cudaStreamSynchronize",
-    "cudaEventSynchronize",
-    "cudaThreadSynchronize",
-    "cuCtxSynchronize",
-    "cuStreamSynchronize",
-    "cuEventSynchronize",
-    "hipDeviceSynchronize",
-    "hipStreamSynchronize",
-    "hipEventSynchronize",
-    "zeEventHostSynchronize",
-    "zeFenceHostSynchronize",
-    "zeCommandQueueSynchronize",
-    "zeCommandListHostSynchronize",
-    "clFinish",
-    "clWaitForEvents",
-];
-
 /// Parts of the names of the C library's functions in which a thread waits for another.
 const THREAD_WAITS: &[&str] = &[
     "sched_yield",
@@ -78,7 +58,7 @@ impl Level {
     }
 
     pub fn waits_for_gpu(&self) -> bool {
-        GPU_WAITS.iter().any(|name| self.place().function.starts_with(name))
+        laggard_model::waits_for_gpu(&self.place().function)
     }
 }
 

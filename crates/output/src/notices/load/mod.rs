@@ -49,7 +49,7 @@ pub(super) fn word(notice: &Notice) -> ReportNotice {
             "locations_left_out",
             format!(
                 "GPU streams and threads that belong to no MPI rank are left out ({count} in \
-                 all). Time that a rank spends waiting for them counts as its own work."
+                 all). A rank that waits for them is not seen to wait for their work."
             ),
         ),
         Notice::UnreadableFiles(files) => unreadable_files(files),
