@@ -26,9 +26,9 @@ pub enum BudgetItem {
     WaitingForRanks,
     /// In the OpenMP runtime, or idle between parallel regions.
     WaitingForThreads,
-    /// In MPI, and not known to be waiting.
+    /// In MPI other than MPI-IO, and not known to be waiting.
     Mpi,
-    /// Reading and writing files, other than through MPI.
+    /// Reading and writing files. In MPI-IO, waiting for other ranks is not a part of it.
     Io,
     /// Asleep for a set time.
     Sleeping,
@@ -73,6 +73,7 @@ impl BudgetItem {
         match manner {
             _ if tree.kind(path) == RegionKind::Unrecorded => BudgetItem::Unrecorded,
             _ if tree.label(path) == Some(Label::Probe) => BudgetItem::Probe,
+            _ if tree.mpi_function(path).is_some_and(|call| call.is_file_io()) => BudgetItem::Io,
             Manner::Computing | Manner::Kernel | Manner::Unsampled => BudgetItem::Computing,
             Manner::Formatting => BudgetItem::Formatting,
             Manner::Io => BudgetItem::Io,

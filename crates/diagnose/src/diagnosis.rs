@@ -15,7 +15,7 @@ use crate::evidence::traffic::Traffic;
 use crate::evidence::{Evidence, hosts};
 use crate::explain::{Conclusion, explain, fit_to_budget};
 use crate::rules::{self, Candidate};
-use crate::tables::{MemoryTables, ResourceTables};
+use crate::tables::{FileRow, MemoryTables, ResourceTables, file_rows};
 use crate::{Finding, Notice, Standstill, StoppedGroup, stopped};
 
 /// All that is known of a run, as numbers and types.
@@ -45,6 +45,8 @@ pub struct Diagnosis {
     pub resources: ResourceTables,
     /// The MPI library's memory.
     pub memory: MemoryTables,
+    /// What each rank did with each file.
+    pub files: Vec<FileRow>,
 }
 
 /// How much of the waiting in the main part of a run the findings explain. The three add up to it,
@@ -207,6 +209,7 @@ impl Diagnosis {
             stopped: stopped::group(run, start),
             standstill,
             resources,
+            files: file_rows(run),
             memory: MemoryTables::new(run, &mut names, start),
             tables: Tables::new(run, summary, &mut names),
         }

@@ -43,6 +43,11 @@ const TABLES: &[Table] = &[
         columns: "rank peak_bytes peak_heap_bytes peak_mapped_bytes",
         fill: mpi_memory,
     },
+    Table {
+        name: "files.csv",
+        columns: "path rank reads writes bytes_read bytes_written opens stats syncs seconds",
+        fill: files,
+    },
     Table { name: "counters.csv", columns: "rank name seconds value", fill: counters },
     Table {
         name: "messages.csv",
@@ -124,6 +129,23 @@ fn notices(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
 fn calls(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
     chosen(subject, &subject.report.calls, |row| row.rank).try_for_each(|row| {
         sheet.row(&[&&*row.function, &row.rank, &row.count, &row.seconds, &row.bytes_sent])
+    })
+}
+
+fn files(subject: &Subject, sheet: &mut Sheet) -> io::Result<()> {
+    chosen(subject, &subject.report.files, |row| row.rank).try_for_each(|row| {
+        sheet.row(&[
+            &row.path,
+            &row.rank,
+            &row.reads,
+            &row.writes,
+            &row.bytes_read,
+            &row.bytes_written,
+            &row.opens,
+            &row.stats,
+            &row.syncs,
+            &row.seconds,
+        ])
     })
 }
 

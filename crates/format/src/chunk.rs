@@ -61,6 +61,10 @@ codes! {
         20 => Signals,
         /// What the governor has [done](crate::network::Governed) so far.
         21 => Governed,
+        /// [`FileCounts`](crate::files::FileCounts), to be added to the earlier ones.
+        26 => Files,
+        /// The [`Transport`](crate::network::Transport) so far.
+        27 => Transport,
         /// A parallel [`Region`](crate::team::Region).
         30 => Region,
         /// More of a thread's [`Slice`](crate::team::Slice)s.

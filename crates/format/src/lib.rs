@@ -6,6 +6,7 @@
 
 pub mod chunk;
 pub mod event;
+pub mod files;
 pub mod folder;
 pub mod libraries;
 pub mod memory;

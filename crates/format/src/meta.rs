@@ -26,6 +26,16 @@ pub struct Process {
     pub world: u64,
     /// The handle of `MPI_COMM_SELF`.
     pub alone: u64,
+    /// The launch that it is one process of, if the library knows nothing of the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub foreign_launch: Option<ForeignLaunch>,
+}
+
+/// A launch of several processes, each of which is alone in its `MPI_COMM_WORLD`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ForeignLaunch {
+    /// The number of processes, if the launcher says.
+    pub processes: Option<u32>,
 }
 
 /// What a thread is to the job.

@@ -93,3 +93,29 @@ impl Governing {
         Some(Governing { sensitivity, paces_sockets })
     }
 }
+
+/// What a rank's MPI library has sent over TCP so far, and what may have made it choose that.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Transport {
+    /// The bytes that went to this same host.
+    pub local_bytes: u64,
+    /// Those that went to others.
+    pub remote_bytes: u64,
+    /// The host's ports of a fast network that are up, such as `mlx5_0/1`.
+    pub fast_ports: Vec<String>,
+    /// The settings that choose among transports.
+    pub settings: Vec<TransportSetting>,
+}
+
+/// A setting that chooses among transports.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TransportSetting {
+    /// Its name as an environment variable, such as `OMPI_MCA_btl`.
+    pub name: String,
+    /// Its value.
+    pub value: String,
+    /// The file that it is from, unless that is the environment.
+    pub file: Option<String>,
+}

@@ -63,6 +63,27 @@ impl Machine {
         devices
     }
 
+    /// The ports of InfiniBand, Omni-Path and Slingshot that are up, by name. An Ethernet port that
+    /// could carry RoCE is none: whether the network is set up for that cannot be seen from here.
+    pub fn fast_ports(&self) -> Vec<String> {
+        let mut ports = self.list(SLINGSHOT);
+        ports.retain(|device| {
+            self.number(&format!("{SLINGSHOT}/{device}/device/properties/link")) != Some(0)
+        });
+        for device in self.list(INFINIBAND) {
+            let folder = format!("{INFINIBAND}/{device}/ports");
+            for number in self.numbered(&folder, "") {
+                let read = |name| self.read(&format!("{folder}/{number}/{name}"));
+                let is_up = read("state").is_some_and(|state| state.ends_with("ACTIVE"));
+                if is_up && read("link_layer").is_none_or(|layer| layer != "Ethernet") {
+                    ports.push(format!("{device}/{number}"));
+                }
+            }
+        }
+        ports.sort();
+        ports
+    }
+
     /// The ports that count their stalls, by name.
     pub fn fabric_ports(&self) -> Vec<Port> {
         let mut ports = Vec::new();
@@ -169,6 +190,18 @@ mod tests {
         let read =
             ports.iter().map(|own| (&*own.name, own.stalled_seconds(&machine).map(milliseconds)));
         assert_eq!(read.collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn a_fast_port_is_up_and_not_ethernet() {
+        let (_root, machine) = machine(&[
+            ("sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n"),
+            ("sys/class/infiniband/mlx5_0/ports/1/link_layer", "InfiniBand\n"),
+            ("sys/class/infiniband/mlx5_0/ports/2/state", "1: DOWN\n"),
+            ("sys/class/infiniband/rxe0/ports/1/state", "4: ACTIVE\n"),
+            ("sys/class/infiniband/rxe0/ports/1/link_layer", "Ethernet\n"),
+        ]);
+        assert_eq!(machine.fast_ports(), ["mlx5_0/1"]);
     }
 
     #[test]

@@ -33,15 +33,16 @@ impl Launch {
         rank(&|name| std::env::var(name).ok())
     }
 
+    /// Reads only the number of ranks, likewise.
+    pub fn current_size() -> Option<u32> {
+        size(&|name| std::env::var(name).ok())
+    }
+
     fn read(machine: &Machine, variable: impl Fn(&str) -> Option<String>) -> Launch {
         let step = variable("SLURM_STEP_ID");
         Launch {
             rank: rank(&variable),
-            size: number(
-                &variable,
-                &["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "FLUX_JOB_SIZE"],
-                "SLURM_STEP_NUM_TASKS",
-            ),
+            size: size(&variable),
             job: ["PMIX_NAMESPACE", "PALS_APID", "I_MPI_HYDRA_UUID"]
                 .into_iter()
                 .find_map(&variable)
@@ -54,6 +55,10 @@ impl Launch {
 
 fn rank(variable: &impl Fn(&str) -> Option<String>) -> Option<u32> {
     number(variable, &RANK_VARIABLES, "SLURM_PROCID")
+}
+
+fn size(variable: &impl Fn(&str) -> Option<String>) -> Option<u32> {
+    number(variable, &["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "FLUX_JOB_SIZE"], "SLURM_STEP_NUM_TASKS")
 }
 
 /// Slurm's variable comes last, since another launcher inside an allocation inherits it. Without a

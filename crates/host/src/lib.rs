@@ -13,6 +13,7 @@ mod node;
 mod sensors;
 mod socket;
 mod tasks;
+mod transports;
 
 pub use cgroup::{CpuQuota, MemoryLimit, Throttling};
 pub use cpus::{CpuPlace, CpuTimes};
@@ -24,3 +25,4 @@ pub use node::NodeMemory;
 pub use sensors::{Quantity, Sensor};
 pub use socket::{Socket, TcpState};
 pub use tasks::{BlockedOn, Schedule, Stat, Switches, Task, process_cpu_time, thread_cpu_time};
+pub use transports::{Setting, TransportSettings};

@@ -1,6 +1,8 @@
 //! A TCP socket that someone else in this process owns, and may close at any moment.
 
 use std::ffi::c_int;
+use std::mem::ManuallyDrop;
+use std::net::TcpStream;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 const SO_COOKIE: c_int = 57;
@@ -136,6 +138,17 @@ impl Socket {
         })
     }
 
+    /// Whether its other end is on this host. The kernel then gives both ends one address, or takes
+    /// them from the loopback network.
+    pub fn is_local(self) -> bool {
+        // SAFETY: it is only asked for its addresses, and never closed. A bad descriptor is an error.
+        let stream = ManuallyDrop::new(unsafe { TcpStream::from_raw_fd(self.descriptor) });
+        let Ok(peer) = stream.peer_addr().map(|peer| peer.ip().to_canonical()) else {
+            return false;
+        };
+        peer.is_loopback() || stream.local_addr().is_ok_and(|own| own.ip().to_canonical() == peer)
+    }
+
     /// The port of its other end.
     pub fn peer_port(self) -> Option<u16> {
         // The port follows the family in the addresses of both IPv4 and IPv6.
@@ -147,7 +160,7 @@ impl Socket {
 #[test]
 fn a_socket_is_read_and_paced_until_its_descriptor_goes_to_another() {
     use std::io::{Read, Write};
-    use std::net::{TcpListener, TcpStream};
+    use std::net::TcpListener;
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let mut stream = TcpStream::connect(address).unwrap();
@@ -163,6 +176,7 @@ fn a_socket_is_read_and_paced_until_its_descriptor_goes_to_another() {
     assert_eq!((state.delivered, state.unsent, state.segments_in_flight), (1001, 0, 0));
     assert!(state.least_round_trip_us.is_some_and(|least| least <= state.round_trip_us + 1));
     assert_eq!((socket.peer_port(), socket.pacing()), (Some(address.port()), Some(u64::MAX)));
+    assert!(socket.is_local());
     assert!(socket.set_pacing(1234) && socket.pacing() == Some(1234));
 
     // SAFETY: both descriptors are this test's.

@@ -3,6 +3,7 @@
 use laggard_format::libraries::{LibraryKind, family};
 use serde::{Deserialize, Serialize};
 
+use crate::Run;
 use crate::resources::Resources;
 
 /// The program that started the ranks, whose options advice must use.
@@ -82,6 +83,13 @@ const SCHEDULERS: [(&str, Scheduler); 4] = [
     ("PBS_JOBID", Scheduler::Pbs),
     ("LSB_JOBID", Scheduler::Lsf),
 ];
+
+impl Run {
+    /// What started its ranks.
+    pub fn launcher(&self) -> Launcher {
+        self.resources.first().map_or(Launcher::Unknown, Resources::launcher)
+    }
+}
 
 impl Resources {
     /// What started the rank.

@@ -5,6 +5,7 @@
 
 pub mod column;
 mod communication;
+pub mod files;
 mod gpu;
 mod gpu_list;
 mod history;
@@ -40,6 +41,7 @@ pub use gpu::{GpuStream, GpuWork, waits_for_gpu};
 pub use gpu_list::{GpuNumber, ListedGpu, list_gpus};
 pub use ids::{CommId, DistributionId, Nanos, PathId, Rank, RegionId, Segment};
 pub use label::{Label, is_offset_name, offset_name};
+pub use laggard_format::meta::ForeignLaunch;
 pub use mpi_function::{
     CallForm, CollectiveKind, Completes, MpiClass, MpiFunction, SendMode, WindowSync,
 };

@@ -5,11 +5,13 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::files::FileUse;
 use crate::mpi_memory::MpiMemory;
+use crate::network::Transport;
 use crate::resources::{Metric, Resources};
 use crate::{
-    CallTree, CommId, Communicator, Frame, GpuStream, Nanos, Notice, PathId, PendingOp, Phase,
-    Rank, RegionId, Skipped, StuckCall, Team, Timeline,
+    CallTree, CommId, Communicator, ForeignLaunch, Frame, GpuStream, Nanos, Notice, PathId,
+    PendingOp, Phase, Rank, RegionId, Skipped, StuckCall, Team, Timeline,
 };
 
 /// One run of an MPI job, whatever it was loaded from.
@@ -86,6 +88,12 @@ pub struct Process {
     pub wildcards: Option<Vec<(CommId, Option<u32>)>>,
     /// What its MPI library held, where the input says.
     pub mpi_memory: Option<Box<MpiMemory>>,
+    /// Its operations on files, by path, where the input has them.
+    pub files: Vec<FileUse>,
+    /// What its MPI library sent over TCP in the whole run, if the input says that it sent any.
+    pub transport: Option<Box<Transport>>,
+    /// The launch that it was one process of, if its MPI library knew nothing of the others.
+    pub foreign_launch: Option<ForeignLaunch>,
 }
 
 impl Process {
@@ -202,6 +210,11 @@ impl Process {
 }
 
 impl Run {
+    /// Whether its MPI library is known to be Open MPI.
+    pub fn uses_open_mpi(&self) -> bool {
+        self.mpi_library.as_ref().is_some_and(|name| name.starts_with("Open MPI"))
+    }
+
     /// The course of [`Metric::ProcessCpu`], `Resident`, `GpuBusy` or `GpuMemory` among one rank's
     /// resources, as at most 128 times on the run's clock, each with a value. Since the time before,
     /// memory is the peak, a GPU's load the mean, and CPU time the mean number of busy CPUs.

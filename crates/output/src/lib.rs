@@ -10,6 +10,7 @@ mod comparison;
 pub mod detail;
 mod documents;
 mod energy;
+mod files;
 mod json;
 mod layout;
 mod mpi_memory;
@@ -31,6 +32,7 @@ pub use documents::{
     ComparisonReport, FindingRow, MemoryGrowth, PredictionReport, Report, SensitivityReport,
     StackFrame, StoppedRanks,
 };
+pub use files::write_files;
 pub use json::{write_json, write_json_line};
 pub use mpi_memory::write_mpi_memory;
 pub use notices::ReportNotice;

@@ -8,12 +8,14 @@ use laggard_units::{describe_seconds, describe_share};
 use crate::budget;
 use crate::layout::{Text, in_file};
 use crate::wording::OFFSETS_HINT;
-use crate::{Report, StoppedRanks, energy, mpi_memory, placement};
+use crate::{FindingRow, Report, StoppedRanks, energy, mpi_memory, placement};
 
 /// The height of a terminal that nobody has resized.
 const SCREEN_LINES: usize = 24;
 /// Nobody acts on more at once.
 const MAX_FINDINGS: usize = 3;
+/// A finding on this much memory of one rank can end a job, and keeps its advice on the screen.
+const LARGE_BYTES: u64 = 100_000_000;
 /// The lists are cut where they would push the findings off the screen.
 const MAX_NOTICES: usize = 6;
 const MAX_STOPPED: usize = 4;
@@ -51,18 +53,7 @@ fn compose(report: &Report, in_full: usize) -> String {
     energy::summary(&report.nodes).iter().for_each(|text| page.figure("Energy", text));
     mpi_memory::summary(report).iter().for_each(|text| page.figure("MPI memory", text));
 
-    for (index, finding) in report.findings.iter().take(MAX_FINDINGS).enumerate() {
-        if index <= in_full {
-            page.gap();
-        }
-        let label = if finding.seconds > 0.0 { format!("{}. ", index + 1) } else { String::new() };
-        page.finding(finding, &label, index < in_full);
-    }
-    if report.findings.len() > MAX_FINDINGS {
-        page.more("", report.findings.len() - MAX_FINDINGS, "finding");
-    } else if report.findings.iter().skip(in_full).any(|finding| finding.seconds > 0.0) {
-        page.paragraph("", "`laggard report --json` has the details and advice for each.");
-    }
+    page.findings(report, in_full);
 
     if !report.notices.is_empty() {
         page.gap();
@@ -77,13 +68,34 @@ fn compose(report: &Report, in_full: usize) -> String {
     page.0
 }
 
+/// The findings that stand for a cause each.
+fn causes(report: &Report) -> impl Iterator<Item = &FindingRow> {
+    report.findings.iter().filter(|finding| finding.part_of.is_none())
+}
+
+/// The finding on the most memory, if that is large. It saves no time, and so is ranked low.
+fn large_memory(report: &Report) -> Option<&FindingRow> {
+    let large = report.findings.iter().filter(|finding| finding.bytes >= Some(LARGE_BYTES));
+    large.rev().max_by_key(|finding| finding.bytes)
+}
+
+/// The first findings. One on much memory takes the last place, unless it has an earlier one.
+fn shown_findings(report: &Report) -> Vec<&FindingRow> {
+    let mut shown: Vec<&FindingRow> = causes(report).take(MAX_FINDINGS).collect();
+    if let Some(large) = large_memory(report).filter(|large| !shown.contains(large)) {
+        shown.pop();
+        shown.push(large);
+    }
+    shown
+}
+
 /// Whether any of the findings and stacks that are shown names a function by an offset.
 fn shows_offsets(report: &Report) -> bool {
     let stacks = report.stopped.iter().take(MAX_STOPPED).map(|group| &group.stack);
     let mut frames = stacks.flat_map(|stack| stack.iter().rev().take(MAX_FRAMES));
     frames.any(|frame| frame.is_offset)
         || budget::main_hot_spots(report).first().is_some_and(|spot| spot.is_offset)
-        || report.findings.iter().take(MAX_FINDINGS).any(|finding| finding.names_offset)
+        || shown_findings(report).iter().any(|finding| finding.names_offset)
 }
 
 fn title(report: &Report) -> String {
@@ -103,6 +115,27 @@ fn title(report: &Report) -> String {
 }
 
 impl Text {
+    fn findings(&mut self, report: &Report, in_full: usize) {
+        let shown = shown_findings(report);
+        for (index, &finding) in shown.iter().enumerate() {
+            if index <= in_full {
+                self.gap();
+            }
+            let label =
+                if finding.seconds > 0.0 { format!("{}. ", index + 1) } else { String::new() };
+            self.finding(finding, &label, index < in_full);
+            if index >= in_full && Some(finding) == large_memory(report) {
+                self.paragraph("Try: ", &finding.advice);
+            }
+        }
+        let rest = causes(report).count() - shown.len();
+        if rest > 0 {
+            self.more("", rest, "finding");
+        } else if shown.iter().skip(in_full).any(|finding| finding.seconds > 0.0) {
+            self.paragraph("", "`laggard report --json` has the details and advice for each.");
+        }
+    }
+
     fn time(&mut self, report: &Report) {
         if report.budget.total_seconds <= 0.0 {
             return self.paragraph("", "Too little was recorded to say where the time went.");

@@ -26,6 +26,13 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The same with commas among the digits: "960,000 writes".
+pub(crate) fn grouped_count(number: u64, noun: &str) -> String {
+    let digits = number.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    count(number, noun).replacen(&digits, &groups.collect::<Vec<_>>().join(","), 1)
+}
+
 /// Names sorted CPUs briefly: "CPU 3", "CPUs 0-7, 12".
 pub(crate) fn describe_cpus(cpus: &[u32]) -> String {
     describe_numbered("CPU", cpus)

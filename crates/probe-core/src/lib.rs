@@ -7,7 +7,7 @@
 //!    [`allocator`] give that code what it must not share with the application.
 //! 3. [`loader`] reads what the dynamic loader has loaded, and [`modules`] keeps a table of it.
 //! 4. [`unwind`] walks stacks, and [`paths`] remembers the walks.
-//! 5. [`ledger`], [`pause`], [`polls`], [`profile`] and [`team`] keep accounts.
+//! 5. [`files`], [`ledger`], [`pause`], [`polls`], [`profile`], [`stopwatch`] and [`team`] keep accounts.
 
 #[cfg(not(all(
     target_os = "linux",
@@ -19,6 +19,7 @@ compile_error!("the probe runs only on Linux with glibc, on x86-64 or AArch64");
 pub mod allocator;
 pub mod arch;
 pub mod clock;
+pub mod files;
 pub mod guard;
 pub mod ledger;
 pub mod loader;
@@ -28,6 +29,7 @@ pub mod paths;
 pub mod pause;
 pub mod polls;
 pub mod profile;
+pub mod stopwatch;
 pub mod sys;
 pub mod team;
 pub mod unwind;

@@ -16,6 +16,7 @@ mod position;
 mod state;
 
 mod clock;
+mod launch;
 mod library;
 mod spawn;
 
@@ -34,6 +35,7 @@ mod sampling;
 
 mod thread;
 
+mod files;
 mod network;
 
 // The recording's life

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use laggard_probe_core::{loader, sys};
 
@@ -13,15 +13,22 @@ pub struct Next<F> {
     name: &'static CStr,
     /// 0 until it is first needed.
     address: AtomicUsize,
+    is_absent: AtomicBool,
     signature: PhantomData<F>,
 }
 
 impl<F: Copy> Next<F> {
     /// # Safety
-    /// The C library has a function of this name, and `F` is a pointer to one of its type.
+    /// The C library has a function of this name, or it is not called unless it [exists](Self::exists).
+    /// `F` is a pointer to one of its type.
     pub const unsafe fn new(name: &'static CStr) -> Self {
         assert!(size_of::<F>() == size_of::<usize>());
-        Next { name, address: AtomicUsize::new(0), signature: PhantomData }
+        Next {
+            name,
+            address: AtomicUsize::new(0),
+            is_absent: AtomicBool::new(false),
+            signature: PhantomData,
+        }
     }
 
     pub fn name(&self) -> &'static CStr {
@@ -34,6 +41,20 @@ impl<F: Copy> Next<F> {
         let address = self.address.load(Relaxed);
         // SAFETY: the maker's promise.
         (address != 0).then(|| unsafe { std::mem::transmute_copy(&address) })
+    }
+
+    /// Whether there is such a function, which only some versions of the C library have.
+    #[inline(always)]
+    pub fn exists(&self) -> bool {
+        self.known().is_some() || !self.is_absent.load(Relaxed) && self.search()
+    }
+
+    #[cold]
+    fn search(&self) -> bool {
+        let found = loader::next_definition_up_to_glibc(self.name);
+        self.address.store(found.unwrap_or(0), Relaxed);
+        self.is_absent.store(found.is_none(), Relaxed);
+        found.is_some()
     }
 
     /// The function. It is safe anywhere: in a signal handler, and before any constructor has run.

@@ -4,10 +4,11 @@
 //! samples wait there for the rank's file, and the shutdown's are appended to it as the process exits.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
 
 use laggard_format::chunk::{self, Kind};
+use laggard_format::files::Stage;
 use laggard_format::meta::{Module, Phase};
 use laggard_format::settings::{Sampling, Settings};
 use laggard_host::{Launch, Machine};
@@ -21,12 +22,21 @@ use crate::clock::Clock;
 use crate::recorder::Recorder;
 use crate::sampling::phase;
 use crate::signals::{actions, alternate};
-use crate::{handlers, library};
+use crate::{files, handlers, library};
 
 /// A program has one of these if it is linked with MPI, or is an interpreter that may load it.
 const SIGNS_OF_MPI: [&CStr; 2] = [c"PMPI_Init", c"Py_Initialize"];
 /// Go's runtime, as it starts, would take the probe's signal stack for one that it may use.
 const SIGN_OF_GO: &CStr = c"_cgo_topofstack";
+
+unsafe extern "C" {
+    /// Unlike `atexit`, it need not tie the function to a library, with whose destructors it would run.
+    fn __cxa_atexit(
+        run: extern "C-unwind" fn(*mut c_void),
+        with: *mut c_void,
+        library: *mut c_void,
+    ) -> c_int;
+}
 
 /// When the probe was loaded, and into which process.
 struct Load {
@@ -61,16 +71,19 @@ pub fn begin_startup() {
     let has = |symbol: &CStr| library::symbol(symbol).is_some();
     if Launch::current_rank().is_some()
         && let Some(settings) = Settings::from_environment()
-        && settings.sampling != Sampling::Off
         && SIGNS_OF_MPI.into_iter().any(has)
-        && !has(SIGN_OF_GO)
     {
         let machine = Machine::local();
         Clock::choose_ticks(&machine);
-        refresh_modules();
-        actions::begin_relaying();
-        if alternate::install().is_some() {
-            start_sampling(settings.sampling, &machine);
+        files::start(&machine);
+        // SAFETY: the probe is never unloaded, and the function takes no notice of its argument.
+        unsafe { __cxa_atexit(after_destructors, std::ptr::null_mut(), std::ptr::null_mut()) };
+        if settings.sampling != Sampling::Off && !has(SIGN_OF_GO) {
+            refresh_modules();
+            actions::begin_relaying();
+            if alternate::install().is_some() {
+                start_sampling(settings.sampling, &machine);
+            }
         }
     }
     LOAD.get_or_init(|| Load { pid: std::process::id(), time: now() });
@@ -156,10 +169,32 @@ fn record_shutdown_outside_handler(recorder: &Recorder, finalized: &Finalized) {
     }
     let mut chunks = Vec::new();
     put_new_modules(recorder, &mut chunks);
+    files::journal::put(&mut chunks, Stage::Shutdown);
     chunk::put(&mut chunks, Kind::ShutdownSamples, 0, &samples);
     chunk::put(&mut chunks, Kind::Shutdown, 0, &chunk::to_json(&lengths));
     // The job is over and its recording whole, so a failure is not worth a line.
     let _ = ClosedFile::get().map(|file| file.append(&chunks));
+}
+
+/// The last of the exit handlers, since it was the first to be registered. By now Fortran's runtime has
+/// closed its files, and only stdio has yet to flush.
+extern "C-unwind" fn after_destructors(_: *mut c_void) {
+    if FINALIZED.get().is_some() && guard::failure().is_none() && Recorder::get().is_some() {
+        shielded(|| {
+            if !LastStack::walk(arch::registers_here()).may_be_in_handler() {
+                record_last_writes_outside_handler();
+            }
+        });
+    }
+}
+
+#[inline(never)]
+fn record_last_writes_outside_handler() {
+    files::streams::count_unflushed();
+    let mut chunks = Vec::new();
+    if files::journal::put(&mut chunks, Stage::Shutdown) > 0 {
+        let _ = ClosedFile::get().map(|file| file.append(&chunks));
+    }
 }
 
 /// Adds the chunks of the modules that were found without a writer. The caller is shielded.

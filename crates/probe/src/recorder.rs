@@ -16,7 +16,7 @@ use laggard_probe_core::lock::{Bell, Lock};
 use laggard_probe_core::{clock, modules, sys};
 
 use crate::clock::Clock;
-use crate::state;
+use crate::{launch, state};
 
 /// This many bytes in the outbox are worth waking the writer for.
 const BATCH_BYTES: usize = 1 << 20;
@@ -98,6 +98,7 @@ impl Recorder {
             clock: clock.identity.clone(),
             world: world.0 as u64,
             alone: mpi.abi.comm_self.0 as u64,
+            foreign_launch: launch::foreign(world_size),
         };
         let recorder = Recorder {
             size_limit: settings.size_limit(world_size),

@@ -14,12 +14,12 @@ use crate::background::{observer, writer};
 use crate::clock::Clock;
 use crate::entry::Frame;
 use crate::message::{leave_reason, say};
-use crate::network::{governor, sockets};
+use crate::network::{governor, sockets, transport};
 use crate::recorder::Recorder;
 use crate::sampling::{PerfEvent, phase};
 use crate::signals::actions;
 use crate::thread::{self, Claim, registry};
-use crate::{absent, handlers, library, memory, phases, state};
+use crate::{absent, files, handlers, launch, library, memory, phases, state};
 
 /// The sanitizers that take the probe's code for the application's, each with a symbol of its own.
 const SANITIZERS: [(&str, &std::ffi::CStr); 2] =
@@ -69,6 +69,7 @@ extern "C" fn in_child() {
     lock::set_impatient(true);
     state::stop();
     memory::stop();
+    files::stop();
     PerfEvent::close_in_child();
     phase::forget_thread();
     actions::adopt_in_child();
@@ -98,6 +99,7 @@ fn on_panic(panic: &std::panic::PanicHookInfo) {
 fn on_failure(why: Failure) {
     state::stop();
     memory::stop();
+    files::stop();
     governor::ask_to_stop();
     Recorder::get().inspect(|recorder| recorder.bell.ring());
     if IS_ACTIVE.swap(false, Relaxed) {
@@ -124,6 +126,7 @@ fn tell(why: Failure) {
 /// Says why the probe will do nothing in this job.
 fn step_aside(reason: &str) {
     memory::stop();
+    files::stop();
     match Settings::from_environment() {
         Some(settings) => leave_reason(&settings.folder, reason),
         None if Governing::from_environment().is_some() => {
@@ -152,8 +155,13 @@ pub fn before_init(frame: &Frame) -> Option<Clock> {
     }
     observer::before_init(frame);
     sockets::watch();
+    launch::read();
+    let machine = Machine::local();
+    if Settings::from_environment().is_some() {
+        files::start(&machine);
+    }
     memory::start();
-    Some(Clock::start(&Machine::local()))
+    Some(Clock::start(&machine))
 }
 
 /// Runs, shielded, after the library's `MPI_Init` has succeeded. Gives the recorder if there is one.
@@ -165,6 +173,8 @@ pub fn start(clock: Clock) -> Option<&'static Recorder> {
     let settings = settings.filter(|_| !unsafe { mpi.was_spawned() })?;
     let recorder = Recorder::create(mpi, settings, clock);
     recorder.post_with(|outbox| phases::put_new_modules(recorder, outbox));
+    files::end_startup(recorder);
+    transport::start();
     state::start();
     if writer::start(recorder).is_none() {
         IS_ACTIVE.store(false, Relaxed);

@@ -6,10 +6,9 @@ use crate::entry::export;
 use crate::shapes;
 use crate::wrappers::collective::collective;
 use crate::wrappers::communicator::{self, Making};
+use crate::wrappers::file::{self, AT, HERE, READS, WRITES};
 use crate::wrappers::tools::{self, categories, variables};
-use crate::wrappers::{
-    completion, file, lifecycle, local, one_sided, plain, point_to_point as p2p,
-};
+use crate::wrappers::{completion, lifecycle, local, one_sided, plain, point_to_point as p2p};
 
 /// Functions that have one form.
 macro_rules! single {
@@ -176,25 +175,31 @@ single! {
 
 // Files
 counted! {
-    Blocking plain =>
-        File_read 5, File_read_at 6, File_read_shared 5,
-        File_write 5, File_write_at 6, File_write_shared 5;
-    Immediate plain =>
-        File_iread 5, File_iread_at 6, File_iread_shared 5,
-        File_iwrite 5, File_iwrite_at 6, File_iwrite_shared 5;
-    Blocking file::collective =>
-        File_read_all 5, File_read_at_all 6, File_read_ordered 5,
-        File_write_all 5, File_write_at_all 6, File_write_ordered 5;
-    Immediate file::collective =>
-        File_iread_all 5, File_iread_at_all 6, File_iwrite_all 5, File_iwrite_at_all 6;
-    Blocking file::begin =>
-        File_read_all_begin 4, File_read_at_all_begin 5, File_read_ordered_begin 4,
-        File_write_all_begin 4, File_write_at_all_begin 5, File_write_ordered_begin 4;
+    Blocking file::independent::<READS, HERE> => File_read 5, File_read_shared 5;
+    Blocking file::independent::<READS, AT> => File_read_at 6;
+    Blocking file::independent::<WRITES, HERE> => File_write 5, File_write_shared 5;
+    Blocking file::independent::<WRITES, AT> => File_write_at 6;
+    Immediate file::independent::<READS, HERE> => File_iread 5, File_iread_shared 5;
+    Immediate file::independent::<READS, AT> => File_iread_at 6;
+    Immediate file::independent::<WRITES, HERE> => File_iwrite 5, File_iwrite_shared 5;
+    Immediate file::independent::<WRITES, AT> => File_iwrite_at 6;
+    Blocking file::collective::<READS, HERE> => File_read_all 5, File_read_ordered 5;
+    Blocking file::collective::<READS, AT> => File_read_at_all 6;
+    Blocking file::collective::<WRITES, HERE> => File_write_all 5, File_write_ordered 5;
+    Blocking file::collective::<WRITES, AT> => File_write_at_all 6;
+    Immediate file::collective::<READS, HERE> => File_iread_all 5;
+    Immediate file::collective::<READS, AT> => File_iread_at_all 6;
+    Immediate file::collective::<WRITES, HERE> => File_iwrite_all 5;
+    Immediate file::collective::<WRITES, AT> => File_iwrite_at_all 6;
+    Blocking file::begin::<READS, HERE> => File_read_all_begin 4, File_read_ordered_begin 4;
+    Blocking file::begin::<READS, AT> => File_read_at_all_begin 5;
+    Blocking file::begin::<WRITES, HERE> => File_write_all_begin 4, File_write_ordered_begin 4;
+    Blocking file::begin::<WRITES, AT> => File_write_at_all_begin 5;
 }
 single! {
     Blocking file::open => File_open 5;
     Blocking file::close => File_close 1;
-    Blocking file::collective =>
+    Blocking file::manage =>
         File_set_view 6, File_set_size 2, File_preallocate 2, File_sync 1, File_set_atomicity 2,
         File_set_info 2, File_seek_shared 3;
     Blocking file::end =>

@@ -181,6 +181,12 @@ pub fn owners(tree: &CallTree) -> impl Iterator<Item = PathId> {
     assign(tree).into_iter().map(|blame| blame.owner)
 }
 
+/// Whether a path is in a function that opens, closes or looks at a file, and not in its data.
+pub fn looks_up_files(tree: &CallTree, path: PathId) -> bool {
+    let function = if is_system_call(tree, path) { tree.parent(path) } else { Some(path) };
+    function.is_some_and(|function| runtime::looks_up_files(tree.name(function)))
+}
+
 /// Whether a delay in this path only means that a rank was slow to start.
 #[inline]
 pub fn is_startup(tree: &CallTree, path: u32) -> bool {

@@ -2,37 +2,79 @@
 
 const SLEEPS: &[&str] = &["sleep", "usleep", "nanosleep", "clock_nanosleep", "pause", "thrd_sleep"];
 
-const FILE_CALLS: &[&str] = &[
+/// Functions of files that find, make or remove one by its name, or end its use.
+const LOOKUP_CALLS: &[&str] = &[
+    "access",
     "close",
+    "closedir",
     "creat",
+    "faccessat",
     "fclose",
+    "fopen",
+    "freopen",
+    "fstatat",
+    "fxstatat",
+    "lstat",
+    "lxstat",
+    "mkdir",
+    "mkostemp",
+    "mkstemp",
+    "open",
+    "open_2",
+    "open64_2",
+    "openat",
+    "opendir",
+    "readdir",
+    "rename",
+    "stat",
+    "statx",
+    "unlink",
+    "unlinkat",
+    "xstat",
+];
+
+const LOOKUP_PREFIXES: &[&str] = &[
+    "_IO_new_fopen",
+    "_IO_new_fclose",
+    "_gfortran_st_open",
+    "_gfortran_st_close",
+    "_gfortran_st_inquire",
+    "for_open",
+    "for_close",
+    "for_inquire",
+    "std::filesystem::",
+];
+
+/// The other functions of files.
+const FILE_CALLS: &[&str] = &[
     "fdatasync",
     "fflush",
+    "fgetc",
     "fgets",
-    "fopen",
     "fputc",
     "fputs",
     "fread",
     "fseek",
+    "fseeko",
     "fstat",
     "fsync",
     "ftruncate",
     "fwrite",
+    "getc",
+    "getdelim",
+    "getline",
     "lseek",
-    "mkdir",
     "msync",
-    "open",
-    "openat",
     "pread",
+    "preadv",
+    "putc",
     "puts",
     "pwrite",
     "pwritev",
     "read",
     "readv",
-    "rename",
-    "stat",
+    "rewind",
     "sync",
-    "unlink",
     "write",
     "writev",
 ];
@@ -138,8 +180,13 @@ pub(super) fn sleeps(name: &str) -> bool {
 
 pub(super) fn does_file_io(name: &str) -> bool {
     FILE_CALLS.contains(&undecorated(name))
+        || looks_up_files(name)
         || has_prefix(name, FILE_PREFIXES)
         || has_prefix(name, STREAM_PREFIXES)
+}
+
+pub(super) fn looks_up_files(name: &str) -> bool {
+    LOOKUP_CALLS.contains(&undecorated(name)) || has_prefix(name, LOOKUP_PREFIXES)
 }
 
 pub(super) fn formats_text(name: &str) -> bool {

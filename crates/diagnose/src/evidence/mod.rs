@@ -3,7 +3,7 @@
 //!
 //! | Question | Modules |
 //! |---|---|
-//! | Where did the time go? | [`calls`], by the application's [`functions`]; [`no_cpu`], `gpu_calls` |
+//! | Where did the time go? | [`calls`], by the application's [`functions`]; [`no_cpu`], [`files`], `gpu_calls` |
 //! | Which delays are one cause, and what is it called? | [`causes`], [`level`] |
 //! | What kind of cause is it, and what would a remedy save? | [`nature`], from [`pattern`], `roles` and [`when`]; [`impact`] |
 //! | Why do a rank's threads idle? | [`threads`] |
@@ -15,6 +15,7 @@
 pub(crate) mod amounts;
 pub(crate) mod calls;
 pub(crate) mod causes;
+pub(crate) mod files;
 pub(crate) mod functions;
 mod gpu_calls;
 pub(crate) mod hosts;

@@ -39,6 +39,7 @@ fn is_loss_in_calls(conclusion: &Conclusion) -> bool {
         | Role::IdleCores
         | Role::HostProblem
         | Role::Memory
+        | Role::WrongLauncher
         | Role::Network(_) => false,
     };
     is_about_calls && conclusion.seconds != 0.0

@@ -12,15 +12,15 @@ use crate::rules::memory::large_allocation::LargeAllocation;
 /// before growth that has none, and then more bytes before fewer.
 pub(super) fn order(finding: &Finding) -> Option<(u8, Reverse<u64>)> {
     let Finding::Memory(finding) = finding else { return None };
-    let (place, bytes) = match &finding.usage {
-        MemoryUse::Queue(queue) => (0, queue.grown_bytes),
-        MemoryUse::QueueByCounter(queue) => (1, queue.grown_bytes),
-        MemoryUse::Leak(leak) => (2, leak.held_bytes),
-        MemoryUse::LargeAllocation(allocation) => (3, allocation.bytes),
-        MemoryUse::SharedBuffers(buffers) => (4, buffers.bytes_per_rank),
-        MemoryUse::PeerState(state) => (5, state.bytes),
+    let place = match &finding.usage {
+        MemoryUse::Queue(_) => 0,
+        MemoryUse::QueueByCounter(_) => 1,
+        MemoryUse::Leak(_) => 2,
+        MemoryUse::LargeAllocation(_) => 3,
+        MemoryUse::SharedBuffers(_) => 4,
+        MemoryUse::PeerState(_) => 5,
     };
-    Some((place, Reverse(bytes)))
+    Some((place, Reverse(finding.bytes())))
 }
 
 pub(super) fn explain(conclusions: &mut Vec<Conclusion>) {

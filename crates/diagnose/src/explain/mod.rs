@@ -9,15 +9,18 @@
 //! | `cpus` | A reason for the lack of CPUs | Ranks that were late without a CPU; their delays; time in MPI |
 //! | `memory` | A queue or a leak | Growth of no known cause on the same ranks |
 //! | here | A deadlock or a hang | Time in MPI; idle cores |
-//! | `overlap` | A delay, or time asleep or in I/O, whichever says more | The other, if it is in the same function |
+//! | `overlap` | A delay, or time asleep or formatting, whichever says more | The other, if it is in the same function |
+//! | `files` | A habit of file I/O | The delay that it is to others |
 //! | here | A rank that works before it sends | The work of the others, for which it then waits |
-//! | `network` | Congestion; the governor | Time in MPI; delays inside MPI |
+//! | `network` | Congestion; the governor; a slow transport | Time in MPI; delays inside MPI |
 //! | `threads` | Threads that share a function badly; time asleep or in I/O | Ranks that wait for that function; threads that idle meanwhile |
+//! | here | A wrong launcher | Idle cores; any verdict |
 //! | here | Any loss that is worth a remedy | That the run is balanced |
 //!
 //! Each step gets the findings [ranked](rank), so the order of the rules has no effect.
 
 mod cpus;
+mod files;
 mod hosts;
 mod memory;
 mod network;
@@ -87,6 +90,8 @@ pub enum Remark {
         /// The run time that no sleep at all would save.
         gain_seconds: f64,
     },
+    /// This delay is the waiting that a finding on file I/O tells of, which has the remedy.
+    PartOfFileIo,
     /// No congestion explains this time in MPI, but the nodes are far apart.
     LongRoundTrip {
         /// The fastest round trip.
@@ -108,6 +113,8 @@ pub enum NetworkCause {
     Congestion,
     /// The governor.
     Governor,
+    /// TCP, where something faster is at hand.
+    Transport,
 }
 
 /// The part that a finding plays here. Among findings that cost the same, it is also their order.
@@ -115,6 +122,8 @@ pub enum NetworkCause {
 enum Role {
     /// The job stands still.
     Standstill,
+    /// The job is not the one that was meant.
+    WrongLauncher,
     /// The verdict on a run that has no loss to tell.
     Verdict,
     /// Why threads had no CPU.
@@ -151,6 +160,9 @@ impl Role {
             Finding::LoadImbalance(_) | Finding::Unproductive(_) | Finding::Lifetime(_) => {
                 Role::Independent
             }
+            Finding::FileIo(_) => Role::Independent,
+            Finding::SlowTransport(_) => Role::Network(NetworkCause::Transport),
+            Finding::WrongLauncher(_) => Role::WrongLauncher,
             Finding::Balanced(_) | Finding::TooShort(_) => Role::Verdict,
             Finding::GpuStarved(_) => Role::Independent,
             Finding::Memory(_) => Role::Memory,
@@ -177,10 +189,12 @@ pub(crate) fn explain(candidates: Vec<Candidate>) -> Vec<Conclusion> {
         memory::explain,
         explain_by_standstill,
         overlap::explain,
+        files::explain,
         explain_by_order,
         network::explain,
         cpus::drop_harmless,
         threads::explain,
+        explain_by_launcher,
         withdraw_verdict,
     ];
     let mut conclusions: Vec<Conclusion> = candidates.into_iter().map(Conclusion::from).collect();
@@ -196,7 +210,8 @@ pub(crate) fn explain(candidates: Vec<Candidate>) -> Vec<Conclusion> {
 /// Those on calls are measured, and have no second in common.
 pub(crate) fn fit_to_budget(conclusions: &mut [Conclusion], total_seconds: f64) {
     let is_estimate = |own: &Conclusion| {
-        matches!(own.finding, Finding::Host(_)) || matches!(own.role(), Role::Network(_))
+        matches!(own.finding, Finding::Host(_))
+            || matches!(own.role(), Role::Network(_) | Role::WrongLauncher)
     };
     let all: f64 = conclusions.iter().map(|own| own.seconds).sum();
     let estimated: f64 =
@@ -207,12 +222,14 @@ pub(crate) fn fit_to_budget(conclusions: &mut [Conclusion], total_seconds: f64) 
     }
 }
 
-/// A standstill comes first, whatever it has cost so far, and then what saves the most run time. Of
+/// A wrong launcher or a standstill comes first, whatever it has cost so far, and then what saves the most run time. Of
 /// the findings that save nothing, the verdict comes first, and then the costliest. Findings that
 /// still tie are from one rule, and keep its order.
 fn rank(a: &Conclusion, b: &Conclusion) -> Ordering {
-    (b.finding.is_standstill().cmp(&a.finding.is_standstill()))
+    ((b.role() == Role::WrongLauncher).cmp(&(a.role() == Role::WrongLauncher)))
+        .then(b.finding.is_standstill().cmp(&a.finding.is_standstill()))
         .then(b.saving_seconds().total_cmp(&a.saving_seconds()))
+        .then(a.part_of().is_some().cmp(&b.part_of().is_some()))
         .then((b.role() == Role::Verdict).cmp(&(a.role() == Role::Verdict)))
         .then(b.seconds.total_cmp(&a.seconds))
         .then(a.role().cmp(&b.role()))
@@ -225,6 +242,13 @@ fn rank(a: &Conclusion, b: &Conclusion) -> Ordering {
 fn explain_by_standstill(conclusions: &mut Vec<Conclusion>) {
     if conclusions.iter().any(|own| own.role() == Role::Standstill) {
         conclusions.retain(|own| !matches!(own.role(), Role::UnexplainedMpiTime | Role::IdleCores));
+    }
+}
+
+/// One copy of a program leaves the cores of the others unused, and is balanced as a matter of course.
+fn explain_by_launcher(conclusions: &mut Vec<Conclusion>) {
+    if conclusions.iter().any(|own| own.role() == Role::WrongLauncher) {
+        conclusions.retain(|own| !matches!(own.role(), Role::IdleCores | Role::Verdict));
     }
 }
 
@@ -262,6 +286,11 @@ impl Conclusion {
     /// to advise it.
     pub fn saving_seconds(&self) -> f64 {
         self.gain.filter(Gain::is_worthwhile).map_or(0.0, |gain| gain.seconds)
+    }
+
+    /// The kind of the finding that tells of the same cause and has its remedy, if there is one.
+    pub fn part_of(&self) -> Option<&'static str> {
+        self.remarks.contains(&Remark::PartOfFileIo).then_some("file_io")
     }
 
     fn role(&self) -> Role {

@@ -17,6 +17,9 @@ pub(super) fn explain(conclusions: &mut Vec<Conclusion>) {
         // Its own finding tells of the delay that its holds are.
         conclusions.retain(|own| !is_about_holds(&own.finding));
     }
+    if let Some(seconds) = seconds_of(conclusions, NetworkCause::Transport) {
+        explain_symptoms(conclusions, NetworkCause::Transport, seconds);
+    }
     match congestion {
         Some(seconds) => explain_symptoms(conclusions, NetworkCause::Congestion, seconds),
         None => remark_on_distance(conclusions),
@@ -27,7 +30,8 @@ pub(super) fn explain(conclusions: &mut Vec<Conclusion>) {
 }
 
 fn seconds_of(conclusions: &[Conclusion], cause: NetworkCause) -> Option<f64> {
-    conclusions.iter().find(|own| own.role() == Role::Network(cause)).map(|own| own.seconds)
+    let own = conclusions.iter().filter(|own| own.role() == Role::Network(cause));
+    own.map(|own| own.seconds).reduce(|sum, more| sum + more)
 }
 
 fn is_about_holds(finding: &Finding) -> bool {
@@ -36,6 +40,7 @@ fn is_about_holds(finding: &Finding) -> bool {
 
 fn is_symptom(conclusion: &Conclusion) -> bool {
     matches!(conclusion.role(), Role::UnexplainedMpiTime | Role::DelayInMpi)
+        && conclusion.part_of().is_none()
 }
 
 /// Drops the findings that only show the `seconds` lost to a cause over again, or has them say so.

@@ -1,4 +1,4 @@
-//! A delay, and time asleep or in I/O, that are in the same function. They are one cause.
+//! A delay, and time asleep or formatting, that are in the same function. They are one cause.
 
 use super::{Conclusion, Remark};
 use crate::Nature;
@@ -36,7 +36,7 @@ pub(super) fn explain(conclusions: &mut Vec<Conclusion>) {
 /// The finding's delay, if that is mostly this unproductive time.
 fn delay_in<'a>(time: &Unproductive, conclusion: &'a Conclusion) -> Option<&'a Delay> {
     let Finding::Delay(delay) = &conclusion.finding else { return None };
-    time.includes(delay.impact.manner).then_some(delay)
+    (time.manner == delay.impact.manner).then_some(delay)
 }
 
 fn common_seconds(delay: &Delay, time: &Unproductive) -> f64 {
@@ -44,11 +44,14 @@ fn common_seconds(delay: &Delay, time: &Unproductive) -> f64 {
     common.map(|(_, seconds)| seconds).sum()
 }
 
-/// Whether it matters who spends the time, and not only that it is spent.
 fn says_more(delay: &Delay, time: &Unproductive) -> bool {
+    time.stands_for_work || is_about_who(delay)
+}
+
+/// Whether it matters who spends the time, and not only that it is spent.
+pub(super) fn is_about_who(delay: &Delay) -> bool {
     let impact = &delay.impact;
-    time.stands_for_work
-        || matches!(delay.nature, Nature::Order | Nature::Role | Nature::Serial)
+    matches!(delay.nature, Nature::Order | Nature::Role | Nature::Serial)
         || impact
             .others_seconds
             .is_some_and(|others| others < MAX_OTHERS_SHARE * impact.own_seconds)

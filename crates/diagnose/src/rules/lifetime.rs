@@ -7,6 +7,7 @@
 use laggard_analysis::blame::Manner;
 use laggard_analysis::budget::BudgetItem;
 use laggard_analysis::{PathTime, seconds};
+use laggard_model::files::{Operation, Stage, Tally};
 use laggard_model::{Label, PathId};
 
 use super::{Candidate, Finding};
@@ -15,6 +16,7 @@ use crate::code::Place;
 use crate::evidence::Evidence;
 use crate::evidence::amounts::{bulk, largest};
 use crate::evidence::calls::Calls;
+use crate::evidence::files::habit::TRANSFERS;
 use crate::evidence::level::{Level, Levels};
 use crate::evidence::path_table::{Cell, PathTable};
 
@@ -26,6 +28,9 @@ const MIN_CODE_SECONDS: f64 = 0.1;
 const MIN_LOADING_SECONDS: f64 = 0.5;
 /// …and for the MPI library's part, which takes up to a second on a sound machine.
 const MIN_MPI_SECONDS: f64 = 2.0;
+
+/// Fewer opens and stats are no storm.
+const MIN_STORM_LOOKUPS: u64 = 1000;
 
 /// One end of a process's life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,9 +65,19 @@ pub struct SlowPhase {
     pub function_seconds: f64,
     /// Whether only some of the ranks run it.
     pub is_on_some_ranks: bool,
+    /// The opens and stats of all ranks in this phase.
+    pub file_lookups: u64,
+    /// Their reads and writes.
+    pub file_transfers: Tally,
 }
 
 impl SlowPhase {
+    /// Whether its time is in file I/O that is mostly opens and stats.
+    pub fn is_storm(&self) -> bool {
+        self.holder == Holder::Code(Manner::Io)
+            && self.file_lookups >= MIN_STORM_LOOKUPS.max(self.file_transfers.count / 2)
+    }
+
     pub(super) fn kind(&self) -> &'static str {
         match self.phase {
             Phase::Startup => "startup",
@@ -120,9 +135,20 @@ fn find_in(calls: &Calls, phase: Phase, rows: &[PathTime]) -> Option<Candidate> 
             place: worst.level.place(&calls.functions),
             function_seconds: seconds(longest(&worst.times)),
             is_on_some_ranks: ranks.len() < worst.times.len(),
+            file_lookups: on_files(calls, phase, &[Operation::Open, Operation::Stat]).count,
+            file_transfers: on_files(calls, phase, &TRANSFERS),
         }),
         ranks,
     })
+}
+
+/// The sum of some operations on files, over all ranks.
+fn on_files(calls: &Calls, phase: Phase, operations: &[Operation]) -> Tally {
+    let stage = if phase == Phase::Startup { Stage::Startup } else { Stage::Shutdown };
+    let files = calls.run.processes.iter().flat_map(|process| &process.files);
+    let tallies =
+        files.filter(|file| file.stage == stage).map(|file| file.operations.of(operations));
+    tallies.fold(Tally::default(), Tally::plus)
 }
 
 fn in_code(calls: &Calls, table: &PathTable) -> Option<Suspect> {

@@ -8,6 +8,7 @@ pub mod balanced;
 pub mod congestion;
 pub mod deadlock;
 pub mod delay;
+pub mod file_io;
 pub mod governed;
 pub mod gpu_starved;
 pub mod hang;
@@ -18,9 +19,11 @@ pub mod memory;
 pub mod mpi_time;
 pub mod preemption;
 pub mod scattered_waiting;
+pub mod slow_transport;
 pub mod threads;
 pub mod too_short;
 pub mod unproductive;
+pub mod wrong_launcher;
 
 use crate::code::Function;
 use crate::evidence::Evidence;
@@ -43,8 +46,14 @@ pub enum Finding {
     MpiTime(mpi_time::MpiTime),
     /// The work is uneven, but nobody is seen to wait for that.
     LoadImbalance(load_imbalance::LoadImbalance),
-    /// Ranks spend much of the run asleep, in file I/O or formatting text.
+    /// Ranks spend much of the run asleep or formatting text.
     Unproductive(unproductive::Unproductive),
+    /// Ranks spend much of the run in file I/O, or others wait for one that does.
+    FileIo(Box<file_io::FileIo>),
+    /// Messages go over TCP where something faster is at hand.
+    SlowTransport(slow_transport::SlowTransport),
+    /// Each process of the launch ran by itself.
+    WrongLauncher(wrong_launcher::WrongLauncher),
     /// Much of the job is before `MPI_Init` returns, or after `MPI_Finalize` begins.
     Lifetime(lifetime::SlowPhase),
     /// GPUs idle while the hosts run one function.
@@ -87,6 +96,7 @@ pub(crate) fn apply(evidence: &Evidence) -> Vec<Candidate> {
     candidates.extend(balanced::find(evidence));
     candidates.extend(congestion::find(evidence));
     candidates.extend(delay::find(evidence));
+    candidates.extend(file_io::find(evidence));
     candidates.extend(governed::find(evidence));
     candidates.extend(gpu_starved::find(evidence));
     candidates.extend(lifetime::find(evidence));
@@ -95,9 +105,11 @@ pub(crate) fn apply(evidence: &Evidence) -> Vec<Candidate> {
     candidates.extend(mpi_time::find(evidence));
     candidates.extend(preemption::find(evidence));
     candidates.extend(scattered_waiting::find(evidence));
+    candidates.extend(slow_transport::find(evidence));
     candidates.extend(threads::find(evidence));
     candidates.extend(too_short::find(evidence));
     candidates.extend(unproductive::find(evidence));
+    candidates.extend(wrong_launcher::find(evidence));
     candidates
 }
 
@@ -130,6 +142,9 @@ impl Finding {
             Finding::MpiTime(_) => "mpi_time",
             Finding::LoadImbalance(_) => "load_imbalance",
             Finding::Unproductive(time) => time.kind(),
+            Finding::FileIo(_) => "file_io",
+            Finding::SlowTransport(_) => "slow_transport",
+            Finding::WrongLauncher(_) => "wrong_launcher",
             Finding::Lifetime(phase) => phase.kind(),
             Finding::Balanced(balanced) if balanced.is_mostly_computing => "balanced",
             Finding::Balanced(_) => "small_losses",
@@ -150,6 +165,7 @@ impl Finding {
             Finding::Delay(delay) => Some(&delay.place.function),
             Finding::Threads(threads) => Some(&threads.place.function),
             Finding::Unproductive(time) => Some(&time.place.function),
+            Finding::FileIo(io) => Some(&io.place.function),
             Finding::Lifetime(phase) => Some(&phase.place.function),
             Finding::LoadImbalance(imbalance) => Some(&imbalance.most_uneven.as_ref()?.function),
             Finding::GpuStarved(starved) => Some(&starved.place.function),
@@ -162,6 +178,8 @@ impl Finding {
             | Finding::Host(_)
             | Finding::Congestion(_)
             | Finding::Governed(_)
+            | Finding::SlowTransport(_)
+            | Finding::WrongLauncher(_)
             | Finding::Deadlock(_)
             | Finding::Hang(_) => None,
         }
@@ -173,6 +191,7 @@ impl Finding {
             Finding::Delay(delay) => Some(delay.nature.code()),
             Finding::Threads(threads) => Some(threads.nature()),
             Finding::MpiTime(time) => time.nature(),
+            Finding::FileIo(io) => io.nature(),
             _ => None,
         }
     }
@@ -183,6 +202,7 @@ impl Finding {
             Finding::Delay(delay) => Some(delay.when),
             Finding::Threads(threads) => threads.when,
             Finding::Unproductive(time) => time.when,
+            Finding::FileIo(io) => io.when,
             Finding::Lifetime(_) => Some(When::Once),
             _ => None,
         }

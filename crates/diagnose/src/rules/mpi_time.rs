@@ -68,7 +68,8 @@ pub enum Cost {
 pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
     let calls = &evidence.calls;
     let between_polls = calls.times.total(&asleep_between_polls(calls));
-    if !calls.is_much(calls.efficiency.mpi_seconds - seconds(between_polls)) {
+    let awake = calls.efficiency.mpi_seconds - seconds(between_polls);
+    if !calls.is_much(awake.min(calls.budget[BudgetItem::Mpi])) {
         return None;
     }
     let tree = calls.tree;

@@ -1,4 +1,4 @@
-//! Ranks spend much of the run asleep, in file I/O or formatting text, whether or not anyone waits.
+//! Ranks spend much of the run asleep or formatting text, whether or not anyone waits.
 
 use laggard_analysis::blame::Manner;
 use laggard_analysis::seconds;
@@ -8,19 +8,17 @@ use laggard_predict::{Remedy, Work};
 use super::{Candidate, Finding};
 use crate::code::Place;
 use crate::evidence::Evidence;
-use crate::evidence::amounts::{bulk, largest};
+use crate::evidence::amounts::bulk;
 use crate::evidence::nature::sleeps_stand_for_work;
 use crate::{Gain, When};
 
 /// It is told if doing without it would save this share of the run. Most programs have some output.
 const MIN_GAIN_SHARE: f64 = 0.1;
-/// The manners that make one finding.
-const FAMILIES: [&[Manner]; 2] = [&[Manner::Sleeping], &[Manner::Io, Manner::Formatting]];
 
-/// Much of the run is spent asleep, in file I/O or formatting text.
+/// Much of the run is spent asleep or formatting text.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unproductive {
-    /// How most of it is spent: [`Manner::Sleeping`], [`Manner::Io`] or [`Manner::Formatting`].
+    /// How it is spent: [`Manner::Sleeping`] or [`Manner::Formatting`].
     pub manner: Manner,
     /// The time as a share of the time budget.
     pub share: f64,
@@ -40,35 +38,27 @@ impl Unproductive {
     pub(crate) fn kind(&self) -> &'static str {
         if self.manner == Manner::Sleeping { "sleeping" } else { "file_io" }
     }
-
-    /// Whether time that is spent in this manner is a part of it.
-    pub(crate) fn includes(&self, manner: Manner) -> bool {
-        FAMILIES.iter().any(|family| family.contains(&manner) && family.contains(&self.manner))
-    }
 }
 
 pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
-    FAMILIES.into_iter().filter_map(|manners| find_in(evidence, manners)).collect()
+    let manners = [Manner::Sleeping, Manner::Formatting];
+    manners.into_iter().filter_map(|manner| find_in(evidence, manner)).collect()
 }
 
-fn find_in(evidence: &Evidence, manners: &[Manner]) -> Option<Candidate> {
+fn find_in(evidence: &Evidence, manner: Manner) -> Option<Candidate> {
     let calls = &evidence.calls;
     let time_in = |path: PathId| calls.times.totals[path.index()];
     let mut paths: Vec<PathId> = calls.functions.paths().collect();
-    paths.retain(|&path| manners.contains(&calls.manner(path)) && time_in(path) > 0.0);
+    paths.retain(|&path| calls.manner(path) == manner && time_in(path) > 0.0);
     let total = seconds(calls.times.total(&paths));
     let least_gain = MIN_GAIN_SHARE * calls.efficiency.seconds;
     if !calls.is_long_enough() || total < least_gain {
         return None;
     }
 
-    let (manner, _) = largest(paths.iter().map(|&path| (calls.manner(path), time_in(path))))?;
-    // Binary data still has to be written.
-    let is_avoided = |path: &PathId| manner != Manner::Formatting || calls.manner(*path) == manner;
-    let avoided: Vec<PathId> = paths.iter().copied().filter(is_avoided).collect();
     let all_ranks: Vec<u32> = calls.ranks().collect();
     let work = Work {
-        paths: calls.functions.mask(&avoided),
+        paths: calls.functions.mask(&paths),
         late_ranks: all_ranks.clone(),
         peers: all_ranks,
     };
@@ -76,7 +66,7 @@ fn find_in(evidence: &Evidence, manners: &[Manner]) -> Option<Candidate> {
         Gain::replayed(evidence.savings.of(&work, Remedy::Remove), calls.efficiency.seconds);
     // A sleep between polls is a part of their call, which a replay does not shorten.
     let is_in_call = |path: &PathId| !calls.is_work(*path);
-    let between_polls: Vec<PathId> = avoided.iter().copied().filter(is_in_call).collect();
+    let between_polls: Vec<PathId> = paths.iter().copied().filter(is_in_call).collect();
     gain.seconds += calls.gain_on_critical_path(&calls.functions.mask(&between_polls)).seconds;
     if gain.seconds < least_gain {
         return None;
@@ -97,6 +87,6 @@ fn find_in(evidence: &Evidence, manners: &[Manner]) -> Option<Candidate> {
         finding: Finding::Unproductive(unproductive),
         ranks: bulk(calls.ranks().zip(calls.times.by_process(&paths))),
         seconds: total,
-        gain: Some(if manner == Manner::Io { gain.at_most() } else { gain }),
+        gain: Some(gain),
     })
 }

@@ -1,12 +1,15 @@
-//! The evidence on machines and on MPI memory as tables. The rows are parts of the document of
+//! The evidence on machines, on files and on MPI memory as tables. The rows are parts of the document of
 //! `report --json`.
 
 mod energy;
+mod files;
 mod memory;
 mod memory_nodes;
 mod resources;
 
 pub use energy::NodeEnergy;
+pub(crate) use files::file_rows;
+pub use files::{FileRow, MpiIoCalls};
 pub use memory::{
     LeakRow, MemoryKind, MemoryOrigin, MemoryPoint, MemoryRow, MemoryTables, VariableRow,
 };

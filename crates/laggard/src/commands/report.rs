@@ -40,6 +40,9 @@ pub struct ReportCommand {
     /// Print the MPI library's memory instead: how much, from where, and what gives it back
     #[arg(long, conflicts_with_all = ["json", "placement", "from", "to"])]
     memory: bool,
+    /// Print the files that took the most time instead, with the operations on each
+    #[arg(long, conflicts_with_all = ["json", "placement", "memory"])]
+    files: bool,
     /// Share the ranks among the processes of a launcher, for a run that one machine cannot hold
     #[arg(long)]
     distributed: bool,
@@ -80,6 +83,7 @@ impl ReportCommand {
             (true, ..) => ReportForm::Json,
             (_, true, _) => ReportForm::Placement,
             (.., true) => ReportForm::Memory,
+            _ if self.files => ReportForm::Files,
             _ => ReportForm::Text,
         }
     }
@@ -122,6 +126,7 @@ pub enum ReportForm {
     Json,
     Placement,
     Memory,
+    Files,
 }
 
 /// Analyses a run and writes the report.
@@ -158,6 +163,7 @@ fn write(report: &laggard_output::Report, form: ReportForm, out: impl Write) -> 
         ReportForm::Text => laggard_output::write_text,
         ReportForm::Json => laggard_output::write_json,
         ReportForm::Placement => laggard_output::write_placement,
+        ReportForm::Files => laggard_output::write_files,
         ReportForm::Memory => laggard_output::write_mpi_memory,
     };
     let mut out = BufWriter::new(out);

@@ -13,6 +13,7 @@ mod doctor;
 mod endings;
 mod exam;
 mod export;
+mod files;
 mod functions;
 mod governor;
 mod hangs;
@@ -37,4 +38,5 @@ mod teams;
 mod testbed;
 #[path = "../../../../tests/support/threads.rs"]
 mod threads;
+mod transport;
 mod waits;

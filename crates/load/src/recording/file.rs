@@ -7,9 +7,11 @@ use std::path::Path;
 
 use laggard_format::Malformed;
 use laggard_format::chunk::{Chunk, Kind, ReadError, Reader, from_json};
+use laggard_format::files::FileCounts;
 use laggard_format::meta::{
     Anchor, Awaited, End, Module, Note, Phase, Process, SampledRole, Thread, ThreadLife, Total,
 };
+use laggard_format::network::Transport;
 use laggard_format::team::Region;
 use laggard_model::resources::{Reading, Resources};
 
@@ -56,6 +58,8 @@ pub(super) struct RankFile {
     pub shutdown: PhaseChunks,
     pub resources: Resources,
     pub mpi_memory: Readings,
+    pub file_counts: Vec<FileCounts>,
+    pub transport: Option<Box<Transport>>,
     /// Why the rest of the file could not be read.
     pub damage: Option<String>,
 }
@@ -152,6 +156,8 @@ impl RankFile {
             Kind::Variables => self.mpi_memory.add_variables(from_json(payload)?),
             Kind::Signals => self.resources.signals.push(from_json(payload)?),
             Kind::Governed => self.resources.governed = Some(from_json(payload)?),
+            Kind::Files => self.file_counts.push(from_json(payload)?),
+            Kind::Transport => self.transport = Some(from_json(payload)?),
             Kind::Startup => self.startup.lengths = Some(from_json(payload)?),
             Kind::StartupSamples => self.startup.samples = payload.to_vec(),
             Kind::Shutdown => self.shutdown.lengths = Some(from_json(payload)?),

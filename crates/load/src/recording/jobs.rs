@@ -167,7 +167,9 @@ fn pick(
     if !(1..=jobs.len()).contains(&chosen) {
         return Err(RecordingError::NoSuchJob(chosen, jobs.len()));
     }
-    if jobs.len() > 1 {
+    // The finding on a wrong launcher tells of the copies that it started.
+    let copies = jobs[chosen - 1][0].process.foreign_launch.and_then(|launch| launch.processes);
+    if jobs.len() > copies.unwrap_or(1) as usize {
         let summaries = jobs.iter().map(|files| {
             let Process { program, world_size, .. } = &files[0].process;
             JobSummary { program: program.clone(), ranks: *world_size }

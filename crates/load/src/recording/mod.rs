@@ -18,6 +18,7 @@ mod communicators;
 mod ending;
 mod error;
 mod file;
+mod files;
 mod jobs;
 mod last_second;
 mod live;

@@ -18,7 +18,7 @@ use super::scale::{TickScale, Ticks};
 use super::shared::Shared;
 use super::stacks::SharedTree;
 use super::team::{self, RankContext, Workers};
-use super::{ending, last_second, totals};
+use super::{ending, files, last_second, totals};
 use crate::budget::{OverBudget, RankUsage, estimated_bytes};
 use crate::lock::locked;
 
@@ -116,6 +116,7 @@ pub(super) fn load(
     });
     let neighbours: BTreeMap<_, _> =
         replay.operations.communicators.neighbours.into_iter().collect();
+    let window = shared.window.as_ref().map(|window| scale.around(&window.times, shared.origin));
     let process = Process {
         rank: Rank(file.process.rank),
         program: Some(file.process.program),
@@ -132,6 +133,9 @@ pub(super) fn load(
         posted,
         wildcards: Some(replay.operations.wildcards.into_iter().collect()),
         mpi_memory,
+        files: files::add_up(&file.file_counts, scale, window, file.process.world_size),
+        transport: file.transport,
+        foreign_launch: file.process.foreign_launch,
         ..Process::default()
     };
     shared.forecast.update(&mut usage, size, estimated_bytes(&process))?;

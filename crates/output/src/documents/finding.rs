@@ -1,6 +1,6 @@
 //! A finding in words.
 
-use laggard_diagnose::Conclusion;
+use laggard_diagnose::{Conclusion, Finding};
 use laggard_predict::SavingBasis;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -33,6 +33,7 @@ pub struct FindingRow {
     /// What kind of cause it is. For a `delay`: `uneven`, `whole_rank`, `moving`, `serial`, `role`,
     /// `order` or `critical_section`. For `openmp_overhead`: `fork_join` or `scheduling`.
     /// For `mpi_time`: `latency`, `bandwidth`, `management` or `polling`.
+    /// For `file_io`: `small_operations`, `independent`, `metadata`, `syncs` or `serial`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nature: Option<&'static str>,
     /// When it acts: `steady`, `growing`, `shrinking`, `once`, `periodic` or `phase`.
@@ -48,6 +49,15 @@ pub struct FindingRow {
     /// Whether the real gain may be less, since it depends on something that the run does not show.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub saving_is_upper_bound: Option<bool>,
+    /// For `file_io`, the waiting that it causes on other ranks, if that is notable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_seconds: Option<f64>,
+    /// The `kind` of another finding that tells of the same cause, and has the remedy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<&'static str>,
+    /// For `mpi_memory`, the bytes that it is about on its worst rank.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
     /// The length of the headline in `message`, if more follows it.
     #[serde(skip)]
     pub headline_bytes: Option<usize>,
@@ -77,6 +87,15 @@ impl From<&Conclusion> for FindingRow {
             saving_seconds: conclusion.saving_seconds(),
             saving_basis: conclusion.gain.map(|gain| gain.basis.map_or("estimate", basis_code)),
             saving_is_upper_bound: conclusion.gain.map(|gain| gain.is_upper_bound),
+            waiting_seconds: match &conclusion.finding {
+                Finding::FileIo(io) => io.waiting_seconds,
+                _ => None,
+            },
+            part_of: conclusion.part_of(),
+            bytes: match &conclusion.finding {
+                Finding::Memory(memory) => Some(memory.bytes()),
+                _ => None,
+            },
             headline_bytes,
             topic: wording.topic,
             names_offset: wording.names_offset,

@@ -6,7 +6,7 @@ use laggard_analysis::tables::{
 };
 use laggard_analysis::{HotSpot, MessageRow};
 use laggard_diagnose::code::FunctionKind;
-use laggard_diagnose::tables::{MemoryRow, NodeMemoryRow, NodeRow, ThreadRow};
+use laggard_diagnose::tables::{FileRow, MemoryRow, NodeMemoryRow, NodeRow, ThreadRow};
 use laggard_diagnose::{Diagnosis, WaitingAccount};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -57,6 +57,8 @@ pub struct Report {
     pub undetailed: Vec<PathRow>,
     /// Who sent how much to whom.
     pub messages: Vec<MessageRow>,
+    /// What each rank did with each file, by rank and path.
+    pub files: Vec<FileRow>,
     /// Each thread's use of CPUs, by rank and id.
     pub threads: Vec<ThreadRow>,
     /// Each host, and where the ranks sat on it.
@@ -95,6 +97,7 @@ impl From<Diagnosis> for Report {
             critical_imbalance: tables.critical_imbalance,
             undetailed: tables.undetailed,
             messages: tables.messages,
+            files: diagnosis.files,
             threads: resources.threads,
             nodes: resources.nodes,
             mpi_memory: memory.ranks,

@@ -3,12 +3,13 @@
 use laggard_analysis::blame::Manner;
 use laggard_diagnose::Conclusion;
 use laggard_diagnose::rules::lifetime::{Holder, Phase, SlowPhase};
-use laggard_units::describe_seconds;
+use laggard_units::{describe_bytes, describe_seconds};
 
 use super::advice::WRITE_BINARY;
 use super::delay::name_ranks;
 use super::places::describe_place;
 use super::{Wording, gain};
+use crate::words::grouped_count;
 
 pub(super) fn word(slow: &SlowPhase, conclusion: &Conclusion) -> Wording {
     let function = &slow.place.function.name;
@@ -35,11 +36,25 @@ pub(super) fn word(slow: &SlowPhase, conclusion: &Conclusion) -> Wording {
     .details(
         spent.and_then(describe_manner).map(|doing| format!("The largest part is spent {doing}.")),
     )
+    .details(describe_files(slow))
     .details(describe_place(&slow.place))
     .detail("It happens once, and so matters less in a longer run.")
     .advice(advice(slow))
     .at(&slow.place);
     Wording { spent, ..wording }
+}
+
+fn describe_files(slow: &SlowPhase) -> Option<String> {
+    let transfers = slow.file_transfers;
+    let is_counted = slow.file_lookups > 0 || transfers.count > 0;
+    (slow.holder == Holder::Code(Manner::Io) && is_counted).then(|| {
+        format!(
+            "In that phase the ranks make {} by name, and move {} in {}.",
+            grouped_count(slow.file_lookups, "look-up"),
+            describe_bytes(transfers.bytes),
+            grouped_count(transfers.count, "system call"),
+        )
+    })
 }
 
 fn describe_manner(manner: Manner) -> Option<&'static str> {
@@ -65,6 +80,10 @@ fn advice(slow: &SlowPhase) -> &'static str {
         }
         (Holder::Code(Manner::Sleeping), _) => "Remove or shorten the sleep.",
         (Holder::Code(Manner::Formatting), _) => WRITE_BINARY,
+        _ if slow.is_storm() => {
+            "Open and stat fewer files: put small ones into one, shorten search paths, or have one rank \
+             read them and broadcast the result."
+        }
         (Holder::Code(Manner::Io), _) => {
             "Read or write less and in larger pieces, or do it in parallel while MPI is running."
         }

@@ -117,17 +117,17 @@ fn queue_by_counter(queue: &QueueByCounter, rank: u32) -> Wording {
 
 fn leak(leak: &Leak, rank: u32) -> Wording {
     let held = (leak.held_bytes > 0)
-        .then(|| format!("The library still held {} from there.", describe_bytes(leak.held_bytes)));
+        .then(|| format!(", which hold {} in the MPI library", describe_bytes(leak.held_bytes)));
     let other_sites = (leak.leaking_sites > 1)
         .then(|| format!("`laggard report --memory` lists all {} such calls.", leak.leaking_sites));
     Wording::new(format!(
-        "Rank {rank} {} {} from {}.",
+        "Rank {rank} {} {} from {}{}.",
         if leak.has_finished { "leaked" } else { "had not yet freed" },
         count(leak.count, leak.kind.name()),
         describe_site(&leak.site),
+        held.unwrap_or_default(),
     ))
     .detail(format!("The call path is {}.", leak.path.join(" > ")))
-    .details(held)
     .details(other_sites)
     .advice(advice_on_leak(leak.kind))
 }

@@ -7,6 +7,7 @@ mod advice;
 mod balanced;
 mod congestion;
 mod delay;
+mod file_io;
 mod gain;
 mod governed;
 mod gpu_starved;
@@ -24,6 +25,7 @@ pub(crate) mod standstill;
 pub(crate) mod stopped;
 mod threads;
 mod too_short;
+mod transport;
 mod unproductive;
 
 use laggard_analysis::blame::Manner;
@@ -77,6 +79,7 @@ pub(crate) fn word(conclusion: &Conclusion) -> Wording {
         Finding::Congestion(finding) => congestion::word(finding),
         Finding::Deadlock(finding) => standstill::word_deadlock(finding),
         Finding::Delay(finding) => delay::word(finding, conclusion),
+        Finding::FileIo(finding) => file_io::word(finding, conclusion),
         Finding::Governed(finding) => governed::word(finding, conclusion),
         Finding::GpuStarved(finding) => gpu_starved::word(finding, conclusion),
         Finding::Hang(finding) => standstill::word_hang(finding, conclusion),
@@ -88,6 +91,8 @@ pub(crate) fn word(conclusion: &Conclusion) -> Wording {
         Finding::Preemption(finding) => delay::word_preemption(finding, conclusion),
         Finding::ScatteredWaiting(finding) => scattered_waiting::word(finding, conclusion),
         Finding::Threads(finding) => threads::word(finding, conclusion),
+        Finding::SlowTransport(finding) => transport::word_slow_transport(finding, conclusion),
+        Finding::WrongLauncher(finding) => transport::word_wrong_launcher(finding),
         Finding::TooShort(finding) => too_short::word(finding),
         Finding::Unproductive(finding) => unproductive::word(finding, conclusion),
     };

@@ -40,6 +40,10 @@ pub(super) fn add(wording: &mut Wording, remark: &Remark, conclusion: &Conclusio
             "All ranks sleep for most of the run; with no sleep at all it would be {} shorter.",
             describe_seconds(*gain_seconds)
         ),
+        Remark::PartOfFileIo => {
+            wording.advice = "Follow the advice on this function's file I/O.".into();
+            "This is the waiting that the finding on file I/O tells of.".into()
+        }
         Remark::LongRoundTrip { seconds } => format!(
             "Even the fastest TCP round trip took {}: the nodes are far apart, or a queue between \
              them never emptied.",
@@ -49,6 +53,7 @@ pub(super) fn add(wording: &mut Wording, remark: &Remark, conclusion: &Conclusio
             let cause = match cause {
                 NetworkCause::Congestion => "congestion",
                 NetworkCause::Governor => "the governor",
+                NetworkCause::Transport => "TCP",
             };
             format!("About {} of it is due to {cause}.", describe_seconds(*seconds))
         }

@@ -1,4 +1,4 @@
-//! Time asleep, in file I/O or formatting text.
+//! Time asleep or formatting text.
 
 use laggard_analysis::blame::Manner;
 use laggard_diagnose::Conclusion;
@@ -20,13 +20,7 @@ pub(super) fn word(time: &Unproductive, conclusion: &Conclusion) -> Wording {
             "removing the sleep",
             "Remove or shorten the sleep. If it waits for something, block on that instead.",
         ),
-        Manner::Formatting => ("formatting text on the CPU", "binary data", WRITE_BINARY),
-        _ => (
-            "reading or writing files",
-            "avoiding it",
-            "Read or write less, less often and in larger pieces; flush and sync only where it is \
-             needed; or move it to a background thread or a faster file system.",
-        ),
+        _ => ("formatting text on the CPU", "binary data", WRITE_BINARY),
     };
     let function = &time.place.function.name;
     let place = match time.function_share {

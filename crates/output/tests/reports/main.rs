@@ -5,6 +5,7 @@ mod causes;
 mod detail;
 #[path = "../../../../tests/support/detail_check.rs"]
 mod detail_check;
+mod files;
 mod findings;
 mod gpu_devices;
 #[path = "../../../../tests/support/job.rs"]

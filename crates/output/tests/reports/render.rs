@@ -71,6 +71,27 @@ fn the_json_has_the_documented_fields() {
     assert_eq!(json["waits"][0]["path"], serde_json::json!(["app", "main", "chain", "MPI_Recv"]));
 }
 
+#[test]
+fn a_finding_on_much_memory_keeps_its_advice_on_the_screen_behind_any_others() {
+    let text_with = |bytes| {
+        let mut report = chain();
+        report.findings = vec![report.findings[0].clone(); 4];
+        report.findings.push(FindingRow {
+            message: "Rank 0 leaked.".into(),
+            advice: "Free them.".into(),
+            bytes: Some(bytes),
+            ..FindingRow::default()
+        });
+        render(write_text, &report)
+    };
+    let text = text_with(300 << 20);
+    assert!(
+        text.contains("Rank 0 leaked.\nTry: Free them.") && text.lines().count() <= 24,
+        "{text}"
+    );
+    assert!(!text_with(3 << 20).contains("leaked"));
+}
+
 /// As much of everything as a report can have, all of it hostile text.
 fn crowded() -> Report {
     let text = || format!("{HOSTILE} {}", "x".repeat(5000));

@@ -55,6 +55,12 @@ pub fn counter() -> u64 {
     ticks
 }
 
+/// Adds to a counter that no other thread writes, though a signal handler of this one may.
+#[inline(always)]
+pub fn add_alone(counter: &std::sync::atomic::AtomicU64, amount: u64) {
+    counter.fetch_add(amount, std::sync::atomic::Ordering::Release);
+}
+
 /// Takes off the signature of pointer authentication.
 #[inline(always)]
 pub(crate) fn code_address(mut saved: u64) -> u64 {

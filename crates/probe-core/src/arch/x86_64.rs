@@ -57,6 +57,15 @@ pub fn counter() -> u64 {
     unsafe { std::arch::x86_64::_rdtsc() >> 2 }
 }
 
+/// Adds to a counter that no other thread writes, though a signal handler of this one may.
+#[inline(always)]
+pub fn add_alone(counter: &std::sync::atomic::AtomicU64, amount: u64) {
+    // SAFETY: it is a load and a store of the counter, and no signal comes within one instruction.
+    unsafe {
+        std::arch::asm!("add qword ptr [{}], {}", in(reg) counter.as_ptr(), in(reg) amount, options(nostack))
+    };
+}
+
 /// The address in a return address as it was saved.
 #[inline(always)]
 pub(crate) fn code_address(saved: u64) -> u64 {

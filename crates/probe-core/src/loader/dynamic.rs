@@ -139,6 +139,11 @@ impl<'a> Dynamic<'a> {
         }
     }
 
+    /// Whether the module is the C library.
+    pub fn is_glibc(&self) -> bool {
+        self.entry(c"_IO_file_write").is_some() && self.entry(c"gnu_get_libc_version").is_some()
+    }
+
     /// The entry of the symbol table that defines a name, at its default version.
     pub fn entry(&self, name: &CStr) -> Option<*mut Elf64_Sym> {
         // SAFETY: the loader uses the same tables in the same way.

@@ -62,6 +62,19 @@ pub unsafe fn next_definition(name: &CStr) -> Option<usize> {
     }
 }
 
+/// As [`next_definition`], for a symbol that the C library may lack. The search ends with that library.
+pub fn next_definition_up_to_glibc(name: &CStr) -> Option<usize> {
+    // SAFETY: the process started with the C library, so the entries up to its own never change.
+    unsafe {
+        let mut modules = std::iter::successors(_r_debug.first.as_ref(), |map| map.next.as_ref());
+        modules.find(|map| map.dynamic == &raw const _DYNAMIC)?;
+        modules.find_map(|map| {
+            let module = Dynamic::at(map.bias, map.dynamic);
+            module.definition(name).map(Some).or_else(|| module.is_glibc().then_some(None))
+        })?
+    }
+}
+
 /// A module as the dynamic loader lists it.
 pub struct Loaded<'a> {
     /// Its file. That of the executable is empty.

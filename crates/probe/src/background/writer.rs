@@ -17,11 +17,11 @@ use super::file::RankFile;
 use super::observer::Observer;
 use crate::entry::Function;
 use crate::message::say;
-use crate::network::governor;
+use crate::network::{governor, transport};
 use crate::recorder::Recorder;
 use crate::spawn::spawn;
 use crate::thread::registry;
-use crate::{memory, state};
+use crate::{files, memory, state};
 
 /// How often everything is written. A killed job loses no more than this.
 const PERIOD: Duration = Duration::from_millis(600);
@@ -159,6 +159,8 @@ impl Writer {
     fn collect_all(&mut self, is_last: bool) {
         self.observer.turn(self.recorder, is_last);
         memory::journal::turn(self.recorder, is_last);
+        files::journal::turn(self.recorder, is_last);
+        transport::turn(self.recorder, is_last);
         if is_last {
             self.recorder.refresh_modules();
         }

@@ -1,4 +1,4 @@
-//! The C library's functions in which a thread commonly blocks.
+//! The C library's functions in which a thread commonly blocks, beside those of [`super::files`].
 //!
 //! During start-up and shutdown, each is [sampled](phase::may_block) as it returns. In between, the
 //! [writer](crate::background) looks at blocked threads, and is told of sleeps so that it sees even a
@@ -7,9 +7,7 @@
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use laggard_format::sample::State;
-use libc::{
-    FILE, fd_set, iovec, nfds_t, off_t, pid_t, pollfd, pthread_t, sem_t, timespec, timeval,
-};
+use libc::{FILE, fd_set, nfds_t, pid_t, pollfd, pthread_t, sem_t, timespec, timeval};
 
 use crate::next::Next;
 use crate::position::CallPosition;
@@ -31,7 +29,7 @@ fn announce(nanoseconds: u64) {
 
 /// How a thread waits in a function.
 #[derive(Clone, Copy)]
-enum Wait {
+pub(super) enum Wait {
     /// For this many nanoseconds.
     Sleep(u64),
     /// For a file, in a system call.
@@ -51,7 +49,7 @@ const UNKNOWN: u64 = u64::MAX;
 
 impl Wait {
     #[inline(always)]
-    fn around<T: Copy>(self, address: usize, forward: impl FnOnce() -> T) -> T {
+    pub fn around<T: Copy>(self, address: usize, forward: impl FnOnce() -> T) -> T {
         if let Wait::Sleep(nanoseconds) = self {
             announce(nanoseconds);
         }
@@ -87,17 +85,6 @@ blocking! {
     nanosleep c"nanosleep"(length: *const timespec, left: *mut timespec) -> c_int = Wait::Sleep(UNKNOWN);
     clock_nanosleep c"clock_nanosleep"(clock: c_int, flags: c_int, length: *const timespec, left: *mut timespec) -> c_int = Wait::Sleep(UNKNOWN);
 
-    read c"read"(file: c_int, buffer: *mut c_void, bytes: usize) -> isize = Wait::File;
-    pread c"pread"(file: c_int, buffer: *mut c_void, bytes: usize, offset: off_t) -> isize = Wait::File;
-    pread64 c"pread64"(file: c_int, buffer: *mut c_void, bytes: usize, offset: off_t) -> isize = Wait::File;
-    write c"write"(file: c_int, buffer: *const c_void, bytes: usize) -> isize = Wait::File;
-    writev c"writev"(file: c_int, buffers: *const iovec, count: c_int) -> isize = Wait::File;
-    pwrite c"pwrite"(file: c_int, buffer: *const c_void, bytes: usize, offset: off_t) -> isize = Wait::File;
-    pwrite64 c"pwrite64"(file: c_int, buffer: *const c_void, bytes: usize, offset: off_t) -> isize = Wait::File;
-    fsync c"fsync"(file: c_int) -> c_int = Wait::File;
-    fdatasync c"fdatasync"(file: c_int) -> c_int = Wait::File;
-    fopen c"fopen"(path: *const c_char, mode: *const c_char) -> *mut FILE = Wait::File;
-    fopen64 c"fopen64"(path: *const c_char, mode: *const c_char) -> *mut FILE = Wait::File;
     fclose c"fclose"(stream: *mut FILE) -> c_int = Wait::File;
     fflush c"fflush"(stream: *mut FILE) -> c_int = Wait::File;
 
@@ -108,7 +95,6 @@ blocking! {
     __getdelim c"__getdelim"(line: *mut *mut c_char, size: *mut usize, end: c_int, stream: *mut FILE) -> isize = Wait::Stream;
 
     // What `_FORTIFY_SOURCE` makes of those.
-    __read_chk c"__read_chk"(file: c_int, buffer: *mut c_void, bytes: usize, room: usize) -> isize = Wait::File;
     __fread_chk c"__fread_chk"(buffer: *mut c_void, room: usize, size: usize, count: usize, stream: *mut FILE) -> usize = Wait::Stream;
     __fgets_chk c"__fgets_chk"(line: *mut c_char, room: usize, size: c_int, stream: *mut FILE) -> *mut c_char = Wait::Stream;
 

@@ -53,12 +53,12 @@ fn keep_bound_modules() {
     }
 }
 
-/// What [`dlsym`] does next, returned in two registers.
+/// What a stub such as [`dlsym`] does next, returned in two registers.
 #[repr(C)]
-struct Decision {
+pub(super) struct Decision {
     /// The result, or 0 to go on to `real`.
-    wrapper: usize,
-    real: usize,
+    pub wrapper: usize,
+    pub real: usize,
 }
 
 /// The real function is jumped to, not called, since it answers by who its caller is.

@@ -4,6 +4,7 @@
 //! Each passes its call on with the same arguments, and leaves `errno` as the real one did.
 
 mod blocking;
+mod files;
 mod loader;
 mod signals;
 mod threads;

@@ -1,10 +1,11 @@
 //! The probe's part in congestion: it finds the MPI library's [`sockets`], records their
-//! [`signals`], and under `laggard govern` runs the [`governor`], which may need [`spacing`].
+//! [`signals`] and the [`transport`], and under `laggard govern` runs the [`governor`], which may need [`spacing`].
 
 pub mod governor;
 pub mod signals;
 pub mod sockets;
 mod spacing;
+pub mod transport;
 
 use laggard_host::Machine;
 use laggard_probe_core::lock::Bell;

@@ -13,11 +13,11 @@ use laggard_probe_core::guard::shielded;
 use super::{Outcome, around, plain};
 use crate::clock::Clock;
 use crate::entry::Frame;
-use crate::network::governor;
+use crate::network::{governor, transport};
 use crate::phases::Startup;
 use crate::recorder::Recorder;
 use crate::thread::{self, Claim, Thread};
-use crate::{memory, session, state};
+use crate::{files, memory, session, state};
 
 fn world(thread: &Thread) -> Handle {
     Handle(thread.mpi.abi.comm_world.0 as u64)
@@ -34,8 +34,10 @@ pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
         // SAFETY: the arguments are the application's.
         return unsafe { frame.forward() };
     };
+    files::set_in_init(true);
     // SAFETY: as above.
     let (code, _) = unsafe { memory::UnrecordedCall::forward(frame) };
+    files::set_in_init(false);
     if code == 0 {
         let frame = &*frame;
         shielded(move || begin(frame, ManuallyDrop::into_inner(prepared)));
@@ -85,6 +87,7 @@ pub unsafe extern "C-unwind" fn finalize(frame: &mut Frame) -> c_int {
         |thread, _| {
             thread.synchronises(world(thread), Pattern::Finalize);
             shielded(memory::before_finalize);
+            shielded(|| transport::turn(thread.recorder, true));
         },
         |_, _, _| Outcome::Done,
         |_, _, (), _| is_outermost = true,

@@ -1,6 +1,7 @@
 //! What the ranks saw of the network.
 
 pub(crate) mod connections;
+pub(crate) mod settings;
 
 use std::collections::BTreeMap;
 

@@ -51,6 +51,20 @@ pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
 }
 
 impl MemoryFinding {
+    /// The bytes that it is about.
+    pub fn bytes(&self) -> u64 {
+        match &self.usage {
+            MemoryUse::Queue(queue) => queue.grown_bytes,
+            MemoryUse::QueueByCounter(queue) => queue.grown_bytes,
+            MemoryUse::Leak(leak) => leak.held_bytes,
+            MemoryUse::LargeAllocation(allocation) => allocation.bytes,
+            MemoryUse::SharedBuffers(buffers) => {
+                buffers.bytes_per_rank.saturating_mul(buffers.ranks)
+            }
+            MemoryUse::PeerState(state) => state.bytes,
+        }
+    }
+
     /// The call that it is about.
     pub fn site(&self) -> Option<&CallSite> {
         match &self.usage {

@@ -154,6 +154,19 @@ fn without_a_guard_nothing_that_an_openmp_runtime_calls_does_either() {
 }
 
 #[test]
+fn no_function_of_files_locks_or_allocates_and_without_a_guard_none_panics() {
+    let code = Code::read();
+    let exported = ["read", "pwrite", "open", "fopen", "stat", "statx", "close", "dup2", "lseek"];
+    let roots = code.named(|name| {
+        let name = name.split('@').next().unwrap();
+        exported.contains(&name) || name.starts_with("laggard_probe::files::streams::write")
+    });
+    assert!(roots.len() >= exported.len() / 2);
+    assert_eq!(code.chain(&roots, LOCKS_OR_ALLOCATES, all_callees), None);
+    assert_eq!(code.chain(&roots, UNWINDS, |caller| caller.calls.clone()), None);
+}
+
+#[test]
 fn nothing_that_may_run_in_a_handler_locks_or_allocates() {
     let code = Code::read();
     for name in [
@@ -165,6 +178,8 @@ fn nothing_that_may_run_in_a_handler_locks_or_allocates() {
         "session::on_failure",
         "session::end_early",
         "phases::end_shutdown",
+        "phases::after_destructors",
+        "files::descriptors::ask_kernel",
         "sampling::phase::after_long_call",
     ] {
         let roots = code.named(|found| found.strip_prefix("laggard_probe::") == Some(name));

@@ -1,6 +1,7 @@
 //! The job does and gets what it would have without Laggard.
 
 mod exhaustion;
+mod files;
 mod machine_code;
 mod memory;
 mod openmp;
