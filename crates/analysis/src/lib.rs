@@ -10,6 +10,7 @@
 //! | `waits` | The wait states, and where ranks synchronised |
 //! | `delays` | The work that caused each wait, its costs, and the critical path |
 //! | `usage` | How each rank spent its time |
+//! | `transfers` | What the MPI calls moved, and how long that took |
 //!
 //! The ranks are split into *partitions*, one for each worker. The workers are threads or MPI processes.
 //! They run the same code, and share only the run's definitions and the plain data that they exchange.
@@ -40,6 +41,7 @@ pub mod sample;
 mod span;
 pub mod tables;
 pub mod teams;
+mod transfers;
 mod usage;
 mod wait_kind;
 mod waits;
@@ -64,6 +66,7 @@ pub use partners::{Partner, Partners};
 pub use passes::Summary;
 pub use profile::PathTime;
 pub use span::{Span, lifetime_call, lifetime_span, seconds};
+pub use transfers::{MIN_LARGE_BYTES, Operation, Payload, Transfers};
 pub use usage::{RankUsage, Usage};
 pub use wait_kind::WaitKind;
 
@@ -71,6 +74,7 @@ use crate::partition::{Definitions, Worker};
 use crate::passes::Synchronised;
 use crate::sample::Matches;
 use crate::span::RunSpans;
+use crate::waits::Synchronisation;
 
 /// Every pair of workers has a channel, so their number is bounded.
 const MAX_WORKERS: usize = 64;
@@ -143,9 +147,9 @@ pub fn match_run(run: &mut Run, options: &Options) -> MatchedRun {
             let worker = Worker::new(&definitions, processes, workers);
             let Synchronised { matching, synchronisation, notices, .. } =
                 passes::synchronise(&worker, processes, &mut || ());
-            drop(synchronisation);
+            let Synchronisation { waits, .. } = { synchronisation };
             let partition = worker.partition(processes);
-            let matches = Matches::gather(&partition, &matching, vec![Span::ALWAYS]);
+            let matches = Matches::gather(&partition, &matching, &waits, vec![Span::ALWAYS]);
             MatchedRun { matches, span: RunSpans::of(&partition).main, notices }
         },
     )

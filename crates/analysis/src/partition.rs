@@ -121,6 +121,34 @@ impl Partition<'_> {
         })
     }
 
+    /// A rank's process with the number of its first thread, if this partition has it.
+    pub fn process_of_rank(&self, rank: u32) -> Option<(&Process, u32)> {
+        let first_thread = self.threads.partition_point(|thread| thread.rank.0 < rank);
+        let thread = self.threads.get(first_thread).filter(|thread| thread.rank.0 == rank)?;
+        Some((&self.processes[thread.process as usize], first_thread as u32))
+    }
+
+    /// Has each question answered by the worker that owns its rank, and gives the answers in the
+    /// order of the questions. All workers must call this together.
+    pub fn ask<Question: Pod + Send, Answer: Pod + Send>(
+        &self,
+        questions: impl Iterator<Item = (u32, Question)>,
+        mut answer: impl FnMut(Question) -> Answer,
+    ) -> Vec<Answer> {
+        let mut outgoing = self.workers.empty_lists();
+        let mut owners = Vec::new();
+        for (rank, question) in questions {
+            let owner = self.owner(rank);
+            outgoing[owner].push(question);
+            owners.push(owner as u32);
+        }
+        let incoming = self.workers.all_to_all_lists(outgoing).into_iter();
+        let answers = incoming.map(|list| list.into_iter().map(&mut answer).collect()).collect();
+        let mut answers: Vec<_> =
+            self.workers.all_to_all_lists(answers).into_iter().map(Vec::into_iter).collect();
+        owners.into_iter().filter_map(|owner| answers[owner as usize].next()).collect()
+    }
+
     /// The place in `processes` of a thread's process.
     #[inline]
     pub fn process_index(&self, thread: u32) -> usize {

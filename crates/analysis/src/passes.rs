@@ -11,6 +11,7 @@ use crate::notice::Notice;
 use crate::partition::Worker;
 use crate::sample::{self, Matches};
 use crate::span::{RunSpans, seconds};
+use crate::transfers::{self, GappedPeers, Transfers};
 use crate::usage::{self, Usage};
 use crate::waits::{self, Synchronisation};
 
@@ -25,6 +26,8 @@ pub struct Summary {
     pub delays: Delays,
     /// Who sent how much to whom.
     pub messages: Vec<MessageRow>,
+    /// What the calls of each path moved. Rows with the same key add up.
+    pub transfers: Vec<Transfers>,
     /// What is missing, repaired or doubtful.
     pub notices: Vec<Notice>,
     /// What a replay needs, of as much of the run as is cheap to replay.
@@ -59,14 +62,18 @@ pub(crate) fn run(
         synchronise(worker, processes, &mut step_done);
     let partition = worker.partition(processes);
     let spans = RunSpans::of(&partition);
-    let sample = sample::take(&partition, &matching, spans.main);
+    let sample = sample::take(&partition, &matching, &synchronisation.waits, spans.main);
     drop(matching);
     step_done();
 
     let Synchronisation { waits, sync_points, send_times, .. } = synchronisation;
-    let (delays, (usage, messages)) = alongside(
+    let gapped_peers = GappedPeers::exchange(&partition);
+    let (delays, (usage, messages, transfers)) = alongside(
         || delays::analyse(&partition, &waits, sync_points, send_times, spans.main, &mut step_done),
-        || (usage::measure(&partition, &waits, spans), messages::matrix(processes)),
+        || {
+            let transfers = transfers::measure(&partition, &waits, &gapped_peers);
+            (usage::measure(&partition, &waits, spans), messages::matrix(processes), transfers)
+        },
     );
     step_done();
 
@@ -74,6 +81,7 @@ pub(crate) fn run(
         usage: gather_usage(usage, workers),
         delays: gather_delays(delays, workers),
         messages: workers.gather_lists(messages),
+        transfers: workers.gather_lists(transfers),
         notices,
         sample,
         unmatched_share,

@@ -88,7 +88,7 @@ impl ThreadWaits {
         let time = time.round();
         if time > 0.0 {
             self.waiting.push(Waiting { time, rank, path: place.0, kind, ..Waiting::zeroed() });
-            self.costs.push(Cost { short_term: time, long_term: 0.0, rank, path: cause.0, kind });
+            self.costs.push(Cost::direct(time, rank, cause.0, kind));
         }
     }
 

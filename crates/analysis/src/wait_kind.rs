@@ -46,11 +46,15 @@ pub enum WaitKind {
     WaitForGpu,
     /// A rank's GPU had no work on any stream.
     IdleGpu,
+    /// A transfer stood still until the other side next entered MPI.
+    NoProgress,
+    /// A one-sided call waited for a window lock that another rank held.
+    WindowLock,
 }
 
 impl WaitKind {
     /// Every kind, at the index of its discriminant, which stands for it in plain data.
-    pub(crate) const ALL: [WaitKind; 19] = [
+    pub(crate) const ALL: [WaitKind; 21] = [
         Self::LateSender,
         Self::LateReceiver,
         Self::WaitAtBarrier,
@@ -70,6 +74,8 @@ impl WaitKind {
         Self::IdleThread,
         Self::WaitForGpu,
         Self::IdleGpu,
+        Self::NoProgress,
+        Self::WindowLock,
     ];
 
     /// The kind that a number in plain data stands for.
@@ -80,6 +86,12 @@ impl WaitKind {
 
     pub(crate) fn is_point_to_point(self) -> bool {
         matches!(self, Self::LateSender | Self::LateReceiver)
+    }
+
+    /// Whether it is an *obstruction*: waiting for a rank that is not late for anything, but in the way.
+    #[inline]
+    pub fn is_obstruction(self) -> bool {
+        matches!(self, Self::NoProgress | Self::WindowLock)
     }
 
     /// Whether it is waiting for another thread of the same rank.

@@ -9,7 +9,7 @@ use crate::Malformed;
 use crate::wire::codes;
 
 /// The format version that this build writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// The longest payload of a chunk.
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 

@@ -55,6 +55,24 @@ codes! {
 }
 
 codes! {
+    /// What a one-sided call does to its target.
+    WindowAction {
+        /// It puts, gets, accumulates or swaps.
+        0 => Transfer,
+        /// It asks for a lock that others may hold too.
+        1 => SharedLock,
+        /// It asks for a lock that nobody else may hold.
+        2 => ExclusiveLock,
+        /// It completes its transfers and gives up its lock.
+        3 => Unlock,
+        /// It completes its transfers.
+        4 => Flush,
+        /// `MPI_Win_start`, whose targets are known only once it has returned.
+        5 => Start,
+    }
+}
+
+codes! {
     /// How much the probe keeps of a thread's calls.
     Mode {
         /// Every call.
@@ -84,7 +102,7 @@ records! {
         5 => Collective { comm: Handle, pattern: Pattern, root: i32 },
         /// The payload of the call's send, collective or one-sided transfer.
         6 => Sent { bytes: u64 },
-        /// The payload that the call's collective brings.
+        /// The payload that the call's collective or `MPI_Get` brings.
         7 => Received { bytes: u64 },
         /// The message that the call's receive or probe found.
         8 => Status { peer: i32, tag: i32, bytes: u64 },
@@ -131,6 +149,10 @@ records! {
         28 => SplitBegin { file: Handle },
         /// The call ends a split collective.
         29 => SplitEnd { file: Handle },
+        /// The call acts on a rank of a window, or with [`ANY`] on all.
+        30 => Access { window: Handle, target: i32, action: WindowAction },
+        /// The call's operation has a datatype with gaps, so the library must pack its payload.
+        31 => Gaps {},
     }
 }
 

@@ -49,7 +49,10 @@ impl Contents {
     pub fn of(timeline: &Timeline) -> Contents {
         Contents {
             segments: timeline.times.len(),
-            messages: timeline.sends.len() + timeline.receives.len(),
+            messages: timeline.sends.len()
+                + timeline.receives.len()
+                + timeline.accesses.len()
+                + timeline.locks.len(),
             collectives: timeline.collectives.len() + timeline.epochs.len(),
             team_events: timeline.team_events.len() + timeline.skipped.len(),
         }

@@ -126,7 +126,7 @@ impl EarlyOperations {
         timeline: &mut Timeline,
         is_open: impl Fn(OperationList, u32) -> bool,
     ) -> KeptSegments {
-        use OperationList::{Collectives, Probes, Receives, Sends};
+        use OperationList::{Collectives, Probes, Receives, Sends, Unordered};
         let goes = |list, index, start| start < first && !is_open(list, index);
         for (send, index) in timeline.sends.iter().zip(0..) {
             if goes(Sends, index, send.start) {
@@ -144,7 +144,7 @@ impl EarlyOperations {
             }
         }
         timeline.retain_operations(|list, index, start| match list {
-            Sends | Receives | Probes | Collectives => !goes(list, index, start),
+            Sends | Receives | Probes | Collectives | Unordered => !goes(list, index, start),
             _ => true,
         });
         let kept = KeptSegments::new([0..1, first.0..timeline.activities.len() as u32]);

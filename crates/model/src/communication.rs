@@ -148,7 +148,7 @@ pub struct Collective {
 }
 
 /// The role of a rank in an [`Epoch`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum EpochSide {
     /// The origin, from `MPI_Win_start` to `MPI_Win_complete`.
     Access,

@@ -13,9 +13,11 @@ mod ids;
 mod label;
 pub mod launch;
 mod mpi_function;
+mod mpi_library;
 pub mod mpi_memory;
 pub mod network;
 mod notice;
+mod one_sided;
 mod phase;
 mod ranks;
 mod region_kind;
@@ -45,16 +47,18 @@ pub use laggard_format::meta::ForeignLaunch;
 pub use mpi_function::{
     CallForm, CollectiveKind, Completes, MpiClass, MpiFunction, SendMode, WindowSync,
 };
+pub use mpi_library::MpiLibrary;
 pub use notice::{
     Effect, JobSummary, Note, Notice, RecordingProblem, TraceProblem, UnreadableFile,
 };
+pub use one_sided::{Access, LockEpoch, LockMode, WindowLock};
 pub use phase::Phase;
 pub use ranks::{describe_numbered, describe_ranks};
 pub use region_kind::RegionKind;
 pub use retain::{KeptSegments, OperationList};
 pub use run::{CallTotal, Clock, Ending, Process, Run, StopCause};
 pub use selection::{EmptySelection, Selection};
-pub use stuck::{Frame, PendingOp, StuckCall};
+pub use stuck::{CallPlace, Frame, LastCalls, PastCollective, PendingOp, StuckCall};
 pub use team::{COURSE_INTERVALS, LossKind, ParallelRegion, Team, TeamBasis, ThreadLoss};
 pub use timeline::{Activity, SampleDistribution, Timeline};
 pub use tree::{CallTree, Renaming, SourceLine};

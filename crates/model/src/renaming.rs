@@ -38,6 +38,8 @@ impl Process {
             messages.for_each(|message| rename(&mut message.envelope.comm));
             thread.collectives.iter_mut().for_each(|collective| rename(&mut collective.comm));
             thread.epochs.iter_mut().for_each(|epoch| rename(&mut epoch.window));
+            thread.accesses.iter_mut().for_each(|access| rename(&mut access.window));
+            thread.locks.iter_mut().for_each(|epoch| rename(&mut epoch.lock.window));
             for (_, skipped) in &mut thread.skipped {
                 match skipped {
                     Skipped::Sends(own, _) | Skipped::Receives(own, _) => rename(&mut own.comm),
@@ -47,10 +49,15 @@ impl Process {
         }
         self.neighbours.iter_mut().for_each(|(comm, _)| rename(comm));
         self.wildcards.iter_mut().flatten().for_each(|(comm, _)| rename(comm));
+        self.last_calls.collectives.iter_mut().for_each(|past| rename(&mut past.comm));
+        self.last_calls.origins.iter_mut().for_each(|(comm, _)| rename(comm));
+        self.last_calls.locks.iter_mut().for_each(|(lock, _)| rename(&mut lock.window));
         let needs = self.stuck_calls.iter_mut().flat_map(|call| &mut call.needs);
         for need in needs.chain(&mut self.posted) {
             match need {
                 PendingOp::Send(envelope) => rename(&mut envelope.comm),
+                PendingOp::Lock(lock) => rename(&mut lock.window),
+                PendingOp::EpochStart(window) | PendingOp::Epoch { window, .. } => rename(window),
                 PendingOp::Receive { comm, .. } | PendingOp::Collective { comm, .. } => {
                     rename(comm)
                 }

@@ -20,6 +20,8 @@ pub enum OperationList {
     Probes,
     Collectives,
     Epochs,
+    /// The lists that nothing is matched by: `accesses`, `locks` and `calls_with_gaps`.
+    Unordered,
     TeamEvents,
     Skipped,
 }
@@ -89,6 +91,9 @@ impl Timeline {
             keep(Collectives, index, collective.start)
         });
         retain(&mut self.epochs, |index, epoch| keep(Epochs, index, epoch.open));
+        retain(&mut self.accesses, |index, access| keep(Unordered, index, access.segment));
+        retain(&mut self.locks, |index, epoch| keep(Unordered, index, epoch.close));
+        retain(&mut self.calls_with_gaps, |index, &mut call| keep(Unordered, index, call));
         retain(&mut self.team_events, |index, event| keep(TeamEvents, index, event.segment));
         retain(&mut self.skipped, |index, &mut (segment, _)| keep(Skipped, index, segment));
 

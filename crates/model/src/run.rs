@@ -10,8 +10,8 @@ use crate::mpi_memory::MpiMemory;
 use crate::network::Transport;
 use crate::resources::{Metric, Resources};
 use crate::{
-    CallTree, CommId, Communicator, ForeignLaunch, Frame, GpuStream, Nanos, Notice, PathId,
-    PendingOp, Phase, Rank, RegionId, Skipped, StuckCall, Team, Timeline,
+    CallTree, CommId, Communicator, ForeignLaunch, Frame, GpuStream, LastCalls, Nanos, Notice,
+    PathId, PendingOp, Phase, Rank, RegionId, Skipped, StuckCall, Team, Timeline,
 };
 
 /// One run of an MPI job, whatever it was loaded from.
@@ -83,6 +83,8 @@ pub struct Process {
     pub stuck_calls: Vec<StuckCall>,
     /// With those, the receives that it had posted and not completed.
     pub posted: Vec<PendingOp>,
+    /// What it did last, if it stopped early and the input says.
+    pub last_calls: LastCalls,
     /// The communicator and tag (`None` for any) of each sort of receive or probe from any source.
     /// `None` where the input does not tell such receives from others.
     pub wildcards: Option<Vec<(CommId, Option<u32>)>>,

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Collective, DistributionId, Epoch, Message, Nanos, PathId, Probe, Segment, Skipped, TeamEvent,
+    Access, Collective, DistributionId, Epoch, LockEpoch, Message, Nanos, PathId, Probe, Segment,
+    Skipped, TeamEvent,
 };
 
 /// What a segment was spent on: one call path, or a [`SampleDistribution`] of several. It takes four bytes.
@@ -64,6 +65,12 @@ pub struct Timeline {
     pub collectives: Vec<Collective>,
     /// One-sided epochs with post/start/complete/wait, in the order of their opening.
     pub epochs: Vec<Epoch>,
+    /// One-sided calls with their targets, in order of time.
+    pub accesses: Vec<Access>,
+    /// Window locks that were given up, in the order of that.
+    pub locks: Vec<LockEpoch>,
+    /// The calls that start a message or a collective whose datatype has gaps, in order of time.
+    pub calls_with_gaps: Vec<Segment>,
     /// Synchronisation with the other threads of the rank, in order of time.
     pub team_events: Vec<TeamEvent>,
     /// Operations that went by while measurement was off, each with the segment that they fall in.
@@ -71,10 +78,17 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Its sends, receives, collectives, epochs and OpenMP events.
+    /// Its sends, receives, collectives, epochs, one-sided calls and OpenMP events.
     pub fn count_operations(&self) -> u64 {
-        let Timeline { sends, receives, collectives, epochs, team_events, .. } = self;
-        (sends.len() + receives.len() + collectives.len() + epochs.len() + team_events.len()) as u64
+        let Timeline { sends, receives, collectives, epochs, accesses, team_events, .. } = self;
+        let one_sided = epochs.len() + accesses.len();
+        (sends.len() + receives.len() + collectives.len() + one_sided + team_events.len()) as u64
+    }
+
+    /// Whether the message or collective that starts in this call has a datatype with gaps.
+    #[inline]
+    pub fn has_gaps(&self, start: Segment) -> bool {
+        self.calls_with_gaps.binary_search(&start).is_ok()
     }
 
     /// The bytes that each send and each collective contributes, with the call that started it.
@@ -106,8 +120,11 @@ impl Timeline {
         let messages = self.sends.iter_mut().chain(&mut self.receives);
         let pairs = (messages.map(|own| [&mut own.start, &mut own.completion]))
             .chain(self.collectives.iter_mut().map(|own| [&mut own.start, &mut own.completion]))
-            .chain(self.epochs.iter_mut().map(|epoch| [&mut epoch.open, &mut epoch.close]));
+            .chain(self.epochs.iter_mut().map(|epoch| [&mut epoch.open, &mut epoch.close]))
+            .chain(self.locks.iter_mut().map(|epoch| [&mut epoch.open, &mut epoch.close]));
         pairs.flatten().for_each(&mut visit);
+        self.accesses.iter_mut().for_each(|access| visit(&mut access.segment));
+        self.calls_with_gaps.iter_mut().for_each(&mut visit);
         self.probes.iter_mut().for_each(|probe| visit(&mut probe.segment));
         self.team_events.iter_mut().for_each(|event| visit(&mut event.segment));
         self.skipped.iter_mut().for_each(|(segment, _)| visit(segment));
@@ -121,6 +138,8 @@ impl Timeline {
         self.sends.shrink_to_fit();
         self.receives.shrink_to_fit();
         self.collectives.shrink_to_fit();
+        self.accesses.shrink_to_fit();
+        self.locks.shrink_to_fit();
         self.team_events.shrink_to_fit();
     }
 

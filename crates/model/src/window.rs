@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::{
-    CallTotal, CallTree, Ending, KeptSegments, Nanos, Process, RegionId, RegionKind, Segment, Team,
-    Timeline,
+    CallTotal, CallTree, Ending, KeptSegments, LastCalls, Nanos, Process, RegionId, RegionKind,
+    Segment, Team, Timeline,
 };
 
 impl Timeline {
@@ -92,6 +92,7 @@ impl Process {
             self.last_second_stack = Vec::new();
             self.stuck_calls = Vec::new();
             self.posted = Vec::new();
+            self.last_calls = LastCalls::default();
         }
     }
 

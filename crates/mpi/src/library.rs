@@ -96,6 +96,8 @@ functions! {
     group_incl = "MPI_Group_incl"(Handle, c_int, *const c_int, *mut Handle);
     group_free = "MPI_Group_free"(*mut Handle);
     type_size = "MPI_Type_size_x"(Handle, *mut i64);
+    type_extent = "MPI_Type_get_extent_x"(Handle, *mut i64, *mut i64);
+    type_true_extent = "MPI_Type_get_true_extent_x"(Handle, *mut i64, *mut i64);
     get_elements = "MPI_Get_elements_x"(*const c_void, Handle, *mut i64);
     test_cancelled = "MPI_Test_cancelled"(*const c_void, IntOut);
     topo_test = "MPI_Topo_test"(Handle, IntOut);

@@ -69,6 +69,18 @@ impl Mpi {
         (count as u64).saturating_mul(size.max(0) as u64)
     }
 
+    /// Whether `count` elements lie in memory with gaps in or between them.
+    pub unsafe fn has_gaps(&self, count: i64, datatype: Handle) -> bool {
+        let mut lower_bound = 0;
+        let size: i64 = ask!(self.type_size(datatype));
+        let true_extent: i64 = ask!(self.type_true_extent(datatype, &mut lower_bound));
+        if true_extent > size || count <= 1 {
+            return true_extent > size;
+        }
+        let extent: i64 = ask!(self.type_extent(datatype, &mut lower_bound));
+        extent != size
+    }
+
     /// The world rank of each member of a group; `MPI_UNDEFINED` for one from another world.
     pub unsafe fn group_members(&self, group: Handle) -> Vec<c_int> {
         let size: c_int = ask!(self.group_size(group));

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use laggard_analysis::sample::{MatchedPair, Matches, TeamSync, team_syncs};
-use laggard_model::TeamEventKind;
-use rustc_hash::FxHashMap;
+use laggard_analysis::WaitKind;
+use laggard_analysis::sample::{MatchedPair, Matches, Obstruction, TeamSync, team_syncs};
+use laggard_model::{Segment, TeamEventKind};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::graph::{Graph, Hop, Node, PacketKind, RECEIVES, SENDS};
+use crate::graph::{Graph, Hop, LOCAL_WORK, Node, PacketKind, RECEIVES, SENDS};
 use crate::lanes::{Extent, StepIndex};
 use crate::protocol::Protocol;
 use crate::threads::Threads;
@@ -19,6 +20,8 @@ pub(crate) struct Builder<'a> {
     pub index: StepIndex,
     /// The first of the two routes between two ends, the lower end first.
     pub routes: FxHashMap<[u32; 2], u32>,
+    /// The steps that stood still for lack of progress, each with the thread that did not make it.
+    pub stalls: FxHashSet<(Node, u32)>,
 }
 
 /// The steps of one fork or barrier among threads. Each target waits for the enter of every source.
@@ -37,7 +40,15 @@ pub(crate) fn build(
     let mut graph = Graph::default();
     graph.hosts = threads.hosts;
     let index = StepIndex::lay_out(&mut graph, threads, extent);
-    let mut builder = Builder { threads, protocol, graph, index, routes: FxHashMap::default() };
+    let mut builder = Builder {
+        threads,
+        protocol,
+        graph,
+        index,
+        routes: FxHashMap::default(),
+        stalls: FxHashSet::default(),
+    };
+    matches.obstructions.iter().for_each(|obstruction| builder.obstruction(obstruction));
     builder.messages(&matches.messages);
     matches.collectives().for_each(|members| builder.collective(members));
     matches.neighbours.iter().for_each(|&pair| builder.neighbour(pair));
@@ -100,6 +111,36 @@ impl Builder<'_> {
         }
         if let Some((complete, wait)) = complete.zip(wait) {
             self.signal([target.thread, source.thread], complete, wait);
+        }
+    }
+
+    fn obstruction(&mut self, obstruction: &Obstruction) {
+        let waiter = self.graph.step_at(obstruction.waiter, obstruction.start);
+        let cause = self.graph.step_at(obstruction.cause, obstruction.end);
+        if let Some((waiter, cause)) = waiter.zip(cause) {
+            let length = obstruction.end - self.graph.step(cause).enter;
+            self.graph.obstruct(obstruction.kind(), waiter, cause, length);
+            if obstruction.kind() == WaitKind::NoProgress {
+                self.stalls.insert((waiter, obstruction.cause));
+            }
+        }
+    }
+
+    /// Whether a call stood still until another thread made progress.
+    pub fn was_stalled_by(&self, thread: u32, call: Segment, other: u32) -> bool {
+        !self.stalls.is_empty()
+            && self
+                .index
+                .find(thread, call)
+                .is_some_and(|step| self.stalls.contains(&(step, other)))
+    }
+
+    /// Notes that the hops from `first` on, and these steps, take the library's own work, as packing does.
+    pub fn note_local_work(&mut self, first: usize, steps: impl IntoIterator<Item = Node>) {
+        steps.into_iter().for_each(|step| self.graph.steps[step as usize].flags |= LOCAL_WORK);
+        // Between hosts the hops are the network's, and that work is left in the steps.
+        if self.threads.is_one_host {
+            self.graph.local_hops.push(first..self.graph.hops.len());
         }
     }
 

@@ -7,7 +7,7 @@ use laggard_model::{Collective, CollectiveOp, Nanos};
 use crate::algorithms::{Block, Operation, Stage};
 use crate::build::Builder;
 use crate::graph::{Hop, Node, RECEIVES, SENDS, WORLD};
-use crate::messages::TransferMode;
+use crate::messages::{Endpoint, TransferMode};
 use crate::protocol::MAX_DETAILED_RANKS;
 
 /// One rank's call of a collective operation.
@@ -61,10 +61,21 @@ impl<'a> Builder<'a> {
             family: self.protocol.family,
             counts_by_member: threads.run.counts_bytes_by_member,
         };
+        let first_hop = self.graph.hops.len();
         match operation.stages() {
             stages if stages.is_empty() => {}
             stages if members.len() <= MAX_DETAILED_RANKS => self.among_few(&members, &stages),
             stages => self.among_many(&mut members, &stages),
+        }
+        let has_gaps =
+            |own: &MemberCall| threads.get(own.thread).timeline.has_gaps(own.collective.start);
+        let is_local = matches!(first.op, CollectiveOp::Management | CollectiveOp::FileIo);
+        if is_local || members.iter().any(has_gaps) {
+            let ends =
+                members.iter().map(|own| self.index.find(own.thread, own.collective.completion));
+            let steps: Vec<Node> =
+                ends.flatten().chain(members.iter().map(|own| own.start)).collect();
+            self.note_local_work(first_hop, steps);
         }
         if matches!(first.op, CollectiveOp::OneToAll | CollectiveOp::AllToOne | CollectiveOp::Scan)
         {
@@ -113,7 +124,15 @@ impl<'a> Builder<'a> {
                 let mode = self.mode(members[from].thread, members[to].thread, bytes);
                 let left_early = members[from].end < self.graph.step(members[to].start).enter;
                 let mode = if left_early { TransferMode::Eager } else { mode };
-                let transfer = self.transfer(endpoints[from], endpoints[to], bytes, mode);
+                let MemberCall { thread, collective, .. } = members[to];
+                let must_push =
+                    self.was_stalled_by(thread, collective.completion, members[from].thread);
+                let transfer = self.transfer(
+                    Endpoint { must_push, ..endpoints[from] },
+                    endpoints[to],
+                    bytes,
+                    mode,
+                );
                 ends[to].push(transfer.delivered);
                 ends[from].extend(transfer.answered);
                 let only_sends = round.iter().all(|message| message.to != from);

@@ -81,6 +81,10 @@ impl Timing for Survey<'_> {
         let path = &mut self.paths[self.graph.steps.len() + hop];
         match self.graph.hops[hop] {
             Hop::Join => {}
+            Hop::Obstruction { length, .. } => {
+                *path = LastPath { latencies: 0, ..*path };
+                return start + length as Nanos;
+            }
             Hop::Drain => return NEVER,
             Hop::AwaitProgress { .. }
                 if progress_time > start && progress_time <= self.graph.deadlines[hop] =>

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use laggard_analysis::Span;
+use laggard_analysis::{Span, WaitKind};
 use laggard_model::{Nanos, column, prefetch};
 
 /// A step or a hop. The hops are numbered after the steps.
@@ -15,8 +15,8 @@ pub(crate) type Node = u32;
 // The flags of a step.
 /// It is an MPI call.
 pub(crate) const MPI: u8 = 1;
-/// It is file I/O, which takes as long on any network.
-pub(crate) const FILE_IO: u8 = 2;
+/// Its own time is work that no network would spare it, such as file I/O, management or packing.
+pub(crate) const LOCAL_WORK: u8 = 2;
 /// While in it, the library answers handshakes.
 pub(crate) const PROGRESS: u8 = 4;
 /// It stands for many polls, spread over the work that follows it.
@@ -100,6 +100,9 @@ pub(crate) enum Hop {
     AwaitProgress { lane: u32 },
     /// Follows a flight, and ends *before* it: when the sender may reuse its buffer.
     Drain,
+    /// Follows the step of another rank that stood in the way, and ends this many nanoseconds after its
+    /// enter. Only a remedy for that kind of waiting removes it.
+    Obstruction { kind: WaitKind, length: f32 },
 }
 
 impl Hop {
@@ -129,6 +132,8 @@ pub(crate) struct Graph {
     pub routes: Vec<Route>,
     pub hosts: usize,
     pub has_collectives: bool,
+    /// The hops whose time is the library's own work, such as packing, and not the network's.
+    pub local_hops: Vec<Range<usize>>,
     /// Each node's number of predecessors, besides the step before it.
     pub predecessor_counts: Vec<u32>,
     /// Where each node's successors begin, and where the last one's end.
@@ -199,6 +204,22 @@ impl Graph {
         self.deadlines[index] = self.deadlines[index].min(ended);
         self.steps[step as usize].flags |= PROGRESS;
         column::push(&mut self.edges, [hop, step]);
+    }
+
+    /// The last step that a thread had entered by a time, if one of its lanes goes on after that.
+    pub fn step_at(&self, thread: u32, time: Nanos) -> Option<Node> {
+        let lanes = &self.lanes[self.lanes.partition_point(|lane| lane.thread < thread)..];
+        let lane = lanes.iter().take_while(|lane| lane.thread == thread).find(|lane| {
+            (self.step(lane.steps.start).enter..self.step(lane.last_step()).enter).contains(&time)
+        })?;
+        let steps = &self.steps[lane.steps.start as usize..lane.steps.end as usize];
+        Some(lane.steps.start + steps.partition_point(|step| step.enter <= time) as Node - 1)
+    }
+
+    /// Has a step wait until another rank's step has lasted for some time.
+    pub fn obstruct(&mut self, kind: WaitKind, step: Node, other: Node, length: Nanos) {
+        let hop = self.hop(Hop::Obstruction { kind, length: length as f32 }, [other]);
+        self.wait(step, hop);
     }
 
     /// Drops the dependencies that the recorded times contradict, and indexes the rest.

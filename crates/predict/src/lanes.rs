@@ -7,7 +7,7 @@ use laggard_analysis::{Span, lifetime_call, lifetime_span, main_path};
 use laggard_model::spin::PollGap;
 use laggard_model::{CollectiveOp, RegionKind, Segment, TeamEventKind, Timeline, column};
 
-use crate::graph::{FILE_IO, FRUITLESS, Graph, KEEPS_POLLING, Lane, MPI, Node, PROGRESS, Step};
+use crate::graph::{FRUITLESS, Graph, KEEPS_POLLING, LOCAL_WORK, Lane, MPI, Node, PROGRESS, Step};
 use crate::threads::{CallRole, RunThread, Threads};
 
 /// A timeline leaves out polls if the rank's totals have this many times as many as it shows.
@@ -102,7 +102,7 @@ impl StepIndex {
                 }
                 CallRole::Work => 0,
                 CallRole::Poll | CallRole::Wait if !has_operation => MPI | PROGRESS | FRUITLESS,
-                CallRole::FileIo => MPI | FILE_IO,
+                CallRole::LocalWork => MPI | LOCAL_WORK,
                 _ => MPI,
             };
             let enter = timeline.enter(Segment(segment));
@@ -123,6 +123,16 @@ impl StepIndex {
         }
         column::push(&mut graph.steps, instant(timeline, lane, segments.end));
 
+        for access in timeline.accesses.iter().filter(|access| access.has_gaps) {
+            if segments.contains(&access.segment.0) {
+                let step = self.steps[first_entry + (access.segment.0 - segments.start) as usize];
+                graph
+                    .steps
+                    .get_mut(step as usize)
+                    .into_iter()
+                    .for_each(|own| own.flags |= LOCAL_WORK);
+            }
+        }
         if polls > 0 && leaves_out_polls(threads, thread, &segments, polls) {
             for step in &mut graph.steps[first_step..] {
                 if step.is(FRUITLESS) && threads.role(timeline, step.segment) == CallRole::Poll {

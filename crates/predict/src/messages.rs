@@ -1,7 +1,7 @@
 //! Turns messages into hops.
 
-use laggard_analysis::Span;
 use laggard_analysis::sample::MatchedPair;
+use laggard_analysis::{Span, WaitKind};
 use laggard_model::{Nanos, Segment};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,6 +31,8 @@ pub(crate) struct Endpoint {
     pub lane: Option<u32>,
     /// Whether it leaves the library while the message is under way.
     pub is_away: bool,
+    /// Whether the data that it sends are known to have moved only while it was in the library.
+    pub must_push: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,6 +123,7 @@ impl Builder<'_> {
             after: start,
             lane: start.map(|step| self.graph.step(step).lane),
             is_away,
+            must_push: false,
         }
     }
 
@@ -154,7 +157,8 @@ impl Builder<'_> {
             return Transfer { announced, delivered: announced, answered: Some(answered) };
         }
         // Other transports than TCP let the receiver fetch the data without the sender.
-        let is_pushed = self.protocol.is_tcp && self.crosses(from.thread, to.thread);
+        let is_pushed =
+            from.must_push || self.protocol.is_tcp && self.crosses(from.thread, to.thread);
         let cleared =
             self.await_progress(from.lane.filter(|_| is_pushed && from.is_away), answered);
         let data = self.flight(there, bytes, PacketKind::Data);
@@ -180,7 +184,7 @@ impl Builder<'_> {
         }
         for (done, call) in waits.released {
             if !waits.accounted_for.contains(&done) {
-                self.follow(done, call);
+                self.graph.obstruct(WaitKind::NoProgress, done, call, 0);
             }
         }
         // A call that also received may have lasted for that reason, and then says nothing about
@@ -216,9 +220,19 @@ impl Builder<'_> {
             mode => mode,
         };
         let is_away = send.start != send.completion || send.is_buffered;
-        let from = self.endpoint(source.thread, Some(start), is_away);
+        let must_push = self.was_stalled_by(target.thread, receive.completion, source.thread);
+        let from = Endpoint { must_push, ..self.endpoint(source.thread, Some(start), is_away) };
         let to = self.endpoint(target.thread, post, receive.start != receive.completion);
+        let first_hop = self.graph.hops.len();
         let Transfer { announced, delivered, answered } = self.transfer(from, to, send.bytes, mode);
+        if sender.has_gaps(send.start) || receiver.has_gaps(receive.start) {
+            let sent = self.index.find(source.thread, send.completion);
+            let received = self.index.find(target.thread, receive.completion);
+            self.note_local_work(
+                first_hop,
+                [Some(start), post, sent, received].into_iter().flatten(),
+            );
+        }
 
         self.complete(target.thread, receive.completion, receive.blocks, delivered, RECEIVES);
         let received = self.index.find(target.thread, receive.completion);

@@ -13,7 +13,8 @@ pub(crate) enum CallRole {
     Poll,
     Wait,
     SynchronousSend,
-    FileIo,
+    /// File I/O, packing, or making and freeing objects.
+    LocalWork,
     OtherCall,
 }
 
@@ -24,12 +25,13 @@ impl CallRole {
             MpiClass::Clock => CallRole::Work,
             // It closes an epoch, which is replayed by itself.
             MpiClass::WindowSync(WindowSync::Test) => CallRole::OtherCall,
+            MpiClass::Pack => CallRole::LocalWork,
             MpiClass::Wait(_) => CallRole::Wait,
             MpiClass::Send(SendMode::Synchronous) if function.form != CallForm::Persistent => {
                 CallRole::SynchronousSend
             }
             _ if function.is_poll() => CallRole::Poll,
-            _ if function.is_file_io() => CallRole::FileIo,
+            _ if function.is_file_io() || function.is_management() => CallRole::LocalWork,
             _ => CallRole::OtherCall,
         }
     }

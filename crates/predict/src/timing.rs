@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 
+use laggard_analysis::WaitKind;
 use laggard_model::{Nanos, column, prefetch};
 
 use crate::crowding::{CrowdedStep, LinkUsage};
 use crate::engine::{self, NEVER, Timing};
-use crate::graph::{FILE_IO, FRUITLESS, Graph, Hop, MPI, Node, PacketKind, RECEIVES, SENDS};
+use crate::graph::{
+    FRUITLESS, Graph, Hop, KEEPS_POLLING, LOCAL_WORK, MPI, Node, PacketKind, RECEIVES, SENDS,
+};
 use crate::network::{Links, NetworkModel, OVERTAKES};
 
 /// An answer can have queued only if that left its data this share of their time on the link.
@@ -106,6 +109,7 @@ impl Timing for Calibrating<'_> {
         let lateness = |end: Nanos| end.saturating_sub(deadline).max(0);
         let end = match self.graph.hops[hop] {
             Hop::Join => start,
+            Hop::Obstruction { length, .. } => start + length as Nanos,
             Hop::AwaitProgress { .. } => {
                 residual.rest = lateness(progress_time);
                 return if residual.rest > 0 { start } else { progress_time };
@@ -157,8 +161,10 @@ pub(crate) struct Changes {
     /// Added to a sender's and a receiver's own time, but not to the latency, which includes them.
     pub send_overhead: Nanos,
     pub receive_overhead: Nanos,
-    /// Communication takes no time at all.
+    /// The network takes no time at all. What the library does on a rank's own CPU stays.
     pub is_ideal: bool,
+    /// The [obstructions](WaitKind::is_obstruction) that no longer occur.
+    pub cured: Vec<WaitKind>,
 }
 
 /// The pass that runs freely.
@@ -200,6 +206,14 @@ impl Changes {
 }
 
 impl Replaying<'_> {
+    /// Whether a hop takes its time on an ideal network too.
+    fn outlasts_network(&self, hop: usize) -> bool {
+        let local = &self.graph.local_hops;
+        let next = local.get(local.partition_point(|hops| hops.end <= hop));
+        matches!(self.graph.hops[hop], Hop::Obstruction { .. })
+            || next.is_some_and(|hops| hops.contains(&hop))
+    }
+
     /// More overhead holds back a send, so there it comes first; elsewhere it follows the waiting.
     #[inline]
     fn overhead_before(&self, step: Node) -> Nanos {
@@ -236,7 +250,7 @@ impl Timing for Replaying<'_> {
         if !step.is(MPI) {
             return enter.max(ready).saturating_add(residual);
         }
-        if changes.is_ideal && !step.is(FILE_IO) {
+        if changes.is_ideal && !step.is(LOCAL_WORK | KEEPS_POLLING) {
             return enter.max(ready);
         }
         if changes.overhead != 0 && !step.is(FRUITLESS) {
@@ -255,7 +269,7 @@ impl Timing for Replaying<'_> {
 
     #[inline]
     fn end(&mut self, hop: usize, start: Nanos, progress_time: Nanos) -> Nanos {
-        if self.changes.is_ideal {
+        if self.changes.is_ideal && !self.outlasts_network(hop) {
             return start;
         }
         let network = &self.changes.network;
@@ -263,6 +277,11 @@ impl Timing for Replaying<'_> {
         let residual = self.calibration.hop_residuals[hop];
         match self.graph.hops[hop] {
             Hop::Join => start - residual.rest,
+            Hop::Obstruction { kind, .. } if self.changes.cured.contains(&kind) => NEVER,
+            Hop::Obstruction { length, .. } => start + length as Nanos - residual.rest,
+            Hop::AwaitProgress { .. } if self.changes.cured.contains(&WaitKind::NoProgress) => {
+                start
+            }
             Hop::AwaitProgress { .. } if residual.rest > 0 => start,
             Hop::AwaitProgress { .. } => progress_time,
             // The residual is the time for the bytes that the sender's side had buffered.

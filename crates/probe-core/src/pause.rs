@@ -49,7 +49,10 @@ impl Skipped {
         if matches!(events[..], [.., Persistent { .. }]) {
             return;
         }
-        events.retain(|event| !matches!(event, Sent { .. } | Received { .. } | Polled {}));
+        // These have no part in matching.
+        events.retain(|event| {
+            !matches!(event, Sent { .. } | Received { .. } | Polled {} | Access { .. } | Gaps {})
+        });
         match events[..] {
             [.., Failed {}] | [Probe { .. }, Status { .. }] => {}
             [Send { comm, peer, tag } | BufferedSend { comm, peer, tag }] => {

@@ -7,6 +7,7 @@ use laggard_mpi::Mpi;
 use laggard_probe_core::guard::guarded;
 
 use crate::entry::Frame;
+use crate::wrappers::datatype::MIN_PACKED_BYTES;
 
 /// Which arguments size a buffer: its count or counts, then its type or types.
 #[derive(Clone, Copy)]
@@ -109,6 +110,28 @@ impl Buffer {
             }
         }
     }
+
+    /// Whether its type has gaps. Of a type for each peer, the first stands for all.
+    ///
+    /// # Safety
+    /// The call succeeded, and moved bytes through this buffer.
+    unsafe fn has_gaps(self, mpi: &Mpi, frame: &Frame) -> bool {
+        let datatype = |argument| mpi.abi.handle(frame.word(argument));
+        // SAFETY: the library has accepted each type that has elements, and there is a first peer.
+        unsafe {
+            match self {
+                Buffer::None => false,
+                Buffer::One(count, of) | Buffer::Each(count, of) => {
+                    mpi.has_gaps(frame.count(count), datatype(of))
+                }
+                Buffer::Counts(_, of) => mpi.has_gaps(2, datatype(of)),
+                Buffer::Types(_, types) => {
+                    self.bytes(mpi, frame, 0..1) > 0
+                        && mpi.has_gaps(1, mpi.abi.handle_at(frame.word(types), 0))
+                }
+            }
+        }
+    }
 }
 
 impl Shape {
@@ -162,6 +185,20 @@ impl Shape {
                 (_, true) => (contribution(), all(self.receive)),
                 (_, false) => (all(self.send), 0),
             }
+        }
+    }
+
+    /// Whether a large part of the payload goes through a type with gaps.
+    ///
+    /// # Safety
+    /// The call succeeded, and `sent` and `received` are its [volume](Self::volume).
+    #[cold]
+    pub unsafe fn has_gaps(&self, mpi: &Mpi, frame: &Frame, sent: u64, received: u64) -> bool {
+        let in_place = !self.shared && frame.word(0) == mpi.abi.in_place;
+        // SAFETY: a buffer that has moved bytes is not ignored, but for that of a send in place.
+        unsafe {
+            sent >= MIN_PACKED_BYTES && !in_place && self.send.has_gaps(mpi, frame)
+                || received >= MIN_PACKED_BYTES && self.receive.has_gaps(mpi, frame)
         }
     }
 

@@ -8,7 +8,9 @@ use crate::wrappers::collective::collective;
 use crate::wrappers::communicator::{self, Making};
 use crate::wrappers::file::{self, AT, HERE, READS, WRITES};
 use crate::wrappers::tools::{self, categories, variables};
-use crate::wrappers::{completion, lifecycle, local, one_sided, plain, point_to_point as p2p};
+use crate::wrappers::{
+    completion, datatype, lifecycle, local, one_sided, plain, point_to_point as p2p,
+};
 
 /// Functions that have one form.
 macro_rules! single {
@@ -150,12 +152,12 @@ single! {
 counted! {
     Blocking communicator::window::<4> => Win_create 6;
     Blocking communicator::window::<3> => Win_allocate 6, Win_allocate_shared 6;
-    Blocking one_sided::put => Put 8, Accumulate 9;
-    Immediate one_sided::put => Rput 9, Raccumulate 10;
+    Blocking one_sided::put_or_get::<true> => Put 8, Accumulate 9;
+    Immediate one_sided::put_or_get::<true> => Rput 9, Raccumulate 10;
     Blocking one_sided::get_accumulate => Get_accumulate 12;
     Immediate one_sided::get_accumulate => Rget_accumulate 13;
-    Blocking plain => Get 8;
-    Immediate plain => Rget 9;
+    Blocking one_sided::put_or_get::<false> => Get 8;
+    Immediate one_sided::put_or_get::<false> => Rget 9;
 }
 single! {
     Blocking communicator::window::<1> => Win_create_dynamic 3;
@@ -168,9 +170,13 @@ single! {
     Blocking one_sided::close::<true> => Win_complete 1;
     Blocking one_sided::close::<false> => Win_wait 1;
     Blocking one_sided::test => Win_test 2;
-    Blocking plain =>
-        Win_lock 4, Win_unlock 2, Win_lock_all 2, Win_unlock_all 1, Win_flush 2, Win_flush_all 1,
-        Win_flush_local 2, Win_flush_local_all 1, Win_sync 1;
+    Blocking one_sided::lock::<false> => Win_lock 4;
+    Blocking one_sided::lock::<true> => Win_lock_all 2;
+    Blocking one_sided::unlock::<false> => Win_unlock 2;
+    Blocking one_sided::unlock::<true> => Win_unlock_all 1;
+    Blocking one_sided::flush::<false> => Win_flush 2, Win_flush_local 2;
+    Blocking one_sided::flush::<true> => Win_flush_all 1, Win_flush_local_all 1;
+    Blocking plain => Win_sync 1;
 }
 
 // Files
@@ -235,8 +241,9 @@ single! {
         Session_create_errhandler 2;
     Blocking local::registers::<2> =>
         Comm_create_keyval 4, Type_create_keyval 4, Win_create_keyval 4, Keyval_create 4;
+    Blocking datatype::commit => Type_commit 1;
     Blocking local::allocates =>
-        Alloc_mem 3, Type_commit 1, Info_set 3, Comm_set_info 2, Win_set_info 2, Comm_set_attr 3,
+        Alloc_mem 3, Info_set 3, Comm_set_info 2, Win_set_info 2, Comm_set_attr 3,
         Type_set_attr 3, Win_set_attr 3, Attr_put 3, Win_attach 3;
 }
 

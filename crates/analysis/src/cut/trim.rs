@@ -39,7 +39,9 @@ fn trim(timeline: &mut Timeline, choice: &Choice) {
             OperationList::Collectives => &choice.collectives,
             OperationList::Epochs => &choice.epochs,
             OperationList::TeamEvents => &choice.team_events,
-            OperationList::Probes => return choice.segments.contains(&start.0),
+            OperationList::Probes | OperationList::Unordered => {
+                return choice.segments.contains(&start.0);
+            }
             OperationList::Skipped => return false,
         };
         fates[index as usize] == Fate::Kept

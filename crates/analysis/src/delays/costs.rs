@@ -24,6 +24,38 @@ pub struct Cost {
     pub path: u32,
     /// The code of the [`WaitKind`] that was finally suffered.
     pub kind: u32,
+    /// The code of the [obstruction](WaitKind::is_obstruction) that it caused at first hand, if any.
+    pub(crate) obstruction: u32,
+}
+
+/// In place of an obstruction's code: the rank was late.
+const LATENESS: u32 = u32::MAX;
+
+impl Cost {
+    /// Waiting that a late path causes directly, and that goes no further.
+    pub(crate) fn direct(short_term: f64, rank: u32, path: u32, kind: u32) -> Cost {
+        Cost { short_term, long_term: 0.0, rank, path, kind, obstruction: LATENESS }
+    }
+
+    /// The way in which the rank held others up, unless it was simply late.
+    pub fn obstruction(&self) -> Option<WaitKind> {
+        (self.obstruction != LATENESS).then(|| WaitKind::from_code(self.obstruction))
+    }
+}
+
+/// A rank that causes waiting, and in which way.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Culprit {
+    rank: u32,
+    obstruction: u32,
+}
+
+impl Culprit {
+    #[inline]
+    pub fn of(partition: &Partition, wait: &CausedWait) -> Culprit {
+        let obstruction = if wait.kind().is_obstruction() { wait.kind } else { LATENESS };
+        Culprit { rank: partition.rank(wait.cause_thread).0, obstruction }
+    }
 }
 
 /// The short-term cost of one call path that was suffered in another, on all ranks.
@@ -47,14 +79,14 @@ pub(super) fn quantise(time: f64) -> f64 {
     time + SHIFT - SHIFT
 }
 
-/// The costs of the delays on one partition: a row for each rank and path, and a column for each kind.
+/// The costs of the delays on one partition: a row for each culprit and path, and a column for each kind.
 pub(super) struct CostTable {
     /// The kinds of waiting that the run has, which are the columns.
     kinds: Vec<WaitKind>,
     /// For the code of each kind, its column.
     column_of_kind: [usize; WaitKind::ALL.len()],
-    /// For a rank and a path, where its row begins in `cells`.
-    row_starts: FxHashMap<(u32, u32), usize>,
+    /// For a culprit and a path, where its row begins in `cells`.
+    row_starts: FxHashMap<(Culprit, u32), usize>,
     cells: Vec<CostCell>,
     /// For each path, its last charge. Delays come in long runs of the same, so this saves nearly all
     /// look-ups in the two maps.
@@ -74,7 +106,7 @@ struct CostCell {
 
 #[derive(Clone, Copy)]
 struct LastCharge {
-    rank: u32,
+    culprit: Culprit,
     wait_path: u32,
     row_start: usize,
     /// The short-term cost that is not yet in `symptoms`.
@@ -102,7 +134,9 @@ impl CostTable {
     pub fn new(partition: &Partition, waits: &Waits, idles_gpu: bool) -> Self {
         let kinds = kinds_in_run(partition, waits, idles_gpu);
         let column_of_kind = WaitKind::ALL.map(|kind| kinds.partition_point(|&known| known < kind));
-        let never = LastCharge { rank: u32::MAX, wait_path: 0, row_start: 0, pending_symptom: 0.0 };
+        let nobody = Culprit { rank: u32::MAX, obstruction: LATENESS };
+        let never =
+            LastCharge { culprit: nobody, wait_path: 0, row_start: 0, pending_symptom: 0.0 };
         CostTable {
             kinds,
             column_of_kind,
@@ -125,11 +159,11 @@ impl CostTable {
         self.unexplained += time;
     }
 
-    /// Charges `s·d` to each path of the delay on `rank` that caused `wait`.
+    /// Charges `s·d` to each path of the delay that caused `wait`.
     #[inline]
     pub fn charge_short_term(
         &mut self,
-        rank: u32,
+        culprit: Culprit,
         wait: &CausedWait,
         scale: f64,
         delay: &[DelayEntry],
@@ -142,8 +176,8 @@ impl CostTable {
                 continue;
             }
             let last = &self.last_charges[path as usize];
-            if last.rank != rank || last.wait_path != wait.waiter_path {
-                self.look_up(path, rank, wait.waiter_path);
+            if last.culprit != culprit || last.wait_path != wait.waiter_path {
+                self.look_up(path, culprit, wait.waiter_path);
             }
             let last = &mut self.last_charges[path as usize];
             last.pending_symptom += cost;
@@ -151,12 +185,12 @@ impl CostTable {
         }
     }
 
-    /// Charges `L·d / D` to each path of a delay on `rank`. `later_waiting` has the `L` of each of the
+    /// Charges `L·d / D` to each path of a delay. `later_waiting` has the `L` of each of the
     /// [`kinds`](Self::kinds), and `total_excess` is `D`.
     #[inline]
     pub fn charge_long_term(
         &mut self,
-        rank: u32,
+        culprit: Culprit,
         later_waiting: impl Iterator<Item = f64>,
         total_excess: Nanos,
         delay: &[DelayEntry],
@@ -173,9 +207,9 @@ impl CostTable {
                 self.unexplained += quantise(time * self.long_term_scales.iter().sum::<f64>());
                 continue;
             }
-            if self.last_charges[path as usize].rank != rank {
+            if self.last_charges[path as usize].culprit != culprit {
                 // Long-term costs have no symptoms, so any waiter's path will do.
-                self.look_up(path, rank, 0);
+                self.look_up(path, culprit, 0);
             }
             let row = &mut self.cells[self.last_charges[path as usize].row_start..];
             for (cell, scale) in row.iter_mut().zip(&self.long_term_scales) {
@@ -184,16 +218,16 @@ impl CostTable {
         }
     }
 
-    /// Makes a path's last charge one to this rank, and adds the row if it is new.
-    fn look_up(&mut self, path: u32, rank: u32, wait_path: u32) {
+    /// Makes a path's last charge one to this culprit, and adds the row if it is new.
+    fn look_up(&mut self, path: u32, culprit: Culprit, wait_path: u32) {
         self.flush_symptom(path);
-        let row_start = *self.row_starts.entry((rank, path)).or_insert_with(|| {
+        let row_start = *self.row_starts.entry((culprit, path)).or_insert_with(|| {
             let row_start = self.cells.len();
             self.cells.resize(row_start + self.kinds.len(), CostCell::default());
             row_start
         });
         self.last_charges[path as usize] =
-            LastCharge { rank, wait_path, row_start, pending_symptom: 0.0 };
+            LastCharge { culprit, wait_path, row_start, pending_symptom: 0.0 };
     }
 
     fn flush_symptom(&mut self, path: u32) {
@@ -209,11 +243,18 @@ impl CostTable {
             self.flush_symptom(path);
         }
         let mut costs = Vec::new();
-        for ((rank, path), row_start) in self.row_starts {
+        for ((Culprit { rank, obstruction }, path), row_start) in self.row_starts {
             let row = self.kinds.iter().zip(&self.cells[row_start..]);
             for (&kind, &CostCell { short_term, long_term }) in row {
                 if short_term + long_term > 0.0 {
-                    costs.push(Cost { short_term, long_term, rank, path, kind: kind as u32 });
+                    costs.push(Cost {
+                        short_term,
+                        long_term,
+                        rank,
+                        path,
+                        kind: kind as u32,
+                        obstruction,
+                    });
                 }
             }
         }

@@ -120,7 +120,7 @@ impl GpuDelays {
             let time = time as f64;
             let path = tree.parent(work).unwrap_or(work).0;
             self.waiting.push(Waiting { time, rank, path, kind, ..Waiting::zeroed() });
-            self.costs.push(Cost { short_term: time, long_term: 0.0, rank, path: work.0, kind });
+            self.costs.push(Cost::direct(time, rank, work.0, kind));
         }
     }
 
@@ -128,7 +128,7 @@ impl GpuDelays {
         let kind = WaitKind::IdleGpu as u32;
         for (path, &time) in &idle.by_path {
             let short_term = time as f64;
-            self.costs.push(Cost { short_term, long_term: 0.0, rank, path: path.0, kind });
+            self.costs.push(Cost::direct(short_term, rank, path.0, kind));
         }
         let indirect: Nanos = idle.by_wait.values().sum();
         let time = indirect + idle.by_path.values().sum::<Nanos>();

@@ -4,8 +4,11 @@
 //! Two ranks have synchronised where one waited for the other, or where both were in a collective
 //! [`SyncPoint`]. A message for which nobody waited does not count. Each thread is walked once in the
 //! order of time, remembering when it last synchronised with whom.
+//!
+//! An [obstruction](WaitKind::is_obstruction) is no synchronisation. Its cause's interval is the time of the
+//! wait itself, so that the delay is what the cause ran meanwhile.
 
-use laggard_model::{Nanos, Rank, Segment, column};
+use laggard_model::{Nanos, Rank, RegionKind, Segment, column};
 use rustc_hash::FxHashMap;
 
 use super::causes::CausedWait;
@@ -13,7 +16,7 @@ use crate::WaitKind;
 use crate::groups::{GroupId, Groups};
 use crate::partition::Partition;
 use crate::profile::SyncInterval;
-use crate::waits::{Participants, SyncPoint, Waits};
+use crate::waits::{Participants, SyncPoint, Wait, Waits};
 
 /// The intervals on this partition's threads.
 pub(super) struct Intervals {
@@ -83,7 +86,7 @@ impl LastSync {
     #[inline]
     fn note_wait(&mut self, kind: WaitKind, peer: u32, start: IntervalStart) {
         // Threads of one rank synchronise at `SyncPoint`s alone.
-        if kind.is_among_threads() {
+        if kind.is_among_threads() || kind.is_obstruction() {
             return;
         }
         if peer != self.last_peer {
@@ -124,6 +127,42 @@ fn late_calls(caused_waits: &[CausedWait]) -> Vec<LateCall> {
     }));
     calls.sort_by_key(|call| u64::from(call.thread) << 32 | u64::from(call.segment));
     calls
+}
+
+/// The whole segments of a thread from one up to another.
+fn segments_between(waits: &Waits, thread: u32, from: u32, to: u32) -> SyncInterval {
+    let first_wait = waits.first_from(thread, from) as u32;
+    SyncInterval {
+        completion: 0,
+        from,
+        to,
+        first_wait,
+        end_wait: waits.first_from(thread, to) as u32,
+    }
+}
+
+/// The waiter's interval in an obstruction. It is empty, but for work that ran beside the cause's.
+#[cold]
+fn before_obstructed_call(wait: &Wait, waits: &Waits) -> SyncInterval {
+    let from = wait.segment - u32::from(wait.parallel_segments);
+    segments_between(waits, wait.thread, from, wait.segment)
+}
+
+/// The cause's interval in an obstruction. It begins with the work or the wait that the cause was in
+/// when the waiter entered its call, or else at that very moment.
+#[cold]
+fn during_obstruction(partition: &Partition, waits: &Waits, caused: &CausedWait) -> SyncInterval {
+    let CausedWait { cause_thread: thread, cause_segment: to, .. } = *caused;
+    let times = &partition.timeline(thread).times[..=to as usize];
+    let began = times[to as usize] - caused.time;
+    let from = times.partition_point(|&enter| enter <= began).saturating_sub(1) as u32;
+    let is_call = partition.definitions.tree.kind(partition.path(thread, from)) == RegionKind::Mpi;
+    let waited = waits.in_call(thread, from).map_or(0, |wait| wait.time);
+    if !is_call || times[from as usize] + waited > began {
+        return segments_between(waits, thread, from, to);
+    }
+    let completion = times[from as usize + 1] - began;
+    SyncInterval { completion, ..segments_between(waits, thread, from + 1, to) }
 }
 
 /// Splits off the leading items for which a condition holds.
@@ -187,12 +226,17 @@ impl Intervals {
                 SyncInterval { completion, from, to: segment, first_wait, end_wait: waits_before }
             };
             if let Some(wait) = own_wait {
-                self.of_waiters.push(interval_with(wait.kind, wait.cause_rank));
+                self.of_waiters.push(match wait.kind.is_obstruction() {
+                    true => before_obstructed_call(wait, waits),
+                    false => interval_with(wait.kind, wait.cause_rank),
+                });
             }
             for call in late_here {
                 let caused = &caused_waits[call.caused as usize];
-                self.of_causes[call.caused as usize] =
-                    interval_with(caused.kind(), caused.waiter_rank);
+                self.of_causes[call.caused as usize] = match caused.kind().is_obstruction() {
+                    true => during_obstruction(partition, waits, caused),
+                    false => interval_with(caused.kind(), caused.waiter_rank),
+                };
             }
 
             // Then the call becomes the start of later ones.

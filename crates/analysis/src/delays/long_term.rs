@@ -8,7 +8,7 @@ use laggard_model::column;
 
 use super::causes::Causes;
 use super::compare::GraphDelays;
-use super::costs::{CostTable, quantise};
+use super::costs::{CostTable, Culprit, quantise};
 use super::critical_path::ThreadPosition;
 use super::graph::{WaitGraph, WaitNode};
 use super::numbering::WaitNumbers;
@@ -82,9 +82,9 @@ impl<'a> SharedGraph<'a> {
         let mut index = 0;
         delays.for_each(|delay| {
             let own = &self.own_waits[index];
-            let rank = self.partition.rank(self.causes.waits[own.caused as usize].cause_thread);
+            let culprit = Culprit::of(self.partition, &self.causes.waits[own.caused as usize]);
             let later_waiting = later_by_kind.iter().map(|of_kind| of_kind[index]);
-            costs.charge_long_term(rank.0, later_waiting, own.total_excess, delay);
+            costs.charge_long_term(culprit, later_waiting, own.total_excess, delay);
             index += 1;
         });
         lost_in_cycles

@@ -23,6 +23,9 @@
 //! `D` exceeds `w` where the waiter spent longer than the cause in other paths, and `s` then shrinks
 //! all parts alike. Where `D` is less than `w`, the rest `w − D` is *unexplained*.
 //!
+//! An [obstruction](crate::WaitKind::is_obstruction) is no synchronisation, and has other
+//! [`intervals`]: its delay is what the cause ran during the wait.
+//!
 //! # Costs
 //!
 //! The *short-term cost* of a delay is the waiting that it caused directly: `s·d(p)`. It is charged to

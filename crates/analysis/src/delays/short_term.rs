@@ -4,7 +4,7 @@
 use laggard_model::{Nanos, Segment, column};
 
 use super::compare::{Delay, DelayCache, GraphDelays, ProfileComparison};
-use super::costs::CostTable;
+use super::costs::{CostTable, Culprit};
 use super::history::HistoryRecorder;
 use super::records::WaitRecorder;
 use super::waiting::{Propagation, WaitingTable};
@@ -58,7 +58,7 @@ pub(super) fn charge<'a>(
 
         costs.add_unexplained((wait.time - total_excess).max(0) as f64);
         let rank = partition.rank(wait.cause_thread).0;
-        costs.charge_short_term(rank, wait, scale, entries);
+        costs.charge_short_term(Culprit::of(partition, wait), wait, scale, entries);
         let timeline = partition.timeline(wait.cause_thread);
         let start = timeline.enter(Segment(interval.from));
         let end = timeline.enter(Segment(interval.to));

@@ -83,7 +83,7 @@ fn reduce(timeline: &mut Timeline, windows: &[Span], excerpt: &mut Excerpt) {
         OperationList::Probes => true,
         // The first shows that the thread is in a team at all.
         OperationList::TeamEvents => index == 0 || is_in(&stretches, start),
-        OperationList::Skipped => false,
+        OperationList::Unordered | OperationList::Skipped => false,
     });
     let kept = needed_segments(timeline, &stretches);
     timeline.retain_segments(&kept);

@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::{CollectiveOp, Segment, Timeline};
+use laggard_model::{CollectiveOp, Nanos, Segment, Timeline};
 
 use super::windows::{segments_in, starting_in};
+use crate::WaitKind;
 use crate::matching::{CollectiveInstance, Collectives, Matching, OperationId, Pairs};
 use crate::partition::Partition;
 use crate::span::Span;
+use crate::waits::Waits;
 
 /// As a position: the operation is not replayed as a collective.
 const LEFT_OUT: u32 = u32::MAX;
@@ -54,6 +56,28 @@ impl CollectiveMember {
     }
 }
 
+/// A wait for a rank that made no progress, or held a lock. It goes by times, which an excerpt keeps.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, packed(4))]
+pub struct Obstruction {
+    /// When the waiting call was entered.
+    pub start: Nanos,
+    /// When the cause let it go on.
+    pub end: Nanos,
+    /// The waiting thread's number in the whole run.
+    pub waiter: u32,
+    /// The same for the cause.
+    pub cause: u32,
+    kind: u32,
+}
+
+impl Obstruction {
+    /// What was waited for.
+    pub fn kind(&self) -> WaitKind {
+        WaitKind::from_code(self.kind)
+    }
+}
+
 /// The matches whose source lies in a window, in an order that does not depend on the workers.
 pub struct Matches {
     /// In the order of time.
@@ -66,6 +90,8 @@ pub struct Matches {
     pub epochs: Vec<MatchedPair>,
     /// Those of one operation are together.
     pub members: Vec<CollectiveMember>,
+    /// Those that begin in a window, in the order of thread and time.
+    pub obstructions: Vec<Obstruction>,
     pub(super) own_targets: OwnTargets,
 }
 
@@ -80,7 +106,12 @@ pub(super) struct OwnTargets {
 
 impl Matches {
     /// All workers must call this together, and the first gets the result.
-    pub(crate) fn gather(partition: &Partition, matching: &Matching, windows: Vec<Span>) -> Self {
+    pub(crate) fn gather(
+        partition: &Partition,
+        matching: &Matching,
+        waits: &Waits,
+        windows: Vec<Span>,
+    ) -> Self {
         let first_thread = partition.workers.offset(partition.threads().len()) as u32;
         let gatherer = Gatherer { partition, first_thread };
         let mut sends = WindowFilter::new(partition, &windows, |own| &own.sends, |one| one.start);
@@ -97,6 +128,7 @@ impl Matches {
                 &mut own.collectives,
             ),
             epochs: gatherer.pairs(&matching.epochs, &mut epochs, &mut own.epochs),
+            obstructions: gatherer.obstructions(waits, &windows),
             own_targets: own,
             windows,
         }
@@ -153,6 +185,25 @@ impl Gatherer<'_> {
         let mut pairs = workers.gather_lists(pairs);
         pairs.sort_by_key(|pair| (pair.source, pair.target));
         pairs
+    }
+
+    fn obstructions(&self, waits: &Waits, windows: &[Span]) -> Vec<Obstruction> {
+        let partition = self.partition;
+        let first_threads = partition.workers.all_gather_lists(&[self.first_thread]);
+        let mut obstructions = Vec::new();
+        for wait in waits.all.iter().filter(|wait| wait.kind.is_obstruction()) {
+            let start = partition.timeline(wait.thread).enter(Segment(wait.segment));
+            if windows.iter().any(|window| (window.start..window.end).contains(&start)) {
+                obstructions.push(Obstruction {
+                    start,
+                    end: start + wait.time,
+                    waiter: self.first_thread + wait.thread,
+                    cause: first_threads[partition.owner(wait.cause_rank)] + wait.cause_thread,
+                    kind: wait.kind as u32,
+                });
+            }
+        }
+        partition.workers.gather_lists(obstructions)
     }
 
     fn members(&self, all: &Collectives, filter: &mut WindowFilter) -> Vec<CollectiveMember> {

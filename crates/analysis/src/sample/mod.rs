@@ -8,12 +8,13 @@ mod teams;
 mod windows;
 
 pub(crate) use self::excerpt::{Excerpt, excerpt};
-pub use self::matches::{CollectiveMember, MatchedPair, Matches, RunOperationId};
+pub use self::matches::{CollectiveMember, MatchedPair, Matches, Obstruction, RunOperationId};
 pub use self::teams::{TeamSync, team_syncs};
 pub use self::windows::{segments_in, spread_windows, starting_in};
 use crate::matching::Matching;
 use crate::partition::Partition;
 use crate::span::Span;
+use crate::waits::Waits;
 
 /// A run of up to this many segments is replayed whole, which takes some tens of milliseconds.
 const MAX_WHOLE_SEGMENTS: usize = 150_000;
@@ -24,7 +25,12 @@ const SEGMENTS_PER_SAMPLED: usize = 128;
 
 /// The matches in as much of the run's `main` part as is cheap to replay. All workers must call this
 /// together.
-pub(crate) fn take(partition: &Partition, matching: &Matching, main: Span) -> Option<Matches> {
+pub(crate) fn take(
+    partition: &Partition,
+    matching: &Matching,
+    waits: &Waits,
+    main: Span,
+) -> Option<Matches> {
     let workers = partition.workers;
     let own_segments =
         partition.threads().map(|thread| partition.timeline(thread).times.len() as u64);
@@ -35,5 +41,5 @@ pub(crate) fn take(partition: &Partition, matching: &Matching, main: Span) -> Op
         _ => MIN_SAMPLED_SEGMENTS.max(segments / SEGMENTS_PER_SAMPLED),
     };
     let windows = spread_windows(main, threads, segments, wanted)?;
-    Some(Matches::gather(partition, matching, windows))
+    Some(Matches::gather(partition, matching, waits, windows))
 }

@@ -59,6 +59,7 @@ impl Collector {
             cause_thread: cause.thread,
             cause_segment: cause.segment,
             kind,
+            parallel_segments: 0,
         };
         // Calls and work alternate, so only every second segment is a call.
         let hash = call.thread.wrapping_mul(HASH_MULTIPLIER).wrapping_add(call.segment / 2);

@@ -13,10 +13,12 @@
 //! synchronised. The delay analysis counts it to the interval that follows.
 //!
 //! [`pairwise`], [`collective`] and [`team`] say who depends on whom, and offer each such dependency to
-//! the [`Collector`]. `docs/method.md` has a table of them.
+//! the [`Collector`]. `docs/method.md` has a table of them. [`obstructions`] then looks into what is left
+//! of the long calls.
 
 mod collective;
 mod collector;
+mod obstructions;
 mod pairwise;
 mod states;
 mod team;
@@ -51,7 +53,12 @@ pub(crate) fn find(partition: &Partition, matching: &Matching) -> Synchronisatio
     team::find(partition, &mut collector);
 
     let Collector { waits, mut sync_points, violations, .. } = collector;
-    let waits = Waits::new(waits, partition.threads().end);
+    let mut waits = Waits::new(waits, partition.threads().end);
+    let obstructions = obstructions::find(partition, &matching.collectives, &waits);
+    if !obstructions.is_empty() {
+        waits.all.extend(obstructions);
+        waits = Waits::new(waits.all, partition.threads().end);
+    }
     team::share_sync_points(partition, &waits, &mut sync_points);
     sync_points.sort_by_key(|point| (point.thread, point.segment));
     Synchronisation { waits, sync_points, send_times, collective_counts, violations }

@@ -22,6 +22,9 @@ pub(crate) struct Wait {
     pub cause_thread: u32,
     pub cause_segment: u32,
     pub kind: WaitKind,
+    /// In an obstruction: how many segments before the call are work that ran beside the cause's,
+    /// from about the same moment. Only the difference between the two is then a delay.
+    pub parallel_segments: u16,
 }
 
 impl Wait {
@@ -77,6 +80,12 @@ impl Waits {
     pub fn of(&self, thread: u32) -> Range<usize> {
         let thread = thread as usize;
         self.thread_starts[thread] as usize..self.thread_starts[thread + 1] as usize
+    }
+
+    /// The wait in a call, if it has one.
+    pub fn in_call(&self, thread: u32, segment: u32) -> Option<&Wait> {
+        let next = self.all.get(self.first_from(thread, segment));
+        next.filter(|wait| wait.thread == thread && wait.segment == segment)
     }
 
     /// The index of a thread's first wait in or after a segment.

@@ -14,6 +14,7 @@ use super::functions::Functions;
 use super::hosts::Host;
 use super::level::Levels;
 use super::no_cpu;
+use super::obstructions::Curable;
 use super::path_table::{Cell, PathTable};
 use crate::Gain;
 
@@ -36,6 +37,19 @@ const MIN_EXCESS_WORK_SHARE: f64 = 0.1;
 /// Less is enough where waiting may be hidden, since no delay would tell of it then.
 const MIN_EXCESS_WORK_SHARE_IN_DOUBT: f64 = 0.03;
 
+/// The waiting that one kind of obstruction causes, at first hand and through other waits.
+pub(crate) struct Obstructed {
+    pub curable: Curable,
+    /// Its nanoseconds, by what the ranks in the way ran.
+    pub costs: PathTable,
+}
+
+impl Obstructed {
+    pub fn seconds(&self) -> f64 {
+        seconds(self.costs.totals.iter().sum())
+    }
+}
+
 /// The results of the passes, with what is needed to read them.
 pub(crate) struct Calls<'a> {
     pub run: &'a Run,
@@ -47,7 +61,9 @@ pub(crate) struct Calls<'a> {
     pub times: PathTable,
     /// The nanoseconds of waiting that delays cause.
     pub costs: PathTable,
-    /// The part of that which threads of the same rank suffer.
+    /// The waiting that is not among those, since it has a remedy of its own.
+    pub obstructed: Vec<Obstructed>,
+    /// The part of `costs` which threads of the same rank suffer.
     pub thread_costs: PathTable,
     /// By process, its part of the time budget.
     pub spending: Vec<Spending>,
@@ -71,6 +87,7 @@ impl<'a> Calls<'a> {
         summary: &'a Summary,
         names: &'a Names<'a>,
         hosts: &[Host],
+        curable: Vec<Curable>,
     ) -> Calls<'a> {
         let functions = Functions::new(&run.tree);
         let efficiency = Efficiency::new(run, summary);
@@ -99,7 +116,17 @@ impl<'a> Calls<'a> {
         let times = summary.usage.profile.iter();
         let times =
             times.map(|row| Cell { path: row.path, rank: row.rank, amount: row.time as f64 });
-        let costs = summary.delays.costs.iter();
+        // A rank that is in the way for lack of a CPU needs a CPU, and nothing else.
+        let is_due_to = |row: &Cost, curable: &Curable| {
+            row.obstruction() == Some(curable.kind)
+                && functions.blames[row.path as usize].manner != Manner::Preempted
+        };
+        let all_costs = summary.delays.costs.iter();
+        let costs = all_costs.clone().filter(|row| !curable.iter().any(|own| is_due_to(row, own)));
+        let obstructed = curable.iter().map(|&curable| {
+            let costs = all_costs.clone().filter(|row| is_due_to(row, &curable));
+            Obstructed { curable, costs: PathTable::new(run, costs.map(cost_cell)) }
+        });
         let of_threads =
             costs.clone().filter(|row| WaitKind::from_code(row.kind).is_among_threads());
         let mut calls = Calls {
@@ -107,10 +134,11 @@ impl<'a> Calls<'a> {
             tree: &run.tree,
             summary,
             efficiency,
-            functions,
             times: PathTable::new(run, times),
             costs: PathTable::new(run, costs.map(cost_cell)),
             thread_costs: PathTable::new(run, of_threads.map(cost_cell)),
+            obstructed: obstructed.collect(),
+            functions,
             spending,
             budget,
             budget_with_threads,
@@ -202,9 +230,14 @@ impl<'a> Calls<'a> {
 
     /// The gain if these paths took no time, as far as the critical path bounds it.
     pub fn gain_on_critical_path(&self, is_chosen: &[bool]) -> Gain {
+        self.gain_of_shares_on_critical_path(|path| f64::from(is_chosen[path.index()]))
+    }
+
+    /// The same if each path were spared a share of its time.
+    pub fn gain_of_shares_on_critical_path(&self, share: impl Fn(PathId) -> f64) -> Gain {
         let rows = self.summary.delays.critical_path.iter();
-        let nanos =
-            rows.filter(|row| is_chosen[row.path as usize]).map(|row| row.time as f64).sum();
+        // Whole nanoseconds add up exactly, so the order of the rows does not matter.
+        let nanos = rows.map(|row| (row.time as f64 * share(PathId(row.path))).round()).sum();
         let gain = Gain::estimated(seconds(nanos), self.efficiency.seconds);
         Gain { basis: Some(SavingBasis::CriticalPath), ..gain }
     }

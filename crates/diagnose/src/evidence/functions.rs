@@ -180,6 +180,9 @@ impl<'a> Functions<'a> {
 
 fn is_communication(tree: &CallTree, path: PathId) -> bool {
     tree.mpi_function(path).is_some_and(|function| {
-        !matches!(function.class, MpiClass::Clock | MpiClass::LocalObject | MpiClass::Other)
+        !matches!(
+            function.class,
+            MpiClass::Clock | MpiClass::LocalObject | MpiClass::Pack | MpiClass::Other
+        )
     })
 }

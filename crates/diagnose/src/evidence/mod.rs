@@ -3,10 +3,11 @@
 //!
 //! | Question | Modules |
 //! |---|---|
-//! | Where did the time go? | [`calls`], by the application's [`functions`]; [`no_cpu`], [`files`], `gpu_calls` |
+//! | Where did the time go? | [`calls`], by the application's [`functions`]; [`mpi_costs`]; [`no_cpu`], [`files`], `gpu_calls` |
 //! | Which delays are one cause, and what is it called? | [`causes`], [`level`] |
 //! | What kind of cause is it, and what would a remedy save? | [`nature`], from [`pattern`], `roles` and [`when`]; [`impact`] |
 //! | Why do a rank's threads idle? | [`threads`] |
+//! | Which waiting is for progress or a window lock? | [`obstructions`] |
 //! | What happened on the machines? | [`hosts`], [`memory`], [`network`] |
 //! | What was sent, and who waits for whom at the end? | [`traffic`], [`stalls`] |
 //!
@@ -22,9 +23,11 @@ pub(crate) mod hosts;
 pub(crate) mod impact;
 pub(crate) mod level;
 pub(crate) mod memory;
+pub(crate) mod mpi_costs;
 pub(crate) mod nature;
 pub(crate) mod network;
 pub(crate) mod no_cpu;
+pub(crate) mod obstructions;
 pub(crate) mod path_table;
 pub(crate) mod pattern;
 mod roles;
@@ -92,8 +95,9 @@ impl<'a> Evidence<'a> {
         names: &'a Names<'a>,
     ) -> Evidence<'a> {
         let mut hosts = hosts::group(&run.resources);
-        let calls = Calls::new(run, summary, names, &hosts);
         let savings = Savings::new(run, summary);
+        let curable = obstructions::curable(summary, &savings);
+        let calls = Calls::new(run, summary, names, &hosts, curable);
         let mut causes = Vec::new();
         for cause in causes::standing_out(&calls) {
             if let Some(assessment) = nature::assess(&calls, &savings, &cause) {
@@ -123,10 +127,11 @@ impl<'a> Evidence<'a> {
         self.causes.is_empty() && !self.calls.has_much_waiting()
     }
 
-    /// The seconds of waiting that the causes account for.
+    /// The seconds of waiting that the causes and the obstructions account for.
     pub fn explained_waiting_seconds(&self) -> f64 {
         let explained: f64 = self.causes.iter().map(|own| own.assessment.seconds).sum();
-        explained.min(self.calls.waiting_seconds())
+        let obstructed: f64 = self.calls.obstructed.iter().map(|own| own.seconds()).sum();
+        (explained + obstructed).min(self.calls.waiting_seconds())
     }
 
     /// The seconds in which ranks had no CPU inside MPI calls, if there is much time in MPI and

@@ -50,6 +50,10 @@ fn survives(conclusion: &mut Conclusion, reasons: &[Conclusion]) -> bool {
             reasons.iter().map(|reason| reason.seconds).sum::<f64>() < most_of_it
         }
         Finding::MpiTime(time) => time.preempted_seconds.is_none_or(|own| own < most_of_it),
+        // A rank that gets a CPU only once the other waits seems to have waited for it.
+        Finding::Obstruction(obstruction) => {
+            obstruction.preempted_seconds < MIN_SHARE_TO_REPLACE * obstruction.direct_seconds
+        }
         Finding::Delay(delay) => {
             let covers =
                 |reason: &&Conclusion| conclusion.ranks.iter().all(|&r| reason.has_rank(r));

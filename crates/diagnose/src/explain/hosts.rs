@@ -31,6 +31,7 @@ fn is_loss_in_calls(conclusion: &Conclusion) -> bool {
         Role::DelayInMpi
         | Role::Delay
         | Role::LateWithoutCpu
+        | Role::Obstruction
         | Role::UnexplainedMpiTime
         | Role::Independent => true,
         Role::Standstill

@@ -12,6 +12,7 @@
 //! | `overlap` | A delay, or time asleep or formatting, whichever says more | The other, if it is in the same function |
 //! | `files` | A habit of file I/O | The delay that it is to others |
 //! | here | A rank that works before it sends | The work of the others, for which it then waits |
+//! | here | No progress, or a window lock | The delays of the ranks that it has held up |
 //! | `network` | Congestion; the governor; a slow transport | Time in MPI; delays inside MPI |
 //! | `threads` | Threads that share a function badly; time asleep or in I/O | Ranks that wait for that function; threads that idle meanwhile |
 //! | here | A wrong launcher | Idle cores; any verdict |
@@ -37,6 +38,9 @@ use crate::rules::balanced::Balanced;
 use crate::rules::host::{Problem, Remedy};
 use crate::rules::{Candidate, Finding};
 use crate::{Advice, Gain};
+
+/// A delay whose remedy saves more than this many times that of its cause is worth telling as well.
+const MAX_SYMPTOM_TO_CAUSE_RATIO: f64 = 1.5;
 
 /// A finding that is to be told, with what the other findings add to it.
 #[derive(Clone, Debug, PartialEq)]
@@ -136,6 +140,8 @@ enum Role {
     DelayInMpi,
     /// Any other delay.
     Delay,
+    /// Ranks that make no progress, or hold a window lock.
+    Obstruction,
     /// That ranks were late without a CPU, but not why they had none.
     LateWithoutCpu,
     /// Time in MPI or waiting, with no cause given.
@@ -155,6 +161,7 @@ impl Role {
             Finding::Host(finding) => Role::of_host_problem(&finding.problem),
             Finding::Delay(delay) if delay.impact.manner == Manner::Mpi => Role::DelayInMpi,
             Finding::Delay(_) | Finding::Threads(_) => Role::Delay,
+            Finding::Obstruction(_) => Role::Obstruction,
             Finding::Preemption(_) => Role::LateWithoutCpu,
             Finding::ScatteredWaiting(_) | Finding::MpiTime(_) => Role::UnexplainedMpiTime,
             Finding::LoadImbalance(_) | Finding::Unproductive(_) | Finding::Lifetime(_) => {
@@ -190,6 +197,7 @@ pub(crate) fn explain(candidates: Vec<Candidate>) -> Vec<Conclusion> {
         explain_by_standstill,
         overlap::explain,
         files::explain,
+        explain_by_obstruction,
         explain_by_order,
         network::explain,
         cpus::drop_harmless,
@@ -249,6 +257,25 @@ fn explain_by_standstill(conclusions: &mut Vec<Conclusion>) {
 fn explain_by_launcher(conclusions: &mut Vec<Conclusion>) {
     if conclusions.iter().any(|own| own.role() == Role::WrongLauncher) {
         conclusions.retain(|own| !matches!(own.role(), Role::IdleCores | Role::Verdict));
+    }
+}
+
+/// Ranks that were held up then do alone what they could have done beside the others' work.
+fn explain_by_obstruction(conclusions: &mut Vec<Conclusion>) {
+    let is_obstruction = |own: &Conclusion| own.role() == Role::Obstruction;
+    let obstructions = conclusions.iter().filter(|own| is_obstruction(own));
+    let saving: f64 = obstructions.map(Conclusion::saving_seconds).sum();
+    if saving == 0.0 {
+        return;
+    }
+    let follows = |own: &mut Conclusion| {
+        matches!(&own.finding, Finding::Delay(delay) if delay.follows_obstruction)
+            && own.saving_seconds() <= MAX_SYMPTOM_TO_CAUSE_RATIO * saving
+    };
+    let seconds: f64 = conclusions.extract_if(.., follows).map(|own| own.seconds).sum();
+    let first = conclusions.iter_mut().find(|own| is_obstruction(own));
+    if let Some(first) = first.filter(|_| seconds > 0.0) {
+        first.remarks.push(Remark::WaitsInTurn { seconds });
     }
 }
 

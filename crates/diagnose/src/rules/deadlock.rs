@@ -5,6 +5,7 @@ use laggard_model::{CollectiveOp, PendingOp, SourceLine};
 
 use super::{Candidate, Finding};
 use crate::evidence::amounts::sorted_ranks;
+use crate::evidence::stalls::divergence::Divergence;
 use crate::evidence::stalls::positions::{BlockedCall, Whereabouts, call_site};
 use crate::evidence::stalls::{ChainLink, WaitForGraph};
 
@@ -18,7 +19,7 @@ pub struct Deadlock {
     pub shape: Shape,
     /// How long the last call on the way there has waited.
     pub waited_seconds: f64,
-    /// Where that call is.
+    /// Where that call is, or the one that a rank has left out before.
     pub source: Option<SourceLine>,
     /// The other ranks that can never go on.
     pub also_held_up: Vec<u32>,
@@ -56,6 +57,12 @@ pub enum Shape {
 pub enum Mistake {
     /// The ranks do not call the same collectives in the same order.
     CollectivesDiffer,
+    /// They call the same collective on different communicators.
+    CommunicatorsDiffer,
+    /// A rank waits for others while it holds a window lock.
+    LockHeld,
+    /// The two sides of post/start/complete/wait do not agree.
+    EpochsDiffer,
     /// A message lacks its send or its receive.
     UnmatchedMessage,
     /// All ranks send before they receive.
@@ -86,13 +93,26 @@ pub(super) fn find(graph: &WaitForGraph) -> Option<Candidate> {
             whereabouts: Box::new(graph.whereabouts(chain.end)),
         },
     };
+    let calls = match &shape {
+        Shape::Cycle { calls, .. } => &calls[..],
+        Shape::DeadEnd { call, .. } => std::slice::from_ref(call),
+    };
+    let divergence = calls.iter().find_map(|call| Some(&call.divergence.as_ref()?.1));
+    let source = match divergence {
+        Some(Divergence::Skipped { call, .. }) => call.source.clone(),
+        _ => call_site(last.stall).source,
+    };
+    let mistake = match divergence {
+        Some(Divergence::OtherCommunicator { .. }) => Mistake::CommunicatorsDiffer,
+        _ => mistake(core, cycle_start.is_some()),
+    };
     let is_outside_core = |rank: &u32| core_ranks.binary_search(rank).is_err();
     let deadlock = Deadlock {
         shape,
         waited_seconds: seconds(last.stall.waited as f64),
-        source: call_site(last.stall).source,
+        source,
         also_held_up: deadlocked.iter().copied().filter(is_outside_core).collect(),
-        mistake: mistake(core, cycle_start.is_some()),
+        mistake,
         is_certain: deadlocked.iter().all(|rank| graph.waiters[rank].is_certain),
     };
     Some(Candidate {
@@ -107,7 +127,12 @@ fn mistake(links: &[ChainLink], is_cycle: bool) -> Mistake {
     let needs = links.iter().map(|link| link.wait.need);
     let is_collective =
         |need| matches!(need, PendingOp::Collective { op, .. } if op != CollectiveOp::Finalize);
-    if needs.clone().any(is_collective) {
+    let is_epoch = |need| matches!(need, PendingOp::EpochStart(_) | PendingOp::Epoch { .. });
+    if needs.clone().any(|need| matches!(need, PendingOp::Lock(_))) {
+        Mistake::LockHeld
+    } else if needs.clone().any(is_epoch) {
+        Mistake::EpochsDiffer
+    } else if needs.clone().any(is_collective) {
         Mistake::CollectivesDiffer
     } else if !is_cycle {
         Mistake::UnmatchedMessage

@@ -1,14 +1,19 @@
 //! A function that takes longer on some ranks, so that others wait for them.
 
+use laggard_analysis::WaitKind;
 use laggard_analysis::seconds;
 use laggard_model::PathId;
 use laggard_model::resources::ThreadRole;
+use laggard_predict::Work;
 
 use super::{Candidate, Finding};
 use crate::code::Place;
 use crate::evidence::impact::Impact;
 use crate::evidence::{AssessedCause, Evidence};
 use crate::{Advice, Gain, Nature, When};
+
+/// A delay follows from an obstruction if curing that leaves less than this share of its gain.
+const MAX_SHARE_LEFT_BY_CURE: f64 = 0.3;
 
 /// A function takes longer on some ranks, and others wait for them.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +39,8 @@ pub struct Delay {
     pub worker_preemption_seconds: f64,
     /// The idling of the threads of the ranks that wait.
     pub idle_thread_seconds: f64,
+    /// Whether it matters only as long as some ranks wait for progress or for a window lock.
+    pub follows_obstruction: bool,
     /// The number of ranks in the job.
     pub world_size: u32,
 }
@@ -67,8 +74,24 @@ fn delay(evidence: &Evidence, assessed: &AssessedCause) -> Delay {
         gain_of_balancing: assessment.gain_of_balancing,
         impact: assessed.impact(calls),
         worker_preemption_seconds: worker_preemption_seconds(evidence, &cause.excess.ranks),
+        follows_obstruction: follows_obstruction(evidence, assessed),
         world_size: evidence.run.world_size,
     }
+}
+
+fn follows_obstruction(evidence: &Evidence, assessed: &AssessedCause) -> bool {
+    let calls = &evidence.calls;
+    let cured: Vec<WaitKind> = calls.obstructed.iter().map(|own| own.curable.kind).collect();
+    if cured.is_empty() {
+        return false;
+    }
+    let work = Work {
+        paths: calls.functions.mask(&assessed.cause.excess.paths),
+        late_ranks: assessed.assessment.ranks.clone(),
+        peers: assessed.assessment.peers.clone(),
+    };
+    let share_left = evidence.savings.share_left_after(&cured, &work);
+    share_left.is_some_and(|share| share < MAX_SHARE_LEFT_BY_CURE)
 }
 
 fn worker_preemption_seconds(evidence: &Evidence, ranks: &[u32]) -> f64 {

@@ -17,6 +17,7 @@ pub mod lifetime;
 pub mod load_imbalance;
 pub mod memory;
 pub mod mpi_time;
+pub mod obstruction;
 pub mod preemption;
 pub mod scattered_waiting;
 pub mod slow_transport;
@@ -38,6 +39,8 @@ pub enum Finding {
     Delay(delay::Delay),
     /// The threads of some ranks lose time.
     Threads(threads::IdleThreads),
+    /// Ranks wait for others to make progress, or to give up a window lock.
+    Obstruction(obstruction::Obstruction),
     /// Ranks were late because they had no CPU.
     Preemption(preemption::Preemption),
     /// There is much waiting, and no one cause.
@@ -103,6 +106,7 @@ pub(crate) fn apply(evidence: &Evidence) -> Vec<Candidate> {
     candidates.extend(load_imbalance::find(evidence));
     candidates.extend(memory::find(evidence));
     candidates.extend(mpi_time::find(evidence));
+    candidates.extend(obstruction::find(evidence));
     candidates.extend(preemption::find(evidence));
     candidates.extend(scattered_waiting::find(evidence));
     candidates.extend(slow_transport::find(evidence));
@@ -137,6 +141,7 @@ impl Finding {
         match self {
             Finding::Threads(threads) if threads.is_overhead() => "openmp_overhead",
             Finding::Delay(_) | Finding::Threads(_) => "delay",
+            Finding::Obstruction(obstruction) => obstruction.kind(),
             Finding::Preemption(_) => "cpu_contention",
             Finding::ScatteredWaiting(_) => "scattered_waiting",
             Finding::MpiTime(_) => "mpi_time",
@@ -164,6 +169,8 @@ impl Finding {
         match self {
             Finding::Delay(delay) => Some(&delay.place.function),
             Finding::Threads(threads) => Some(&threads.place.function),
+            Finding::Obstruction(obstruction) => Some(&obstruction.place.function),
+            Finding::MpiTime(time) => time.caller.as_ref(),
             Finding::Unproductive(time) => Some(&time.place.function),
             Finding::FileIo(io) => Some(&io.place.function),
             Finding::Lifetime(phase) => Some(&phase.place.function),
@@ -172,7 +179,6 @@ impl Finding {
             Finding::Memory(finding) => finding.site()?.caller.as_ref(),
             Finding::Preemption(_)
             | Finding::ScatteredWaiting(_)
-            | Finding::MpiTime(_)
             | Finding::Balanced(_)
             | Finding::TooShort(_)
             | Finding::Host(_)
@@ -192,6 +198,7 @@ impl Finding {
             Finding::Threads(threads) => Some(threads.nature()),
             Finding::MpiTime(time) => time.nature(),
             Finding::FileIo(io) => io.nature(),
+            Finding::Obstruction(obstruction) => obstruction.nature(),
             _ => None,
         }
     }

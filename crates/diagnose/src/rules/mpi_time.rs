@@ -1,42 +1,59 @@
 //! Much time in MPI that is not waiting for a late rank.
 
-use laggard_analysis::blame::{Manner, is_startup};
+use laggard_analysis::blame::Manner;
 use laggard_analysis::budget::BudgetItem;
-use laggard_analysis::seconds;
-use laggard_model::{CallForm, MpiClass, MpiFunction, PathId, Run};
+use laggard_analysis::{Operation, seconds};
+use laggard_model::{MpiFunction, PathId, Run};
 use laggard_statistics::low_median;
 
 use super::{Candidate, Finding};
+use crate::Gain;
 use crate::code::Function;
 use crate::evidence::Evidence;
 use crate::evidence::amounts::{bulk, largest, ranked};
 use crate::evidence::calls::Calls;
+pub use crate::evidence::mpi_costs::Cost;
+use crate::evidence::mpi_costs::{self, PathCost, Volume};
 use crate::evidence::network::{MAX_IDLE_ROUND_TRIP_SECONDS, connections};
 
-/// A call that takes less than this is paid for by number rather than by size.
-const MAX_SHORT_CALL_SECONDS: f64 = 20e-6;
-
-/// Much time in MPI is not waiting.
+/// Much time in MPI is not waiting, and has one kind of cost.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MpiTime {
     /// That time as a share of the time budget.
     pub share: f64,
     /// What that time is.
     pub content: Content,
+    /// What it is spent on.
+    pub cost: Cost,
     /// The MPI function with the largest part.
     pub call: String,
+    /// What that is.
+    pub function: Option<MpiFunction>,
     /// The function that most of that is called from.
     pub caller: Option<Function>,
     /// That part.
     pub call_seconds: f64,
     /// How often the MPI function was called.
     pub call_count: u64,
-    /// What those calls spend their time on.
-    pub cost: Cost,
-    /// The seconds in which ranks had no CPU inside MPI calls, if they are a notable part.
+    /// What it moved in that part, if anything.
+    pub moved: Option<Moved>,
+    /// Whether all ranks were on one host, so that no network is involved.
+    pub is_one_host: bool,
+    /// The seconds of it in which ranks had no CPU, if they are a notable part.
     pub preempted_seconds: Option<f64>,
     /// The fastest TCP round trip, if even that was long.
     pub long_round_trip_seconds: Option<f64>,
+}
+
+/// The operations of some calls.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Moved {
+    /// The kind of most.
+    pub operation: Operation,
+    /// Their number. A message counts on both sides.
+    pub count: u64,
+    /// Their payload.
+    pub bytes: u64,
 }
 
 /// What the time in MPI that is not known to be waiting consists of.
@@ -50,116 +67,108 @@ pub enum Content {
     MaybeWaiting,
 }
 
-/// What the calls of an MPI function spend their time on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cost {
-    /// Reading and writing files.
-    FileIo,
-    /// The overhead of many short calls.
-    ManyShortCalls,
-    /// Asking again and again whether a message has come.
-    Polling,
-    /// Making and freeing communicators, windows and datatypes.
-    Management,
-    /// Moving data.
-    Transfer,
+/// One finding for the largest kind of cost, and one for each other that is much by itself.
+pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
+    let calls = &evidence.calls;
+    let parts = mpi_costs::divide(calls);
+    let by_cost = ranked(parts.iter().map(|part| (part.cost, part.volume.nanos)));
+    let all_seconds = seconds(by_cost.iter().map(|(_, nanos)| nanos).sum());
+    if !calls.is_much(all_seconds.min(calls.budget[BudgetItem::Mpi])) {
+        return Vec::new();
+    }
+    // Unmatched communication has waiting in it, so the kinds mean nothing.
+    if calls.has_unmatched_communication() {
+        let all: Vec<&PathCost> = parts.iter().collect();
+        return Vec::from_iter(candidate(evidence, &all, all_seconds));
+    }
+    let mut candidates = Vec::new();
+    for (cost, _) in by_cost {
+        let own: Vec<&PathCost> = parts.iter().filter(|part| part.cost == cost).collect();
+        let candidate = candidate(evidence, &own, all_seconds);
+        candidates
+            .extend(candidate.filter(|own| candidates.is_empty() || calls.is_much(own.seconds)));
+    }
+    candidates
 }
 
-pub(super) fn find(evidence: &Evidence) -> Option<Candidate> {
+/// The finding for some of the parts, of which all together have `all_seconds`.
+fn candidate(evidence: &Evidence, parts: &[&PathCost], all_seconds: f64) -> Option<Candidate> {
     let calls = &evidence.calls;
-    let between_polls = calls.times.total(&asleep_between_polls(calls));
-    let awake = calls.efficiency.mpi_seconds - seconds(between_polls);
-    if !calls.is_much(awake.min(calls.budget[BudgetItem::Mpi])) {
-        return None;
-    }
     let tree = calls.tree;
-    let rows = (calls.summary.usage.profile.iter())
-        .filter(|row| calls.manner(PathId(row.path)) == Manner::Mpi && !is_startup(tree, row.path));
-    let by_path = ranked(rows.clone().map(|row| (PathId(row.path), row.time as f64)));
-    let (call, call_nanos) = largest(by_path.iter().map(|&(path, time)| (tree.name(path), time)))?;
-
-    let sites = by_path.iter().filter(|&&(path, _)| tree.name(path) == call);
+    let (call, _) = largest(parts.iter().map(|part| (tree.name(part.path), part.volume.nanos)))?;
+    let sites = parts.iter().filter(|part| tree.name(part.path) == call);
     let caller_name =
         |path| calls.functions.application_caller(path).map(|caller| tree.name(caller));
-    let (main_caller, _) = largest(sites.clone().map(|&(path, time)| (caller_name(path), time)))?;
-    let &(site, _) = sites.clone().find(|&&(path, _)| caller_name(path) == main_caller)?;
+    let (main_caller, _) =
+        largest(sites.clone().map(|part| (caller_name(part.path), part.volume.nanos)))?;
+    let site = sites.clone().find(|part| caller_name(part.path) == main_caller)?;
+    let mut volume = Volume::default();
+    sites.for_each(|part| volume += part.volume);
 
-    let call_count = calls.call_count(call);
-    let cost = cost(tree.mpi_function(site), call_nanos / 1e9 / call_count as f64);
-    let mpi_seconds = calls.budget[BudgetItem::Mpi].min(calls.efficiency.mpi_seconds);
-    let is_in_mpi: Vec<bool> = (calls.functions.paths())
-        .map(|path| calls.manner(path) == Manner::Mpi && !is_lifetime(tree.mpi_function(path)))
-        .collect();
-    let on_critical_path = calls.gain_on_critical_path(&is_in_mpi);
-    let evenly_spread = calls.gain_of_sparing(mpi_seconds);
-    let preempted_seconds = evidence.notable_preemption_in_mpi();
+    // By path, the share of its time that the finding is about.
+    let mut shares = vec![0.0; tree.path_count()];
+    for part in parts {
+        shares[part.path.index()] += part.volume.nanos / calls.times.totals[part.path.index()];
+    }
+    let own_share = seconds(parts.iter().map(|part| part.volume.nanos).sum()) / all_seconds;
+    let library_nanos: f64 = parts.iter().map(|part| part.volume.nanos * part.library_share).sum();
+    let library_share = seconds(library_nanos) / (own_share * all_seconds);
+    // The budget has taken out the time without a CPU.
+    let mpi_seconds = own_share * all_seconds.min(calls.budget[BudgetItem::Mpi]);
+    let preempted_seconds = evidence.notable_preemption_in_mpi().map(|all| all * own_share);
     let content = match preempted_seconds {
         _ if calls.has_unmatched_communication() => Content::MaybeWaiting,
         Some(preempted) => Content::PartlyPreempted(preempted.min(mpi_seconds)),
         None => Content::Communication,
     };
+    let caller = calls.functions.application_caller(site.path);
+    let processes = &evidence.run.processes;
+    let rows = calls.summary.usage.profile.iter().filter(|row| shares[row.path as usize] > 0.0);
+    let gain = gain(calls, &shares, mpi_seconds);
+    let share_with_cpu = mpi_seconds / (own_share * all_seconds);
     Some(Candidate {
         finding: Finding::MpiTime(MpiTime {
             share: calls.share_of_all(mpi_seconds),
             content,
+            cost: site.cost,
             call: call.to_owned(),
-            caller: calls
-                .functions
-                .application_caller(site)
-                .map(|caller| Function::of_path(tree, caller)),
-            call_seconds: seconds(call_nanos),
-            call_count,
-            cost,
+            function: tree.mpi_function(site.path),
+            caller: caller.map(|caller| Function::of_path(tree, caller)),
+            call_seconds: seconds(volume.nanos),
+            call_count: calls.call_count(call),
+            moved: moved(calls, site.path, volume),
+            is_one_host: processes.iter().all(|process| process.host == processes[0].host),
             preempted_seconds,
             long_round_trip_seconds: long_round_trip(evidence.run),
         }),
-        ranks: bulk(rows.map(|row| (row.rank, row.time as f64))),
+        ranks: bulk(rows.map(|row| (row.rank, row.time as f64 * shares[row.path as usize]))),
         seconds: mpi_seconds,
-        gain: Some(std::cmp::min_by(on_critical_path, evenly_spread, |a, b| {
-            a.seconds.total_cmp(&b.seconds)
-        })),
+        gain: Some(Gain { seconds: gain.seconds * library_share * share_with_cpu, ..gain }),
     })
 }
 
-/// The calls whose time is the program's own sleep.
-fn asleep_between_polls(calls: &Calls) -> Vec<PathId> {
-    let is_asleep = |&path: &PathId| calls.manner(path) == Manner::Sleeping && !calls.is_work(path);
-    calls.functions.paths().filter(is_asleep).collect()
+fn moved(calls: &Calls, path: PathId, volume: Volume) -> Option<Moved> {
+    let rows = calls.summary.transfers.iter().filter(|row| row.path == path.0);
+    let (operation, _) = largest(rows.map(|row| (row.operation(), row.count as f64)))?;
+    let moved = Moved { operation, count: volume.count as u64, bytes: volume.bytes as u64 };
+    (moved.count > 0).then_some(moved)
 }
 
-fn is_lifetime(function: Option<MpiFunction>) -> bool {
-    function.is_some_and(|own| matches!(own.class, MpiClass::Init | MpiClass::Finalize))
-}
-
-fn cost(function: Option<MpiFunction>, seconds_per_call: f64) -> Cost {
-    match function.map(|function| (function.class, function.form)) {
-        Some((MpiClass::File | MpiClass::CloseFile, _)) => Cost::FileIo,
-        Some((MpiClass::Test(_), _) | (MpiClass::Probe, CallForm::Nonblocking)) => Cost::Polling,
-        Some((
-            MpiClass::SplitCommunicator
-            | MpiClass::MakeCommunicator
-            | MpiClass::FreeCommunicator
-            | MpiClass::MakeWindow
-            | MpiClass::FreeWindow
-            | MpiClass::LocalObject,
-            _,
-        )) => Cost::Management,
-        _ if seconds_per_call < MAX_SHORT_CALL_SECONDS => Cost::ManyShortCalls,
-        _ => Cost::Transfer,
-    }
+/// The most that it would save if these shares of the paths took no time. That is their time on the
+/// critical path, and no more than the average rank loses in them and in waiting for them.
+fn gain(calls: &Calls, shares: &[f64], mpi_seconds: f64) -> Gain {
+    let in_mpi = calls.functions.paths().filter(|&path| calls.manner(path) == Manner::Mpi);
+    let waiting: f64 =
+        in_mpi.map(|path| shares[path.index()] * calls.costs.totals[path.index()]).sum();
+    let evenly_spread = calls.gain_of_sparing(mpi_seconds + seconds(waiting));
+    let on_critical_path = calls.gain_of_shares_on_critical_path(|path| shares[path.index()]);
+    std::cmp::min_by(on_critical_path, evenly_spread, |a, b| a.seconds.total_cmp(&b.seconds))
 }
 
 impl MpiTime {
     /// The stable name of what the time is spent on, where that is known.
     pub(super) fn nature(&self) -> Option<&'static str> {
-        match self.cost {
-            _ if self.content == Content::MaybeWaiting => None,
-            Cost::FileIo => None,
-            Cost::ManyShortCalls => Some("latency"),
-            Cost::Polling => Some("polling"),
-            Cost::Management => Some("management"),
-            Cost::Transfer => Some("bandwidth"),
-        }
+        (self.content != Content::MaybeWaiting).then(|| self.cost.code())
     }
 }
 

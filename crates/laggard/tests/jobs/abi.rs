@@ -27,7 +27,7 @@ fn constants_and_layouts_are_those_of_the_header() {
         });
     };
     let address = load_globally(library.as_ref()).unwrap();
-    let (mut header, mut status) = ([0isize; 33], StatusBuffer::default());
+    let (mut header, mut status) = ([0isize; 34], StatusBuffer::default());
     // SAFETY: the library has these functions, and both buffers have room.
     let (mpi, status) = unsafe {
         let call = |name, argument: usize| {
@@ -63,6 +63,7 @@ fn constants_and_layouts_are_those_of_the_header() {
         abi.err_truncate,
         abi.err_in_status,
         abi.err_pending,
+        abi.lock_exclusive,
     ];
     let own: Vec<isize> = words
         .concat()

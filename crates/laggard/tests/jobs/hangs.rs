@@ -76,6 +76,57 @@ fn a_collective_that_a_rank_skipped_or_replaced() {
 }
 
 #[test]
+fn a_collective_write_that_a_rank_skipped() {
+    // Open MPI's own I/O lets it pass.
+    let finding = deadlock(guarded(&Mpi::debian("mpich"), "unwritten"));
+    says(&finding, "message", "rank 1 skipped MPI_File_write_at_all in unwritten");
+    says(&finding, "message", "went on to MPI_File_close");
+}
+
+#[test]
+fn a_missed_fence_is_the_cause_and_not_the_call_after_it() {
+    on_each_mpi(|mpi| {
+        let finding = deadlock(guarded(mpi, "fence"));
+        says(&finding, "message", "rank 1 skipped MPI_Win_fence in open_epoch");
+        assert!(!finding["message"].to_string().contains("never entered"), "{finding}");
+    });
+}
+
+#[test]
+fn a_rank_that_makes_a_call_less_often_is_not_said_to_have_missed_it() {
+    let finding = deadlock(guarded(&Mpi::any(), "rounds"));
+    says(&finding, "message", "Rank 1 has made that call too, but less often");
+    assert!(!finding["message"].to_string().contains("never entered"), "{finding}");
+}
+
+#[test]
+fn epochs_that_lack_their_other_side() {
+    on_each_mpi(|mpi| {
+        says(&deadlock(guarded(mpi, "unposted")), "message", "for rank 1 to call MPI_Win_post");
+    });
+    let finding = deadlock(guarded(&Mpi::any(), "exposed"));
+    says(&finding, "message", "for rank 0 to call MPI_Win_complete");
+}
+
+#[test]
+fn window_locks_that_are_taken_in_opposite_orders() {
+    on_each_mpi(|mpi| {
+        let finding = deadlock(guarded(mpi, "locks"));
+        says(&finding, "message", "lock on rank 1, which rank 1 took with MPI_Win_lock in take");
+        says(&finding, "advice", "same order");
+    });
+}
+
+#[test]
+fn like_collectives_on_different_communicators_are_told_with_their_origins() {
+    let finding = deadlock(guarded(&Mpi::any(), "communicators"));
+    let origins =
+        "rank 0 on MPI_COMM_WORLD, and rank 1 on the one made by MPI_Comm_dup in duplicate";
+    says(&finding, "message", origins);
+    assert!(!finding["message"].to_string().contains("never entered"), "{finding}");
+}
+
+#[test]
 fn the_rank_that_is_elsewhere_is_named_and_only_a_silent_log_ends_it() {
     let job = Mpi::any().job("hangs.c").args("astray").ranks(3);
     let outcome = job.options("--stop-on-hang 3 --hang-log log").run();

@@ -21,6 +21,7 @@ mod harm;
 mod harness;
 mod hosts;
 mod input;
+mod inside_calls;
 mod install;
 mod machines;
 mod manual;

@@ -14,6 +14,7 @@ void constants(intptr_t *out) {
         HANDLE(MPI_BYTE), HANDLE(MPI_NO_OP), (intptr_t)MPI_STATUS_IGNORE, (intptr_t)MPI_STATUSES_IGNORE,
         (intptr_t)MPI_IN_PLACE, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_PROC_NULL, MPI_ROOT, MPI_UNDEFINED, MPI_CART,
         MPI_GRAPH, MPI_DIST_GRAPH, MPI_ERR_TRUNCATE, MPI_ERR_IN_STATUS, MPI_ERR_PENDING,
+        MPI_LOCK_EXCLUSIVE,
     };
     for (size_t i = 0; i < sizeof values / sizeof *values; i++) out[i] = values[i];
 }

@@ -66,6 +66,77 @@ FUNCTION static void helped(void) {
     pthread_join(thread, NULL);
 }
 
+static MPI_Win make_window(void) {
+    MPI_Win window;
+    MPI_Win_create(data, 64, 4, MPI_INFO_NULL, WORLD, &window);
+    return window;
+}
+
+FUNCTION static void unwritten(void) {
+    MPI_File file;
+    MPI_File_open(WORLD, "file", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    if (rank == 0) MPI_File_write_at_all(file, 0, data, 100, MPI_INT, MPI_STATUS_IGNORE);
+    MPI_File_close(&file);
+}
+
+FUNCTION static void open_epoch(MPI_Win window) { MPI_Win_fence(0, window); }
+
+/* A library may take the last fence of one rank for the MPI_Win_free of the other. */
+FUNCTION static void fence(void) {
+    MPI_Win window = make_window();
+    if (rank == 0) open_epoch(window);
+    MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
+}
+
+FUNCTION static void unposted(void) {
+    MPI_Win window = make_window();
+    MPI_Group all, other;
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_excl(all, 1, &rank, &other);
+    if (rank == 0) {
+        MPI_Win_start(other, 0, window);
+        MPI_Put(data, 1, MPI_INT, 1, 0, 1, MPI_INT, window);
+        MPI_Win_complete(window);
+    }
+    MPI_Barrier(WORLD);
+}
+
+/* Each rank waits for the other's access before it makes its own. */
+FUNCTION static void exposed(void) {
+    MPI_Win window = make_window();
+    MPI_Group all, other;
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_excl(all, 1, &rank, &other);
+    MPI_Win_post(other, 0, window);
+    MPI_Win_wait(window);
+}
+
+FUNCTION static void take(int target, MPI_Win window) {
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, window);
+    MPI_Put(&rank, 1, MPI_INT, target, 0, 1, MPI_INT, window);
+    MPI_Win_flush(target, window);
+}
+
+FUNCTION static void locks(void) {
+    MPI_Win window = make_window();
+    take(rank, window);
+    MPI_Barrier(WORLD);
+    take(1 - rank, window);
+}
+
+FUNCTION static void duplicate(MPI_Comm *copy) { MPI_Comm_dup(WORLD, copy); }
+
+FUNCTION static void communicators(void) {
+    MPI_Comm copy;
+    duplicate(&copy);
+    MPI_Allreduce(MPI_IN_PLACE, data, 1, MPI_INT, MPI_SUM, rank == 0 ? WORLD : copy);
+}
+
+FUNCTION static void rounds(void) {
+    for (int round = rank; round < 3; round++) MPI_Barrier(WORLD);
+}
+
 int main(int argc, char **argv) {
     int provided, wanted = strcmp(argv[1], "helped") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
     MPI_Init_thread(NULL, NULL, wanted, &provided);
@@ -79,6 +150,13 @@ int main(int argc, char **argv) {
     CASE(requests);
     CASE(absent);
     CASE(mismatch);
+    CASE(unwritten);
+    CASE(fence);
+    CASE(unposted);
+    CASE(exposed);
+    CASE(locks);
+    CASE(communicators);
+    CASE(rounds);
     CASE(astray);
     CASE(paused);
     CASE(slow);

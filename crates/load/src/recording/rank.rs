@@ -7,7 +7,7 @@ use laggard_format::Malformed;
 use laggard_format::meta::Note;
 use laggard_format::team::Region;
 use laggard_model::resources::Resources;
-use laggard_model::{Ending, Process, Rank, Timeline};
+use laggard_model::{Ending, LastCalls, Process, Rank, Timeline};
 
 use super::attribution::{Attribution, attribute};
 use super::file::{RankFile, Streams};
@@ -78,6 +78,10 @@ pub(super) fn load(
         }
         _ => Vec::new(),
     };
+    let last_calls = match ending {
+        Ending::Stopped { .. } => replay.last_calls(),
+        Ending::Finished => LastCalls::default(),
+    };
     let start = replay.builders[main].timeline.times.first().copied().unwrap_or(0);
     let mut mpi_memory = take(&mut file.mpi_memory).finish(
         &file.process,
@@ -131,6 +135,7 @@ pub(super) fn load(
         last_second_stack,
         stuck_calls,
         posted,
+        last_calls,
         wildcards: Some(replay.operations.wildcards.into_iter().collect()),
         mpi_memory,
         files: files::add_up(&file.file_counts, scale, window, file.process.world_size),

@@ -86,6 +86,8 @@ pub enum MpiClass {
     CloseFile,
     /// Makes, changes or frees a datatype, a group or an info object.
     LocalObject,
+    /// Packs a buffer by its datatype, or unpacks it.
+    Pack,
     /// Any function that the table does not have. The standard's ones among them are local.
     Other,
 }
@@ -201,6 +203,23 @@ impl MpiFunction {
     /// Whether it is a function of MPI-IO.
     pub fn is_file_io(self) -> bool {
         matches!(self.class, MpiClass::File | MpiClass::CloseFile)
+    }
+
+    /// Whether it makes or frees an object, such as a communicator, a window or a datatype.
+    pub fn is_management(self) -> bool {
+        use MpiClass::*;
+        let of_communicators = matches!(
+            self.class,
+            SplitCommunicator | MakeCommunicator | FreeCommunicator | Disconnect
+        );
+        of_communicators
+            || matches!(self.class, MakeWindow | FreeWindow | LocalObject)
+            || self.form == CallForm::Persistent
+    }
+
+    /// Whether ranks that call the functions of these names for one collective operation agree.
+    pub fn are_interchangeable(first: &str, second: &str) -> bool {
+        table::are_interchangeable(first, second)
     }
 
     /// Whether it is one-sided communication that the target takes no part in.

@@ -136,6 +136,18 @@ const TABLE: &[(MpiClass, &str)] = &[
          Group_range_excl Group_union Group_intersection Group_difference Group_free Info_create \
          Info_dup Info_set Info_free",
     ),
+    (Pack, "Pack Unpack Pack_external Unpack_external"),
+];
+
+/// Collectives that the libraries let ranks mix, though the standard does not.
+const INTERCHANGEABLE: &[&str] = &[
+    "Comm_dup Comm_dup_with_info",
+    "File_read_all File_read_at_all",
+    "File_write_all File_write_at_all",
+    "File_iread_all File_iread_at_all",
+    "File_iwrite_all File_iwrite_at_all",
+    "File_read_all_begin File_read_at_all_begin",
+    "File_write_all_begin File_write_at_all_begin",
 ];
 
 /// By the name in lower case.
@@ -153,9 +165,22 @@ static FUNCTIONS: LazyLock<FxHashMap<String, MpiFunction>> = LazyLock::new(|| {
     functions
 });
 
-pub(super) fn look_up(name: &str) -> MpiFunction {
+/// In lower case, and without the ending of a large-count form.
+fn plain_name(name: &str) -> String {
     let name = name.to_ascii_lowercase();
-    let plain_name = name.strip_suffix("_c").unwrap_or(&name);
+    name.strip_suffix("_c").unwrap_or(&name).to_owned()
+}
+
+pub(super) fn are_interchangeable(first: &str, second: &str) -> bool {
+    let names = [plain_name(first), plain_name(second)];
+    let is_in = |row: &str, name: &str| {
+        row.split_whitespace().any(|own| format!("MPI_{own}").eq_ignore_ascii_case(name))
+    };
+    names[0] == names[1]
+        || INTERCHANGEABLE.iter().any(|row| names.iter().all(|name| is_in(row, name)))
+}
+
+pub(super) fn look_up(name: &str) -> MpiFunction {
     let unknown = MpiFunction { class: Other, form: CallForm::Blocking };
-    FUNCTIONS.get(plain_name).copied().unwrap_or(unknown)
+    FUNCTIONS.get(&plain_name(name)).copied().unwrap_or(unknown)
 }

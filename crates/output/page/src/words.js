@@ -29,6 +29,8 @@ const TERMS = {
   wait_at_file_io: ["Collective I/O", "Waiting for another rank to reach collective I/O"],
   late_post: ["Late post", "One-sided access waited for MPI_Win_post"],
   early_wait: ["Early wait", "MPI_Win_wait waited for MPI_Win_complete"],
+  no_progress: ["No progress", "A transfer stood still until the other side next called MPI"],
+  window_lock: ["Window lock", "Waiting for a window lock that another rank held"],
   wait_at_omp_barrier: ["OpenMP barrier", "Waiting for the last thread to reach a barrier"],
   wait_at_omp_lock: ["OpenMP lock", "Waiting for another thread to give back a lock or leave a critical section"],
   idle_thread: ["Idle thread", "An OpenMP worker had no parallel region to work on"],

@@ -32,8 +32,9 @@ pub struct FindingRow {
     pub spent: Option<&'static str>,
     /// What kind of cause it is. For a `delay`: `uneven`, `whole_rank`, `moving`, `serial`, `role`,
     /// `order` or `critical_section`. For `openmp_overhead`: `fork_join` or `scheduling`.
-    /// For `mpi_time`: `latency`, `bandwidth`, `management` or `polling`.
     /// For `file_io`: `small_operations`, `independent`, `metadata`, `syncs` or `serial`.
+    /// For `mpi_time`: `latency`, `bandwidth`, `packing`, `management` or `polling`. For
+    /// `window_lock`: `critical_section`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nature: Option<&'static str>,
     /// When it acts: `steady`, `growing`, `shrinking`, `once`, `periodic` or `phase`.

@@ -18,6 +18,7 @@ mod load_imbalance;
 mod memory;
 pub(crate) mod memory_growth;
 mod mpi_time;
+mod obstruction;
 mod places;
 mod remarks;
 mod scattered_waiting;
@@ -88,6 +89,7 @@ pub(crate) fn word(conclusion: &Conclusion) -> Wording {
         Finding::LoadImbalance(finding) => load_imbalance::word(finding, conclusion),
         Finding::Memory(finding) => memory::word(finding, conclusion),
         Finding::MpiTime(finding) => mpi_time::word(finding, conclusion),
+        Finding::Obstruction(finding) => obstruction::word(finding, conclusion),
         Finding::Preemption(finding) => delay::word_preemption(finding, conclusion),
         Finding::ScatteredWaiting(finding) => scattered_waiting::word(finding, conclusion),
         Finding::Threads(finding) => threads::word(finding, conclusion),

@@ -3,7 +3,7 @@
 use laggard_diagnose::rules::deadlock::{Deadlock, Mistake, Shape};
 use laggard_diagnose::rules::hang::Hang;
 use laggard_diagnose::{
-    Awaited, BlockedCall, Conclusion, NearMiss, Party, PartyState, Whereabouts,
+    Awaited, BlockedCall, Conclusion, Divergence, NearMiss, Origin, Party, PartyState, Whereabouts,
 };
 use laggard_model::describe_ranks;
 use laggard_model::resources::ThreadState;
@@ -11,7 +11,7 @@ use laggard_units::describe_seconds;
 
 use super::places::{describe_frame, describe_site};
 use super::{Topic, Wording};
-use crate::words::capitalise;
+use crate::words::{capitalise, count};
 
 pub(super) fn word_deadlock(deadlock: &Deadlock) -> Wording {
     let time = describe_seconds(deadlock.waited_seconds);
@@ -68,8 +68,22 @@ fn cycle(ranks: &[u32], calls: &[BlockedCall], time: &str) -> Wording {
 fn advice(mistake: Mistake) -> &'static str {
     match mistake {
         Mistake::CollectivesDiffer => {
-            "Make all ranks of the communicator call the same collectives in the same order: look \
-             for one inside a condition, or in a loop whose count differs between ranks."
+            "Make all ranks of the communicator, window or file call the same collectives in the \
+             same order, also those with nothing to contribute: look for one inside a condition, or \
+             in a loop whose count differs between ranks."
+        }
+        Mistake::CommunicatorsDiffer => {
+            "Have all ranks pass the same communicator. If each is meant to call on both, have all \
+             do so in the same order."
+        }
+        Mistake::LockHeld => {
+            "Unlock the window before waiting for other ranks. Where a rank needs several locks, \
+             have all take them in the same order."
+        }
+        Mistake::EpochsDiffer => {
+            "Check that each MPI_Win_start has an MPI_Win_post on its targets, and each of those an \
+             MPI_Win_complete on its origins. A rank that does both must post before it starts, and \
+             complete before it waits."
         }
         Mistake::UnmatchedMessage => {
             "Check that each message has one send and one receive, with the same tag and \
@@ -88,7 +102,10 @@ fn advice(mistake: Mistake) -> &'static str {
 
 impl Wording {
     fn blocked_call(self, call: &BlockedCall) -> Wording {
-        self.detail(describe_call(call)).naming(&call.site.caller)
+        let wording = self.detail(describe_call(call)).naming(&call.site.caller);
+        // In a cycle, the next call has the same divergence from the other side.
+        let sentence = describe_divergence(call).filter(|own| !wording.details.contains(own));
+        wording.details(sentence)
     }
 
     fn whereabouts(mut self, rank: u32, whereabouts: &Whereabouts) -> Wording {
@@ -121,15 +138,78 @@ fn describe_call(call: &BlockedCall) -> String {
             };
             format!(" for a message from {sender} with {tag}{hint}")
         }
+        Awaited::Collective | Awaited::MismatchedCollective if is_explained(call) => {
+            format!(" for {blockers}")
+        }
         Awaited::Collective => format!(", which {blockers} never entered"),
         Awaited::MismatchedCollective => {
             format!(", in whose place {blockers} called another collective or named another root")
         }
+        Awaited::Unlock { target, ref locked_at } => format!(
+            " for the window lock on {}, which {blockers} took with {}",
+            target.map_or("all ranks".into(), |target| format!("rank {target}")),
+            describe_site(locked_at)
+        ),
+        Awaited::Progress => format!(" for its target, {blockers}, to call MPI"),
+        Awaited::Post { are_targets: true } => format!(" for {blockers} to call MPI_Win_post"),
+        Awaited::Post { are_targets: false } => {
+            format!(" for its targets among {blockers} to call MPI_Win_post")
+        }
+        Awaited::Complete => format!(" for {blockers} to call MPI_Win_complete"),
     };
     let who = capitalise(&describe_ranks(&call.ranks));
     let verb = if call.is_polling { "poll" } else { "wait" };
     let ending = if call.ranks.len() == 1 { "s" } else { "" };
     format!("{who} {verb}{ending} in {}{awaited}.", describe_site(&call.site))
+}
+
+/// Whether a divergence says what the blockers did, which may include entering this very call.
+fn is_explained(call: &BlockedCall) -> bool {
+    match call.divergence {
+        Some((_, Divergence::Replaced { .. })) => call.awaited == Awaited::Collective,
+        _ => call.divergence.is_some(),
+    }
+}
+
+/// It names the lower rank first, and so reads the same from both sides.
+fn describe_divergence(call: &BlockedCall) -> Option<String> {
+    let (other, divergence) = call.divergence.as_ref()?;
+    let waiter = call.ranks[0];
+    let in_order = |own: String, theirs: String| match waiter < *other {
+        true => format!("{own}, and {theirs}"),
+        false => format!("{theirs}, and {own}"),
+    };
+    Some(match divergence {
+        Divergence::OtherCommunicator { own, theirs } => format!(
+            "They call it on different communicators: {}.",
+            in_order(describe_origin(waiter, own), describe_origin(*other, theirs))
+        ),
+        Divergence::Skipped { rank, call, instead } => format!(
+            "The cause is that rank {rank} skipped {}, and went on to {}.",
+            describe_site(call),
+            describe_site(instead)
+        ),
+        Divergence::Replaced { number, own, theirs } => format!(
+            "They first differ at collective number {number}: {}.",
+            in_order(
+                format!("rank {waiter} called {}", describe_site(own)),
+                format!("rank {other} called {}", describe_site(theirs))
+            )
+        ),
+        Divergence::FewerCalls { own, theirs } => format!(
+            "Rank {other} has made that call too, but less often: it has entered {} there, and \
+             rank {waiter} has entered {own}.",
+            count(*theirs, "collective")
+        ),
+    })
+}
+
+fn describe_origin(rank: u32, origin: &Origin) -> String {
+    match origin {
+        Origin::World => format!("rank {rank} on MPI_COMM_WORLD"),
+        Origin::Made(site) => format!("rank {rank} on the one made by {}", describe_site(site)),
+        Origin::Unknown => format!("rank {rank} on one of unknown origin"),
+    }
 }
 
 fn describe_whereabouts(rank: u32, whereabouts: &Whereabouts) -> String {

@@ -173,7 +173,7 @@ fn the_first_of_a_chain_is_blamed_for_the_last() {
 }
 
 #[test]
-fn an_imbalance_behind_messages_that_move_only_inside_mpi_is_not_called_balanced() {
+fn an_imbalance_behind_messages_that_move_only_inside_mpi_is_a_delay() {
     let mut job = Job::new(2);
     for _ in 0..10 {
         let starts = [0, 1].map(|rank| job.call(rank, "MPI_Isendrecv", 0));
@@ -187,7 +187,8 @@ fn an_imbalance_behind_messages_that_move_only_inside_mpi_is_not_called_balanced
         }
     }
     let report = check(&job.finish());
-    let finding = report.findings.iter().find(|own| own.kind == "load_imbalance").unwrap();
+    assert_eq!(kinds(&report), ["delay"]);
+    let finding = &report.findings[0];
     assert_eq!((finding.function.as_deref(), &finding.ranks[..]), (Some("solve"), &[0][..]));
-    assert!(!kinds(&report).contains(&"balanced"));
+    assert!((0.095..0.105).contains(&finding.saving_seconds), "{finding:?}");
 }

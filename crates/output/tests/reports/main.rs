@@ -10,6 +10,7 @@ mod findings;
 mod gpu_devices;
 #[path = "../../../../tests/support/job.rs"]
 mod job;
+mod obstructions;
 mod render;
 mod resources;
 #[path = "../../../../tests/support/threads.rs"]

@@ -8,10 +8,12 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`remedy`] | What each remedy does to the times |
+//! | [`obstructions`] | What progress, or locks that are free, would save |
 //! | [`sample`] | The replayed part of the run |
 //! | [`totals`] | The sums of the work, and the savings that follow from those alone |
 //! | [`rhythm`] | How often the work runs, and whether ranks take turns in it |
 
+mod obstructions;
 mod remedy;
 mod rhythm;
 mod sample;

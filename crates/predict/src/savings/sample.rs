@@ -2,7 +2,7 @@
 //!
 //! Throughout, `times` has some work's time before each step.
 
-use laggard_analysis::{Span, Summary};
+use laggard_analysis::{Span, Summary, WaitKind};
 use laggard_model::{Nanos, Run};
 
 use super::Work;
@@ -74,10 +74,18 @@ impl<'a> Sample<'a> {
 
     /// By how much the windows together end sooner with what `change` makes of the times.
     pub fn gain(&self, times: &[Nanos], change: impl FnOnce(&mut [Nanos])) -> f64 {
-        let Sample { graph, calibration, .. } = self;
-        let mut work = work::recorded(graph);
+        let mut work = work::recorded(&self.graph);
         work::change(&mut work, times.to_vec(), change);
-        let changes = Changes { work: Some(work), ..Changes::none(calibration) };
+        self.gain_of(&Changes { work: Some(work), ..Changes::none(&self.calibration) })
+    }
+
+    /// The same without some kinds of obstruction, and with this `work` before each step if given.
+    pub fn gain_of_curing(&self, cured: &[WaitKind], work: Option<Vec<Nanos>>) -> f64 {
+        self.gain_of(&Changes { work, cured: cured.to_vec(), ..Changes::none(&self.calibration) })
+    }
+
+    fn gain_of(&self, changes: &Changes) -> f64 {
+        let Sample { graph, calibration, .. } = self;
         let ends = changes.replay(graph, calibration);
 
         let mut recorded_ends = vec![Nanos::MIN; self.windows.len()];

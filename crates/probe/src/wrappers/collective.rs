@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use laggard_format::event::{self, Event};
 
+use super::datatype::may_have_gaps;
 use super::record;
 use crate::entry::Frame;
 use crate::shapes::{Shape, Shaped};
@@ -30,6 +31,10 @@ fn record_shape(frame: &mut Frame, shape: &Shape) -> c_int {
             }
             if received > 0 {
                 thread.emit(Event::Received { bytes: received });
+            }
+            // SAFETY: the call succeeded, and these are its volumes.
+            if may_have_gaps() && unsafe { shape.has_gaps(thread.mpi, frame, sent, received) } {
+                thread.emit(Event::Gaps {});
             }
         },
     )

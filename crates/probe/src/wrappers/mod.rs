@@ -9,6 +9,7 @@
 pub mod collective;
 pub mod communicator;
 pub mod completion;
+pub mod datatype;
 pub mod file;
 pub mod lifecycle;
 pub mod local;

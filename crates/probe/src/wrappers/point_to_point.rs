@@ -6,6 +6,7 @@ use laggard_format::Handle;
 use laggard_format::event::Event;
 use laggard_mpi::StatusBuffer;
 
+use super::datatype::MIN_PACKED_BYTES;
 use super::{Outcome, around, poll, record, tag};
 use crate::entry::{Form, Frame};
 use crate::thread::Thread;
@@ -24,6 +25,10 @@ impl Thread {
             // SAFETY: the call succeeded.
             let bytes = unsafe { self.payload(frame, 1) };
             self.emit(Event::Sent { bytes });
+            if bytes >= MIN_PACKED_BYTES {
+                // SAFETY: as above.
+                unsafe { self.note_gaps(frame, 1) };
+            }
         }
     }
 
@@ -84,7 +89,13 @@ pub unsafe extern "C-unwind" fn receive(frame: &mut Frame) -> c_int {
             thread.want_status_if_blocking(frame, &mut spare);
         },
         #[inline(always)]
-        |thread, frame| thread.found(frame),
+        |thread, frame| {
+            if frame.int(3) != thread.mpi.abi.proc_null {
+                // SAFETY: the call has accepted its buffer.
+                unsafe { thread.note_gaps(frame, 1) };
+            }
+            thread.found(frame);
+        },
     )
 }
 

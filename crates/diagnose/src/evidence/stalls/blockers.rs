@@ -3,12 +3,15 @@
 use std::rc::Rc;
 
 use laggard_model::{
-    CollectiveOp, CommId, Communicator, Envelope, PendingOp, Process, Rank, Run, StuckCall,
+    CollectiveOp, CommId, Communicator, Envelope, EpochSide, PendingOp, Process, Rank, Run,
+    StuckCall, WindowLock,
 };
 use rustc_hash::FxHashMap;
 
+use super::divergence;
 use super::open::{Entered, OpenOperations, Slot};
 use super::release::Needs;
+use super::windows::{self, EpochPair};
 
 /// The ranks that an operation cannot do without.
 #[derive(Debug)]
@@ -31,7 +34,8 @@ pub(crate) struct Wait {
 pub(super) struct BlockerFinder<'a> {
     run: &'a Run,
     open: &'a OpenOperations,
-    of_collectives: FxHashMap<(Slot, Entered), Rc<Blockers>>,
+    of_collectives: FxHashMap<(Slot, Entered, Option<&'a str>), Rc<Blockers>>,
+    of_locks: FxHashMap<WindowLock, Rc<Blockers>>,
     of_wildcard_receives: FxHashMap<CommId, Rc<Blockers>>,
 }
 
@@ -41,6 +45,7 @@ impl<'a> BlockerFinder<'a> {
             run,
             open,
             of_collectives: FxHashMap::default(),
+            of_locks: FxHashMap::default(),
             of_wildcard_receives: FxHashMap::default(),
         }
     }
@@ -108,21 +113,56 @@ impl<'a> BlockerFinder<'a> {
                 Some(blockers.clone())
             }
             PendingOp::Collective { comm, op, later } => {
-                let count = self.open.collective_counts.get(&(rank, comm)).copied();
-                let slot = Slot::of(comm, op, count, later);
+                let slot = self.slot(rank, comm, op, later);
+                let process = self.process(rank.0)?;
                 let root = self.open.entered.get(&(rank, slot)).and_then(|own| own.root);
-                let key = (slot, Entered { op, root });
+                let key =
+                    (slot, Entered { op, root }, divergence::call_at(process, comm, slot.number));
                 if !self.of_collectives.contains_key(&key) {
-                    let blockers = self.absent_from(slot, Entered { op, root })?;
+                    let blockers = self.absent_from(process, slot, Entered { op, root })?;
                     self.of_collectives.insert(key, Rc::new(blockers));
                 }
                 Some(self.of_collectives[&key].clone()).filter(|own| !own.ranks.is_empty())
             }
+            PendingOp::Lock(lock) => {
+                let blockers = self.of_locks.entry(lock).or_insert_with(|| {
+                    let mut ranks = windows::holders(self.run, lock);
+                    if ranks.is_empty() {
+                        ranks = windows::absent_targets(self.run, lock);
+                    }
+                    // A library may take a lock later than it is asked for, so not all need have it.
+                    Rc::new(Blockers { ranks, needs: Needs::Any, is_mismatch: false })
+                });
+                Some(blockers.clone()).filter(|own| !own.ranks.is_empty())
+            }
+            PendingOp::EpochStart(window) => self.among_members(window, Needs::Any, |peer| {
+                let epochs = EpochPair::of(self.open, window, EpochSide::Access, rank, peer);
+                peer != rank && epochs.lacks_next_post()
+            }),
+            PendingOp::Epoch { window, side } => self.among_members(window, Needs::All, |peer| {
+                EpochPair::of(self.open, window, side, rank, peer).lacks_answer(side)
+            }),
         }
     }
 
+    /// The slot of a rank's open collective.
+    pub(super) fn slot(&self, rank: Rank, comm: CommId, op: CollectiveOp, later: u64) -> Slot {
+        Slot::of(comm, op, self.open.collective_counts.get(&(rank, comm)).copied(), later)
+    }
+
+    /// The members of a window that pass a test, if any does.
+    fn among_members(
+        &self,
+        window: CommId,
+        needs: Needs,
+        test: impl Fn(Rank) -> bool,
+    ) -> Option<Rc<Blockers>> {
+        let ranks = members_where(self.run.communicators.get(window.index())?, test);
+        (!ranks.is_empty()).then(|| Rc::new(Blockers { ranks, needs, is_mismatch: false }))
+    }
+
     /// The members that have put something else in a slot, or else those that have not come to it.
-    fn absent_from(&self, slot: Slot, own: Entered) -> Option<Blockers> {
+    fn absent_from(&self, waiter: &Process, slot: Slot, own: Entered) -> Option<Blockers> {
         use CollectiveOp::{AllToAll, Barrier, Finalize};
         let communicator = self.run.communicators.get(slot.comm.index())?;
         // The sides of an intercommunicator name the root differently, and a rank whose
@@ -141,6 +181,15 @@ impl<'a> BlockerFinder<'a> {
             _ => (self.open.collective_counts.get(&(rank, slot.comm)))
                 .is_none_or(|&count| count < slot.number),
         });
+        // Where all have come, they may have called different functions of one pattern.
+        if ranks.is_empty() {
+            let ranks = members_where(communicator, |rank| {
+                self.process(rank.0).is_some_and(|other| {
+                    divergence::have_mismatch(waiter, other, slot.comm, slot.number)
+                })
+            });
+            return Some(Blockers { ranks, needs: Needs::All, is_mismatch: true });
+        }
         // In the other patterns it depends on the library's algorithm who needs whom.
         let needs =
             if matches!(own.op, Barrier | AllToAll | Finalize) { Needs::All } else { Needs::Any };

@@ -3,13 +3,16 @@
 //! `open` has what the ranks had started and finished. From that, `blockers` finds the ranks that
 //! each stalled call cannot do without, which are the edges of the wait-for graph. A rank that is
 //! outside MPI, or of which too little is known, is taken to go on. What then still cannot go on
-//! (`release`) is in a deadlock.
+//! (`release`) is in a deadlock. `windows` has the edges of one-sided calls, and `divergence` says where
+//! the collectives of two ranks began to differ.
 
 mod blockers;
+pub(crate) mod divergence;
 mod open;
 pub(crate) mod picture;
 pub(crate) mod positions;
 mod release;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

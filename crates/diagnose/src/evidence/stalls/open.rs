@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use laggard_model::{
-    CollectiveOp, CommId, Envelope, Message, Nanos, PendingOp, Process, Rank, Run, Segment,
+    CollectiveOp, CommId, Envelope, EpochSide, Message, Nanos, PendingOp, Process, Rank, Run,
+    Segment,
 };
 use laggard_workers::{Surplus, Workers};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -37,6 +38,22 @@ pub(super) struct Entered {
     pub root: Option<Rank>,
 }
 
+/// One rank's epochs on a window with one other rank.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct EpochChannel {
+    pub window: CommId,
+    pub rank: Rank,
+    pub peer: Rank,
+    /// The role of `rank`.
+    pub side: EpochSide,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct EpochCounts {
+    pub opened: u64,
+    pub closed: u64,
+}
+
 /// Only the first process's is filled.
 pub(crate) struct OpenOperations {
     /// Each receiver with the envelopes, as it would see them, of the messages that it has not taken.
@@ -46,6 +63,8 @@ pub(crate) struct OpenOperations {
     pub(super) collective_counts: FxHashMap<(Rank, CommId), u64>,
     /// What each rank has put in each slot in which any rank is stalled.
     pub(super) entered: FxHashMap<(Rank, Slot), Entered>,
+    /// The epochs on each window on which any rank is stalled in one.
+    pub(super) epochs: FxHashMap<EpochChannel, EpochCounts>,
 }
 
 impl OpenOperations {
@@ -83,14 +102,46 @@ impl OpenOperations {
             unreceived: workers.gather(surplus.unreceived().collect()).into_iter().collect(),
             collective_counts: workers.gather(counts).into_iter().collect(),
             entered: workers.gather(entered).into_iter().collect(),
+            epochs: count_epochs(run, workers),
         })
     }
 }
 
+/// This is collective.
+fn count_epochs(run: &Run, workers: &Workers) -> FxHashMap<EpochChannel, EpochCounts> {
+    let stalls = run.processes.iter().flat_map(|process| &process.stuck_calls);
+    let windows = stalls.flat_map(|stall| &stall.needs).filter_map(|need| match *need {
+        PendingOp::EpochStart(window) | PendingOp::Epoch { window, .. } => Some(window),
+        _ => None,
+    });
+    let windows: FxHashSet<CommId> = windows.collect();
+    let windows: FxHashSet<CommId> = workers.all_gather(windows).into_iter().flatten().collect();
+    let mut counts = FxHashMap::<EpochChannel, EpochCounts>::default();
+    for process in &run.processes {
+        let epochs = process.threads.iter().flat_map(|thread| &thread.epochs);
+        for epoch in epochs.filter(|epoch| windows.contains(&epoch.window)) {
+            for &peer in &epoch.peers {
+                let channel = EpochChannel {
+                    window: epoch.window,
+                    rank: process.rank,
+                    peer,
+                    side: epoch.side,
+                };
+                let counts = counts.entry(channel).or_default();
+                counts.opened += 1;
+                counts.closed += u64::from(epoch.close != Segment::NONE);
+            }
+        }
+    }
+    workers.gather(Vec::from_iter(counts)).into_iter().collect()
+}
+
 /// What a rank has put in each slot, if the order of its collectives is beyond doubt.
 fn slots(process: &Process) -> impl Iterator<Item = (Slot, Entered)> {
-    let collectives = match &process.threads[..] {
-        [only] if only.skipped.is_empty() => &only.collectives[..],
+    let mut threads =
+        process.threads.iter().filter(|own| !own.collectives.is_empty() || !own.skipped.is_empty());
+    let collectives = match (threads.next(), threads.next()) {
+        (Some(only), None) if only.skipped.is_empty() => &only.collectives[..],
         _ => &[],
     };
     let mut counts = FxHashMap::<CommId, u64>::default();

@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use laggard_model::resources::ThreadState;
-use laggard_model::{Ending, Frame, PendingOp, StuckCall};
+use laggard_model::{Ending, EpochSide, Frame, PendingOp, Rank, StuckCall, WindowLock};
 
 use super::blockers::{Wait, has_finalized};
+use super::divergence::{self, Divergence};
 use super::{ChainLink, WaitForGraph, is_gone, resources_of};
 use crate::code::{CallSite, Function};
 use crate::evidence::hosts::main_thread;
@@ -23,10 +24,12 @@ pub struct BlockedCall {
     pub blockers: Vec<u32>,
     /// What it needs of them.
     pub awaited: Awaited,
+    /// For a collective: the first of them whose collectives are known to differ, and how.
+    pub divergence: Option<(u32, Divergence)>,
 }
 
 /// What a blocked call needs of other ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Awaited {
     /// That they receive its message.
     Receive {
@@ -46,6 +49,22 @@ pub enum Awaited {
     Collective,
     /// The same, but they have entered another in its place, or named another root.
     MismatchedCollective,
+    /// That they give up a window lock.
+    Unlock {
+        /// The rank whose part of the window it needs. `None` for all.
+        target: Option<u32>,
+        /// Where the first of them took the lock.
+        locked_at: CallSite,
+    },
+    /// That they enter MPI, as the targets of a one-sided call.
+    Progress,
+    /// That they call `MPI_Win_post` for it.
+    Post {
+        /// Whether it is known that they are its targets. Otherwise some of them are.
+        are_targets: bool,
+    },
+    /// That they call `MPI_Win_complete` for it.
+    Complete,
 }
 
 /// How a message from the right rank differs from what a receive asks for.
@@ -85,7 +104,25 @@ impl WaitForGraph<'_> {
             is_polling: stall.is_polling,
             blockers: wait.blockers.ranks.clone(),
             awaited: self.awaited(rank, wait),
+            divergence: self.divergence(rank, wait),
         }
+    }
+
+    fn divergence(&self, rank: u32, wait: &Wait) -> Option<(u32, Divergence)> {
+        let PendingOp::Collective { comm, op, later } = wait.need else { return None };
+        let waiter = self.finder.process(rank)?;
+        let number = self.finder.slot(Rank(rank), comm, op, later).number;
+        wait.blockers.ranks.iter().find_map(|&blocker| {
+            let other = self.finder.process(blocker)?;
+            Some((blocker, divergence::find(self.run, waiter, other, comm, number)?))
+        })
+    }
+
+    /// Where a rank took a lock that keeps this one out, if it has.
+    fn locked_at(&self, rank: u32, wanted: WindowLock) -> Option<CallSite> {
+        let last = &self.finder.process(rank)?.last_calls;
+        let &(_, place) = last.locks.iter().find(|(own, _)| own.conflicts_with(wanted))?;
+        Some(divergence::site(&last.places[place as usize]))
     }
 
     fn awaited(&self, rank: u32, wait: &Wait) -> Awaited {
@@ -103,6 +140,17 @@ impl WaitForGraph<'_> {
                 Awaited::MismatchedCollective
             }
             PendingOp::Collective { .. } => Awaited::Collective,
+            PendingOp::Lock(lock) => match self.locked_at(wait.blockers.ranks[0], lock) {
+                Some(locked_at) => {
+                    Awaited::Unlock { target: lock.target.map(|own| own.0), locked_at }
+                }
+                None => Awaited::Progress,
+            },
+            PendingOp::EpochStart(_) => {
+                Awaited::Post { are_targets: wait.blockers.ranks.len() == 1 }
+            }
+            PendingOp::Epoch { side: EpochSide::Access, .. } => Awaited::Post { are_targets: true },
+            PendingOp::Epoch { side: EpochSide::Exposure, .. } => Awaited::Complete,
         }
     }
 

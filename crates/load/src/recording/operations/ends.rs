@@ -3,6 +3,7 @@
 use laggard_model::{Collective, CommId, Envelope, Message, Rank, Segment, Skipped};
 
 use super::pending::PendingMessage;
+use super::windows::{Payload, WindowPart};
 use super::{CallContext, CommView, Operations, ThreadTimelines, envelope};
 
 /// What a call's arguments ask for.
@@ -30,6 +31,7 @@ pub(super) enum Started {
     Send { slot: u32, may_block: bool },
     Receive { slot: u32, view: CommView, peer: i32, tag: i32 },
     Collective { thread: u32, index: u32 },
+    Transfer { part: WindowPart, payload: Payload },
 }
 
 /// The operations of one call or request. Only a send-receive has two.
@@ -133,6 +135,7 @@ impl Operations<'_> {
                 }
             }
             Requested::Collective(collective) => {
+                self.recent.add(&collective, call.site);
                 let collectives = &mut timelines.of(call.thread).collectives;
                 collectives.push(Collective { start: call.segment, ..collective });
                 Started::Collective { thread: call.thread, index: collectives.len() as u32 - 1 }
@@ -163,7 +166,7 @@ impl Operations<'_> {
         match *started {
             Started::Send { slot, .. } => Some(&mut self.sends.all[slot as usize]),
             Started::Receive { slot, .. } => Some(&mut self.receives.all[slot as usize]),
-            Started::Collective { .. } => None,
+            Started::Collective { .. } | Started::Transfer { .. } => None,
         }
     }
 
@@ -224,7 +227,10 @@ impl Operations<'_> {
                 collective.completion = call.segment;
                 collective.blocks = call.blocks;
             }
-            Started::Collective { .. } => {}
+            Started::Transfer { part, payload } if call.blocks => {
+                self.windows.note(part, payload, call, timelines.of(call.thread));
+            }
+            Started::Collective { .. } | Started::Transfer { .. } => {}
         }
     }
 
@@ -234,6 +240,7 @@ impl Operations<'_> {
         match *started {
             Started::Send { slot, .. } => self.sends.forget(slot, Skipped::Sends, early),
             Started::Receive { slot, .. } => self.receives.forget(slot, Skipped::Receives, early),
+            Started::Transfer { .. } => {}
             Started::Collective { thread, index } => {
                 // Later ones are known by their index, so only the last can go.
                 let collectives = &mut timelines.of(thread).collectives;

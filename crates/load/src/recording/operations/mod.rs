@@ -1,4 +1,4 @@
-//! Turns one rank's calls into messages, collectives and epochs.
+//! Turns one rank's calls into messages, collectives, epochs and one-sided accesses.
 //!
 //! The probe writes handles as they are. An operation is first [`Requested`] by a call's arguments,
 //! then [`Started`], and then completed: by the same call, or by the one that is given its request.
@@ -6,13 +6,15 @@
 mod ends;
 mod open;
 mod pending;
+mod recent;
 mod requests;
+mod windows;
 
 use std::collections::BTreeSet;
 use std::mem::take;
 
 use laggard_format::Handle;
-use laggard_format::event::{ANY, Definition, Event, NO_RANK, Pattern};
+use laggard_format::event::{ANY, Definition, Event, NO_RANK, Pattern, WindowAction};
 use laggard_model::{
     Collective, CollectiveOp, CommId, Envelope, Epoch, EpochSide, Segment, Skipped, Timeline,
 };
@@ -20,7 +22,11 @@ use rustc_hash::FxHashMap;
 
 use self::ends::{Both, Requested, Started, Status};
 use self::pending::{CallRef, PendingMessages};
+pub(super) use self::recent::RecentCollective;
+use self::recent::RecentCollectives;
 use self::requests::Requests;
+use self::windows::{Payload, WindowPart, Windows};
+use super::call_stream::SiteId;
 use super::communicators::{CommView, Communicators, world_ranks};
 use super::scale::Ticks;
 use crate::window::EarlyOperations;
@@ -30,6 +36,7 @@ use crate::window::EarlyOperations;
 pub(super) struct CallContext {
     pub thread: u32,
     pub segment: Segment,
+    pub site: SiteId,
     /// Whether it waits for what it completes: not so a single test.
     pub blocks: bool,
     pub enter: Ticks,
@@ -58,6 +65,8 @@ pub(super) struct Operations<'a> {
     probed: FxHashMap<Envelope, CallRef>,
     /// By window and whether it is an access, the thread and the index of each open epoch.
     epochs: FxHashMap<(CommId, bool), (u32, usize)>,
+    windows: Windows,
+    pub recent: RecentCollectives,
     /// Whether any operation was on a communicator whose members are not known.
     pub uses_unknown_communicator: bool,
     /// See [`Process::wildcards`](laggard_model::Process::wildcards).
@@ -106,6 +115,28 @@ fn envelope(view: &CommView, peer: i32, tag: i32) -> Option<Envelope> {
     Some(Envelope { comm: view.id, peer: view.peer(peer)?, tag: tag.try_into().ok()? })
 }
 
+fn note_gaps(call: CallContext, timeline: &mut Timeline) {
+    if !call.is_early && timeline.calls_with_gaps.last() != Some(&call.segment) {
+        timeline.calls_with_gaps.push(call.segment);
+    }
+}
+
+/// What the results of a one-sided call say of its transfer.
+fn one_sided_payload(results: &[Event]) -> Payload {
+    let bytes = match results.first() {
+        Some(&(Event::Sent { bytes } | Event::Received { bytes })) => bytes,
+        _ => 0,
+    };
+    Payload { transfers: 1, bytes, has_gaps: results.contains(&Event::Gaps {}) }
+}
+
+fn sent_bytes(results: &[Event]) -> u64 {
+    match results.first() {
+        Some(&Event::Sent { bytes }) => bytes,
+        _ => 0,
+    }
+}
+
 impl<'a> Operations<'a> {
     pub fn new(communicators: Communicators<'a>, world_size: u32) -> Self {
         Operations {
@@ -118,6 +149,8 @@ impl<'a> Operations<'a> {
             split_operations: FxHashMap::default(),
             probed: FxHashMap::default(),
             epochs: FxHashMap::default(),
+            windows: Windows::default(),
+            recent: RecentCollectives::default(),
             uses_unknown_communicator: false,
             wildcards: BTreeSet::new(),
         }
@@ -138,6 +171,24 @@ impl<'a> Operations<'a> {
         Some(view)
     }
 
+    fn note_origin(&mut self, made: Handle, call: CallContext) {
+        if let Some(view) = self.communicators.get(made) {
+            self.recent.origins.insert(view.id, call.site);
+        }
+    }
+
+    /// The part of a window that a call names. `None` for `MPI_PROC_NULL`.
+    fn window_part(&self, window: Handle, target: i32) -> Option<WindowPart> {
+        let view = self.communicators.get(window)?;
+        let target = if target == ANY { None } else { Some(view.peer(target)?) };
+        Some(WindowPart { window: view.id, target })
+    }
+
+    /// Forgets the window locks and one-sided transfers, whose ends a pause may hide.
+    pub fn forget_windows(&mut self) {
+        self.windows = Windows::default();
+    }
+
     /// Applies a definition in a call.
     pub fn define(
         &mut self,
@@ -149,6 +200,7 @@ impl<'a> Operations<'a> {
             Definition::Site { .. } => {}
             Definition::Communicator { comm, parent, tag, ref local, ref remote } => {
                 self.communicators.make(comm, parent, tag, local, remote);
+                self.note_origin(comm, call);
             }
             Definition::Neighbours { comm, ref sources } => {
                 self.communicators.set_neighbours(comm, sources)
@@ -181,6 +233,12 @@ impl<'a> Operations<'a> {
         has_returned: bool,
         timelines: &mut impl ThreadTimelines,
     ) -> u64 {
+        if let [Event::Access { window, target, action }, results @ ..] = events {
+            let Some(part) = self.window_part(*window, *target) else {
+                return sent_bytes(results);
+            };
+            return self.apply_one_sided(*action, part, results, call, timelines.of(call.thread));
+        }
         let mut requested = Both::<Requested>::default();
         // What an earlier call started and this one goes on with.
         let mut continued: Option<Both<Started>> = None;
@@ -213,6 +271,9 @@ impl<'a> Operations<'a> {
                     let collective =
                         self.view(comm).map(|view| unstarted_collective(view, pattern, root));
                     requested.outgoing = collective.map(Requested::Collective);
+                    if pattern == Pattern::Fence {
+                        self.complete_transfers(comm, call, timelines);
+                    }
                 }
                 Event::Sent { bytes } => {
                     sent = bytes;
@@ -252,8 +313,12 @@ impl<'a> Operations<'a> {
                     sent = 0;
                     let operation = requested.outgoing.take().or(requested.receive.take());
                     self.requests.persist(request, operation, partitioned, call);
+                    self.requests.set_gaps(request, events.contains(&Event::Gaps {}));
                 }
                 Event::Start { request } => {
+                    if self.requests.with_gaps.contains(&request) {
+                        note_gaps(call, timelines.of(call.thread));
+                    }
                     let operation = self.requests.persistent.get(&request).cloned();
                     sent = sent.saturating_add(operation.as_ref().map_or(0, Requested::payload));
                     let started = operation.map(|operation| self.start(operation, call, timelines));
@@ -278,6 +343,36 @@ impl<'a> Operations<'a> {
             self.complete_both(started, call, status, timelines);
         }
         sent
+    }
+
+    /// Applies a one-sided call, and gives the payload that it sent.
+    fn apply_one_sided(
+        &mut self,
+        action: WindowAction,
+        part: WindowPart,
+        results: &[Event],
+        call: CallContext,
+        timeline: &mut Timeline,
+    ) -> u64 {
+        let payload = one_sided_payload(results);
+        self.windows.act(action, part, payload, call, timeline);
+        if let [.., Event::Request { request }] = *results {
+            let outgoing = Some(Started::Transfer { part, payload });
+            self.requests.add(request, Both { outgoing, receive: None }, call);
+        }
+        sent_bytes(results)
+    }
+
+    /// Applies a call that completes all transfers on a window.
+    fn complete_transfers(
+        &mut self,
+        window: Handle,
+        call: CallContext,
+        timelines: &mut impl ThreadTimelines,
+    ) {
+        if let Some(all) = self.window_part(window, ANY) {
+            self.windows.complete(all, call, timelines.of(call.thread));
+        }
     }
 
     fn apply_rare(
@@ -311,8 +406,15 @@ impl<'a> Operations<'a> {
                     _ => {}
                 }
             }
-            Event::Duplicate { comm, parent } => self.communicators.duplicate(comm, parent),
+            Event::Duplicate { comm, parent } => {
+                self.communicators.duplicate(comm, parent);
+                self.note_origin(comm, call);
+            }
+            Event::Gaps {} => note_gaps(call, timelines.of(call.thread)),
             Event::CloseEpoch { window, access } => {
+                if access {
+                    self.complete_transfers(window, call, timelines);
+                }
                 let window = self.communicators.get(window).map(|view| view.id);
                 let open = window.and_then(|window| self.epochs.remove(&(window, access)));
                 if let Some((thread, index)) = open.filter(|&(thread, _)| thread == call.thread) {
@@ -335,7 +437,9 @@ impl<'a> Operations<'a> {
                 Skipped::Receives(envelope, count)
             }
             Event::SkippedCollectives { comm, count } => {
-                Skipped::Collectives(self.view(comm)?.id, count)
+                let comm = self.view(comm)?.id;
+                self.recent.skip(comm, count);
+                Skipped::Collectives(comm, count)
             }
             _ => return None,
         })

@@ -3,14 +3,23 @@
 use std::collections::BTreeMap;
 
 use laggard_format::Handle;
-use laggard_format::event::{Event, NO_RANK};
-use laggard_model::{Collective, CollectiveOp, PathId, PendingOp};
+use laggard_format::event::{Event, NO_RANK, WindowAction};
+use laggard_model::{
+    Collective, CollectiveOp, CommId, EpochSide, LockMode, PathId, PendingOp, WindowLock,
+};
 
 use super::pending::CallRef;
+use super::windows::{WindowPart, requested_mode};
 use super::{CommView, Operations, Started, ThreadTimelines, collective_op, envelope};
+use crate::recording::call_stream::SiteId;
 
 fn receive(view: &CommView, peer: i32, tag: i32) -> PendingOp {
     PendingOp::Receive { comm: view.id, peer: view.peer(peer), tag: tag.try_into().ok() }
+}
+
+fn epoch(window: CommId, is_access: bool) -> PendingOp {
+    let side = if is_access { EpochSide::Access } else { EpochSide::Exposure };
+    PendingOp::Epoch { window, side }
 }
 
 impl Operations<'_> {
@@ -29,9 +38,41 @@ impl Operations<'_> {
                 op: collective_op(pattern),
                 later: 0,
             }),
+            Event::Access { window, target, action } => {
+                let part = self.window_part(window, target)?;
+                match requested_mode(action) {
+                    Some(mode) => Some(PendingOp::Lock(part.locked(mode))),
+                    None if action == WindowAction::Start => {
+                        Some(PendingOp::EpochStart(part.window))
+                    }
+                    None => self.pending_in_epoch(part),
+                }
+            }
+            Event::CloseEpoch { window, access } => Some(epoch(view(window)?.id, access)),
             _ => None,
         };
         events.iter().filter_map(pending).collect()
+    }
+
+    /// What a transfer to a part of a window needs, by the kind of epoch that it is in.
+    fn pending_in_epoch(&self, part: WindowPart) -> Option<PendingOp> {
+        if self.epochs.contains_key(&(part.window, true)) {
+            return Some(epoch(part.window, true));
+        }
+        Some(PendingOp::Lock(part.locked(self.windows.mode_at(part)?)))
+    }
+
+    /// The exposure epochs that are open, of which a loop on `MPI_Win_test` waits for one.
+    pub fn pending_exposures(&self) -> Vec<PendingOp> {
+        let exposed = self.epochs.keys().filter(|(_, is_access)| !is_access);
+        let mut windows: Vec<CommId> = exposed.map(|&(window, _)| window).collect();
+        windows.sort_unstable();
+        windows.into_iter().map(|window| epoch(window, false)).collect()
+    }
+
+    /// The window locks that are open, each with the site that asked for it.
+    pub fn open_locks(&self) -> impl Iterator<Item = (WindowLock, SiteId)> {
+        self.windows.open_locks()
     }
 
     /// How many requests each call path has made that were neither completed nor freed.
@@ -85,6 +126,10 @@ impl Operations<'_> {
                     peer: Some(known.peer),
                     tag: Some(known.tag),
                 }
+            }
+            Started::Transfer { part, .. } => {
+                let without_lock = PendingOp::Lock(part.locked(LockMode::Shared));
+                self.pending_in_epoch(part).unwrap_or(without_lock)
             }
             Started::Collective { thread, index } => {
                 let collectives = &timelines.of(thread).collectives[index as usize..];

@@ -2,7 +2,7 @@
 
 use laggard_format::Handle;
 use laggard_model::Envelope;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::CallContext;
 use super::ends::{Both, Requested, Started};
@@ -25,6 +25,8 @@ pub(super) struct Requests {
     pub persistent: FxHashMap<Handle, Requested>,
     /// The calls that made the persistent requests, also those that have no operation.
     pub persistent_calls: FxHashMap<Handle, CallRef>,
+    /// The persistent requests whose datatype has gaps.
+    pub with_gaps: FxHashSet<Handle>,
 }
 
 impl Requests {
@@ -54,6 +56,14 @@ impl Requests {
         match operation {
             Some(operation) => self.persistent.insert(request, operation),
             None => self.persistent.remove(&request),
+        };
+    }
+
+    /// Handles are reused, so each new persistent request is set either way.
+    pub fn set_gaps(&mut self, request: Handle, has_gaps: bool) {
+        match has_gaps {
+            true => self.with_gaps.insert(request),
+            false => self.with_gaps.remove(&request),
         };
     }
 

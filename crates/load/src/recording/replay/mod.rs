@@ -214,6 +214,7 @@ impl<'a> Replay<'a> {
                 };
                 let hidden = label.map(|label| locked(&self.shared.tree).labelled(None, label));
                 builder.switch(time, hidden);
+                self.operations.forget_windows();
                 self.cursors[thread].totals_since = (mode == Mode::Totals).then_some(time);
                 self.was_paused |= mode == Mode::Paused;
             }
@@ -277,6 +278,7 @@ impl<'a> Replay<'a> {
         let call = CallContext {
             thread: thread as u32,
             segment: if cursor.is_early { Segment(0) } else { segment },
+            site: span.site,
             blocks,
             enter: span.enter,
             leave: span.leave,

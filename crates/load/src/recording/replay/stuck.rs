@@ -1,10 +1,15 @@
 //! Describes the calls that a rank's streams end in.
 
-use laggard_model::{Completes, MpiClass, PendingOp, StuckCall};
+use laggard_model::{
+    CallPlace, Completes, Frame, LastCalls, MpiClass, PastCollective, PendingOp, StuckCall,
+    WindowSync,
+};
 
 use super::Replay;
 use crate::lock::locked;
-use crate::recording::call_stream::POLLS_PERIOD_NANOS;
+use crate::recording::call_stream::{POLLS_PERIOD_NANOS, SiteId};
+use crate::recording::operations::RecentCollective;
+use crate::recording::sites::Site;
 
 /// How the symbols of MPI's language bindings begin, in lower case.
 const BINDING_PREFIXES: [&str; 3] = ["mpi_", "pmpi_", "ompi_"];
@@ -24,6 +29,42 @@ impl Replay<'_> {
         posted.extend(stuck_calls.iter().flat_map(|call| &call.needs));
         posted.retain(|pending| matches!(pending, PendingOp::Receive { .. }));
         posted
+    }
+
+    /// What the rank did last. It must come after the open calls are closed, so that it has those.
+    pub fn last_calls(&self) -> LastCalls {
+        let recent = &self.operations.recent;
+        let mut last = LastCalls::default();
+        for past in &recent.all {
+            let place = self.add_place(past.site, &mut last.places);
+            let RecentCollective { comm, number, op, root, .. } = *past;
+            last.collectives.push(PastCollective { comm, number, op, root, place });
+            if let Some(&origin) = recent.origins.get(&comm)
+                && last.origins.iter().all(|&(known, _)| known != comm)
+            {
+                last.origins.push((comm, self.add_place(origin, &mut last.places)));
+            }
+        }
+        for (lock, site) in self.operations.open_locks() {
+            last.locks.push((lock, self.add_place(site, &mut last.places)));
+        }
+        last
+    }
+
+    /// The index of a site's place, which is added if it is new.
+    fn add_place(&self, site: SiteId, places: &mut Vec<CallPlace>) -> u32 {
+        let site = &self.sites[site];
+        let tree = &locked(&self.shared.tree).tree;
+        let place = CallPlace {
+            call: tree.name(site.path).to_owned(),
+            function: tree.mpi_function(site.path),
+            caller: caller(site),
+        };
+        let index = places.iter().position(|known| *known == place).unwrap_or_else(|| {
+            places.push(place);
+            places.len() - 1
+        });
+        index as u32
     }
 
     fn stuck_call(&mut self, thread: usize) -> Option<StuckCall> {
@@ -52,19 +93,27 @@ impl Replay<'_> {
             let handles = awaited.map(|awaited| &awaited.requests[..]);
             needs = self.operations.pending_in_requests(handles, &mut self.builders);
             any = handles.is_none() || function.class != MpiClass::Wait(Completes::All);
+        } else if function.is_some_and(|own| own.class == MpiClass::WindowSync(WindowSync::Test)) {
+            needs = self.operations.pending_exposures();
+            any = true;
         } else {
             needs = self.operations.pending_in_call(cursor.decoder.events());
         }
         Some(StuckCall {
             tid: cursor.streams.tid,
             call: tree.name(site.path).to_owned(),
-            caller: site.stack.frames().into_iter().rfind(|frame| !is_binding(&frame.function)),
+            caller: caller(site),
             waited: self.scale.nanos((now - since).max(0)),
             needs,
             any,
             is_polling: open.is_none(),
         })
     }
+}
+
+/// The application's frame that makes a call.
+fn caller(site: &Site) -> Option<Frame> {
+    site.stack.frames().into_iter().rfind(|frame| !is_binding(&frame.function))
 }
 
 /// Whether a function is a language's way into MPI. Linked statically, it is in no library of MPI's.
