@@ -9,7 +9,7 @@ use laggard_model::{CallTree, Ending, Label, PathId, Process, RegionKind, Run};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::blame::{Blame, Manner};
+use crate::blame::{Blame, Manner, Overhead};
 use crate::{PathTime, Summary, seconds};
 
 /// What time is spent on.
@@ -46,11 +46,19 @@ pub enum BudgetItem {
     Shutdown,
     /// Measurement was off.
     Unrecorded,
+    /// In Python's garbage collector.
+    GarbageCollection,
+    /// Waiting for Python's global interpreter lock.
+    Gil,
+    /// Pickling and unpickling for mpi4py's lower-case calls.
+    Pickling,
+    /// Importing Python modules, once MPI has started.
+    Imports,
 }
 
 impl BudgetItem {
     /// Every item, at the index of its discriminant.
-    pub const ALL: [BudgetItem; 15] = [
+    pub const ALL: [BudgetItem; 19] = [
         Self::Startup,
         Self::Computing,
         Self::Formatting,
@@ -66,7 +74,16 @@ impl BudgetItem {
         Self::Stuck,
         Self::Shutdown,
         Self::Unrecorded,
+        Self::GarbageCollection,
+        Self::Gil,
+        Self::Pickling,
+        Self::Imports,
     ];
+
+    /// Whether only Python programs have it.
+    fn is_pythons(self) -> bool {
+        matches!(self, Self::GarbageCollection | Self::Gil | Self::Pickling | Self::Imports)
+    }
 
     /// The item of time in a path of the main part that is not waiting.
     pub fn of(tree: &CallTree, path: PathId, manner: Manner) -> BudgetItem {
@@ -83,6 +100,10 @@ impl BudgetItem {
             Manner::Mpi => BudgetItem::Mpi,
             Manner::OpenMp => BudgetItem::WaitingForThreads,
             Manner::Preempted => BudgetItem::NoCpu,
+            Manner::Python(Overhead::GarbageCollection) => BudgetItem::GarbageCollection,
+            Manner::Python(Overhead::Gil) => BudgetItem::Gil,
+            Manner::Python(Overhead::Pickling) => BudgetItem::Pickling,
+            Manner::Python(Overhead::Imports) => BudgetItem::Imports,
         }
     }
 }
@@ -183,6 +204,7 @@ impl Budget {
     /// Of a run whose ranks together have this `spending`.
     pub fn new(run: &Run, spending: &Spending) -> Budget {
         let part = |name| BudgetPart { name, seconds: seconds(spending[name] * 1e9) };
+        let applies = |&item: &BudgetItem| !item.is_pythons() || spending[item] > 0.0;
         let mut incomplete = Vec::new();
         if run.processes.iter().any(|process| process.startup.is_none()) {
             incomplete.push(BudgetItem::Startup);
@@ -192,7 +214,7 @@ impl Budget {
         }
         Budget {
             total_seconds: seconds(spending.total() * 1e9),
-            parts: BudgetItem::ALL.map(part).into(),
+            parts: BudgetItem::ALL.into_iter().filter(applies).map(part).collect(),
             incomplete,
             gpus: None,
         }

@@ -23,7 +23,7 @@ pub struct HotSpot {
     pub source: Option<String>,
     /// The time in it and in all that it calls.
     pub seconds: f64,
-    /// The time in it, and in the C library and the kernel below it.
+    /// The time in it, and below it in the C library, the kernel and the libraries that Python calls.
     pub own_seconds: f64,
     /// How most of its own time was spent, such as `computing`, `formatting` or `sleeping`.
     pub spent: &'static str,
@@ -46,20 +46,33 @@ struct Sums {
     own_by_path: BTreeMap<PathId, f64>,
 }
 
+/// What makes paths one function.
+#[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct FunctionKey<'a> {
+    name: &'a str,
+    /// A script's `solve` is not NumPy's.
+    package: Option<&'a str>,
+}
+
+fn key(tree: &CallTree, path: PathId) -> FunctionKey<'_> {
+    let package = tree.origin(path).and_then(|origin| origin.package.as_deref());
+    FunctionKey { name: tree.name(path), package }
+}
+
 /// The functions with the most own time, the largest first.
 pub fn hot_spots(run: &Run, summary: &Summary, blames: &[Blame]) -> Vec<HotSpot> {
     let tree = &run.tree;
-    let mut functions = BTreeMap::<&str, Sums>::new();
+    let mut functions = BTreeMap::<FunctionKey, Sums>::new();
     let mut inclusive = vec![0.0; tree.path_count()];
     let times = times_by_path(run, summary);
     // A parent's id is below its children's, so going backwards finishes those first.
     for path in (0..tree.path_count() as u32).rev().map(PathId) {
-        let Blame { owner, manner } = blames[path.index()];
+        let Blame { owner, manner, .. } = blames[path.index()];
         let time = times[path.index()];
         let is_left_out = matches!(manner, Manner::Mpi | Manner::Preempted)
             || tree.kind(path) == RegionKind::Unrecorded;
         if time > 0.0 && !is_left_out {
-            let sums = functions.entry(tree.name(owner)).or_default();
+            let sums = functions.entry(key(tree, owner)).or_default();
             *sums.own_by_manner.entry(manner).or_default() += time;
             *sums.own_by_path.entry(owner).or_default() += time;
             inclusive[path.index()] += time;
@@ -69,12 +82,18 @@ pub fn hot_spots(run: &Run, summary: &Summary, blames: &[Blame]) -> Vec<HotSpot>
         }
     }
     for path in outermost_uses(tree) {
-        if blames[path.index()].owner == path && inclusive[path.index()] > 0.0 {
-            functions.entry(tree.name(path)).or_default().inclusive += inclusive[path.index()];
+        let Blame { owner, is_routine, .. } = blames[path.index()];
+        if (owner == path || is_routine) && inclusive[path.index()] > 0.0 {
+            let sums = functions.entry(key(tree, path)).or_default();
+            sums.inclusive += inclusive[path.index()];
+            // A Python function that only calls others has its line all the same.
+            if tree.origin(path).is_some() {
+                sums.own_by_path.entry(path).or_default();
+            }
         }
     }
     let mut spots: Vec<HotSpot> =
-        functions.iter().map(|(name, sums)| hot_spot(tree, name, sums)).collect();
+        functions.iter().map(|(key, sums)| hot_spot(tree, key.name, sums)).collect();
     spots.sort_by(|a, b| {
         b.own_seconds.total_cmp(&a.own_seconds).then(b.seconds.total_cmp(&a.seconds))
     });
@@ -89,17 +108,17 @@ fn outermost_uses(tree: &CallTree) -> Vec<PathId> {
     for path in (0..tree.path_count() as u32).map(PathId) {
         tree.parent(path).map_or(&mut open, |parent| &mut children[parent.index()]).push(path);
     }
-    // The way from the root to the present path, and the outermost use of each region along it.
+    // The way from the root to the present path, and the outermost use of each function along it.
     let mut ancestors: Vec<PathId> = Vec::new();
     let mut first_uses = FxHashMap::default();
     let mut outermost = Vec::new();
     while let Some(path) = open.pop() {
         while let Some(left) = ancestors.pop_if(|above| Some(*above) != tree.parent(path)) {
-            if first_uses.get(&tree.region_of(left)) == Some(&left) {
-                first_uses.remove(&tree.region_of(left));
+            if first_uses.get(&key(tree, left)) == Some(&left) {
+                first_uses.remove(&key(tree, left));
             }
         }
-        if *first_uses.entry(tree.region_of(path)).or_insert(path) == path {
+        if *first_uses.entry(key(tree, path)).or_insert(path) == path {
             outermost.push(path);
         }
         ancestors.push(path);

@@ -59,6 +59,8 @@ pub struct Place {
     pub caller: Option<Function>,
     /// The library routine or shared helper below it that holds most of the cost.
     pub inner: Option<Function>,
+    /// If that is Python, the well-known compiled routine that does its work.
+    pub compiled: Option<Function>,
 }
 
 /// An MPI call, and where the program makes it.

@@ -71,6 +71,12 @@ codes! {
         31 => TeamSlices,
         /// A [`ThreadLife`](crate::meta::ThreadLife), as a thread ends.
         32 => ThreadLife,
+        /// The process's Python [`Interpreter`](crate::python::Interpreter).
+        36 => Interpreter,
+        /// A list of Python's [`Code`](crate::python::Code) that stacks refer to.
+        37 => PythonCode,
+        /// The [`Exception`](crate::python::Exception) that ended the process's script.
+        38 => PythonException,
     }
 }
 

@@ -13,6 +13,7 @@ pub mod memory;
 pub mod meta;
 pub mod network;
 pub mod offered;
+pub mod python;
 pub mod resources;
 pub mod sample;
 pub mod settings;

@@ -68,6 +68,13 @@ pub fn family(file_name: &[u8]) -> Option<LibraryKind> {
         .map(|&(family, _)| family)
 }
 
+/// Whether this is the file name of a Python interpreter, or of the library that holds one.
+pub fn is_python(file_name: &str) -> bool {
+    const NAMES: [&str; 5] = ["python", "libpython", "platform-python", "pypy", "graalpy"];
+    let version = NAMES.iter().find_map(|name| file_name.strip_prefix(name));
+    version.is_some_and(|rest| rest.chars().next().is_none_or(|first| first.is_ascii_digit()))
+}
+
 /// Whether a socket that this library opens may carry MPI's messages.
 pub fn opens_mpi_sockets(file_name: &[u8]) -> bool {
     begins_with_any(file_name, SOCKET_OPENERS)

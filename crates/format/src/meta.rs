@@ -12,7 +12,7 @@ pub struct Process {
     pub world_size: u32,
     /// What the launcher calls the job; empty if it does not say.
     pub job: String,
-    /// The file name of the executable.
+    /// The file name of the executable, or of the script if that is a Python interpreter.
     pub program: String,
     /// The host's name.
     pub host: String,
@@ -171,6 +171,10 @@ pub enum Note {
     Sessions,
     /// The program spawned or connected to other processes.
     OtherWorlds,
+    /// The frames of its Python interpreter could not be read.
+    UnknownPython,
+    /// It ran more Python code than the probe has room to name.
+    TooMuchPython,
     /// A note from a later Laggard.
     #[serde(other)]
     Unknown,

@@ -75,6 +75,18 @@ labels! {
     Vdso = "[vdso]", Library;
     /// A stub through which a shared library is called.
     Plt = "[plt]", Library;
+    /// A Python interpreter with no frame: it starts, compiles the script or shuts down.
+    Interpreter = "[Python interpreter]", Library;
+    /// Python's machinery for finding and loading modules.
+    Imports = "[imports]", Library;
+    /// Python's collector of reference cycles.
+    GarbageCollection = "[garbage collection]", Library;
+    /// The thread waits for Python's global interpreter lock.
+    Gil = "[waiting for the GIL]", Library;
+    /// mpi4py turns an object into a message, or a message into an object.
+    Pickling = "[pickling]", Library;
+    /// The rest of mpi4py's own work.
+    Mpi4py = "[mpi4py]", Library;
     /// Laggard's probe.
     Probe = "[probe]", Library;
     /// As an origin of MPI memory: the library's own threads.

@@ -19,6 +19,7 @@ pub mod network;
 mod notice;
 mod one_sided;
 mod phase;
+pub mod python;
 mod ranks;
 mod region_kind;
 mod renaming;

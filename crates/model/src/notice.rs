@@ -208,7 +208,7 @@ impl RecordingProblem {
             Incomplete | MemoryUnseen(_) => Effect::Scope,
             Noted(Note::Summary | Note::SlowDisk | Note::Unknown) => Effect::Scope,
             Noted(Note::Fault | Note::Exhausted | Note::Interrupted) => Effect::Scope,
-            Noted(Note::NoSampling) => Effect::Names,
+            Noted(Note::NoSampling | Note::UnknownPython | Note::TooMuchPython) => Effect::Names,
             ThreadsFromSamples | UnsampledThreads { .. } | Noted(Note::ManyThreads) => {
                 Effect::Names
             }

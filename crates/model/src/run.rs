@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::files::FileUse;
 use crate::mpi_memory::MpiMemory;
 use crate::network::Transport;
+use crate::python::Exception;
 use crate::resources::{Metric, Resources};
 use crate::{
     CallTree, CommId, Communicator, ForeignLaunch, Frame, GpuStream, LastCalls, Nanos, Notice,
@@ -76,6 +77,8 @@ pub struct Process {
     pub shutdown: Option<Phase>,
     /// How far it got.
     pub ending: Ending,
+    /// The exception that ended its Python script, if one did.
+    pub exception: Option<Box<Exception>>,
     /// If it stopped outside MPI, the path that held most of its last second there, from the root
     /// down. Empty if that is not known.
     pub last_second_stack: Vec<Frame>,

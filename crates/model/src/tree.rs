@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::python::Origin;
 use crate::{Label, MpiFunction, PathId, RegionId, RegionKind, is_offset_name};
 
 /// A place in the source code.
@@ -45,10 +46,11 @@ struct Region {
     mpi_function: Option<MpiFunction>,
     label: Option<Label>,
     is_offset: bool,
+    origin: Option<Origin>,
 }
 
 impl Region {
-    fn new(name: &str, kind: RegionKind) -> Region {
+    fn new(name: &str, kind: RegionKind, origin: Option<&Origin>) -> Region {
         Region {
             name: name.to_owned(),
             demangled: None,
@@ -56,6 +58,7 @@ impl Region {
             mpi_function: (kind == RegionKind::Mpi).then(|| MpiFunction::named(name)),
             label: Label::named(name),
             is_offset: is_offset_name(name),
+            origin: origin.cloned(),
         }
     }
 }
@@ -76,7 +79,7 @@ struct Node {
 pub struct CallTree {
     regions: Vec<Region>,
     #[serde(skip)]
-    region_ids: FxHashMap<(String, RegionKind), RegionId>,
+    region_ids: FxHashMap<(String, RegionKind, Option<Origin>), RegionId>,
     nodes: Vec<Node>,
     #[serde(skip)]
     node_ids: FxHashMap<(Option<PathId>, RegionId), PathId>,
@@ -85,9 +88,19 @@ pub struct CallTree {
 impl CallTree {
     /// The region with this name and kind, added if it is new.
     pub fn region(&mut self, name: &str, kind: RegionKind) -> RegionId {
-        let key = (name.to_owned(), kind);
+        self.region_from(name, kind, None)
+    }
+
+    /// The same for a function that may be Python, or be called from it.
+    pub fn region_from(
+        &mut self,
+        name: &str,
+        kind: RegionKind,
+        origin: Option<&Origin>,
+    ) -> RegionId {
+        let key = (name.to_owned(), kind, origin.cloned());
         *self.region_ids.entry(key).or_insert_with(|| {
-            self.regions.push(Region::new(name, kind));
+            self.regions.push(Region::new(name, kind, origin));
             RegionId(self.regions.len() as u32 - 1)
         })
     }
@@ -111,8 +124,8 @@ impl CallTree {
     /// Adds all that another tree has, and gives the ids that it has here.
     pub fn absorb(&mut self, other: &CallTree) -> Renaming {
         let mut regions = Vec::with_capacity(other.regions.len());
-        for Region { name, demangled, kind, .. } in &other.regions {
-            let region = self.region(name, *kind);
+        for Region { name, demangled, kind, origin, .. } in &other.regions {
+            let region = self.region_from(name, *kind, origin.as_ref());
             demangled.iter().for_each(|function| self.set_demangled(region, function));
             regions.push(region);
         }
@@ -203,6 +216,16 @@ impl CallTree {
     /// Whether a path ends in a kernel or a copy that a GPU ran.
     pub fn is_gpu_work(&self, path: PathId) -> bool {
         self.kind(path) == RegionKind::GpuKernel || self.label(path) == Some(Label::GpuCopy)
+    }
+
+    /// Where a path's last function comes from, if it is Python or is called from that.
+    pub fn origin(&self, path: PathId) -> Option<&Origin> {
+        self.regions[self.region_of(path).index()].origin.as_ref()
+    }
+
+    /// Whether a path ends in a Python frame.
+    pub fn is_python(&self, path: PathId) -> bool {
+        self.origin(path).is_some_and(|origin| origin.is_python)
     }
 
     /// Whether a path ends in code that is known only by its offset in a binary.

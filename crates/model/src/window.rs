@@ -94,6 +94,9 @@ impl Process {
             self.posted = Vec::new();
             self.last_calls = LastCalls::default();
         }
+        if self.ending == Ending::Finished {
+            self.exception = None;
+        }
     }
 
     /// Replaces the totals of the whole run, which have no times, with those of the calls that the

@@ -1,7 +1,7 @@
 //! Where the time went: the budget, the hot spots and the waiting.
 
 use laggard_analysis::HotSpot;
-use laggard_analysis::blame::Manner;
+use laggard_analysis::blame::{Manner, Overhead};
 use laggard_analysis::budget::{BudgetItem, BudgetPart};
 use laggard_units::{describe_seconds, describe_share};
 
@@ -33,6 +33,10 @@ pub(crate) fn describe_item(item: BudgetItem, report: &Report) -> &'static str {
         BudgetItem::Stuck => "in a call that never returned",
         BudgetItem::Shutdown => "shutdown",
         BudgetItem::Unrecorded => "not recorded",
+        BudgetItem::GarbageCollection => "collecting garbage",
+        BudgetItem::Gil => "waiting for the GIL",
+        BudgetItem::Pickling => "pickling",
+        BudgetItem::Imports => "importing",
     }
 }
 
@@ -92,6 +96,10 @@ pub(crate) fn describe_manner(manner: Manner) -> &'static str {
         Manner::Kernel => " (in the kernel)",
         Manner::Gpu => " (waiting for a GPU)",
         Manner::OpenMp => " (in OpenMP)",
+        Manner::Python(Overhead::GarbageCollection) => " (collecting garbage)",
+        Manner::Python(Overhead::Gil) => " (waiting for the GIL)",
+        Manner::Python(Overhead::Pickling) => " (pickling)",
+        Manner::Python(Overhead::Imports) => " (importing)",
         Manner::Computing | Manner::Mpi | Manner::Unsampled | Manner::Preempted => "",
     }
 }

@@ -6,7 +6,7 @@
 //! 2. [`guard`] runs the probe's code so that the application cannot tell, and [`lock`] and
 //!    [`allocator`] give that code what it must not share with the application.
 //! 3. [`loader`] reads what the dynamic loader has loaded, and [`modules`] keeps a table of it.
-//! 4. [`unwind`] walks stacks, and [`paths`] remembers the walks.
+//! 4. [`unwind`] walks stacks, and [`paths`] remembers the walks. [`python`] adds an interpreter's frames.
 //! 5. [`files`], [`ledger`], [`pause`], [`polls`], [`profile`], [`stopwatch`] and [`team`] keep accounts.
 
 #[cfg(not(all(
@@ -29,6 +29,7 @@ pub mod paths;
 pub mod pause;
 pub mod polls;
 pub mod profile;
+pub mod python;
 pub mod stopwatch;
 pub mod sys;
 pub mod team;

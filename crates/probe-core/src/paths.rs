@@ -207,7 +207,8 @@ impl Paths {
         (walked, frame_pointer)
     }
 
-    fn number(&mut self, key: &[u64], is_whole: bool) -> Learnt {
+    /// The site of a key, which is the function followed by the frames.
+    pub(crate) fn number(&mut self, key: &[u64], is_whole: bool) -> Learnt {
         if let Some(&site) = self.sites.get(key) {
             return Learnt { site, new_path: None };
         }

@@ -4,6 +4,7 @@
 //! function that the probe or another tool stands in for. So all are safe in a signal handler.
 
 use std::ffi::{c_int, c_long};
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
@@ -135,6 +136,26 @@ pub fn read_memory(address: u64, buffer: &mut [u8]) -> Option<()> {
         result => result,
     };
     (copied == Ok(length)).then_some(())
+}
+
+/// Copies a block from each address in one system call, and gives how many of the first it could.
+pub fn read_blocks<const BYTES: usize>(
+    addresses: &[u64],
+    blocks: &mut [MaybeUninit<[u8; BYTES]>],
+) -> usize {
+    const MAX_BLOCKS: usize = 64;
+    let count = addresses.len().min(blocks.len()).min(MAX_BLOCKS);
+    if count == 0 {
+        return 0;
+    }
+    let local = [blocks.as_mut_ptr().expose_provenance(), count * BYTES];
+    let mut remote = [[0, BYTES]; MAX_BLOCKS];
+    for ([start, _], &address) in remote.iter_mut().zip(addresses) {
+        *start = address as usize;
+    }
+    let arguments = [thread_id() as usize, pointer(&local), 1, pointer(&remote), count, 0];
+    // SAFETY: only the blocks are written.
+    unsafe { call(libc::SYS_process_vm_readv, arguments) }.unwrap_or(0) / BYTES
 }
 
 fn read_memory_file(address: u64, buffer: &mut [u8]) -> Result<usize, c_int> {

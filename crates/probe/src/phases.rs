@@ -14,7 +14,7 @@ use laggard_format::settings::{Sampling, Settings};
 use laggard_host::{Launch, Machine};
 use laggard_probe_core::guard::{self, shielded};
 use laggard_probe_core::lock::Lock;
-use laggard_probe_core::{arch, clock, modules};
+use laggard_probe_core::{arch, clock, modules, python};
 
 use crate::background::ending::LastStack;
 use crate::background::file::ClosedFile;
@@ -170,6 +170,7 @@ fn record_shutdown_outside_handler(recorder: &Recorder, finalized: &Finalized) {
     let mut chunks = Vec::new();
     put_new_modules(recorder, &mut chunks);
     files::journal::put(&mut chunks, Stage::Shutdown);
+    python::put_news(&mut chunks);
     chunk::put(&mut chunks, Kind::ShutdownSamples, 0, &samples);
     chunk::put(&mut chunks, Kind::Shutdown, 0, &chunk::to_json(&lengths));
     // The job is over and its recording whole, so a failure is not worth a line.
@@ -207,6 +208,9 @@ pub fn put_new_modules(recorder: &Recorder, chunks: &mut Vec<u8>) {
 /// Brings the table of modules up to date. The caller is shielded.
 fn refresh_modules() {
     let new = modules::refresh();
+    if !new.is_empty() {
+        python::detect();
+    }
     NEW_MODULES.lock().extend(new);
 }
 

@@ -8,6 +8,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use laggard_probe_core::python::PythonThread;
+
 /// The address of a call's [`Frame`](crate::entry::Frame), with flags in its lowest bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct CallPosition(usize);
@@ -60,6 +62,8 @@ pub struct Position {
     pub id: u32,
     /// The addresses that its stack may take.
     pub stack: Range<u64>,
+    /// Leads to its Python frames, if it has any.
+    pub python: PythonThread,
     place: AtomicUsize,
     /// The site of its latest call, under the generation of that number.
     site: AtomicU64,
@@ -68,10 +72,12 @@ pub struct Position {
 laggard_probe_core::per_thread!(unsafe fn own() -> &Cell<*const Position> = "laggard_position");
 
 impl Position {
+    /// For the calling thread.
     pub fn new(id: u32, stack: Range<u64>) -> Position {
         Position {
             id,
             stack,
+            python: PythonThread::own(),
             place: AtomicUsize::new(CallPosition::OUTSIDE.0),
             site: AtomicU64::new(UNKNOWN_SITE),
         }

@@ -13,7 +13,7 @@ use laggard_host::{Launch, Machine};
 use laggard_mpi::Mpi;
 use laggard_probe_core::guard::{is_uninterrupted, shielded};
 use laggard_probe_core::lock::{Bell, Lock};
-use laggard_probe_core::{clock, modules, sys};
+use laggard_probe_core::{clock, modules, python, sys};
 
 use crate::clock::Clock;
 use crate::{launch, state};
@@ -71,6 +71,15 @@ pub fn is_forked() -> bool {
     RECORDER.get().is_some() && Recorder::get().is_none()
 }
 
+/// What the user calls the program: its executable, or the script that this interprets.
+fn program_name() -> String {
+    let path = std::env::current_exe().unwrap_or_default();
+    let executable = path.file_name().unwrap_or_default().to_string_lossy();
+    let command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    let command = String::from_utf8_lossy(&command);
+    python::script_name(&executable, command.split('\0').skip(1)).unwrap_or(&executable).to_owned()
+}
+
 impl Recorder {
     /// The recorder of this process. It is safe in a signal handler.
     pub fn get() -> Option<&'static Recorder> {
@@ -86,12 +95,11 @@ impl Recorder {
         let world_size = unsafe { mpi.size(world) } as u32;
         let machine = Machine::local();
         clock.calibrate(rank);
-        let program = std::env::current_exe().unwrap_or_default();
         let process = Process {
             rank,
             world_size,
             job: Launch::current().job.unwrap_or_default(),
-            program: program.file_name().unwrap_or_default().to_string_lossy().into(),
+            program: program_name(),
             host: machine.name().unwrap_or_default(),
             pid: std::process::id(),
             mpi_library: mpi.version.clone(),
@@ -197,7 +205,11 @@ impl Recorder {
     pub fn refresh_modules(&self) {
         shielded(|| {
             let unloads = modules::unloads();
-            for module in modules::refresh() {
+            let new = modules::refresh();
+            if !new.is_empty() {
+                python::detect();
+            }
+            for module in new {
                 self.post(Kind::Module, 0, &chunk::to_json(&self.located(module)));
             }
             if modules::unloads() != unloads {

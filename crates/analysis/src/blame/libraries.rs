@@ -15,8 +15,19 @@ const LINEAR_ALGEBRA: &[&str] = &[
 ];
 
 const PREFIXES: &[&str] = &[
-    "Eigen::", "H5", "LAPACKE_", "boost::", "cblas_", "dfftw_", "fftw_", "fftwf_", "gsl_", "mkl_",
-    "nc_", "ncmpi_",
+    "Eigen::",
+    "H5",
+    "LAPACKE_",
+    "boost::",
+    "cblas_",
+    "dfftw_",
+    "fftw_",
+    "fftwf_",
+    "gsl_",
+    "mkl_",
+    "nc_",
+    "ncmpi_",
+    "scipy_cblas_",
 ];
 
 /// Whether a function is the routine of a well-known library.

@@ -5,14 +5,17 @@
 //! owner are *helpers*.
 
 mod libraries;
+mod python;
 mod runtime;
 
 use laggard_model::{CallTree, Label, PathId, RegionKind};
 
 pub use self::libraries::is_library_routine;
+pub use self::python::Overhead;
+use self::python::Python;
 
 /// How time was spent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Manner {
     /// On a CPU, in the application or its runtime.
     Computing,
@@ -36,6 +39,8 @@ pub enum Manner {
     Unsampled,
     /// Ready to run, but without a CPU.
     Preempted,
+    /// In what Python does for itself.
+    Python(Overhead),
 }
 
 impl Manner {
@@ -53,6 +58,7 @@ impl Manner {
             Manner::OpenMp => "openmp",
             Manner::Unsampled => "unsampled",
             Manner::Preempted => "preempted",
+            Manner::Python(overhead) => overhead.code(),
         }
     }
 }
@@ -64,6 +70,8 @@ pub struct Blame {
     pub owner: PathId,
     /// How the time was spent.
     pub manner: Manner,
+    /// Whether the path is a routine of a library that Python calls, and so a helper with a useful name.
+    pub is_routine: bool,
 }
 
 /// What a function of the runtime, or a thread's state, says about the time in and below it.
@@ -72,6 +80,9 @@ fn suggested_manner(tree: &CallTree, path: PathId) -> Option<Manner> {
     match tree.label(path) {
         Some(Label::Sleeping) => Some(Manner::Sleeping),
         Some(Label::InputOutput) => Some(Manner::Io),
+        Some(label) => Overhead::of_label(label).map(Manner::Python),
+        // A Python function may have any name.
+        _ if tree.is_python(path) => python::formats_text(tree, path).then_some(Manner::Formatting),
         _ if runtime::sleeps(name) => Some(Manner::Sleeping),
         _ if runtime::formats_text(name) => Some(Manner::Formatting),
         _ if runtime::does_file_io(name) => Some(Manner::Io),
@@ -83,7 +94,8 @@ fn suggested_manner(tree: &CallTree, path: PathId) -> Option<Manner> {
 fn is_helper(tree: &CallTree, path: PathId) -> bool {
     tree.label(path).is_some()
         || tree.is_offset(path)
-        || runtime::is_helper(tree.name(path))
+        || python::is_comprehension(tree, path)
+        || !tree.is_python(path) && runtime::is_helper(tree.name(path))
         || suggested_manner(tree, path).is_some()
 }
 
@@ -101,7 +113,7 @@ struct Role {
 
 impl Role {
     /// `inherited` is the manner that the regions above it pass down.
-    fn of(tree: &CallTree, path: PathId, inherited: Option<Manner>) -> Role {
+    fn of(tree: &CallTree, path: PathId, inherited: Option<Manner>, is_routine: bool) -> Role {
         let owner = |manner| Role { is_owner: true, manner };
         let helper = |manner| Role { is_owner: false, manner };
         let suggested = match inherited {
@@ -111,7 +123,8 @@ impl Role {
         };
         match tree.kind(path) {
             RegionKind::Function | RegionKind::Mpi if is_helper(tree, path) => helper(suggested),
-            RegionKind::Function => owner(None),
+            RegionKind::Function if is_routine => helper(suggested),
+            RegionKind::Function => owner(inherited.filter(|own| matches!(own, Manner::Python(_)))),
             // A spin that sleeps between its polls: once the message is there, only the sleep is left.
             RegionKind::Mpi if inherited == Some(Manner::Sleeping) => helper(inherited),
             RegionKind::Mpi => owner(Some(Manner::Mpi)),
@@ -134,7 +147,7 @@ impl Role {
     /// The manner that also holds for the helpers below it.
     fn passed_down(&self) -> Option<Manner> {
         self.manner.filter(|&manner| match manner {
-            Manner::Mpi | Manner::Gpu => true,
+            Manner::Mpi | Manner::Gpu | Manner::Python(_) => true,
             Manner::Io | Manner::Formatting | Manner::Sleeping => !self.is_owner,
             _ => false,
         })
@@ -152,12 +165,16 @@ struct Inherited {
 /// The blame for every path, by its id.
 pub fn assign(tree: &CallTree) -> Vec<Blame> {
     // A parent has a lower id than its children, so it is always done before them.
+    let python = Python::of(tree);
     let mut inherited: Vec<Inherited> = Vec::new();
     let mut blames: Vec<Blame> = Vec::new();
     for path in (0..tree.path_count() as u32).map(PathId) {
         let parent = tree.parent(path);
         let above = parent.map_or(Inherited::default(), |parent| inherited[parent.index()]);
-        let role = Role::of(tree, path, above.manner);
+        let is_routine = python.is_routine(path);
+        let is_imported = above.manner == Some(Manner::Python(Overhead::Imports));
+        let manner = above.manner.filter(|_| !(is_imported && python.runs_program(path)));
+        let role = Role::of(tree, path, manner, is_routine);
         let owner = if role.is_owner { Some(path) } else { above.owner };
         // With no owner above, a helper is blamed itself. A thread's state says how the time went but
         // not where, so it goes with its parent.
@@ -165,12 +182,14 @@ pub fn assign(tree: &CallTree) -> Vec<Blame> {
             tree.kind(path),
             RegionKind::Kernel | RegionKind::Blocked | RegionKind::Preempted
         );
+        let is_state = is_state || tree.label(path).and_then(Overhead::of_label).is_some();
         let stand_in =
             parent.filter(|_| is_state).map_or(path, |parent| blames[parent.index()].owner);
         inherited.push(Inherited { owner, manner: role.passed_down() });
         blames.push(Blame {
             owner: owner.unwrap_or(stand_in),
             manner: role.manner.unwrap_or(Manner::Computing),
+            is_routine: is_routine && !tree.is_offset(path) && tree.label(path).is_none(),
         });
     }
     blames

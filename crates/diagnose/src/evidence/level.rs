@@ -15,6 +15,7 @@ use laggard_model::{PathId, RegionKind};
 
 use super::amounts::largest;
 use super::functions::Functions;
+use super::routines;
 use crate::code::{Function, FunctionKind, Place};
 
 /// A callee holds most of a cost from this share on. It is clear of a half, so that noise does not
@@ -49,11 +50,14 @@ impl Level {
         // Unsampled code is named after the calls around it, which says more than its caller does.
         let caller =
             functions.caller(self.function).filter(|_| function.kind != FunctionKind::Unsampled);
+        let entry = self.inner.and_then(|inner| routines::entry_above(functions, inner));
+        let compiled = self.inner.filter(|&inner| entry.is_some_and(|entry| entry != inner));
         Place {
             function,
             source: tree.source(self.function).cloned(),
             caller: caller.map(|caller| Function::of_path(tree, caller)),
-            inner: self.inner.map(|inner| Function::of_path(tree, inner)),
+            inner: entry.or(self.inner).map(|inner| Function::of_path(tree, inner)),
+            compiled: compiled.map(|routine| Function::of_path(tree, routine)),
         }
     }
 }
@@ -77,21 +81,27 @@ impl<'a> Levels<'a> {
         let root = self.costliest_callee(None, &inclusive)?;
         let mut function = self.descend(root, &inclusive);
         if let Some(used_in_several) = self.across_callers(function, costs, &inclusive) {
-            return Some(self.ascend(used_in_several, &inclusive));
+            return Some(self.with_routine(self.ascend(used_in_several, &inclusive), costs));
         }
         while let Some(callee) = self.in_place_of_driver(function, costs, &inclusive)
             && inclusive[callee.index()] >= MIN_LARGEST_SHARE * inclusive[root.index()]
         {
             function = self.descend(callee, &inclusive);
         }
-        Some(self.ascend(function, &inclusive))
+        Some(self.with_routine(self.ascend(function, &inclusive), costs))
     }
 
     /// The same, but a driver that calls all the costly functions stands for them.
     pub fn of_all_callees(&self, costs: &[f64]) -> Option<Level> {
         let inclusive = self.functions.inclusive(costs);
         let function = self.descend(self.costliest_callee(None, &inclusive)?, &inclusive);
-        Some(self.ascend(function, &inclusive))
+        Some(self.with_routine(self.ascend(function, &inclusive), costs))
+    }
+
+    /// Adds the routine that Python calls, which is no function to descend to.
+    fn with_routine(&self, level: Level, costs: &[f64]) -> Level {
+        let routine = || routines::costliest(self.functions, level.function, costs);
+        Level { inner: level.inner.or_else(routine), ..level }
     }
 
     /// The time in a function and below it.

@@ -31,6 +31,7 @@ pub(crate) mod obstructions;
 pub(crate) mod path_table;
 pub(crate) mod pattern;
 mod roles;
+mod routines;
 pub(crate) mod stalls;
 pub(crate) mod threads;
 pub(crate) mod traffic;

@@ -4,7 +4,7 @@
 //! [`Advice`] follows from that, from [`When`] it acts, and from how its time is spent. Each advice is
 //! priced by a replay of the run with that very remedy.
 
-use laggard_analysis::blame::Manner;
+use laggard_analysis::blame::{Manner, Overhead};
 use laggard_analysis::budget::BudgetItem;
 use laggard_analysis::{WaitKind, seconds};
 use laggard_model::PathId;
@@ -115,6 +115,10 @@ pub enum Advice {
     CommunicateLess,
     /// Give each rank a core.
     ProvideCpus,
+    /// Have all ranks collect their garbage in the same step.
+    CollectTogether,
+    /// Spare Python this work.
+    AvoidOverhead(Overhead),
 }
 
 /// All that is concluded about one cause.
@@ -256,6 +260,13 @@ impl Case<'_, '_> {
             Manner::Blocked => Some((Advice::Unblock, avoiding().at_most())),
             Manner::Formatting => {
                 Some((Advice::WriteBinary, self.price_removing(manner, &self.work.peers)))
+            }
+            Manner::Python(Overhead::GarbageCollection) if nature == Nature::Moving => {
+                Some((Advice::CollectTogether, self.price(Remedy::Balance)))
+            }
+            Manner::Python(overhead) => {
+                let gain = self.price_removing(manner, &self.work.peers);
+                Some((Advice::AvoidOverhead(overhead), gain.at_most()))
             }
             // One disk may be behind all ranks.
             Manner::Io if nature != Nature::Role => {

@@ -1,10 +1,10 @@
 //! A delay, and time asleep or formatting, that are in the same function. They are one cause.
 
 use super::{Conclusion, Remark};
-use crate::Nature;
 use crate::rules::Finding;
 use crate::rules::delay::Delay;
 use crate::rules::unproductive::Unproductive;
+use crate::{Advice, Nature};
 
 /// They are the same if delays have this share of the unproductive time.
 const MIN_COMMON_SHARE: f64 = 0.5;
@@ -45,7 +45,7 @@ fn common_seconds(delay: &Delay, time: &Unproductive) -> f64 {
 }
 
 fn says_more(delay: &Delay, time: &Unproductive) -> bool {
-    time.stands_for_work || is_about_who(delay)
+    time.stands_for_work || delay.advice == Advice::CollectTogether || is_about_who(delay)
 }
 
 /// Whether it matters who spends the time, and not only that it is spent.

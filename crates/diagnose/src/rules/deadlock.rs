@@ -69,6 +69,8 @@ pub enum Mistake {
     AllSendFirst,
     /// Ranks receive before they send, or name the wrong peer or tag.
     ReceiveFirst,
+    /// A Python script has ended with an exception, which ends only its own rank.
+    UncaughtException,
 }
 
 pub(super) fn find(graph: &WaitForGraph) -> Option<Candidate> {
@@ -102,7 +104,10 @@ pub(super) fn find(graph: &WaitForGraph) -> Option<Candidate> {
         Some(Divergence::Skipped { call, .. }) => call.source.clone(),
         _ => call_site(last.stall).source,
     };
+    let has_raised = matches!(&shape, Shape::DeadEnd { whereabouts, .. }
+        if matches!(**whereabouts, Whereabouts::Raised { .. }));
     let mistake = match divergence {
+        _ if has_raised => Mistake::UncaughtException,
         Some(Divergence::OtherCommunicator { .. }) => Mistake::CommunicatorsDiffer,
         _ => mistake(core, cycle_start.is_some()),
     };

@@ -4,7 +4,7 @@
 //! rank shrinks without it. `MPI_Init` and `MPI_Finalize` also wait for other ranks, so only their
 //! shortest time on any rank is their own.
 
-use laggard_analysis::blame::Manner;
+use laggard_analysis::blame::{Manner, Overhead};
 use laggard_analysis::budget::BudgetItem;
 use laggard_analysis::{PathTime, seconds};
 use laggard_model::files::{Operation, Stage, Tally};
@@ -24,8 +24,8 @@ use crate::evidence::path_table::{Cell, PathTable};
 const MIN_GAIN_SHARE: f64 = 0.1;
 /// …and, for the program's own code, this much. Any process takes some time to start and to exit.
 const MIN_CODE_SECONDS: f64 = 0.1;
-/// The same for loading the program, which takes a few tenths of a second even with many libraries…
-const MIN_LOADING_SECONDS: f64 = 0.5;
+/// The same for loading the program or importing NumPy and the like, which take a few tenths of a second…
+pub(super) const MIN_LOADING_SECONDS: f64 = 0.5;
 /// …and for the MPI library's part, which takes up to a second on a sound machine.
 const MIN_MPI_SECONDS: f64 = 2.0;
 
@@ -111,6 +111,17 @@ fn find_in(calls: &Calls, phase: Phase, rows: &[PathTime]) -> Option<Candidate> 
     let suspects = [in_code(calls, &table), in_loading(calls, &table), in_mpi(calls, &table)];
     let suspects = suspects.into_iter().flatten().filter(|suspect| {
         let least = match suspect.holder {
+            // The import of a module of the program's own is its code.
+            Holder::Code(Manner::Python(Overhead::Imports))
+                if calls.manner(suspect.level.function) == Manner::Computing =>
+            {
+                MIN_LOADING_SECONDS
+            }
+            Holder::Code(_)
+                if calls.tree.label(suspect.level.function) == Some(Label::Interpreter) =>
+            {
+                MIN_LOADING_SECONDS
+            }
             Holder::Code(_) => MIN_CODE_SECONDS,
             Holder::Loading => MIN_LOADING_SECONDS,
             Holder::Mpi => MIN_MPI_SECONDS,

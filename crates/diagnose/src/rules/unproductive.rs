@@ -1,10 +1,12 @@
-//! Ranks spend much of the run asleep or formatting text, whether or not anyone waits.
+//! Ranks spend much of the run asleep, formatting text or on what Python does for itself, whether or
+//! not anyone waits.
 
-use laggard_analysis::blame::Manner;
+use laggard_analysis::blame::{Manner, Overhead};
 use laggard_analysis::seconds;
 use laggard_model::PathId;
 use laggard_predict::{Remedy, Work};
 
+use super::lifetime::MIN_LOADING_SECONDS;
 use super::{Candidate, Finding};
 use crate::code::Place;
 use crate::evidence::Evidence;
@@ -15,10 +17,10 @@ use crate::{Gain, When};
 /// It is told if doing without it would save this share of the run. Most programs have some output.
 const MIN_GAIN_SHARE: f64 = 0.1;
 
-/// Much of the run is spent asleep or formatting text.
+/// Much of the run is spent asleep, formatting text or on what Python does for itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unproductive {
-    /// How it is spent: [`Manner::Sleeping`] or [`Manner::Formatting`].
+    /// How it is spent: [`Manner::Sleeping`], [`Manner::Formatting`] or [`Manner::Python`].
     pub manner: Manner,
     /// The time as a share of the time budget.
     pub share: f64,
@@ -36,13 +38,18 @@ pub struct Unproductive {
 
 impl Unproductive {
     pub(crate) fn kind(&self) -> &'static str {
-        if self.manner == Manner::Sleeping { "sleeping" } else { "file_io" }
+        match self.manner {
+            Manner::Sleeping => "sleeping",
+            Manner::Python(overhead) => overhead.code(),
+            _ => "file_io",
+        }
     }
 }
 
 pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
-    let manners = [Manner::Sleeping, Manner::Formatting];
-    manners.into_iter().filter_map(|manner| find_in(evidence, manner)).collect()
+    let manners =
+        [Manner::Sleeping, Manner::Formatting].into_iter().chain(Overhead::ALL.map(Manner::Python));
+    manners.filter_map(|manner| find_in(evidence, manner)).collect()
 }
 
 fn find_in(evidence: &Evidence, manner: Manner) -> Option<Candidate> {
@@ -51,7 +58,9 @@ fn find_in(evidence: &Evidence, manner: Manner) -> Option<Candidate> {
     let mut paths: Vec<PathId> = calls.functions.paths().collect();
     paths.retain(|&path| calls.manner(path) == manner && time_in(path) > 0.0);
     let total = seconds(calls.times.total(&paths));
-    let least_gain = MIN_GAIN_SHARE * calls.efficiency.seconds;
+    let is_loading = manner == Manner::Python(Overhead::Imports);
+    let least_seconds = if is_loading { MIN_LOADING_SECONDS } else { 0.0 };
+    let least_gain = (MIN_GAIN_SHARE * calls.efficiency.seconds).max(least_seconds);
     if !calls.is_long_enough() || total < least_gain {
         return None;
     }
@@ -87,6 +96,6 @@ fn find_in(evidence: &Evidence, manner: Manner) -> Option<Candidate> {
         finding: Finding::Unproductive(unproductive),
         ranks: bulk(calls.ranks().zip(calls.times.by_process(&paths))),
         seconds: total,
-        gain: Some(gain),
+        gain: Some(if matches!(manner, Manner::Python(_)) { gain.at_most() } else { gain }),
     })
 }

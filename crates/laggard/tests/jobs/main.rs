@@ -31,6 +31,7 @@ mod names;
 mod page;
 mod phases;
 mod predict;
+mod python;
 mod report;
 mod resources;
 mod schema;

@@ -12,11 +12,13 @@ use laggard_format::meta::{
     Anchor, Awaited, End, Module, Note, Phase, Process, SampledRole, Thread, ThreadLife, Total,
 };
 use laggard_format::network::Transport;
+use laggard_format::python::Exception;
 use laggard_format::team::Region;
 use laggard_model::resources::{Reading, Resources};
 
 use super::mpi_memory::Readings;
 use super::scale::Anchors;
+use super::stacks::RecordedPython;
 
 /// The largest `MPI_COMM_WORLD` that is loaded. A damaged size must not decide how much is allocated.
 const MAX_RANKS: u32 = 1 << 24;
@@ -50,6 +52,8 @@ pub(super) struct RankFile {
     pub threads: BTreeMap<u32, Streams>,
     pub modules: Vec<Module>,
     pub regions: Vec<Region>,
+    pub python: RecordedPython,
+    pub exception: Option<Exception>,
     pub anchors: Option<Anchors>,
     pub totals: BTreeMap<String, Total>,
     pub notes: BTreeSet<Note>,
@@ -142,6 +146,9 @@ impl RankFile {
                 self.resources.libraries.add(&module.path);
                 self.modules.push(module);
             }
+            Kind::Interpreter => self.python.interpreter = Some(from_json(payload)?),
+            Kind::PythonCode => self.python.add_codes(from_json(payload)?),
+            Kind::PythonException => self.exception = Some(from_json(payload)?),
             Kind::Anchor => self.anchors = Some(Anchors::with(self.anchors, from_json(payload)?)),
             Kind::Totals => {
                 for total in from_json::<Vec<Total>>(payload)? {

@@ -8,7 +8,7 @@ use laggard_workers::Workers;
 use super::rank::LoadedRank;
 
 /// In the order of their notices.
-const NOTES: [Note; 11] = [
+const NOTES: &[Note] = &[
     Note::Summary,
     Note::SizeLimit,
     Note::SlowDisk,
@@ -19,6 +19,8 @@ const NOTES: [Note; 11] = [
     Note::ManyThreads,
     Note::Sessions,
     Note::OtherWorlds,
+    Note::UnknownPython,
+    Note::TooMuchPython,
     Note::Unknown,
 ];
 /// A notice names no more threads.
@@ -47,7 +49,7 @@ pub(super) fn about_ranks(ranks: &[LoadedRank], workers: &Workers) -> Vec<Notice
     if let Some(fault) = faults.into_iter().flatten().next() {
         add(RecordingProblem::Damaged { fault }, &|rank| rank.damage.is_some());
     }
-    for note in NOTES {
+    for &note in NOTES {
         add(RecordingProblem::Noted(note), &|rank| rank.notes.contains(&note));
     }
     add(RecordingProblem::ThreadsFromSamples, &|rank| {

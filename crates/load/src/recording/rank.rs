@@ -6,6 +6,7 @@ use std::mem::take;
 use laggard_format::Malformed;
 use laggard_format::meta::Note;
 use laggard_format::team::Region;
+use laggard_model::python::Exception;
 use laggard_model::resources::Resources;
 use laggard_model::{Ending, LastCalls, Process, Rank, Timeline};
 
@@ -99,6 +100,12 @@ pub(super) fn load(
     let shutdown = SampledPhase::decode(&file.shutdown, &mut replay.namer, scale);
     replay.is_damaged |= startup.is_err() || shutdown.is_err();
 
+    let exception = file.exception.map(|own| {
+        let stack = replay.namer.stack(&own.frames, u64::MAX).frames();
+        Box::new(Exception { class: own.class, message: own.message, stack })
+    });
+    file.notes.append(&mut replay.namer.notes);
+
     let tree = &mut *locked(&shared.tree);
     let timelines = finish_timelines(&mut replay, main, end, &mut samples, tree);
     let context = RankContext {
@@ -132,6 +139,7 @@ pub(super) fn load(
         startup: startup.ok().and_then(|phase| phase.divide(tree, BEFORE_INIT)),
         shutdown: shutdown.ok().and_then(|phase| phase.divide(tree, AFTER_FINALIZE)),
         ending,
+        exception,
         last_second_stack,
         stuck_calls,
         posted,

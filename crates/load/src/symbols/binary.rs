@@ -1,5 +1,6 @@
 //! One executable or library on disk, with its separate debug file if it has one.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -13,6 +14,7 @@ use super::demangle::demangle;
 use super::elf::{Detail, Elf};
 use super::fortran::{self, NVIDIA_RUNTIME_PREFIX, NvidiaModules};
 use super::place::CodeLocation;
+use super::python_methods;
 
 /// The symbol that compilers give Fortran's main program, whatever its name in the source.
 const FORTRAN_MAIN: &str = "MAIN__";
@@ -33,6 +35,8 @@ pub(super) struct Binary {
     symbols: Vec<Symbol>,
     /// The functions that have unwind tables, which even a stripped file keeps. Sorted.
     functions: Vec<Range<u64>>,
+    /// What Python calls some of those, by their first addresses.
+    python_methods: BTreeMap<u64, String>,
     /// The sections through which other libraries are called.
     stubs: Vec<Range<u64>>,
     is_fortran: bool,
@@ -70,10 +74,12 @@ impl Binary {
                 symbols.iter().map(|own| (&*own.name, own.addresses.end - own.addresses.start));
             nvidia_modules = NvidiaModules::among(sizes);
         }
+        let functions = unwound_functions(&objects[0]).unwrap_or_default();
         Some(Binary {
             symbols,
             nvidia_modules,
-            functions: unwound_functions(&objects[0]).unwrap_or_default(),
+            python_methods: python_methods::find(&objects[0], &functions),
+            functions,
             stubs: stubs(&objects[0]),
             is_fortran: has_symbol(&objects, |name| {
                 name == FORTRAN_MAIN || fortran::is_runtime_symbol(name)
@@ -103,7 +109,10 @@ impl Binary {
         let place = match (symbol, outermost.filter(|place| !place.function.is_empty())) {
             (Some(symbol), Some(described)) if symbol.function == FORTRAN_MAIN => described,
             (Some(place), _) | (None, Some(place)) => place,
-            (None, None) => CodeLocation::unnamed(module, start),
+            (None, None) => match self.python_methods.get(&start) {
+                Some(name) => CodeLocation::named(name),
+                None => CodeLocation::unnamed(module, start),
+            },
         };
         places.retain(|place| !place.function.is_empty());
         let opener =

@@ -9,6 +9,8 @@ mod demangle;
 mod elf;
 mod fortran;
 mod place;
+mod python_methods;
+mod python_source;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,6 +18,7 @@ use std::sync::Arc;
 
 use laggard_format::folder::NAMES_FILE;
 use laggard_format::meta::Module;
+use laggard_format::python::Code;
 use laggard_model::{Notice, is_offset_name};
 use laggard_workers::Workers;
 
@@ -24,6 +27,7 @@ pub(crate) use self::binary::file_name;
 use self::debug_folders::DebugFolders;
 pub(crate) use self::demangle::demangled_region;
 pub(crate) use self::place::CodeLocation;
+use self::python_source::Definition;
 
 /// The places of each offset, the outermost first, by the identity of the module.
 type Names = BTreeMap<String, BTreeMap<u64, Vec<CodeLocation>>>;
@@ -37,6 +41,8 @@ pub(crate) struct Symbols {
     found: Names,
     opened: BTreeMap<String, Option<Binary>>,
     looked_up: BTreeMap<(String, u64), Arc<[CodeLocation]>>,
+    /// The Python files that have been read, by their paths.
+    sources: BTreeMap<String, Vec<Definition>>,
     /// Modules that were needed, are not as they were, and have no saved names.
     missing: Vec<String>,
 }
@@ -52,6 +58,7 @@ impl Symbols {
             found: Names::new(),
             opened: BTreeMap::new(),
             looked_up: BTreeMap::new(),
+            sources: BTreeMap::new(),
             missing: Vec::new(),
         }
     }
@@ -95,6 +102,23 @@ impl Symbols {
         self.looked_up.entry(key).or_insert(places.into()).clone()
     }
 
+    /// The qualified name of Python code that has only its own, as far as its source file tells. A
+    /// saved name comes first, as the file may have been edited since.
+    pub fn qualified_name(&mut self, code: &Code) -> String {
+        let identity = format!("{} {}", code.file, code.name);
+        let line = u64::from(code.first_line);
+        if let Some(saved) = self.saved.get(&identity).and_then(|lines| lines.get(&line)?.first()) {
+            return saved.function.clone();
+        }
+        let definitions = self.sources.entry(code.file.clone()).or_insert_with(|| {
+            python_source::definitions(&read_source(Path::new(&code.file)).unwrap_or_default())
+        });
+        let name = python_source::qualified_name(definitions, &code.name, code.first_line);
+        let Some(name) = name.filter(|name| *name != code.name) else { return code.name.clone() };
+        self.found.entry(identity).or_default().insert(line, vec![CodeLocation::named(&name)]);
+        name
+    }
+
     /// Saves the names that all workers found, and says what could not be named or saved.
     pub fn finish(mut self, workers: &Workers) -> Vec<Notice> {
         let mut notices = Vec::new();
@@ -122,6 +146,13 @@ impl Symbols {
             .and_then(|()| std::fs::rename(&temporary, &self.file));
         result.inspect_err(|_| drop(std::fs::remove_file(&temporary)))
     }
+}
+
+/// `None` for anything but a file of a size that people write.
+fn read_source(path: &Path) -> Option<String> {
+    const MAX_SOURCE_BYTES: u64 = 16 << 20;
+    path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_SOURCE_BYTES)?;
+    Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into())
 }
 
 /// Orders answers for one address: a source line counts most, and then a name.

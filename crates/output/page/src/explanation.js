@@ -14,6 +14,10 @@ const MANNERS = {
   kernel: ", in the kernel",
   gpu: ", waiting for the GPU",
   preempted: ", without a CPU",
+  garbage_collection: ", collecting garbage",
+  gil: ", waiting for the GIL",
+  pickling: ", pickling",
+  imports: ", importing",
 };
 
 /** @param {Place} place */

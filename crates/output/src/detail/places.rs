@@ -42,7 +42,7 @@ impl Subjects {
         let (blames, mut firsts) = (assign(tree), FxHashMap::default());
         let paths = || blames.iter().zip(0..);
         let first = |(blame, path): (&Blame, u32)| {
-            *firsts.entry((blame.owner, blame.manner as u8)).or_insert(path)
+            *firsts.entry((blame.owner, blame.manner)).or_insert(path)
         };
         let state = |(blame, path): (&Blame, u32)| State::of(tree.kind(PathId(path)), blame.manner);
         let (of_path, states) = (paths().map(first).collect(), paths().map(state).collect());
@@ -128,7 +128,7 @@ impl<'a> Places<'a> {
 
     fn describe(&mut self, path: u32) -> Place {
         let (tree, blames) = (self.tree, &self.subjects.blames);
-        let Blame { owner, manner } = blames[path as usize];
+        let Blame { owner, manner, .. } = blames[path as usize];
         let caller = tree.parent(owner).filter(|_| manner != Manner::Unsampled);
         Place {
             name: self.name(tree.name(owner)),

@@ -1,6 +1,6 @@
 //! The few states that a picture tells apart.
 
-use laggard_analysis::blame::Manner;
+use laggard_analysis::blame::{Manner, Overhead};
 use laggard_model::{CallTree, Ending, PathId, Process, RegionKind, Timeline};
 use serde::Serialize;
 
@@ -46,6 +46,7 @@ impl State {
             (_, Manner::Io | Manner::Sleeping | Manner::Blocked | Manner::Preempted) => {
                 State::OffCpu
             }
+            (_, Manner::Python(Overhead::Gil)) => State::OffCpu,
             _ => State::Computing,
         }
     }

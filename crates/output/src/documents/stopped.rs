@@ -27,6 +27,9 @@ pub struct StoppedRanks {
     pub last_seconds: f64,
     /// Where they were, from the root down.
     pub stack: Vec<StackFrame>,
+    /// The class of the uncaught Python exception that ended them. `stack` is then its traceback.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exception: Option<String>,
     /// All but the stack, in words.
     pub message: String,
     /// The same, to follow a colon.
@@ -64,6 +67,7 @@ impl From<StoppedGroup> for StoppedRanks {
             first_seconds: group.first_seconds,
             last_seconds: group.last_seconds,
             stack: group.stack.into_iter().map(StackFrame::from).collect(),
+            exception: group.exception.map(|exception| exception.class),
             message: capitalise(&clause),
             clause,
         }

@@ -99,6 +99,8 @@ fn class_of_item(item: BudgetItem) -> &'static str {
         Gpu => class(State::Gpu),
         Stuck => class(State::Stuck),
         Unrecorded => class(State::Unrecorded),
+        GarbageCollection | Pickling | Imports => class(State::Computing),
+        Gil => class(State::OffCpu),
     }
 }
 

@@ -5,6 +5,8 @@ use laggard_diagnose::rules::delay::Delay;
 use laggard_diagnose::{Advice, Conclusion, Nature, When};
 use laggard_units::describe_seconds;
 
+use super::python;
+
 pub(super) const PROVIDE_CPUS: &str = "Give each rank a core of its own: run no more ranks and threads \
     than cores, check the launcher's binding, and look for other processes on the node.";
 pub(super) const WRITE_BINARY: &str = "Write and read binary data instead of text (a binary dump, HDF5, \
@@ -26,6 +28,8 @@ pub(super) fn remedy(advice: Advice) -> &'static str {
         Advice::LongestTaskFirst => "starting that task first",
         Advice::RemoveSleep => "removing the sleep",
         Advice::WriteBinary => "binary data",
+        Advice::CollectTogether => "collecting in the same step",
+        Advice::AvoidOverhead(overhead) => python::remedy(overhead),
         Advice::Unblock | Advice::AvoidKernel | Advice::CommunicateLess | Advice::ProvideCpus => {
             "avoiding it"
         }
@@ -45,6 +49,7 @@ pub(super) fn for_delay(delay: &Delay, conclusion: &Conclusion) -> String {
         (Manner::OpenMp, _) => {
             " Use fewer and larger parallel regions, with each thread bound to a core."
         }
+        (Manner::Python(_), _) => "",
         (_, When::Periodic) if delay.advice != Advice::WriteBinary => " Or do it less often.",
         _ => "",
     };
@@ -151,5 +156,7 @@ fn main_advice(delay: &Delay) -> String {
                 .into()
         }
         Advice::ProvideCpus => PROVIDE_CPUS.into(),
+        Advice::CollectTogether => python::COLLECT_TOGETHER.into(),
+        Advice::AvoidOverhead(overhead) => python::advice(overhead).into(),
     }
 }

@@ -8,7 +8,7 @@ use laggard_model::describe_ranks;
 use laggard_units::{describe_seconds, describe_share};
 
 use super::places::{describe_place, describe_site, subject};
-use super::{Topic, Wording, advice, gain};
+use super::{Topic, Wording, advice, gain, python};
 
 /// Ranks that make more ranges than this are only counted, to keep the headline short.
 const MAX_RANK_RANGES: usize = 6;
@@ -27,7 +27,11 @@ pub(super) fn word(delay: &Delay, conclusion: &Conclusion) -> Wording {
     let gain = gain::clause(remedy, conclusion);
     let function = &place.function.name;
     let is_one_function = delay.function_share >= ONE_FUNCTION_SHARE;
-    let headline = if is_one_function && delay.nature != Nature::WholeRank {
+    let headline = if let Manner::Python(overhead) = impact.manner {
+        let place = if is_one_function { "in" } else { "above all in" };
+        let cost = cost(impact, conclusion);
+        format!("{}, {place} {function}, {cost}{gain}.", python::subject(overhead))
+    } else if is_one_function && delay.nature != Nature::WholeRank {
         format!("{} {}{gain}.", subject(&place.function), cost(impact, conclusion))
     } else {
         format!(
@@ -105,6 +109,9 @@ fn manner(impact: &Impact) -> Option<String> {
         Manner::Gpu => "waiting for the GPU",
         Manner::Mpi => "in the MPI library's own work, such as moving data",
         Manner::OpenMp => "in the OpenMP runtime",
+        // The headline has said it.
+        Manner::Python(_) if impact.manner_share > ONE_MANNER_SHARE => return None,
+        Manner::Python(overhead) => python::doing(overhead),
     };
     Some(if impact.manner_share > ONE_MANNER_SHARE {
         format!("The time is spent {doing}.")

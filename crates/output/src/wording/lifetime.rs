@@ -1,6 +1,6 @@
 //! A long start-up or shutdown.
 
-use laggard_analysis::blame::Manner;
+use laggard_analysis::blame::{Manner, Overhead};
 use laggard_diagnose::Conclusion;
 use laggard_diagnose::rules::lifetime::{Holder, Phase, SlowPhase};
 use laggard_units::{describe_bytes, describe_seconds};
@@ -8,7 +8,7 @@ use laggard_units::{describe_bytes, describe_seconds};
 use super::advice::WRITE_BINARY;
 use super::delay::name_ranks;
 use super::places::describe_place;
-use super::{Wording, gain};
+use super::{Wording, gain, python};
 use crate::words::grouped_count;
 
 pub(super) fn word(slow: &SlowPhase, conclusion: &Conclusion) -> Wording {
@@ -19,6 +19,9 @@ pub(super) fn word(slow: &SlowPhase, conclusion: &Conclusion) -> Wording {
     };
     let subject = match slow.holder {
         Holder::Code(Manner::Unsampled) | Holder::Mpi => function.clone(),
+        Holder::Code(Manner::Python(Overhead::Imports)) => {
+            format!("importing modules, in {function} {relation},")
+        }
         Holder::Code(_) => format!("{function}, {relation},"),
         Holder::Loading => "loading the program".to_owned(),
     };
@@ -64,6 +67,7 @@ fn describe_manner(manner: Manner) -> Option<&'static str> {
         Manner::Sleeping => Some("sleeping"),
         Manner::Blocked => Some("blocked off the CPU"),
         Manner::Kernel => Some("in the kernel (page faults or system calls)"),
+        Manner::Python(overhead) if overhead != Overhead::Imports => Some(python::doing(overhead)),
         _ => None,
     }
 }
@@ -78,6 +82,7 @@ fn advice(slow: &SlowPhase) -> &'static str {
             "Look for a transport or a host name that the MPI library waits for in vain, and turn off \
              the transports that the machine lacks."
         }
+        (Holder::Code(Manner::Python(overhead)), _) => python::advice(overhead),
         (Holder::Code(Manner::Sleeping), _) => "Remove or shorten the sleep.",
         (Holder::Code(Manner::Formatting), _) => WRITE_BINARY,
         _ if slow.is_storm() => {

@@ -20,6 +20,7 @@ pub(crate) mod memory_growth;
 mod mpi_time;
 mod obstruction;
 mod places;
+pub(crate) mod python;
 mod remarks;
 mod scattered_waiting;
 pub(crate) mod standstill;

@@ -17,7 +17,10 @@ pub(super) fn subject(function: &Function) -> String {
 pub(super) fn describe_place(place: &Place) -> Option<String> {
     let source = place.source.as_ref().map(|source| format!("at {}", source.short()));
     let caller = place.caller.as_ref().map(|caller| format!("called from {}", caller.name));
-    let inner = place.inner.as_ref().map(|inner| format!("mostly in {}", inner.name));
+    let inner = place.inner.as_ref().map(|inner| match &place.compiled {
+        Some(routine) => format!("mostly in {} ({})", inner.name, routine.name),
+        None => format!("mostly in {}", inner.name),
+    });
     let parts: Vec<String> = [source, caller, inner].into_iter().flatten().collect();
     (!parts.is_empty()).then(|| format!("The function is {}.", parts.join(", ")))
 }

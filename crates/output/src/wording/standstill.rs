@@ -10,24 +10,39 @@ use laggard_model::resources::ThreadState;
 use laggard_units::describe_seconds;
 
 use super::places::{describe_frame, describe_site};
-use super::{Topic, Wording};
+use super::{Topic, Wording, python};
 use crate::words::{capitalise, count};
 
 pub(super) fn word_deadlock(deadlock: &Deadlock) -> Wording {
     let time = describe_seconds(deadlock.waited_seconds);
     let mut wording = match &deadlock.shape {
         Shape::Cycle { ranks, calls } => cycle(ranks, calls, &time),
-        Shape::DeadEnd { waiter, call, absent, whereabouts } => Wording::new(format!(
-            "Deadlock: rank {waiter} has waited {time} for rank {absent}, which will never come."
-        ))
-        .blocked_call(call)
-        .whereabouts(*absent, whereabouts),
+        Shape::DeadEnd { waiter, call, absent, whereabouts } => {
+            let fate = match deadlock.mistake {
+                Mistake::UncaughtException => "has ended with an exception",
+                _ => "will never come",
+            };
+            Wording::new(format!(
+                "Deadlock: rank {waiter} has waited {time} for rank {absent}, which {fate}."
+            ))
+            .blocked_call(call)
+            .whereabouts(*absent, whereabouts)
+        }
     };
     if !deadlock.also_held_up.is_empty() {
         let ranks = describe_ranks(&deadlock.also_held_up);
         wording = wording.detail(format!("Also held up: {ranks}."));
     }
-    wording.advice(advice(deadlock.mistake)).source(deadlock.source.as_ref()).topic(Topic::Deadlock)
+    let afterthought = match &deadlock.shape {
+        Shape::DeadEnd { whereabouts, .. } if **whereabouts == Whereabouts::ScriptEnded => {
+            python::ABORT_ON_EXIT
+        }
+        _ => "",
+    };
+    wording
+        .advice(format!("{}{afterthought}", advice(deadlock.mistake)))
+        .source(deadlock.source.as_ref())
+        .topic(Topic::Deadlock)
 }
 
 pub(super) fn word_hang(hang: &Hang, conclusion: &Conclusion) -> Wording {
@@ -39,10 +54,13 @@ pub(super) fn word_hang(hang: &Hang, conclusion: &Conclusion) -> Wording {
     ))
     .whereabouts(hang.absent, &hang.whereabouts)
     .blocked_call(&hang.call)
-    .advice(
-        "If the rank is making progress there, the job only needs more time. Otherwise look there \
-         for an endless loop, a lock, or I/O that does not return.",
-    )
+    .advice(match *hang.whereabouts {
+        Whereabouts::Raised { .. } => python::ABORT_ON_EXCEPTION,
+        _ => {
+            "If the rank is making progress there, the job only needs more time. Otherwise look there \
+             for an endless loop, a lock, or I/O that does not return."
+        }
+    })
     .source(hang.call.site.source.as_ref())
 }
 
@@ -85,6 +103,7 @@ fn advice(mistake: Mistake) -> &'static str {
              MPI_Win_complete on its origins. A rank that does both must post before it starts, and \
              complete before it waits."
         }
+        Mistake::UncaughtException => python::ABORT_ON_EXCEPTION,
         Mistake::UnmatchedMessage => {
             "Check that each message has one send and one receive, with the same tag and \
              communicator."
@@ -216,6 +235,19 @@ fn describe_whereabouts(rank: u32, whereabouts: &Whereabouts) -> String {
     match whereabouts {
         Whereabouts::NotRecorded => format!("Nothing is recorded of rank {rank}."),
         Whereabouts::Finalizing => format!("Rank {rank} has gone on to MPI_Finalize."),
+        Whereabouts::Raised { class, message, frame } => {
+            let frame = frame.as_ref().map(|frame| format!(" in {}", describe_frame(frame)));
+            let exception = python::describe_exception(class, message);
+            format!(
+                "Rank {rank} raised {exception}{}, and nothing caught it.",
+                frame.unwrap_or_default()
+            )
+        }
+        Whereabouts::ScriptEnded => {
+            format!(
+                "Rank {rank} has come to its script's end or to sys.exit, and so to MPI_Finalize."
+            )
+        }
         Whereabouts::Exited => format!("Rank {rank} has exited."),
         Whereabouts::InCall(site) => format!("Rank {rank} is in {}.", describe_site(site)),
         Whereabouts::OutsideMpi { state, frame } => {

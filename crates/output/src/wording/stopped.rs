@@ -4,8 +4,15 @@ use laggard_diagnose::StoppedGroup;
 use laggard_model::{StopCause, describe_ranks};
 use laggard_units::describe_seconds;
 
+use super::python::describe_exception;
+
 /// A sentence that begins in lower case.
 pub(crate) fn word(group: &StoppedGroup) -> String {
+    let ranks = describe_ranks(&group.ranks);
+    if let Some(exception) = &group.exception {
+        let exception = describe_exception(&exception.class, &exception.message);
+        return format!("{ranks} ended with the uncaught exception {exception}.");
+    }
     let what = match group.cause {
         StopCause::Abort(code) => format!("called MPI_Abort with code {code}"),
         StopCause::Exit => "exited without MPI_Finalize".to_owned(),
@@ -20,7 +27,7 @@ pub(crate) fn word(group: &StoppedGroup) -> String {
         Some(call) if group.in_call => format!(", inside {call}"),
         Some(call) => format!(", outside MPI; the last call was {call}"),
     };
-    format!("{} {what} after {when}{place}.", describe_ranks(&group.ranks))
+    format!("{ranks} {what} after {when}{place}.")
 }
 
 /// Linux's numbers, which x86-64 and AArch64 share.

@@ -8,7 +8,7 @@ use laggard_units::{describe_seconds, describe_share};
 use super::advice::WRITE_BINARY;
 use super::delay::{name_ranks, when};
 use super::places::describe_place;
-use super::{Wording, gain};
+use super::{Wording, gain, python};
 
 /// From this share on, the time is simply said to be in one function.
 const ONE_FUNCTION_SHARE: f64 = 0.9;
@@ -20,6 +20,7 @@ pub(super) fn word(time: &Unproductive, conclusion: &Conclusion) -> Wording {
             "removing the sleep",
             "Remove or shorten the sleep. If it waits for something, block on that instead.",
         ),
+        Manner::Python(own) => (python::doing(own), python::remedy(own), python::advice(own)),
         _ => ("formatting text on the CPU", "binary data", WRITE_BINARY),
     };
     let function = &time.place.function.name;

@@ -11,9 +11,9 @@ use laggard_format::sample::{Codec, MAX_FRAMES, MAX_SAMPLE_BYTES, Sample, State}
 use laggard_format::settings::Sampling;
 use laggard_format::team::TeamState;
 use laggard_probe_core::arch::{self, Registers};
-use laggard_probe_core::clock;
 use laggard_probe_core::team::Status;
 use laggard_probe_core::unwind::{AnyStack, Walk};
+use laggard_probe_core::{clock, python};
 use rustc_hash::FxHashMap;
 
 use crate::position::CallPosition;
@@ -101,8 +101,11 @@ impl BlockedSampler {
             link: None,
         };
         let mut frames = [0; MAX_FRAMES];
-        let walked = Walk::from_instruction(registers)
-            .collect_blocked(&mut AnyStack::default(), &mut frames);
+        let mut walk = Walk::from_instruction(registers);
+        let mut stack = AnyStack::default();
+        let walked =
+            python::collect_blocked(&thread.position.python, walk, &mut stack, &mut frames)
+                .unwrap_or_else(|| walk.collect_blocked(&mut stack, &mut frames));
         // Had the thread moved on meanwhile, the walk would have read a changing stack.
         if thread.position.place() != CallPosition::OUTSIDE
             || recorder.machine.blocked_in(thread.tid) != Some(blocked)

@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, AtomicUsize}
 use laggard_format::meta::{Cause, End};
 use laggard_format::sample::MAX_FRAMES;
 use laggard_probe_core::arch::Registers;
-use laggard_probe_core::unwind::{AnyStack, Frames, Walk, Walked};
-use laggard_probe_core::{clock, lock, modules, sys};
+use laggard_probe_core::unwind::{AnyStack, Frames, Walk};
+use laggard_probe_core::{clock, lock, modules, python, sys};
 
 use crate::recorder::{POLL_INTERVAL, Recorder};
 use crate::state;
@@ -47,7 +47,9 @@ pub(super) static HAS_WRITER: AtomicBool = AtomicBool::new(false);
 /// The stack on which the process ends.
 pub struct LastStack {
     frames: Frames,
-    walked: Walked,
+    depth: usize,
+    /// Whether the native frames reach the thread's first.
+    is_whole: bool,
     has_handler: bool,
 }
 
@@ -55,7 +57,7 @@ impl LastStack {
     /// Walks the calling thread's stack. The caller is shielded.
     pub fn from(recorder: &Recorder, registers: Registers) -> LastStack {
         let first = LastStack::walk(registers);
-        if first.walked.is_whole() || !modules::is_stale() {
+        if first.is_whole || !modules::is_stale() {
             return first;
         }
         let refreshes = recorder.refreshes.load(Acquire);
@@ -72,19 +74,22 @@ impl LastStack {
     /// The same with the modules that are known now.
     pub fn walk(registers: Registers) -> LastStack {
         let mut frames = [0; MAX_FRAMES];
-        let mut walk = Walk::from_instruction(registers);
-        let walked = walk.collect(&mut AnyStack::default(), &mut frames, &mut |_| {});
-        LastStack { frames, walked, has_handler: walk.has_left_handler }
+        let mut stack = AnyStack::default();
+        let start = Walk::from_instruction(registers);
+        let mut walk = start;
+        let native = walk.collect(&mut stack, &mut frames, &mut |_| {});
+        let depth = python::collect(start, &mut stack, &mut frames).unwrap_or(native).depth;
+        LastStack { frames, depth, is_whole: native.is_whole(), has_handler: walk.has_left_handler }
     }
 
     /// Innermost first.
     pub fn frames(&self) -> &[u64] {
-        &self.frames[..self.walked.depth]
+        &self.frames[..self.depth]
     }
 
     /// Whether the thread is in a signal handler, or that cannot be ruled out.
     pub fn may_be_in_handler(&self) -> bool {
-        self.has_handler || !self.walked.is_whole()
+        self.has_handler || !self.is_whole
     }
 }
 

@@ -8,7 +8,7 @@ use laggard_format::chunk::{self, Kind};
 use laggard_format::event::Mode;
 use laggard_format::meta::{Cause, End, Total};
 use laggard_probe_core::guard::{self, guarded};
-use laggard_probe_core::modules;
+use laggard_probe_core::{modules, python};
 
 use super::blocked::BlockedSampler;
 use super::ending::{self, HAS_WRITER};
@@ -179,6 +179,9 @@ impl Writer {
     }
 
     fn write(&mut self) -> io::Result<()> {
+        if python::has_news() && guard::failure().is_none() {
+            self.recorder.post_with(python::put_news);
+        }
         self.batch.clear();
         self.recorder.take_outbox(&mut self.batch);
         self.file.append(&self.batch)

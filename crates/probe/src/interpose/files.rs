@@ -83,7 +83,10 @@ counted! {
         => |call| files::transfer(Operation::READS, file, Some(offset), call);
 
     write c"write": (file: c_int, buffer: *const c_void, bytes: usize) -> isize
-        => |call| files::transfer(Operation::WRITES, file, None, call);
+        => |call| {
+            super::python::before_write(file);
+            files::transfer(Operation::WRITES, file, None, call)
+        };
     writev c"writev": (file: c_int, buffers: *const iovec, count: c_int) -> isize
         => |call| files::transfer(Operation::WRITES, file, None, call);
     pwrite c"pwrite", pwrite64 c"pwrite64": (file: c_int, buffer: *const c_void, bytes: usize, offset: off_t) -> isize

@@ -6,5 +6,6 @@
 mod blocking;
 mod files;
 mod loader;
+mod python;
 mod signals;
 mod threads;

@@ -11,6 +11,7 @@ macro_rules! action_setters {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
+            super::python::before_action(signal);
             // SAFETY: the arguments are the application's.
             unsafe { actions::answer(signal, new, old) }
         }

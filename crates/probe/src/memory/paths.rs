@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use laggard_format::event::Mode;
 use laggard_format::sample::MAX_FRAMES;
+use laggard_probe_core::guard::shielded;
 use laggard_probe_core::ledger::{Pages, Table};
 use laggard_probe_core::unwind::{Frames, OwnStack, Stop, Walk};
-use laggard_probe_core::{clock, modules};
+use laggard_probe_core::{clock, modules, python};
 use rustc_hash::FxHasher;
 
 use super::context::{LibraryWork, local};
@@ -110,6 +111,11 @@ impl Paths {
             depth += 1;
             let code = owners.mark_application(walk.address())?;
             end = walk.step_in(&code, &mut stack);
+        }
+        let start = Walk::from_return(frame.caller());
+        let with_python = || python::collect(start, &mut stack, &mut self.scratch[..]);
+        if let Some(walked) = python::is_present().then(|| shielded(with_python)?).flatten() {
+            return Ok(self.number(frame, walked.depth, walked.is_whole()));
         }
         Ok(self.number(frame, depth, end == Err(Stop::Root)))
     }

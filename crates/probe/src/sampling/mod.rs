@@ -14,7 +14,6 @@ mod source;
 mod trial;
 
 use std::cell::UnsafeCell;
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -27,10 +26,10 @@ use laggard_format::sample::{
 use laggard_format::settings::Sampling;
 use laggard_format::team::Moment;
 use laggard_probe_core::arch::Registers;
-use laggard_probe_core::clock;
 use laggard_probe_core::guard::shielded_in_handler;
 use laggard_probe_core::lock::Lock;
 use laggard_probe_core::unwind::{OwnStack, Walk};
+use laggard_probe_core::{clock, python};
 
 pub use self::source::{Fired, PerfEvent};
 use self::source::{Priority, Timer};
@@ -189,7 +188,7 @@ impl Sampler {
             if missed > 0 && mode == Mode::Detail {
                 encoder.put_unplaced_kernel_time(missed, moment);
             }
-            encoder.put(state, moment, Registers::interrupted(context), &position.stack)
+            encoder.put(state, moment, Registers::interrupted(context), position)
         })
         .flatten();
         if mode == Mode::Totals {
@@ -214,12 +213,13 @@ impl Encoder {
         state: State,
         moment: Option<Moment>,
         registers: Registers,
-        bounds: &Range<u64>,
+        position: &Position,
     ) -> Option<usize> {
         let mut frames = [0; MAX_FRAMES];
-        let mut stack = OwnStack::interrupted_at(registers.stack, bounds);
-        let walked =
-            Walk::from_instruction(registers).collect(&mut stack, &mut frames, &mut |_| {});
+        let mut stack = OwnStack::interrupted_at(registers.stack, &position.stack);
+        let mut walk = Walk::from_instruction(registers);
+        let walked = python::collect_running(&position.python, walk, &mut stack, &mut frames)
+            .unwrap_or_else(|| walk.collect(&mut stack, &mut frames, &mut |_| {}));
         let frames = &frames[..walked.depth];
         let whole = walked.is_whole();
         let length = self.write(Sample {

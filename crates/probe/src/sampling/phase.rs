@@ -18,8 +18,8 @@ use laggard_probe_core::arch::{self, Registers};
 use laggard_probe_core::guard::{is_uninterrupted, shielded, shielded_in_handler};
 use laggard_probe_core::lock::Lock;
 use laggard_probe_core::profile::{Profile, StackId};
-use laggard_probe_core::unwind::{AnyStack, Walk};
-use laggard_probe_core::{clock, sys};
+use laggard_probe_core::unwind::Walk;
+use laggard_probe_core::{clock, python, sys};
 
 use super::source::{Fired, Timer};
 
@@ -171,8 +171,7 @@ impl PhaseSampler {
         let now = clock::now();
         let mut frames = [returned.unwrap_or(0); MAX_FRAMES];
         let known = usize::from(returned.is_some());
-        let mut walk = Walk::from_instruction(registers);
-        let walked = walk.collect(&mut AnyStack::default(), &mut frames[known..], &mut |_| {});
+        let walked = python::collect_any(Walk::from_instruction(registers), &mut frames[known..]);
         let stack = self.profile.stack(&frames[..known + walked.depth], walked.is_whole(), now);
         let previous = std::mem::replace(&mut self.stack, stack);
 

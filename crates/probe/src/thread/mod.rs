@@ -11,6 +11,7 @@ mod polls;
 mod reduced;
 pub mod registry;
 mod scratch;
+mod sites;
 mod stream;
 pub mod team;
 
@@ -20,10 +21,9 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use laggard_format::Ticks;
 use laggard_format::event::{Definition, Event, Mode};
 use laggard_mpi::Mpi;
-use laggard_probe_core::guard::shielded;
-use laggard_probe_core::paths::{Entered, NewPath, Paths};
+use laggard_probe_core::paths::Paths;
 use laggard_probe_core::polls::Polls;
-use laggard_probe_core::unwind::OwnStack;
+use laggard_probe_core::python::PythonPaths;
 use laggard_probe_core::{clock, modules};
 
 pub use self::caller::{Claim, follow_mode, settle, settle_all};
@@ -59,6 +59,8 @@ pub struct Thread {
     left: Ticks,
     stream: Stream,
     paths: Paths,
+    /// Knows those of its sites that have Python frames.
+    python_paths: Option<Box<PythonPaths>>,
     polls: Polls,
     off_cpu: OffCpu,
     reduced: Reduced,
@@ -96,6 +98,7 @@ impl Thread {
             left: clock::now(),
             stream: Stream::new(recorder, &followed),
             paths: Paths::default(),
+            python_paths: None,
             polls: Polls::default(),
             off_cpu: OffCpu::new(&recorder.machine, followed.tid),
             reduced: Reduced::default(),
@@ -137,7 +140,7 @@ impl Thread {
             // SAFETY: this thread's cache learns only of its own calls.
             site = match unsafe { self.paths.find(&frame.entered()) } {
                 Some(site) => site,
-                None => self.learn_site(frame)?,
+                None => self.other_site(frame)?,
             };
             self.followed.position.set_site(self.paths.generation(), site);
         }
@@ -145,35 +148,6 @@ impl Thread {
             self.stream.enter(site, entered);
         }
         Some(Call { place: CallPosition::in_call(frame.address(), POLL), site, entered })
-    }
-
-    #[cold]
-    fn learn_site(&mut self, frame: &Frame) -> Option<u32> {
-        shielded(|| {
-            if self.paths.is_full() && self.outer.is_empty() {
-                self.settle();
-                self.paths.forget();
-            }
-            let recorder = self.recorder;
-            let has_new_modules =
-                || modules::is_stale().then(|| recorder.refresh_modules()).is_some();
-            let call: Entered = frame.entered();
-            let learnt = self.paths.learn(
-                &call,
-                &mut OwnStack::above(frame, &self.followed.position.stack),
-                has_new_modules,
-            );
-            if let Some(NewPath { frames, is_whole }) = learnt.new_path {
-                let function = frame.function.name().to_owned();
-                self.stream.definition(&Definition::Site {
-                    site: learnt.site,
-                    function,
-                    frames,
-                    whole: is_whole,
-                });
-            }
-            learnt.site
-        })
     }
 
     /// Adds to the present call.

@@ -7,10 +7,10 @@ use laggard_format::event::Mode;
 use laggard_format::sample::MAX_FRAMES;
 use laggard_format::team::Region;
 use laggard_probe_core::arch::{self, Registers};
-use laggard_probe_core::clock;
 use laggard_probe_core::guard::shielded;
 use laggard_probe_core::team::{self, Body, BodyKind, Member, Pace};
-use laggard_probe_core::unwind::{AnyStack, Walk};
+use laggard_probe_core::unwind::Walk;
+use laggard_probe_core::{clock, python};
 
 use super::registry::Followed;
 use crate::recorder::Recorder;
@@ -101,11 +101,7 @@ fn post_definition(id: u16, registers: Registers) -> Option<()> {
     // The region may be the first code to run of a library that has just been loaded.
     recorder.refresh_modules();
     let mut frames = [0; MAX_FRAMES];
-    let walked = Walk::from_instruction(registers).collect(
-        &mut AnyStack::default(),
-        &mut frames,
-        &mut |_| {},
-    );
+    let walked = python::collect_any(Walk::from_instruction(registers), &mut frames);
     let address = team::body(id).address as u64;
     let region =
         Region { id, address, ticks: clock::now().0, frames: frames[..walked.depth].to_vec() };

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
+use laggard_model::python::installed_path;
 use laggard_model::resources::ThreadState;
-use laggard_model::{Ending, EpochSide, Frame, PendingOp, Rank, StuckCall, WindowLock};
+use laggard_model::{Ending, EpochSide, Frame, Label, PendingOp, Rank, StuckCall, WindowLock};
 
 use super::blockers::{Wait, has_finalized};
 use super::divergence::{self, Divergence};
@@ -83,6 +84,17 @@ pub enum Whereabouts {
     NotRecorded,
     /// It has entered `MPI_Finalize`.
     Finalizing,
+    /// It has entered `MPI_Finalize` because its Python script has ended.
+    ScriptEnded,
+    /// Its Python script has ended with an exception.
+    Raised {
+        /// The exception's class.
+        class: String,
+        /// Its text, which may be empty.
+        message: String,
+        /// The innermost of the application's frames in its traceback.
+        frame: Option<Frame>,
+    },
     /// It has exited.
     Exited,
     /// It is in a call that may return by itself.
@@ -166,8 +178,19 @@ impl WaitForGraph<'_> {
 
     pub fn whereabouts(&self, rank: u32) -> Whereabouts {
         let Some(process) = self.finder.process(rank) else { return Whereabouts::NotRecorded };
+        if let Some(exception) = &process.exception {
+            return Whereabouts::Raised {
+                class: exception.class.clone(),
+                message: exception.message.clone(),
+                frame: own_frame(&exception.stack).cloned(),
+            };
+        }
         if has_finalized(process) {
-            return Whereabouts::Finalizing;
+            let caller = process.stuck_calls.first().and_then(|call| call.caller.as_ref());
+            return match caller.and_then(|frame| Label::named(&frame.function)) {
+                Some(Label::Interpreter) => Whereabouts::ScriptEnded,
+                _ => Whereabouts::Finalizing,
+            };
         }
         let stack = match &process.ending {
             Ending::Stopped { stack, .. } if !is_gone(process) => stack,
@@ -200,5 +223,7 @@ fn own_frame(stack: &[Frame]) -> Option<&Frame> {
 /// The system's libraries, where they have source lines at all, have them by relative paths.
 fn is_in_application(frame: &Frame) -> bool {
     let Some(source) = &frame.source else { return false };
-    !source.file.starts_with('.') && !source.file.starts_with("/usr/")
+    !source.file.starts_with('.')
+        && !source.file.starts_with("/usr/")
+        && installed_path(&source.file).is_none()
 }

@@ -181,6 +181,7 @@ fn nothing_that_may_run_in_a_handler_locks_or_allocates() {
         "phases::after_destructors",
         "files::descriptors::ask_kernel",
         "sampling::phase::after_long_call",
+        "interpose::python::look_for_exception",
     ] {
         let roots = code.named(|found| found.strip_prefix("laggard_probe::") == Some(name));
         assert!(!roots.is_empty(), "{name} was renamed or inlined");

@@ -100,7 +100,11 @@ impl<'a> Replay<'a> {
                 Some(window) => scale.around(&window.times, shared.origin),
                 None => Ticks::MIN..Ticks::MAX,
             },
-            namer: Namer::new(&shared.symbols, std::mem::take(&mut file.modules)),
+            namer: Namer::new(
+                &shared.symbols,
+                std::mem::take(&mut file.modules),
+                std::mem::take(&mut file.python),
+            ),
             builders: cursors.iter().map(|_| TimelineBuilder::new(scale)).collect(),
             cursors,
             sites: Sites::default(),

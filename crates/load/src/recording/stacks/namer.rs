@@ -1,13 +1,16 @@
 //! Names the addresses of one rank.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use laggard_format::libraries::{LibraryKind, family};
-use laggard_format::meta::Module;
+use laggard_format::meta::{Module, Note};
+use laggard_format::python::PythonFrame;
 use laggard_model::Label;
+use laggard_model::python::Origin;
 use rustc_hash::FxHashMap;
 
+use super::python::{self, Installation, RecordedPython};
 use super::stack::{CodeOwner, Level, Stack};
 use crate::lock::locked;
 use crate::symbols::{CodeLocation, Symbols, file_name};
@@ -16,18 +19,30 @@ use crate::symbols::{CodeLocation, Symbols, file_name};
 struct Code {
     places: Arc<[CodeLocation]>,
     owner: CodeOwner,
+    origin: Option<Arc<Origin>>,
 }
 
 impl Code {
     fn labelled(label: Label, owner: CodeOwner) -> Code {
-        Code { places: [CodeLocation::named(label.name())].into(), owner }
+        Code { places: [CodeLocation::named(label.name())].into(), owner, origin: None }
     }
+}
+
+/// A module, and whose code it is.
+struct OwnedModule {
+    module: Module,
+    owner: CodeOwner,
+    /// If Python calls it.
+    origin: Option<Arc<Origin>>,
 }
 
 pub(in crate::recording) struct Namer<'a> {
     symbols: &'a Mutex<Symbols>,
     /// In the order of their loading.
-    modules: Vec<(Module, CodeOwner)>,
+    modules: Vec<OwnedModule>,
+    python: RecordedPython,
+    /// What the stacks so far have shown to be missing.
+    pub notes: BTreeSet<Note>,
     /// The times at which addresses went to another module.
     era_starts: Vec<u64>,
     /// By address and era.
@@ -35,7 +50,7 @@ pub(in crate::recording) struct Namer<'a> {
 }
 
 impl<'a> Namer<'a> {
-    pub fn new(symbols: &'a Mutex<Symbols>, modules: Vec<Module>) -> Self {
+    pub fn new(symbols: &'a Mutex<Symbols>, modules: Vec<Module>, python: RecordedPython) -> Self {
         let mut ends_by_start = BTreeMap::new();
         let mut era_starts = Vec::new();
         for module in &modules {
@@ -45,8 +60,16 @@ impl<'a> Namer<'a> {
             }
             ends_by_start.insert(module.start, module.end);
         }
-        let modules = modules.into_iter().map(with_owner).collect();
-        Namer { symbols, modules, era_starts, known: FxHashMap::default() }
+        let installation = python.installation(&modules);
+        let modules = modules.into_iter().map(|module| with_owner(module, installation.as_ref()));
+        Namer {
+            symbols,
+            modules: modules.collect(),
+            python,
+            notes: BTreeSet::new(),
+            era_starts,
+            known: FxHashMap::default(),
+        }
     }
 
     /// A library may be unloaded, and another loaded in its place. That begins a new *era*, and
@@ -59,46 +82,82 @@ impl<'a> Namer<'a> {
     pub fn stack(&mut self, frames: &[u64], time: u64) -> Stack {
         let era = self.era(time);
         let mut levels = Vec::new();
-        for &address in frames.iter().rev() {
-            let look_up = || code_at(address, time, &self.modules, self.symbols);
-            let Code { places, owner } = self.known.entry((address, era)).or_insert_with(look_up);
+        for &word in frames.iter().rev() {
+            let key = (word, era);
+            if !self.known.contains_key(&key) {
+                let code = match PythonFrame::of_word(word) {
+                    Some(frame) => self.python_code(frame),
+                    None => self.code_at(word, time),
+                };
+                self.known.insert(key, code);
+            }
+            let Code { places, owner, origin } = &self.known[&key];
             for index in 0..places.len() {
-                levels.push(Level { places: places.clone(), index, owner: *owner });
+                let places = places.clone();
+                levels.push(Level { places, index, owner: *owner, origin: origin.clone() });
             }
         }
-        Stack(levels)
+        Stack(if self.python.is_known() { python::simplify(levels) } else { levels })
+    }
+
+    fn python_code(&mut self, frame: PythonFrame) -> Code {
+        let PythonFrame::Running { code, offset } = frame else {
+            return Code::labelled(Label::GarbageCollection, CodeOwner::Runtime);
+        };
+        let Some(code) = self.python.code(code) else {
+            self.notes.extend(self.python.is_nearly_full().then_some(Note::TooMuchPython));
+            return Code::labelled(Label::UnknownCode, CodeOwner::Application);
+        };
+        let function = match self.python.qualifies_names() {
+            true => code.name.clone(),
+            false => locked(self.symbols).qualified_name(code),
+        };
+        let source = Some((code.file.clone(), code.line_at(offset)));
+        Code {
+            places: [CodeLocation { source, ..CodeLocation::named(function) }].into(),
+            owner: CodeOwner::Application,
+            origin: Some(python::origin_of_source(&code.file).into()),
+        }
+    }
+
+    fn code_at(&mut self, address: u64, time: u64) -> Code {
+        let holder = self.modules.iter().rfind(|OwnedModule { module, .. }| {
+            (module.start..module.end).contains(&address) && module.since <= time
+        });
+        let Some(OwnedModule { module, owner, origin }) = holder else {
+            return Code::labelled(Label::UnknownCode, CodeOwner::Runtime);
+        };
+        if file_name(module).starts_with("linux-vdso") {
+            return Code::labelled(Label::Vdso, CodeOwner::Runtime);
+        }
+        if *owner == CodeOwner::Probe {
+            return Code::labelled(Label::Probe, CodeOwner::Probe);
+        }
+        let wants_lines = *owner == CodeOwner::Application;
+        let places = locked(self.symbols).places(module, address, wants_lines);
+        let mut owner = *owner;
+        if self.python.is_in(module) {
+            if !self.python.is_known() {
+                self.notes.insert(Note::UnknownPython);
+            } else if python::is_interpreters_name(&places[0].function) {
+                owner = CodeOwner::Interpreter;
+            }
+        }
+        Code { places, owner, origin: origin.clone() }
     }
 }
 
-fn with_owner(module: Module) -> (Module, CodeOwner) {
+fn with_owner(module: Module, python: Option<&Installation>) -> OwnedModule {
     let owner = match family(file_name(&module).as_bytes()) {
         Some(LibraryKind::Probe) => CodeOwner::Probe,
         Some(LibraryKind::Mpi) => CodeOwner::Mpi,
         Some(LibraryKind::OpenMp) => CodeOwner::OpenMp,
         Some(LibraryKind::Runtime) => CodeOwner::Runtime,
-        Some(LibraryKind::Support(_)) | None => CodeOwner::Application,
+        Some(LibraryKind::Support(_)) | None => {
+            python.map_or(CodeOwner::Application, |_| python::owner_of(&module))
+        }
     };
-    (module, owner)
-}
-
-fn code_at(
-    address: u64,
-    time: u64,
-    modules: &[(Module, CodeOwner)],
-    symbols: &Mutex<Symbols>,
-) -> Code {
-    let holder = modules
-        .iter()
-        .rfind(|(module, _)| (module.start..module.end).contains(&address) && module.since <= time);
-    match holder {
-        None => Code::labelled(Label::UnknownCode, CodeOwner::Runtime),
-        Some((module, _)) if file_name(module).starts_with("linux-vdso") => {
-            Code::labelled(Label::Vdso, CodeOwner::Runtime)
-        }
-        Some((_, CodeOwner::Probe)) => Code::labelled(Label::Probe, CodeOwner::Probe),
-        Some(&(ref module, owner)) => {
-            let wants_lines = owner == CodeOwner::Application;
-            Code { places: locked(symbols).places(module, address, wants_lines), owner }
-        }
-    }
+    let installation = python.filter(|_| owner == CodeOwner::Application);
+    let origin = installation.and_then(|own| own.origin_of(&module)).map(Arc::new);
+    OwnedModule { module, owner, origin }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use laggard_model::Frame;
+use laggard_model::python::Origin;
 
 use crate::symbols::CodeLocation;
 
@@ -37,6 +38,10 @@ pub(super) enum CodeOwner {
     OpenMp,
     Mpi,
     Probe,
+    /// A Python interpreter and its own extension modules. A finished stack has none of these frames.
+    Interpreter,
+    /// mpi4py's extension module. In a finished stack it counts as MPI.
+    Mpi4py,
 }
 
 /// One function on a stack.
@@ -46,6 +51,7 @@ pub(super) struct Level {
     pub places: Arc<[CodeLocation]>,
     pub index: usize,
     pub owner: CodeOwner,
+    pub origin: Option<Arc<Origin>>,
 }
 
 impl Level {

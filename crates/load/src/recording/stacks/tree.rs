@@ -49,7 +49,9 @@ impl SharedTree {
         for level in &shown {
             let is_own = level.owner == CodeOwner::Application && !level.waits_for_gpu();
             let kind = if is_own { RegionKind::Function } else { RegionKind::Library };
-            let child = self.child(path, &level.place().function, kind);
+            let region =
+                self.tree.region_from(&level.place().function, kind, level.origin.as_deref());
+            let child = self.tree.child(path, region);
             self.weigh(child, level.place(), weight);
             if level.index > 0 {
                 self.tree.set_inlined(child);

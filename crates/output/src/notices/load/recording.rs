@@ -122,6 +122,16 @@ fn noted(note: Note) -> CodeAndText {
             "the program spawned or connected to other processes. Those are not part of this \
              report, and waiting for them counts as time in MPI.",
         ),
+        Note::UnknownPython => (
+            "unknown_python",
+            "the Python interpreter's frames could not be read, so its own functions are named in \
+             place of the script's. Use a release of CPython from 3.9 to 3.14.",
+        ),
+        Note::TooMuchPython => (
+            "python_code_limit",
+            "the program ran more Python code than the probe can name (about 50,000 functions, or \
+             16 MiB of names and lines). What came later is called [unknown code].",
+        ),
         Note::Unknown => {
             ("unknown_note", "the probe left a note that only a newer Laggard can read.")
         }

@@ -1,0 +1,55 @@
+//! The site of a call that the cache of native paths does not know.
+//!
+//! That cache never learns a path with Python frames, so such calls always come here. It is why they
+//! cost a compiled program's calls nothing.
+
+use laggard_format::event::Definition;
+use laggard_format::meta::Note;
+use laggard_probe_core::guard::shielded;
+use laggard_probe_core::modules;
+use laggard_probe_core::paths::{Learnt, NewPath};
+use laggard_probe_core::python::{PythonPath, PythonPaths};
+use laggard_probe_core::unwind::OwnStack;
+
+use super::Thread;
+use crate::entry::Frame;
+
+impl Thread {
+    /// `None` if the probe has failed.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn other_site(&mut self, frame: &Frame) -> Option<u32> {
+        // SAFETY: this thread's cache learns only of its own calls.
+        let find = |own: &PythonPaths| unsafe { own.find(&frame.entered(), &self.paths) };
+        self.python_paths.as_deref().and_then(find).or_else(|| shielded(|| self.learn_site(frame)))
+    }
+
+    fn learn_site(&mut self, frame: &Frame) -> u32 {
+        if self.paths.is_full() && self.outer.is_empty() {
+            self.settle();
+            self.paths.forget();
+        }
+        let Learnt { site, new_path } = self.walk(frame);
+        if let Some(NewPath { frames, is_whole }) = new_path {
+            let function = frame.function.name().to_owned();
+            self.stream.definition(&Definition::Site { site, function, frames, whole: is_whole });
+        }
+        site
+    }
+
+    fn walk(&mut self, frame: &Frame) -> Learnt {
+        let recorder = self.recorder;
+        let has_new_modules = || modules::is_stale().then(|| recorder.refresh_modules()).is_some();
+        let call = frame.entered();
+        let position = &self.followed.position;
+        let stack = &mut OwnStack::above(frame, &position.stack);
+        position.python.update();
+        let cache = &mut self.python_paths;
+        match PythonPaths::learn(cache, &call, &mut self.paths, stack, has_new_modules) {
+            PythonPath::Learnt(learnt) => return learnt,
+            PythonPath::Unreadable => recorder.note(Note::UnknownPython),
+            PythonPath::Absent => {}
+        }
+        self.paths.learn(&call, stack, has_new_modules)
+    }
+}
