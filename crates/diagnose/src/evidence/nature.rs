@@ -109,6 +109,8 @@ pub enum Advice {
     OverlapGpu,
     /// Start the GPU's runtime while other work goes on.
     OverlapGpuSetUp,
+    /// Give the threads work while one of them communicates.
+    OverlapCommunication,
     /// Share a loop more evenly among threads.
     BalanceThreads,
     /// Make the MPI call do less.
@@ -195,6 +197,9 @@ impl Case<'_, '_> {
             }
             _ if self.is_in_gpu_runtime() => {
                 self.conclude(Nature::Serial, Advice::OverlapGpu, gain)
+            }
+            _ if self.excess().manner == Manner::Mpi => {
+                self.conclude(Nature::Serial, Advice::OverlapCommunication, gain)
             }
             Some(WaitKind::IdleThread) => self.conclude(Nature::Serial, Advice::UseThreads, gain),
             _ => self.conclude(Nature::Uneven, Advice::BalanceThreads, gain),

@@ -3,7 +3,7 @@
 use laggard_analysis::WaitKind::{self, IdleGpu, WaitAtBarrier, WaitForGpu};
 use laggard_analysis::budget::BudgetItem;
 use laggard_load::{Scope, load_otf2_within};
-use laggard_output::Report;
+use laggard_output::{FindingRow, Report};
 
 use crate::script::{BARRIER, Script};
 use crate::{MILLISECOND, codes, report, segments};
@@ -128,17 +128,23 @@ fn a_lost_stream_does_not_make_its_gpu_seem_idle() {
     assert_eq!(delays(&report(run), IdleGpu), [""; 0]);
 }
 
-#[test]
-fn idle_threads_are_not_offered_a_copy_to_share() {
+/// The first finding for a rank whose second thread idles through a call.
+fn finding_for_idle_thread(call: &str) -> FindingRow {
     let mut script = Script::new(1);
     script.define("Comm 1 1");
-    let master = script.rank(0).work("cudaMemcpy", 101).events("ThreadFork 2; ThreadTeamBegin 1");
+    let master = script.rank(0).work(call, 101).events("ThreadFork 2; ThreadTeamBegin 1");
     master.work("parallel", 111).events("ThreadTeamEnd 1; ThreadJoin").finalize(111);
     let worker = script.thread(0, 1).at(101).events("ThreadTeamBegin 1");
     worker.work("parallel", 111).events("ThreadTeamEnd 1");
     script.stream(0, 2).at(1).work("stencil", 101);
-    let report = report(script.load());
-    let first = &report.findings[0];
-    assert_eq!(first.function.as_deref(), Some("stencil"));
-    assert!(first.advice.contains("waits for the GPU"), "{}", first.advice);
+    report(script.load()).findings.into_iter().find(|own| own.kind == "delay").unwrap()
+}
+
+#[test]
+fn idle_threads_are_not_told_to_share_a_copy_or_an_mpi_call() {
+    let copying = finding_for_idle_thread("cudaMemcpy");
+    assert_eq!(copying.function.as_deref(), Some("stencil"));
+    assert!(copying.advice.contains("waits for the GPU"), "{}", copying.advice);
+    let packing = finding_for_idle_thread("MPI_Pack");
+    assert!(packing.advice.contains("while one communicates"), "{}", packing.advice);
 }

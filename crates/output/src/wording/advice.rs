@@ -20,7 +20,10 @@ pub(super) fn remedy(advice: Advice) -> &'static str {
         Advice::CheckHosts => "nodes as fast as the others",
         Advice::SynchroniseLess => "synchronising less",
         Advice::Share | Advice::ShareIo | Advice::UseThreads => "sharing it out",
-        Advice::Overlap | Advice::OverlapGpu | Advice::OverlapGpuSetUp => "overlapping it",
+        Advice::Overlap
+        | Advice::OverlapCommunication
+        | Advice::OverlapGpu
+        | Advice::OverlapGpuSetUp => "overlapping it",
         Advice::SpeedUpRole { .. } => "making it as fast as the other role",
         Advice::ChangeRatio => "another ratio of ranks",
         Advice::StopTakingTurns => "working at the same time",
@@ -140,6 +143,11 @@ fn main_advice(delay: &Delay) -> String {
         Advice::OverlapGpu => {
             "The threads idle while one waits for the GPU or calls its runtime. Make the kernels \
              faster or copy less; or launch and copy asynchronously, and give the threads work meanwhile."
+                .into()
+        }
+        Advice::OverlapCommunication => {
+            "The threads idle while one communicates. Use non-blocking calls and compute meanwhile, \
+             or use fewer threads and more ranks."
                 .into()
         }
         Advice::OverlapGpuSetUp => {
