@@ -75,6 +75,7 @@ impl Job {
                 }],
                 ports: vec![("mlx5_0/1".into(), micros(self.stalled) * second / 10)],
                 is_partial: false,
+                ..Signals::default()
             });
             delivered += rate;
         }
