@@ -268,7 +268,7 @@ impl FileTable {
     }
 
     /// The row in which a file counts. Its name is not empty, and is absolute unless it has a folder.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, folder: Option<FileId>, name: &[u8], limits: Limits) -> FileId {
         if folder == Some(FileId::OTHER) {
             return FileId::OTHER;

@@ -2,8 +2,8 @@
 #include "../open/exam.h"
 #include <fcntl.h>
 
-enum { PIECES = 96 };
-static char piece[1 << 20];
+enum { PIECES = 2400 };
+static char piece[1 << 17];
 
 FUNCTION void write_checkpoint(int file, int blocks) {
     for (int at = 0; at < blocks * PIECES; at++)

@@ -5,7 +5,7 @@ program reopened
   integer :: rank, step, error
   character(len=8) :: variant, name
   logical :: fixed
-  real(8), volatile :: sink = 1
+  real(8) :: sink = 1
 
   call get_command_argument(1, variant)
   fixed = variant == 'fixed'
@@ -19,11 +19,12 @@ program reopened
     call MPI_Barrier(MPI_COMM_WORLD, error)
   end do
   call MPI_Finalize(error)
+  if (sink < 0) stop 1
 end program
 
 subroutine advance(sink)
   implicit none
-  real(8), volatile :: sink
+  real(8) :: sink
   real(8) :: value
   integer :: left
   value = sink

@@ -7,6 +7,7 @@ use laggard_analysis::seconds;
 use laggard_model::PathId;
 use laggard_model::files::Operation::{self, *};
 use laggard_model::files::{Operations, Tally};
+use laggard_model::launch::Launcher;
 use laggard_predict::{Remedy, Work};
 
 use super::{Candidate, Finding};
@@ -28,6 +29,8 @@ const MIN_BUDGET_SHARE: f64 = 0.03;
 const MIN_WAITING_SHARE: f64 = 0.2;
 /// With this share avoidable, it hardly matters what large pieces would take, which is not measured.
 const MIN_CERTAIN_SHARE: f64 = 0.85;
+/// For so few ranks, Open MPI's own MPI-IO has each do its part of a collective call by itself.
+const MAX_UNMERGED_RANKS: u32 = 2;
 
 /// Much of the run is spent in file I/O of one habit.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +39,8 @@ pub struct FileIo {
     pub habit: Habit,
     /// Whether that is through MPI-IO.
     pub is_through_mpi: bool,
+    /// If the library is Open MPI and the job so small that it merges no pieces unasked, its launcher.
+    pub unmerged_under: Option<Launcher>,
     /// What was done to them, if that was counted.
     pub activity: Option<Activity>,
     /// The time as a share of the time budget.
@@ -109,7 +114,7 @@ pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
 }
 
 fn find_in(evidence: &Evidence, workload: &Workload) -> Option<Candidate> {
-    let calls = &evidence.calls;
+    let Evidence { run, calls, .. } = evidence;
     let paths = &workload.paths;
     let total = seconds(calls.times.total(paths));
     let least_gain = MIN_GAIN_SHARE * calls.efficiency.seconds;
@@ -146,6 +151,8 @@ fn find_in(evidence: &Evidence, workload: &Workload) -> Option<Candidate> {
     let finding = FileIo {
         habit,
         is_through_mpi: workload.is_through_mpi,
+        unmerged_under: (run.uses_open_mpi() && run.world_size <= MAX_UNMERGED_RANKS)
+            .then(|| run.launcher()),
         activity: Activity::of(workload),
         share: calls.share_of_all(total),
         place: level.place(&calls.functions),

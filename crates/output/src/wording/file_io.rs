@@ -6,6 +6,7 @@ use laggard_diagnose::rules::file_io::{Activity, FileIo, Habit};
 use laggard_units::{describe_bytes, describe_seconds, describe_share};
 
 use super::delay::{name_ranks, when};
+use super::launchers::mca_parameter;
 use super::places::{describe_place, describe_site};
 use super::{Wording, gain};
 use crate::words::{count, grouped_count};
@@ -164,11 +165,21 @@ fn advice(io: &FileIo) -> String {
     let activity = io.activity.as_ref();
     let is_writing = activity.is_none_or(|activity| activity.is_writing);
     let is_scattered = activity.is_some_and(|activity| activity.is_scattered);
+    let merging = io.unmerged_under.map(|launcher| mca_parameter(launcher, "fcoll", "vulcan"));
+    let merging = merging
+        .map(|setting| format!(" On two ranks, Open MPI merges pieces only with {setting}."));
+    let merging = merging.unwrap_or_default();
+    let is_collective =
+        activity.is_some_and(|own| own.collective.count > own.independent.count && is_cut_up(own));
     match io.habit {
+        Habit::SmallOperations if is_collective => format!(
+            "Give each rank one contiguous block of the file. Or have the library merge the pieces: \
+             the hints romio_cb_write and romio_cb_read set to enable, or Open MPI's fcoll.{merging}"
+        ),
         Habit::Independent => format!(
             "Give each rank one contiguous block of the file. Or use collective I/O, which merges the \
              pieces: MPI_File_{}_all with a file view, H5FD_MPIO_COLLECTIVE in HDF5, `with \
-             dataset.collective` in h5py. With pieces of a few bytes, that gains less.",
+             dataset.collective` in h5py. With pieces of a few bytes, that gains less.{merging}",
             if is_writing { "write" } else { "read" }
         ),
         Habit::SmallOperations if io.is_through_mpi || is_scattered => {

@@ -31,10 +31,10 @@ use crate::position::Position;
 use crate::recorder::Recorder;
 use crate::{memory, state};
 
-/// A look-up that takes less has not left the node.
+/// A call that takes less has not left the node.
 const QUICK_MICROSECONDS: u64 = 10;
-/// After a transfer of this size, a close may have to wait for the data.
-const MIN_FLUSHED_BYTES: u64 = 2 << 10;
+/// A transfer of this size is always timed, and a close after it may have to wait for the data.
+const MIN_LARGE_BYTES: u64 = 2 << 10;
 
 /// [`QUICK_MICROSECONDS`] in ticks, and 0 until their rate is known.
 static QUICK_TICKS: AtomicU64 = AtomicU64::new(0);
@@ -49,6 +49,9 @@ struct Own {
     is_in_mpi_io: Cell<bool>,
     /// It has called `vfork`, so this may be the child, which has its memory but other descriptors.
     may_be_child: Cell<bool>,
+    /// The file and the first class of its last read or write.
+    last_transfer: Cell<(FileId, Operation)>,
+    transfers: Stopwatch,
     opens: Stopwatch,
     closes: Stopwatch,
     stats: Stopwatch,
@@ -129,7 +132,7 @@ fn timed<T>(forward: impl FnOnce() -> T) -> (T, u64) {
     (result, began.map_or(0, |began| clock::now().0.saturating_sub(began.0)))
 }
 
-/// The same for an open, a close or a stat, which in a storm may get an estimate.
+/// The same for a call that gets an estimate if it is one of very many quick ones.
 #[inline(always)]
 fn timed_or_estimated<T>(stopwatch: &Stopwatch, forward: impl FnOnce() -> T) -> (T, u64) {
     let has_own_time = has_own_time();
@@ -141,21 +144,29 @@ fn timed_or_estimated<T>(stopwatch: &Stopwatch, forward: impl FnOnce() -> T) -> 
     (result, if has_own_time { stopwatch.last_reading() } else { 0 })
 }
 
-/// Counts a read or a write, as one of the `classes`. `forward` gives the bytes, or -1.
+/// Counts a read or a write, as one of the `classes`. `asked` are its bytes, if they are an argument.
+/// `forward` gives the bytes that were moved, or -1.
 #[inline(always)]
 pub fn transfer(
     classes: [Operation; 4],
     descriptor: c_int,
+    asked: Option<usize>,
     offset: Option<i64>,
     forward: impl FnOnce() -> isize,
 ) -> isize {
     let Some(file) = is_counted().then(|| descriptors::regular_file(descriptor)).flatten() else {
         return forward();
     };
-    let (result, ticks) = timed(forward);
+    // Only a run of small transfers of one kind on one file is sure to be alike.
+    let run = (file, classes[0]);
+    let is_small = asked.is_some_and(|asked| (asked as u64) < MIN_LARGE_BYTES);
+    if own().last_transfer.replace(run) != run || !is_small {
+        own().transfers.distrust();
+    }
+    let (result, ticks) = timed_or_estimated(&own().transfers, forward);
     let bytes = result.max(0) as u64;
     TABLE.count(file, Operation::of_size(classes, bytes), bytes, ticks);
-    if bytes >= MIN_FLUSHED_BYTES {
+    if bytes >= MIN_LARGE_BYTES {
         own().closes.distrust();
     }
     // A negative offset is an error, or stands for the present position.

@@ -137,7 +137,13 @@ unsafe extern "C-unwind" fn read(stream: *mut FILE, buffer: *mut c_void, bytes: 
     // SAFETY: the arguments are glibc's, which calls this through the diverted entry.
     unsafe {
         let forward = || READ.original::<Transfer>()(stream, buffer, bytes);
-        super::transfer(Operation::READS, descriptor_of(stream), None, forward)
+        super::transfer(
+            Operation::READS,
+            descriptor_of(stream),
+            Some(bytes as usize),
+            None,
+            forward,
+        )
     }
 }
 
@@ -145,7 +151,13 @@ unsafe extern "C-unwind" fn write(stream: *mut FILE, buffer: *mut c_void, bytes:
     // SAFETY: as in `read`.
     unsafe {
         let forward = || WRITE.original::<Transfer>()(stream, buffer, bytes);
-        super::transfer(Operation::WRITES, descriptor_of(stream), None, forward)
+        super::transfer(
+            Operation::WRITES,
+            descriptor_of(stream),
+            Some(bytes as usize),
+            None,
+            forward,
+        )
     }
 }
 

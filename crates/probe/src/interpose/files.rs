@@ -65,38 +65,38 @@ macro_rules! counted {
 
 counted! {
     read c"read": (file: c_int, buffer: Buffer, bytes: usize) -> isize
-        => |call| files::transfer(Operation::READS, file, None, call);
+        => |call| files::transfer(Operation::READS, file, Some(bytes), None, call);
     __read_chk c"__read_chk": (file: c_int, buffer: Buffer, bytes: usize, room: usize) -> isize
-        => |call| files::transfer(Operation::READS, file, None, call);
+        => |call| files::transfer(Operation::READS, file, Some(bytes), None, call);
     readv c"readv": (file: c_int, buffers: *const iovec, count: c_int) -> isize
-        => |call| files::transfer(Operation::READS, file, None, call);
+        => |call| files::transfer(Operation::READS, file, None, None, call);
     pread c"pread", pread64 c"pread64": (file: c_int, buffer: Buffer, bytes: usize, offset: off_t) -> isize
-        => |call| files::transfer(Operation::READS, file, Some(offset), call);
+        => |call| files::transfer(Operation::READS, file, Some(bytes), Some(offset), call);
     __pread_chk c"__pread_chk", __pread64_chk c"__pread64_chk":
         (file: c_int, buffer: Buffer, bytes: usize, offset: off_t, room: usize) -> isize
-        => |call| files::transfer(Operation::READS, file, Some(offset), call);
+        => |call| files::transfer(Operation::READS, file, Some(bytes), Some(offset), call);
     preadv c"preadv", preadv64 c"preadv64": (file: c_int, buffers: *const iovec, count: c_int, offset: off_t) -> isize
-        => |call| files::transfer(Operation::READS, file, Some(offset), call);
+        => |call| files::transfer(Operation::READS, file, None, Some(offset), call);
     preadv2 c"preadv2", preadv64v2 c"preadv64v2":
         (file: c_int, buffers: *const iovec, count: c_int, offset: off_t, flags: c_int) -> isize,
         else libc::syscall(libc::SYS_preadv2, file, buffers, count, offset, 0, flags)
-        => |call| files::transfer(Operation::READS, file, Some(offset), call);
+        => |call| files::transfer(Operation::READS, file, None, Some(offset), call);
 
     write c"write": (file: c_int, buffer: *const c_void, bytes: usize) -> isize
         => |call| {
             super::python::before_write(file);
-            files::transfer(Operation::WRITES, file, None, call)
+            files::transfer(Operation::WRITES, file, Some(bytes), None, call)
         };
     writev c"writev": (file: c_int, buffers: *const iovec, count: c_int) -> isize
-        => |call| files::transfer(Operation::WRITES, file, None, call);
+        => |call| files::transfer(Operation::WRITES, file, None, None, call);
     pwrite c"pwrite", pwrite64 c"pwrite64": (file: c_int, buffer: *const c_void, bytes: usize, offset: off_t) -> isize
-        => |call| files::transfer(Operation::WRITES, file, Some(offset), call);
+        => |call| files::transfer(Operation::WRITES, file, Some(bytes), Some(offset), call);
     pwritev c"pwritev", pwritev64 c"pwritev64": (file: c_int, buffers: *const iovec, count: c_int, offset: off_t) -> isize
-        => |call| files::transfer(Operation::WRITES, file, Some(offset), call);
+        => |call| files::transfer(Operation::WRITES, file, None, Some(offset), call);
     pwritev2 c"pwritev2", pwritev64v2 c"pwritev64v2":
         (file: c_int, buffers: *const iovec, count: c_int, offset: off_t, flags: c_int) -> isize,
         else libc::syscall(libc::SYS_pwritev2, file, buffers, count, offset, 0, flags)
-        => |call| files::transfer(Operation::WRITES, file, Some(offset), call);
+        => |call| files::transfer(Operation::WRITES, file, None, Some(offset), call);
 
     lseek c"lseek", lseek64 c"lseek64": (file: c_int, offset: off_t, whence: c_int) -> off_t
         => |call| files::seek(file, call);
@@ -216,7 +216,7 @@ macro_rules! asynchronous {
             unsafe {
                 let aiocb { aio_fildes, aio_offset, aio_nbytes, .. } = *request;
                 let mut result = 0;
-                files::transfer(Operation::$classes, aio_fildes, Some(aio_offset), || {
+                files::transfer(Operation::$classes, aio_fildes, None, Some(aio_offset), || {
                     result = NEXT.get()(request);
                     if result == 0 { aio_nbytes as isize } else { -1 }
                 });
