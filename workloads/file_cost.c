@@ -48,16 +48,21 @@ static double time_round(void (*operation)(const struct functions *), const stru
     return (MPI_Wtime() - began) * 1e9 / CALLS;
 }
 
+static struct functions own;
+
+/* The least that any wrapper does which is to see the result. */
+static ssize_t passed_on(int from, void *into, size_t length, off_t offset) {
+    volatile ssize_t result = own.pread(from, into, length, offset);
+    return result;
+}
+
 /* Prints the name, the nanoseconds without the probe, and those that it adds. */
-static void measure(const char *name, void (*operation)(const struct functions *), int operations) {
-    void *libc = dlopen("libc.so.6", RTLD_NOW);
-    struct functions found = {write, pread, open, close, access, fwrite};
-    struct functions own = {dlsym(libc, "write"), dlsym(libc, "pread"),  dlsym(libc, "open"),
-                            dlsym(libc, "close"), dlsym(libc, "access"), dlsym(libc, "fwrite")};
+static void measure(const char *name, void (*operation)(const struct functions *), int operations,
+                    const struct functions *found) {
     static double bare[ROUNDS], added[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         bare[round] = time_round(operation, &own);
-        added[round] = time_round(operation, &found) - bare[round];
+        added[round] = time_round(operation, found) - bare[round];
     }
     qsort(bare, ROUNDS, sizeof *bare, by_value);
     qsort(added, ROUNDS, sizeof *added, by_value);
@@ -69,11 +74,16 @@ int main(int argc, char **argv) {
     file = open("data", O_RDWR | O_CREAT | O_TRUNC, 0600);
     stream = fopen("stream", "w");
     for (int at = 0; at < MANY_FILES; at++) sprintf(names[at], "particles_%06d.dat", at);
-    measure("write", small_write, 1);
-    measure("pread", small_read, 1);
-    measure("fwrite", buffered_write, 1);
-    measure("open,close", open_and_close, 2);
-    measure("access", look_up, 1);
-    measure("access,many", look_up_among_many, 1);
+    void *libc = dlopen("libc.so.6", RTLD_NOW);
+    own = (struct functions){dlsym(libc, "write"), dlsym(libc, "pread"),  dlsym(libc, "open"),
+                             dlsym(libc, "close"), dlsym(libc, "access"), dlsym(libc, "fwrite")};
+    struct functions found = {write, pread, open, close, access, fwrite};
+    measure("write", small_write, 1, &found);
+    measure("pread", small_read, 1, &found);
+    measure("floor", small_read, 1, &(struct functions){.pread = passed_on});
+    measure("fwrite", buffered_write, 1, &found);
+    measure("open,close", open_and_close, 2, &found);
+    measure("access", look_up, 1, &found);
+    measure("access,many", look_up_among_many, 1, &found);
     return MPI_Finalize();
 }

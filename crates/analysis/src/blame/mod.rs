@@ -9,6 +9,7 @@ mod python;
 mod runtime;
 
 use laggard_model::{CallTree, Label, PathId, RegionKind};
+use rustc_hash::FxHashMap;
 
 pub use self::libraries::is_library_routine;
 pub use self::python::Overhead;
@@ -162,10 +163,28 @@ struct Inherited {
     manner: Option<Manner>,
 }
 
+/// The runtime's functions without a name that are seen to format text or else to use files.
+fn manners_of_nameless(tree: &CallTree) -> FxHashMap<PathId, Manner> {
+    let is_nameless =
+        |&path: &PathId| tree.kind(path) == RegionKind::Library && tree.is_offset(path);
+    let mut manners = FxHashMap::default();
+    for callee in (0..tree.path_count() as u32).map(PathId) {
+        if let Some(function) = tree.parent(callee).filter(is_nameless) {
+            match suggested_manner(tree, callee) {
+                Some(Manner::Formatting) => _ = manners.insert(function, Manner::Formatting),
+                Some(Manner::Io) => _ = manners.entry(function).or_insert(Manner::Io),
+                _ => {}
+            }
+        }
+    }
+    manners
+}
+
 /// The blame for every path, by its id.
 pub fn assign(tree: &CallTree) -> Vec<Blame> {
     // A parent has a lower id than its children, so it is always done before them.
     let python = Python::of(tree);
+    let shown_by_callees = manners_of_nameless(tree);
     let mut inherited: Vec<Inherited> = Vec::new();
     let mut blames: Vec<Blame> = Vec::new();
     for path in (0..tree.path_count() as u32).map(PathId) {
@@ -174,7 +193,7 @@ pub fn assign(tree: &CallTree) -> Vec<Blame> {
         let is_routine = python.is_routine(path);
         let is_imported = above.manner == Some(Manner::Python(Overhead::Imports));
         let manner = above.manner.filter(|_| !(is_imported && python.runs_program(path)));
-        let role = Role::of(tree, path, manner, is_routine);
+        let mut role = Role::of(tree, path, manner, is_routine);
         let owner = if role.is_owner { Some(path) } else { above.owner };
         // With no owner above, a helper is blamed itself. A thread's state says how the time went but
         // not where, so it goes with its parent.
@@ -186,6 +205,7 @@ pub fn assign(tree: &CallTree) -> Vec<Blame> {
         let stand_in =
             parent.filter(|_| is_state).map_or(path, |parent| blames[parent.index()].owner);
         inherited.push(Inherited { owner, manner: role.passed_down() });
+        role.manner = role.manner.or(shown_by_callees.get(&path).copied());
         blames.push(Blame {
             owner: owner.unwrap_or(stand_in),
             manner: role.manner.unwrap_or(Manner::Computing),

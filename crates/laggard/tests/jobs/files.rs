@@ -82,9 +82,13 @@ fn any_number_of_files_takes_little_memory_and_loses_no_count() {
 
 /// A program of `workloads/exam/files`.
 pub fn exam_case(mpi: &Mpi, source: &str) -> Job {
-    let compiler = if source.ends_with(".cpp") { "mpicxx" } else { "mpicc" };
+    let compiler = match source.rsplit('.').next() {
+        Some("cpp") => "mpicxx",
+        Some("f90") => "mpif90",
+        _ => "mpicc",
+    };
     let source = repository("workloads/exam/files").join(source);
-    mpi.job_of(compile(&mpi.tool(compiler), source.to_str().unwrap(), &["-lm"]))
+    mpi.job_of(compile(&mpi.tool(compiler), source.to_str().unwrap(), &["-lm", "-fno-inline"]))
 }
 
 /// The finding on file I/O, which must be of this nature, function and ranks.
@@ -137,6 +141,25 @@ fn one_rank_that_writes_for_all_is_told() {
 #[test]
 fn a_storm_of_stats_is_told() {
     check(&exam_case(&Mpi::any(), "stop_file.c").report(), "metadata", "is_asked_to_stop", &[0, 1]);
+}
+
+#[test]
+fn fortrans_opens_and_closes_are_file_io_though_its_runtime_has_no_names_for_them() {
+    let report = exam_case(&Mpi::any(), "reopened.f90").report();
+    let finding = check(&report, "metadata", "append_history", &[0, 1]);
+    let counted: f64 = report.rows("files").map(|row| number(&row["seconds"])).sum();
+    assert!(number(&finding["seconds"]) > 0.75 * counted, "{counted} s: {finding}");
+}
+
+#[test]
+fn parallel_hdf5_is_told_with_its_file_and_pythons_function() {
+    let script = repository("workloads/exam/files/columns.py");
+    let job = Mpi::debian("openmpi").job_of("/usr/bin/python3").args(script.to_str().unwrap());
+    let finding = check(&job.report(), "independent", "write_snapshot", &[0, 1]);
+    assert!(
+        finding["message"].as_str().unwrap().contains("of 8 bytes to snapshots.h5"),
+        "{finding}"
+    );
 }
 
 #[test]

@@ -66,10 +66,12 @@ pub(super) fn judge(operations: &Operations, ranks: usize, seconds_per_byte: f64
     let metadata = operations.of(&[Open, Close, Stat, SharedOpen, OtherMpi]).seconds();
     let syncs = operations.of(&[Sync]);
     let written = operations.of(&Operation::WRITES).bytes;
-    let independent = beyond_bytes(operations.of(&INDEPENDENT));
+    let independent = operations.of(&INDEPENDENT);
+    let in_gaps = sieving_factor(operations).map_or(0.0, |factor| 1.0 - 1.0 / factor);
+    let independent = beyond_bytes(independent).max(in_gaps * independent.seconds());
 
     let (habit, avoidable_seconds) =
-        if ranks > 1 && is_in_pieces(operations) && independent > all / 2.0 {
+        if ranks > 1 && is_in_pieces(operations) && independent > all / 4.0 {
             (Habit::Independent, independent)
         } else if syncs.seconds() > all / 2.0 && written / syncs.count.max(1) < MIN_BYTES_PER_SYNC {
             (Habit::Syncs, syncs.seconds())

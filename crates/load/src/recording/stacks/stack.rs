@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use laggard_model::Frame;
 use laggard_model::python::Origin;
+use laggard_model::{Frame, is_offset_name};
 
 use crate::symbols::CodeLocation;
 
@@ -61,6 +61,14 @@ impl Level {
 
     fn is_applications(&self) -> bool {
         self.owner == CodeOwner::Application && self.place().function != "_start"
+    }
+
+    /// Whether it is the first name below a runtime's function that has none. gfortran's runtime enters
+    /// such a function by a tail call to end each `write` statement.
+    fn says_more_than(&self, caller: &Level) -> bool {
+        [self.owner, caller.owner] == [CodeOwner::Runtime; 2]
+            && is_offset_name(&caller.place().function)
+            && !is_offset_name(&self.place().function)
     }
 
     pub fn waits_for_gpu(&self) -> bool {
@@ -180,7 +188,9 @@ impl Stack {
                 continue;
             }
             if let Some(caller) = shown.last() {
-                if caller.owner != CodeOwner::Application && level.owner != CodeOwner::Application {
+                let is_inner =
+                    caller.owner != CodeOwner::Application && level.owner != CodeOwner::Application;
+                if is_inner && !level.says_more_than(caller) {
                     continue;
                 }
                 // A parallel region stands in for the function that it was made from.
