@@ -32,7 +32,10 @@ fn hostile(mut run: Run) -> Run {
     for rank in 0..4 {
         let mut own = Resources::default();
         (own.rank, own.host) = (rank, format!("{HOSTILE}{rank}"));
-        own.gpus = vec![GpuFacts { name: HOSTILE.into(), ..GpuFacts::default() }; 2];
+        for index in 0..2 {
+            let bus = format!("{HOSTILE}{index}");
+            own.gpus.push(GpuFacts { index, bus, name: HOSTILE.into(), ..GpuFacts::default() });
+        }
         for step in 0..5 {
             let busy = [0, 1].map(|gpu| (Metric::GpuBusy, gpu, 10 * u64::from(rank) + 50 * gpu));
             own.add(&Reading { time: step * 40_000, values: busy.to_vec() });
