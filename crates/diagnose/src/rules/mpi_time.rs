@@ -16,6 +16,9 @@ pub use crate::evidence::mpi_costs::Cost;
 use crate::evidence::mpi_costs::{self, PathCost, Volume};
 use crate::evidence::network::{MAX_IDLE_ROUND_TRIP_SECONDS, connections};
 
+/// Beside the largest kind of cost, another is told from this share of all ranks' time on.
+const MIN_SECOND_COST_SHARE: f64 = 0.05;
+
 /// Much time in MPI is not waiting, and has one kind of cost.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MpiTime {
@@ -67,7 +70,7 @@ pub enum Content {
     MaybeWaiting,
 }
 
-/// One finding for the largest kind of cost, and one for each other that is much by itself.
+/// One finding for the largest kind of cost, and one for each other that is notable by itself.
 pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
     let calls = &evidence.calls;
     let parts = mpi_costs::divide(calls);
@@ -81,12 +84,13 @@ pub(super) fn find(evidence: &Evidence) -> Vec<Candidate> {
         let all: Vec<&PathCost> = parts.iter().collect();
         return Vec::from_iter(candidate(evidence, &all, all_seconds));
     }
+    let least_seconds = MIN_SECOND_COST_SHARE * calls.efficiency.total_seconds;
     let mut candidates = Vec::new();
     for (cost, _) in by_cost {
         let own: Vec<&PathCost> = parts.iter().filter(|part| part.cost == cost).collect();
         let candidate = candidate(evidence, &own, all_seconds);
         candidates
-            .extend(candidate.filter(|own| candidates.is_empty() || calls.is_much(own.seconds)));
+            .extend(candidate.filter(|own| candidates.is_empty() || own.seconds >= least_seconds));
     }
     candidates
 }

@@ -120,9 +120,13 @@ fn advice(time: &MpiTime) -> String {
 
 fn for_latency(operation: Option<Operation>, class: Option<MpiClass>) -> &'static str {
     match (operation, class) {
-        (Some(Operation::OneSided), _) | (None, Some(MpiClass::WindowSync(_))) => {
-            "Move more in each put or get, and lock, flush or fence less often: one \
-             MPI_Win_lock_all can serve the whole run."
+        (_, Some(MpiClass::WindowSync(_))) => {
+            "Lock, flush or fence less often, with more transfers between: one MPI_Win_lock_all \
+             can serve the whole run."
+        }
+        (Some(Operation::OneSided), _) => {
+            "Move more in each put, get or accumulate: use larger tiles, or collect updates \
+             locally and send them together."
         }
         (Some(Operation::Collective), _) => {
             "Combine the values of several collectives in one array and one call, or call them \

@@ -62,7 +62,10 @@ fn a_hypervisor_that_keeps_taking_a_cpu_is() {
 #[test]
 fn a_restless_thread_is_bound_in_slurms_words() {
     let moves = [(Metric::ThreadMigrations, 100, 0, 5000)];
-    check(rank(0, &[0, 1], 10, &moves), &[("migration", "use `srun --threads-per-core=1 --cpu-bind=cores")]);
+    check(
+        rank(0, &[0, 1], 10, &moves),
+        &[("migration", "use `srun --threads-per-core=1 --cpu-bind=cores")],
+    );
 }
 
 #[test]
