@@ -3,7 +3,7 @@
 //! None of these changes `errno`, is a cancellation point, locks, allocates, or passes through a
 //! function that the probe or another tool stands in for. So all are safe in a signal handler.
 
-use std::ffi::{c_int, c_long};
+use std::ffi::{c_char, c_int, c_long};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
@@ -19,6 +19,31 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
         let result = work();
         *errno = before;
         result
+    }
+}
+
+/// The bytes of a C string. Right after a system call, calling `strlen` for this takes twice as long.
+///
+/// # Safety
+/// It is a C string that lives for `'a`.
+#[inline(always)]
+pub unsafe fn c_string<'a>(text: *const c_char) -> &'a [u8] {
+    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+    let start = text.expose_provenance();
+    let mut address = start & !7;
+    // The bytes before the string must not pass for its end.
+    let mut before = (1u64 << (8 * (start - address))) - 1;
+    loop {
+        // SAFETY: an aligned word lies within one page, and a byte of this one is the string's.
+        let word = unsafe { (address as *const u64).read_volatile() } | before;
+        let zeroes = word.wrapping_sub(EACH_BYTE) & !word & (EACH_BYTE << 7);
+        if zeroes != 0 {
+            let end = address + zeroes.trailing_zeros() as usize / 8;
+            // SAFETY: those are the string's bytes.
+            return unsafe { std::slice::from_raw_parts(text.cast(), end - start) };
+        }
+        address += 8;
+        before = 0;
     }
 }
 
@@ -265,4 +290,16 @@ fn a_bad_address_is_an_error_in_each_way_to_read() {
     assert_eq!(read_memory_file(pointer(b"word") as u64, &mut copy), Ok(4));
     assert_eq!(&copy, b"word");
     assert!(read_memory_file(8, &mut copy).is_err());
+}
+
+#[test]
+fn a_c_string_of_any_length_and_alignment_is_found() {
+    for start in 0..16 {
+        for length in 0..20 {
+            let mut memory = [0u8; 64];
+            memory[start..start + length].fill(if length % 2 == 0 { 0x80 } else { 1 });
+            // SAFETY: a zero follows it.
+            assert_eq!(unsafe { c_string(memory[start..].as_ptr().cast()) }.len(), length);
+        }
+    }
 }

@@ -154,7 +154,7 @@ fn remedy(io: &FileIo) -> &'static str {
     match io.habit {
         Habit::SmallOperations | Habit::Buffered => "larger pieces",
         Habit::Independent => "contiguous blocks or collective I/O",
-        Habit::Storm => "doing each only once",
+        Habit::Storm => "fewer of them",
         Habit::Syncs => "syncing only once",
         Habit::Serial => "sharing it out",
         Habit::Bulk => "avoiding it",

@@ -14,16 +14,16 @@ pub mod mpi_io;
 pub mod streams;
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{c_char, c_int};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use laggard_format::files::{Operation, Stage};
 use laggard_host::Machine;
-use laggard_probe_core::clock;
 use laggard_probe_core::files::{FileId, FileTable, Limits};
 use laggard_probe_core::guard::is_uninterrupted;
 use laggard_probe_core::stopwatch::Stopwatch;
+use laggard_probe_core::{clock, sys};
 
 use self::descriptors::Target;
 use crate::clock::Clock;
@@ -267,7 +267,7 @@ pub unsafe fn stat(name: Name, forward: impl FnOnce() -> c_int) -> c_int {
 
 /// # Safety
 /// The kernel was just given the name, and answered with `result` and `errno`.
-#[inline(never)]
+#[inline(always)]
 unsafe fn count_by_name(
     name: Name,
     operation: Operation,
@@ -284,7 +284,7 @@ unsafe fn count_by_name(
         return Target::Unknown;
     }
     // SAFETY: the kernel has read it to its end.
-    let text = unsafe { CStr::from_ptr(name.text) }.to_bytes();
+    let text = unsafe { sys::c_string(name.text) };
     let target = find(name.folder, text, limits(is_for_writing));
     if let Target::File(file) = target {
         TABLE.count(file, operation, 0, ticks);

@@ -32,6 +32,8 @@ const MIN_OPERATIONS: u64 = 100;
 const MIN_COUNTED_SHARE: f64 = 0.4;
 /// With less than this share of their time in the kernel, calls mostly just reach a buffer.
 const MIN_KERNEL_SHARE: f64 = 0.3;
+/// Files are not mentioned if together they take less than this share of the costliest one's time.
+const STRAY_SHARE: f64 = 0.02;
 
 /// One file, with the operations of all ranks in the main part.
 pub(crate) struct File<'a> {
@@ -76,6 +78,16 @@ impl<'a> Workload<'a> {
         match self.habit {
             Habit::Bulk | Habit::Serial | Habit::Buffered => 1.0,
             _ => (self.avoidable_seconds / self.counted_seconds).min(1.0),
+        }
+    }
+
+    /// Leaves out the files that hardly count beside the first, such as an interpreter's modules.
+    fn drop_stray_files(&mut self) {
+        let time = |file: &File| file.operations.time() as f64;
+        let least = STRAY_SHARE * self.files.first().map_or(0.0, time);
+        let notable = self.files.partition_point(|file| time(file) >= least);
+        if self.files[notable..].iter().map(time).sum::<f64>() < least {
+            self.files.truncate(notable);
         }
     }
 
@@ -149,6 +161,7 @@ fn by_habit(files: Vec<File>, is_through_mpi: bool, seconds_per_byte: f64) -> Ve
     }
     bulk.files.sort_by_cached_key(|file| std::cmp::Reverse(file.operations.time()));
     workloads.push(bulk);
+    workloads.iter_mut().for_each(Workload::drop_stray_files);
     workloads
 }
 
