@@ -19,8 +19,8 @@ use super::calls::Calls;
 
 /// About how much of a recorded call is the probe's own: a reading of the clock, and the call's record.
 const PROBE_NANOS_IN_CALL: f64 = 40.0;
-/// That is no more than a guess for the very shortest calls.
-const MAX_PROBE_SHARE: f64 = 0.5;
+/// That is a guess, and the saving is meant as an upper bound. So no more than this share is taken off.
+const MAX_PROBE_SHARE: f64 = 0.2;
 /// A quicker call with gaps is mostly latency.
 const MIN_PACKING_NANOS: f64 = 2_000.0;
 /// A call that moves 4 GB/s is a plain copy, so its gaps lie far apart and cost nothing.
