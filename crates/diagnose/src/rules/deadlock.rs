@@ -44,7 +44,7 @@ pub enum Shape {
         /// The rank that waits.
         waiter: u32,
         /// Its call.
-        call: BlockedCall,
+        call: Box<BlockedCall>,
         /// The rank that will never come.
         absent: u32,
         /// Where that one is.
@@ -90,14 +90,14 @@ pub(super) fn find(graph: &WaitForGraph) -> Option<Candidate> {
         },
         None => Shape::DeadEnd {
             waiter: last.rank,
-            call: graph.blocked_call(last),
+            call: Box::new(graph.blocked_call(last)),
             absent: chain.end,
             whereabouts: Box::new(graph.whereabouts(chain.end)),
         },
     };
     let calls = match &shape {
         Shape::Cycle { calls, .. } => &calls[..],
-        Shape::DeadEnd { call, .. } => std::slice::from_ref(call),
+        Shape::DeadEnd { call, .. } => std::slice::from_ref(&**call),
     };
     let divergence = calls.iter().find_map(|call| Some(&call.divergence.as_ref()?.1));
     let source = match divergence {

@@ -35,7 +35,7 @@ pub struct Party {
 #[derive(Clone, Debug, PartialEq)]
 pub enum PartyState {
     /// It waits for others.
-    Waiting(BlockedCall),
+    Waiting(Box<BlockedCall>),
     /// It is one rank, which waits for no other.
     Elsewhere(Whereabouts),
 }
@@ -84,7 +84,7 @@ fn party(graph: &WaitForGraph, groups: &[Vec<u32>], index: usize) -> Party {
     let state = match graph.waiters.get(&rank).map(|waiter| &waiter.calls[0]) {
         Some(call) => {
             let link = ChainLink { rank, stall: call.stall, wait: &call.waits[0] };
-            PartyState::Waiting(graph.blocked_call(link))
+            PartyState::Waiting(Box::new(graph.blocked_call(link)))
         }
         None => PartyState::Elsewhere(graph.whereabouts(rank)),
     };
