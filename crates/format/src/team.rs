@@ -14,6 +14,10 @@ pub const MAX_REGIONS: usize = 1 << REGION_BITS;
 /// The most other threads that a [`Moment`] counts.
 pub const MAX_PEERS: usize = 16;
 
+/// A timed run of a [thinned](Region::is_thinned) region is followed by this many that are not. The period is a
+/// prime, so that it does not keep step with the program's.
+pub const SKIPPED_RUNS: u32 = 16;
+
 const REGION_BITS: u32 = 11;
 const COUNT_BITS: u32 = 5;
 
@@ -146,6 +150,9 @@ pub struct Region {
     pub id: u16,
     /// The function that the compiler has made of its body, or else the place that opens it.
     pub address: u64,
+    /// Whether these are the runs of a very short region that stand for others, which were not timed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_thinned: bool,
     /// When that was.
     pub ticks: u64,
     /// The stack of the thread that opened it, innermost first.

@@ -4,12 +4,15 @@
 //! The thread that opens an outermost region *leads* it. All that happens until the join counts for that
 //! region, nested ones too. A worker cannot tell a barrier from the wait for the next region, so it
 //! counts only its work, and the reader takes the rest from the leader's times.
+//!
+//! Even reading the clock is too much for a region of a microsecond. So once a region has been short for many
+//! runs in a row, it is *thinned*: most runs go by unseen, and the reader scales up the others.
 
 use std::cell::Cell;
 use std::ptr::NonNull;
 
 use laggard_format::team::TeamState::{Locked, Outside, Waiting, Working};
-use laggard_format::team::{MAX_REGIONS, RegionSums, Slice, TeamState};
+use laggard_format::team::{MAX_REGIONS, RegionSums, SKIPPED_RUNS, Slice, TeamState};
 
 use super::Status;
 use crate::guard::shielded;
@@ -31,6 +34,33 @@ const BRIEF_MICROSECONDS: u64 = 150;
 const FREQUENT_LOCK_MICROSECONDS: u64 = 2;
 /// …but one in this many. It is a prime, so that it does not keep step with a loop over several.
 const LOCK_STRIDE: u32 = 13;
+/// Timing a run of this length adds about 1% to it, and a shorter one is short…
+const SHORT_RUN_MICROSECONDS: u64 = 10;
+/// …and a region is thinned after this many in a row.
+const MIN_SHORT_RUNS: i32 = 64;
+/// After a long run it takes this many more for each short one that would fit in that. So a region whose long
+/// runs matter is never thinned, and one that was only interrupted soon is again.
+const RUNS_PER_LONG_RUN: u64 = 200;
+
+/// What to do about the next run of a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// Time it.
+    Timed,
+    /// Time it as one that stands for those that are skipped.
+    Thinned,
+    /// Let it go by.
+    Skipped,
+}
+
+/// What a leader remembers of a region's runs.
+#[derive(Clone, Copy)]
+struct Streak {
+    /// How many have been short in a row, less the penalty for the last long one.
+    short_runs: i32,
+    /// How many more go by unseen.
+    skips: u32,
+}
 
 /// How a [`Member`] tells time, and where its slices go.
 #[derive(Clone, Copy)]
@@ -67,6 +97,8 @@ struct Table {
     /// The first `count` are the regions whose sums are not zero.
     used: [Cell<u16>; MAX_REGIONS],
     sums: [Cell<RegionSums>; MAX_REGIONS],
+    /// These last from slice to slice.
+    streaks: [Cell<Streak>; MAX_REGIONS],
 }
 
 /// A thread that takes part in parallel regions.
@@ -77,6 +109,9 @@ pub struct Member {
     /// How many regions it has opened and not yet closed.
     depth: Cell<u32>,
     leads: Cell<bool>,
+    /// The region that it leads, as it was planned, and when that began.
+    planned: Cell<u16>,
+    forked: Cell<u64>,
     /// When the present stretch of one state began, and the present slice.
     since: Cell<u64>,
     slice_start: Cell<u64>,
@@ -85,6 +120,7 @@ pub struct Member {
     locks: Locks,
     brief: u64,
     frequent: u64,
+    short: u64,
     pace: Pace,
     status: &'static Status,
     table: NonNull<Table>,
@@ -104,6 +140,8 @@ impl Member {
             region: Cell::new(0),
             depth: Cell::new(0),
             leads: Cell::new(false),
+            planned: Cell::new(0),
+            forked: Cell::new(now),
             since: Cell::new(now),
             slice_start: Cell::new(now),
             slice_end: Cell::new(now),
@@ -111,6 +149,7 @@ impl Member {
             locks: Locks::default(),
             brief: pace.ticks_in(BRIEF_MICROSECONDS),
             frequent: pace.ticks_in(FREQUENT_LOCK_MICROSECONDS),
+            short: pace.ticks_in(SHORT_RUN_MICROSECONDS).max(1),
             pace,
             status,
             table: table.cast(),
@@ -128,6 +167,42 @@ impl Member {
         self.depth.get() > 0
     }
 
+    /// It is about to open a region.
+    #[inline(always)]
+    pub fn plan(&self, region: u16) -> Timing {
+        match self.state.get() {
+            Outside => self.planned.set(region),
+            // It is a worker in a run that goes by unseen.
+            Waiting => return Timing::Skipped,
+            Working | Locked => return Timing::Timed,
+        }
+        let streak = self.streak().get();
+        let (skips, timing) = match streak.skips.checked_sub(1) {
+            _ if streak.short_runs < MIN_SHORT_RUNS => return Timing::Timed,
+            Some(skips) => (skips, Timing::Skipped),
+            None => (SKIPPED_RUNS, Timing::Thinned),
+        };
+        self.streak().set(Streak { skips, ..streak });
+        timing
+    }
+
+    #[inline(always)]
+    fn streak(&self) -> &Cell<Streak> {
+        &self.table().streaks[usize::from(self.planned.get()) % MAX_REGIONS]
+    }
+
+    #[inline(always)]
+    fn note_run(&self, length: u64) {
+        let streak = self.streak().get();
+        let short_runs = if length < self.short {
+            streak.short_runs.saturating_add(1)
+        } else {
+            let penalty = length.saturating_mul(RUNS_PER_LONG_RUN).checked_div(self.short);
+            streak.short_runs.min(-(penalty.unwrap_or(0).min(i32::MAX as u64) as i32))
+        };
+        self.streak().set(Streak { short_runs, ..streak });
+    }
+
     /// It opens a region.
     #[inline(always)]
     pub fn fork(&self, region: u16) {
@@ -136,6 +211,7 @@ impl Member {
         self.depth.set(self.depth.get().wrapping_add(1));
         if is_outermost {
             self.leads.set(true);
+            self.forked.set(self.since.get());
             self.add(|sums| sums.forks += 1);
         }
     }
@@ -149,6 +225,7 @@ impl Member {
         self.depth.set(depth);
         if is_outermost {
             self.leads.set(false);
+            self.note_run(self.since.get().saturating_sub(self.forked.get()));
             self.locks.held.set(0);
         }
     }
@@ -374,6 +451,27 @@ mod tests {
         assert_eq!(Vec::from_iter(forks), [(0, 50_000), (1, 50_000)]);
         assert!(slices.windows(2).all(|pair| pair[0].start + pair[0].length <= pair[1].start));
         assert!(bytes < 100_000, "{bytes} bytes");
+    }
+
+    #[test]
+    fn a_region_is_thinned_while_it_is_short() {
+        slices_of(|member| {
+            let thinned_runs = |count, length| {
+                let mut thinned = 0;
+                for _ in 0..count {
+                    let timing = member.plan(3);
+                    thinned += u32::from(timing == Timing::Thinned);
+                    if timing != Timing::Skipped {
+                        member.note_run(length);
+                    }
+                }
+                thinned
+            };
+            assert_eq!(thinned_runs(MIN_SHORT_RUNS as u32 + 10 * (1 + SKIPPED_RUNS), 1000), 10);
+            assert_eq!(thinned_runs(100, 1_000_000), 1);
+            assert_eq!(thinned_runs(20_000, 1000), 0);
+            assert!(thinned_runs(1000, 1000) > 0);
+        });
     }
 
     #[test]

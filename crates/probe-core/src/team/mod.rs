@@ -8,6 +8,6 @@ mod member;
 mod regions;
 mod status;
 
-pub use self::member::{Member, Pace};
+pub use self::member::{Member, Pace, Timing};
 pub use self::regions::{Body, BodyKind, Registered, body, register};
 pub use self::status::Status;

@@ -7,8 +7,8 @@ use laggard_format::team::MAX_REGIONS;
 
 /// How many places of the table are tried. That finds room until it is about three quarters full.
 const MAX_TRIES: usize = 32;
-/// No address of a program has this bit.
-const IS_TASK: usize = 1 << 63;
+/// No address of a program has the bits from this one on, so they hold its kind.
+const KIND_SHIFT: u32 = 62;
 
 /// A hash table of addresses, in which 0 is a free place. A number is a place, and never changes.
 static BODIES: [AtomicUsize; MAX_REGIONS] = [const { AtomicUsize::new(0) }; MAX_REGIONS];
@@ -18,6 +18,8 @@ static BODIES: [AtomicUsize; MAX_REGIONS] = [const { AtomicUsize::new(0) }; MAX_
 pub enum BodyKind {
     /// A parallel region.
     Region,
+    /// A parallel region that is timed only now and then.
+    ThinnedRegion,
     /// A task.
     Task,
 }
@@ -27,7 +29,7 @@ pub enum BodyKind {
 pub struct Body {
     /// Its code, or the place that starts it.
     pub address: usize,
-    /// Which of the two it is.
+    /// What it is.
     pub kind: BodyKind,
 }
 
@@ -43,7 +45,7 @@ pub struct Registered {
 /// `None` if there is no room for it.
 #[inline]
 pub fn register(body: Body) -> Option<Registered> {
-    let key = body.address | if body.kind == BodyKind::Task { IS_TASK } else { 0 };
+    let key = body.address | (body.kind as usize) << KIND_SHIFT;
     let first = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
     for id in (first..first + MAX_TRIES).map(|place| place % MAX_REGIONS) {
         let mut present = BODIES[id].load(Acquire);
@@ -64,15 +66,19 @@ pub fn register(body: Body) -> Option<Registered> {
 #[inline]
 pub fn body(id: u16) -> Body {
     let key = BODIES[usize::from(id) % MAX_REGIONS].load(Acquire);
-    let kind = if key & IS_TASK == 0 { BodyKind::Region } else { BodyKind::Task };
-    Body { address: key & !IS_TASK, kind }
+    let kind = match key >> KIND_SHIFT {
+        0 => BodyKind::Region,
+        1 => BodyKind::ThinnedRegion,
+        _ => BodyKind::Task,
+    };
+    Body { address: key & ((1 << KIND_SHIFT) - 1), kind }
 }
 
 #[test]
 fn a_body_keeps_its_number_also_once_the_table_is_full() {
     let bodies = (1..2 * MAX_REGIONS).map(|number| Body {
         address: 0x40_0000 + 48 * number,
-        kind: if number % 3 == 0 { BodyKind::Task } else { BodyKind::Region },
+        kind: [BodyKind::Region, BodyKind::ThinnedRegion, BodyKind::Task][number % 3],
     });
     let places: Vec<_> = bodies.clone().map(register).collect();
     assert!(places[..MAX_REGIONS / 2].iter().all(|place| place.unwrap().is_new));

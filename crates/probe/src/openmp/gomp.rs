@@ -141,7 +141,9 @@ fn unlock(argument: Word, next: impl FnOnce(Word) -> Word + Copy) -> Word {
 unsafe extern "C-unwind" fn run_body(data: Word, id: u16) {
     let Body { address, kind } = team::body(id);
     let timed = match kind {
-        BodyKind::Region => enrolled().inspect(|member| member.begin_work(id)),
+        BodyKind::Region | BodyKind::ThinnedRegion => {
+            enrolled().inspect(|member| member.begin_work(id))
+        }
         BodyKind::Task => member().filter(|member| member.resume()),
     };
     // SAFETY: the caller's promise.

@@ -142,16 +142,17 @@ unsafe extern "C-unwind" fn sync_region_wait(
     task: Data,
 ) {
     let Some(member) = member() else { return };
-    // SAFETY: the word is the tool's, if there is one.
-    unsafe {
-        if endpoint == BEGIN {
-            set_waiting(task, true);
-            member.wait();
+    // SAFETY: the words are the tool's, where there are any.
+    let region = unsafe {
+        set_waiting(task, endpoint == BEGIN);
+        region.as_ref()
+    };
+    match region {
+        Some(&UNRECORDED) => {}
+        _ if endpoint == BEGIN => _ = member.wait(),
+        Some(_) => _ = member.resume(),
         // The last barrier's end has no region, and a worker hears of it only as the next one begins.
-        } else if !region.is_null() {
-            set_waiting(task, false);
-            member.resume();
-        }
+        None => {}
     }
 }
 

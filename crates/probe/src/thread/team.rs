@@ -8,7 +8,7 @@ use laggard_format::sample::MAX_FRAMES;
 use laggard_format::team::Region;
 use laggard_probe_core::arch::{self, Registers};
 use laggard_probe_core::guard::shielded;
-use laggard_probe_core::team::{self, Body, BodyKind, Member, Pace};
+use laggard_probe_core::team::{self, Body, BodyKind, Member, Pace, Timing};
 use laggard_probe_core::unwind::Walk;
 use laggard_probe_core::{clock, python};
 
@@ -81,12 +81,23 @@ fn is_recording() -> bool {
 #[inline(always)]
 pub fn fork(address: usize) -> Option<(&'static Member, u16)> {
     let member = is_recording().then(enrolled)??;
-    let region = team::register(Body { address, kind: BodyKind::Region })?;
+    let id = number(address, BodyKind::Region)?;
+    let id = match member.plan(id) {
+        Timing::Timed => id,
+        Timing::Thinned => number(address, BodyKind::ThinnedRegion).unwrap_or(id),
+        Timing::Skipped => return None,
+    };
+    member.fork(id);
+    Some((member, id))
+}
+
+#[inline(always)]
+fn number(address: usize, kind: BodyKind) -> Option<u16> {
+    let region = team::register(Body { address, kind })?;
     if region.is_new {
         define(region.id);
     }
-    member.fork(region.id);
-    Some((member, region.id))
+    Some(region.id)
 }
 
 #[cold]
@@ -102,9 +113,15 @@ fn post_definition(id: u16, registers: Registers) -> Option<()> {
     recorder.refresh_modules();
     let mut frames = [0; MAX_FRAMES];
     let walked = python::collect_any(Walk::from_instruction(registers), &mut frames);
-    let address = team::body(id).address as u64;
-    let region =
-        Region { id, address, ticks: clock::now().0, frames: frames[..walked.depth].to_vec() };
+    let Body { address, kind } = team::body(id);
+    let is_thinned = kind == BodyKind::ThinnedRegion;
+    let region = Region {
+        id,
+        address: address as u64,
+        is_thinned,
+        ticks: clock::now().0,
+        frames: frames[..walked.depth].to_vec(),
+    };
     recorder.post(Kind::Region, 0, &chunk::to_json(&region));
     Some(())
 }

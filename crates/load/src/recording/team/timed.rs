@@ -14,10 +14,13 @@
 //!
 //! A thread's waiting for locks is timed, as a part of its work. Its time in the runtime's scheduler is
 //! another part, which samples tell.
+//!
+//! Most runs of a very short region are not timed, and seem to be serial time. The main thread's samples tell
+//! how much of that time they are, and the sums of the runs that stand for them are scaled up to fill it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laggard_format::team::{Moment, RegionSums, TeamState};
+use laggard_format::team::{Moment, RegionSums, SKIPPED_RUNS, TeamState};
 use laggard_model::{DistributionId, LossKind, SampleDistribution, TeamBasis};
 
 use super::RankContext;
@@ -63,6 +66,8 @@ impl Sums {
 struct Region<'a> {
     /// Its place among the team's.
     place: u32,
+    /// Its untimed runs, as a multiple of the timed ones' length.
+    skipped: f64,
     /// By lane, the main thread's first.
     lanes: Vec<Sums>,
     /// The samples of threads that ran the application's code, and of those in the scheduler.
@@ -89,7 +94,6 @@ impl Region<'_> {
 
     /// The share of its threads' work, without waiting for locks, that is the scheduler's.
     fn scheduling_share(&self) -> f64 {
-        let weight = |samples: &[&Sample]| total(&Claim::by_time(samples.iter().copied()));
         let scheduling = weight(&self.scheduling);
         scheduling / (scheduling + weight(&self.working)).max(1.0)
     }
@@ -108,6 +112,10 @@ pub(super) fn account(workers: &Workers, rank: &RankContext, ledger: &mut Ledger
     let main: Vec<&Sample> =
         rank.main_samples.iter().filter(|sample| coverage.contains(sample.time)).collect();
     let mut regions = add_up(&workers.main_slices, &lanes, coverage);
+    let outside = main.iter().copied().filter(|own| own.state_in_team() == TeamState::Outside);
+    let (in_skipped_runs, outside): (Vec<_>, Vec<_>) =
+        outside.partition(|sample| ledger.stacks.own_stack(sample).is_in_parallel_region());
+    scale_thinned(&mut regions, workers, weight(&in_skipped_runs), weight(&outside), coverage);
     sort_samples(&mut regions, &main, &lanes, ledger);
     for (id, region) in &mut regions {
         let first = workers.first_stacks.get(id).copied();
@@ -120,7 +128,6 @@ pub(super) fn account(workers: &Workers, rank: &RankContext, ledger: &mut Ledger
     let others = lanes.len() as f64;
     let in_regions: f64 = regions.values().map(Region::length).sum();
     let serial = others * (coverage.length - in_regions - coverage.serial_mpi);
-    let outside = main.iter().copied().filter(|own| own.state_in_team() == TeamState::Outside);
     ledger.charge(LossKind::Serial, None, serial, &Claim::by_time(outside));
     let due_to_mpi = charge_regions(&regions, ledger);
     ledger.team.idle_in_mpi =
@@ -153,6 +160,39 @@ fn add_up<'a>(main: &[TimedSlice], lanes: &[Vec<&Worker>], coverage: &Coverage) 
     regions
 }
 
+fn weight(samples: &[&Sample]) -> f64 {
+    samples.iter().map(|sample| f64::from(sample.weight)).sum()
+}
+
+/// Adds the untimed runs. Of the main thread's samples outside timed runs, those in regions have the weight
+/// `inside`, and the others `outside`.
+fn scale_thinned(
+    regions: &mut Regions,
+    workers: &Workers,
+    inside: f64,
+    outside: f64,
+    coverage: &Coverage,
+) {
+    let timed: f64 = regions.values().map(Region::length).sum();
+    let untimed = (coverage.length - timed - coverage.serial_mpi).max(0.0);
+    let thinned = regions.iter_mut().filter(|(id, _)| workers.thinned.contains(id));
+    let thinned: Vec<&mut Region> = thinned.map(|(_, region)| region).collect();
+    let length = thinned.iter().map(|region| region.length()).sum::<f64>().max(1.0);
+    let skipped = match inside + outside {
+        0.0 => f64::from(SKIPPED_RUNS).min(untimed / length),
+        all => untimed * inside / all / length,
+    };
+    for region in thinned {
+        region.skipped = skipped;
+        for lane in &mut region.lanes {
+            for time in [&mut lane.work, &mut lane.locked, &mut lane.waiting, &mut lane.brief] {
+                *time *= 1.0 + skipped;
+            }
+            lane.forks *= f64::from(1 + SKIPPED_RUNS);
+        }
+    }
+}
+
 fn sort_samples<'a>(
     regions: &mut Regions<'a>,
     main: &[&'a Sample],
@@ -168,6 +208,9 @@ fn sort_samples<'a>(
             // A thread that has tested a lock in vain still seems to wait for it.
             TeamState::Working | TeamState::Locked if !is_in_runtime => region.working.push(sample),
             TeamState::Waiting if index < main.len() => region.waiting.push(sample),
+            TeamState::Waiting if region.skipped > 0.0 && !is_in_runtime => {
+                region.working.push(sample)
+            }
             _ => {}
         }
     }
@@ -302,7 +345,8 @@ fn add_work(
         distributions.push(ledger.add_work(work, &working, Some(region.place)));
     }
 
-    let in_regions = main.iter().copied().filter(|own| own.state_in_team() != TeamState::Outside);
+    let in_regions =
+        main.iter().copied().filter(|own| ledger.stacks.own_stack(own).is_in_parallel_region());
     let waiting = Claim::by_time(in_regions.filter(|sample| ledger.stacks.is_waiting(sample)));
     ledger.add_borrowed(waits_of_main, &waiting);
     ledger.add_borrowed(waits_of_workers.max(0.0), &[]);
@@ -311,10 +355,12 @@ fn add_work(
 
 /// A slice, as the work of the region that has most of it.
 fn stretch(slice: &TimedSlice, regions: &Regions) -> Option<Stretch> {
-    let useful = |sums: &RegionSums| bounded(sums.work.saturating_sub(sums.locked));
-    let (id, _) = slice.regions.iter().max_by_key(|(_, sums)| sums.work)?;
-    let busy =
-        slice.regions.iter().fold(0, |sum: Ticks, (_, sums)| sum.saturating_add(useful(sums)));
+    let useful = |(id, sums): &(u16, RegionSums)| {
+        let skipped = regions.get(id).map_or(0.0, |region| region.skipped);
+        (1.0 + skipped) * sums.work.saturating_sub(sums.locked) as f64
+    };
+    let (id, _) = slice.regions.iter().max_by(|a, b| useful(a).total_cmp(&useful(b)))?;
+    let busy = slice.regions.iter().map(useful).sum::<f64>() as Ticks;
     Some(Stretch {
         span: slice.span.clone(),
         busy: busy.min(slice.span.end - slice.span.start),

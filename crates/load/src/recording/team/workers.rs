@@ -1,6 +1,6 @@
 //! The threads that may work for a rank's main thread, with their samples and their sums.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use laggard_format::Malformed;
@@ -55,6 +55,8 @@ pub(in crate::recording) struct Workers {
     pub(super) main_tid: u32,
     pub(super) main_slices: Vec<TimedSlice>,
     pub(super) first_stacks: BTreeMap<u16, FirstStack>,
+    /// The regions whose runs stand for others that were not timed.
+    pub(super) thinned: BTreeSet<u16>,
     scale: TickScale,
     /// Whether any stream could not be read to its end.
     pub is_damaged: bool,
@@ -75,6 +77,7 @@ impl Workers {
             main_tid: main.tid,
             main_slices: Vec::new(),
             first_stacks: BTreeMap::new(),
+            thinned: regions.iter().filter(|own| own.is_thinned).map(|own| own.id).collect(),
             scale,
             is_damaged: false,
         };
@@ -179,6 +182,11 @@ impl Workers {
         if is_open { last_slice.span.end } else { Ticks::MAX }
     }
 
+    /// Whether a worker's last timed run was one of a thinned region.
+    pub(super) fn may_be_in_skipped_run(&self, sample: &Sample) -> bool {
+        sample.region().is_some_and(|region| self.thinned.contains(&region))
+    }
+
     /// Whether the probe's sums have all the work of OpenMP's threads.
     pub(super) fn are_timed(&self, stacks: &SampledStacks) -> bool {
         let mut seen = 0.0;
@@ -186,6 +194,7 @@ impl Workers {
         for sample in self.all.iter().filter(|own| own.is_open_mp).flat_map(|own| &own.samples) {
             match sample.state_in_team() {
                 TeamState::Working | TeamState::Locked => seen += f64::from(sample.weight),
+                _ if self.may_be_in_skipped_run(sample) => {}
                 _ if stacks.stack(sample).runs_in_parallel_region() => {
                     unseen += f64::from(sample.weight)
                 }
