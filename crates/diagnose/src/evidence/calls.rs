@@ -63,8 +63,9 @@ pub(crate) struct Calls<'a> {
     pub costs: PathTable,
     /// The waiting that is not among those, since it has a remedy of its own.
     pub obstructed: Vec<Obstructed>,
-    /// The part of `costs` which threads of the same rank suffer.
-    pub thread_costs: PathTable,
+    /// The waiting that delays cause at first hand in a trace's threads of the same rank, less that in other
+    /// ranks.
+    pub thread_surplus: PathTable,
     /// By process, its part of the time budget.
     pub spending: Vec<Spending>,
     /// That of all together.
@@ -127,8 +128,10 @@ impl<'a> Calls<'a> {
             let costs = all_costs.clone().filter(|row| is_due_to(row, &curable));
             Obstructed { curable, costs: PathTable::new(run, costs.map(cost_cell)) }
         });
-        let of_threads =
-            costs.clone().filter(|row| WaitKind::from_code(row.kind).is_among_threads());
+        let for_threads = costs.clone().map(|row| {
+            let sign = if WaitKind::from_code(row.kind).is_among_threads() { 1.0 } else { -1.0 };
+            Cell { path: row.path, rank: row.rank, amount: sign * row.short_term }
+        });
         let mut calls = Calls {
             run,
             tree: &run.tree,
@@ -136,7 +139,7 @@ impl<'a> Calls<'a> {
             efficiency,
             times: PathTable::new(run, times),
             costs: PathTable::new(run, costs.map(cost_cell)),
-            thread_costs: PathTable::new(run, of_threads.map(cost_cell)),
+            thread_surplus: PathTable::new(run, for_threads),
             obstructed: obstructed.collect(),
             functions,
             spending,

@@ -1,13 +1,15 @@
 //! A function that takes longer on some ranks, so that others wait for them.
 
 use laggard_analysis::WaitKind;
-use laggard_analysis::seconds;
+use laggard_analysis::teams::teams;
 use laggard_model::PathId;
 use laggard_model::resources::ThreadRole;
 use laggard_predict::Work;
 
 use super::{Candidate, Finding};
 use crate::code::Place;
+use crate::evidence::calls::Calls;
+use crate::evidence::causes::excess::Excess;
 use crate::evidence::impact::Impact;
 use crate::evidence::{AssessedCause, Evidence};
 use crate::{Advice, Gain, Nature, When};
@@ -65,8 +67,7 @@ fn delay(evidence: &Evidence, assessed: &AssessedCause) -> Delay {
     Delay {
         place: cause.level.place(&calls.functions),
         function_share: calls.functions.share_in(cause.level.function, &paths, &calls.costs.totals),
-        idle_thread_seconds: seconds(calls.idle_costs.total(&paths)) * assessment.seconds
-            / seconds(cause.excess.cost).max(f64::MIN_POSITIVE),
+        idle_thread_seconds: assessment.seconds * idle_threads_per_waiter(calls, &cause.excess),
         paths,
         nature: assessment.nature,
         when: assessment.when,
@@ -92,6 +93,14 @@ fn follows_obstruction(evidence: &Evidence, assessed: &AssessedCause) -> bool {
     };
     let share_left = evidence.savings.share_left_after(&cured, &work);
     share_left.is_some_and(|share| share < MAX_SHARE_LEFT_BY_CURE)
+}
+
+/// How many threads with a core of their own idle beside each main thread that waits for a delay.
+fn idle_threads_per_waiter(calls: &Calls, excess: &Excess) -> f64 {
+    let workers: u32 = teams(calls.run).map(|(_, team)| team.threads - 1).sum();
+    let with_cores: u32 = teams(calls.run).map(|(_, team)| team.cores - 1).sum();
+    let idle = calls.idle_costs.total(&excess.paths) / excess.cost.max(1.0);
+    idle * f64::from(with_cores) / f64::from(workers.max(1))
 }
 
 fn worker_preemption_seconds(evidence: &Evidence, ranks: &[u32]) -> f64 {

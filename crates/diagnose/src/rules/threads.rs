@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use laggard_analysis::blame::Manner;
 use laggard_analysis::{INTERVALS, Series, seconds};
-use laggard_model::{COURSE_INTERVALS, LossKind, PathId, SourceLine, TeamBasis};
+use laggard_model::{COURSE_INTERVALS, LossKind, ParallelRegion, PathId, SourceLine, TeamBasis};
 use laggard_predict::{Remedy, Work};
 
 use super::{Candidate, Finding};
@@ -102,19 +102,15 @@ fn candidate(evidence: &Evidence, cause: &ThreadCause) -> Option<Candidate> {
     }
     let regions: BTreeSet<_> = losses.iter().filter_map(|own| own.region_name(calls)).collect();
     let (manner, _) = largest(losses.iter().map(|own| (calls.manner(own.loss.cause), own.time())))?;
+    let region = region.map(|region| region_site(calls, region, losses));
     let has_course = kind == LossKind::Serial
-        || region.is_none_or(|region| region.forks > MAX_FORKS_WITHOUT_COURSE);
+        || region.as_ref().is_none_or(|region| region.forks > MAX_FORKS_WITHOUT_COURSE);
     let finding = IdleThreads {
         kind,
         basis,
         place: level.place(&calls.functions),
         parts: if regions.len() > 1 { Vec::new() } else { parts(calls, cause) },
-        region: region.map(|region| RegionSite {
-            function: Function::of_path(calls.tree, calls.functions.owner(region.path)),
-            source: region.source.clone(),
-            forks: region.forks,
-            mean_seconds: seconds(region.time as f64) / region.forks.max(1) as f64,
-        }),
+        region,
         other_regions: regions.len().saturating_sub(1),
         manner,
         when: has_course.then(|| when(calls, losses, &ranks)),
@@ -130,6 +126,22 @@ fn candidate(evidence: &Evidence, cause: &ThreadCause) -> Option<Candidate> {
         seconds: seconds(cost),
         gain: Some(gain),
     })
+}
+
+/// A compiler may make several copies of a region, so all on its line count, on the rank that loses most.
+fn region_site(calls: &Calls, region: &ParallelRegion, losses: &[RankLoss]) -> RegionSite {
+    let is_copy = |other: &&ParallelRegion| {
+        other.source == region.source && calls.tree.name(other.path) == calls.tree.name(region.path)
+    };
+    let largest = losses.iter().max_by_key(|own| own.loss.time);
+    let copies = largest.iter().flat_map(|own| &own.team.regions).filter(is_copy);
+    let forks = copies.clone().fold(0, |sum: u64, copy| sum.saturating_add(copy.forks));
+    RegionSite {
+        function: Function::of_path(calls.tree, calls.functions.owner(region.path)),
+        source: region.source.clone(),
+        forks,
+        mean_seconds: seconds(copies.map(|copy| copy.time as f64).sum()) / forks.max(1) as f64,
+    }
 }
 
 fn parts(calls: &Calls, cause: &ThreadCause) -> Vec<(Function, f64)> {
@@ -198,6 +210,12 @@ fn price(evidence: &Evidence, cause: &ThreadCause, ranks: &[u32]) -> Gain {
     let tree = calls.tree;
     let late = cause.losses.iter().filter(|own| ranks.binary_search(&own.rank).is_ok());
     let spared: f64 = late.clone().map(spared_time).sum();
+    // A replay does not know that workers which call MPI wait for the main thread too.
+    let late_processes =
+        calls.run.processes.iter().filter(|own| ranks.binary_search(&own.rank.0).is_ok());
+    if late_processes.into_iter().any(|process| process.threads.len() > 1) {
+        return Gain::estimated(seconds(spared) / ranks.len() as f64, calls.efficiency.seconds);
+    }
     // The main thread's timeline has the time under the function that opens the region.
     let holder = |own: &RankLoss| own.region().map_or(cause.level.function, |region| region.path);
     let holders: BTreeSet<_> =

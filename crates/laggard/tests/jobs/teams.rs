@@ -190,6 +190,17 @@ fn another_ompt_tool_keeps_its_place_and_samples_stand_in() {
 }
 
 #[test]
+fn a_runtime_in_the_executable_is_known_by_its_samples_and_totals_tell_nothing() {
+    let program = Runtime::Gcc.build("teams.c", &["-Wl,--as-needed", "-l:libgomp.a"]);
+    let report = Mpi::debian("mpich").job_of(program).args("serial_then_uneven").ranks(1).report();
+    assert_eq!(report.notices(), ["threads_from_samples"]);
+    check_known_losses(&report, 0.4);
+
+    let report = Runtime::Gcc.job("teams.c", "serial_then_uneven").options("--summary").report();
+    assert_eq!(report.0["efficiency"]["threads"], Value::Null);
+}
+
+#[test]
 fn all_of_128_threads_are_sampled_on_any_kernel_or_a_notice_says_so() {
     for runtime in RUNTIMES {
         let report =

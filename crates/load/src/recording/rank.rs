@@ -195,6 +195,7 @@ fn decode_samples(
         let start = builder.timeline.times.first().copied().unwrap_or(0);
         workers.set_timeline(cursor.streams.tid, start..builder.last_leave().max(start));
     }
+    workers.restore_bodies(&mut by_thread[main], &mut stacks);
     workers.lend_stacks(&mut by_thread[main], &mut stacks);
     (RankSamples { stacks, by_thread }, workers)
 }

@@ -75,6 +75,8 @@ pub(super) struct SampledStacks {
     ids: FxHashMap<(usize, bool), IdsByAddresses>,
     /// By a thread's stack, a worker's and whether that is lent, the one that joins them.
     joined: FxHashMap<(StackId, StackId, bool), StackId>,
+    /// By a stack and its region's first, the one with that region's body.
+    with_bodies: FxHashMap<(StackId, StackId), StackId>,
     /// By a stack and the path that it was put under.
     paths: FxHashMap<(StackId, Option<PathId>), PathId>,
 }
@@ -140,6 +142,20 @@ impl SampledStacks {
     /// Adds a stack that is no sample's.
     pub fn add(&mut self, stack: Stack) -> StackId {
         push(&mut self.all, SampledStack { stack, is_whole: true, weight: 0, lent_to: None })
+    }
+
+    /// The stack with the region's body that `first` ends in, if it lacks that.
+    pub fn with_region_body(&mut self, id: StackId, first: StackId) -> StackId {
+        *self.with_bodies.entry((id, first)).or_insert_with(|| {
+            let own = &self.all[id.0 as usize];
+            match own.stack.with_region_body(&self.all[first.0 as usize].stack) {
+                Some(stack) => {
+                    let whole = SampledStack { stack, ..*own };
+                    push(&mut self.all, whole)
+                }
+                None => id,
+            }
+        })
     }
 
     /// Whether a sample shows what a worker ran while its own thread waited.

@@ -128,7 +128,8 @@ fn advice(threads: &IdleThreads) -> &'static str {
             "Put this work in a parallel region, or use fewer threads and more ranks."
         }
         LossKind::Uneven if is_pool => {
-            "Give the threads equal work, or cut it into more pieces that each takes as it becomes free."
+            "Give the threads equal work, or cut it into more pieces that each takes as it becomes free. \
+             If it is equal, look for a lock that they share."
         }
         LossKind::Uneven => {
             "Share the work more evenly among the threads: schedule(dynamic) or schedule(guided) for a \

@@ -38,9 +38,14 @@ const LOCK_STRIDE: u32 = 13;
 const SHORT_RUN_MICROSECONDS: u64 = 10;
 /// …and a region is thinned after this many in a row.
 const MIN_SHORT_RUNS: i32 = 64;
-/// After a long run it takes this many more for each short one that would fit in that. So a region whose long
-/// runs matter is never thinned, and one that was only interrupted soon is again.
-const RUNS_PER_LONG_RUN: u64 = 200;
+/// A run is long from this many times that length on. Less may be an interrupt, and only takes as many runs
+/// off the count.
+const MIN_LONG_RUN: i32 = 10;
+/// After a long run, a region needs this many more short ones for each that would fit in it. So one whose
+/// long runs matter is never thinned.
+const RUNS_PER_LONG_RUN: i32 = 200;
+/// It keeps that product in range.
+const MAX_LENGTH: u64 = 1 << 20;
 
 /// What to do about the next run of a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +61,7 @@ pub enum Timing {
 /// What a leader remembers of a region's runs.
 #[derive(Clone, Copy)]
 struct Streak {
-    /// How many have been short in a row, less the penalty for the last long one.
+    /// How many have been short, less the penalties for longer ones.
     short_runs: i32,
     /// How many more go by unseen.
     skips: u32,
@@ -167,6 +172,12 @@ impl Member {
         self.depth.get() > 0
     }
 
+    /// Whether it is at a barrier, or waits for tasks or for the next region.
+    #[inline(always)]
+    pub fn is_waiting(&self) -> bool {
+        self.state.get() == Waiting
+    }
+
     /// It is about to open a region.
     #[inline(always)]
     pub fn plan(&self, region: u16) -> Timing {
@@ -194,11 +205,11 @@ impl Member {
     #[inline(always)]
     fn note_run(&self, length: u64) {
         let streak = self.streak().get();
-        let short_runs = if length < self.short {
-            streak.short_runs.saturating_add(1)
-        } else {
-            let penalty = length.saturating_mul(RUNS_PER_LONG_RUN).checked_div(self.short);
-            streak.short_runs.min(-(penalty.unwrap_or(0).min(i32::MAX as u64) as i32))
+        let in_short_runs = length.checked_div(self.short).unwrap_or(0).min(MAX_LENGTH) as i32;
+        let short_runs = match in_short_runs {
+            0 => (streak.short_runs + 1).min(2 * MIN_SHORT_RUNS),
+            ..MIN_LONG_RUN => (streak.short_runs - in_short_runs).max(streak.short_runs.min(0)),
+            _ => streak.short_runs.min(-in_short_runs * RUNS_PER_LONG_RUN),
         };
         self.streak().set(Streak { short_runs, ..streak });
     }

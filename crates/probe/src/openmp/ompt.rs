@@ -26,7 +26,7 @@ const INITIAL_TASK: c_int = 1;
 const ALWAYS_CALLED: c_int = 5;
 /// In a region's word: it is not recorded. Otherwise that has the region's number plus 1.
 const UNRECORDED: u64 = 0;
-/// In a task's word: it is in a barrier, or waits for other tasks.
+/// In a task's word: it was in a barrier, or waited for other tasks, when its thread last left it.
 const TASK_WAITS: u64 = 1;
 
 /// `ompt_start_tool_result_t`.
@@ -113,7 +113,7 @@ unsafe extern "C-unwind" fn parallel_end(region: Data) {
 unsafe extern "C-unwind" fn implicit_task(
     endpoint: c_int,
     region: Data,
-    task: Data,
+    _task: Data,
     _threads: c_uint,
     _index: c_uint,
     flags: c_int,
@@ -123,55 +123,34 @@ unsafe extern "C-unwind" fn implicit_task(
     }
     if endpoint != BEGIN {
         member().map(Member::wait);
-        return;
-    }
-    // SAFETY: the words are the tool's, where there are any.
-    let Some(id) = (unsafe {
-        set_waiting(task, false);
-        region.as_ref().and_then(|word| word.checked_sub(1))
-    }) else {
-        return;
-    };
-    enrolled().inspect(|member| member.begin_work(id as u16));
-}
-
-unsafe extern "C-unwind" fn sync_region_wait(
-    _kind: c_int,
-    endpoint: c_int,
-    region: Data,
-    task: Data,
-) {
-    let Some(member) = member() else { return };
-    // SAFETY: the words are the tool's, where there are any.
-    let region = unsafe {
-        set_waiting(task, endpoint == BEGIN);
-        region.as_ref()
-    };
-    match region {
-        Some(&UNRECORDED) => {}
-        _ if endpoint == BEGIN => _ = member.wait(),
-        Some(_) => _ = member.resume(),
-        // The last barrier's end has no region, and a worker hears of it only as the next one begins.
-        None => {}
-    }
-}
-
-unsafe extern "C-unwind" fn task_schedule(_prior: Data, _status: c_int, next: Data) {
     // SAFETY: the word is the tool's, if there is one.
-    match unsafe { next.as_ref() } {
-        Some(&TASK_WAITS) => member().map(Member::wait),
-        Some(_) => member().map(Member::resume),
-        None => None,
-    };
+    } else if let Some(id) = unsafe { region.as_ref() }.and_then(|word| word.checked_sub(1)) {
+        enrolled().inspect(|member| member.begin_work(id as u16));
+    }
 }
 
-/// # Safety
-/// `task` is null, or the word of a task that the calling thread runs.
-#[inline(always)]
-unsafe fn set_waiting(task: Data, waits: bool) {
-    // SAFETY: the caller's promise.
-    if let Some(word) = unsafe { task.as_mut() } {
-        *word = if waits { TASK_WAITS } else { 0 };
+unsafe extern "C-unwind" fn sync_region_wait(_kind: c_int, endpoint: c_int, region: Data) {
+    let Some(member) = member() else { return };
+    if endpoint == BEGIN {
+        member.wait();
+    // The last barrier's end has no region, and a worker hears of it only as the next one begins.
+    // SAFETY: the word is the tool's, if there is one.
+    } else if unsafe { region.as_ref() }.is_some_and(|&word| word != UNRECORDED) {
+        member.resume();
+    }
+}
+
+unsafe extern "C-unwind" fn task_schedule(prior: Data, _status: c_int, next: Data) {
+    // SAFETY: the word is the tool's, if there is one. A new task's is 0.
+    let Some((member, next)) = member().zip(unsafe { next.as_ref() }.copied()) else { return };
+    // SAFETY: as above.
+    if let Some(prior) = unsafe { prior.as_mut() } {
+        *prior = if member.is_waiting() { TASK_WAITS } else { 0 };
+    }
+    if next == TASK_WAITS {
+        member.wait();
+    } else {
+        member.resume();
     }
 }
 

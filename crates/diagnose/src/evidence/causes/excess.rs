@@ -30,7 +30,7 @@ pub(crate) struct Excess {
     pub manner: Manner,
     /// The share that was spent so.
     pub manner_share: f64,
-    /// Whether it is mostly threads of the same rank that wait.
+    /// Whether it is mostly threads of the same rank that wait for it at first hand.
     pub is_among_threads: bool,
 }
 
@@ -52,7 +52,7 @@ impl Excess {
             ranks,
             manner,
             manner_share: manner_cost / cost,
-            is_among_threads: 2.0 * calls.thread_costs.total(&paths) > cost,
+            is_among_threads: calls.thread_surplus.total(&paths) > 0.0,
             paths,
         }
     }

@@ -15,6 +15,9 @@ use super::stack::{CodeOwner, Level, Stack};
 use crate::lock::locked;
 use crate::symbols::{CodeLocation, Symbols, file_name};
 
+/// How the functions of an OpenMP runtime are known where it is linked into the program.
+const OPEN_MP_PREFIXES: [&str; 3] = ["GOMP_", "gomp_", "__kmp"];
+
 /// What is at one address.
 struct Code {
     places: Arc<[CodeLocation]>,
@@ -135,7 +138,9 @@ impl<'a> Namer<'a> {
         }
         let wants_lines = *owner == CodeOwner::Application;
         let places = locked(self.symbols).places(module, address, wants_lines);
-        let mut owner = *owner;
+        let is_open_mp =
+            OPEN_MP_PREFIXES.iter().any(|prefix| places[0].function.starts_with(prefix));
+        let mut owner = if is_open_mp { CodeOwner::OpenMp } else { *owner };
         if self.python.is_in(module) {
             if !self.python.is_known() {
                 self.notes.insert(Note::UnknownPython);

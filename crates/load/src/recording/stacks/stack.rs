@@ -24,6 +24,9 @@ const LOCK_ENTRIES: &[&str] = &[
     "omp_set_lock",
     "omp_set_nest_lock",
     "__kmpc_critical",
+    "__kmpc_end_critical",
+    "__kmpc_unset_",
+    "omp_unset_",
     "__kmpc_ordered",
     "__kmpc_set_lock",
     "__kmpc_set_nest_lock",
@@ -76,6 +79,13 @@ impl Level {
     }
 }
 
+/// The place among its `callers` of the function that a region's body was made from. That need not be the last:
+/// GCC gives the call of the runtime the line of whatever was inlined before it.
+fn opener_of(body: &Level, callers: &[&Level]) -> Option<usize> {
+    let frame = callers.iter().rposition(|level| level.index == 0)?;
+    (frame..callers.len()).rfind(|&at| callers[at].place().function == body.place().function)
+}
+
 /// A named stack, from the root down.
 #[derive(Clone, Default)]
 pub(in crate::recording) struct Stack(pub(super) Vec<Level>);
@@ -104,7 +114,21 @@ impl Stack {
         self.0.iter().any(|level| level.owner == CodeOwner::OpenMp)
     }
 
-    /// Whether it is in such code.
+    /// Whether it has Python's code, or that of a module which Python calls.
+    pub fn is_in_python(&self) -> bool {
+        self.0.iter().any(|level| level.origin.is_some())
+    }
+
+    /// Whether the OpenMP runtime has started its thread.
+    pub fn is_started_by_open_mp(&self) -> bool {
+        let mut own = self
+            .0
+            .iter()
+            .filter(|level| !matches!(level.owner, CodeOwner::Runtime | CodeOwner::Probe));
+        own.next().is_some_and(|level| level.owner == CodeOwner::OpenMp)
+    }
+
+    /// Whether it is in the application's code that the runtime has called.
     pub fn runs_in_parallel_region(&self) -> bool {
         let below_runtime = self.0.iter().skip_while(|level| level.owner != CodeOwner::OpenMp);
         below_runtime.into_iter().any(Level::is_applications) && !self.is_in_open_mp()
@@ -122,7 +146,7 @@ impl Stack {
         self.is_in_open_mp() || self.in_libraries().iter().any(waits) && !self.waits_for_gpu()
     }
 
-    /// Whether it has asked the OpenMP runtime for a lock.
+    /// Whether it is in one of the OpenMP runtime's calls for locks.
     pub fn waits_for_lock(&self) -> bool {
         let entry = self.in_libraries().iter().find(|level| level.owner == CodeOwner::OpenMp);
         entry.is_some_and(|level| {
@@ -152,6 +176,15 @@ impl Stack {
         self.0.first()?.place().outlined.then_some(self)
     }
 
+    /// This stack with the `body` of its region, if it lacks that. A body that ends by jumping to another
+    /// function has no frame.
+    pub fn with_region_body(&self, body: &Stack) -> Option<Stack> {
+        let runtime = self.0.iter().position(|level| level.owner == CodeOwner::OpenMp)?;
+        let first = runtime + self.0[runtime..].iter().position(Level::is_applications)?;
+        let body = body.0.last().filter(|_| !self.0[first].place().outlined)?;
+        Some(Stack([&self.0[..first], std::slice::from_ref(body), &self.0[first..]].concat()))
+    }
+
     /// Down to the body of its outermost parallel region, if that has a frame.
     pub fn up_to_region_body(&self) -> Option<Stack> {
         let runtime = self.0.iter().position(|level| level.owner == CodeOwner::OpenMp)?;
@@ -164,8 +197,20 @@ impl Stack {
         let is_open_mp = |level: &Level| level.owner == CodeOwner::OpenMp;
         let region = self.0.iter().position(is_open_mp);
         let above = &self.0[..region.unwrap_or(self.0.len() - self.in_libraries().len())];
-        let work = worker.0.iter().position(is_open_mp);
-        Stack([above, work.map_or(worker.after_start_up(), |work| &worker.0[work..])].concat())
+        if let Some(work) = worker.0.iter().position(is_open_mp) {
+            return Stack([above, &worker.0[work..]].concat());
+        }
+        // A main thread that takes part in a pool waits in a function that the workers run too.
+        let work = worker.after_start_up();
+        let in_worker = |own: &Level| {
+            work.iter().position(|level| {
+                level.is_applications() && level.place().function == own.place().function
+            })
+        };
+        match above.last().and_then(in_worker) {
+            Some(common) => Stack([&above[..above.len() - 1], &work[common..]].concat()),
+            None => Stack([above, work].concat()),
+        }
     }
 
     /// Without the code that starts the process or the thread.
@@ -194,8 +239,8 @@ impl Stack {
                     continue;
                 }
                 // A parallel region stands in for the function that it was made from.
-                if level.place().outlined && caller.place().function == level.place().function {
-                    shown.pop();
+                if level.place().outlined {
+                    shown.truncate(opener_of(level, &shown).unwrap_or(shown.len()));
                 }
             }
             shown.push(level);

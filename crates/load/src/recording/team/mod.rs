@@ -33,6 +33,9 @@ use super::scale::{TickScale, Ticks};
 use super::sites::Sites;
 use super::stacks::SharedTree;
 
+/// Less of the run in detail is only the moment before the probe changed to totals.
+const MIN_RECORDED_SHARE: f64 = 0.002;
+
 /// The rest of what is known of the rank.
 pub(super) struct RankContext<'a> {
     /// Those of the threads that call MPI, the main thread's first.
@@ -57,7 +60,8 @@ pub(super) fn build(
         return None;
     }
     let coverage = Coverage::new(rank, &tree.tree, workers.timed_until(rank.main_samples));
-    if coverage.length == 0.0 {
+    if coverage.length <= MIN_RECORDED_SHARE * (coverage.extent.end - coverage.extent.start) as f64
+    {
         let is_unknown = coverage.has_holes && workers.all.iter().any(|own| own.is_open_mp);
         return is_unknown.then(|| Box::new(Team { threads: 1, cores: 1, ..Team::default() }));
     }

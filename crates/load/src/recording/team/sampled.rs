@@ -52,7 +52,10 @@ pub(super) fn account(workers: &Workers, rank: &RankContext, ledger: &mut Ledger
     let takes_part = ticks(&main.parallel, scale) >= notable;
     let lent: Vec<&Sample> =
         main.waiting.iter().copied().filter(|own| ledger.stacks.is_lent(own)).collect();
-    let is_pool = takes_part || lanes.len() > 1 && ticks(&lent, scale) >= notable;
+    let is_awaited = lanes.len() > 1 && ticks(&lent, scale) >= notable;
+    // Python's threads take turns at the interpreter, which no sample tells from a lack of work.
+    let is_python = working.iter().any(|sample| ledger.stacks.stack(sample).is_in_python());
+    let is_pool = (takes_part || is_awaited) && !is_python;
     let is_whole = !rank.lacks_threads && workers.all.iter().all(|worker| !worker.is_unsampled);
     ledger.team.basis = match (is_open_mp, is_pool) {
         _ if !is_whole => TeamBasis::Unknown,

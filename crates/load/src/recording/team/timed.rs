@@ -29,7 +29,7 @@ use super::lanes::{self, Stretch};
 use super::ledger::{Claim, Ledger, total};
 use super::workers::{TimedSlice, Worker, Workers};
 use crate::recording::samples::Sample;
-use crate::recording::scale::{Ticks, bounded};
+use crate::recording::scale::{TickScale, Ticks, bounded};
 
 /// A sample that saw nobody wait still has this much blame, so that a loss which all samples missed
 /// goes to all of the region's work.
@@ -39,6 +39,9 @@ const MIN_ALONE_SHARE: f64 = 0.9;
 /// …and the region's waiting is this share of what its samples saw. In a short region they see too much,
 /// since a sample holds its thread up while the others finish.
 const MIN_CONFIRMED_SHARE: f64 = 0.7;
+
+/// By chance, samples may stand for a little more time than there was.
+const SURE_SHARE_OF_SAMPLES: f64 = 0.9;
 
 /// One lane's ticks in one region, as far as they count.
 #[derive(Clone, Copy, Default)]
@@ -98,6 +101,16 @@ impl Region<'_> {
         scheduling / (scheduling + weight(&self.working)).max(1.0)
     }
 
+    /// A lock that is timed now and then is lost to the other threads just then, so its waits seem longer
+    /// than they are. The time that samples saw in the application was no waiting.
+    fn limit_locks(&mut self, scale: TickScale) {
+        let seen: f64 = self.working.iter().map(|sample| sample.ticks(scale)).sum();
+        let work: f64 = self.lanes.iter().map(|lane| lane.work).sum();
+        let locked: f64 = self.lanes.iter().map(|lane| lane.locked).sum();
+        let factor = ((work - SURE_SHARE_OF_SAMPLES * seen) / locked.max(1.0)).clamp(0.0, 1.0);
+        self.lanes.iter_mut().for_each(|lane| lane.locked *= factor);
+    }
+
     fn useful(&self, lane: usize, scheduling_share: f64) -> f64 {
         (self.lanes[lane].work - self.lanes[lane].locked) * (1.0 - scheduling_share)
     }
@@ -118,6 +131,7 @@ pub(super) fn account(workers: &Workers, rank: &RankContext, ledger: &mut Ledger
     scale_thinned(&mut regions, workers, weight(&in_skipped_runs), weight(&outside), coverage);
     sort_samples(&mut regions, &main, &lanes, ledger);
     for (id, region) in &mut regions {
+        region.limit_locks(ledger.scale);
         let first = workers.first_stacks.get(id).copied();
         region.place =
             ledger.add_region(first, &region.working, region.lanes[0].forks, region.length());
@@ -202,8 +216,10 @@ fn sort_samples<'a>(
     let of_workers = lanes.iter().flatten().flat_map(|worker| &worker.samples);
     for (index, sample) in main.iter().copied().chain(of_workers).enumerate() {
         let Some(region) = sample.region().and_then(|id| regions.get_mut(&id)) else { continue };
-        let is_in_runtime = ledger.stacks.own_stack(sample).is_in_open_mp();
+        let stack = ledger.stacks.own_stack(sample);
+        let is_in_runtime = stack.is_in_open_mp();
         match sample.state_in_team() {
+            _ if stack.waits_for_lock() => {}
             TeamState::Working if is_in_runtime => region.scheduling.push(sample),
             // A thread that has tested a lock in vain still seems to wait for it.
             TeamState::Working | TeamState::Locked if !is_in_runtime => region.working.push(sample),

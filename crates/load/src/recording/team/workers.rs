@@ -93,7 +93,9 @@ impl Workers {
             ended_cpu += streams.life.map_or(0.0, |life| life.cpu as f64 / 1e3);
             let worker = Worker {
                 tid: streams.tid,
-                is_open_mp: streams.is_open_mp,
+                // The probe does not know a runtime that is linked into the program.
+                is_open_mp: streams.is_open_mp
+                    || samples.iter().any(|own| stacks.stack(own).is_started_by_open_mp()),
                 is_unsampled: streams.is_unsampled,
                 samples,
                 slices: workers.decode_slices(&streams.team_slices),
@@ -149,6 +151,19 @@ impl Workers {
     pub fn set_timeline(&mut self, tid: u32, span: Range<Ticks>) {
         if let Some(worker) = self.all.iter_mut().find(|worker| worker.tid == tid) {
             worker.timeline = Some(span);
+        }
+    }
+
+    /// Gives the samples of all threads in a region the frame of its body.
+    pub fn restore_bodies(&mut self, main: &mut [Sample], stacks: &mut SampledStacks) {
+        let of_workers = self.all.iter_mut().flat_map(|worker| &mut worker.samples);
+        for sample in of_workers.chain(main).filter(|own| own.state_in_team() == TeamState::Working)
+        {
+            if let Some(first) =
+                sample.region().and_then(|id| self.first_stacks.get(&id)?.with_body)
+            {
+                sample.stack = stacks.with_region_body(sample.stack, first);
+            }
         }
     }
 
