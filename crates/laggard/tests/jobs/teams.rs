@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::harness::{Job, LAGGARD, Mpi, compile, repository, shell, skip};
+use crate::harness::{Job, LAGGARD, Mpi, Outcome, compile, repository, shell, skip};
 use crate::report::{Report, number};
 
 /// An OpenMP runtime, by the compiler that brings it.
@@ -58,6 +58,23 @@ pub fn from_python(function: &str, libraries: &str) -> Job {
         .env("OMPI_MCA_hwloc_base_binding_policy", "none")
 }
 
+/// Runs a job whose threads need both cores, again if something else took much of those.
+fn run_alone(job: &Job) -> Outcome {
+    const TRIES: usize = 5;
+    const MAX_LOST_SECONDS: f64 = 0.04;
+    let is_quiet = |outcome: &Outcome| {
+        let report = outcome.report();
+        let lost = report
+            .rows("threads")
+            .filter(|thread| thread["role"] == "main" || thread["role"] == "openmp");
+        lost.filter_map(|thread| thread["runqueue_seconds"].as_f64()).sum::<f64>()
+            < MAX_LOST_SECONDS
+    };
+    let mut outcomes = std::iter::repeat_with(|| job.run().succeeded());
+    let quiet = outcomes.by_ref().take(TRIES - 1).find(is_quiet);
+    quiet.or_else(|| outcomes.next()).unwrap()
+}
+
 #[track_caller]
 fn assert_near(found: f64, expected: f64, tolerance: f64) {
     assert!((found / expected - 1.0).abs() <= tolerance, "{found} instead of {expected}");
@@ -94,7 +111,7 @@ fn serial_and_uneven_work_cost_what_they_were_built_to() {
     for runtime in RUNTIMES {
         for policy in ["active", "passive"] {
             let job = runtime.job("teams.c", "serial_then_uneven").env("OMP_WAIT_POLICY", policy);
-            let outcome = job.run().succeeded();
+            let outcome = run_alone(&job);
             let report = outcome.report().whole();
             check_known_losses(&report, 0.25);
             report.check_in_shares(&outcome.recording());
@@ -121,14 +138,14 @@ fn serial_and_uneven_work_cost_what_they_were_built_to() {
 #[test]
 fn locks_tasks_and_tiny_regions_are_each_told_as_such() {
     for runtime in RUNTIMES {
-        let report = runtime.job("teams.c", "critical_section").report().whole();
+        let report = run_alone(&runtime.job("teams.c", "critical_section")).report().whole();
         assert_eq!(finding_in(&report, "guarded")["nature"], "critical_section");
         assert_near(report.cost_on(0, "guarded", "wait_at_omp_lock"), 0.4, 0.3);
 
-        let report = runtime.job("teams.c", "tasks").report().whole();
+        let report = run_alone(&runtime.job("teams.c", "tasks")).report().whole();
         assert_near(number(&finding_in(&report, "long_task")["seconds"]), 0.4, 0.3);
 
-        let outcome = runtime.job("teams.c", "tiny_regions").run().succeeded();
+        let outcome = run_alone(&runtime.job("teams.c", "tiny_regions"));
         assert_eq!(outcome.report().finding("openmp_overhead")["function"], "tiny_regions");
         let size = outcome.recording().join("rank-0.laggard").metadata().unwrap().len();
         assert!(size < 200_000, "{size} bytes");
@@ -168,7 +185,8 @@ fn a_rank_that_joins_plain_threads_is_late_in_their_function() {
 #[test]
 fn a_runtime_that_python_loads_late_is_heard() {
     for runtime in RUNTIMES {
-        let report = from_python("serial_then_uneven", &runtime.library("teams.c")).report();
+        let report =
+            run_alone(&from_python("serial_then_uneven", &runtime.library("teams.c"))).report();
         assert!(!report.notices().contains(&"threads_from_samples"));
         assert_near(report.cost_on(0, "uneven_loop", "wait_at_omp_barrier"), 0.25, 0.3);
     }
@@ -181,7 +199,7 @@ fn another_ompt_tool_keeps_its_place_and_samples_stand_in() {
         let job = Runtime::Clang
             .job("teams.c", "serial_then_uneven")
             .env(variable, tool.to_str().unwrap());
-        let outcome = job.run().succeeded();
+        let outcome = run_alone(&job);
         assert_eq!(outcome.figure("regions"), 25.0);
         let report = outcome.report();
         assert_eq!(report.notices(), ["threads_from_samples"]);
@@ -192,7 +210,9 @@ fn another_ompt_tool_keeps_its_place_and_samples_stand_in() {
 #[test]
 fn a_runtime_in_the_executable_is_known_by_its_samples_and_totals_tell_nothing() {
     let program = Runtime::Gcc.build("teams.c", &["-Wl,--as-needed", "-l:libgomp.a"]);
-    let report = Mpi::debian("mpich").job_of(program).args("serial_then_uneven").ranks(1).report();
+    let report =
+        run_alone(&Mpi::debian("mpich").job_of(program).args("serial_then_uneven").ranks(1))
+            .report();
     assert_eq!(report.notices(), ["threads_from_samples"]);
     check_known_losses(&report, 0.4);
 
@@ -228,7 +248,7 @@ fn all_of_128_threads_are_sampled_on_any_kernel_or_a_notice_says_so() {
 
 #[test]
 fn threads_are_in_windows_the_page_and_the_exports() {
-    let outcome = Runtime::Gcc.job("teams.c", "serial_then_uneven").run().succeeded();
+    let outcome = run_alone(&Runtime::Gcc.job("teams.c", "serial_then_uneven"));
     let whole = number(&outcome.report().0["run"]["seconds"]);
     let from = format!("{:.0}ms", 1e3 * whole - 400.0);
     let window = Report::of(&outcome.recording(), &["--from", &from]);

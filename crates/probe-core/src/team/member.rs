@@ -65,6 +65,7 @@ struct Streak {
     short_runs: i32,
     /// How many more go by unseen.
     skips: u32,
+    has_run: bool,
 }
 
 /// How a [`Member`] tells time, and where its slices go.
@@ -207,11 +208,13 @@ impl Member {
         let streak = self.streak().get();
         let in_short_runs = length.checked_div(self.short).unwrap_or(0).min(MAX_LENGTH) as i32;
         let short_runs = match in_short_runs {
+            // The first run may start the threads, which takes milliseconds.
+            _ if !streak.has_run => 1,
             0 => (streak.short_runs + 1).min(2 * MIN_SHORT_RUNS),
             ..MIN_LONG_RUN => (streak.short_runs - in_short_runs).max(streak.short_runs.min(0)),
             _ => streak.short_runs.min(-in_short_runs * RUNS_PER_LONG_RUN),
         };
-        self.streak().set(Streak { short_runs, ..streak });
+        self.streak().set(Streak { short_runs, has_run: true, ..streak });
     }
 
     /// It opens a region.
