@@ -1,4 +1,4 @@
-"""Loads each library that it is given once MPI runs, and calls a function of it: FUNCTION LIBRARY..."""
+"""FUNCTION LIBRARY...: once MPI runs, loads each library and calls into it."""
 
 import ctypes
 import sys
