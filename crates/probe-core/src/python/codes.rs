@@ -83,20 +83,25 @@ impl Codes {
         })
     }
 
-    fn number(&self, contents: &Contents) -> u32 {
-        let Contents { name, file, first_line, table_bytes, .. } = contents;
-        let mut hasher = DefaultHasher::new();
-        (name.bytes(), file.bytes(), first_line, table_bytes).hash(&mut hasher);
-        let hash = hasher.finish().max(1);
-        for index in (0..MAX_TRIED).map(|step| (hash as usize % SLOTS + step) % SLOTS) {
+    /// The number of the code with this hash. Its `contents` are read only if it is new.
+    fn number(&self, hash: u64, contents: impl FnOnce() -> Option<Contents>) -> Option<u32> {
+        let hash = hash.max(1);
+        let mut places = (0..MAX_TRIED).map(|step| (hash as usize % SLOTS + step) % SLOTS);
+        let is_candidate = |&index: &usize| [0, hash].contains(&self.slots[index].load(Relaxed));
+        let Some(first) = places.find(is_candidate) else { return Some(UNNAMED_CODE) };
+        if self.slots[first].load(Relaxed) == hash {
+            return Some(first as u32);
+        }
+        let contents = contents()?;
+        for index in std::iter::once(first).chain(places) {
             match self.slots[index].compare_exchange(0, hash, Relaxed, Relaxed) {
-                Ok(_) => self.append(index as u32, contents),
+                Ok(_) => self.append(index as u32, &contents),
                 Err(present) if present == hash => {}
                 Err(_) => continue,
             }
-            return index as u32;
+            return Some(index as u32);
         }
-        UNNAMED_CODE
+        Some(UNNAMED_CODE)
     }
 
     /// If the journal is full, the number stays without a name.
@@ -170,14 +175,29 @@ impl Interpreter {
         let name = memory.field(code, layout.code_name)?;
         let file = memory.field(code, layout.code_file)?;
         let table = memory.field(code, layout.code_lines)?;
-        let contents = Contents {
-            name: self.text(memory, name)?,
-            file: self.text(memory, file).unwrap_or(Text::EMPTY),
-            first_line: memory.narrow_field(code, layout.code_first_line)? as u32,
-            table: table.wrapping_add(layout.object_head).wrapping_add(BYTES_CONTENTS),
-            table_bytes: self.own_field(memory, table, 0)? as usize,
-        };
-        Some(self.codes.number(&contents))
+        let first_line = memory.narrow_field(code, layout.code_first_line)? as u32;
+        let table_bytes = self.own_field(memory, table, 0)? as usize;
+        let mut hasher = DefaultHasher::new();
+        (first_line, table_bytes).hash(&mut hasher);
+        self.hash_text(memory, name, &mut hasher)?;
+        // Code can do without a file, if that is some object of a subclass of `str`.
+        let _ = self.hash_text(memory, file, &mut hasher);
+        self.codes.number(hasher.finish(), || {
+            Some(Contents {
+                name: self.text(memory, name)?,
+                file: self.text(memory, file).unwrap_or(Text::EMPTY),
+                first_line,
+                table: table.wrapping_add(layout.object_head).wrapping_add(BYTES_CONTENTS),
+                table_bytes,
+            })
+        })
+    }
+
+    fn hash_text(&self, memory: &mut Copies, text: u64, hasher: &mut DefaultHasher) -> Option<()> {
+        let characters = self.characters(memory, text)?;
+        let bytes = characters.count.min(MAX_FILE_BYTES as u64) * characters.width;
+        hasher.write_u64(bytes);
+        memory.in_pieces(characters.address, bytes as usize, |piece| hasher.write(piece))
     }
 
     /// Fills `words` with each link's word for a stack, and 0 for an entry frame. `None` if some
@@ -244,19 +264,23 @@ impl Interpreter {
 mod tests {
     use super::*;
 
-    fn contents(name: &str) -> Contents {
+    fn number(codes: &Codes, name: &str, first_line: u32) -> u32 {
+        let mut hasher = DefaultHasher::new();
+        (name, first_line).hash(&mut hasher);
         let name = std::ffi::CString::new(name).unwrap();
-        let address = name.as_ptr().expose_provenance() as u64;
-        let name = Text::of_c_string(&mut Copies::new(), address).unwrap();
-        Contents { name, file: Text::EMPTY, first_line: 1, table: 0, table_bytes: 0 }
+        let contents = || {
+            let address = name.as_ptr().expose_provenance() as u64;
+            let name = Text::of_c_string(&mut Copies::new(), address)?;
+            Some(Contents { name, file: Text::EMPTY, first_line, table: 0, table_bytes: 0 })
+        };
+        codes.number(hasher.finish(), contents).unwrap()
     }
 
     #[test]
     fn threads_agree_on_numbers_and_each_code_is_recorded_once() {
         let codes = Codes::new().unwrap();
         let names: Vec<String> = (0..3000).map(|index| format!("f{index}")).collect();
-        let number_all =
-            || names.iter().map(|name| codes.number(&contents(name))).collect::<Vec<_>>();
+        let number_all = || names.iter().map(|name| number(&codes, name, 1)).collect::<Vec<_>>();
         let [first, second] = std::thread::scope(|scope| {
             [scope.spawn(number_all), scope.spawn(number_all)].map(|own| own.join().unwrap())
         });
@@ -273,12 +297,9 @@ mod tests {
     #[test]
     fn past_the_limits_code_has_no_name_rather_than_anothers() {
         let codes = Codes::new().unwrap();
-        let mut long = contents(&"f".repeat(MAX_NAME_BYTES));
-        let mut numbers = Vec::new();
-        for first_line in 0..SLOTS as u32 + 10 {
-            long.first_line = first_line;
-            numbers.push(codes.number(&long));
-        }
+        let name = "f".repeat(MAX_NAME_BYTES);
+        let numbers: Vec<u32> =
+            (0..SLOTS as u32 + 10).map(|line| number(&codes, &name, line)).collect();
         assert!(numbers.contains(&UNNAMED_CODE));
         let recorded = codes.take_new(11);
         assert!((SLOTS / 2..SLOTS).contains(&recorded.len()));

@@ -67,6 +67,8 @@ pub struct Copies {
     /// The address of each block that is held.
     addresses: [u64; MAX_BLOCKS],
     count: usize,
+    /// The index of the block that was last read, which is likely to be read again.
+    latest: usize,
     blocks: [MaybeUninit<[u8; BLOCK_BYTES as usize]>; MAX_BLOCKS],
 }
 
@@ -74,7 +76,7 @@ impl Copies {
     #[inline(always)]
     pub fn new() -> Copies {
         let blocks = [const { MaybeUninit::uninit() }; MAX_BLOCKS];
-        Copies { addresses: [0; MAX_BLOCKS], count: 0, blocks }
+        Copies { addresses: [0; MAX_BLOCKS], count: 0, latest: 0, blocks }
     }
 
     /// Makes room.
@@ -100,8 +102,11 @@ impl Copies {
     /// The bytes from an address to the end of its block.
     fn rest_of_block(&mut self, address: u64) -> Option<&[u8]> {
         let block = address & !(BLOCK_BYTES - 1);
-        let held = self.addresses[..self.count].iter().rposition(|&own| own == block);
-        let index = held.or_else(|| self.add(block))?;
+        let held = &self.addresses[..self.count];
+        if held.get(self.latest) != Some(&block) {
+            self.latest = held.iter().position(|&own| own == block).or_else(|| self.add(block))?;
+        }
+        let index = self.latest;
         // SAFETY: the first `count` blocks have been filled.
         let bytes = unsafe { self.blocks[index].assume_init_ref() };
         Some(&bytes[(address - block) as usize..])
@@ -118,15 +123,30 @@ impl Copies {
         Some(index)
     }
 
-    /// Fills a buffer from an address on.
-    pub fn bytes(&mut self, mut address: u64, mut buffer: &mut [u8]) -> Option<()> {
-        while !buffer.is_empty() {
-            let source = self.rest_of_block(address)?;
-            let length = source.len().min(buffer.len());
-            buffer.split_off_mut(..length)?.copy_from_slice(&source[..length]);
-            address = address.wrapping_add(length as u64);
+    /// Gives `visit` the bytes from an address on, a block at a time.
+    pub fn in_pieces(
+        &mut self,
+        address: u64,
+        length: usize,
+        mut visit: impl FnMut(&[u8]),
+    ) -> Option<()> {
+        let mut done = 0;
+        while done < length {
+            let rest = self.rest_of_block(address.wrapping_add(done as u64))?;
+            let piece = &rest[..rest.len().min(length - done)];
+            visit(piece);
+            done += piece.len();
         }
         Some(())
+    }
+
+    /// Fills a buffer from an address on.
+    pub fn bytes(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        let mut filled = 0;
+        self.in_pieces(address, buffer.len(), |piece| {
+            buffer[filled..filled + piece.len()].copy_from_slice(piece);
+            filled += piece.len();
+        })
     }
 }
 

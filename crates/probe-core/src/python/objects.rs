@@ -48,7 +48,7 @@ pub struct Characters {
     pub count: u64,
     /// The bytes of each.
     pub width: u64,
-    is_ascii: bool,
+    pub is_ascii: bool,
 }
 
 impl Interpreter {

@@ -17,6 +17,8 @@
 //! Its frames are never freed. So threads other than the first read their state through the kernel,
 //! and believe it only if the end had not begun by then.
 
+use std::cell::Cell;
+
 use laggard_format::sample::MAX_FRAMES;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,8 +33,12 @@ use crate::paths::{Entered, Learnt, Paths};
 use crate::sys;
 use crate::unwind::{StackMemory, Walk};
 
-/// This keeps memory flat, at 4 MiB for a thread with very many paths. Past it, all is forgotten.
+/// This keeps memory flat, at a few MiB for a thread with very many paths. Past it, all is forgotten.
 const MAX_WORDS: usize = 1 << 18;
+/// A loop rarely has more calls than there are hints.
+const HINT_BITS: u32 = 7;
+/// Multiplying by it moves a difference in any bit to the top ones.
+const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 /// What a string has for its hash until something needs that.
 const NO_HASH: u64 = u64::MAX;
 
@@ -73,8 +79,11 @@ pub struct PythonPaths {
     generation: u32,
     /// Numbers the native stacks.
     native: Paths,
-    /// By a hash of the native stack's number and the frames.
-    known: FxHashMap<u64, KnownPath>,
+    known: Vec<KnownPath>,
+    /// Indices of those, by a hash of the native stack's number and all frames…
+    indices: FxHashMap<u64, u32>,
+    /// …and by one of only the innermost.
+    hints: [Cell<u32>; 1 << HINT_BITS],
     words: usize,
 }
 
@@ -98,19 +107,17 @@ impl PythonPaths {
             false => self.top_unless_ending()?,
         };
         let first = innermost(layout, &mut memory, top)?;
-        let known = self.known.get(&hash_in_place(layout, &mut memory, native, first)?)?;
-
-        let mut frame = first;
-        for &activation in &known.frames {
-            if frame == 0 || Activation::of(layout, &mut memory, frame)? != activation {
-                return None;
-            }
-            frame = memory.field(frame, layout.frame_previous)?;
-        }
-        let is_same = known.native == native
-            && known.is_whole == (frame == 0)
-            && known.words.iter().all(|word| memory.word(word.address) == Some(word.value));
-        is_same.then_some(known.site)
+        let is_this = |index: u32| {
+            let known = self.known.get(index as usize).filter(|known| known.native == native)?;
+            // SAFETY: as above.
+            unsafe { known.holds(layout, first) }
+        };
+        // Most calls come by the same path as the last one from their frame, which saves a walk.
+        let hint = self.hints.get(hint_index(layout, &mut memory, native, first)?)?;
+        is_this(hint.get()).or_else(|| {
+            hint.set(*self.indices.get(&hash_in_place(layout, &mut memory, native, first)?)?);
+            is_this(hint.get())
+        })
     }
 
     #[cold]
@@ -186,7 +193,9 @@ impl PythonPaths {
             is_first_thread: sys::thread_id() == std::process::id(),
             generation,
             native: Paths::default(),
-            known: FxHashMap::default(),
+            known: Vec::new(),
+            indices: FxHashMap::default(),
+            hints: [const { Cell::new(0) }; 1 << HINT_BITS],
             words: 0,
         })
     }
@@ -197,17 +206,41 @@ impl PythonPaths {
 
     fn remember(&mut self, path: KnownPath) {
         let hash = path.frames.iter().fold(path.native.into(), |hash, &frame| mix(hash, frame));
-        self.words += path.size();
-        if let Some(replaced) = self.known.insert(hash, path) {
-            self.words -= replaced.size();
-        }
+        self.words += path.frames.len() + path.words.len();
+        self.indices.insert(hash, self.known.len() as u32);
+        self.known.push(path);
     }
 }
 
 impl KnownPath {
-    fn size(&self) -> usize {
-        self.frames.len() + self.words.len()
+    /// Its site, if it is the path of the frames from this one outwards.
+    ///
+    /// # Safety
+    /// They are the calling thread's, and complete.
+    #[inline(always)]
+    unsafe fn holds(&self, layout: &Layout, mut frame: u64) -> Option<u32> {
+        // SAFETY: the caller's promise, and the order of the words.
+        let mut memory = unsafe { InPlace::new() };
+        for &activation in &self.frames {
+            if frame == 0 || Activation::of(layout, &mut memory, frame)? != activation {
+                return None;
+            }
+            frame = memory.field(frame, layout.frame_previous)?;
+        }
+        let mut is_same = |word: &Word| memory.word(word.address) == Some(word.value);
+        // In fours, the loop itself takes less of the time.
+        let (fours, rest) = self.words.as_chunks::<4>();
+        let are_same =
+            fours.iter().all(|four| four.iter().all(&mut is_same)) && rest.iter().all(is_same);
+        (are_same && self.is_whole == (frame == 0)).then_some(self.site)
     }
+}
+
+#[inline(always)]
+fn hint_index(layout: &Layout, memory: &mut InPlace, native: u32, first: u64) -> Option<usize> {
+    let innermost = Activation::of(layout, memory, Some(first).filter(|&frame| frame != 0)?)?;
+    let hash = (mix(native.into(), innermost) ^ first).wrapping_mul(ODD);
+    Some((hash >> (64 - HINT_BITS)) as usize)
 }
 
 #[inline(always)]
@@ -226,7 +259,6 @@ fn hash_in_place(layout: &Layout, memory: &mut InPlace, native: u32, first: u64)
 
 #[inline(always)]
 fn mix(hash: u64, frame: Activation) -> u64 {
-    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let own = (frame.code() ^ frame.position.rotate_left(40)).wrapping_mul(ODD);
     hash.rotate_left(23).wrapping_add(own)
 }
@@ -238,7 +270,6 @@ impl Interpreter {
         let layout = &self.layout;
         let mut addresses = Vec::new();
         for code in links.iter().filter(|link| !link.is_entry).map(|link| link.activation.code()) {
-            addresses.push(code + (layout.code_first_line & !7));
             for field in [layout.code_name, layout.code_file] {
                 addresses.push(code + field);
                 let text = memory.field(code, field)?;
@@ -263,9 +294,13 @@ impl Interpreter {
             words.push(fields + TEXT_HASH);
             return Some(());
         }
-        words.extend([fields, fields + TEXT_STATE]);
-        if let Some(characters) = self.characters(memory, text) {
-            let bytes = characters.count.min(MAX_FILE_BYTES as u64) * characters.width;
+        let characters = self.characters(memory, text);
+        // ASCII ends in a zero, at which any shorter string differs from it.
+        if !characters.as_ref().is_some_and(|own| own.is_ascii) {
+            words.extend([fields, fields + TEXT_STATE]);
+        }
+        if let Some(characters) = characters {
+            let bytes = (characters.count.min(MAX_FILE_BYTES as u64) + 1) * characters.width;
             words.extend((characters.address..characters.address + bytes).step_by(8));
         }
         Some(())
