@@ -2,8 +2,8 @@
 
 usage: python_cost.py loop|calls
 
-It works 20 frames deep, each in a method of its own, and prints the
-nanoseconds of one turn of a plain loop, or of one MPI call, in its best batch.
+It prints the nanoseconds of one turn of a plain loop, or of one MPI call from
+20 frames deep, in its best batch. Each of those frames has its own method.
 """
 import sys
 import time
@@ -52,7 +52,7 @@ def deepened(work: Callable[[], float]) -> Callable[[], float]:
 
 
 is_loop = sys.argv[1] == "loop"
-batch = deepened(loop if is_loop else calls)
+batch = loop if is_loop else deepened(calls)
 best = float("inf")
 for _ in range(LOOP_BATCHES if is_loop else CALL_BATCHES):
     best = min(best, batch())

@@ -173,7 +173,7 @@ impl SampledStacks {
         let stack = self.own_stack(sample);
         self.is_lent(sample)
             || stack.waits_for_thread()
-            || sample.state == State::Lock && !stack.waits_for_gpu()
+            || sample.state == State::Lock && !stack.waits_for_gpu() && !stack.waits_for_gil()
     }
 
     /// Gives a waiting thread's sample the stack of what a worker ran at the time, if any did. `work` is

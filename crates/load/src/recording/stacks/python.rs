@@ -19,7 +19,7 @@ use laggard_model::Label;
 use laggard_model::python::{Origin, STANDARD_LIBRARY, installed_path};
 use rustc_hash::FxHashMap;
 
-use super::stack::{CodeOwner, Level};
+use super::stack::{CodeOwner, Level, Stack};
 use crate::symbols::{CodeLocation, file_name};
 
 /// A frame without a name is the probe's limit only if it has named this many. Otherwise the rank was
@@ -224,6 +224,13 @@ fn end_in(levels: &mut Vec<Level>, label: Label) {
     if !levels[end..].iter().any(|level| level.is(Label::Pickling) || level.is(Label::Imports)) {
         levels.truncate(end);
         levels.push(Level::labelled(label, CodeOwner::Runtime));
+    }
+}
+
+impl Stack {
+    /// Whether the thread has work of its own, which another keeps it from by holding the GIL.
+    pub fn waits_for_gil(&self) -> bool {
+        self.0.last().is_some_and(|level| level.is(Label::Gil))
     }
 }
 
