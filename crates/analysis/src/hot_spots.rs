@@ -70,7 +70,7 @@ pub fn hot_spots(run: &Run, summary: &Summary, blames: &[Blame]) -> Vec<HotSpot>
         let Blame { owner, manner, .. } = blames[path.index()];
         let time = times[path.index()];
         let is_left_out = matches!(manner, Manner::Mpi | Manner::Preempted)
-            || tree.kind(path) == RegionKind::Unrecorded;
+            || matches!(tree.kind(path), RegionKind::Unrecorded | RegionKind::IdleThread);
         if time > 0.0 && !is_left_out {
             let sums = functions.entry(key(tree, owner)).or_default();
             *sums.own_by_manner.entry(manner).or_default() += time;
