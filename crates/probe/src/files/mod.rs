@@ -94,10 +94,8 @@ pub fn before_vfork() {
 /// Whether what the calling thread does now is the application's doing, and counts.
 #[inline(always)]
 fn is_counted() -> bool {
-    IS_ON.load(Relaxed)
-        && !is_uninterrupted()
-        && !own().is_in_init.get()
-        && !(own().may_be_child.get() && is_child())
+    let is_applications = IS_ON.load(Relaxed) && !is_uninterrupted() && !own().is_in_init.get();
+    is_applications && !(own().may_be_child.get() && is_child())
 }
 
 #[cold]

@@ -105,12 +105,11 @@ pub fn divert() {
 /// The stream is null or valid.
 #[inline(always)]
 pub unsafe fn descriptor_of(stream: *mut FILE) -> c_int {
-    // SAFETY: the caller's promise.
     if stream.is_null() {
-        -1
-    } else {
-        unsafe { stream.byte_add(8 * field::FILENO).cast::<c_int>().read() }
+        return -1;
     }
+    // SAFETY: the caller's promise.
+    unsafe { stream.byte_add(8 * field::FILENO).cast::<c_int>().read() }
 }
 
 /// Counts the writes with which glibc will flush the open streams, once no exit handler is left. Other
