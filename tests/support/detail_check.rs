@@ -28,8 +28,10 @@ pub fn check_detail(run: &Run, report: &Report) {
     let waiting: f64 = report.waits.iter().map(|row| row.seconds).sum();
     assert_near(total(|measure| matches!(measure, Measure::Wait(_))), waiting);
     assert_near(total(|m| *m == Measure::DelayCost), waiting - report.unexplained_seconds);
+    // A thread that idles is drawn as waiting, also once its team's next region has begun.
+    let idle = total(|measure| *measure == Measure::State(State::Waiting));
     let split = detail.split.iter().map(|split| split[State::Waiting as usize]).sum();
-    assert_near(split, report.efficiency.waiting_seconds);
+    assert_near(split, report.efficiency.waiting_seconds + idle);
     for wait in &timeline.waits {
         let root = &timeline.waits[wait.root as usize];
         assert!(root.start + root.length <= wait.start + wait.length && root.steps == 0);
@@ -39,7 +41,7 @@ pub fn check_detail(run: &Run, report: &Report) {
     }
     if timeline.notes.is_empty() {
         assert_near(timeline.waits.iter().map(|wait| wait.length as f64 / 1e9).sum(), waiting);
-        assert_near(time_in(timeline, State::Waiting) / 1e9, waiting);
+        assert_near(time_in(timeline, State::Waiting) / 1e9, waiting + idle);
     }
 }
 

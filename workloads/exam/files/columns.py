@@ -1,4 +1,7 @@
-"""The ranks own alternate columns of an HDF5 dataset. The remedy gives each a block of rows."""
+"""The ranks own alternate columns of an HDF5 dataset.
+
+The remedy gives each a block of rows.
+"""
 
 import sys
 
@@ -14,7 +17,8 @@ def write_snapshot(file, name, values):
     dataset = file.create_dataset(name, (SIDE, SIDE), "f8")
     rows = SIDE // world.size
     if "fixed" in sys.argv:
-        dataset[world.rank * rows:(world.rank + 1) * rows, :] = values.reshape(rows, SIDE)
+        first = world.rank * rows
+        dataset[first:first + rows, :] = values.reshape(rows, SIDE)
     else:
         dataset[:, world.rank::world.size] = values.reshape(SIDE, rows)
 

@@ -220,12 +220,20 @@ fn a_runtime_in_the_executable_is_known_by_its_samples_and_totals_tell_nothing()
     assert_eq!(report.0["efficiency"]["threads"], Value::Null);
 }
 
+/// Its work takes 0.45 s. With so many threads on two cores, their waiting for a CPU is added to that.
+#[track_caller]
+fn check_last_thread_was_sampled(report: Report) {
+    let report = report.whole();
+    assert_eq!(report.0["hot_spots"][0]["function"], "on_last_thread");
+    assert!(own_seconds(&report, "on_last_thread") > 0.25, "{}", report.0["hot_spots"]);
+}
+
 #[test]
 fn all_of_128_threads_are_sampled_on_any_kernel_or_a_notice_says_so() {
     for runtime in RUNTIMES {
         let report =
             runtime.job("teams.c", "many_threads").env("OMP_WAIT_POLICY", "passive").report();
-        assert_near(own_seconds(&report.whole(), "on_last_thread"), 0.45, 0.5);
+        check_last_thread_was_sampled(report);
     }
     let job = Runtime::Gcc.job("teams.c", "many_threads").words().join(" ");
     let pretend = "echo 4.18.0 >release; mount --bind release /proc/sys/kernel/osrelease";
@@ -240,7 +248,7 @@ fn all_of_128_threads_are_sampled_on_any_kernel_or_a_notice_says_so() {
         }
         let report = outcome.report();
         match descriptors {
-            1024 => assert_near(own_seconds(&report.whole(), "on_last_thread"), 0.45, 0.5),
+            1024 => check_last_thread_was_sampled(report),
             _ => assert_eq!(report.notices(), ["unsampled_threads"]),
         }
     }

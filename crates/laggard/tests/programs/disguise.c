@@ -18,7 +18,8 @@ PASS_ON(Comm_get_parent) PASS_ON(Group_size) PASS_ON(Group_translate_ranks) PASS
 PASS_ON(Group_free) PASS_ON(Type_size_x) PASS_ON(Get_elements_x) PASS_ON(Test_cancelled) PASS_ON(Topo_test)
 PASS_ON(Cartdim_get) PASS_ON(Cart_shift) PASS_ON(Graph_neighbors_count) PASS_ON(Graph_neighbors)
 PASS_ON(Dist_graph_neighbors_count) PASS_ON(Dist_graph_neighbors) PASS_ON(Info_create) PASS_ON(Info_free)
-PASS_ON(Status_set_cancelled) PASS_ON(Status_set_elements_x)
+PASS_ON(Status_set_cancelled) PASS_ON(Status_set_elements_x) PASS_ON(Type_get_extent_x)
+PASS_ON(Type_get_true_extent_x)
 
 /* A wrapper that nobody has heard of, whose statuses are longer than those of the library. */
 int PMPI_Testall(int count, MPI_Request *requests, int *flag, MPI_Status *statuses) {

@@ -19,7 +19,7 @@ const MAX_VALUES: usize = 70_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Measure {
-    /// Time in any state but waiting.
+    /// Time outside wait states. Of an idle thread, that too is in the state of waiting.
     State(State),
     /// Waiting, where it was suffered.
     Wait(WaitKind),
