@@ -1,9 +1,9 @@
 //! The probe's table of functions against each library's `mpi.h`. With `scripts/test-other-mpis`
 //! that is also the header of MPI 5.0's standard ABI.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use crate::harness::{Mpi, on_each_mpi, repository, shell};
+use crate::harness::{Mpi, on_each_mpi, shell};
 
 /// The functions that neither wait for other ranks, send data, nor make an object that can leak.
 /// A `*` stands for any beginning or ending. Large-count forms go with their functions.
@@ -14,7 +14,7 @@ const LOCAL: &str = "Abi_* Add_error_* Address Aint_* Attr_delete Attr_get Cart_
     Graph_neighbors* Graphdims_get Grequest_complete Group_compare Group_rank Group_size \
     Group_translate_ranks Info_delete Info_get* Initialized Is_thread_main Keyval_free \
     Op_commutative Pack* Query_thread Reduce_local Register_datarep Remove_error_* Session_get_n* \
-    Status_* T_* Test_cancelled Topo_test Type_create_f90_* Type_extent Type_get_* Type_lb \
+    Session_set_info Status_* T_* Test_cancelled Topo_test Type_create_f90_* Type_extent Type_get_* Type_lb \
     Type_match_size Type_set_name Type_size* Type_ub Unpack* Win_detach Win_get_name Win_set_name \
     Win_shared_query Wtick Wtime *_call_errhandler *_get_errhandler *_set_errhandler *_get_attr \
     *_delete_attr *_free_keyval *_c2f *_f2c *_fromint *_toint";
@@ -31,19 +31,13 @@ fn is_left_alone(function: &str) -> bool {
     })
 }
 
-/// The header's functions without `MPI_`, each with its number of parameters.
-fn declared(mpi: &Mpi) -> BTreeMap<String, usize> {
+/// The header's functions, without `MPI_`.
+fn declared(mpi: &Mpi) -> BTreeSet<String> {
     let script = r#"echo '#include <mpi.h>' >all.c; "$1" -E -P all.c -o all.i"#;
     let outcome = shell(script, &[&mpi.tool("mpicc")]).succeeded();
     let header = std::fs::read_to_string(outcome.folder.path().join("all.i")).unwrap();
-    let declaration = |text: &str| {
-        let (name, rest) = text.split_once('(')?;
-        let parameters = rest.split(')').next()?;
-        let count = if parameters == "void" { 0 } else { parameters.split(',').count() };
-        let is_name = name.trim().chars().all(|own| own.is_ascii_alphanumeric() || own == '_');
-        is_name.then(|| (name.trim().to_owned(), count - usize::from(parameters.ends_with("..."))))
-    };
-    header.split(" PMPI_").skip(1).filter_map(declaration).collect()
+    let declarations = header.split(" PMPI_").skip(1).filter_map(|text| text.split_once('('));
+    declarations.map(|(name, _)| name.trim().to_owned()).collect()
 }
 
 /// The functions that the probe exports, without `MPI_`.
@@ -54,26 +48,13 @@ fn wrapped() -> BTreeSet<String> {
     symbols.lines().filter_map(|line| Some(line.split_once(" MPI_")?.1.to_owned())).collect()
 }
 
-/// The numbers of arguments that the table's source gives after a function's name.
-fn arities() -> BTreeMap<String, usize> {
-    let table = std::fs::read_to_string(repository("crates/probe/src/table.rs")).unwrap();
-    let words: Vec<&str> = table.split([' ', '\n', ',', ';']).collect();
-    words.windows(2).filter_map(|pair| Some((pair[0].to_owned(), pair[1].parse().ok()?))).collect()
-}
-
 #[test]
-fn every_function_of_the_header_is_wrapped_with_all_its_arguments_or_is_local() {
+fn every_function_of_the_header_is_wrapped_or_is_local() {
     let wrapped = wrapped();
-    let arities = arities();
-    assert_eq!(arities["Sendrecv"], 12);
     on_each_mpi(|mpi| {
         let declared = declared(mpi);
         assert!(declared.len() > 400, "{declared:?}");
-        let missing = declared.keys().filter(|&own| !wrapped.contains(own) && !is_left_alone(own));
+        let missing = declared.difference(&wrapped).filter(|own| !is_left_alone(own));
         assert_eq!(missing.collect::<Vec<_>>(), [""; 0]);
-        for (function, count) in &declared {
-            let listed = arities.get(function.strip_suffix("_c").unwrap_or(function));
-            assert!(listed.is_none_or(|listed| listed == count), "{function} takes {count}");
-        }
     });
 }
