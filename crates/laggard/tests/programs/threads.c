@@ -152,6 +152,8 @@ static void *trap_all_arithmetic(void *unused) {
     feenableexcept(FE_ALL_EXCEPT);
     for (int i = 0; i < 200000; i++) call_mpi();
     CHECK(!fetestexcept(FE_ALL_EXCEPT));
+    /* UCX computes as a thread ends, also without Laggard. */
+    fedisableexcept(FE_ALL_EXCEPT);
     return unused;
 }
 

@@ -65,6 +65,7 @@ fn hydra(binding: Binding) -> String {
 
 /// The Intel MPI Library's reference, "Interoperability with OpenMP API". A domain's size counts
 /// hardware threads, so `auto`, which divides the node among its ranks, is safer than a number.
+/// In 2021.18 a list of processors in the environment confines the domains, so it is replaced too.
 fn intel_mpi(binding: Binding) -> String {
     let domain = match binding {
         Binding::Cores(1) => "core".into(),
@@ -73,7 +74,9 @@ fn intel_mpi(binding: Binding) -> String {
         Binding::Lists(lists) => format!("'[{}]'", join(lists, ",", mask)),
         Binding::Free => return "-genv I_MPI_PIN 0".into(),
     };
-    format!("-genv I_MPI_PIN 1 -genv I_MPI_PIN_DOMAIN {domain}")
+    format!(
+        "-genv I_MPI_PIN 1 -genv I_MPI_PIN_PROCESSOR_LIST allcores -genv I_MPI_PIN_DOMAIN {domain}"
+    )
 }
 
 /// srun(1) of 22.05, which also holds on a Cray. Slurm drops `--hint` beside `--cpu-bind`
