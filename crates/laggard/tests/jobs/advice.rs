@@ -57,8 +57,8 @@ fn on_this_host(mpi: &Mpi, setup: &str, change: &Change, ranks: u32, case: &str)
 
 #[test]
 fn threads_that_a_launcher_put_on_one_core_get_a_core_each() {
-    // Open MPI 4 does this by default.
-    let setup = "export HYDRA_BINDING=core I_MPI_PIN_DOMAIN=core PRTE_MCA_hwloc_default_binding_policy=core";
+    // Open MPI does this by default, but version 5 not once the harness lets it oversubscribe.
+    let setup = "export HYDRA_BINDING=core I_MPI_PIN_DOMAIN=core; unset PRTE_MCA_rmaps_default_mapping_policy OMPI_MCA_rmaps_base_oversubscribe";
     on_each_mpi(|mpi| {
         let before = check_cure(|change| on_this_host(mpi, setup, change, 1, "openmp"));
         says(before.finding("cpu_contention"), "message", "2 OpenMP threads of rank 0 share CPU");

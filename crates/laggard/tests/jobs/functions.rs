@@ -37,7 +37,9 @@ fn declared(mpi: &Mpi) -> BTreeSet<String> {
     let outcome = shell(script, &[&mpi.tool("mpicc")]).succeeded();
     let header = std::fs::read_to_string(outcome.folder.path().join("all.i")).unwrap();
     let declarations = header.split(" PMPI_").skip(1).filter_map(|text| text.split_once('('));
-    declarations.map(|(name, _)| name.trim().to_owned()).collect()
+    let names = declarations.map(|(name, _)| name.trim().to_owned());
+    // Messages on deprecated functions name others.
+    names.filter(|name| !name.contains(' ')).collect()
 }
 
 /// The functions that the probe exports, without `MPI_`.
