@@ -4,10 +4,13 @@
 //! first half is written before the library runs, so a stream that ends there shows the call that
 //! the thread is blocked in. Handles and ranks are as the application used them: the probe keeps
 //! no table of requests or communicators, and the reader resolves them.
+//!
+//! [`Codec`] turns the records into bytes and back.
 
 use serde::{Deserialize, Serialize};
 
-use crate::wire::{self, Field, FixedSink, Sink, StreamState, codes, records};
+pub use crate::call_codec::{Codec, MAX_REMEMBERED_CALLS, RESTART_TAG, Repeat};
+use crate::wire::{Field, Sink, StreamState, codes, fixed_records, records};
 use crate::{Handle, Malformed, Ticks};
 
 /// `MPI_ANY_SOURCE` or `MPI_ANY_TAG`, and the root of a collective that has none.
@@ -19,10 +22,6 @@ pub const THIS_RANK: i32 = -3;
 
 /// A power of two that any one [`Event`] or enter fits in.
 pub const MAX_EVENT_BYTES: usize = 64;
-
-const FIRST_DEFINITION_TAG: u64 = 40;
-/// Tags from here on are enters, and the site's number is the tag less this.
-const FIRST_ENTER_TAG: u64 = 48;
 
 codes! {
     /// Who depends on whom in a collective operation.
@@ -81,10 +80,13 @@ codes! {
         1 => Paused,
         /// Only [totals](crate::meta::Total).
         2 => Totals,
+        /// Totals, and as in a pause what later calls need: between two windows of detail, and in a
+        /// summary. Calls that are written all the same are in the totals too.
+        3 => Counted,
     }
 }
 
-records! {
+fixed_records! {
     /// A small record. `comm` may also be a window or a file, and ranks are relative to it.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     Event {
@@ -153,6 +155,14 @@ records! {
         30 => Access { window: Handle, target: i32, action: WindowAction },
         /// The call's operation has a datatype with gaps, so the library must pack its payload.
         31 => Gaps {},
+        /// This many more calls were only counted. They took `ticks`, and the probe took `probe`.
+        32 => Counted { calls: u64, ticks: u64, probe: u64 },
+        /// A sample was taken in this gap between two calls that were only counted.
+        33 => SampledGap { before: u32, after: u32, start: Ticks, end: Ticks },
+        /// The probe took this much of the gap before the next call, beside its cost for each call.
+        34 => ProbeTime { ticks: u64 },
+        /// From now on the probe takes this many thousandths of a tick for each call, all in the gaps.
+        35 => CallCost { milliticks: u64 },
     }
 }
 
@@ -233,55 +243,4 @@ pub enum CallRecord {
     Event(Event),
     /// A record of any length.
     Definition(Box<Definition>),
-}
-
-/// One end of a stream: it encodes or decodes the records in order.
-#[derive(Clone, Debug, Default)]
-pub struct Codec(StreamState);
-
-impl Codec {
-    /// Encodes an enter and returns its length.
-    #[inline(always)]
-    pub fn put_enter(
-        &mut self,
-        site: u32,
-        time: Ticks,
-        bytes: &mut [u8; MAX_EVENT_BYTES],
-    ) -> usize {
-        let mut out = FixedSink { bytes, length: 0 };
-        out.varint(FIRST_ENTER_TAG + u64::from(site));
-        time.put(&mut self.0, &mut out);
-        out.length
-    }
-
-    /// Encodes an event and returns its length.
-    #[inline(always)]
-    pub fn put_event(&mut self, event: Event, bytes: &mut [u8; MAX_EVENT_BYTES]) -> usize {
-        let mut out = FixedSink { bytes, length: 0 };
-        event.put(&mut self.0, &mut out);
-        out.length
-    }
-
-    /// Encodes a definition.
-    pub fn put_definition(&mut self, definition: &Definition) -> Vec<u8> {
-        let mut out = Vec::new();
-        definition.put(&mut self.0, &mut out);
-        out
-    }
-
-    /// Decodes the record at the front of `input` and moves past it.
-    #[inline]
-    pub fn get(&mut self, input: &mut &[u8]) -> Result<CallRecord, Malformed> {
-        let context = &mut self.0;
-        Ok(match wire::varint(input)? {
-            tag @ FIRST_ENTER_TAG.. => {
-                let site = u32::try_from(tag - FIRST_ENTER_TAG).map_err(|_| Malformed)?;
-                CallRecord::Enter(site, Ticks::get(context, input)?)
-            }
-            tag @ FIRST_DEFINITION_TAG.. => {
-                CallRecord::Definition(Box::new(Definition::get(tag, context, input)?))
-            }
-            tag => CallRecord::Event(Event::get(tag, context, input)?),
-        })
-    }
 }

@@ -4,6 +4,7 @@
 //! [chunks](chunk), and is only ever appended to. Chunks of [events](event) and [samples](sample)
 //! continue one stream a thread; the other chunks stand alone and hold [metadata](meta).
 
+mod call_codec;
 pub mod chunk;
 pub mod event;
 pub mod files;

@@ -153,8 +153,13 @@ pub struct Awaited {
 pub enum Note {
     /// Only totals were asked for.
     Summary,
-    /// The file reached its size limit.
+    /// The file came near its size limit, and from then on has detail only in windows. In version 1
+    /// it has none from then on.
     SizeLimit,
+    /// Not even windows fitted the size limit, so only totals were kept.
+    NoRoom,
+    /// Between windows, one thread completed another's receive from any source or with any tag.
+    Uncounted,
     /// The file system did not keep up.
     SlowDisk,
     /// The probe met a fault of its own and stopped.

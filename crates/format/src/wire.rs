@@ -25,6 +25,13 @@ pub struct StreamState {
     next_slots: u64,
 }
 
+impl StreamState {
+    /// The stream's latest time.
+    pub fn time(&self) -> Ticks {
+        Ticks(self.time)
+    }
+}
+
 impl Default for StreamState {
     fn default() -> Self {
         StreamState { time: 0, handles: [0; HANDLE_SLOTS], next_slots: 0 }
@@ -229,6 +236,43 @@ impl Field for String {
     }
 }
 
+/// A value as the probe's hot path stores it: at its full width, which takes one instruction.
+pub trait Fixed: Sized {
+    const BYTES: usize;
+    /// `out` has room.
+    fn store(self, out: &mut [u8]);
+    fn load(input: &mut &[u8]) -> Option<Self>;
+}
+
+macro_rules! fixed_as {
+    ($($type:ty: $word:ty, $to_word:expr, $from_word:expr;)*) => {$(
+        impl $crate::wire::Fixed for $type {
+            const BYTES: usize = size_of::<$word>();
+            #[inline(always)]
+            fn store(self, out: &mut [u8]) {
+                if let Some(room) = out.first_chunk_mut() {
+                    *room = <$word>::to_ne_bytes($to_word(self));
+                }
+            }
+            #[inline(always)]
+            fn load(input: &mut &[u8]) -> Option<Self> {
+                let (bytes, rest) = input.split_first_chunk()?;
+                *input = rest;
+                $from_word(<$word>::from_ne_bytes(*bytes))
+            }
+        }
+    )*};
+}
+
+fixed_as! {
+    u64: u64, u64::from, Some;
+    u32: u32, u32::from, Some;
+    i32: i32, i32::from, Some;
+    bool: u8, u8::from, |byte| Some(byte != 0);
+    Ticks: u64, |Ticks(ticks)| ticks, |ticks| Some(Ticks(ticks));
+    Handle: u64, |Handle(handle)| handle, |handle| Some(Handle(handle));
+}
+
 /// Declares an enum without data whose numbers are part of the format.
 macro_rules! codes {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $code:literal => $variant:ident,)* }) => {
@@ -240,6 +284,10 @@ macro_rules! codes {
             pub(crate) fn from_code(code: u64) -> Option<Self> {
                 match code { $($code => Some(Self::$variant),)* _ => None }
             }
+        }
+
+        $crate::wire::fixed_as! {
+            $name: u8, |code| code as u8, |byte: u8| $name::from_code(byte.into());
         }
 
         impl $crate::wire::Field for $name {
@@ -265,7 +313,7 @@ macro_rules! records {
 
         impl $name {
             #[inline(always)]
-            fn put(&self, context: &mut $crate::wire::StreamState, out: &mut impl $crate::wire::Sink) {
+            pub(crate) fn put(&self, context: &mut $crate::wire::StreamState, out: &mut impl $crate::wire::Sink) {
                 match self {$(
                     Self::$variant { $($field),* } => {
                         out.byte($tag);
@@ -275,7 +323,7 @@ macro_rules! records {
             }
 
             #[inline]
-            fn get(
+            pub(crate) fn get(
                 tag: u64,
                 context: &mut $crate::wire::StreamState,
                 input: &mut &[u8],
@@ -291,7 +339,47 @@ macro_rules! records {
     };
 }
 
-pub(crate) use {codes, records};
+/// Like [`records`], for records that also have a form of [`Fixed`] fields, which is never in a file.
+macro_rules! fixed_records {
+    ($(#[$doc:meta])* $name:ident {
+        $($(#[$variant_doc:meta])* $tag:literal => $variant:ident { $($field:ident: $type:ty),* },)*
+    }) => {
+        records! {
+            $(#[$doc])* $name { $($(#[$variant_doc])* $tag => $variant { $($field: $type),* },)* }
+        }
+
+        impl $name {
+            /// Stores the tag and then each field at its full width, and gives the length.
+            #[inline(always)]
+            #[allow(unused_mut, reason = "some records have no field")]
+            pub fn store(self, out: &mut [u8; MAX_EVENT_BYTES]) -> usize {
+                use $crate::wire::Fixed;
+                match self {$(
+                    Self::$variant { $($field),* } => {
+                        out[0] = $tag;
+                        let mut length = 1;
+                        $(
+                            $field.store(&mut out[length..]);
+                            length += <$type>::BYTES;
+                        )*
+                        length
+                    }
+                )*}
+            }
+
+            /// Takes a record that was [stored](Self::store) from the front of `input`.
+            #[inline(always)]
+            pub fn load(input: &mut &[u8]) -> Option<Self> {
+                match *input.split_off_first()? {
+                    $($tag => Some(Self::$variant { $($field: $crate::wire::Fixed::load(input)?),* }),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+pub(crate) use {codes, fixed_as, fixed_records, records};
 
 #[test]
 fn any_two_handles_in_constant_use_take_a_byte_each() {

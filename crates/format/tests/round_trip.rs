@@ -87,6 +87,22 @@ proptest! {
     }
 
     #[test]
+    fn sites_come_back(sites in vec((any::<(u32, bool)>(), "[ab]", vec(0..3u64, 0..9)), 0..20)) {
+        let (mut encoder, mut decoder) = (event::Codec::default(), event::Codec::default());
+        for ((site, whole), function, frames) in sites {
+            let definition = Definition::Site { site, function, frames, whole };
+            let bytes = encoder.put_definition(&definition);
+            assert_eq!(decoder.get(&mut &bytes[..]), Ok(CallRecord::Definition(definition.into())));
+        }
+    }
+
+    #[test]
+    fn no_bytes_make_the_decoder_of_calls_panic(bytes in vec(prop_oneof![0..3u8, 36..50u8], 0..60)) {
+        let (mut decoder, mut input) = (event::Codec::default(), &bytes[..]);
+        while !input.is_empty() && decoder.get(&mut input).is_ok() {}
+    }
+
+    #[test]
     fn samples_come_back(stacks in vec(vec(prop_oneof![0..2u64, any::<u64>()], 0..=MAX_FRAMES), 0..9)) {
         let (mut encoder, mut decoder) = (sample::Codec::default(), sample::Codec::default());
         for (time, frames) in (0..).map(Ticks).zip(stacks.iter().flat_map(|s| [s, s])) {

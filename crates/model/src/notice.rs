@@ -204,7 +204,10 @@ impl RecordingProblem {
         use RecordingProblem::*;
         match self {
             UnknownCommunicator | Noted(Note::Sessions | Note::OtherWorlds) => Effect::HidesWaiting,
-            Missing | Damaged { .. } | Paused | Noted(Note::SizeLimit) => Effect::HidesDependencies,
+            Missing
+            | Damaged { .. }
+            | Paused
+            | Noted(Note::SizeLimit | Note::NoRoom | Note::Uncounted) => Effect::HidesDependencies,
             Incomplete | MemoryUnseen(_) => Effect::Scope,
             Noted(Note::Summary | Note::SlowDisk | Note::Unknown) => Effect::Scope,
             Noted(Note::Fault | Note::Exhausted | Note::Interrupted) => Effect::Scope,

@@ -96,6 +96,12 @@ impl CallDecoder {
                     return Err(Malformed);
                 }
                 CallRecord::Event(Event::Leave { time }) => return Ok(Some(Decoded::Left(time.0))),
+                CallRecord::Event(Event::SampledGap { before, after, start, end }) => {
+                    let before = self.site(before)?.0;
+                    let after = self.site(after)?.0;
+                    let gap = Event::SampledGap { before, after, start, end };
+                    return Ok(Some(Decoded::BetweenCalls(gap)));
+                }
                 CallRecord::Event(event) if self.open.is_empty() => {
                     return Ok(Some(Decoded::BetweenCalls(event)));
                 }
@@ -120,7 +126,7 @@ impl CallDecoder {
     fn define(
         &mut self,
         definition: Definition,
-        mut rest: &[u8],
+        rest: &[u8],
         define_site: impl FnOnce(SiteDefinition) -> SiteId,
     ) -> Result<(), Malformed> {
         let Definition::Site { site: number, function, frames, whole } = definition else {
@@ -131,10 +137,7 @@ impl CallDecoder {
             return Err(Malformed);
         }
         // The definition comes before its call's time, which is the first after any new module's.
-        let time = match self.codec.clone().get(&mut rest) {
-            Ok(CallRecord::Enter(_, time)) => time.0,
-            _ => u64::MAX,
-        };
+        let time = self.codec.peek_enter(rest).map_or(u64::MAX, |time| time.0);
         let id = define_site(SiteDefinition { function, frames, is_whole: whole, time });
         match self.sites.get_mut(number as usize) {
             Some(former) => *former = id,

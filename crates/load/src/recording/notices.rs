@@ -11,6 +11,8 @@ use super::rank::LoadedRank;
 const NOTES: &[Note] = &[
     Note::Summary,
     Note::SizeLimit,
+    Note::NoRoom,
+    Note::Uncounted,
     Note::SlowDisk,
     Note::Fault,
     Note::Exhausted,

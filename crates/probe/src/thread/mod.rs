@@ -175,7 +175,7 @@ impl Thread {
     pub fn define(&mut self, definition: Definition) {
         match self.mode {
             Mode::Detail => self.stream.definition(&definition),
-            Mode::Totals => {}
+            Mode::Totals | Mode::Counted => {}
             Mode::Paused => self.reduced.hold_definition(definition),
         }
     }

@@ -214,12 +214,13 @@ impl<'a> Replay<'a> {
                 let label = match mode {
                     Mode::Detail => None,
                     Mode::Paused => Some(Label::Paused),
-                    Mode::Totals => Some(Label::OnlyTotals),
+                    Mode::Totals | Mode::Counted => Some(Label::OnlyTotals),
                 };
                 let hidden = label.map(|label| locked(&self.shared.tree).labelled(None, label));
                 builder.switch(time, hidden);
                 self.operations.forget_windows();
-                self.cursors[thread].totals_since = (mode == Mode::Totals).then_some(time);
+                self.cursors[thread].totals_since =
+                    matches!(mode, Mode::Totals | Mode::Counted).then_some(time);
                 self.was_paused |= mode == Mode::Paused;
             }
             _ => {

@@ -82,6 +82,18 @@ fn noted(note: Note) -> CodeAndText {
             "the recording reached its size limit. Call totals are exact for the whole run, but \
              waiting and its causes cover only the time before. Raise the limit with --max-size.",
         ),
+        Note::NoRoom => (
+            "size_exhausted",
+            "the size limit left no room even for short windows of detail. Call totals are exact for \
+             the whole run, but waiting, its causes and hangs are known only for the time before. \
+             Raise the limit with --max-size.",
+        ),
+        Note::Uncounted => (
+            "messages_uncounted",
+            "one thread completed receives from any source that another had posted, while calls were \
+             only counted. Later messages may be paired wrongly. Record without --summary, and with \
+             a larger --max-size.",
+        ),
         Note::SlowDisk => (
             "slow_disk",
             "the file system did not keep up, so detail was given up. Call totals are exact for \
