@@ -279,17 +279,27 @@ impl FileTable {
 
     #[inline(never)]
     fn find_when_full(&self, file: Entry, limits: Limits) -> FileId {
-        let family = Entry::new(file.folder, file.name, Breadth::Family);
-        if let Some(family) = self.find_or_add(family, limits.families) {
-            let members = &self.row(family).members;
-            let is_among_first = members.load(Relaxed) < NAMED_MEMBERS;
-            let own = is_among_first.then(|| self.find_or_add(file, limits.families)).flatten();
-            return own.inspect(|_| _ = members.fetch_add(1, Relaxed)).unwrap_or(family);
+        self.find_in_family(file, limits.families)
+            .unwrap_or_else(|| self.find_in_folder(file, limits.folders))
+    }
+
+    /// The file's own row if it is among the first of its family, or has none; else the family's.
+    fn find_in_family(&self, file: Entry, limit: usize) -> Option<FileId> {
+        if !file.name.iter().any(u8::is_ascii_digit) {
+            return self.find_or_add(file, limit);
         }
+        let family = self.find_or_add(Entry::new(file.folder, file.name, Breadth::Family), limit)?;
+        let members = &self.row(family).members;
+        let is_among_first = members.load(Relaxed) < NAMED_MEMBERS;
+        let own = is_among_first.then(|| self.find_or_add(file, limit)).flatten();
+        Some(own.inspect(|_| _ = members.fetch_add(1, Relaxed)).unwrap_or(family))
+    }
+
+    fn find_in_folder(&self, file: Entry, limit: usize) -> FileId {
         let length = file.name.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
         let folder_name = file.name.get(..length).unwrap_or_default();
         let folder = Entry::new(file.folder, folder_name, Breadth::Folder);
-        self.find_or_add(folder, limits.folders).unwrap_or(FileId::OTHER)
+        self.find_or_add(folder, limit).unwrap_or(FileId::OTHER)
     }
 
     #[inline(always)]
@@ -465,6 +475,17 @@ mod tests {
         assert_eq!(counts.values().sum::<u64>(), 100_001);
         assert_eq!(counts["/out/result_7.dat"], 1);
         assert!(counts["/out/step_*.dat"] > 98_000);
+    }
+
+    #[test]
+    fn a_name_without_digits_is_never_a_family() {
+        static TABLE: FileTable = FileTable::new();
+        let limits = Limits { files: 1, families: 4, folders: 5 };
+        for name in ["/a", "/b", "/c", "/d", "/e"] {
+            TABLE.count(TABLE.find(None, name.as_bytes(), limits), Operation::TinyWrite, 8, 1);
+        }
+        let paths: Vec<String> = counts_by_path(&TABLE).into_keys().collect();
+        assert_eq!(paths, ["/*", "/a", "/b", "/c", "/d"]);
     }
 
     #[test]
