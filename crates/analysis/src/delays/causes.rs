@@ -1,11 +1,12 @@
 //! Tells each wait to the worker that has its cause, since that is where its costs are charged.
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::{Nanos, column};
+use laggard_model::{Nanos, Segment, column};
 
 use crate::WaitKind;
 use crate::partition::Partition;
 use crate::profile::SyncInterval;
+use crate::span::Span;
 use crate::waits::Waits;
 
 /// A wait, as the worker of its cause knows it.
@@ -66,4 +67,14 @@ pub(super) fn exchange(partition: &Partition, waits: &Waits) -> (Vec<CausedWait>
         start += count;
     }
     (incoming, worker_starts)
+}
+
+impl Causes {
+    /// The synchronisation interval of a wait's cause, in time.
+    #[inline]
+    pub fn span(&self, partition: &Partition, caused: usize) -> Span {
+        let timeline = partition.timeline(self.waits[caused].cause_thread);
+        let SyncInterval { from, to, .. } = self.intervals[caused];
+        Span { start: timeline.enter(Segment(from)), end: timeline.enter(Segment(to)) }
+    }
 }

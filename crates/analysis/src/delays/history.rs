@@ -1,4 +1,4 @@
-//! Keeps the short-term costs along the time axis, which tells when a cause acts.
+//! Keeps the delay costs along the time axis, which tells when a cause acts.
 //!
 //! The main part of the run is cut into [`INTERVALS`] of equal length. A delay's cost is spread evenly
 //! over the synchronisation interval of its cause, so a steady imbalance gives a flat row however few
@@ -23,7 +23,8 @@ const NO_ROW: u32 = u32::MAX;
 /// An amount for each of the equal intervals of the run's main part.
 pub type Series = [f64; INTERVALS];
 
-/// The short-term costs over time.
+/// The short-term and long-term costs over time.
+#[derive(Clone)]
 pub struct CostHistory {
     /// The number of waits on all ranks. It falls where the program's steps get longer.
     pub waits: Series,
@@ -41,8 +42,8 @@ struct HistoryRow {
 }
 
 impl CostHistory {
-    /// The nanoseconds of waiting that some call paths on some ranks caused at first hand. In a job of
-    /// over eight ranks, what the same paths caused on neighbouring ranks is included.
+    /// The nanoseconds of waiting that some call paths on some ranks caused. In a job of over eight
+    /// ranks, what the same paths caused on neighbouring ranks is included.
     pub fn of(&self, ranks: &[u32], has_path: impl Fn(u32) -> bool) -> Series {
         let mut has_band = [false; MAX_BANDS as usize];
         for &rank in ranks {
@@ -132,13 +133,18 @@ impl HistoryRecorder {
         }
     }
 
-    /// Adds `s·d` for each path of a delay on `rank`, which built up during `span`.
+    /// Adds a wait, whose delay built up during `span`.
+    #[inline]
+    pub fn count_wait(&mut self, span: Span) {
+        self.axis.spread(span, |interval, share| self.history.waits[interval] += quantise(share));
+    }
+
+    /// Adds `scale·d` for each path of a delay on `rank`, which built up during `span`.
     #[inline]
     pub fn add(&mut self, rank: u32, span: Span, scale: f64, delay: &[DelayEntry]) {
         let band = band_of(rank, self.history.ranks_per_band);
-        let CostHistory { waits, rows, .. } = &mut self.history;
+        let rows = &mut self.history.rows;
         self.axis.spread(span, |interval, share| {
-            waits[interval] += quantise(share);
             for &DelayEntry { time, path } in delay {
                 if path == UNKNOWN_PATH {
                     continue;

@@ -11,6 +11,7 @@ use super::compare::GraphDelays;
 use super::costs::{CostTable, Culprit, quantise};
 use super::critical_path::ThreadPosition;
 use super::graph::{WaitGraph, WaitNode};
+use super::history::HistoryRecorder;
 use super::numbering::WaitNumbers;
 use super::range_values::RangeValues;
 use super::short_term::GraphWait;
@@ -61,12 +62,13 @@ impl<'a> SharedGraph<'a> {
         SharedGraph { partition, causes, numbering, own_waits, counts, graph }
     }
 
-    /// Adds the long-term costs to `costs`. Returns the waiting that broken cycles left unexplained.
+    /// Adds the long-term costs to `costs` and `history`. Returns the waiting that broken cycles left unexplained.
     pub fn charge_long_term(
         &self,
         propagations: &[Propagation],
         delays: GraphDelays,
         costs: &mut CostTable,
+        history: &mut HistoryRecorder,
     ) -> f64 {
         let workers = self.partition.workers;
         let mut lost_in_cycles = 0.0;
@@ -82,9 +84,15 @@ impl<'a> SharedGraph<'a> {
         let mut index = 0;
         delays.for_each(|delay| {
             let own = &self.own_waits[index];
-            let culprit = Culprit::of(self.partition, &self.causes.waits[own.caused as usize]);
+            let wait = &self.causes.waits[own.caused as usize];
+            let culprit = Culprit::of(self.partition, wait);
             let later_waiting = later_by_kind.iter().map(|of_kind| of_kind[index]);
+            let scale = later_waiting.clone().sum::<f64>() / own.total_excess as f64;
             costs.charge_long_term(culprit, later_waiting, own.total_excess, delay);
+            if scale > 0.0 {
+                let span = self.causes.span(self.partition, own.caused as usize);
+                history.add(self.partition.rank(wait.cause_thread).0, span, scale, delay);
+            }
             index += 1;
         });
         lost_in_cycles

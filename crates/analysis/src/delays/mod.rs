@@ -68,8 +68,8 @@
 //! | 1 | [`causes`] | Each wait, told to the worker of its cause |
 //! | 2 | [`intervals`] | The two synchronisation intervals of each wait |
 //! | 3 | [`compare`] | `d`, from the profiles of those intervals |
-//! | 4 | [`short_term`] | `D`, `s` and the short-term costs, also as a [`history`] |
-//! | 5 | [`long_term`] | `L` and the long-term costs, on the [`graph`] of waits |
+//! | 4 | [`short_term`] | `D`, `s` and the short-term costs |
+//! | 5 | [`long_term`] | `L` and the long-term costs, on the [`graph`] of waits. Both costs also go in a [`history`]. |
 //! | 6 | [`critical_path`] | The critical path, on the same graph |
 //! | 7 | [`waiting`] | The waiting itself, with its indirect and propagating parts |
 //!
@@ -117,7 +117,7 @@ pub struct Delays {
     pub waiting: Vec<Waiting>,
     /// Who caused it, and where.
     pub costs: Vec<Cost>,
-    /// When the short-term costs were caused.
+    /// When the costs were caused.
     pub history: CostHistory,
     /// In which calls the short-term costs were suffered.
     pub symptoms: Vec<Symptom>,
@@ -167,7 +167,8 @@ pub(crate) fn analyse(
 
     let follow_chains = || {
         let graph = SharedGraph::gather(partition, waits, &causes, &numbering, &graph_waits);
-        let lost_in_cycles = graph.charge_long_term(&propagations, delays, &mut costs);
+        let lost_in_cycles =
+            graph.charge_long_term(&propagations, delays, &mut costs, &mut history);
         let late_calls = graph.late_calls_on_critical_path(finish);
         (critical_path::profile(partition, waits, finish, late_calls), lost_in_cycles)
     };

@@ -1,7 +1,7 @@
 //! Goes through the delays: computes `D` and `s`, charges the short-term costs, and notes what the
 //! long-term costs will need.
 
-use laggard_model::{Nanos, Segment, column};
+use laggard_model::{Nanos, column};
 
 use super::compare::{Delay, DelayCache, GraphDelays, ProfileComparison};
 use super::costs::{CostTable, Culprit};
@@ -9,7 +9,6 @@ use super::history::HistoryRecorder;
 use super::records::WaitRecorder;
 use super::waiting::{Propagation, WaitingTable};
 use crate::profile::SyncInterval;
-use crate::span::Span;
 use crate::waits::Waits;
 
 pub(super) struct ShortTerm<'a> {
@@ -59,10 +58,9 @@ pub(super) fn charge<'a>(
         costs.add_unexplained((wait.time - total_excess).max(0) as f64);
         let rank = partition.rank(wait.cause_thread).0;
         costs.charge_short_term(Culprit::of(partition, wait), wait, scale, entries);
-        let timeline = partition.timeline(wait.cause_thread);
-        let start = timeline.enter(Segment(interval.from));
-        let end = timeline.enter(Segment(interval.to));
-        history.add(rank, Span { start, end }, scale, entries);
+        let span = causes.span(partition, caused);
+        history.count_wait(span);
+        history.add(rank, span, scale, entries);
         let SyncInterval { first_wait, end_wait, .. } = *interval;
         if first_wait < end_wait {
             let propagation = Propagation { scale, first_wait, end_wait, kind: wait.kind() };

@@ -67,7 +67,7 @@ fn on_one_rank(steps: usize, slow: impl Fn(usize) -> Nanos) -> Case {
 }
 
 #[test]
-fn the_history_has_all_short_term_costs_for_any_number_of_workers() {
+fn the_history_has_all_costs_for_any_number_of_workers() {
     let mut run = repeated(20, 30, |job, step| {
         (0..20).for_each(|rank| _ = job.work(rank, "slow", ((rank * step) % 7) as Nanos * MS));
         job.halo();
@@ -75,7 +75,11 @@ fn the_history_has_all_short_term_costs_for_any_number_of_workers() {
     let ranks: Vec<u32> = (0..20).collect();
     let delays = summary_of(&mut run, 1).delays;
     let course = delays.history.of(&ranks, |_| true);
-    assert_near(course.iter().sum(), delays.costs.iter().map(|row| row.short_term).sum(), 1e-6);
+    assert_near(
+        course.iter().sum(),
+        delays.costs.iter().map(|row| row.short_term + row.long_term).sum(),
+        1e-6,
+    );
     assert_eq!(summary_of(&mut run, 7).delays.history.of(&ranks, |_| true), course);
 }
 
