@@ -19,6 +19,13 @@ target() {
     }' || missed=1
 }
 
+# milliseconds COMMAND...
+milliseconds() {
+    local start=${EPOCHREALTIME/[.,]/}
+    "$@" &> /dev/null
+    echo $(((${EPOCHREALTIME/[.,]/} - start) / 1000))
+}
+
 # The ticks of all cores so far, and those that a hypervisor took.
 ticks() { awk 'NR == 1 { for (i = 2; i <= 9; i++) all += $i; print all, $9 }' /proc/stat; }
 # is_disturbed TICKS: whether it took over 3% of the time since.

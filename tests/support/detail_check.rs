@@ -3,7 +3,9 @@
 use laggard_analysis::Options;
 use laggard_model::{Run, Selection};
 use laggard_output::Report;
-use laggard_output::detail::{Content, Detail, Measure, State, Timeline, explore};
+use laggard_output::detail::{
+    CauseShare, Content, Detail, KeptWait, Measure, State, Timeline, explore,
+};
 
 pub fn detail_of(run: &Run, selection: &Selection) -> (Report, Detail) {
     let mut run = run.clone();
@@ -32,16 +34,53 @@ pub fn check_detail(run: &Run, report: &Report) {
     let idle = total(|measure| *measure == Measure::State(State::Waiting));
     let split = detail.split.iter().map(|split| split[State::Waiting as usize]).sum();
     assert_near(split, report.efficiency.waiting_seconds + idle);
-    for wait in &timeline.waits {
-        let root = &timeline.waits[wait.root as usize];
-        assert!(root.start + root.length <= wait.start + wait.length && root.steps == 0);
-        if let Some(earlier) = wait.earlier {
-            assert_eq!(timeline.waits[earlier as usize].rank, wait.late.rank);
-        }
-    }
+    timeline.waits.iter().for_each(|wait| check_chain(timeline, wait));
     if timeline.notes.is_empty() {
+        check_shares(&detail, report);
         assert_near(timeline.waits.iter().map(|wait| wait.length as f64 / 1e9).sum(), waiting);
         assert_near(time_in(timeline, State::Waiting) / 1e9, waiting + idle);
+    }
+}
+
+/// Each link is a wait of the rank that the last one waited for, and the first cause comes last.
+fn check_chain(timeline: &Timeline, wait: &KeptWait) {
+    let Some(chain) = &wait.chain else { return };
+    let mut last = wait;
+    for link in chain.links.iter().map(|&link| &timeline.waits[link as usize]) {
+        assert!(link.rank == last.late.rank || chain.steps as usize > chain.links.len());
+        last = link;
+    }
+    assert!(chain.causes.iter().take(1).all(|cause| cause.rank == last.late.rank));
+    assert!(chain.causes.iter().map(|cause| u32::from(cause.percent)).sum::<u32>() <= 101);
+}
+
+/// The least and the most waiting that the single waits give each rank as its fault, in seconds.
+/// The shares are rounded, and only the largest are kept.
+fn blame_by_rank(timeline: &Timeline, rank: u32) -> [f64; 2] {
+    let mut range = [0.0; 2];
+    for wait in &timeline.waits {
+        let causes = &wait.chain.as_ref().unwrap().causes;
+        let percent = |cause: &CauseShare| f64::from(cause.percent);
+        let own: f64 = causes.iter().filter(|cause| cause.rank == rank).map(percent).sum();
+        let unnamed = 100.0 - causes.iter().map(percent).sum::<f64>();
+        range[0] += (own - 1.5).max(0.0) / 100.0 * wait.length as f64 / 1e9;
+        range[1] += (own + unnamed + 1.5) / 100.0 * wait.length as f64 / 1e9;
+    }
+    range
+}
+
+/// The shares of the single waits add up to the costs that the delay analysis found.
+fn check_shares(detail: &Detail, report: &Report) {
+    for rank in 0..report.run.ranks {
+        let own = report.delays.iter().filter(|row| row.rank == rank);
+        let cost: f64 = own.map(|row| row.short_term_seconds + row.long_term_seconds).sum();
+        let [least, most] = blame_by_rank(detail.timeline.as_ref().unwrap(), rank);
+        // The analysis blames nobody for what passes through a cycle of waits.
+        let least = least - report.unexplained_seconds;
+        assert!(
+            least <= cost + 1e-7 && cost <= most + 1e-7,
+            "{rank}: {cost}, not {least} to {most}"
+        );
     }
 }
 

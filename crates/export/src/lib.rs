@@ -1,6 +1,7 @@
 //! Writes a [`Run`] for other tools: an OTF2 archive, a timeline for Perfetto, and tables as CSV.
 
 mod counters;
+mod jobs;
 mod otf2;
 mod perfetto;
 mod sheet;
@@ -11,6 +12,7 @@ use laggard_model::{Nanos, Run, Selection, Timeline};
 use laggard_output::Report;
 
 pub use counters::{Counter, counters};
+pub use jobs::{JobsTable, write_jobs_csv};
 pub use otf2::save_otf2;
 pub use perfetto::write_perfetto;
 pub use tables::{table_names, write_tables};

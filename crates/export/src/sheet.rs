@@ -3,7 +3,6 @@
 use std::fmt::Write;
 use std::fs::File;
 use std::io;
-use std::path::Path;
 
 use laggard_output::sanitise;
 
@@ -54,15 +53,15 @@ impl<T: Cell> Cell for Option<T> {
     }
 }
 
-pub(crate) struct Sheet {
-    file: csv::Writer<File>,
+pub(crate) struct Sheet<W: io::Write = File> {
+    file: csv::Writer<W>,
     cell: String,
 }
 
-impl Sheet {
+impl<W: io::Write> Sheet<W> {
     /// `columns` are separated by spaces.
-    pub fn create(path: &Path, columns: &str) -> io::Result<Sheet> {
-        let mut file = csv::Writer::from_path(path)?;
+    pub fn new(out: W, columns: &str) -> io::Result<Self> {
+        let mut file = csv::Writer::from_writer(out);
         file.write_record(columns.split_whitespace())?;
         Ok(Sheet { file, cell: String::new() })
     }
@@ -71,13 +70,21 @@ impl Sheet {
         for cell in cells {
             self.cell.clear();
             cell.write(&mut self.cell);
-            self.file.write_field(&self.cell)?;
+            self.file.write_field(&self.cell).map_err(unwrapped)?;
         }
-        Ok(self.file.write_record(None::<&[u8]>)?)
+        self.file.write_record(None::<&[u8]>).map_err(unwrapped)
     }
 
     pub fn finish(mut self) -> io::Result<()> {
         self.file.flush()
+    }
+}
+
+/// Keeps the kind of an error in writing, by which a closed pipe is known.
+fn unwrapped(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(own) => io::Error::new(own.kind(), error),
+        _ => error.into(),
     }
 }
 

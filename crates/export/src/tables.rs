@@ -1,5 +1,6 @@
 //! The tables of the CSV export. `docs/export.md` describes their columns.
 
+use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -77,7 +78,7 @@ pub fn write_tables(
     std::fs::create_dir_all(folder)?;
     for (&Table { name, columns, fill }, done) in TABLES.iter().zip(0..) {
         progress(done, TABLES.len() as u64);
-        let mut sheet = Sheet::create(&folder.join(name), columns)?;
+        let mut sheet = Sheet::new(File::create(folder.join(name))?, columns)?;
         fill(subject, &mut sheet)?;
         sheet.finish()?;
     }

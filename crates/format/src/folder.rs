@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 /// Function names and source lines, saved by the first report.
 pub const NAMES_FILE: &str = "names.json";
+/// What `laggard jobs` found, for the next time.
+pub const SUMMARY_FILE: &str = "laggard-summary.json";
 /// Says why a job that was to be recorded here was not.
 pub const REASON_FILE: &str = "not-recorded.txt";
 

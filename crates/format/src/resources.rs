@@ -124,6 +124,33 @@ metrics! {
     63 => GpuProcesses "gpu.processes",
 }
 
+impl Metric {
+    /// What it is a figure of: the first part of its [name](Metric::name).
+    pub fn group(self) -> &'static str {
+        self.name().split('.').next().unwrap_or_default()
+    }
+
+    /// Whether it runs on from reading to reading. Otherwise it is a level.
+    pub fn is_counter(self) -> bool {
+        use Metric::*;
+        let is_gpu_level = matches!(
+            self,
+            GpuBusy
+                | GpuMemory
+                | GpuClock
+                | GpuPower
+                | GpuTemperature
+                | GpuThrottled
+                | GpuUse
+                | GpuProcesses
+        );
+        let is_memory_level = matches!(self, Resident | PeakResident | GroupMemory | Available);
+        !(is_gpu_level
+            || is_memory_level
+            || matches!(self, ThreadCpu | ThreadState | Temperature | Power))
+    }
+}
+
 /// The subject for a process together with a CPU or GPU.
 pub fn pair(pid: u32, device: u32) -> u64 {
     u64::from(pid) << 16 | u64::from(device & 0xffff)

@@ -1,6 +1,8 @@
 //! The files that commands write, which must never be ones that a run is kept in.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -58,6 +60,27 @@ pub fn refuse_occupied(file: &Path, overwrite: bool) -> Result<()> {
 /// Whether this is a regular file that is not empty.
 pub fn holds_data(file: &Path) -> bool {
     fs::metadata(file).is_ok_and(|file| file.is_file() && file.len() > 0)
+}
+
+/// Whether this is a regular file that begins so.
+pub fn starts_with(file: &Path, text: &str) -> bool {
+    let mut start = vec![0; text.len()];
+    file.is_file()
+        && File::open(file).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == text.as_bytes()
+}
+
+/// Writes a file whole or not at all. One that is replaced hands on its permissions.
+pub fn replace_whole(
+    file: &Path,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let kept = fs::metadata(file).map(|file| file.permissions());
+    let mut draft = tempfile::Builder::new()
+        .permissions(kept.unwrap_or(Permissions::from_mode(0o666)))
+        .tempfile_in(folder_of(file))?;
+    write(draft.as_file_mut())?;
+    draft.persist(file).map(drop).map_err(|failure| failure.error)
 }
 
 /// Finds what is wrong with the file of `-o`, before the work whose result it is for.

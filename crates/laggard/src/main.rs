@@ -1,5 +1,6 @@
 //! The `laggard` command.
 
+mod archive;
 mod breakdown;
 mod commands;
 mod demo;
@@ -12,6 +13,7 @@ mod memory_budget;
 mod old_glibc;
 mod page_file;
 mod stdout;
+mod summary_file;
 mod team;
 mod values;
 mod variables;
@@ -46,6 +48,7 @@ enum Command {
     Report(commands::report::ReportCommand),
     Watch(commands::watch::WatchCommand),
     Compare(commands::compare::CompareCommand),
+    Jobs(commands::jobs::JobsCommand),
     Export(commands::export::ExportCommand),
     Predict(commands::predict::PredictCommand),
     Sensitivity(commands::sensitivity::SensitivityCommand),
@@ -79,6 +82,7 @@ fn main() -> ExitCode {
         Command::Sensitivity(command) => command.execute(),
         Command::Watch(command) => command.execute(),
         Command::Compare(command) => command.execute(),
+        Command::Jobs(command) => command.execute(),
         Command::Export(command) => command.execute(),
         Command::Variables(command) => command.execute(),
         Command::Breakdown(command) => command.execute(),

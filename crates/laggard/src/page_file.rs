@@ -1,15 +1,15 @@
 //! The file that the HTML page goes to, which must never be one that somebody needs.
 
-use std::fs::{self, File, Permissions};
-use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use laggard_output::detail::Detail;
-use laggard_output::{PAGE_START, Report, write_page};
+use laggard_output::{PAGE_START, Report, sanitise, write_page};
 
-use crate::destination::{folder_of, has_ending, holds_data, real_path, refuse_input};
+use crate::destination::{
+    folder_of, has_ending, holds_data, real_path, refuse_input, replace_whole, starts_with,
+};
 
 /// The page that `run` leaves in a recording's folder.
 pub const PAGE_FILE: &str = "report.html";
@@ -20,24 +20,27 @@ pub struct PageFile {
     pub name: PathBuf,
     /// With its links followed.
     path: PathBuf,
-}
-
-/// The first bytes of a regular file.
-fn start_of(path: &Path) -> Option<Vec<u8>> {
-    let mut start = Vec::new();
-    let file = path.is_file().then(|| File::open(path))?.ok()?;
-    file.take(PAGE_START.len() as u64).read_to_end(&mut start).ok()?;
-    Some(start)
+    /// How the command begins that the page offers for more detail.
+    command: Option<String>,
 }
 
 /// Whether Laggard wrote this file as a page.
 pub fn is_page(path: &Path) -> bool {
-    start_of(path).is_some_and(|start| start == PAGE_START.as_bytes())
+    starts_with(path, PAGE_START)
+}
+
+/// `laggard report` for an input, as typed in a shell. There is none for a name that the page would
+/// show otherwise than it is.
+fn report_command(input: &Path, job: Option<usize>) -> Option<String> {
+    let name = input.to_str().filter(|name| sanitise(name) == *name)?;
+    let folder = if name.starts_with('-') { "./" } else { "" };
+    let job = job.map_or(String::new(), |number| format!(" --job {number}"));
+    Some(format!("laggard report {folder}{}{job}", shlex::try_quote(name).ok()?))
 }
 
 impl PageFile {
     /// The file that the user named. Only a web page or an empty file is replaced.
-    pub fn named(name: &Path, input: &Path) -> Result<PageFile> {
+    pub fn named(name: &Path, input: &Path, job: Option<usize>) -> Result<PageFile> {
         const REMEDY: &str = "give --html the name of a new file, such as report.html";
         let path = real_path(name);
         let shown = name.display();
@@ -50,7 +53,7 @@ impl PageFile {
             folder_of(&path).is_dir(),
             "cannot write {shown}: its folder does not exist; make it first"
         );
-        Ok(PageFile { name: name.to_owned(), path })
+        Ok(PageFile { name: name.to_owned(), path, command: report_command(input, job) })
     }
 
     /// The page in a recording's folder. Nobody named it, so only Laggard's own is replaced.
@@ -61,26 +64,22 @@ impl PageFile {
             "no page was written, since {} is not Laggard's; `laggard report --html FILE` writes it elsewhere",
             path.display()
         );
-        Ok(PageFile { name: path.clone(), path })
+        let command = report_command(folder, None);
+        Ok(PageFile { name: path.clone(), path, command })
     }
 
     /// Writes the page whole or not at all.
-    pub fn write(&self, report: &Report, detail: &Detail) -> Result<()> {
+    pub fn write(&self, report: &Report, mut detail: Detail) -> Result<()> {
+        detail.command.clone_from(&self.command);
         // SAFETY: ignoring a signal runs no code of ours. A limit on file sizes then gives an error
         // instead of ending the process.
         unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-        let write = || {
-            if self.path.exists() && !self.path.is_file() {
-                return write_page(report, detail, &mut File::create(&self.path)?);
-            }
-            let kept = fs::metadata(&self.path).map(|file| file.permissions());
-            let mut temporary = tempfile::Builder::new()
-                .permissions(kept.unwrap_or(Permissions::from_mode(0o666)))
-                .tempfile_in(folder_of(&self.path))?;
-            write_page(report, detail, temporary.as_file_mut())?;
-            temporary.persist(&self.path).map(drop).map_err(|failure| failure.error)
+        let write = |file: &mut File| write_page(report, &detail, file);
+        let written = match self.path.exists() && !self.path.is_file() {
+            true => File::create(&self.path).and_then(|mut device| write(&mut device)),
+            false => replace_whole(&self.path, write),
         };
-        write().with_context(|| {
+        written.with_context(|| {
             let name = self.name.display();
             format!(
                 "cannot write the page {name} (`laggard report --html FILE` can put it elsewhere)"

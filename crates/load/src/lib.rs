@@ -15,6 +15,7 @@ mod window;
 pub use budget::OverBudget;
 pub use otf2::{Otf2LoadError, conventions, find_otf2_anchor, load_otf2, load_otf2_within};
 pub use recording::{
-    Live, LiveRank, RecordingError, RecordingOptions, load_recording, load_recording_within,
+    Live, LiveRank, RecordingError, RecordingOptions, find_inputs, load_recording,
+    load_recording_within, recording_files,
 };
 pub use scope::Scope;

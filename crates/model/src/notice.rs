@@ -29,6 +29,8 @@ pub enum Notice {
     LocationsLeftOut { count: usize },
     /// These files of the recording are left out.
     UnreadableFiles(Vec<UnreadableFile>),
+    /// The input's tar file could be read only in part.
+    DamagedArchive { fault: String },
     /// The recording holds these jobs, and the chosen one, counted from 1, was loaded.
     SeveralJobs { jobs: Vec<JobSummary>, chosen: usize },
     /// The program never started MPI.
@@ -154,6 +156,7 @@ impl Notice {
             Notice::DamagedDefinitions { .. } | Notice::NoMpiRanks => Effect::HidesDependencies,
             Notice::LocationsLeftOut { .. }
             | Notice::UnreadableFiles(_)
+            | Notice::DamagedArchive { .. }
             | Notice::SeveralJobs { .. }
             | Notice::NoMpi
             | Notice::Window { .. }

@@ -16,17 +16,18 @@ const MAX_PATH_CHARS: usize = 78;
 
 /// One file, summed over ranks.
 #[derive(Default)]
-struct Sum<'a> {
-    ranks: u64,
-    row: FileRow,
+pub(crate) struct FileSum<'a> {
+    pub ranks: u64,
+    pub row: FileRow,
     /// The rank's row with the most operations, for the typical sizes.
     busiest: Option<&'a FileRow>,
 }
 
-impl<'a> Sum<'a> {
+impl<'a> FileSum<'a> {
     fn add(&mut self, more: &'a FileRow) {
         let row = &mut self.row;
         self.ranks += 1;
+        row.path.clone_from(&more.path);
         row.seconds += more.seconds;
         for (sum, amount) in [
             (&mut row.reads, more.reads),
@@ -64,13 +65,18 @@ impl<'a> Sum<'a> {
     }
 }
 
+/// All files, those that took the most time first.
+pub(crate) fn by_time(report: &Report) -> Vec<FileSum<'_>> {
+    let mut sums = BTreeMap::<&str, FileSum>::new();
+    report.files.iter().for_each(|row| sums.entry(&row.path).or_default().add(row));
+    let mut sums: Vec<FileSum> = sums.into_values().collect();
+    sums.sort_by(|a, b| b.row.seconds.total_cmp(&a.row.seconds));
+    sums
+}
+
 /// Writes the files that took the most time, with what all ranks did to each.
 pub fn write_files(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let mut sums = BTreeMap::<&str, Sum>::new();
-    report.files.iter().for_each(|row| sums.entry(&row.path).or_default().add(row));
-    let mut sums: Vec<_> = sums.into_iter().collect();
-    sums.sort_by(|a, b| b.1.row.seconds.total_cmp(&a.1.row.seconds));
-
+    let sums = by_time(report);
     let mut page = Text::default();
     page.paragraph(
         "",
@@ -79,8 +85,8 @@ pub fn write_files(report: &Report, out: &mut impl Write) -> io::Result<()> {
             false => "The files that took the most time. Reads and writes are system calls.",
         },
     );
-    for (path, sum) in sums.iter().take(MAX_FILES) {
-        page.paragraph("", &shorten(&sanitise(path), MAX_PATH_CHARS));
+    for sum in sums.iter().take(MAX_FILES) {
+        page.paragraph("", &shorten(&sanitise(&sum.row.path), MAX_PATH_CHARS));
         page.paragraph("    ", &sum.describe());
     }
     page.more("", sums.len().saturating_sub(MAX_FILES), "file");

@@ -11,6 +11,7 @@ pub mod detail;
 mod documents;
 mod energy;
 mod files;
+mod jobs;
 mod json;
 mod layout;
 mod mpi_memory;
@@ -29,10 +30,11 @@ pub use breakdown::write_breakdown;
 pub use checkup::{Check, CheckStatus, Checkup, write_checkup};
 pub use comparison::write_comparison;
 pub use documents::{
-    ComparisonReport, FindingRow, MemoryGrowth, PredictionReport, Report, SensitivityReport,
-    StackFrame, StoppedRanks,
+    CauseSum, ComparisonReport, FindingRow, JobFinding, JobRow, JobsReport, MemoryGrowth,
+    PredictionReport, ProgramSum, Report, SensitivityReport, StackFrame, StoppedRanks,
 };
 pub use files::write_files;
+pub use jobs::write_jobs;
 pub use json::{write_json, write_json_line};
 pub use mpi_memory::write_mpi_memory;
 pub use notices::ReportNotice;

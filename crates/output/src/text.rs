@@ -68,11 +68,6 @@ fn compose(report: &Report, in_full: usize) -> String {
     page.0
 }
 
-/// The findings that stand for a cause each.
-fn causes(report: &Report) -> impl Iterator<Item = &FindingRow> {
-    report.findings.iter().filter(|finding| finding.part_of.is_none())
-}
-
 /// The finding on the most memory, if that is large. It saves no time, and so is ranked low.
 fn large_memory(report: &Report) -> Option<&FindingRow> {
     let large = report.findings.iter().filter(|finding| finding.bytes >= Some(LARGE_BYTES));
@@ -81,7 +76,7 @@ fn large_memory(report: &Report) -> Option<&FindingRow> {
 
 /// The first findings. One on much memory takes the last place, unless it has an earlier one.
 fn shown_findings(report: &Report) -> Vec<&FindingRow> {
-    let mut shown: Vec<&FindingRow> = causes(report).take(MAX_FINDINGS).collect();
+    let mut shown: Vec<&FindingRow> = report.causes().take(MAX_FINDINGS).collect();
     if let Some(large) = large_memory(report).filter(|large| !shown.contains(large)) {
         shown.pop();
         shown.push(large);
@@ -128,7 +123,7 @@ impl Text {
                 self.paragraph("Try: ", &finding.advice);
             }
         }
-        let rest = causes(report).count() - shown.len();
+        let rest = report.causes().count() - shown.len();
         if rest > 0 {
             self.more("", rest, "finding");
         } else if shown.iter().skip(in_full).any(|finding| finding.seconds > 0.0) {

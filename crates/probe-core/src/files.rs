@@ -288,7 +288,8 @@ impl FileTable {
         if !file.name.iter().any(u8::is_ascii_digit) {
             return self.find_or_add(file, limit);
         }
-        let family = self.find_or_add(Entry::new(file.folder, file.name, Breadth::Family), limit)?;
+        let family =
+            self.find_or_add(Entry::new(file.folder, file.name, Breadth::Family), limit)?;
         let members = &self.row(family).members;
         let is_among_first = members.load(Relaxed) < NAMED_MEMBERS;
         let own = is_among_first.then(|| self.find_or_add(file, limit)).flatten();

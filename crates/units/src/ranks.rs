@@ -1,5 +1,6 @@
 //! A list of ranks.
 
+use std::fmt::{self, Display, Formatter};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
@@ -18,6 +19,16 @@ impl RankList {
     /// The highest rank that it names.
     pub fn highest(&self) -> u32 {
         self.0.iter().map(|range| *range.end()).max().unwrap_or(0)
+    }
+}
+
+impl Display for RankList {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let describe = |range: &RangeInclusive<u32>| match range.start() == range.end() {
+            true => range.start().to_string(),
+            false => format!("{}-{}", range.start(), range.end()),
+        };
+        out.write_str(&self.0.iter().map(describe).collect::<Vec<_>>().join(","))
     }
 }
 
@@ -44,6 +55,7 @@ fn lists_hold_their_ranges_and_refuse_the_rest() {
     let list: RankList = "12, 0-2,".parse().unwrap();
     assert_eq!((0..20).filter(|&rank| list.contains(rank)).collect::<Vec<_>>(), [0, 1, 2, 12]);
     assert_eq!(list.highest(), 12);
+    assert_eq!(list.to_string(), "12,0-2");
     for text in ["", "3-1", "-1", "a", "1,,2", "99999999999"] {
         assert!(text.parse::<RankList>().is_err(), "{text}");
     }

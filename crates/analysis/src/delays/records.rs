@@ -9,6 +9,9 @@ use super::critical_path::ThreadPosition;
 use crate::partition::Partition;
 use crate::waits::Waits;
 
+/// A record keeps the largest parts of a delay, in this many subjects.
+const KEPT_SUBJECTS: usize = 3;
+
 /// All waits of a run. Only the first worker's are filled.
 ///
 /// Threads are numbered through the whole run, and waits go by their index in `waits`.
@@ -60,10 +63,10 @@ pub struct CauseRecord {
     pub waited: Nanos,
     /// `Σd`, its work beyond the waiter's.
     pub delay: Nanos,
-    /// The largest part of `delay` in one subject.
-    pub largest: Nanos,
-    /// That subject: a call path that stands for all that are blamed alike.
-    pub subject: u32,
+    /// The largest parts of `delay` that are in one subject each, in falling order. Any may be 0.
+    pub largest: [Nanos; KEPT_SUBJECTS],
+    /// Their subjects. A subject is a call path that stands for all that are blamed alike.
+    pub subjects: [u32; KEPT_SUBJECTS],
     /// The call path of the late call.
     pub call: u32,
     /// The thread that was late.
@@ -125,7 +128,7 @@ impl<'a> WaitRecorder<'a> {
     /// Records the cause of the caused wait with this index, given its `W` and `d`.
     #[inline(never)]
     pub fn record(&mut self, caused: usize, waited: Nanos, delay: &[DelayEntry]) {
-        let (largest, subject) = self.largest_subject(delay);
+        let (largest, subjects) = self.largest_subjects(delay);
         let wait = &self.causes.waits[caused];
         let interval = &self.causes.intervals[caused];
         let timeline = self.partition.timeline(wait.cause_thread);
@@ -135,7 +138,7 @@ impl<'a> WaitRecorder<'a> {
             waited,
             delay: delay.iter().fold(0, |sum: Nanos, entry| sum.saturating_add(entry.time)),
             largest,
-            subject,
+            subjects,
             call: self.partition.path(wait.cause_thread, wait.cause_segment).0,
             thread: self.first_thread + wait.cause_thread,
             rank: self.partition.rank(wait.cause_thread).0,
@@ -144,8 +147,11 @@ impl<'a> WaitRecorder<'a> {
         };
     }
 
-    /// The most time that one subject has in a delay, and that subject.
-    fn largest_subject(&mut self, delay: &[DelayEntry]) -> (Nanos, u32) {
+    /// The times of the subjects that have the most of a delay, and those subjects.
+    fn largest_subjects(
+        &mut self,
+        delay: &[DelayEntry],
+    ) -> ([Nanos; KEPT_SUBJECTS], [u32; KEPT_SUBJECTS]) {
         let known = delay.iter().filter(|entry| entry.path != UNKNOWN_PATH);
         self.by_subject.clear();
         self.by_subject.extend(known.map(|entry| (self.subjects[entry.path as usize], entry.time)));
@@ -154,7 +160,14 @@ impl<'a> WaitRecorder<'a> {
             let (subject, _) = entries[0];
             (entries.iter().map(|(_, time)| time).sum::<Nanos>(), subject)
         });
-        sums.max().unwrap_or_default()
+        let mut largest = [(0, 0); KEPT_SUBJECTS];
+        for sum in sums {
+            if let Some(place) = largest.iter().position(|&known| known < sum) {
+                largest[place..].rotate_right(1);
+                largest[place] = sum;
+            }
+        }
+        (largest.map(|(time, _)| time), largest.map(|(_, subject)| subject))
     }
 
     /// Sends each cause back to the worker of its waiter, and gathers the whole records on the first

@@ -1,6 +1,7 @@
 //! Finds and loads a command's input.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,9 +11,10 @@ use laggard_load::{
     Otf2LoadError, OverBudget, RecordingError, RecordingOptions, Scope, find_otf2_anchor,
     load_otf2_within, load_recording_within,
 };
-use laggard_model::{Run, Selection, Timeline};
+use laggard_model::{Notice, Run, Selection, Timeline};
 use laggard_workers::Workers;
 
+use crate::archive::{Unpacked, is_archive};
 use crate::memory_budget::MemoryBudget;
 
 /// Work that ends sooner shows no bar, which would only flicker.
@@ -22,16 +24,30 @@ const BAR_DELAY: Duration = Duration::from_millis(300);
 pub struct InputOptions {
     /// Which job, where a script launched several [default: the one with the most data]
     #[arg(long, value_name = "NUMBER")]
-    job: Option<usize>,
+    pub job: Option<usize>,
     /// Also look here for debug files, and for binaries that have moved
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
     /// Refuse an input that needs more memory than this, such as 4GiB [default: what is free]
     #[arg(long, value_name = "SIZE", value_parser = laggard_units::parse_bytes)]
     max_memory: Option<u64>,
+    /// Refuse a tar file that unpacks to more than this [default: 100 times its size, or 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = laggard_units::parse_bytes)]
+    max_unpacked: Option<u64>,
+    /// The caller shows the progress.
+    #[arg(skip)]
+    is_quiet: bool,
+    /// The tar file that was last loaded.
+    #[arg(skip)]
+    unpacked: Mutex<Option<(PathBuf, Unpacked)>>,
 }
 
 impl InputOptions {
+    /// For one of many inputs, with no bar of its own.
+    pub fn quiet(job: Option<usize>) -> InputOptions {
+        InputOptions { job, is_quiet: true, ..InputOptions::default() }
+    }
+
     /// Loads a recording or an OTF2 trace.
     pub fn load(&self, input: &Path) -> Result<Run> {
         self.load_window(input, &Selection::default(), Workers::default())
@@ -82,10 +98,31 @@ impl InputOptions {
     }
 
     fn load_within(&self, input: &Path, scope: &Scope) -> Result<Result<Run, OverBudget>> {
-        const REMEDY: &str =
-            "give the folder that `laggard run` or `record` wrote, or an OTF2 anchor file";
+        if !is_archive(input) {
+            return self.load_files(input, scope);
+        }
+        ensure!(
+            scope.workers.count() == 1,
+            "--distributed reads no tar file; unpack {} on a file system that all hosts share",
+            input.display()
+        );
+        let mut last = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
+        let (_, unpacked) = match last.take().filter(|(archive, _)| archive == input) {
+            Some(same) => last.insert(same),
+            None => last.insert((input.to_owned(), Unpacked::new(input, self.max_unpacked)?)),
+        };
+        let loaded = self.load_files(&unpacked.input(), scope);
+        Ok(loaded.map_err(|error| unpacked.rename_in(error, input))?.map(|mut run| {
+            let damage = unpacked.fault.clone().map(|fault| Notice::DamagedArchive { fault });
+            run.notices.splice(..0, damage);
+            run
+        }))
+    }
+
+    fn load_files(&self, input: &Path, scope: &Scope) -> Result<Result<Run, OverBudget>> {
+        const REMEDY: &str = "give the folder that `laggard run` or `record` wrote, a .tar or .tar.gz of it, or an OTF2 anchor file";
         let name = input.display();
-        let shows_bar = scope.workers.is_first();
+        let shows_bar = scope.workers.is_first() && !self.is_quiet;
         if !input.try_exists().with_context(|| format!("cannot read {name}"))? {
             bail!("{name} does not exist; {REMEDY}");
         }

@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod export;
 pub mod govern;
 mod input;
+pub mod jobs;
 pub mod manual;
 mod mpi;
 mod part;

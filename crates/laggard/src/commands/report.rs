@@ -75,7 +75,10 @@ impl ReportCommand {
     }
 
     fn page(&self) -> Result<Option<PageFile>> {
-        self.html.as_ref().map(|name| PageFile::named(name, &self.input)).transpose()
+        self.html
+            .as_ref()
+            .map(|name| PageFile::named(name, &self.input, self.reading.job))
+            .transpose()
     }
 
     fn form(&self) -> ReportForm {
@@ -113,7 +116,7 @@ impl ReportCommand {
         let Some((report, page)) = found else { return Ok(()) };
         write(&report, self.form(), out)?;
         page.map_or(Ok(()), |(page, detail)| {
-            page.write(&report, &detail)?;
+            page.write(&report, detail)?;
             say(format_args!("the page is {}", page.name.display()));
             Ok(())
         })
@@ -155,7 +158,7 @@ pub fn print_with_page(
     let report = exploration.into_report();
     detail.add_latency(&mut run, &options);
     std::mem::forget(run);
-    page.write(&report, &detail)
+    page.write(&report, detail)
 }
 
 fn write(report: &laggard_output::Report, form: ReportForm, out: impl Write) -> Result<()> {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use laggard_breakdown::Breakdown;
 use laggard_output::{
-    Checkup, ComparisonReport, PredictionReport, Report, SensitivityReport, Variables,
+    Checkup, ComparisonReport, JobsReport, PredictionReport, Report, SensitivityReport, Variables,
 };
 use schemars::generate::SchemaSettings;
 
@@ -27,6 +27,7 @@ pub struct SchemaCommand {
 enum Document {
     Report,
     Compare,
+    Jobs,
     Predict,
     Sensitivity,
     Breakdown,
@@ -40,6 +41,7 @@ impl SchemaCommand {
         let schema = match self.document {
             Document::Report => generator.into_root_schema_for::<Report>(),
             Document::Compare => generator.into_root_schema_for::<ComparisonReport>(),
+            Document::Jobs => generator.into_root_schema_for::<JobsReport>(),
             Document::Predict => generator.into_root_schema_for::<PredictionReport>(),
             Document::Sensitivity => generator.into_root_schema_for::<SensitivityReport>(),
             Document::Breakdown => generator.into_root_schema_for::<Breakdown>(),

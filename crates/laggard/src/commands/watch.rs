@@ -12,13 +12,14 @@ use laggard_format::chunk::{ReadError, Reader};
 use crate::job::folder;
 use crate::stdout::printed;
 use crate::values::duration;
-use crate::watch::{View, lines, screen};
+use crate::watch::{View, lines, prometheus, screen};
 
 /// Show a running job: its ranks' calls, CPUs, memory, GPUs and findings
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  laggard watch run1\n  laggard watch run1 --json > samples.jsonl"
-)]
+#[command(after_help = "Examples:
+  laggard watch run1
+  laggard watch run1 --json > samples.jsonl
+  laggard watch run1 --prometheus run1.prom --interval 30s")]
 pub struct WatchCommand {
     /// The folder that the job records in
     #[arg(value_name = "DIR")]
@@ -26,6 +27,9 @@ pub struct WatchCommand {
     /// Print one line of JSON for each sample of each rank, from the job's start on
     #[arg(long)]
     json: bool,
+    /// Print nothing, and keep this file up to date in Prometheus's text format
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    prometheus: Option<PathBuf>,
     /// The time between updates
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = duration)]
     interval: Duration,
@@ -49,6 +53,9 @@ impl WatchCommand {
         }
         refuse_newer(folder)?;
         let view = View::new(folder);
+        if let Some(file) = &self.prometheus {
+            return prometheus::keep(view, self.interval, file).map(|()| ExitCode::SUCCESS);
+        }
         printed(match (self.json, io::stdout().is_terminal()) {
             (true, _) => lines::json(view, self.interval),
             (false, false) => lines::heartbeat(view, self.interval),

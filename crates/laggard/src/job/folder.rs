@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use laggard_format::folder::{
-    NAMES_FILE, REASON_FILE, RankFile, plain_file_name, plain_files, rank_file_name, rank_files,
+    NAMES_FILE, REASON_FILE, RankFile, SUMMARY_FILE, plain_file_name, plain_files, rank_file_name,
+    rank_files,
 };
 use laggard_host::Launch;
 
@@ -90,7 +91,8 @@ fn clear(folder: &Path, files: Vec<PathBuf>, overwrite: bool) -> Result<()> {
         );
     }
     let page = Some(folder.join(PAGE_FILE)).filter(|page| is_page(page));
-    files.iter().chain([&folder.join(NAMES_FILE)]).chain(&page).try_for_each(|file| remove(file))
+    let derived = [NAMES_FILE, SUMMARY_FILE].map(|name| folder.join(name));
+    files.iter().chain(&derived).chain(&page).try_for_each(|file| remove(file))
 }
 
 fn remove(file: &Path) -> Result<()> {

@@ -6,12 +6,13 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use laggard_load::LiveRank;
-use laggard_model::resources::{Metric, Resources, ThreadState, unpair};
+use laggard_model::resources::Metric;
 use laggard_output::{FindingRow, sanitise, write_json_line};
 use laggard_units::{describe_bytes, describe_share};
 use serde_json::{Map, Value, json};
 
 use super::rates::Rates;
+use super::subjects::identity;
 use super::view::{JobStatus, RankActivity, View};
 
 /// A heartbeat that names more states than this no longer fits on a line.
@@ -152,9 +153,10 @@ fn sample(rank: &LiveRank, rates: &Rates) -> Value {
         subjects.entry((group, subject)).or_default().insert(figure.into(), value.into());
     }
     for ((group, subject), mut figures) in subjects {
-        if ["process", "cgroup", "node"].contains(&group) {
+        let Some(identity) = identity(resources, group, subject) else { continue };
+        if identity.is_empty() {
             line[group] = figures.into();
-        } else if let Value::Object(identity) = identity(resources, group, subject) {
+        } else {
             figures.extend(identity);
             match &mut line[format!("{group}s")] {
                 Value::Array(list) => list.push(figures.into()),
@@ -163,34 +165,4 @@ fn sample(rank: &LiveRank, rates: &Rates) -> Value {
         }
     }
     line
-}
-
-/// The fields that say what a subject is; null for one that is left out.
-fn identity(resources: &Resources, group: &str, subject: u64) -> Value {
-    let index = subject as usize;
-    let (pid, device) = unpair(subject);
-    match (group, resources.threads.get(&(subject as u32))) {
-        ("thread", Some(thread)) => {
-            let state = match resources.state(thread.tid) {
-                ThreadState::Running => "running",
-                ThreadState::Lock => "lock",
-                ThreadState::Idle => "idle",
-                ThreadState::Asleep => "asleep",
-                ThreadState::Ended => return Value::Null,
-            };
-            json!({"tid": thread.tid, "name": thread.name, "role": thread.role, "state": state})
-        }
-        ("cpu", _) => json!({"cpu": subject}),
-        ("neighbour", _) => {
-            json!({"pid": pid, "name": resources.neighbours.get(&pid), "cpu": device})
-        }
-        ("sensor", _) => json!({"name": resources.sensors.get(index)}),
-        ("gpu", _) => {
-            let facts = resources.gpus.get(index);
-            let part = facts.and_then(|gpu| gpu.part);
-            json!({"gpu": subject, "bus": facts.map(|gpu| &gpu.bus), "part": part})
-        }
-        ("gpu_user", _) => json!({"pid": pid, "gpu": device}),
-        _ => Value::Null,
-    }
 }

@@ -13,6 +13,7 @@ use laggard_output::FindingRow;
 use laggard_units::describe_seconds;
 
 use super::rates::Rates;
+use crate::destination::real_path;
 use crate::job::hang_detector::{HangDetector, is_stalled};
 
 /// Looking for a hang reads the whole recording, so it waits for a call of this length.
@@ -102,6 +103,11 @@ impl View {
         } else {
             JobStatus::Running
         }
+    }
+
+    /// The name of the recording's folder.
+    pub fn name(&self) -> String {
+        real_path(&self.folder).file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     /// The program, its ranks and its age.

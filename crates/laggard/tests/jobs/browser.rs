@@ -1,4 +1,4 @@
-//! Makes pages of many kinds of run, and has `crates/output/page/tests` use them in Chromium.
+//! Makes pages of many kinds of run, and has `crates/output/page/tests` use them in Chromium and Firefox.
 
 use std::fs::File;
 use std::path::Path;
@@ -74,7 +74,8 @@ fn the_page_works_in_a_browser() {
         $0 report demo --html demo.html
         cp -r "$1/tests/data/recordings/v1/summary" . && $0 report summary --html summary.html
         $0 report halo --html many.html
-        $0 report halo --html part.html --ranks 168-173 --from 200us --to 900us
+        $0 report "$1/tests/data/scalasca/wavefront" --html wavefront.html
+        cp -r "$1/tests/data/recordings/v2/threads" . && $0 report threads --html hybrid.html
         $0 run -o plain -- sleep 1; mv plain/report.html plain.html"#;
     let pages = shell(script, &[repository("").to_str().unwrap()]).succeeded().folder;
     let keep = |name: &str, job: Outcome| {
@@ -88,6 +89,17 @@ fn the_page_works_in_a_browser() {
     write_hostile(&pages.path().join("hostile.html"));
 
     let tests = repository("crates/output/page/tests/page.test.js");
-    let variables = [("PAGES".to_owned(), pages.path().to_str().unwrap().to_owned())];
-    execute(TempDir::new().unwrap(), &["node", tests.to_str().unwrap()], &variables).succeeded();
+    let programs = Path::new(env!("CARGO_BIN_EXE_laggard")).parent().unwrap();
+    for browser in ["chromium", "firefox"] {
+        let variables = [
+            ("PAGE_BROWSER".to_owned(), browser.to_owned()),
+            ("PAGES".to_owned(), pages.path().to_str().unwrap().to_owned()),
+            (
+                "PATH".to_owned(),
+                format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()),
+            ),
+        ];
+        execute(TempDir::new().unwrap(), &["node", tests.to_str().unwrap()], &variables)
+            .succeeded();
+    }
 }

@@ -15,7 +15,7 @@ use crate::report::Report;
 use crate::testbed::Testbed;
 
 /// Commands with one of these build, test or install Laggard, and are not run.
-const OF_THE_PROJECT: [&str; 5] = ["cargo ", "npm ", "scripts/", "benchmarks/", "tar "];
+const OF_THE_PROJECT: [&str; 6] = ["cargo ", "pip ", "npm ", "scripts/", "benchmarks/", "tar "];
 /// Commands with one of these need very particular runs, which other tests make. Here they only
 /// have to be understood.
 const PARTICULAR: [&str; 3] = ["--counters", "idle busy busier", "--balance"];
@@ -63,7 +63,7 @@ impl Inputs {
             "run1" | "laggard-app" | "before" | "after" | "baseline" | "nightly" => {
                 link(&self.recording)
             }
-            "run-16" | "run-64" | "run-256" => link(&self.recording),
+            "recordings" | "run-16" | "run-64" | "run-256" => link(&self.recording),
             "scorep-run" | "scorep-20260301_1200" => link(&repository("tests/data/scalasca/chain")),
             "workloads" => link(&repository(name)),
             "network.json" | "machine.json" => fs::write(path, BREAKDOWN),
@@ -172,4 +172,24 @@ fn the_job_script_works_under_slurm() {
         Report::of(&outcome.folder.path().join("laggard-1"), &[]).0["run"]["complete"],
         true
     );
+}
+
+#[test]
+fn the_script_for_always_on_use_works_under_slurm() {
+    let Some(testbed) = Testbed::up() else { return };
+    let script = blocks(&repository("docs/slurm.md")).into_iter().rfind(|block| is_script(block));
+    let mpi = Mpi::debian("mpich");
+    // The job lasts until its metrics have been seen.
+    let submit = format!(
+        "{}; mkdir metrics; cat >job.sh <<'END'\n{}\nEND
+         echo '#!/bin/sh\n{}; until cp metrics/*.prom seen-$SLURM_PROCID; do sleep 0.1; done' >app; chmod +x app
+         export PATH=${{LAGGARD%/*}}:$PATH SLURM_MPI_TYPE=pmi2 SITE=$PWD
+         sbatch --wait --ntasks-per-node=1 job.sh; rmdir metrics
+         promtool check metrics <seen-0; laggard jobs recordings --csv",
+        testbed.start_slurm(),
+        script.unwrap().join("\n"),
+        mpi.build("causes.c", &[]).display(),
+    );
+    let outcome = testbed.run(&mpi, 2, "", &submit).succeeded();
+    assert!(outcome.stdout.contains("/1,,causes,2,"));
 }

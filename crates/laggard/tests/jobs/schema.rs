@@ -12,6 +12,7 @@ def printed(*words):
 for before, command, after in [
     ([], "compare", [run, run]), ([], "predict", [run]), ([], "sensitivity", [run]),
     ([launcher, "-n", "2"], "breakdown", ["--time-limit", "1s"]), ([], "doctor", []),
+    ([], "jobs", [run, "nowhere"]),
     ([], "variables", ["--launcher", launcher]), ([], "report", [run]),
 ]:
     schema = printed(laggard, "schema", command)

@@ -17,6 +17,9 @@ pub enum RecordingError {
     /// It has no rank's file.
     #[error("{} is not a recording: it has no rank-N.laggard file", .0.display())]
     NoRanks(PathBuf),
+    /// The folder's subfolders are not the nodes of one job. Two of them follow it.
+    #[error("{} holds several recordings, such as {} and {}; give one of them, or rank all with `laggard jobs`", .0[0].display(), .0[1].display(), .0[2].display())]
+    SeveralRecordings([PathBuf; 3]),
     /// The probe left the reason why it did not record.
     #[error("nothing was recorded in {}: {}", .0.display(), .1)]
     NotRecorded(PathBuf, String),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use laggard_format::chunk::ReadError;
-use laggard_format::folder::{REASON_FILE, rank_files};
+use laggard_format::folder::REASON_FILE;
 use laggard_format::meta::Process;
 use laggard_model::{JobSummary, Notice, UnreadableFile};
 use laggard_workers::{Owners, Workers};
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::RecordingError;
 use super::file::{Head, read_head};
+use super::find::recording_files;
 use crate::readers::with_readers;
 
 /// The memory that a rank takes whatever it did, with its resources and its rows in the report.
@@ -109,8 +110,7 @@ pub(super) fn why_none(folder: &Path) -> RecordingError {
 fn divide_files(folder: &Path, workers: &Workers) -> Result<(Vec<String>, Owners), RecordingError> {
     let mut files = Vec::new();
     if workers.is_first() {
-        files =
-            rank_files(folder).map_err(|error| RecordingError::Folder(folder.to_owned(), error))?;
+        files = recording_files(folder)?;
     }
     let size = |path: &Path| match workers.count() {
         1 => 0,
@@ -122,7 +122,7 @@ fn divide_files(folder: &Path, workers: &Workers) -> Result<(Vec<String>, Owners
     let owners = Owners::new(lowest_ranks.collect());
     let mut names = workers.empty_lists();
     for file in files {
-        let name = file.path.file_name().unwrap_or_default().display().to_string();
+        let name = file.path.strip_prefix(folder).unwrap_or(&file.path).display().to_string();
         names[owners.of(file.rank)].push(name);
     }
     Ok((workers.all_to_all(names).swap_remove(0), owners))

@@ -19,6 +19,7 @@ mod ending;
 mod error;
 mod file;
 mod files;
+mod find;
 mod jobs;
 mod last_second;
 mod live;
@@ -47,6 +48,7 @@ use rayon::prelude::*;
 use self::communicators::CommunicatorTable;
 pub use self::error::RecordingError;
 use self::file::RankFile;
+pub use self::find::{find_inputs, recording_files};
 use self::jobs::{FIXED_BYTES_PER_RANK, JobFile};
 pub use self::live::{Live, LiveRank};
 use self::rank::LoadedRank;
@@ -98,7 +100,7 @@ pub fn load_recording_within(
     let budget = scope.budget_for(job.files.len());
     let shared = Shared {
         tree: Mutex::default(),
-        symbols: Mutex::new(Symbols::new(folder, &options.debug_folders)),
+        symbols: Mutex::new(Symbols::new(&find::names_folder(folder), &options.debug_folders)),
         communicators: Mutex::new(CommunicatorTable::new(world_size)),
         origin: job.started,
         window,

@@ -1,8 +1,9 @@
 // A chart of lines over seconds.
 import { html, onKeys, onWidth, svg } from "./dom.js";
-import { bytes, roundStep, seconds } from "./words.js";
+import { bytes, moment, roundStep, seconds } from "./words.js";
 
 const PLOT = { left: 66, right: 24, top: 10, bottom: 26, height: 190 };
+const TICK_PIXELS = 110;
 
 /** @type {Record<Chart["unit"], (value: number) => string>} */
 const FIGURES = {
@@ -29,6 +30,19 @@ function trimmed(figure) {
 }
 
 /**
+ * The height of a line as it is drawn, or null beyond its ends.
+ * @param {[number, number][]} points
+ * @param {number} time
+ */
+function valueAt(points, time) {
+  const next = points.findIndex(([own]) => own >= time);
+  if (next < 0 || time < points[0][0]) return null;
+  const [end, after] = points[next];
+  const [start, before] = points[Math.max(0, next - 1)];
+  return end === time ? after : before + ((after - before) * (time - start)) / (end - start);
+}
+
+/**
  * @param {Chart} chart
  * @param {number} width
  */
@@ -36,18 +50,22 @@ function plot({ unit, lines, band }, width) {
   const points = lines.flatMap((line) => line.points);
   const end = Math.max(...points.map((point) => point[0]));
   const most = Math.max(...points.map((point) => point[1]), ...band.map((point) => point[2]));
-  const xs = ticksTo(end, width / 110).filter((time) => time <= end);
+  const first = Math.min(...points.map((point) => point[0]));
+  // An axis begins at 0 unless that would leave most of it empty.
+  const start = first > end / 2 && first < end ? first : 0;
+  const step = roundStep(((end - start) * TICK_PIXELS) / width || 1);
+  const xs = Array.from({ length: width / TICK_PIXELS + 1 }, (_, at) => (Math.ceil(start / step) + at) * step).filter((time) => time <= end);
   const ys = ticksTo(most, 4, unit === "bytes" ? 1024 ** Math.floor(Math.log2(most || 1) / 10) : 1);
-  const x = (/** @type {number} */ time) => PLOT.left + ((width - PLOT.left - PLOT.right) * time) / (end || 1);
+  const x = (/** @type {number} */ time) => PLOT.left + ((width - PLOT.left - PLOT.right) * (time - start)) / (end - start || 1);
   const y = (/** @type {number} */ value) => PLOT.height - PLOT.bottom - ((PLOT.height - PLOT.bottom - PLOT.top) * value) / ys[ys.length - 1];
   const trace = (/** @type {number[][]} */ own) => own.map(([time, value]) => `${x(time)},${y(value)}`).join(" ");
   const outline = [...band, ...band.map(([time, , high]) => [time, high]).reverse()];
   const picture = svg("svg", { width, height: PLOT.height, "aria-hidden": "true" },
     ...ys.flatMap((value) => [
-      svg("line", { class: "rule", x1: x(0), x2: width - PLOT.right, y1: y(value), y2: y(value) }),
+      svg("line", { class: "rule", x1: x(start), x2: width - PLOT.right, y1: y(value), y2: y(value) }),
       svg("text", { x: PLOT.left - 8, y: y(value) + 4, "text-anchor": "end" }, trimmed(FIGURES[unit](value))),
     ]),
-    ...xs.map((time) => svg("text", { x: x(time), y: PLOT.height - 8, "text-anchor": "middle" }, trimmed(seconds(time)))),
+    ...xs.map((time) => svg("text", { x: x(time), y: PLOT.height - 8, "text-anchor": "middle" }, time ? trimmed(moment(time * 1e9, step * 1e9, end * 1e9)) : "0")),
     svg("polygon", { class: "band", points: trace(outline) }),
     // The first point is doubled, so that a line of only one shows as a dot.
     ...lines.map((line, at) => svg("polyline", { class: `line-${at}`, points: trace([line.points[0], ...line.points]) })).reverse(),
@@ -79,8 +97,8 @@ export function addChart(parent, chart) {
     Object.entries({ x1: x(time), x2: x(time), visibility: "visible" }).forEach(([name, value]) => cursor.setAttribute(name, String(value)));
     when.textContent = `At ${seconds(time)} ${chart.axis}`;
     chart.lines.forEach(({ points }, at) => {
-      const point = time <= points[points.length - 1][0] && points.findLast(([own]) => own <= time);
-      keys[at].lastElementChild?.replaceChildren(point ? FIGURES[chart.unit](point[1]) : "");
+      const value = valueAt(points, time);
+      keys[at].lastElementChild?.replaceChildren(value === null ? "" : FIGURES[chart.unit](value));
     });
   };
   onWidth(area, () => {

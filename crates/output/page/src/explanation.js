@@ -32,14 +32,14 @@ function lateName(wait) {
 }
 
 /** @param {Chain} chain */
-function conclusion({ links: [wait], root }) {
+function conclusion({ links: [wait], root, place }) {
   const waited = `Rank ${wait.rank} waited ${nanos(wait.end - wait.start)}`;
-  if (root.late.largest === 0) {
+  if (!place) {
     return [`${waited}. No recorded extra work explains it; the chain ends at ${lateName(root)}.`];
   }
-  const { name, spent } = root.late.place;
+  const { name, spent } = place;
   return [
-    `${waited}. ${wait.percent >= 50 ? "The root cause" : "Its largest single cause"} is `,
+    `${waited}. ${wait.causes[0].percent >= 50 ? "The root cause" : "Its largest single cause"} is `,
     html("code", { id: "root-cause" }, name),
     ` on ${lateName(root)}${MANNERS[spent] ?? ""}.`,
   ];
@@ -70,7 +70,7 @@ function track([from, to], bars, release) {
 function waitRow(wait, held, others, axis) {
   const length = nanos(wait.end - wait.start);
   const deed = held && held.late.waits > 1
-    ? `was late after ${counted(held.late.waits, "wait")} of ${nanos(held.late.waited)} in all. The longest, ${length}, was`
+    ? `was late after ${counted(held.late.waits, "wait")} of ${nanos(held.late.waited)} in all. One of them, ${length}, was`
     : `${held ? "was late because it " : ""}waited ${length}`;
   const words = html("p", {},
     html("strong", {}, `Rank ${wait.rank} `),
@@ -91,21 +91,27 @@ function waitRow(wait, held, others, axis) {
  * @param {Chain} chain
  * @param {Span} axis
  */
-function causeRow({ root: { rank, end, late }, causes }, axis) {
+function causeRow({ links: [{ excess }], root: { rank, end, late }, place, spans }, axis) {
   const other = late.rank === rank ? "the thread that waited" : `rank ${rank}`;
-  const rest = late.delay - late.largest;
-  const deed = late.largest === 0
+  const rest = late.delay - excess;
+  const deed = !place
     ? [`did no more than ${other}, as far as was recorded, before it called `, html("code", {}, late.call.name), ". "]
     : [
-      `spent ${nanos(late.largest)} more than ${other} in `,
-      html("code", {}, late.place.name),
+      `spent ${nanos(excess)} more than ${other} in `,
+      html("code", {}, place.name),
       rest > 0.1 * late.delay ? `, and ${nanos(rest)} more elsewhere. ` : ". ",
-      whereabouts(late.place),
+      whereabouts(place),
     ];
   /** @type {[string, number, number][]} */
   const bars = [["computing", late.since, end]];
-  for (const span of causes.filter((span) => span[1] > axis[0]).slice(0, MOST_BARS)) bars.push(["cause", ...span]);
+  for (const span of spans.filter((span) => span[1] > axis[0]).slice(0, MOST_BARS)) bars.push(["cause", ...span]);
   return html("li", { class: "root" }, html("p", {}, html("strong", {}, `Rank ${late.rank} `), ...deed), track(axis, bars, null));
+}
+
+/** @param {Wait} wait The shares of its causes are told. */
+function shares({ causes }) {
+  const parts = causes.map(({ rank, place, percent }) => `${percent || "under 1"}% to ${place.name} on rank ${rank}`);
+  return parts.length > 0 && `It is due ${parts.join(", ")}.`;
 }
 
 /**
@@ -113,26 +119,25 @@ function causeRow({ root: { rank, end, late }, causes }, axis) {
  * @param {{zoom: () => void, select: (wait: Wait) => void}} actions
  */
 export function explain(chain, { zoom, select }) {
-  const { links, root, meanwhile, kin } = chain;
+  const { links, root, meanwhile, kin, behind } = chain;
   const [wait] = links;
   const axis = widened(chain.span, 0.06);
   const rows = links.flatMap((link, at) => {
     const held = links[at - 1];
-    if (!held || held.earlier === link) return [waitRow(link, held, meanwhile[at - 1] ?? [], axis)];
-    const gap = html("li", { class: "gap aside" }, `… through ${counted(held.steps - 1, "more wait")} …`);
+    const missing = link === root ? wait.steps - wait.links.length : 0;
+    if (!missing) return [waitRow(link, held, meanwhile[at - 1] ?? [], axis)];
+    const gap = html("li", { class: "gap aside" }, `… through ${counted(missing, "more wait")} …`);
     return [gap, waitRow(link, undefined, [], axis)];
   });
   const lost = kin.reduce((sum, other) => sum + other.end - other.start, 0);
-  const { earlier, late } = root;
-  const hasBranches = links.slice(0, -1).some((link) => link.late.waits > 1);
-  const caveat = hasBranches ? ", if the longest waits are typical" : "";
+  const { late } = root;
   const facts = [
     `${term(wait.kind).label} at ${moment(wait.start, wait.end - wait.start)}.`,
-    late.largest > 0 && `The extra work of ${lateName(root)} explains about ${wait.percent}% of it${caveat}.`,
+    shares(wait),
     kin.length > 0 && `The same cause is behind ${counted(kin.length, "other wait")} on this page, of ${nanos(lost)} in all.`,
     late.waited > 0.1 * late.delay && `Rank ${late.rank} had itself waited ${nanos(late.waited)}.`,
   ];
-  const follow = earlier && late.waited > 0.1 * late.delay && button(`Follow rank ${late.rank}’s wait`, () => select(earlier));
+  const follow = behind && late.waited > 0.1 * late.delay && button(`Follow rank ${late.rank}’s wait`, () => select(behind));
   return [
     html("header", {}, html("h3", {}, ...conclusion(chain)), button("Zoom to this chain", zoom)),
     html("ol", {}, ...rows, causeRow(chain, axis)),

@@ -11,24 +11,20 @@ const NARROWEST = 0.002;
 const MOST_ROWS = 40;
 
 export class Flame {
-  /** @type {Problem} */
-  problem = TIME;
   /** The path that has the full width. */
   top = 0;
   sums = byPath(TIME, null);
   graph = html("div", { id: "frames", tabindex: 0, role: "application", "aria-label": "Flame graph", "aria-describedby": "frame" });
   readout = html("p", { id: "frame", "aria-live": "polite" });
 
+  /** @type {[string, Problem][]} The problems that can also be chosen here. */
+  shortcuts = [["Time", TIME], ["Waiting", WAITS], ["Delay cost", DELAY_COST]];
+  switch = switcher("Measure", this.shortcuts, (problem) => choose({ problem }));
+
   constructor() {
-    /** @type {[string, Problem][]} */
-    const options = [["Time", TIME], ["Waiting", WAITS], ["Delay cost", DELAY_COST]];
-    const measure = switcher("Measure", options, (problem) => {
-      this.problem = problem;
-      this.zoomTo(0);
-    });
     const buttons = [button("Zoom to the selection", () => this.zoomTo(chosen.path)), button("Show all", () => this.zoomTo(0))];
     const keys = html("p", { class: "aside" }, "Keys: arrows select · Enter zooms · Esc shows all");
-    byId("flame-graph").append(html("div", { class: "toolbar" }, measure, ...buttons), this.graph, this.readout, keys);
+    byId("flame-graph").append(html("div", { class: "toolbar" }, this.switch, ...buttons), this.graph, this.readout, keys);
     this.listen();
     watch(() => this.show());
     this.show();
@@ -66,13 +62,13 @@ export class Flame {
     const who = chosen.group === null ? "" : ` on ${detail.groups[chosen.group].label}`;
     return [
       [paths[path].name, fileName(paths[path].source)].filter(Boolean).join(", "),
-      `${this.problem.label}${who}: ${seconds(total[path])} (${share(total[path] / total[0])}), of which ${seconds(own[path])} in itself`,
+      `${chosen.problem.label}${who}: ${seconds(total[path])} (${share(total[path] / total[0])}), of which ${seconds(own[path])} in itself`,
     ];
   }
 
   /** The colour of each path: that of the state with the most of it, if it has most of it by itself. */
   colours() {
-    const states = this.problem === TIME ? problems.filter((problem) => problem.depth === 1) : [this.problem];
+    const states = chosen.problem === TIME ? problems.filter((problem) => problem.depth === 1) : [chosen.problem];
     const owns = states.map((state) => byPath(state, chosen.group).own);
     return (/** @type {number} */ path) => {
       const parts = owns.map((own) => own[path]);
@@ -81,7 +77,8 @@ export class Flame {
   }
 
   show() {
-    this.sums = byPath(this.problem, chosen.group);
+    this.switch.querySelectorAll("input").forEach((input, at) => (input.checked = this.shortcuts[at][1] === chosen.problem));
+    this.sums = byPath(chosen.problem, chosen.group);
     const { total } = this.sums;
     if (!total[this.top] || !ancestry(chosen.path).includes(this.top)) this.top = 0;
     const colourOf = this.colours();
@@ -94,7 +91,7 @@ export class Flame {
       if (width < NARROWEST || row >= MOST_ROWS) continue;
       const style = `left:${100 * next.left}%;width:${100 * width}%;top:${row * ROW_HEIGHT}px`;
       const classes = `${colourOf(path)}${path === chosen.path ? " selected" : ""}`;
-      frames.push(html("div", { class: classes, style, "data-path": path }, width > 0.02 ? paths[path].name : ""));
+      frames.push(html("div", { class: classes, style, "data-path": path }, width > 0.02 && html("bdi", {}, paths[path].name)));
       rows = Math.max(rows, row + 1);
       let { left } = next;
       for (const child of childrenOf(path, total)) {
@@ -103,7 +100,7 @@ export class Flame {
       }
     }
     this.graph.style.height = `${rows * ROW_HEIGHT}px`;
-    this.graph.replaceChildren(...(frames.length ? frames : ["There is none."]));
+    this.graph.replaceChildren(...(frames.length ? frames : ["No call path has any of it."]));
     const [name, figures] = this.describe(chosen.path);
     this.readout.replaceChildren(html("code", {}, name), ` ${figures}`);
   }

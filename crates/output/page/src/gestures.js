@@ -1,4 +1,4 @@
-// Turns the pointer and the wheel over the timeline into what they mean.
+// Turns the pointer, fingers and the wheel over the timeline into what they mean.
 
 /** A pointer that moves less is a click. */
 const SLOP = 5;
@@ -17,27 +17,35 @@ const SLOP = 5;
  * @param {Gestures} on
  */
 export function onGestures(canvas, on) {
-  /** @type {{start: number, last: number, isDrag: boolean} | null} */
-  let press = null;
-  canvas.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0) return;
-    press = { start: event.offsetX, last: event.offsetX, isDrag: false };
-    canvas.setPointerCapture(event.pointerId);
+  /** @type {Map<number, {start: number, last: number, isDrag: boolean}>} The pointers that are down. */
+  const presses = new Map();
+  const moves = (/** @type {PointerEvent} */ event) => event.shiftKey || event.pointerType === "touch";
+  canvas.addEventListener("pointerdown", ({ button, pointerId, offsetX }) => {
+    if (button !== 0) return;
+    presses.set(pointerId, { start: offsetX, last: offsetX, isDrag: false });
+    presses.forEach((press) => (press.isDrag ||= presses.size > 1));
+    canvas.setPointerCapture(pointerId);
   });
-  canvas.addEventListener("pointermove", ({ offsetX, shiftKey }) => {
+  canvas.addEventListener("pointermove", (event) => {
+    const x = event.offsetX;
+    const press = presses.get(event.pointerId);
+    const other = [...presses.values()].find((own) => own !== press);
     if (!press) return;
-    press.isDrag ||= Math.abs(offsetX - press.start) > SLOP;
-    if (shiftKey) on.move(press.last - offsetX);
-    else if (press.isDrag) on.mark(press.start, offsetX, false);
-    press.last = offsetX;
+    press.isDrag ||= Math.abs(x - press.start) > SLOP;
+    const apart = (/** @type {number} */ own) => Math.max(SLOP, Math.abs(own - (other?.last ?? 0)));
+    if (other) on.zoom(apart(press.last) / apart(x), other.last);
+    else if (moves(event)) on.move(press.last - x);
+    else if (press.isDrag) on.mark(press.start, x, false);
+    press.last = x;
   });
-  canvas.addEventListener("pointerup", ({ offsetX, offsetY, shiftKey }) => {
-    if (press?.isDrag) on.mark(shiftKey ? offsetX : press.start, offsetX, true);
-    else if (press) on.click(offsetX, offsetY);
-    press = null;
+  canvas.addEventListener("pointerup", (event) => {
+    const press = presses.get(event.pointerId);
+    presses.delete(event.pointerId);
+    if (press?.isDrag) on.mark(moves(event) ? event.offsetX : press.start, event.offsetX, true);
+    else if (press) on.click(event.offsetX, event.offsetY);
   });
-  canvas.addEventListener("pointercancel", () => {
-    press = null;
+  canvas.addEventListener("pointercancel", ({ pointerId }) => {
+    presses.delete(pointerId);
     on.mark(0, 0, true);
   });
   canvas.addEventListener("dblclick", on.doubleClick);

@@ -25,24 +25,25 @@ function search(count, isBefore) {
 export function unpackWaits(timeline) {
   const waits = timeline.waits.map(() => /** @type {Wait} */ ({}));
   timeline.waits.forEach((row, at) => {
-    const [rank, lane, start, length, kind, call, other, earlier, root, steps, percent] = row;
-    const [lateRank, lateLane, lateCall, interval, waited, count, delay, place, largest] = other;
+    const [rank, lane, start, length, kind, call, other, chain] = row;
+    const [lateRank, lateLane, lateCall, interval, waited, count, delay] = other;
+    const [causes, links, steps, excess] = chain ?? [[], [], 0, 0];
     const end = start + length;
     /** @type {Wait} */
     const wait = {
-      rank, lane, start, end, kind, steps, percent,
+      rank, lane, start, end, kind, steps, excess,
       call: places[call],
       late: {
-        waited, delay, largest,
+        waited, delay,
         rank: lateRank,
         lane: lateLane,
         call: places[lateCall],
         since: end - interval,
         waits: count,
-        place: places[place],
       },
-      earlier: earlier === null ? null : waits[earlier],
-      root: waits[root],
+      isSelectable: chain !== null,
+      causes: causes.map(([culprit, place, percent]) => ({ rank: culprit, place: places[place], percent })),
+      links: links.map((link) => waits[link]),
     };
     Object.assign(waits[at], wait);
   });
@@ -64,6 +65,7 @@ export function unpackLanes(timeline, waits) {
       group: raw.group,
       label: label + (raw.stream ? `, GPU stream ${raw.stream}` : raw.thread ? `, thread ${raw.thread}` : ""),
       isOutlier: outlier !== null,
+      isStream: Boolean(raw.stream),
       waits: [],
       critical: [],
       pieces: null,
@@ -80,7 +82,7 @@ export function unpackLanes(timeline, waits) {
     return lane;
   });
   for (const [lane, start, end] of timeline.critical) lanes[lane].critical.push([start, end]);
-  for (const wait of waits) if (wait.lane !== null) lanes[wait.lane].waits.push(wait);
+  for (const wait of waits) if (wait.isSelectable && wait.lane !== null) lanes[wait.lane].waits.push(wait);
   for (const lane of lanes) lane.waits.sort((a, b) => a.start - b.start);
   return lanes;
 }
@@ -135,5 +137,13 @@ export function sharesOf(lane, [from, to], columns) {
  */
 export function waitsIn(lanes, [from, to]) {
   const waits = lanes.flatMap((lane) => lane.waits.filter((wait) => wait.end > from && wait.start < to));
-  return waits.sort((a, b) => b.end - b.start - (a.end - a.start));
+  return waits.sort(longerFirst);
+}
+
+/**
+ * @param {Wait} a
+ * @param {Wait} b
+ */
+export function longerFirst(a, b) {
+  return b.end - b.start - (a.end - a.start);
 }

@@ -10,7 +10,6 @@ export class Linked {
   problemList = new List("problems", "Problem");
   pathList = new List("paths", "Call path");
   rankList = new List("ranks", "Rank");
-  problem = problems[0];
   /** @type {Set<number>} The paths whose children show. */
   open = new Set();
 
@@ -26,28 +25,30 @@ export class Linked {
   /** @param {Problem} problem Its costliest path is opened and chosen. */
   turnTo(problem) {
     const { own } = byPath(problem, chosen.group);
-    this.problem = problem;
     this.open.clear();
-    choose({ path: own.indexOf(Math.max(...own)) });
+    choose({ problem, path: own.indexOf(Math.max(...own)) });
   }
 
   show() {
-    const who = chosen.group === null ? "all ranks" : detail.groups[chosen.group].label;
-    this.showProblems();
-    this.showPaths(`${this.problem.label} of ${who}, in a function and all that it calls`);
+    const { label, size } = chosen.group === null ? { label: "all ranks", size: Infinity } : detail.groups[chosen.group];
+    const who = `${size > 1 ? "Summed over" : "Of"} ${label}`;
+    this.showProblems(`${who}. ${chosen.problem.meaning}.`);
+    this.showPaths(`${who}, in a function and all that it calls`);
     this.showRanks();
   }
 
-  showProblems() {
+  /** @param {string} caption */
+  showProblems(caption) {
     const all = byPath(TIME, chosen.group).total[0];
-    this.problemList.show(this.problem.meaning, problems.map((problem) => {
-      const value = byPath(problem, chosen.group).total[0];
+    const shown = problems.filter((problem) => !problem.seconds || chosen.group === null || problem === chosen.problem);
+    this.problemList.show(caption, shown.map((problem) => {
+      const value = problem.seconds ?? byPath(problem, chosen.group).total[0];
       return {
         ...problem,
         hint: `${problem.meaning}: ${share(value / all)} of the time`,
         figure: seconds(value),
         fill: Math.min(1, value / all),
-        isSelected: problem === this.problem,
+        isSelected: problem === chosen.problem,
         select: () => this.turnTo(problem),
       };
     }));
@@ -55,7 +56,7 @@ export class Linked {
 
   /** @param {string} caption */
   showPaths(caption) {
-    const { own, total } = byPath(this.problem, chosen.group);
+    const { own, total } = byPath(chosen.problem, chosen.group);
     const lineage = ancestry(chosen.path);
     lineage.slice(0, -1).forEach((path) => this.open.add(path));
     /** @type {import("./list.js").Item[]} */
@@ -76,7 +77,7 @@ export class Linked {
         hint: `${name} ${source}\n${seconds(own[path])} in itself`,
         figure: seconds(total[path]),
         fill: total[path] / total[0],
-        colour: this.problem.colour,
+        colour: chosen.problem.colour,
         depth,
         isSelected: path === chosen.path,
         select: () => choose({ path }),
@@ -84,18 +85,18 @@ export class Linked {
       });
       if (isOpen) pending.push(...children.reverse().map((child) => ({ path: child, depth: depth + 1 })));
     }
-    this.pathList.show(caption, items);
+    this.pathList.show(caption, chosen.problem.seconds ? [] : items);
   }
 
   showRanks() {
-    const sums = byGroup(this.problem, chosen.path);
+    const sums = byGroup(chosen.problem, chosen.path);
     const means = detail.groups.map(({ size }, group) => sums[group] / size);
     const most = Math.max(...means);
     /** @type {(group: number | null, label: string, hint: string, value: number, fill: number) => import("./list.js").Item} */
     const item = (group, label, hint, value, fill) => ({
       label, hint, fill,
       figure: seconds(value),
-      colour: this.problem.colour,
+      colour: chosen.problem.colour,
       depth: Number(group !== null),
       isSelected: group === chosen.group,
       select: () => choose({ group }),
@@ -103,9 +104,9 @@ export class Linked {
     const items = [...means.keys()].sort((a, b) => means[b] - means[a]).map((group) => {
       const { label, size, outlier } = detail.groups[group];
       const hint = outlier ?? (size > 1 ? `The mean of ${size} ranks` : label);
-      return item(group, `${outlier ? "◆ " : ""}${label}${size > 1 ? ", each" : ""}`, hint, means[group], means[group] / most);
+      return item(group, `${outlier ? "◆ " : ""}${label}${size > 1 ? " (mean)" : ""}`, hint, means[group], means[group] / most);
     });
-    const all = item(null, "all ranks", "The sum", sums.reduce((sum, value) => sum + value), 0);
-    this.rankList.show(`In ${paths[chosen.path].name}`, [all, ...items]);
+    const all = item(null, "all ranks (sum)", "The sum", sums.reduce((sum, value) => sum + value), 0);
+    this.rankList.show(`In ${paths[chosen.path].name}`, chosen.problem.seconds ? [] : [all, ...items]);
   }
 }

@@ -51,7 +51,7 @@ export class List {
     const { list } = this;
     const { scrollTop } = list;
     this.items = items;
-    this.caption.textContent = this.caption.title = caption;
+    this.caption.textContent = caption;
     const rows = items.map((item, at) => this.row(item, `${list.id}-${at}`));
     list.replaceChildren(...rows);
     list.scrollTop = scrollTop;
@@ -80,7 +80,7 @@ export class List {
     };
     const row = html("li", attributes,
       twist,
-      html("span", { class: "label" }, label),
+      html("span", { class: "label" }, html("bdi", {}, label)),
       html("span", { class: "gauge" }, html("i", { class: colour, style: `width:${100 * (fill || 0)}%` })),
       html("span", { class: "figure" }, figure),
     );

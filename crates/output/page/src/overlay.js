@@ -50,7 +50,7 @@ function paintKin(context, frame, kin) {
  * @param {Lane[]} lanes
  * @param {Chain} chain
  */
-export function paintChain(context, frame, lanes, { links, root, causes, meanwhile, kin, span }) {
+export function paintChain(context, frame, lanes, { links, root, place, spans, meanwhile, kin, span }) {
   const [top, bottom, edge] = [frame.tops[0], frame.tops[lanes.length], frame.left + frame.width];
   const [left, right] = span.map((time) => xOf(frame, time));
   if (right < frame.left || left > edge) return;
@@ -84,12 +84,12 @@ export function paintChain(context, frame, lanes, { links, root, causes, meanwhi
     context.fill(new Path2D(`M${x} ${top - 1}l-7 -10h14z`));
     context.fillRect(x - 0.5, top, 1, bottom - top);
   }
-  causes.forEach((part) => block(root.late.lane, part, "cause", root.late.place.name, false));
+  spans.forEach((part) => block(root.late.lane, part, "cause", place?.name ?? "", false));
   links.forEach((wait) => block(wait.lane, [wait.start, wait.end], "waiting", wait.call.name, true));
-  for (const wait of isLegible ? links : []) {
+  for (const [at, wait] of isLegible ? links.entries() : []) {
     if (wait.lane === null || wait.late.lane === null || wait.lane === wait.late.lane) continue;
     const [from, to] = [boxOf(frame, wait.late.lane), boxOf(frame, wait.lane)];
-    const tail = wait !== root && wait.earlier ? wait.earlier.end : wait.end;
+    const tail = links[at + 1]?.rank === wait.late.rank ? links[at + 1].end : wait.end;
     // Along the edge of a high lane, the line leaves its names readable.
     const y = from.middle + (from.height < 2 * LABELLED_HEIGHT ? 0 : Math.sign(to.top - from.top) * from.height * 0.35);
     paintArrow(context, [xOf(frame, tail), y], [xOf(frame, wait.end), to.middle]);

@@ -41,12 +41,13 @@ export const DELAY_COST = problemOf("delay_cost", 0, "cause");
 /** Those that the run has, as a tree from the top down. */
 export const problems = [
   DELAY_COST,
+  { ...problemOf("unexplained", 0, "waiting"), seconds: detail.unexplained_seconds },
   problemOf("critical_path", 0, "critical"),
   TIME,
   ...STATES.flatMap((state) =>
     state === "waiting" ? [WAITS, ...kinds.map((kind) => problemOf(kind, 2, state))] : [problemOf(state, 1, state)],
   ),
-].filter((problem) => problem.measures.length > 0);
+].filter((problem) => problem.measures.length > 0 || problem.seconds);
 
 /**
  * A problem's seconds in each path by itself, and with all below it.

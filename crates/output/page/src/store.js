@@ -1,7 +1,8 @@
-// What the views share: the chosen call path and ranks.
+// What the views share: the chosen problem, call path and ranks.
+import { TIME } from "./profile.js";
 
-/** @type {{path: number, group: number | null}} Indices into the profile's paths and the groups. */
-export const chosen = { path: 0, group: null };
+/** @type {{problem: Problem, path: number, group: number | null}} The numbers are indices of paths and groups. */
+export const chosen = { problem: TIME, path: 0, group: null };
 
 /** @type {(() => void)[]} */
 const watchers = [];

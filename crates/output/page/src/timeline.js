@@ -1,5 +1,6 @@
 // The timeline: what is in view and what is selected, and the controls that change them.
 import { chainOf, widened } from "./chain.js";
+import { closerCommand } from "./closer.js";
 import { detail } from "./data.js";
 import { blankCanvas, byId, html, onHover, onKeys, onWidth } from "./dom.js";
 import { explain } from "./explanation.js";
@@ -53,23 +54,29 @@ export class Timeline {
     const actions = {
       in: () => this.zoom(0.5, middle()),
       out: () => this.zoom(2, middle()),
+      earlier: () => this.move(-this.frame.width / 5),
+      later: () => this.move(this.frame.width / 5),
       whole: () => this.show(this.bounds),
       next: () => this.step(1),
     };
     for (const [name, action] of Object.entries(actions)) {
-      document.querySelector(`[data-action=${name}]`)?.addEventListener("click", action);
+      document.querySelector(`[data-action=${name}]`)?.addEventListener("click", (event) => {
+        action();
+        // After a real click, Enter is for the timeline. Whoever came by Tab may press the button again.
+        if (/** @type {MouseEvent} */ (event).detail > 0) this.canvas.focus({ preventScroll: true });
+      });
     }
-    onKeys(this.canvas, {
+    onKeys(byId("controls"), {
       "+": actions.in, "=": actions.in, "-": actions.out, 0: actions.whole, Home: actions.whole,
       n: actions.next,
       p: () => this.step(-1),
-      ArrowLeft: () => this.move(-this.frame.width / 5),
-      ArrowRight: () => this.move(this.frame.width / 5),
+      ArrowLeft: actions.earlier,
+      ArrowRight: actions.later,
       ArrowUp: () => this.changeLane(-1),
       ArrowDown: () => this.changeLane(1),
-      Enter: () => this.showChain(),
       Escape: () => this.select(null),
     });
+    onKeys(this.canvas, { Enter: () => this.showChain() });
     onGestures(this.canvas, {
       click: (x, y) => this.click(x, y),
       doubleClick: () => this.showChain(),
@@ -113,10 +120,9 @@ export class Timeline {
     }
     const [from, to] = this.view.map((time) => moment(time, (this.view[1] - this.view[0]) / 100, this.view[1]));
     byId("range").textContent = `${from} to ${to}`;
-    if (document.querySelector("#timeline .aggregated:not(#closer)")) {
-      const options = `--from ${from.replace(" ", "")} --to ${to.replace(" ", "")}`.replaceAll("µ", "u");
+    if (this.data.density) {
       byId("closer").hidden = false;
-      byId("closer").replaceChildren("For full detail, zoom in and write the page again with ", html("code", {}, options), ", and perhaps ", html("code", {}, "--ranks"), ".");
+      byId("command").textContent = closerCommand(this.data.density, this.view, chain);
     }
   }
 
@@ -174,7 +180,7 @@ export class Timeline {
       this.showChain();
       this.canvas.focus({ preventScroll: true });
     };
-    const hint = this.waits.length ? "No wait is selected. Click one, or press n." : "There is no completed wait to follow here.";
+    const hint = this.waits.length ? "No wait is selected. Click one, or press n." : "There is no completed wait for another rank to follow here.";
     byId("chain").replaceChildren(
       ...(this.chain ? explain(this.chain, { zoom: () => this.showChain(), select: follow }) : [html("p", { class: "aside" }, hint)]),
     );

@@ -1,4 +1,4 @@
-// The page's data, as laggard_analysis::detail serialises it. The fields are described there.
+// The page's data, as laggard_output::detail serialises it. The fields are described there.
 
 interface RawDetail {
   names: string[];
@@ -8,14 +8,18 @@ interface RawDetail {
     paths: [parent: number, name: number, source: number][];
     rows: [path: number, measure: string, groups: number[], seconds: number[]][];
   };
+  unexplained_seconds: number;
+  command: string | null;
   timeline: RawTimeline | null;
   matrix: { counts: number[]; bytes: number[] } | null;
+  history_chart: Chart | null;
   charts: Chart[];
   latency_chart: Chart | null;
 }
 
 interface RankGroup {
   label: string;
+  first: number;
   size: number;
   outlier: string | null;
 }
@@ -24,10 +28,17 @@ interface RawTimeline {
   window: Span;
   main: Span;
   cell: number | null;
+  density: Density | null;
   lanes: RawLane[];
   critical: [lane: number, start: number, end: number][];
   waits: RawWait[];
   examples: (number | null)[];
+}
+
+interface Density {
+  max_ranks: number;
+  max_rank_time: number;
+  world_size: number;
 }
 
 type RawLane = { group: number; thread: number | null; stream?: number } & (
@@ -37,11 +48,8 @@ type RawLane = { group: number; thread: number | null; stream?: number } & (
 
 type RawWait = [
   rank: number, lane: number | null, start: number, length: number, kind: string, call: number,
-  late: [
-    rank: number, lane: number | null, call: number, interval: number, waited: number,
-    waits: number, delay: number, place: number, largest: number,
-  ],
-  earlier: number | null, root: number, steps: number, percent: number,
+  late: [rank: number, lane: number | null, call: number, interval: number, waited: number, waits: number, delay: number],
+  chain: [causes: [rank: number, place: number, percent: number][], links: number[], steps: number, excess: number] | null,
 ];
 
 interface Chart {
@@ -81,19 +89,23 @@ interface Wait {
     waited: number;
     waits: number;
     delay: number;
-    place: Place;
-    largest: number;
   };
-  earlier: Wait | null;
-  root: Wait;
+  /** Otherwise it is only on the chain of another, and has none of the following. */
+  isSelectable: boolean;
+  /** The largest first. */
+  causes: { rank: number; place: Place; percent: number }[];
+  /** The earlier waits that lead to the first cause. Of many, some before the last are missing. */
+  links: Wait[];
   steps: number;
-  percent: number;
+  /** How much longer than its waiter the first cause spent in its place. */
+  excess: number;
 }
 
 interface Lane {
   group: number;
   label: string;
   isOutlier: boolean;
+  isStream: boolean;
   /** Those that can be selected, in order of their start. */
   waits: Wait[];
   /** The stretches of the critical path, beside pieces. */
@@ -115,11 +127,15 @@ interface Frame {
 
 /** A selected wait, and the waits that lead from it to its root cause. */
 interface Chain {
-  /** From the selected one to the root. Where one is not the `earlier` of the last, some are missing. */
+  /** From the selected one to the root. */
   links: Wait[];
   root: Wait;
-  /** When the function at fault ran, on the root's late side. */
-  causes: Span[];
+  /** The function at fault, on the root's late side, if any is known. */
+  place: Place | null;
+  /** When it ran. */
+  spans: Span[];
+  /** The longest wait of the root's late side. */
+  behind: Wait | null;
   /** For each link but the root, the waits of its late side since the two last met. */
   meanwhile: Wait[][];
   /** The other waits with the same root cause. */
@@ -136,4 +152,6 @@ interface Problem {
   colour: string;
   measures: string[];
   meaning: string;
+  /** Its cost, if it has no measures: no call path or rank has a part in it. */
+  seconds?: number;
 }

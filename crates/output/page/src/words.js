@@ -14,6 +14,7 @@ const TERMS = {
   stuck: ["Never returned", "In the MPI call that the rank was in when the input ends"],
   unrecorded: ["Not recorded", "Measurement was off, or kept only totals"],
   delay_cost: ["Delay cost", "Waiting, booked where it was caused"],
+  unexplained: ["Unexplained waiting", "Waiting of all ranks that no call path on any rank accounts for"],
   critical_path: ["Critical path", "The work that sets the length of the run"],
   late_sender: ["Late sender", "A receive waited for the send to start"],
   late_receiver: ["Late receiver", "A send waited for the receive to be posted"],

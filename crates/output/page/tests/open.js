@@ -2,7 +2,7 @@
 // every view is on the screen, the same for one zoom, and what the timeline says.
 import assert from "node:assert/strict";
 import { pathToFileURL } from "node:url";
-import { launch } from "./chromium.js";
+import { launch } from "./launch.js";
 
 const [file, runs] = process.argv.slice(2);
 const browser = await launch();

@@ -1,6 +1,8 @@
 // The page as a user meets it. crates/laggard/tests/jobs/browser.rs makes the pages and runs this.
 import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
 import { countOf, fits, onPage, pixelsOf, shows } from "./browser.js";
+import { isFirefox } from "./launch.js";
 
 const selected = (list) => `#${list} [aria-selected=true]`;
 
@@ -33,6 +35,34 @@ onPage("chain", "a click on a wait shows and highlights its chain", async (page)
   assert.ok(cause.slice(35, y - 30).every((row) => row.count > 0), "and joined to the last");
 });
 
+onPage("wavefront", "every wait behind a wait counts for its causes", async (page) => {
+  await page.locator("#lanes").press("Escape");
+  const isFound = async () => (await page.locator("#chain").innerText()).startsWith("Rank 15 waited 106 ms");
+  for (let step = 0; step < 60 && !(await isFound()); step++) await page.locator("#lanes").press("n");
+  await shows(page, "#chain h3", /^Rank 15 waited 106 ms. Its largest single cause is extra on rank 5\.$/);
+  await shows(page, "#chain footer", /due 29% to extra on rank 5, 19% to work on rank 14/);
+  await shows(page, "#chain .root", /^Rank 5 spent/);
+});
+
+// Only Chromium can be sent touches.
+if (!isFirefox) onPage("chain", "fingers move and zoom the timeline", async (page) => {
+  const range = () => page.locator("#range").innerText();
+  const touch = await page.context().newCDPSession(page);
+  await page.locator("#lanes").scrollIntoViewIfNeeded();
+  const { y } = await page.locator("#lanes").boundingBox();
+  const drag = async (...steps) => {
+    const send = (type, places) => touch.send("Input.dispatchTouchEvent", { type, touchPoints: places.map((x, id) => ({ x, y: y + 60, id })) });
+    for (const [at, places] of steps.entries()) await send(at ? "touchMove" : "touchStart", places);
+    await send("touchEnd", []);
+    return (await range()).match(/[\d.]+/g).map(Number);
+  };
+  const [, whole] = await drag([200], [200]);
+  const [from, to] = await drag([200, 240], [170, 270], [140, 300]);
+  assert.ok(to - from < whole / 2);
+  const [later, end] = await drag([300], [250], [200]);
+  assert.ok(later > from && Math.abs(end - later - (to - from)) < 0.05 * (to - from));
+}, { hasTouch: true, viewport: { width: 400, height: 800 } });
+
 onPage("chain", "the timeline obeys the pointer and the keys", async (page) => {
   const lanes = page.locator("#lanes");
   const range = () => page.locator("#range").innerText();
@@ -43,6 +73,10 @@ onPage("chain", "the timeline obeys the pointer and the keys", async (page) => {
   for (const key of ["+", "ArrowRight", "Enter"]) await lanes.press(key).then(changes);
   await page.getByRole("button", { name: "Zoom all out" }).click();
   assert.equal(await range(), whole);
+  await page.keyboard.press("+");
+  assert.notEqual(await range(), whole, "keys work after a click on a button");
+  await page.getByRole("button", { name: "Earlier" }).click().then(changes);
+  await page.keyboard.press("0");
 
   const { x, y } = await lanes.boundingBox();
   await page.mouse.move(x + 300, y + 50);
@@ -67,14 +101,15 @@ onPage("chain", "problem, call path, rank and flame graph are linked", async (pa
   await shows(page, "#ranks", /rank 0\s+371 ms/);
   await page.locator("#problems").getByText("Late sender").click();
   await shows(page, selected("paths"), /MPI_Recv/);
-  await shows(page, "#ranks", /^all ranks.*\s+\S+ ms\s+rank 3[^]*rank 0\s+0 s/);
+  await shows(page, "#frame", /^MPI_Recv.* Late sender: /);
+  await shows(page, "#ranks", /^all ranks \(sum\)\s+\S+ ms\s+rank 3[^]*rank 0\s+0 s/);
   await page.locator("#ranks").press("End");
   await shows(page, selected("problems"), /Late sender\s+0 s/);
   await page.locator("#ranks").press("Home");
   await page.locator("#paths").press("ArrowLeft");
   await shows(page, "#frame", /^chain/);
 
-  const frame = (name) => page.locator("#frames").getByText(name, { exact: true });
+  const frame = (name) => page.locator("#frames div").filter({ hasText: new RegExp(`^${name}$`) });
   await page.getByRole("radio", { name: "Waiting" }).check();
   assert.deepEqual([await frame("extra").count(), await frame("MPI_Recv").count()], [0, 1]);
   await page.getByRole("radio", { name: "Delay cost" }).check();
@@ -89,6 +124,8 @@ onPage("chain", "the matrix and the latency curve are read by keys", async (page
   await page.getByRole("application", { name: "Slowdown" }).press("End");
   await shows(page, "#curve .legend", /slower by\s*[1-9]\d+%\s+At [\d.]+ ms added to every message/);
   await shows(page, "#curve table", /1\.0%\s+[\d.]+ [µm]s/);
+  await page.getByRole("application", { name: "Waiting by cause" }).press("Home");
+  await shows(page, "#course", /extra on rank 0\s*\d+%/);
   await shows(page, "#pair", /^From rank 0 to rank 1: [1-9]/);
   await page.locator("#pairs").press("ArrowDown");
   await shows(page, "#pair", /^From rank 1 to rank 1: 0 messages/);
@@ -101,7 +138,7 @@ onPage("demo", "a recording is dark or light, narrow, and reached by Tab", async
   assert.equal(await background(), "rgb(244, 245, 247)");
   assert.ok(await fits(page));
   const stops = [];
-  for (let stop = 0; stop < 30; stop++) {
+  for (let stop = 0; stop < 45; stop++) {
     await page.keyboard.press("Tab");
     stops.push(await page.evaluate(() => document.activeElement.id));
   }
@@ -112,16 +149,29 @@ onPage("demo", "a recording is dark or light, narrow, and reached by Tab", async
 }, { colorScheme: "dark", viewport: { width: 380, height: 700 } });
 
 onPage("many", "merged ranks are declared, and the culprit is apart", async (page) => {
-  await shows(page, "#timeline", /The 300 ranks are merged[^]*--from \S+s --to \S+s/);
+  await shows(page, "#timeline", /The 300 ranks are merged/);
+  await shows(page, "#ranks", /ranks \d+-\d+ \(mean\)/);
   await shows(page, "#chain h3", /refine on rank 170/);
   await shows(page, "#ranks li:nth-child(2)", /◆ rank 170/);
+  const command = await page.locator("#command").innerText();
+  assert.match(command, /^laggard report \S+ --html part.html --from \S+s --to \S+s --ranks 162-177/);
+  execSync(command, { cwd: process.env.PAGES, stdio: "pipe" });
 });
 
-onPage("part", "a part is in full detail", async (page) => {
+onPage("part", "the command that is offered gives full detail, and says that it is a part", async (page) => {
   assert.equal(await page.locator(".aggregated:visible").count(), 0);
-  await shows(page, "#range", /^200 µs to 900 µs$/);
-  assert.equal(await page.locator("#ranks li").count(), 8);
+  await shows(page, "#part", /part of the run: ranks 162-177\S* from .* to /);
+  await shows(page, "#chain h3", /refine on rank 170/);
 });
+
+onPage("hybrid", "threads, files and the course of the run are drawn, also on a phone", async (page) => {
+  await shows(page, "#threads", /Rank 0: .*\d ms[^]*Rank 0: /);
+  await shows(page, "#functions", /In itself[^]*\d ms/);
+  await page.getByRole("application", { name: "Efficiency" }).press("End");
+  await shows(page, "#course .legend", /Computing\s*\d+%\s*Waiting for others\s*\d+%/);
+  const { height } = await page.locator("#memory tr").nth(1).boundingBox();
+  assert.ok(height < 70 && (await fits(page)));
+}, { viewport: { width: 360, height: 700 } });
 
 onPage("deadlock", "the cycle is drawn", async (page) => {
   await shows(page, "h1", /^Deadlock: ranks 0-1 have waited/);
@@ -172,7 +222,7 @@ onPage("hostile", "names stay text", async (page) => {
     await shows(page, part, literal);
   }
   await page.getByRole("application", { name: "GPU busy" }).press("End");
-  await shows(page, ".chart", /80%[^]*mean\s*35%[^]*n3 \(most\)[^]*n0 \(least\)[^]*all 8 GPUs/);
+  await shows(page, "#charts .chart", /80%[^]*mean\s*35%[^]*n3 \(most\)[^]*n0 \(least\)[^]*all 8 GPUs/);
   assert.deepEqual([await page.locator("img").count(), await page.locator("script").count()], [0, 2]);
   const markup = await page.content();
   assert.ok(!markup.includes("\u202e") && !markup.includes("\u001b") && markup.length < 300_000);

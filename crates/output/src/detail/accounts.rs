@@ -1,7 +1,7 @@
 //! Every cost by call path and rank, in one list.
 
 use laggard_analysis::teams::{ThreadWaits, teams};
-use laggard_analysis::{Span, Summary, WaitKind};
+use laggard_analysis::{CostHistory, Span, Summary, WaitKind};
 use laggard_model::{Nanos, Run};
 use rustc_hash::FxHashMap;
 
@@ -23,6 +23,8 @@ pub(super) struct Accounts {
     pub entries: Vec<Entry>,
     /// From the end of `MPI_Init` to the start of `MPI_Finalize`.
     pub main: Span,
+    /// When in the main part the delays were.
+    pub history: Option<CostHistory>,
     /// Each rank's seconds of waiting that fall before that.
     early_waiting: Vec<(u32, f64)>,
 }
@@ -90,7 +92,12 @@ impl Accounts {
             add(Measure::CriticalPath, row.path, row.rank, row.time as f64);
         }
         let early = run.processes.iter().zip(early).map(|(own, time)| (own.rank.0, time / 1e9));
-        Accounts { entries, main: usage.window, early_waiting: early.collect() }
+        Accounts {
+            entries,
+            main: usage.window,
+            history: Some(delays.history.clone()),
+            early_waiting: early.collect(),
+        }
     }
 
     /// Each group's seconds in each state, within the main part as the efficiencies are.

@@ -20,6 +20,8 @@ const MAX_OF_A_SORT: usize = 4;
 pub struct RankGroup {
     /// "rank 3", "ranks 0-255" or "other ranks".
     pub label: String,
+    /// The lowest of them.
+    pub first: u32,
     /// How many ranks it has.
     pub size: u32,
     /// Why this rank was not merged with its neighbours.
@@ -74,7 +76,7 @@ impl Grouping {
 
     fn add(&mut self, ranks: &[u32], label: String, outlier: Option<&'static str>) {
         ranks.iter().for_each(|&rank| self.of_rank[rank as usize] = Some(self.groups.len() as u16));
-        self.groups.push(RankGroup { label, size: ranks.len() as u32, outlier });
+        self.groups.push(RankGroup { label, first: ranks[0], size: ranks.len() as u32, outlier });
     }
 
     /// The group of a rank, if the input holds that rank.

@@ -6,7 +6,9 @@
 mod accounts;
 mod chains;
 mod charts;
+mod critical_path;
 mod groups;
+mod history;
 mod lanes;
 mod latency;
 mod memory;
@@ -36,8 +38,8 @@ use self::places::{Places, Subjects};
 pub use self::profile::{Measure, Profile};
 pub use self::state::State;
 pub use self::tables::{CallTotal, Matrix};
-pub use self::timeline::Timeline;
-pub use self::waits::{KeptWait, LateSide};
+pub use self::timeline::{Density, Timeline};
+pub use self::waits::{CauseShare, Chain, KeptWait, LateSide};
 use crate::{Report, ReportNotice};
 
 /// A run that has been analysed with every single wait kept.
@@ -64,10 +66,19 @@ pub struct Detail {
     pub groups: Vec<RankGroup>,
     /// Costs by problem, call path and group.
     pub profile: Profile,
-    /// The part of the run that was asked for. A program without MPI has none.
+    /// The waiting that no delay accounts for, and that the profile thus lacks.
+    pub unexplained_seconds: f64,
+    /// How a shell's command begins that reports on the same input, if the input stays.
+    pub command: Option<String>,
+    /// The part of the run that was asked for.
+    #[serde(skip)]
+    pub selection: Selection,
+    /// What the ranks did in that part. A program without MPI has none.
     pub timeline: Option<Timeline>,
     /// The messages from group to group, if there are any.
     pub matrix: Option<Matrix>,
+    /// The waiting that each finding causes, over time.
+    pub history_chart: Option<Chart>,
     /// Resources over time.
     pub charts: Vec<Chart>,
     /// The slowdown against added latency, after [`Detail::add_latency`].
@@ -95,8 +106,8 @@ pub struct Detail {
     pub notes: Vec<String>,
 }
 
-/// As [`diagnose`](laggard_diagnose::diagnose), and keeps what [`Exploration::detail`] needs. That takes about
-/// 100 bytes more for each wait.
+/// As [`diagnose`](laggard_diagnose::diagnose), and keeps what [`Exploration::detail`] needs. That takes 100
+/// to 300 bytes more for each wait.
 pub fn explore<'a>(
     run: &'a mut Run,
     options: &Options,
@@ -145,6 +156,13 @@ impl<'a> Exploration<'a> {
         self.report
     }
 
+    /// Whether the time of a call path is that of a function, or of one that it calls.
+    fn is_within(&self, path: u32, function: &str) -> bool {
+        let tree = &self.run.tree;
+        let owner = self.subjects.blames[path as usize].owner;
+        tree.ancestry(owner).any(|above| tree.name(above) == function)
+    }
+
     /// The detail of a part of the run. Its window applies to the timeline, and its ranks to all.
     pub fn detail(&self, selection: &Selection) -> Result<Detail, EmptySelection> {
         let Exploration { report, run, subjects, accounts, .. } = self;
@@ -161,6 +179,10 @@ impl<'a> Exploration<'a> {
             timeline,
             profile,
             matrix: tables::matrix(report, &grouping),
+            history_chart: history::chart(self),
+            unexplained_seconds: report.unexplained_seconds,
+            selection: selection.clone(),
+            command: None,
             charts,
             memory: memory::by_origin(report, selection),
             latency_chart: None,

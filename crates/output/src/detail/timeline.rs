@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use laggard_model::Nanos;
+use laggard_model::{Nanos, Run};
 use laggard_units::describe_seconds;
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ use super::lanes::{self, Lane, Thread};
 use super::places::Places;
 use super::streams::Streams;
 use super::waits::{self, KeptWait};
-use super::{Exploration, chains};
+use super::{Exploration, critical_path};
 
 /// With more segments, waits and stretches of the critical path than this, time is cut into cells.
 const MAX_PIECES: usize = 200_000;
@@ -28,6 +28,8 @@ pub struct Timeline {
     pub main: [Nanos; 2],
     /// The length of a cell, unless the lanes are in pieces.
     pub cell: Option<Nanos>,
+    /// What it takes to draw another part in pieces, unless this one is.
+    pub density: Option<Density>,
     /// From the top down.
     pub lanes: Vec<Lane>,
     /// Beside pieces, the lane, start and end of each stretch of the critical path, in order.
@@ -39,6 +41,18 @@ pub struct Timeline {
     /// What was merged or left out.
     #[serde(skip)]
     pub notes: Vec<String>,
+}
+
+/// How much of a run fits on a page in full detail.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Density {
+    /// How many ranks can have a lane for each of their threads.
+    pub max_ranks: u32,
+    /// The most nanoseconds, summed over ranks, that can be drawn in pieces. It is an average.
+    pub max_rank_time: f64,
+    /// How many ranks the run has.
+    pub world_size: u32,
 }
 
 /// The threads of each lane.
@@ -107,7 +121,7 @@ pub(super) fn draw(
         waits::select(exploration, &visible, &layout.of_thread, (zero, &window), places);
 
     let mut critical = vec![Vec::new(); layout.lanes.len()];
-    for (thread, stretch) in chains::critical_path(&exploration.records) {
+    for (thread, stretch) in critical_path::stretches(&exploration.records) {
         let Some(lane) = lane_of(thread).map(|lane| lane as usize) else { continue };
         let born = layout.lanes[lane].2.iter().filter_map(|own| own.timeline.times.first());
         let start = if stretch.start == Nanos::MIN { born.min() } else { Some(&stretch.start) };
@@ -146,15 +160,30 @@ pub(super) fn draw(
     stretches.sort_unstable_by_key(|stretch| stretch.1);
 
     let main = exploration.accounts.main;
+    let main = [main.start, main.end].map(|time| time.clamp(window.start, window.end) - zero);
+    let busy_time = Some(main[1] - main[0]).filter(|&time| time > 0);
+    let busy_time = busy_time.unwrap_or(window.end - window.start);
     Timeline {
         window: [window.start - zero, window.end - zero],
-        main: [main.start, main.end].map(|time| time.clamp(window.start, window.end) - zero),
+        main,
         cell,
+        density: (!is_whole).then(|| density(exploration.run, grouping, busy_time, size)),
         lanes,
         critical: stretches,
         notes,
         waits: selection.waits,
         examples: selection.examples,
+    }
+}
+
+/// `pieces` is how many the chosen ranks have in `time`.
+fn density(run: &Run, grouping: &Grouping, time: Nanos, pieces: usize) -> Density {
+    let threads = run.processes.iter().map(|process| process.shown_timelines().count());
+    let ranks: u32 = grouping.groups[..grouping.chosen].iter().map(|group| group.size).sum();
+    Density {
+        max_ranks: (MAX_GROUPS / threads.max().unwrap_or(1).max(1)).max(1) as u32,
+        max_rank_time: time as f64 * f64::from(ranks) * MAX_PIECES as f64 / pieces.max(1) as f64,
+        world_size: run.world_size,
     }
 }
 

@@ -1,22 +1,26 @@
 //! Chooses the waits that can be selected in a timeline, each with its chain.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use laggard_analysis::blame::Manner;
+use laggard_analysis::blame::{Manner, is_startup};
 use laggard_analysis::{WaitKind, WaitRecord};
-use laggard_model::{Nanos, PathId};
+use laggard_model::Nanos;
 use serde::{Serialize, Serializer};
 
 use super::Exploration;
-use super::chains::Chains;
+use super::chains::{Cause, Chains, Culprit, Root, own_delay};
 use super::places::Places;
 use crate::{FindingRow, Topic};
 
 pub(super) const MAX_WAITS: usize = 16_000;
 /// A longer chain has only its first links and its root.
 const MAX_LINKS: usize = 10;
+/// The page names this many causes of a wait…
+const MAX_NAMED_CAUSES: usize = 3;
+/// …and beside the largest only those with this share of it.
+const MIN_NAMED_SHARE: f32 = 0.05;
 
 /// One wait. Times are nanoseconds since the start of the run, and waits are named by their indices.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,13 +40,33 @@ pub struct KeptWait {
     pub call: u32,
     /// Whom it waited for.
     pub late: LateSide,
-    /// The longest of the late side's own waits, if that was kept.
-    pub earlier: Option<u32>,
-    /// The wait of the chain whose late side's delay is the root cause. It may be this one.
-    pub root: u32,
-    /// How many links away that is.
+    /// What it is due to. A wait that is only on the chain of another has none, and cannot be selected.
+    pub chain: Option<Chain>,
+}
+
+/// From a wait to its largest cause.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Chain {
+    /// The largest causes, in falling order. There is none if no recorded work explains the wait.
+    pub causes: Vec<CauseShare>,
+    /// The earlier waits that lead to the first cause. The late side of the last is that cause.
+    pub links: Vec<u32>,
+    /// How many there are, with those that were left out before the last.
     pub steps: u32,
-    /// About how many percent of this wait that delay explains.
+    /// How much longer than its waiter the first cause spent in its place.
+    pub excess: Nanos,
+}
+
+/// A place on a rank, and how much of a wait is due to it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct CauseShare {
+    /// The rank.
+    pub rank: u32,
+    /// The index of the place.
+    pub place: u32,
+    /// Its share of the wait.
     pub percent: u8,
 }
 
@@ -64,22 +88,48 @@ pub struct LateSide {
     pub waits: u32,
     /// Its work beyond the waiter's.
     pub delay: Nanos,
-    /// The place with the largest part of that.
-    pub place: u32,
-    /// That part.
-    pub largest: Nanos,
 }
 
-/// As two rows in the order of the fields, since the names would take more room than the values.
+/// As rows in the order of the fields, since the names would take more room than the values.
 impl Serialize for KeptWait {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let LateSide { rank, lane, call, interval, waited, waits, delay, place, largest } =
-            self.late;
-        let late = (rank, lane, call, interval, waited, waits, delay, place, largest);
+        let LateSide { rank, lane, call, interval, waited, waits, delay } = self.late;
+        let late = (rank, lane, call, interval, waited, waits, delay);
+        let chain = self.chain.as_ref().map(|chain| {
+            let causes = chain.causes.iter().map(|own| (own.rank, own.place, own.percent));
+            (causes.collect::<Vec<_>>(), &chain.links, chain.steps, chain.excess)
+        });
         let KeptWait { rank, lane, start, length, kind, call, .. } = *self;
-        let KeptWait { earlier, root, steps, percent, .. } = *self;
-        (rank, lane, start, length, kind, call, late, earlier, root, steps, percent)
-            .serialize(serializer)
+        (rank, lane, start, length, kind, call, late, chain).serialize(serializer)
+    }
+}
+
+/// A wait's [`Chain`], with waits by their numbers in the run.
+struct Followed {
+    causes: Vec<Cause>,
+    links: Vec<u32>,
+    root: Root,
+}
+
+impl Followed {
+    fn new(chains: &mut Chains, wait: u32, length: Nanos) -> Followed {
+        let mut causes: Vec<Cause> = chains.causes_of(wait).take(MAX_NAMED_CAUSES).collect();
+        let Some(&Cause { culprit, nanos: most }) = causes.first() else {
+            return Followed { causes, links: Vec::new(), root: Root { wait, steps: 0 } };
+        };
+        causes.retain(|cause| cause.nanos >= most.min(MIN_NAMED_SHARE * length as f32));
+        let root = chains.root(wait, culprit);
+        let chain = std::iter::successors(Some(wait), |&link| chains.earlier(link, culprit));
+        let before_root = (root.steps as usize).min(MAX_LINKS - 1);
+        let links = chain.take(before_root).chain([root.wait]).skip(1).collect();
+        Followed { causes, links, root }
+    }
+
+    /// How well it would show a finding: by the time that its cause has, and a few steps to follow.
+    fn score(&self, exploration: &Exploration, finding: &FindingRow) -> Option<u64> {
+        let cause = self.causes.first()?;
+        let score = cause.nanos as u64 * u64::from(1 + self.root.steps.min(3));
+        is_about(exploration, finding, cause.culprit).then_some(score)
     }
 }
 
@@ -87,7 +137,7 @@ pub(super) struct Selection {
     pub waits: Vec<KeptWait>,
     /// For each finding, a wait that shows it.
     pub examples: Vec<Option<u32>>,
-    /// How many of the waits in the part were kept.
+    /// How many of the waits in the part can be selected.
     pub kept: usize,
 }
 
@@ -100,32 +150,24 @@ pub(super) fn select(
     places: &mut Places,
 ) -> Selection {
     let all = &exploration.records.waits[..];
-    let (mut chains, mut kept) = (Chains::new(all), BTreeSet::new());
-    let mut chosen = Vec::new();
+    let mut chains = Chains::new(all);
+    let mut kept = BTreeSet::new();
+    let mut chosen = BTreeMap::new();
     for wait in by_priority(all, visible, lanes, window) {
         if kept.len() < MAX_WAITS {
-            let chain = std::iter::successors(Some(wait), |&at| chains.link(at).earlier);
-            let mut chain: Vec<u32> = chain.take(MAX_LINKS).collect();
-            chain.truncate(chains.link(wait).steps as usize + 2);
-            // The link past the root is there to be followed, and has a root of its own.
-            kept.extend(chain.into_iter().flat_map(|at| [at, chains.link(at).root]));
-            chosen.push(wait);
+            let followed = Followed::new(&mut chains, wait, all[wait as usize].time);
+            kept.extend(followed.links.iter().chain([&wait]));
+            chosen.insert(wait, followed);
         }
     }
     let kept: Vec<u32> = kept.into_iter().collect();
-    let index = |wait: u32| kept.binary_search(&wait).ok().map(|index| index as u32);
-    let mut example = |finding: &FindingRow| {
-        let score = |&wait: &u32| {
-            let link = chains.link(wait);
-            let weight = f64::from(link.share) * f64::from(1 + link.steps.min(3));
-            let score = (all[wait as usize].time as f64 * weight) as u64;
-            shows(exploration, &all[link.root as usize], finding).then_some((score, wait))
-        };
-        index(chosen.iter().filter_map(score).max()?.1)
+    let index = |wait: u32| kept.partition_point(|&other| other < wait) as u32;
+    let example = |finding: &FindingRow| {
+        let scores = chosen.iter().map(|(&wait, own)| (own.score(exploration, finding), wait));
+        scores.max().filter(|(score, _)| score.is_some()).map(|(_, wait)| index(wait))
     };
-    let examples = exploration.report.findings.iter().map(&mut example).collect();
-    let describe = |&at: &u32| {
-        let (wait @ WaitRecord { cause, .. }, link) = (&all[at as usize], chains.link(at));
+    let describe = |at: &u32| {
+        let wait @ WaitRecord { cause, .. } = &all[*at as usize];
         let late = LateSide {
             rank: cause.rank,
             lane: lanes[cause.thread as usize],
@@ -134,9 +176,15 @@ pub(super) fn select(
             waited: cause.waited,
             waits: cause.end_wait - cause.first_wait,
             delay: cause.delay,
-            place: if cause.largest > 0 { places.of(cause.subject) } else { 0 },
-            largest: cause.largest,
         };
+        let chain = chosen.get(at).map(|Followed { causes, links, root }| Chain {
+            causes: causes.iter().map(|cause| share_of(cause, wait, places)).collect(),
+            links: links.iter().copied().map(index).collect(),
+            steps: root.steps,
+            excess: causes
+                .first()
+                .map_or(0, |own| own_delay(&all[root.wait as usize], own.culprit)),
+        });
         KeptWait {
             rank: wait.rank,
             lane: lanes[wait.thread as usize],
@@ -145,16 +193,25 @@ pub(super) fn select(
             kind: WaitKind::from_code(wait.kind),
             call: places.of(wait.path),
             late,
-            earlier: link.earlier.and_then(index),
-            root: index(link.root).expect("roots are kept"),
-            steps: link.steps,
-            percent: (link.share * 100.0).round() as u8,
+            chain,
         }
     };
     Selection {
         waits: kept.iter().map(describe).collect(),
-        examples,
-        kept: visible.iter().filter(|&&wait| index(wait).is_some()).count(),
+        examples: exploration.report.findings.iter().map(example).collect(),
+        kept: chosen.len(),
+    }
+}
+
+fn share_of(
+    Cause { culprit, nanos }: &Cause,
+    wait: &WaitRecord,
+    places: &mut Places,
+) -> CauseShare {
+    CauseShare {
+        rank: culprit.rank,
+        place: places.of(culprit.subject),
+        percent: (100.0 * nanos / wait.time as f32).round() as u8,
     }
 }
 
@@ -190,20 +247,14 @@ fn by_priority(
     [first, &patches, rest].concat()
 }
 
-/// Whether the delay behind a wait is the one that a finding is about.
-fn shows(
-    exploration: &Exploration,
-    WaitRecord { cause, .. }: &WaitRecord,
-    finding: &FindingRow,
-) -> bool {
-    if cause.largest == 0 || finding.ranks.binary_search(&cause.rank).is_err() {
-        return false;
-    }
-    let blame = exploration.subjects.blames[cause.subject as usize];
-    let name = |path: PathId| exploration.run.tree.name(path);
-    match blame.manner {
-        Manner::Preempted => finding.topic == Topic::CpuContention,
-        _ => (exploration.run.tree.ancestry(blame.owner))
-            .any(|above| finding.function.as_deref() == Some(name(above))),
-    }
+/// Whether a finding is about a culprit.
+fn is_about(exploration: &Exploration, finding: &FindingRow, culprit: Culprit) -> bool {
+    let is_within = |function| exploration.is_within(culprit.subject, function);
+    // That one rank left `MPI_Init` after another says nothing of why it is slow.
+    !is_startup(&exploration.run.tree, culprit.subject)
+        && finding.ranks.binary_search(&culprit.rank).is_ok()
+        && match exploration.subjects.blames[culprit.subject as usize].manner {
+            Manner::Preempted => finding.topic == Topic::CpuContention,
+            _ => finding.function.as_deref().is_some_and(is_within),
+        }
 }

@@ -5,6 +5,7 @@
 
 mod comparison;
 mod finding;
+mod jobs;
 mod prediction;
 mod report;
 mod sensitivity;
@@ -12,6 +13,7 @@ mod stopped;
 
 pub use comparison::{ComparisonReport, MemoryGrowth};
 pub use finding::FindingRow;
+pub use jobs::{CauseSum, JobFinding, JobRow, JobsReport, ProgramSum};
 pub use prediction::PredictionReport;
 pub use report::Report;
 pub use sensitivity::SensitivityReport;

@@ -107,6 +107,11 @@ impl From<Diagnosis> for Report {
 }
 
 impl Report {
+    /// The findings that stand for a cause each.
+    pub(crate) fn causes(&self) -> impl Iterator<Item = &FindingRow> {
+        self.findings.iter().filter(|finding| finding.part_of.is_none())
+    }
+
     /// POP's efficiency of the threads and the hybrid one, if threads lose any time.
     pub(crate) fn thread_efficiencies(&self) -> Option<(f64, f64)> {
         self.efficiency.threads.filter(|&threads| threads < 1.0).zip(self.efficiency.hybrid)

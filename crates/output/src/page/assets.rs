@@ -14,6 +14,7 @@ const MODULES: &str = joined!(
     "src/dom.js",
     "src/words.js",
     "src/data.js",
+    "src/profile.js",
     "src/store.js",
     "src/theme.js",
     "src/lanes.js",
@@ -23,13 +24,14 @@ const MODULES: &str = joined!(
     "src/overlay.js",
     "src/explanation.js",
     "src/gestures.js",
+    "src/closer.js",
     "src/timeline.js",
-    "src/profile.js",
     "src/list.js",
     "src/linked.js",
     "src/flame.js",
     "src/matrix.js",
     "src/chart.js",
+    "src/efficiency.js",
     "src/main.js",
 );
 

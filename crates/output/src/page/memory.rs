@@ -14,17 +14,19 @@ pub(super) fn table(memory: &Memory) -> Markup {
                 (describe_bytes(memory.mean_bytes)) " on the average rank, and at most "
                 (describe_bytes(memory.most_bytes)) ", on rank " (memory.rank)
             }
-            table .figures .origins {
-                tr { th { "Taken in" } th { "By" } th { "As" } th {} th { "A rank" } }
-                @for share in &memory.shares {
-                    tr {
-                        th scope="row" { code { (name(&share.function)) } }
-                        td { (name(&share.library)) }
-                        td { (share.kind) }
-                        td .gauge {
-                            i .mpi style={ "width:" (percent(share.mean_bytes as f64 / largest as f64)) } {}
+            div .wide {
+                table .figures .origins {
+                    tr { th { "Taken in" } th { "By" } th { "As" } th .gauge {} th { "A rank" } }
+                    @for share in &memory.shares {
+                        tr {
+                            th scope="row" { code { (name(&share.function)) } }
+                            td { (name(&share.library)) }
+                            td { (share.kind) }
+                            td .gauge {
+                                i .mpi style={ "width:" (percent(share.mean_bytes as f64 / largest as f64)) } {}
+                            }
+                            td { (describe_bytes(share.mean_bytes)) }
                         }
-                        td { (describe_bytes(share.mean_bytes)) }
                     }
                 }
             }

@@ -10,6 +10,7 @@ mod memory;
 mod placement;
 mod standstill;
 mod summary;
+mod tables;
 mod text;
 mod verdict;
 mod views;
@@ -46,7 +47,7 @@ pub fn write_page(report: &Report, detail: &Detail, out: &mut impl Write) -> io:
                 style { (PreEscaped(assets::STYLES)) }
             }
             body {
-                (masthead(report, program, &sections))
+                (masthead(report, program, !detail.selection.is_whole(), &sections))
                 main {
                     (summary::first_screen(report, detail))
                     @for section in &sections { (section.render()) }
@@ -64,16 +65,17 @@ pub fn write_page(report: &Report, detail: &Detail, out: &mut impl Write) -> io:
     out.flush()
 }
 
-fn masthead(report: &Report, program: &str, sections: &[views::Section]) -> Markup {
+fn masthead(report: &Report, program: &str, is_part: bool, sections: &[views::Section]) -> Markup {
     let run = &report.run;
     html! {
         header .masthead {
             p .job {
                 strong { (name(program)) }
                 span { (plural(run.ranks.into(), "rank")) }
-                span { (describe_seconds(run.seconds)) }
+                span { (describe_seconds(run.wall_seconds)) }
                 @if let Some(library) = &run.mpi_library { span { (name(library)) } }
                 @if !run.complete { span .badge { "incomplete" } }
+                @if is_part { span .badge { "part of the run" } }
             }
             nav aria-label="Sections" {
                 @for section in sections { a href={ "#" (section.id) } { (section.short) } }

@@ -2,6 +2,7 @@
 
 use laggard_analysis::budget::{BudgetItem, BudgetPart};
 use laggard_analysis::tables::Efficiency;
+use laggard_model::{Nanos, Selection};
 use laggard_units::{describe_seconds, describe_share};
 use maud::{Markup, html};
 
@@ -30,6 +31,7 @@ pub(super) fn first_screen(report: &Report, detail: &Detail) -> Markup {
     let (verdict, is_told) = verdict(report, is_hung);
     html! {
         h1 #verdict { (verdict) }
+        (part(&detail.selection))
         (notices(report))
         div .summary {
             div #findings .column {
@@ -45,6 +47,22 @@ pub(super) fn first_screen(report: &Report, detail: &Detail) -> Markup {
                     (hot_spots(report))
                     (efficiency(&report.efficiency, report.thread_efficiencies()))
                 }
+            }
+        }
+    }
+}
+
+/// Says which part of the run the views below have, unless they have all.
+fn part(selection: &Selection) -> Markup {
+    let moment = |nanos: Nanos| describe_seconds(nanos as f64 / 1e9);
+    html! {
+        @if !selection.is_whole() {
+            p #part .notice {
+                strong { "This page has a part of the run:" }
+                @if let Some(ranks) = &selection.ranks { " ranks " (name(&ranks.to_string())) }
+                @if let Some(from) = selection.from { " from " (moment(from)) }
+                @if let Some(to) = selection.to { " to " (moment(to)) }
+                ". The first screen is of all that was analysed."
             }
         }
     }

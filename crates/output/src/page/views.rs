@@ -1,15 +1,12 @@
 //! The sections below the first screen. The script fills those that it draws.
 
-use laggard_units::{describe_bytes, describe_seconds, describe_share};
+use laggard_units::{describe_seconds, describe_share};
 use maud::{Markup, html};
 
-use super::text::{grouped, marked, name};
-use super::{memory, placement};
+use super::text::marked;
+use super::{memory, placement, tables};
 use crate::Report;
-use crate::detail::{CallTotal, Detail, Latency};
-
-/// The rest of the MPI functions are a click away.
-const OPEN_CALLS: usize = 10;
+use crate::detail::{Detail, Latency};
 
 pub(super) struct Section {
     pub id: &'static str,
@@ -41,8 +38,16 @@ pub(super) fn sections(report: &Report, detail: &Detail) -> Vec<Section> {
             id: "timeline",
             short: "Timeline",
             title: "Timeline",
-            lead: "Click a wait to follow it back to its root cause. Drag to zoom.",
+            lead: "Click a wait to follow it back to its root cause. Drag to zoom, and with Shift to \
+                   move. On a touch screen, drag to move and pinch to zoom.",
             body: timeline_body(detail.notes.iter().chain(&timeline.notes)),
+        }),
+        (detail.history_chart.is_some() || detail.timeline.is_some() && has_calls).then(|| Section {
+            id: "course",
+            short: "Over time",
+            title: "Efficiency and causes over time",
+            lead: "A cause that grows needs another remedy than one that is steady or comes once.",
+            body: html! { div #course-charts .tiles { (needs_script()) } },
         }),
         has_paths.then(|| Section {
             id: "linked",
@@ -56,9 +61,31 @@ pub(super) fn sections(report: &Report, detail: &Detail) -> Vec<Section> {
             id: "flame",
             short: "Flame graph",
             title: "Flame graph",
-            lead: "Each function lies below its caller. Waiting is where it was suffered, and \
-                   delay cost where it was caused.",
+            lead: "The chosen problem, with each function below its caller. Waiting is where it \
+                   was suffered, and delay cost where it was caused.",
             body: drawn("flame-graph"),
+        }),
+        tables::functions(report).map(|body| Section {
+            id: "functions",
+            short: "Hot spots",
+            title: "All hot spots",
+            lead: "The time outside MPI by function, summed over ranks.",
+            body,
+        }),
+        tables::threads(report).map(|body| Section {
+            id: "threads",
+            short: "Threads",
+            title: "Threads",
+            lead: "The busy threads, over their whole lives. One that waits for another often \
+                   spins, and is then on a CPU too.",
+            body,
+        }),
+        tables::files(report).map(|body| Section {
+            id: "files",
+            short: "Files",
+            title: "Files",
+            lead: "Summed over ranks, from process start to exit. Reads and writes are system calls.",
+            body,
         }),
         (!detail.calls.is_empty() || detail.matrix.is_some()).then(|| Section {
             id: "messages",
@@ -68,7 +95,7 @@ pub(super) fn sections(report: &Report, detail: &Detail) -> Vec<Section> {
             body: html! {
                 div .tiles {
                     @if detail.matrix.is_some() { (drawn("matrix")) }
-                    (calls(detail))
+                    (tables::calls(detail))
                 }
             },
         }),
@@ -126,13 +153,15 @@ fn timeline_body<'a>(aggregated: impl Iterator<Item = &'a String>) -> Markup {
     let buttons = [
         ("in", "Zoom in", "+"),
         ("out", "Zoom out", "-"),
+        ("earlier", "Earlier", "←"),
+        ("later", "Later", "→"),
         ("whole", "Zoom all out", "0"),
         ("next", "Next longest wait", "n"),
     ];
     html! {
         div .card {
             (needs_script())
-            div .scripted {
+            div #controls .scripted {
                 div .toolbar {
                     @for (action, label, key) in buttons {
                         button type="button" data-action=(action) title={ "Key: " (key) } { (label) }
@@ -150,32 +179,7 @@ fn timeline_body<'a>(aggregated: impl Iterator<Item = &'a String>) -> Markup {
             }
         }
         (notes(aggregated))
-        p #closer .aggregated hidden {}
-    }
-}
-
-fn calls(detail: &Detail) -> Markup {
-    let table = |calls: &[CallTotal]| {
-        html! {
-            table .figures {
-                tr { th { "Function" } th { "Calls" } th { "Time" } th { "Sent" } }
-                @for call in calls {
-                    tr {
-                        th scope="row" { code { (name(&call.function)) } }
-                        td { (grouped(call.count)) }
-                        td { (describe_seconds(call.seconds)) }
-                        td { @if call.bytes_sent > 0 { (describe_bytes(call.bytes_sent)) } }
-                    }
-                }
-            }
-        }
-    };
-    let (open, rest) = detail.calls.split_at(detail.calls.len().min(OPEN_CALLS));
-    html! {
-        div #calls .card {
-            (table(open))
-            @if !rest.is_empty() { details { summary { "The next " (rest.len()) } (table(rest)) } }
-        }
+        p #closer .aggregated hidden { "For every call around the selected wait: " code #command {} }
     }
 }
 

@@ -6,10 +6,16 @@ use laggard_output::detail::{Detail, KeptWait, Measure, State, Timeline};
 use crate::detail_check::{assert_near, detail_of, time_in};
 use crate::job::{Job, MS, US, check};
 
-/// The function and the rank at the root of a wait's chain.
+/// The function, the rank and the percentage of each of a wait's causes.
+fn causes<'a>(detail: &'a Detail, wait: &KeptWait) -> Vec<(&'a str, u32, u8)> {
+    let name = |place: u32| &*detail.names[detail.places[place as usize].name as usize];
+    let causes = wait.chain.iter().flat_map(|chain| &chain.causes);
+    causes.map(|cause| (name(cause.place), cause.rank, cause.percent)).collect()
+}
+
 fn root_cause<'a>(detail: &'a Detail, wait: &KeptWait) -> (&'a str, u32) {
-    let late = &detail.timeline.as_ref().unwrap().waits[wait.root as usize].late;
-    (&detail.names[detail.places[late.place as usize].name as usize], late.rank)
+    let (function, rank, _) = causes(detail, wait)[0];
+    (function, rank)
 }
 
 fn longest_of(timeline: &Timeline, rank: u32) -> &KeptWait {
@@ -33,8 +39,9 @@ fn a_chain_passes_through_ranks_that_only_waited() {
     let (_, detail) = detail_of(&run, &Selection::default());
     let timeline = detail.timeline.as_ref().unwrap();
     let wait = longest_of(timeline, 3);
-    assert_eq!((root_cause(&detail, wait), wait.steps, wait.percent), (("slow", 0), 2, 96));
-    assert_eq!(timeline.waits[wait.root as usize].late.largest, 50 * MS);
+    assert_eq!(causes(&detail, wait), [("slow", 0, 96)]);
+    let chain = wait.chain.as_ref().unwrap();
+    assert_eq!((chain.steps, chain.excess), (2, 50 * MS));
     let example = &timeline.waits[timeline.examples[0].unwrap() as usize];
     assert_eq!(root_cause(&detail, example), ("slow", 0));
 
@@ -50,8 +57,26 @@ fn a_chain_stops_at_the_largest_delay() {
     let run = relay(&[("early", 10 * MS), ("late", 30 * MS)]);
     let (_, detail) = detail_of(&run, &Selection::default());
     let wait = longest_of(detail.timeline.as_ref().unwrap(), 2);
-    assert_eq!((root_cause(&detail, wait), wait.steps, wait.percent), (("late", 1), 0, 75));
-    assert!(wait.earlier.is_some());
+    assert_eq!(causes(&detail, wait), [("late", 1, 75), ("early", 0, 25)]);
+    assert!(wait.chain.as_ref().unwrap().links.is_empty());
+}
+
+#[test]
+fn many_short_waits_for_one_cause_outweigh_the_longest_wait() {
+    let mut job = Job::new(4);
+    job.work(0, "once", 20 * MS);
+    job.message(0, 2);
+    job.work(1, "often", 20 * MS);
+    for _ in 0..3000 {
+        job.work(1, "often", 20 * US);
+        job.message(1, 2);
+    }
+    job.message(2, 3);
+    let (_, detail) = detail_of(&job.finish(), &Selection::default());
+    let wait = longest_of(detail.timeline.as_ref().unwrap(), 3);
+    let [("often", 1, 70..=76), ("once", 0, 23..=26)] = causes(&detail, wait)[..] else {
+        panic!("{:?}", causes(&detail, wait));
+    };
 }
 
 #[test]

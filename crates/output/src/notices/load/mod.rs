@@ -53,6 +53,13 @@ pub(super) fn word(notice: &Notice) -> ReportNotice {
             ),
         ),
         Notice::UnreadableFiles(files) => unreadable_files(files),
+        Notice::DamagedArchive { fault } => ReportNotice::new(
+            "damaged_archive",
+            format!(
+                "The tar file is damaged or cut short ({fault}), and the files after that place \
+                 are missing. Copy it again."
+            ),
+        ),
         Notice::SeveralJobs { jobs, chosen } => several_jobs(jobs, *chosen),
         Notice::NoMpi => ReportNotice::new(
             "no_mpi",

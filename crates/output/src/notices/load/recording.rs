@@ -46,7 +46,7 @@ pub(super) fn word(problem: &RecordingProblem, ranks: &[u32]) -> ReportNotice {
 fn missing(ranks: &str) -> ReportNotice {
     let message = format!(
         "Nothing is recorded of {ranks}, so waiting for that part of the job is not seen. If the \
-         folder is on each node's own disk, copy all rank-N.laggard files into one. If those \
+         folder is on each node's own disk, copy each node's into a subfolder of one. If those \
          ranks have none, the probe did not reach them: put `laggard record` after the launcher."
     );
     ReportNotice::new("missing_ranks", message)
