@@ -2,8 +2,8 @@
 
 usage: python_cost.py loop|calls
 
-It prints the nanoseconds of one turn of a plain loop, or of one MPI call from
-20 frames deep, in its best batch. Each of those frames has its own method.
+It prints the nanoseconds of one turn of a plain loop, or of one MPI call, 20
+frames deep and in its best batch. Each of those frames has its own method.
 """
 import sys
 import time
@@ -52,7 +52,7 @@ def deepened(work: Callable[[], float]) -> Callable[[], float]:
 
 
 is_loop = sys.argv[1] == "loop"
-batch = loop if is_loop else deepened(calls)
+batch = deepened(loop if is_loop else calls)
 best = float("inf")
 for _ in range(LOOP_BATCHES if is_loop else CALL_BATCHES):
     best = min(best, batch())

@@ -3,13 +3,15 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { launch } from "./launch.js";
+import { isFirefox, launch } from "./launch.js";
 
 const browser = await launch();
 after(() => browser.close());
 
 /** A test of one page. Any error, dialog or request for another file fails it. */
 export function onPage(name, title, check, options = {}) {
+  // Firefox's driver can neither send touches nor turn scripts off.
+  if (isFirefox && (options.hasTouch || options.javaScriptEnabled === false)) return;
   test(`${name}: ${title}`, async () => {
     const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, offline: true, ...options });
     const url = pathToFileURL(join(process.env.PAGES, `${name}.html`)).href;

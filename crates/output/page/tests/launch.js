@@ -9,7 +9,10 @@ function onPath(name) {
 }
 
 export function launch() {
-  // This channel drives an ordinary Firefox, through WebDriver BiDi.
-  if (isFirefox) return firefox.launch({ channel: "moz-firefox", executablePath: process.env.FIREFOX ?? onPath("firefox-esr") });
+  if (isFirefox) {
+    // This channel drives an ordinary Firefox, whose driver cannot choose the colours for one page. So all are dark.
+    const firefoxUserPrefs = { "layout.css.prefers-color-scheme.content-override": 0 };
+    return firefox.launch({ channel: "moz-firefox", executablePath: process.env.FIREFOX ?? onPath("firefox-esr"), firefoxUserPrefs });
+  }
   return chromium.launch({ executablePath: process.env.CHROMIUM ?? onPath("chromium"), args: ["--disable-gpu", "--disable-quic"] });
 }

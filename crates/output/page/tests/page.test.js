@@ -2,7 +2,6 @@
 import assert from "node:assert/strict";
 import { execSync } from "node:child_process";
 import { countOf, fits, onPage, pixelsOf, shows } from "./browser.js";
-import { isFirefox } from "./launch.js";
 
 const selected = (list) => `#${list} [aria-selected=true]`;
 
@@ -44,8 +43,7 @@ onPage("wavefront", "every wait behind a wait counts for its causes", async (pag
   await shows(page, "#chain .root", /^Rank 5 spent/);
 });
 
-// Only Chromium can be sent touches.
-if (!isFirefox) onPage("chain", "fingers move and zoom the timeline", async (page) => {
+onPage("chain", "fingers move and zoom the timeline", async (page) => {
   const range = () => page.locator("#range").innerText();
   const touch = await page.context().newCDPSession(page);
   await page.locator("#lanes").scrollIntoViewIfNeeded();
