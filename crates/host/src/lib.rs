@@ -25,4 +25,4 @@ pub use node::NodeMemory;
 pub use sensors::{Quantity, Sensor};
 pub use socket::{Socket, TcpState};
 pub use tasks::{BlockedOn, Schedule, Stat, Switches, Task, process_cpu_time, thread_cpu_time};
-pub use transports::{Setting, TransportSettings};
+pub use transports::{Setting, TransportSettings, open_mpi_parameters};

@@ -87,11 +87,15 @@ impl TransportSettings {
         for file in &self.files {
             let text =
                 file.to_str().and_then(|file| Machine::at("").read(file)).unwrap_or_default();
-            // Within a file, the last line wins.
-            for (name, value) in text.lines().rev().filter_map(parameter) {
+            for (name, value) in open_mpi_parameters(&text) {
+                let name = format!("{OPEN_MPI_PREFIX}{name}");
                 let is_new = self.settings.iter().all(|known| known.name != name);
                 if is_new && VARIABLES.contains(&name.as_str()) {
-                    self.settings.push(Setting { name, value, file: Some(file.clone()) });
+                    self.settings.push(Setting {
+                        name,
+                        value: value.into(),
+                        file: Some(file.clone()),
+                    });
                 }
             }
         }
@@ -99,14 +103,20 @@ impl TransportSettings {
     }
 }
 
-/// The variable and the value in a line such as `btl = self,tcp` or `--mca btl self,tcp`.
-fn parameter(line: &str) -> Option<(String, String)> {
-    let line = line.split('#').next()?.trim();
-    let (name, value) = match line.trim_start_matches('-').strip_prefix("mca ") {
-        Some(option) => option.trim().split_once(' ')?,
-        None => line.split_once('=')?,
-    };
-    Some((format!("{OPEN_MPI_PREFIX}{}", name.trim()), value.trim().trim_matches('"').to_owned()))
+/// The names and values in a file of Open MPI's parameters, the one that wins first. A line is either
+/// like `btl = self,tcp`, or has options like `--mca btl self,tcp -x NAME`.
+pub fn open_mpi_parameters(text: &str) -> Vec<(&str, &str)> {
+    let mut parameters = Vec::new();
+    for line in text.lines().filter_map(|line| line.split('#').next()).map(str::trim) {
+        if !line.starts_with('-') {
+            parameters.extend(line.split_once('='));
+        }
+        for option in line.split("-mca ").skip(1).filter_map(|rest| rest.split(" -x ").next()) {
+            parameters.extend(option.trim_end_matches('-').trim().split_once(' '));
+        }
+    }
+    let bare = parameters.into_iter().rev();
+    bare.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\'']))).collect()
 }
 
 #[cfg(test)]
@@ -121,7 +131,10 @@ mod tests {
                 "home/.openmpi/mca-params.conf",
                 "# mine\nbtl = vader\nbtl = self,tcp # last\npml=cm\n",
             ),
-            ("mpi/etc/openmpi-mca-params.conf", "btl = ^openib\n--mca mtl ^ofi\nosc = sm\n"),
+            (
+                "mpi/etc/openmpi-mca-params.conf",
+                "btl = ^openib\n-x A=1 --mca osc sm --mca mtl ^ofi -x B\n",
+            ),
         ]);
         let path = |name: &str| root.path().join(name).display().to_string();
         let settings = TransportSettings::read(|name| match name {

@@ -26,11 +26,16 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The same with commas among the digits: "960,000 writes".
-pub(crate) fn grouped_count(number: u64, noun: &str) -> String {
+/// A number in groups of three digits: "16,384".
+pub(crate) fn grouped(number: u64) -> String {
     let digits = number.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    count(number, noun).replacen(&digits, &groups.collect::<Vec<_>>().join(","), 1)
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// The same with its noun: "960,000 writes".
+pub(crate) fn grouped_count(number: u64, noun: &str) -> String {
+    count(number, noun).replacen(&number.to_string(), &grouped(number), 1)
 }
 
 /// Names sorted CPUs briefly: "CPU 3", "CPUs 0-7, 12".

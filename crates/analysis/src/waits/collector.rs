@@ -53,13 +53,7 @@ impl Collector {
             time: wait_end - call.enter,
             completion: (call.leave - synchronised.max(wait_end)).max(0),
             cause_completion: (cause.leave - synchronised.max(cause.enter)).max(0),
-            thread: call.thread,
-            segment: call.segment,
-            cause_rank: cause.rank,
-            cause_thread: cause.thread,
-            cause_segment: cause.segment,
-            kind,
-            parallel_segments: 0,
+            ..Wait::until(kind, call, cause)
         };
         // Calls and work alternate, so only every second segment is a call.
         let hash = call.thread.wrapping_mul(HASH_MULTIPLIER).wrapping_add(call.segment / 2);

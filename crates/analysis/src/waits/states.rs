@@ -6,6 +6,7 @@ use laggard_model::Nanos;
 
 use crate::WaitKind;
 use crate::groups::GroupId;
+use crate::partition::Call;
 
 /// Time that a thread spent in one call, waiting for a call on another thread to begin.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +29,23 @@ pub(crate) struct Wait {
 }
 
 impl Wait {
+    /// The wait of `call` until `cause` was entered, with no time for completing on either side.
+    #[inline(always)]
+    pub fn until(kind: WaitKind, call: Call, cause: Call) -> Wait {
+        Wait {
+            time: cause.enter - call.enter,
+            completion: 0,
+            cause_completion: 0,
+            thread: call.thread,
+            segment: call.segment,
+            cause_rank: cause.rank,
+            cause_thread: cause.thread,
+            cause_segment: cause.segment,
+            kind,
+            parallel_segments: 0,
+        }
+    }
+
     /// Tells its call from all others, and orders waits by thread and time.
     #[inline]
     pub(super) fn call_key(&self) -> u64 {

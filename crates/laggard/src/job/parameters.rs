@@ -4,6 +4,8 @@ use std::env::var_os;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use laggard_host::open_mpi_parameters;
+
 use super::program::{is_launcher, option};
 
 /// The files in which the user or the site may have set Open MPI's parameters, strongest first.
@@ -27,11 +29,9 @@ pub fn parameter_files(words: &[OsString]) -> Vec<PathBuf> {
     files
 }
 
-/// A parameter's value in a file of lines such as `name = value` or `--mca name value`.
+/// A parameter's value in a file.
 pub fn setting(file: &Path, parameter: &str) -> Option<String> {
     let text = std::fs::read_to_string(Some(file).filter(|file| file.is_file())?).ok()?;
-    text.lines().rev().find_map(|line| {
-        let value = line.split('#').next()?.split_once(parameter)?.1;
-        Some(value.trim_matches([' ', '\t', '=', '"', '\'']).to_owned())
-    })
+    let mut parameters = open_mpi_parameters(&text).into_iter();
+    parameters.find(|&(name, _)| name == parameter).map(|(_, value)| value.to_owned())
 }

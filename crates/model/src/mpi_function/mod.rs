@@ -183,15 +183,6 @@ impl MpiFunction {
         }
     }
 
-    /// Its mode, if it is a send. Whether a single message was buffered is in
-    /// [`Message::is_buffered`](crate::Message::is_buffered), also where `MPI_Start` sent it.
-    pub fn send_mode(self) -> Option<SendMode> {
-        match self.class {
-            MpiClass::Send(mode) => Some(mode),
-            _ => None,
-        }
-    }
-
     /// Its collective operation, among all members or among neighbours.
     pub fn collective(self) -> Option<CollectiveKind> {
         match self.class {

@@ -3,8 +3,9 @@
 use laggard_units::{describe_seconds, describe_share};
 use maud::{Markup, html};
 
-use super::text::{marked, name, plural, prose};
+use super::text::{marked, name, prose};
 use crate::detail::Detail;
+use crate::words::grouped_count;
 use crate::{FindingRow, Report, StoppedRanks};
 
 /// As many as fit on the first screen. The rest are a click away.
@@ -28,7 +29,7 @@ pub(super) fn list(report: &Report, detail: &Detail, is_told: bool) -> Markup {
         @for at in 0..count.min(OPEN_FINDINGS) { (card(at)) }
         @if count > OPEN_FINDINGS {
             details {
-                summary { (plural((count - OPEN_FINDINGS) as u64, "more finding")) }
+                summary { (grouped_count((count - OPEN_FINDINGS) as u64, "more finding")) }
                 @for at in OPEN_FINDINGS..count.min(MAX_FINDINGS) { (card(at)) }
                 (rest(count, MAX_FINDINGS))
             }

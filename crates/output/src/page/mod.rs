@@ -20,9 +20,10 @@ use std::io::{self, Write};
 use laggard_units::describe_seconds;
 use maud::{Markup, PreEscaped, html};
 
-use self::text::{name, plural};
+use self::text::name;
 use crate::Report;
 use crate::detail::Detail;
+use crate::words::grouped_count;
 
 /// How every page begins, by which one can be told from other files.
 pub const PAGE_START: &str = "<!DOCTYPE html>\n<!-- A report by Laggard -->\n";
@@ -71,7 +72,7 @@ fn masthead(report: &Report, program: &str, is_part: bool, sections: &[views::Se
         header .masthead {
             p .job {
                 strong { (name(program)) }
-                span { (plural(run.ranks.into(), "rank")) }
+                span { (grouped_count(run.ranks.into(), "rank")) }
                 span { (describe_seconds(run.wall_seconds)) }
                 @if let Some(library) = &run.mpi_library { span { (name(library)) } }
                 @if !run.complete { span .badge { "incomplete" } }

@@ -5,9 +5,10 @@ use laggard_model::GpuNumber;
 use laggard_units::{describe_bytes, describe_share};
 use maud::{Markup, html};
 
-use super::text::{name, percent, plural};
+use super::text::{name, percent};
 use crate::placement::by_place;
 use crate::words::describe_cpus;
+use crate::words::grouped_count;
 
 /// More than any real node has, so that a damaged input cannot make the page huge.
 const MAX_CPUS: usize = 2048;
@@ -22,7 +23,7 @@ pub(super) fn node(node: &NodeRow) -> Markup {
         article .node .card {
             h3 { (name(&node.host)) }
             p .aside {
-                (plural(node.ranks.len() as u64, "rank")) " · " (plural(node.cpus.len() as u64, "CPU"))
+                (grouped_count(node.ranks.len() as u64, "rank")) " · " (grouped_count(node.cpus.len() as u64, "CPU"))
                 @if let Some(bytes) = node.memory_bytes { " · " (describe_bytes(bytes)) }
             }
             @for cpus in cpus.chunk_by(|a, b| domain(a) == domain(b)) {
@@ -44,7 +45,7 @@ pub(super) fn node(node: &NodeRow) -> Markup {
                 @for rank in node.ranks.iter().filter(|rank| !rank.cpus.is_empty()) {
                     p .aside {
                         "Rank " (rank.rank) " may use " (describe_cpus(&rank.cpus)) " and has "
-                        (plural(rank.busy_threads as u64, "busy thread")) "."
+                        (grouped_count(rank.busy_threads as u64, "busy thread")) "."
                     }
                 }
             }
@@ -59,7 +60,7 @@ fn cpu(row: &CpuRow) -> Markup {
     let title = format!(
         "CPU {}: {}, busy {}",
         row.place.cpu,
-        plural(row.threads.len() as u64, "thread"),
+        grouped_count(row.threads.len() as u64, "thread"),
         busy.map_or("-".to_owned(), describe_share)
     );
     html! {

@@ -6,8 +6,9 @@ use laggard_diagnose::{Party, PartyState, Standstill};
 use laggard_model::describe_ranks;
 use maud::{Markup, html};
 
-use super::text::{name, plural, prose};
+use super::text::{name, prose};
 use crate::wording::standstill::describe_party;
+use crate::words::grouped_count;
 use crate::words::shorten;
 
 /// The radius of a party's circle in pixels, which has room for the name of an MPI function.
@@ -61,7 +62,7 @@ pub(super) fn figure(standstill: &Standstill) -> Markup {
             ul {
                 @for party in parties { li { (prose(&describe_party(party))) } }
                 @if standstill.more > 0 {
-                    li .aside { "Not drawn: " (plural(standstill.more as u64, "more waiting rank")) "." }
+                    li .aside { "Not drawn: " (grouped_count(standstill.more as u64, "more waiting rank")) "." }
                 }
             }
         }

@@ -6,13 +6,13 @@ use laggard_model::{Nanos, Selection};
 use laggard_units::{describe_seconds, describe_share};
 use maud::{Markup, html};
 
-use super::text::{marked, name, percent, plural};
+use super::text::{marked, name, percent};
 use super::verdict::verdict;
 use super::{findings, standstill};
 use crate::budget;
 use crate::detail::{Detail, State};
 use crate::wording::OFFSETS_HINT;
-use crate::words::capitalise;
+use crate::words::{capitalise, grouped_count};
 use crate::{Report, Topic};
 
 /// More would push the findings off the first screen. The rest are a click away.
@@ -82,7 +82,7 @@ fn notices(report: &Report) -> Markup {
                 @for note in open { (notice(note)) }
                 @if !rest.is_empty() {
                     details {
-                        summary { (plural(rest.len() as u64, "more note")) }
+                        summary { (grouped_count(rest.len() as u64, "more note")) }
                         @for note in rest.iter().take(MAX_NOTICES) { (notice(note)) }
                         (findings::rest(rest.len(), MAX_NOTICES))
                     }

@@ -5,9 +5,10 @@ use laggard_units::{describe_bytes, describe_seconds, describe_share};
 use maud::{Markup, html};
 
 use super::findings::rest;
-use super::text::{grouped, name, percent};
+use super::text::{name, percent};
 use crate::detail::{CallTotal, Detail};
 use crate::files::{self, FileSum};
+use crate::words::grouped;
 use crate::{Report, budget};
 
 /// The other rows are a click away…

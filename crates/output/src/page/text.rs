@@ -40,18 +40,6 @@ pub(super) fn marked(text: &str, function: Option<&str>) -> Markup {
     }
 }
 
-/// A number in groups of three digits: "16,384".
-pub(super) fn grouped(number: u64) -> String {
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
-}
-
-/// A number with its noun: "1 rank", "16,384 ranks".
-pub(super) fn plural(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
-}
-
 /// A share as a length in a style.
 pub(super) fn percent(share: f64) -> String {
     format!("{:.2}%", if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) * 100.0 })

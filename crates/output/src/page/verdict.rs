@@ -3,7 +3,8 @@
 use laggard_units::describe_share;
 use maud::{Markup, html};
 
-use super::text::{marked, name, plural};
+use super::text::{marked, name};
+use crate::words::grouped_count;
 use crate::{FindingRow, Report, Topic};
 
 /// The verdict, and whether it is the first finding's own headline. That a job hung comes before
@@ -51,7 +52,7 @@ fn of_delay(report: &Report, finding: &FindingRow) -> Option<Markup> {
     let ranks = match finding.ranks[..] {
         [rank] => format!("rank {rank}"),
         [first, second] => format!("ranks {first} and {second}"),
-        ref ranks => plural(ranks.len() as u64, "rank"),
+        ref ranks => grouped_count(ranks.len() as u64, "rank"),
     };
     Some(html! {
         em { (describe_share(waiting / total)) " of the time is lost to waiting" }

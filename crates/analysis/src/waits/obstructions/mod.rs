@@ -58,7 +58,9 @@ pub(super) fn find(partition: &Partition, collectives: &Collectives, waits: &Wai
             (Some(stall), Some(holding)) if !is_held_by_work(long, &stall, &holding) => {
                 no_progress(partition, long, &stall)
             }
-            (_, Some(holding)) => Some(wait(WaitKind::WindowLock, long.call, holding.release)),
+            (_, Some(holding)) => {
+                Some(Wait::until(WaitKind::WindowLock, long.call, holding.release))
+            }
             (Some(stall), None) => no_progress(partition, long, &stall),
             (None, None) => None,
         });
@@ -91,7 +93,7 @@ fn no_progress(partition: &Partition, long: &LongCall, stall: &Absence) -> Optio
     if stall.reentry.enter - long.since < long.since - long.call.enter {
         return None;
     }
-    let wait = wait(WaitKind::NoProgress, long.call, stall.reentry);
+    let wait = Wait::until(WaitKind::NoProgress, long.call, stall.reentry);
     let parallel_segments = parallel_segments(partition, long, stall.began, wait.time);
     Some(Wait { parallel_segments: parallel_segments.unwrap_or(0), ..wait })
 }
@@ -116,19 +118,4 @@ fn parallel_segments(
     let count = (first..segment).rev().take_while(is_work).count();
     let began = timeline.times[segment as usize - count];
     u16::try_from(count).ok().filter(|_| began <= absence_began + tolerance)
-}
-
-fn wait(kind: WaitKind, call: Call, cause: Call) -> Wait {
-    Wait {
-        time: cause.enter - call.enter,
-        completion: 0,
-        cause_completion: 0,
-        thread: call.thread,
-        segment: call.segment,
-        cause_rank: cause.rank,
-        cause_thread: cause.thread,
-        cause_segment: cause.segment,
-        kind,
-        parallel_segments: 0,
-    }
 }
