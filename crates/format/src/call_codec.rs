@@ -131,16 +131,15 @@ impl Codec {
         out.byte(REMEMBER_TAG);
     }
 
-    /// Encodes a call like the one that was remembered in `slot`.
+    /// A writer of repeated calls.
     #[inline(always)]
-    pub fn put_repeat(&mut self, slot: usize, enter: Ticks, leave: Ticks, out: &mut Vec<u8>) {
-        if !matches!(self.expected, Expected::Slot) {
-            self.expected = Expected::Slot;
-            out.byte(REPEATS_TAG);
-        }
-        out.varint(slot as u64 + 1);
-        enter.put(&mut self.state, out);
-        leave.put(&mut self.state, out);
+    pub fn repeats<'a>(&'a mut self, out: &'a mut Vec<u8>) -> RepeatWriter<'a> {
+        RepeatWriter { codec: self, out }
+    }
+
+    /// The stream's latest time.
+    pub fn time(&self) -> Ticks {
+        self.state.time()
     }
 
     /// It must come between a repeated call and any other record, or the end of a chunk.
@@ -263,6 +262,42 @@ impl Codec {
             self.expected = Expected::Record;
         }
         Ok(leave)
+    }
+}
+
+/// Encodes calls that are like remembered ones.
+pub struct RepeatWriter<'a> {
+    codec: &'a mut Codec,
+    out: &'a mut Vec<u8>,
+}
+
+impl RepeatWriter<'_> {
+    /// The length of what it writes to.
+    #[inline(always)]
+    pub fn length(&self) -> usize {
+        self.out.len()
+    }
+
+    /// Encodes a call like the one that was remembered in `slot`.
+    #[inline(always)]
+    pub fn put(&mut self, slot: usize, enter: Ticks, leave: Ticks) {
+        let numbers =
+            [slot as u64 + 1, self.codec.state.step_to(enter), self.codec.state.step_to(leave)];
+        let is_short = numbers[0] | numbers[1] | numbers[2] < 0x80;
+        if is_short && matches!(self.codec.expected, Expected::Slot) {
+            self.out.extend_from_slice(&numbers.map(|number| number as u8));
+        } else {
+            self.put_long(numbers);
+        }
+    }
+
+    #[inline(never)]
+    fn put_long(&mut self, numbers: [u64; 3]) {
+        if !matches!(self.codec.expected, Expected::Slot) {
+            self.codec.expected = Expected::Slot;
+            self.out.byte(REPEATS_TAG);
+        }
+        numbers.into_iter().for_each(|number| self.out.varint(number));
     }
 }
 

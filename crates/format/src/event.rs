@@ -9,7 +9,7 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::call_codec::{Codec, MAX_REMEMBERED_CALLS, RESTART_TAG, Repeat};
+pub use crate::call_codec::{Codec, MAX_REMEMBERED_CALLS, RESTART_TAG, Repeat, RepeatWriter};
 use crate::wire::{Field, Sink, StreamState, codes, fixed_records, records};
 use crate::{Handle, Malformed, Ticks};
 

@@ -30,6 +30,14 @@ impl StreamState {
     pub fn time(&self) -> Ticks {
         Ticks(self.time)
     }
+
+    /// Moves on to a time, and gives the step. A time that runs backwards is held.
+    #[inline(always)]
+    pub fn step_to(&mut self, time: Ticks) -> u64 {
+        let step = time.0.saturating_sub(self.time);
+        self.time += step;
+        step
+    }
 }
 
 impl Default for StreamState {
@@ -168,13 +176,11 @@ impl Field for bool {
     }
 }
 
-/// The step from the stream's previous time. A time that runs backwards is held.
+/// The step from the stream's previous time.
 impl Field for Ticks {
     #[inline(always)]
     fn put(&self, context: &mut StreamState, out: &mut impl Sink) {
-        let step = self.0.saturating_sub(context.time);
-        context.time += step;
-        out.varint(step);
+        out.varint(context.step_to(*self));
     }
     #[inline]
     fn get(context: &mut StreamState, input: &mut &[u8]) -> Result<Self, Malformed> {

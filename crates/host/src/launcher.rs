@@ -38,6 +38,16 @@ impl Launch {
         size(&|name| std::env::var(name).ok())
     }
 
+    /// Whether the launcher says that all of these `ranks` are on this host.
+    pub fn is_on_one_host(ranks: u32) -> bool {
+        let variable = |name: &str| std::env::var(name).ok();
+        let names = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"];
+        match names.into_iter().find_map(variable) {
+            Some(local) => local.parse() == Ok(ranks),
+            None => variable("SLURM_STEP_NUM_NODES").is_some_and(|nodes| nodes == "1"),
+        }
+    }
+
     fn read(machine: &Machine, variable: impl Fn(&str) -> Option<String>) -> Launch {
         let step = variable("SLURM_STEP_ID");
         Launch {

@@ -7,7 +7,9 @@
 //!    [`allocator`] give that code what it must not share with the application.
 //! 3. [`loader`] reads what the dynamic loader has loaded, and [`modules`] keeps a table of it.
 //! 4. [`unwind`] walks stacks, and [`paths`] remembers the walks. [`python`] adds an interpreter's frames.
-//! 5. [`files`], [`ledger`], [`pause`], [`polls`], [`profile`], [`stopwatch`] and [`team`] keep accounts.
+//! 5. [`files`], [`ledger`], [`polls`], [`profile`], [`stopwatch`] and [`team`] keep accounts.
+//!    [`call_cost`] and [`usual_lengths`] say which calls are worth a closer look.
+//! 6. [`condense`] turns the calls that a thread has stored into its stream in the file.
 
 #[cfg(not(all(
     target_os = "linux",
@@ -18,7 +20,9 @@ compile_error!("the probe runs only on Linux with glibc, on x86-64 or AArch64");
 
 pub mod allocator;
 pub mod arch;
+pub mod call_cost;
 pub mod clock;
+pub mod condense;
 pub mod files;
 pub mod guard;
 pub mod ledger;
@@ -26,7 +30,7 @@ pub mod loader;
 pub mod lock;
 pub mod modules;
 pub mod paths;
-pub mod pause;
+
 pub mod polls;
 pub mod profile;
 pub mod python;
@@ -34,6 +38,7 @@ pub mod stopwatch;
 pub mod sys;
 pub mod team;
 pub mod unwind;
+pub mod usual_lengths;
 
 #[cfg(test)]
 mod testing;

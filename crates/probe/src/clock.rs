@@ -4,7 +4,12 @@ use std::sync::OnceLock;
 
 use laggard_format::meta::Anchor;
 use laggard_host::Machine;
-use laggard_probe_core::clock::{now, read, use_cycles};
+use laggard_probe_core::clock::{now, read, steady, use_cycles};
+use laggard_probe_core::condense::room::Moment;
+
+use crate::meetings;
+
+const TEST_MARK: &str = " test ";
 
 /// This process's clock, and how it relates to others.
 pub struct Clock {
@@ -56,7 +61,7 @@ impl Clock {
         let setting = std::env::var("LAGGARD_TEST_CLOCK").unwrap_or_default();
         let figures = setting.split_once(',').map(|(a, b)| (a.parse::<f64>(), b.parse::<f64>()));
         if let Some((Ok(seconds), Ok(ppm))) = figures {
-            self.identity += &format!(" test {rank}");
+            self.identity += &format!("{TEST_MARK}{rank}");
             self.offset = (seconds * 1e9 * f64::from(rank)) as i64;
             self.drift = ppm * 1e-6 * f64::from(rank);
             self.first.wall += self.offset;
@@ -66,6 +71,25 @@ impl Clock {
     /// The approximate number of ticks in this many microseconds.
     pub fn ticks_in(&self, microseconds: u64) -> u64 {
         microseconds * self.ticks_per_millisecond / 1000
+    }
+
+    /// The rate of ticks, to within about a thousandth.
+    pub fn ticks_per_nanosecond(&self) -> f64 {
+        self.ticks_per_millisecond as f64 / 1e6
+    }
+
+    /// Whether a test has given the rank a clock of its own.
+    pub fn is_simulated(&self) -> bool {
+        self.identity.contains(TEST_MARK)
+    }
+
+    /// The present moment for the schedule of windows, with the rate that the whole run so far gives.
+    pub fn moment(&self) -> Moment {
+        let anchor = true_anchor();
+        let shared = meetings::since_shared_moment(steady());
+        let elapsed = (anchor.steady - self.first.steady).max(1) as f64;
+        let ticks_per_nanosecond = anchor.ticks.saturating_sub(self.first.ticks) as f64 / elapsed;
+        Moment { ticks: now(), ticks_per_nanosecond, shared }
     }
 
     /// The present moment on all three clocks.

@@ -30,6 +30,7 @@ mod shapes;
 mod recorder;
 mod signals;
 
+mod meetings;
 mod memory;
 mod sampling;
 

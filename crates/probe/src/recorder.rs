@@ -4,19 +4,22 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use laggard_format::chunk::{self, Kind};
+use laggard_format::event::Mode;
 use laggard_format::meta::{Module, Note, Process};
 use laggard_format::settings::Settings;
 use laggard_host::{Launch, Machine};
 use laggard_mpi::Mpi;
+use laggard_probe_core::condense::room::{Filling, Room};
+use laggard_probe_core::condense::{PersistentRequests, Surroundings};
 use laggard_probe_core::guard::{is_uninterrupted, shielded};
 use laggard_probe_core::lock::{Bell, Lock};
 use laggard_probe_core::{clock, modules, python, sys};
 
 use crate::clock::Clock;
-use crate::{launch, state};
+use crate::{launch, state, thread};
 
 /// This many bytes in the outbox are worth waking the writer for.
 const BATCH_BYTES: usize = 1 << 20;
@@ -44,8 +47,14 @@ pub struct Recorder {
     pub wants_samples: WriterRequest,
     /// How often the table of modules has been brought up to date.
     pub refreshes: AtomicU32,
+    /// Whether all ranks are known to read the same steady clock.
+    pub has_one_clock: bool,
     pid: u32,
+    started: Instant,
     size_limit: u64,
+    /// How many nanoseconds each byte of samples must last. It is 0 while there is ample room.
+    nanos_per_sample_byte: AtomicU64,
+    persistent: PersistentRequests,
     /// Whole chunks that the writer has not taken yet.
     outbox: Lock<Vec<u8>>,
     /// The length of the outbox, for those who do not hold it.
@@ -110,6 +119,10 @@ impl Recorder {
         };
         let recorder = Recorder {
             size_limit: settings.size_limit(world_size),
+            has_one_clock: Launch::is_on_one_host(world_size) && !clock.is_simulated(),
+            started: Instant::now(),
+            nanos_per_sample_byte: AtomicU64::new(0),
+            persistent: PersistentRequests::default(),
             pid: process.pid,
             bell: Bell::new(),
             wants_turn: WriterRequest::default(),
@@ -150,13 +163,46 @@ impl Recorder {
         let waiting = outbox.len();
         self.backlog.store(waiting, Relaxed);
         drop(outbox);
-        let added = (waiting - before) as u64;
-        if self.size.fetch_add(added, Relaxed) + added > self.size_limit {
-            self.keep_only_totals(Note::SizeLimit);
-        }
+        self.size.fetch_add((waiting - before) as u64, Relaxed);
         if waiting >= BATCH_BYTES {
             self.bell.ring();
         }
+    }
+
+    /// How full the file is.
+    pub fn filling(&self) -> Filling {
+        Filling {
+            size: self.size.load(Relaxed),
+            limit: self.size_limit,
+            age: self.started.elapsed(),
+        }
+    }
+
+    /// What a batch of calls is condensed under now. The caller is shielded, and does not hold the outbox.
+    pub fn surroundings(&self) -> Surroundings<'_> {
+        let room = self.filling().room(thread::callers(), || self.clock.moment());
+        match room {
+            Room::Windows(_) if state::mode() != Some(Mode::Counted) => self.note(Note::SizeLimit),
+            Room::None => self.note(Note::NoRoom),
+            _ => {}
+        }
+        Surroundings {
+            room,
+            persistent: &self.persistent,
+            has_other_callers: thread::callers() > 1,
+            ticks_per_nanosecond: self.clock.ticks_per_nanosecond(),
+        }
+    }
+
+    /// Thins the samples of this many threads to the room that is left.
+    pub fn pace_samples(&self, threads: usize) {
+        let nanos = self.filling().nanos_per_byte().saturating_mul(threads as u64);
+        self.nanos_per_sample_byte.store(nanos, Relaxed);
+    }
+
+    /// The least time that a sample of this length must stand for. It is safe in a signal handler.
+    pub fn least_sample_nanos(&self, bytes: usize) -> u64 {
+        self.nanos_per_sample_byte.load(Relaxed).saturating_mul(bytes as u64)
     }
 
     /// Holds an application thread while the writer is far behind, unless that would hold its
@@ -170,7 +216,7 @@ impl Recorder {
         let since = clock::steady();
         while is_behind() {
             if clock::steady() - since > MAX_BACKLOG_WAIT_NANOSECONDS {
-                shielded(|| self.keep_only_totals(Note::SlowDisk));
+                shielded(|| self.only_count(Note::SlowDisk));
                 return;
             }
             sys::nap(POLL_INTERVAL);
@@ -185,8 +231,8 @@ impl Recorder {
     }
 
     /// Gives up detail for the rest of the run.
-    pub fn keep_only_totals(&self, why: Note) {
-        if state::keep_only_totals() {
+    pub fn only_count(&self, why: Note) {
+        if state::only_count() {
             self.note(why);
         }
     }

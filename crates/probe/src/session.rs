@@ -253,8 +253,8 @@ pub fn end_early(cause: Cause, abort: Option<&Frame>) {
             let stack = LastStack::from(recorder, arch::registers_here());
             if !stack.may_be_in_handler() {
                 settle_outside_handler(abort);
-            } else if let Some(frame) = abort {
-                frame.function.totals.count.fetch_add(1, Relaxed);
+            } else if abort.is_some() {
+                ending::HAS_UNRECORDED_ABORT.store(true, Relaxed);
             }
             ending::announce(recorder, cause, stack.frames());
         });

@@ -5,13 +5,17 @@ use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use laggard_format::event::Mode;
 
+/// The size limit is no part of the mode: each batch of calls is [condensed](laggard_probe_core::condense)
+/// to the room that is left.
+const MODES: [Mode; 3] = [Mode::Detail, Mode::Paused, Mode::Counted];
 const OFF: u8 = u8::MAX;
 static MODE: AtomicU8 = AtomicU8::new(OFF);
 static EPOCH: AtomicU32 = AtomicU32::new(1);
 
 /// How calls are kept now; `None` while nothing is recorded.
 pub fn mode() -> Option<Mode> {
-    [Mode::Detail, Mode::Paused, Mode::Totals].get(usize::from(MODE.load(Acquire))).copied()
+    let number = MODE.load(Acquire);
+    MODES.into_iter().find(|&mode| mode as u8 == number)
 }
 
 /// A number that changes whenever threads must leave the hot path: to look at the mode again, to
@@ -48,11 +52,11 @@ pub fn resume() {
 }
 
 /// Gives up detail for the rest of the run, and says whether there was any.
-pub fn keep_only_totals() -> bool {
-    change_mode(&[Mode::Detail, Mode::Paused], Mode::Totals as u8)
+pub fn only_count() -> bool {
+    change_mode(&[Mode::Detail, Mode::Paused], Mode::Counted as u8)
 }
 
 /// Stops recording for good.
 pub fn stop() {
-    change_mode(&[Mode::Detail, Mode::Paused, Mode::Totals], OFF);
+    change_mode(&MODES, OFF);
 }

@@ -67,8 +67,10 @@ impl HangGuard {
                 job.folder,
                 ranks().count() > 0 && ranks().all(|rank| is_stalled(rank, limit)),
             );
-            if !has_warned && ranks().any(|rank| rank.is_reduced()) {
-                say("while calls are not recorded in detail, --stop-on-hang cannot see a deadlock");
+            if !has_warned && ranks().any(|rank| rank.has_only_totals()) {
+                say(
+                    "the recording has no room left under --max-size, so --stop-on-hang cannot see a deadlock",
+                );
                 has_warned = true;
             }
             if !has_warned && detector.lacks_memory {

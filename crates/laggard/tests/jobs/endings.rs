@@ -83,7 +83,7 @@ fn over_100_million_calls_memory_is_flat_and_totals_stay_exact_past_the_size_lim
     let outcome = job.options("--no-report --max-size 60MB").run().succeeded();
     assert!(outcome.figure("growth_kB") < 12_000.0);
     let size = outcome.recording().join("rank-0.laggard").metadata().unwrap().len();
-    assert!((60_000_000..62_000_000).contains(&size), "{size}");
+    assert!((30_000_000..60_000_000).contains(&size), "{size}");
     let report = outcome.report();
     assert!(report.notices().contains(&"size_limit"));
     assert_eq!(report.calls(0, "MPI_Send"), (33_400_000, 4 * 33_400_000));
@@ -99,7 +99,7 @@ fn the_time_before_the_size_limit_keeps_its_waiting_and_causes() {
 }
 
 #[test]
-fn a_call_takes_at_most_12_bytes_and_none_is_dropped() {
+fn a_call_takes_at_most_5_bytes_and_none_is_dropped() {
     on_each_mpi(|mpi| {
         let outcome = mpi
             .job("endings.c")
@@ -109,7 +109,7 @@ fn a_call_takes_at_most_12_bytes_and_none_is_dropped() {
             .run()
             .succeeded();
         assert!(
-            outcome.recording().join("rank-0.laggard").metadata().unwrap().len() <= 12 * 1_500_000
+            outcome.recording().join("rank-0.laggard").metadata().unwrap().len() <= 5 * 1_500_000
         );
         assert_eq!(outcome.report().whole().calls(0, "MPI_Irecv").0, 500_000);
     });
@@ -145,7 +145,7 @@ fn a_disk_that_fills_costs_only_the_rest_of_the_recording() {
 
 #[test]
 fn a_limit_on_file_size_does_not_kill_the_job() {
-    let job = Mpi::any().job("endings.c").args("rounds 1000000").ranks(1).words();
+    let job = Mpi::any().job("endings.c").args("rounds 4000000").ranks(1).words();
     let rank = format!("ulimit -f 40000; exec {}", job[3..].join(" "));
     let outcome =
         shell(r#""$0" run --no-report -o out -- "$1" -n 1 sh -c "$2""#, &[&job[0], &rank])

@@ -49,6 +49,21 @@ fn a_wait_is_explained_by_the_requests_that_it_was_given() {
 }
 
 #[test]
+fn past_the_size_limit_and_in_a_summary_deadlocks_are_ended_and_explained() {
+    let cases = [
+        ("requests", "--max-size 500kB", "from rank 1 with tag 3 (one was sent with tag 2)"),
+        ("absent", "--max-size 500kB", "which rank 1 never entered"),
+        ("cycle", "--summary", "Rank 1 waits in MPI_Recv in cycle (hangs.c:"),
+        ("locks", "--summary", "which rank 1 took with MPI_Win_lock in take"),
+    ];
+    for (case, option, explanation) in cases {
+        let job = Mpi::any().job("hangs.c").args(&format!("{case} after-a-flood"));
+        let finding = deadlock(job.options(&format!("--stop-on-hang 1 {option}")));
+        says(&finding, "message", explanation);
+    }
+}
+
+#[test]
 fn the_launcher_ends_cleanly_though_a_rank_is_in_finalize() {
     on_each_mpi(|mpi| {
         let outcome = guarded(mpi, "absent").run();

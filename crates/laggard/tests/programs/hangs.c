@@ -137,6 +137,17 @@ FUNCTION static void rounds(void) {
     for (int round = rank; round < 3; round++) MPI_Barrier(WORLD);
 }
 
+/* Enough calls of several kinds to pass a small size limit. */
+FUNCTION static void flood(void) {
+    for (int i = 0; i < 100000; i++) {
+        MPI_Request request;
+        MPI_Irecv(data, 1, MPI_INT, i % 2 ? MPI_ANY_SOURCE : 1 - rank, 1 + i % 3, WORLD, &request);
+        MPI_Send(data + 1, 1, MPI_INT, 1 - rank, 1 + i % 3, WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        if (i % 100 == 0) MPI_Barrier(WORLD);
+    }
+}
+
 int main(int argc, char **argv) {
     int provided, wanted = strcmp(argv[1], "helped") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
     MPI_Init_thread(NULL, NULL, wanted, &provided);
@@ -145,6 +156,7 @@ int main(int argc, char **argv) {
     /* A log that appears once all have started, and never grows. */
     MPI_Barrier(WORLD);
     if (rank == 0) fclose(fopen("log", "w"));
+    if (argc > 2) flood();
     CASE(cycle);
     CASE(sends);
     CASE(requests);

@@ -33,6 +33,8 @@ struct LiveStream {
     is_main: bool,
     /// Whether calls are not recorded in detail at present.
     is_hidden: bool,
+    /// Whether not even a call that is stuck would be.
+    has_only_totals: bool,
 }
 
 struct LiveFunction {
@@ -236,9 +238,14 @@ impl LiveRank {
         })
     }
 
-    /// Whether its calls are only counted, so that the present one is not known.
+    /// Whether its calls are only counted, so that the present one is known only if it lasts long.
     pub fn is_reduced(&self) -> bool {
         self.main().is_some_and(|main| main.is_hidden)
+    }
+
+    /// Whether a hang could not be seen.
+    pub fn has_only_totals(&self) -> bool {
+        self.streams.values().any(|stream| stream.has_only_totals)
     }
 }
 
@@ -255,6 +262,7 @@ impl LiveStream {
                 Decoded::Left(time) => self.close_call(time),
                 Decoded::BetweenCalls(Event::Switch { mode, .. }) => {
                     self.is_hidden = mode != Mode::Detail;
+                    self.has_only_totals = mode == Mode::Totals;
                 }
                 Decoded::Entered(_) | Decoded::BetweenCalls(_) => {}
             }
@@ -267,13 +275,15 @@ impl LiveStream {
         let events = self.decoder.events();
         self.is_main |= is_init(events);
         self.last_polls = is_run_of_polls(events).then_some((call.site, leave));
-        if self.last_polls.is_some() {
+        if self.is_hidden {
+            // The totals have it.
+        } else if self.last_polls.is_some() {
             for event in events {
                 if let &Event::Polls { count, ticks, .. } = event {
                     self.totals.add(count, ticks);
                 }
             }
-        } else if !self.is_hidden && !self.function(call.site).is_hold {
+        } else if !self.function(call.site).is_hold {
             // The time of a callback's call is part of the outer call's.
             let ticks = if outer_calls.is_empty() { leave.saturating_sub(call.enter) } else { 0 };
             self.totals.add(1, ticks);

@@ -50,11 +50,11 @@ pub fn page() -> usize {
     4096
 }
 
-/// The cycle counter in units of four: still finer than it can be read, and shorter to store.
+/// The cycle counter in units of 16: still finer than it can be read, and shorter to store.
 #[inline(always)]
 pub fn counter() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
-    unsafe { std::arch::x86_64::_rdtsc() >> 2 }
+    unsafe { std::arch::x86_64::_rdtsc() >> 4 }
 }
 
 /// Adds to a counter that no other thread writes, though a signal handler of this one may.

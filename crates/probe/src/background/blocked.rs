@@ -28,6 +28,9 @@ const TURNS_PER_STEP: u32 = 200;
 /// The most threads that call MPI looked at in one turn, and the most workers.
 const MAX_THREADS: usize = 8;
 
+/// With the header of its chunk.
+const USUAL_SAMPLE_BYTES: usize = 32;
+
 #[derive(Default)]
 pub struct BlockedSampler {
     codecs: FxHashMap<u32, Codec>,
@@ -37,13 +40,17 @@ pub struct BlockedSampler {
     /// The turns in which threads were watched, and all turns.
     turns: u32,
     rounds: u32,
+    /// What the size limit demands.
+    least_interval: Duration,
 }
 
 impl BlockedSampler {
     /// How soon the next turn should be.
     pub fn interval(&self) -> Duration {
         match self.is_blocking || self.was_blocking {
-            true => SHORTEST_INTERVAL * (1 + self.turns / TURNS_PER_STEP),
+            true => {
+                (SHORTEST_INTERVAL * (1 + self.turns / TURNS_PER_STEP)).max(self.least_interval)
+            }
             false => Duration::MAX,
         }
     }
@@ -55,6 +62,7 @@ impl BlockedSampler {
             self.was_blocking = false;
             return;
         }
+        self.least_interval = Duration::from_nanos(recorder.least_sample_nanos(USUAL_SAMPLE_BYTES));
         let is_watching = self.is_blocking || self.was_blocking;
         let mut looked_at = 0;
         let mut live = Vec::new();

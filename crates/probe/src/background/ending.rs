@@ -39,6 +39,8 @@ static CODE: AtomicI32 = AtomicI32::new(0);
 static DEPTH: AtomicUsize = AtomicUsize::new(0);
 static FRAMES: [AtomicU64; MAX_FRAMES] = [const { AtomicU64::new(0) }; MAX_FRAMES];
 
+/// `MPI_Abort` was called from a signal handler, where the call could not be recorded.
+pub static HAS_UNRECORDED_ABORT: AtomicBool = AtomicBool::new(false);
 /// The writer is waiting for the file system.
 pub(super) static IS_WRITING: AtomicBool = AtomicBool::new(false);
 /// The writer's thread has been started, and has not ended.

@@ -1,7 +1,7 @@
 //! The background thread's loop.
 
 use std::io;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use laggard_format::chunk::{self, Kind};
@@ -15,7 +15,6 @@ use super::ending::{self, HAS_WRITER};
 use super::failure_notes::FailureNotes;
 use super::file::RankFile;
 use super::observer::Observer;
-use crate::entry::Function;
 use crate::message::say;
 use crate::network::{governor, transport};
 use crate::recorder::Recorder;
@@ -30,6 +29,12 @@ const WARM_UP_PERIOD: Duration = Duration::from_millis(200);
 const WARM_UP: Duration = Duration::from_secs(2);
 /// While only totals are kept, a longer period keeps the file small.
 const TOTALS_PERIOD: Duration = Duration::from_millis(800);
+/// Under the size limit turns get rarer, but a run is never older than twice its last turn plus this.
+const MAX_PERIOD: Duration = Duration::from_secs(2);
+/// About what the anchor and the totals of a turn take.
+const TURN_BYTES: u64 = 500;
+/// Turns have one of this many shares of the room.
+const ALL_SHARES: u64 = 4;
 
 /// The background thread's state.
 struct Writer {
@@ -87,7 +92,7 @@ impl Writer {
         } else if let Some(failure) = guard::failure() {
             // Each step may fail in turn, and the next is still worth trying.
             guarded(|| self.write());
-            guarded(|| self.collect_calls());
+            guarded(|| self.collect_calls(true));
             guarded(|| self.write());
             guarded(|| self.file.append(self.failure_notes.about(failure)));
         }
@@ -118,13 +123,27 @@ impl Writer {
                 if self.is_alone() {
                     return self.write_end(&End { cause: Cause::Exit, frames: Vec::new() });
                 }
-                self.collect_all(false);
-                due = Instant::now() + period(started);
+                let bytes = self.collect_all(false);
+                due = Instant::now() + period(started).max(self.time_to_afford(bytes));
             } else if self.recorder.wants_samples.take() {
                 registry::collect_samples(self.recorder);
             }
             self.write()?;
         }
+    }
+
+    /// How long a turn that wrote these bytes must last under the size limit.
+    fn time_to_afford(&self, bytes: u64) -> Duration {
+        let nanos = self.recorder.filling().nanos_per_byte().saturating_mul(bytes);
+        let mut callers = 0;
+        let mut quiet = 0;
+        registry::each(|thread| {
+            callers += u64::from(thread.calls_mpi());
+            quiet += u64::from(thread.is_quiet());
+        });
+        // A rank that stands still leaves the room of calls and samples, and may be in a hang.
+        let shares = if quiet == callers { ALL_SHARES } else { 1 };
+        Duration::from_nanos(nanos / shares).min(MAX_PERIOD.max(self.recorder.filling().age))
     }
 
     /// Whether the application's threads have all ended, by `pthread_exit`. Only the probe's would
@@ -149,14 +168,16 @@ impl Writer {
             return self.write();
         }
         // The calls come first. The rest may need a lock that the ending thread will never release.
-        self.collect_calls();
+        self.collect_calls(true);
         self.recorder.post(Kind::End, 0, &chunk::to_json(end));
         self.write()?;
         self.collect_all(true);
         self.write()
     }
 
-    fn collect_all(&mut self, is_last: bool) {
+    /// Gives the bytes that it has queued beside calls and samples.
+    fn collect_all(&mut self, is_last: bool) -> u64 {
+        let before = self.recorder.filling().size;
         self.observer.turn(self.recorder, is_last);
         memory::journal::turn(self.recorder, is_last);
         files::journal::turn(self.recorder, is_last);
@@ -164,16 +185,20 @@ impl Writer {
         if is_last {
             self.recorder.refresh_modules();
         }
-        self.collect_calls();
+        // Calls that come meanwhile are counted too, which errs on the safe side.
+        let readings = self.recorder.filling().size - before;
+        self.collect_calls(is_last);
+        self.recorder.pace_samples(registry::count_running());
+        readings + TURN_BYTES
     }
 
     /// Queues all that the threads have, and last an anchor that is later than any of it.
-    fn collect_calls(&self) {
+    fn collect_calls(&self, is_last: bool) {
         let recorder = self.recorder;
-        registry::collect(recorder);
-        let totals: Vec<Total> = Function::all().iter().filter_map(take_total).collect();
-        if !totals.is_empty() {
-            recorder.post(Kind::Totals, 0, &chunk::to_json(&totals));
+        registry::collect(recorder, is_last);
+        if ending::HAS_UNRECORDED_ABORT.swap(false, Relaxed) {
+            let abort = Total { function: "MPI_Abort".into(), count: 1, ticks: 0, bytes_sent: 0 };
+            recorder.post(Kind::Totals, 0, &chunk::to_json(&[abort]));
         }
         recorder.post(Kind::Anchor, 0, &chunk::to_json(&recorder.clock.anchor()));
     }
@@ -190,18 +215,8 @@ impl Writer {
 
 fn period(started: Instant) -> Duration {
     match state::mode() {
-        Some(Mode::Totals) => TOTALS_PERIOD,
+        Some(Mode::Counted) => TOTALS_PERIOD,
         _ if started.elapsed() < WARM_UP => WARM_UP_PERIOD,
         _ => PERIOD,
     }
-}
-
-fn take_total(function: &Function) -> Option<Total> {
-    let totals = &function.totals;
-    (totals.count.load(Relaxed) > 0).then(|| Total {
-        function: function.name().to_owned(),
-        count: totals.count.swap(0, Acquire),
-        ticks: totals.ticks.swap(0, Relaxed),
-        bytes_sent: totals.bytes_sent.swap(0, Relaxed),
-    })
 }

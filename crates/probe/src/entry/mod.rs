@@ -10,7 +10,7 @@ mod arch;
 mod frame;
 
 use std::ffi::{CStr, c_int};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
 pub(crate) use self::arch::{BELOW_FRAME, entry, stub};
 pub use self::frame::{Frame, frame_at};
@@ -30,13 +30,6 @@ pub enum Form {
     Persistent,
 }
 
-/// Calls that are counted but in no stream.
-pub struct Totals {
-    pub count: AtomicU64,
-    pub ticks: AtomicU64,
-    pub bytes_sent: AtomicU64,
-}
-
 /// One wrapped MPI function.
 #[repr(C)]
 pub struct Function {
@@ -50,7 +43,6 @@ pub struct Function {
     pub form: Form,
     /// Counts are `MPI_Count`, not `int`.
     pub large: bool,
-    pub totals: Totals,
 }
 
 impl Function {
@@ -66,11 +58,9 @@ impl Function {
         let Ok(profiling_name) = CStr::from_bytes_with_nul(profiling_name.as_bytes()) else {
             panic!()
         };
-        let [count, ticks, bytes_sent] = [const { AtomicU64::new(0) }; 3];
         let next = [const { AtomicUsize::new(0) }; 2];
-        let totals = Totals { count, ticks, bytes_sent };
         let target = AtomicPtr::new(wrapper as *mut ());
-        Function { target, wrapper, next, profiling_name, arity, form, large, totals }
+        Function { target, wrapper, next, profiling_name, arity, form, large }
     }
 
     /// Every function of the table.

@@ -121,7 +121,7 @@ impl Journal {
         self.has_finalized |= moment == Some(Moment::Finalizing);
 
         let step = match state::mode() {
-            Some(Mode::Totals) => self.recent_peak / COARSE_STEPS,
+            Some(Mode::Counted) => self.recent_peak / COARSE_STEPS,
             _ => 0,
         };
         let has_moved = reading.recent_peak.abs_diff(self.recent_peak) > step

@@ -3,7 +3,6 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-use laggard_format::event::Mode;
 use laggard_format::sample::MAX_FRAMES;
 use laggard_probe_core::guard::shielded;
 use laggard_probe_core::ledger::{Pages, Table};
@@ -76,9 +75,6 @@ impl Paths {
                     known.set(self.walk(frame, stack, owners)? + 1);
                 }
                 Ok(known.get() - 1)
-            }
-            LibraryWork::Call(frame, _) if state::mode() == Some(Mode::Totals) => {
-                Ok(self.number(frame, 0, true))
             }
             LibraryWork::Call(frame, position) => {
                 let site = position.site().map(key);

@@ -145,7 +145,7 @@ fn hold(frame: &mut Frame) -> u64 {
     if let Some(call) = call
         && let Some((claim, time)) = Claim::resume(&call)
     {
-        claim.leave(&call, time, &HOLD);
+        claim.leave(&call, time);
     }
     let released = clock::steady();
     SPACER.note_held(released - arrived);

@@ -35,7 +35,7 @@ pub use self::source::{Fired, PerfEvent};
 use self::source::{Priority, Timer};
 use crate::position::{CallPosition, Position};
 use crate::recorder::Recorder;
-use crate::{signals, state};
+use crate::{signals, state, thread};
 
 /// Room for the samples that the writer has not taken. It is woken once half is used, so this only
 /// sets how often: rarely for the main thread, and for the others as their memory allows.
@@ -48,6 +48,9 @@ const MIN_THINNED_WEIGHT: u32 = 4000;
 /// …and for twice as many each time that this many bytes are written, up to ten doublings.
 const THINNING_BYTES: usize = 64 << 10;
 
+/// Between windows a sample also takes about this much in the stream of calls, to say what gap it is in.
+const GAP_BYTES: usize = 10;
+
 /// What the signal handler works with.
 struct Encoder {
     codec: Codec,
@@ -55,6 +58,7 @@ struct Encoder {
     /// Microseconds that samples which were not kept stood for.
     owed: u32,
     thinned_bytes: usize,
+    last_length: usize,
 }
 
 /// The sampling of one thread.
@@ -67,6 +71,7 @@ pub struct Sampler {
     timer: Option<Timer>,
     started: Instant,
     is_warm: AtomicBool,
+    has_fired: AtomicBool,
 }
 
 // SAFETY: only the thread's own handler uses the encoder, with its signal blocked.
@@ -104,12 +109,14 @@ impl Sampler {
                 ring: producer,
                 owed: 0,
                 thinned_bytes: 0,
+                last_length: 0,
             }),
             ring: Lock::new(consumer),
             perf_event,
             timer,
             started: Instant::now(),
             is_warm: AtomicBool::new(false),
+            has_fired: AtomicBool::new(false),
         }
     }
 
@@ -138,6 +145,11 @@ impl Sampler {
         }
     }
 
+    /// Whether the thread has run long enough for a sample since this was last asked.
+    pub fn has_fired(&self) -> bool {
+        self.has_fired.swap(false, Relaxed)
+    }
+
     /// Samples less often once there are plenty.
     pub fn slow_down_if_warm(&self) {
         if let Some(event) = self.perf_event.filter(|_| self.started.elapsed() > WARM_UP)
@@ -159,6 +171,8 @@ impl Sampler {
         context: &libc::ucontext_t,
     ) {
         let Some(mode) = state::mode() else { return self.stop() };
+        let began = clock::now();
+        self.has_fired.store(true, Relaxed);
         let (state, weight) = match fired {
             Fired::PerfEvent => (State::User, self.perf_event.map_or(0, PerfEvent::acknowledge)),
             Fired::Timer(weight) => {
@@ -179,9 +193,11 @@ impl Sampler {
         // SAFETY: the caller's promise.
         let encoder = unsafe { &mut *self.encoder.get() };
         encoder.owed = encoder.owed.saturating_add(weight);
-        if mode == Mode::Totals
-            && encoder.owed < MIN_THINNED_WEIGHT << (encoder.thinned_bytes / THINNING_BYTES).min(10)
-        {
+        let is_too_soon = mode == Mode::Counted
+            && encoder.owed
+                < MIN_THINNED_WEIGHT << (encoder.thinned_bytes / THINNING_BYTES).min(10);
+        let least_nanos = self.recorder.least_sample_nanos(encoder.last_length + GAP_BYTES);
+        if is_too_soon || u64::from(encoder.owed) < (least_nanos / 1000).min(u32::MAX.into()) {
             return;
         }
         let written = shielded_in_handler(|| {
@@ -191,7 +207,9 @@ impl Sampler {
             encoder.put(state, moment, Registers::interrupted(context), position)
         })
         .flatten();
-        if mode == Mode::Totals {
+        encoder.last_length = written.unwrap_or(0);
+        thread::note_sample(clock::now().0.saturating_sub(began.0));
+        if mode == Mode::Counted {
             encoder.thinned_bytes += written.unwrap_or(0);
         }
         if written.is_none() || encoder.ring.slots() < encoder.ring.buffer().capacity() / 2 {

@@ -17,7 +17,7 @@ use laggard_probe_core::guard::{self, Failure, guarded, shielded};
 
 use super::registry::{self, Followed};
 use super::{Call, Thread, lifetime};
-use crate::entry::{Frame, Function};
+use crate::entry::Frame;
 use crate::position::{CallPosition, Position};
 use crate::recorder::Recorder;
 use crate::state;
@@ -80,6 +80,10 @@ impl Caller {
         let recorder = Recorder::get()?;
         let followed = lifetime::follow(role, true)?;
         let thread = UnsafeCell::new(Thread::new(recorder, followed.clone()));
+        if super::callers() == 2 {
+            // This thread may start the persistent requests that the first has made.
+            registry::collect(recorder, false);
+        }
         let caller = Box::into_raw(Box::new(Caller { followed, epoch: Cell::new(0), thread }));
         own().set(caller);
         Caller::current().inspect(|own| own.followed.caller.store(caller, Release))
@@ -121,7 +125,7 @@ impl Claim {
             Some(caller) => unsafe { caller.claim(frame.address()) },
             None => Claim::admit(frame)?,
         };
-        claim.begin::<POLL>(frame, clock::now())
+        claim.begin::<POLL>(frame, None)
     }
 
     /// Begins `MPI_Init`, after the event. The caller is shielded.
@@ -129,11 +133,15 @@ impl Claim {
         // SAFETY: the state was just made.
         let mut claim = unsafe { Caller::attach(SampledRole::Main)?.claim(frame.address()) };
         claim.left = entered;
-        claim.begin::<false>(frame, entered)
+        claim.begin::<false>(frame, Some(entered))
     }
 
     #[inline(always)]
-    fn begin<const POLL: bool>(mut self, frame: &Frame, entered: Ticks) -> Option<(Claim, Call)> {
+    fn begin<const POLL: bool>(
+        mut self,
+        frame: &Frame,
+        entered: Option<Ticks>,
+    ) -> Option<(Claim, Call)> {
         match Thread::begin::<POLL>(&mut self, frame, entered) {
             Some(call) => Some((self, call)),
             None => {
@@ -239,15 +247,15 @@ impl Claim {
 
     /// Ends a call.
     #[inline(always)]
-    pub fn leave(mut self, call: &Call, time: Ticks, function: &'static Function) {
-        let place = Thread::leave(&mut self, call, time, function);
+    pub fn leave(mut self, call: &Call, time: Ticks) {
+        let place = Thread::leave(&mut self, call, time);
         self.release(place);
     }
 
     /// Ends a poll that found nothing.
     #[inline(always)]
-    pub fn leave_poll(mut self, call: &Call, time: Ticks, function: &'static Function) {
-        let place = Thread::leave_poll(&mut self, call, time, function);
+    pub fn leave_poll(mut self, call: &Call, time: Ticks) {
+        let place = Thread::leave_poll(&mut self, call, time);
         self.release(place);
     }
 }
@@ -259,6 +267,11 @@ pub fn follow_mode() {
             claim.catch_up();
         }
     });
+}
+
+/// Notes a sample of the calling thread that took these `ticks`. It is for the sample's handler.
+pub fn note_sample(ticks: u64) {
+    Claim::between(|claim, _| claim.stream.sampled(ticks));
 }
 
 /// Writes what the calling thread has been holding back. The caller is shielded.

@@ -5,7 +5,7 @@
 //! by an exception or `longjmp`, so that the open call never returns. The stack tells these apart.
 
 use laggard_format::Ticks;
-use laggard_format::event::{Event, Mode};
+use laggard_format::event::Event;
 use laggard_probe_core::modules;
 use laggard_probe_core::unwind::{OwnStack, StackMemory, Stop, Walk};
 
@@ -42,7 +42,7 @@ impl Thread {
                 Relation::Internal => return Err(open),
                 Relation::FromCallback => {
                     self.outer.push(open);
-                    self.reduced.nest();
+                    self.timed = None;
                     break;
                 }
             }
@@ -53,9 +53,8 @@ impl Thread {
     /// Closes the innermost open call, which will never return, and gives the thread's next place.
     /// When the call was left is not known. The caller is guarded.
     pub(super) fn abandon(&mut self, open: CallPosition) -> CallPosition {
-        if self.mode != Mode::Detail {
-            self.reduced.discard();
-        } else if !open.is_poll() {
+        self.timed = None;
+        if !open.is_poll() {
             self.stream.event(Event::Failed {});
             self.stream.event(Event::Leave { time: Ticks(0) });
         }

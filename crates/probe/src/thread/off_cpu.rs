@@ -1,14 +1,17 @@
 //! Measures how much of a gap between calls a thread spent off its CPU, and why.
 //!
-//! The thread's CPU clock is read after every long gap and every long call. Only short ones lie
-//! between two readings, and those cannot hide a sleep, so what is missing belongs to the long one.
+//! The thread's CPU clock is read after long gaps and long calls. Only short ones, and some of their
+//! [usual length](UsualLengths), lie between two readings. So what is missing belongs to the last one.
 
+use laggard_format::Ticks;
 use laggard_format::event::{Event, Mode};
 use laggard_host::Machine;
 use laggard_probe_core::guard::shielded;
+use laggard_probe_core::usual_lengths::UsualLengths;
 use laggard_probe_core::{clock, sys};
 
 use super::Thread;
+use crate::recorder::Recorder;
 
 /// Less than this is an interrupt, or noise.
 const MIN_OFF_NANOSECONDS: u64 = 20_000;
@@ -19,6 +22,8 @@ pub struct OffCpu {
     missing: i64,
     yields: i64,
     run_queue: Option<u64>,
+    /// Each site has two places: the gap before it, and its call.
+    usual: UsualLengths,
 }
 
 /// Nanoseconds off the CPU, by their cause.
@@ -28,9 +33,13 @@ struct Absence {
 }
 
 impl OffCpu {
-    pub fn new(machine: &Machine, tid: u32) -> OffCpu {
-        let run_queue = machine.run_queue_wait(tid);
-        OffCpu { yields: sys::voluntary_switches(), run_queue, missing: clock::off_cpu() }
+    pub fn new(recorder: &Recorder, tid: u32) -> OffCpu {
+        OffCpu {
+            usual: UsualLengths::new(recorder.clock.ticks_in(1000)),
+            run_queue: recorder.machine.run_queue_wait(tid),
+            yields: sys::voluntary_switches(),
+            missing: clock::off_cpu(),
+        }
     }
 
     /// The time off the CPU since the last reading, if it is worth a record.
@@ -55,26 +64,38 @@ impl OffCpu {
 }
 
 impl Thread {
+    /// A call at `site` is about to be `entered`. Gives the time at which it then is.
     #[cold]
-    pub(super) fn after_long_gap(&mut self) {
-        if self.mode == Mode::Totals {
-            return;
+    pub(super) fn after_long_gap(
+        &mut self,
+        site: u32,
+        entered: Ticks,
+        follows_polls: bool,
+    ) -> Ticks {
+        let length = entered.0.saturating_sub(self.left.0);
+        // A summary needs it only to tell a thread that sleeps between its polls from one that works.
+        let is_needed = self.mode != Mode::Counted || follows_polls;
+        if !is_needed || !self.off_cpu.usual.wants_reading(2 * site, length) {
+            return entered;
         }
         let off = self.off_cpu.read(&self.recorder.machine, self.followed.tid);
-        if let Some(Absence { blocked, preempted }) =
-            off.filter(|_| self.mode == Mode::Detail && self.outer.is_empty())
-        {
+        self.off_cpu.usual.add_reading(2 * site, length, off.is_some());
+        if let Some(Absence { blocked, preempted }) = off.filter(|_| self.outer.is_empty()) {
             self.stream.event(Event::OffCpu { blocked, preempted });
-            if self.followed.note_blocked(blocked) {
+            if self.mode == Mode::Detail && self.followed.note_blocked(blocked) {
                 self.recorder.bell.ring();
             }
         }
+        self.book_own_time(entered)
     }
 
     #[cold]
-    pub(super) fn after_long_call(&mut self) {
-        if self.mode != Mode::Totals {
-            self.off_cpu.read(&self.recorder.machine, self.followed.tid);
+    pub(super) fn after_long_call(&mut self, site: u32, length: u64) {
+        if self.mode != Mode::Counted && self.off_cpu.usual.wants_reading(2 * site + 1, length) {
+            let began = clock::now();
+            let off = self.off_cpu.read(&self.recorder.machine, self.followed.tid);
+            self.off_cpu.usual.add_reading(2 * site + 1, length, off.is_some());
+            self.book_own_time(began);
         }
     }
 }

@@ -140,11 +140,9 @@ impl Followed {
         }
     }
 
-    fn collect(&self, recorder: &Recorder) {
+    fn collect(&self, recorder: &Recorder, is_last: bool) {
         if let Some(calls) = self.calls.get() {
-            recorder.post_with(|outbox| {
-                self.is_quiet.store(!calls.pass_on(self.position.id, outbox), Relaxed)
-            });
+            self.is_quiet.store(!calls.pass_on(recorder, is_last), Relaxed);
         }
         self.collect_samples(recorder);
     }
@@ -181,7 +179,7 @@ pub(super) fn remove(followed: &Followed, finish: fn()) {
     followed.sampler().inspect(|sampler| sampler.stop());
     finish();
     if let Some(recorder) = active_recorder() {
-        followed.collect(recorder);
+        followed.collect(recorder, true);
         followed.post_life(recorder);
     }
 }
@@ -193,6 +191,13 @@ pub fn each(visit: impl FnMut(&Followed)) {
 
 pub fn count() -> usize {
     THREADS.lock().len()
+}
+
+/// How many threads have run since this was last asked, and at least one.
+pub fn count_running() -> usize {
+    let mut running = 0;
+    each(|followed| running += usize::from(followed.sampler().is_some_and(Sampler::has_fired)));
+    running.max(1)
 }
 
 pub fn is_empty() -> bool {
@@ -209,8 +214,8 @@ pub fn announce_all(recorder: &'static Recorder) {
 }
 
 /// Queues what every thread has recorded.
-pub fn collect(recorder: &Recorder) {
-    each(|followed| followed.collect(recorder));
+pub fn collect(recorder: &Recorder, is_last: bool) {
+    each(|followed| followed.collect(recorder, is_last));
 }
 
 /// Queues every thread's samples.

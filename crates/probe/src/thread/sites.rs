@@ -6,22 +6,28 @@
 use laggard_format::event::Definition;
 use laggard_format::meta::Note;
 use laggard_probe_core::guard::shielded;
-use laggard_probe_core::modules;
 use laggard_probe_core::paths::{Learnt, NewPath};
 use laggard_probe_core::python::{PythonPath, PythonPaths};
 use laggard_probe_core::unwind::OwnStack;
+use laggard_probe_core::{clock, modules};
 
 use super::Thread;
 use crate::entry::Frame;
 
 impl Thread {
-    /// `None` if the probe has failed.
+    /// The site, and whether it was known. `None` if the probe has failed.
     #[cold]
     #[inline(never)]
-    pub(super) fn other_site(&mut self, frame: &Frame) -> Option<u32> {
+    pub(super) fn other_site(&mut self, frame: &Frame) -> Option<(u32, bool)> {
         // SAFETY: this thread's cache learns only of its own calls.
         let find = |own: &PythonPaths| unsafe { own.find(&frame.entered(), &self.paths) };
-        self.python_paths.as_deref().and_then(find).or_else(|| shielded(|| self.learn_site(frame)))
+        if let Some(site) = self.python_paths.as_deref().and_then(find) {
+            return Some((site, true));
+        }
+        let began = clock::now();
+        let site = shielded(|| self.learn_site(frame))?;
+        self.book_own_time(began);
+        Some((site, false))
     }
 
     fn learn_site(&mut self, frame: &Frame) -> u32 {

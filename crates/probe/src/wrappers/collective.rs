@@ -2,11 +2,12 @@
 
 use std::ffi::c_int;
 
-use laggard_format::event::{self, Event};
+use laggard_format::event::{self, Event, Pattern};
 
 use super::datatype::may_have_gaps;
 use super::record;
-use crate::entry::Frame;
+use crate::entry::{Form, Frame};
+use crate::meetings;
 use crate::shapes::{Shape, Shaped};
 
 /// Any collective, in any form.
@@ -24,6 +25,12 @@ fn record_shape(frame: &mut Frame, shape: &Shape) -> c_int {
             thread.emit(Event::Collective { comm, pattern: shape.pattern, root });
         },
         |thread, frame| {
+            if matches!(shape.pattern, Pattern::Barrier | Pattern::AllToAll)
+                && frame.function.form == Form::Blocking
+                && thread.object(frame, shape.comm) == thread.mpi.abi.comm_world
+            {
+                meetings::count();
+            }
             // SAFETY: the call succeeded.
             let (sent, received) = unsafe { shape.volume(thread.mpi, frame) };
             if sent > 0 {

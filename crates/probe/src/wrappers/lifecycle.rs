@@ -17,7 +17,7 @@ use crate::network::{governor, transport};
 use crate::phases::Startup;
 use crate::recorder::Recorder;
 use crate::thread::{self, Claim, Thread};
-use crate::{files, memory, session, state};
+use crate::{files, meetings, memory, session, state};
 
 fn world(thread: &Thread) -> Handle {
     Handle(thread.mpi.abi.comm_world.0 as u64)
@@ -37,10 +37,11 @@ pub unsafe extern "C-unwind" fn init(frame: &mut Frame) -> c_int {
     files::set_in_init(true);
     // SAFETY: as above.
     let (code, _) = unsafe { memory::UnrecordedCall::forward(frame) };
+    let left = clock::steady();
     files::set_in_init(false);
     if code == 0 {
         let frame = &*frame;
-        shielded(move || begin(frame, ManuallyDrop::into_inner(prepared)));
+        shielded(move || begin(frame, ManuallyDrop::into_inner(prepared), left));
         shielded(governor::start);
     }
     code
@@ -62,16 +63,18 @@ fn prepare(frame: &Frame) -> Option<Prepared> {
     Some(Prepared { clock, entered, mappings: memory::EarlyMappings::read(), startup })
 }
 
-fn begin(frame: &Frame, prepared: Prepared) -> Option<()> {
+/// The library's call was `left` at this reading of the steady clock.
+fn begin(frame: &Frame, prepared: Prepared, left: u64) -> Option<()> {
     memory::find_what_was_missed(prepared.mappings, frame);
     let recorder: &Recorder = session::start(prepared.clock)?;
+    meetings::start(left, recorder.has_one_clock);
     prepared.startup.record(recorder);
     let (mut claim, call) = Claim::enter_first(frame, prepared.entered)?;
     let world = world(&claim);
     claim.synchronises(world, Pattern::Init);
-    claim.leave(&call, clock::now(), frame.function);
+    claim.leave(&call, clock::now());
     if recorder.settings.summary {
-        recorder.keep_only_totals(Note::Summary);
+        recorder.only_count(Note::Summary);
         thread::follow_mode();
     }
     // Should another rank end the job at once, this one is still known to have started.

@@ -64,11 +64,11 @@ fn around<const POLL: bool, B: Copy>(
         }
         Outcome::Failed if !POLL => claim.emit(Event::Failed {}),
         Outcome::Failed | Outcome::Nothing => {
-            claim.leave_poll(&call, time, frame.function);
+            claim.leave_poll(&call, time);
             return code;
         }
     }
-    claim.leave(&call, time, frame.function);
+    claim.leave(&call, time);
     code
 }
 
