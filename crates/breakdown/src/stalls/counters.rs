@@ -1,10 +1,11 @@
 //! The runs that a CSV file of stall counters and paths describes.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use laggard_units::parse_seconds;
 
+use super::strays;
 use super::table::{CsvTable, Notation};
 use crate::Error;
 use crate::input::{quoted, read_text};
@@ -15,13 +16,19 @@ pub const MAX_STALLED_SHARE: f64 = 0.99;
 #[derive(Default)]
 struct LinkSamples {
     kind: String,
+    /// That of its last row.
+    line: usize,
     /// The sum of Q over its samples.
     delays: f64,
     samples: f64,
 }
 
 #[derive(Default)]
-struct CountedPath {
+pub struct CountedPath {
+    pub name: String,
+    /// That of its first row.
+    pub line: usize,
+    pub rows: usize,
     messages: Option<f64>,
     links: BTreeMap<String, LinkSamples>,
 }
@@ -31,24 +38,56 @@ struct CountedPath {
 pub struct CountedRun {
     pub name: String,
     /// Where its first row is.
-    pub place: String,
+    pub file: PathBuf,
+    pub line: usize,
     pub delivery_seconds: Option<f64>,
     pub run_seconds: Option<f64>,
     pub is_clamped: bool,
-    paths: BTreeMap<String, CountedPath>,
+    pub paths: BTreeMap<String, CountedPath>,
+}
+
+/// What is left of a name for comparing it: letter case and spaces make no difference.
+pub fn name_key(name: &str) -> String {
+    name.to_lowercase().split_whitespace().collect()
 }
 
 impl CountedRun {
+    /// The keys of each path and each link on it.
+    pub fn links(&self) -> impl Iterator<Item = (&str, &str)> {
+        let paths = self.paths.iter();
+        paths.flat_map(|(name, path)| path.links.keys().map(move |link| (&**name, &**link)))
+    }
+
+    /// The line of a link of this type, if it has one.
+    pub fn line_of_type(&self, kind: &str) -> Option<usize> {
+        let mut links = self.paths.values().flat_map(|path| path.links.values());
+        links.find(|link| link.kind == kind).map(|link| link.line)
+    }
+
+    /// Whether none of its times contradicts the other's.
+    pub fn may_be(&self, other: &CountedRun) -> bool {
+        let is_alike = |a: Option<f64>, b: Option<f64>| a.is_none() || b.is_none() || a == b;
+        is_alike(self.time(), other.time())
+    }
+
+    pub fn has_time_of(&self, other: &CountedRun) -> bool {
+        self.time().is_some() && self.time() == other.time()
+    }
+
+    fn time(&self) -> Option<f64> {
+        self.delivery_seconds.or(self.run_seconds)
+    }
+
     /// For each type of link, the sum of Q along a path, as a mean over the run's messages.
     pub fn load(&self) -> Result<BTreeMap<&str, f64>, Error> {
         let counts: Vec<_> = self.paths.values().filter_map(|path| path.messages).collect();
         let total = if counts.is_empty() { self.paths.len() as f64 } else { counts.iter().sum() };
         if total == 0.0 || (1..self.paths.len()).contains(&counts.len()) {
-            let place = &self.place;
-            let name = quoted(&self.name);
-            return Err(Error(format!(
-                "{place}: run {name} has no messages, or no count for some paths; give all paths one, or none"
-            )));
+            let cause = format!(
+                "run {} has no messages, or no count for some paths; give all paths one, or none",
+                quoted(&self.name)
+            );
+            return Err(Error::at(&self.file, self.line, cause));
         }
         let mut load = BTreeMap::new();
         for path in self.paths.values() {
@@ -148,6 +187,7 @@ fn agree(known: &mut Option<f64>, new: Option<f64>, what: &str) -> Result<(), St
 #[derive(Clone, Copy)]
 struct CounterRow<'a> {
     cells: &'a csv::StringRecord,
+    line: usize,
     notation: Notation,
 }
 
@@ -217,10 +257,21 @@ fn add_row(run: &mut CountedRun, row: CounterRow, columns: &Columns) -> Result<(
     agree(&mut run.delivery_seconds, row.seconds(columns.delivery)?, "delivery time")?;
     agree(&mut run.run_seconds, row.seconds(columns.run_time)?, "run time")?;
     run.is_clamped |= stalled > MAX_STALLED_SHARE;
-    let path = run.paths.entry(row.name(columns.path, "path")?).or_default();
+    let name = row.name(columns.path, "path")?;
+    let path = run.paths.entry(name_key(&name)).or_insert_with(|| CountedPath {
+        name,
+        line: row.line,
+        ..CountedPath::default()
+    });
+    path.rows += 1;
     agree(&mut path.messages, row.count(columns.messages)?, "number of messages")?;
-    let link = path.links.entry(row.name(columns.link, "link")?).or_default();
-    link.kind = row.name(columns.kind, "link type")?.to_lowercase();
+    let kind = name_key(&row.name(columns.kind, "link type")?);
+    let link = path.links.entry(name_key(&row.name(columns.link, "link")?));
+    let link = link.or_insert_with(|| LinkSamples { kind: kind.clone(), ..LinkSamples::default() });
+    if link.kind != kind {
+        return Err(format!("the link has the type {} on an earlier row", quoted(&link.kind)));
+    }
+    link.line = row.line;
     link.delays += 1.0 / (1.0 - stalled.min(MAX_STALLED_SHARE));
     link.samples += 1.0;
     Ok(())
@@ -240,12 +291,16 @@ pub fn read(path: &Path) -> Result<Vec<CountedRun>, Error> {
         let refuse = |cause| Error::at(path, *line, cause);
         let name = cell(row, columns.run)
             .ok_or_else(|| refuse("the row names no run; fill it in on every row".into()))?;
-        let at = *known.entry(name).or_insert_with(|| {
-            let place = format!("{}, line {line}", path.display());
-            runs.push(CountedRun { name: name.to_owned(), place, ..CountedRun::default() });
+        let at = *known.entry(name_key(name)).or_insert_with(|| {
+            let name = name.to_owned();
+            runs.push(CountedRun { name, file: path.into(), line: *line, ..CountedRun::default() });
             runs.len() - 1
         });
-        add_row(&mut runs[at], CounterRow { cells: row, notation }, &columns).map_err(refuse)?;
+        let row = CounterRow { cells: row, line: *line, notation };
+        add_row(&mut runs[at], row, &columns).map_err(refuse)?;
     }
-    Ok(runs)
+    match strays::find(&runs) {
+        Some(stray) => Err(Error::at(path, stray.line, stray.cause)),
+        None => Ok(runs),
+    }
 }

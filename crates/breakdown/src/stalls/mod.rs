@@ -5,6 +5,7 @@
 //! and ping-pong runs give the weights.
 
 mod counters;
+mod strays;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -12,10 +13,10 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use laggard_statistics::{DependentColumn, dot, fit_line, least_squares};
+use laggard_statistics::{DependentColumn, dot, fit_line, least_squares, median};
 
 use self::counters::CountedRun;
-pub use self::counters::MAX_STALLED_SHARE;
+pub use self::counters::{MAX_STALLED_SHARE, name_key};
 use crate::Error;
 use crate::input::quoted;
 
@@ -28,6 +29,10 @@ const MIN_GOOD_CORRELATION: f64 = 0.7;
 const MIN_RUNS_PER_WEIGHT: usize = 5;
 /// The model is trusted up to this many times the delivery time of the slowest ping-pong.
 const MAX_EXTRAPOLATION: f64 = 2.0;
+/// A ping-pong does not fit if it is off by this many times the median of what all are off by, which
+/// is about four standard deviations, and by this share of its time.
+const MIN_OUTLIER_RATIO: f64 = 6.0;
+const MIN_OUTLIER_SHARE: f64 = 0.1;
 
 /// The fitted model, and what it says of a job's runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +60,8 @@ pub enum StallCaveat {
     FewPingPongs,
     /// They follow it poorly.
     PoorFit,
+    /// This one, whose first row is on this line, is far from what its stalls would give.
+    Outlier { run: String, line: usize },
     /// By the fit, stalls of this type of link make messages faster.
     NegativeWeight { link_type: String },
     /// In this run, a link was stalled for more than [`MAX_STALLED_SHARE`] of the time.
@@ -96,13 +103,14 @@ pub fn estimate(paths: &[impl AsRef<Path>]) -> Result<Estimate, Error> {
             link_types.len()
         )));
     }
+    refuse_lone_link_type(&runs, &link_types)?;
     let mut ping_pongs = Vec::new();
     let mut jobs = Vec::new();
     for (run, load) in runs.iter().zip(&loads) {
         let by_type = link_types.iter().map(|kind| load.get(kind).copied().unwrap_or(0.0));
         let terms: Vec<f64> = std::iter::once(1.0).chain(by_type).collect();
         match run.delivery_seconds {
-            Some(seconds) => ping_pongs.push(PingPong { terms, seconds }),
+            Some(seconds) => ping_pongs.push(PingPong { run, terms, seconds }),
             None => jobs.push((run, terms)),
         }
     }
@@ -123,10 +131,27 @@ pub fn estimate(paths: &[impl AsRef<Path>]) -> Result<Estimate, Error> {
         caveats: Vec::new(),
     };
     estimate.caveats = caveats(&estimate, &runs);
+    estimate.caveats.extend(model.outlier(&ping_pongs));
     Ok(estimate)
 }
 
-struct PingPong {
+/// A type of link that only one run has cannot be fitted, and is mostly mistyped.
+fn refuse_lone_link_type(runs: &[CountedRun], link_types: &[&str]) -> Result<(), Error> {
+    for kind in link_types.iter().filter(|_| link_types.len() > 1) {
+        let mut users = runs.iter().filter_map(|run| Some((run, run.line_of_type(kind)?)));
+        if let (Some((run, line)), None) = (users.next(), users.next()) {
+            let cause = format!(
+                "only this run has {}, so their effect cannot be fitted; give them the type of other links",
+                describe_links(kind)
+            );
+            return Err(Error::at(&run.file, line, cause));
+        }
+    }
+    Ok(())
+}
+
+struct PingPong<'a> {
+    run: &'a CountedRun,
     /// 1 for the constant, and then the sum of Q for each type of link.
     terms: Vec<f64>,
     /// Its measured delivery time.
@@ -165,6 +190,16 @@ impl StallModel {
             return Err(Error("the ping-pong runs' delivery times do not rise with the stalls; check that the links are those of their paths".into()));
         }
         Ok(StallModel { weights, correlation })
+    }
+
+    /// The ping-pong that fits worst, if it stands out.
+    fn outlier(&self, ping_pongs: &[PingPong]) -> Option<StallCaveat> {
+        let miss = |one: &PingPong| (dot(&self.weights, &one.terms) - one.seconds).abs();
+        let usual = median(ping_pongs.iter().map(miss))?;
+        let worst = ping_pongs.iter().max_by(|a, b| miss(a).total_cmp(&miss(b)))?;
+        let least = (MIN_OUTLIER_RATIO * usual).max(MIN_OUTLIER_SHARE * worst.seconds);
+        (miss(worst) > least)
+            .then(|| StallCaveat::Outlier { run: worst.run.name.clone(), line: worst.run.line })
     }
 }
 

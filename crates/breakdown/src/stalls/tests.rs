@@ -47,6 +47,7 @@ fn the_planted_model_is_found_however_the_file_was_saved() {
             .replace(",3000,", ",\"3,000\",")
             .replace("60.5", "60500ms"),
         plain.replace(",,\n", ",NA,\n").replace("job,a-c", "# later\n\nrun,path,link\njob,a-c"),
+        plain.replace("job,a-b,g1,global", "J ob,A - b,G1,Glo bal"),
         // Two samples of one link, whose Q are 1.6 and 2.4.
         plain.replace("l2,local,0.5,1000,,", "l2,Local,0.375,1000,,\njob,a-c,l2,local,0.58333,,,"),
     ] {
@@ -54,6 +55,20 @@ fn the_planted_model_is_found_however_the_file_was_saved() {
         assert_eq!(figures(&estimate), "[1.0, 2.0, 5.0, 12.5] Some(60.5)", "{text}");
         assert!(estimate.correlation > 0.999 && estimate.caveats.is_empty());
     }
+}
+
+#[test]
+fn a_mistyped_row_of_a_job_and_a_ping_pong_that_does_not_fit_are_named() {
+    let busy = "busy,a-b,l1,local,0.7,3000,,70\nbusy,a-b,g1,global,0.7,3000,,70\n";
+    let text = counters(0.0) + busy + "bussy,a-c,l2,local,0.7,1000,,70\n";
+    let error = read(&text).unwrap_err().to_string();
+    assert!(error.contains("line 87: run \"bussy\" has only this row"), "{error}");
+    // A job's runs may well have paths of their own.
+    assert_eq!(read(&text.replace("bussy,a-c", "busy,a-d")).unwrap().runs.len(), 2);
+
+    let wrong = counters(0.1).replace("p5,a-b,g1,global,0.5", "p5,a-b,g1,global,0.05");
+    let expected = StallCaveat::Outlier { run: "p5".into(), line: 12 };
+    assert_eq!(read(&wrong).unwrap().caveats, [expected]);
 }
 
 #[test]
@@ -88,7 +103,13 @@ fn what_is_unclear_is_refused_with_its_line() {
         ("1000,,", "1,000,,60.5", "line 84: the row has more cells"),
         ("1000,,", ",,", "line 82: run \"job\" has no messages, or no count"),
         ("job,a-c", ",a-c", "line 84: the row names no run"),
-        ("l2,local", "l2,optical", "links of type \"optical\" do not vary"),
+        ("l2,local", "l2,optical", "line 84: only this run has the links of type \"optical"),
+        ("p3,a-b,g1", "p3,a-0b,g1", "line 9: path \"a-0b\" is on no other row"),
+        (
+            "p3,a-b,g1",
+            "p03,a-b,g1",
+            "line 8: run \"p3\" has only this row, which would fit run \"p03",
+        ),
     ] {
         let error = read(&plain.replace(from, to)).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use laggard_breakdown::stalls::{self, Estimate, RunEstimate};
+use laggard_breakdown::stalls::{self, Estimate, RunEstimate, name_key};
 use laggard_output::SensitivityReport;
 use laggard_predict::{Observation, regress};
 
@@ -43,7 +43,8 @@ pub fn sensitivity(
 /// The run that is named after this recording, or after the folder of this anchor file.
 fn run_of<'a>(input: &Path, estimate: &'a Estimate) -> Result<&'a RunEstimate> {
     let folder = input.parent().filter(|_| input.is_file()).unwrap_or(input);
-    let is_it = |run: &&RunEstimate| input.ends_with(&run.name) || folder.ends_with(&run.name);
+    let keys = [input, folder].map(|path| PathBuf::from(name_key(&path.to_string_lossy())));
+    let is_it = |run: &&RunEstimate| keys.iter().any(|key| key.ends_with(name_key(&run.name)));
     match estimate.runs.iter().filter(is_it).collect::<Vec<_>>()[..] {
         [run] => Ok(run),
         ref found => bail!(

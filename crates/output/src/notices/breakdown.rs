@@ -88,6 +88,11 @@ fn stall_caveat(caveat: &StallCaveat, estimate: &Estimate) -> String {
             "The model is weak: {ping_pongs} ping-pong runs follow it with a correlation of \
              {correlation:.2}."
         ),
+        StallCaveat::Outlier { run, line } => format!(
+            "The delivery time of ping-pong {}, from line {line} on, is far from what its stalls \
+             give, and bends the fit. Check its rows.",
+            quoted(run)
+        ),
         StallCaveat::NegativeWeight { link_type } => format!(
             "By the fit, stalls of {} make messages faster; give them the type of other links.",
             describe_links(link_type)
