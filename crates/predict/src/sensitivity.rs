@@ -29,6 +29,8 @@ const MAX_SAME_JOB_RATIO: f64 = 1.1;
 /// A job's delay sensitivity.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sensitivity {
+    /// The name of its program, where the input has it.
+    pub program: Option<String>,
     /// The percentage of its run time that the job would spend on delay if every message took a
     /// millisecond. Ping-pong has 100.
     pub sensitivity: f64,
@@ -127,6 +129,7 @@ impl Sensitivity {
         let DelayLine { slope, undelayed } = replay.delay_line();
         let undelayed = seconds(undelayed);
         Sensitivity {
+            program: JobShape::of(replay.run()).program,
             sensitivity: scale(slope, undelayed),
             seconds_per_second_of_delay: slope,
             undelayed_seconds: undelayed,
@@ -240,6 +243,7 @@ pub fn regress(runs: &[Observation]) -> Result<Sensitivity, SensitivityError> {
         notices.push(Notice::WeakCorrelation { correlation: line.correlation });
     }
     Ok(Sensitivity {
+        program: least.job.as_ref().and_then(|job| job.program.clone()),
         sensitivity,
         seconds_per_second_of_delay: line.slope,
         undelayed_seconds: undelayed(line.slope),

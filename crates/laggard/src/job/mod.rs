@@ -9,6 +9,7 @@ mod parameters;
 pub mod probe;
 pub mod program;
 pub mod sensitivity;
+pub mod sensitivity_folder;
 pub mod sidecar;
 mod stop;
 pub mod supervise;

@@ -55,7 +55,6 @@ fn a_sensitivity_is_a_number_or_a_saved_file() {
         ("-1", "", "is not from 0 to"),
         ("NaN", "", "is not from 0 to"),
         ("1,5", "", "no number, and no file"),
-        (".", "", "it is a folder"),
         ("saved", "sensitivity 45", "not JSON: expected value at line 1"),
         ("saved", r#"{"sensitivity": null}"#, "no number under"),
     ] {
@@ -64,6 +63,32 @@ fn a_sensitivity_is_a_number_or_a_saved_file() {
             code == 1 && said.contains(cause) && said.contains("laggard sensitivity RUN"),
             "{said}"
         );
+    }
+}
+
+#[test]
+fn a_folder_gives_each_program_its_sensitivity_and_stops_no_job() {
+    let given = |files: &str, command: &str| {
+        let script = format!(
+            r#"mkdir site; cd site; echo notes >README; {files}
+               cd ..; ln -s "$(command -v printenv)" link
+               "$0" govern --sensitivity site -- {command} LAGGARD_SENSITIVITY; true"#
+        );
+        let outcome = shell(&script, &[]).succeeded();
+        outcome.stdout + &outcome.stderr
+    };
+    let saved = r#"echo '{"sensitivity": 7, "program": "printenv"}' >a; echo 1 >default.json"#;
+    for command in ["printenv", "./link", "nice -n 1 printenv"] {
+        assert_eq!(given(saved, command), "7\n", "{command}");
+    }
+    assert_eq!(given(&format!("{saved}; echo 3 >printenv.json"), "printenv"), "3\n");
+    assert_eq!(given("echo 9 >other.json; echo 1 >default.json", "printenv"), "1\n");
+    for (files, cause) in [
+        ("echo 9 >other.json", "site has no sensitivity for printenv"),
+        ("echo high >printenv.json", "printenv.json: it is not JSON"),
+    ] {
+        let said = given(files, "printenv");
+        assert!(said.contains("the job runs ungoverned") && said.contains(cause), "{said}");
     }
 }
 

@@ -22,6 +22,9 @@ pub struct SensitivityReport {
     pub method: &'static str,
     /// The run time with no delay.
     pub undelayed_seconds: f64,
+    /// The name of the job's program, by which `govern` picks from a folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
     /// From several runs, how well they agree.
     #[serde(flatten)]
     pub regression: Option<Regression>,
@@ -40,6 +43,7 @@ impl From<Sensitivity> for SensitivityReport {
             seconds_per_second_of_delay: result.seconds_per_second_of_delay,
             method: if result.regression.is_some() { "regression" } else { "prediction" },
             undelayed_seconds: result.undelayed_seconds,
+            program: result.program,
             regression: result.regression,
             notices: of_runs.into_values().chain(own).collect(),
         }
