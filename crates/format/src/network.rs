@@ -46,6 +46,8 @@ pub struct Connection {
     pub busy: u64,
     /// The segments that are on their way.
     pub in_flight: u32,
+    /// The bytes a second that got through in a recent round trip, or 0 if that is not known.
+    pub delivery_rate: u64,
 }
 
 /// What a rank's governor has done so far. Times are microseconds.

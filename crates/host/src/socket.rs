@@ -18,6 +18,7 @@ mod tcp_info {
     pub const SEGS_IN: usize = 140;
     pub const NOTSENT_BYTES: usize = 144;
     pub const MIN_RTT: usize = 148;
+    pub const DELIVERY_RATE: usize = 160;
     pub const BUSY_TIME: usize = 168;
     pub const RWND_LIMITED: usize = 176;
     /// The end of the last of these.
@@ -56,6 +57,9 @@ pub struct TcpState {
     pub busy_us: u64,
     /// The part of that in which the receiver's window was full.
     pub window_limited_us: u64,
+    /// The bytes a second that got through in a recent round trip. Of those in which the sender ran out
+    /// of data, the kernel keeps the highest.
+    pub delivery_rate: u64,
 }
 
 /// An option's value and its length. The kernel leaves at 0 what it does not know.
@@ -104,6 +108,7 @@ impl Socket {
             unsent: word(tcp_info::NOTSENT_BYTES),
             busy_us: long(tcp_info::BUSY_TIME),
             window_limited_us: long(tcp_info::RWND_LIMITED),
+            delivery_rate: long(tcp_info::DELIVERY_RATE),
         })
     }
 

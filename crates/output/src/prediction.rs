@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use laggard_predict::{LatencyCurve, RecordedNetwork};
+use laggard_predict::{LatencyCurve, PredictedRange, RecordedNetwork};
 use laggard_units::{describe_rate, describe_seconds, describe_share};
 
 use crate::PredictionReport;
@@ -32,6 +32,11 @@ pub fn write_prediction(prediction: &PredictionReport, out: &mut impl Write) -> 
             difference(recorded, predicted)
         ),
     );
+    let PredictedRange { low_seconds, high_seconds } = prediction.predicted_range;
+    if high_seconds > low_seconds {
+        let [low, high] = [low_seconds, high_seconds].map(describe_seconds);
+        page.paragraph("Range:          ", &format!("{low} to {high}"));
+    }
     page.paragraph("Recorded on:    ", &network(&prediction.recorded_network));
     if let Some(ideal) = prediction.ideal_network {
         let [serialisation, transfer] =

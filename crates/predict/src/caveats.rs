@@ -5,19 +5,14 @@ use laggard_model::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::graph::{FRUITLESS, Graph, Hop, Lane, PacketKind};
-use crate::network::NetworkModel;
+use crate::graph::{FRUITLESS, Graph, Lane};
 use crate::notice::Notice;
 use crate::threads::{CallRole, Threads};
 
 /// The search for a pattern among senders costs the square of their number, so it stops here.
 const MAX_SEARCHED_RECEIVES: usize = 4_096;
-/// From this size on, a message spends time on a link that matters beside a latency.
-const MIN_LARGE_BYTES: f32 = 16_384.0;
 /// Work between polls matters once it is a lane's time over this.
 const LANE_TO_POLLED_WORK_RATIO: Nanos = 20;
-/// A link that is slower by less than this factor is not likely to change how messages cross.
-const MIN_NARROWING: f64 = 1.5;
 
 /// Where any replay of a run is doubtful. `of_matching` is what matching found.
 pub(crate) fn of_run(
@@ -136,35 +131,4 @@ fn is_irregular(mut senders: Vec<Rank>) -> bool {
     let distinct = senders.iter().collect::<FxHashSet<_>>().len();
     let repeats = |period: usize| senders[period..] == senders[..senders.len() - period];
     senders.len() > 2 * distinct && !(1..=senders.len() / 2).any(repeats)
-}
-
-/// Where a replay on another network than the recorded one is doubtful.
-pub(crate) fn of_network(
-    graph: &Graph,
-    recorded: &NetworkModel,
-    new: &NetworkModel,
-) -> Vec<Notice> {
-    let mut notices = Vec::new();
-    if new.latency > recorded.latency
-        && new.per_byte == 0.0
-        && graph.hops.iter().any(|hop| hop.bytes() >= MIN_LARGE_BYTES)
-    {
-        notices.push(Notice::BandwidthUnknown);
-    }
-    let is_narrower = new.per_byte > MIN_NARROWING * recorded.per_byte;
-    if is_narrower && recorded.starts_slowly && has_crossing_data(graph) {
-        notices.push(Notice::CrossingMessages);
-    }
-    notices
-}
-
-/// Whether some route and its way back both carry data after a handshake.
-fn has_crossing_data(graph: &Graph) -> bool {
-    let mut is_used = vec![false; graph.routes.len()];
-    for hop in &graph.hops {
-        if let Hop::Flight { route, kind: PacketKind::Data, .. } = *hop {
-            is_used[route as usize] = true;
-        }
-    }
-    is_used.chunks(2).any(|both| both == [true; 2])
 }

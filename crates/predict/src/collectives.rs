@@ -4,11 +4,13 @@
 use laggard_analysis::sample::CollectiveMember;
 use laggard_model::{Collective, CollectiveOp, Nanos};
 
-use crate::algorithms::{Block, Operation, Stage};
+use crate::algorithms::{Block, Stage, Tree};
 use crate::build::Builder;
 use crate::graph::{Hop, Node, RECEIVES, SENDS, WORLD};
 use crate::messages::{Endpoint, TransferMode};
-use crate::protocol::MAX_DETAILED_RANKS;
+use crate::protocol::Protocol;
+use crate::selection::Operation;
+use crate::threads::Threads;
 
 /// One rank's call of a collective operation.
 #[derive(Clone, Copy)]
@@ -21,6 +23,30 @@ struct MemberCall<'a> {
     is_root: bool,
 }
 
+/// What decides the algorithm of the operation with these members.
+pub(crate) fn operation(
+    threads: &Threads,
+    protocol: Protocol,
+    members: &[CollectiveMember],
+) -> Operation {
+    let call = |member: &CollectiveMember| {
+        &threads.get(member.id.thread).timeline.collectives[member.id.index as usize]
+    };
+    let others = || members.iter().filter(|member| !member.is_root()).map(call);
+    let first = call(&members[0]);
+    let listed = threads.run.communicators.get(first.comm.index()).map_or(0, |c| c.members.len());
+    Operation {
+        op: first.op,
+        function: threads.function(threads.get(members[0].id.thread).timeline, first.start.0),
+        ranks: listed.max(members.len()) as u64,
+        sent: others().map(|member| member.bytes_sent).max().unwrap_or(0),
+        received: others().map(|member| member.bytes_received).max().unwrap_or(0),
+        is_blocking: first.start == first.completion,
+        family: protocol.family,
+        counts_by_member: threads.run.counts_bytes_by_member,
+    }
+}
+
 impl<'a> Builder<'a> {
     fn member_call(&self, member: &CollectiveMember) -> Option<MemberCall<'a>> {
         let thread = member.id.thread;
@@ -31,10 +57,10 @@ impl<'a> Builder<'a> {
         Some(MemberCall { thread, collective, start, end, is_root: member.is_root() })
     }
 
-    pub fn collective(&mut self, members: &[CollectiveMember]) {
+    pub fn collective(&mut self, all: &[CollectiveMember]) {
         let threads = self.threads;
-        let mut members: Vec<_> = members.iter().filter_map(|one| self.member_call(one)).collect();
-        let [MemberCall { thread, collective: first, .. }, _, ..] = members[..] else { return };
+        let mut members: Vec<_> = all.iter().filter_map(|one| self.member_call(one)).collect();
+        let [MemberCall { collective: first, .. }, _, ..] = members[..] else { return };
         let root = members.iter().position(|member| member.is_root);
         if root.is_none() && matches!(first.op, CollectiveOp::OneToAll | CollectiveOp::AllToOne) {
             return;
@@ -47,24 +73,13 @@ impl<'a> Builder<'a> {
                 SENDS | if is_world { WORLD } else { 0 };
         }
 
-        let others =
-            || members.iter().filter(|member| !member.is_root).map(|member| member.collective);
-        let listed =
-            threads.run.communicators.get(first.comm.index()).map_or(0, |c| c.members.len());
-        let operation = Operation {
-            op: first.op,
-            function: threads.function(threads.get(thread).timeline, first.start.0),
-            ranks: listed.max(members.len()) as u64,
-            sent: others().map(|member| member.bytes_sent).max().unwrap_or(0),
-            received: others().map(|member| member.bytes_received).max().unwrap_or(0),
-            is_blocking: first.start == first.completion,
-            family: self.protocol.family,
-            counts_by_member: threads.run.counts_bytes_by_member,
-        };
+        let operation = operation(threads, self.protocol, all);
         let first_hop = self.graph.hops.len();
         match operation.stages() {
             stages if stages.is_empty() => {}
-            stages if members.len() <= MAX_DETAILED_RANKS => self.among_few(&members, &stages),
+            stages if members.len() <= self.protocol.max_detailed_ranks => {
+                self.among_few(&members, &stages)
+            }
             stages => self.among_many(&mut members, &stages),
         }
         let has_gaps =
@@ -106,10 +121,21 @@ impl<'a> Builder<'a> {
             let is_away = member.collective.start != member.collective.completion;
             self.endpoint(member.thread, Some(member.start), is_away)
         };
+        let is_direct = matches!(
+            stages,
+            [Stage::Scatter(Tree::Flat | Tree::Serial, _)
+                | Stage::Gather(Tree::Flat | Tree::Serial, _)
+                | Stage::Everyone(_)
+                | Stage::Pairwise(_)]
+        );
         let mut endpoints: Vec<_> = members.iter().map(endpoint).collect();
         // For each rank, the hops that end its latest round.
         let mut ends = vec![Vec::new(); members.len()];
-        for round in stages.iter().flat_map(|stage| stage.rounds(members.len())) {
+        // For each rank, the last round in which it receives.
+        let mut last_received = vec![usize::MAX; members.len()];
+        let rounds = stages.iter().flat_map(|stage| stage.rounds(members.len()));
+        for (number, round) in rounds.enumerate() {
+            round.iter().for_each(|message| last_received[message.to] = number);
             for rank in round.iter().flat_map(|message| [message.from, message.to]) {
                 if !ends[rank].is_empty() {
                     let done = self
@@ -120,7 +146,8 @@ impl<'a> Builder<'a> {
                 }
             }
             for &Block { from, to, bytes: block } in &round {
-                let bytes = block_between(&members[from], &members[to], members.len(), block);
+                let bytes =
+                    block_between(&members[from], &members[to], members.len(), block, is_direct);
                 let mode = self.mode(members[from].thread, members[to].thread, bytes);
                 let left_early = members[from].end < self.graph.step(members[to].start).enter;
                 let mode = if left_early { TransferMode::Eager } else { mode };
@@ -135,9 +162,10 @@ impl<'a> Builder<'a> {
                 );
                 ends[to].push(transfer.delivered);
                 ends[from].extend(transfer.answered);
-                let only_sends = round.iter().all(|message| message.to != from);
-                if mode == TransferMode::Rendezvous
-                    && only_sends
+                if self.protocol.goes_by_frames {
+                    ends[from].extend(self.buffered(&transfer));
+                } else if mode == TransferMode::Rendezvous
+                    && last_received[from] != number
                     && self.crosses(members[from].thread, members[to].thread)
                 {
                     ends[from].push(self.graph.hop(Hop::Drain, [transfer.delivered]));
@@ -171,12 +199,14 @@ impl<'a> Builder<'a> {
         let limit = self.protocol.eager_limits.between_hosts;
         let mut latencies = 0;
         let mut bytes = 0.0;
+        let mut loads_fabric = false;
         for stage in stages {
             let cost = stage.cost(members.len() as u64, hosts.len() as u64, limit);
             latencies += cost.latencies;
             bytes += cost.bytes;
+            loads_fabric |= cost.loads_fabric;
         }
-        let rounds = Hop::Rounds { latencies, bytes: bytes as f32 };
+        let rounds = Hop::Rounds { latencies, bytes: bytes as f32, loads_fabric };
         match members[0].collective.op {
             CollectiveOp::OneToAll => {
                 let spread = self.graph.hop(rounds, [members[0].start]);
@@ -227,9 +257,17 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Where blocks differ from rank to rank, the two ranks' own counts say more than the largest.
-fn block_between(from: &MemberCall, to: &MemberCall, ranks: usize, block: u64) -> u64 {
+/// Where blocks differ from rank to rank, the two ranks' own counts say more than the largest. That
+/// holds if the block `is_direct`, and not passed on with others.
+fn block_between(
+    from: &MemberCall,
+    to: &MemberCall,
+    ranks: usize,
+    block: u64,
+    is_direct: bool,
+) -> u64 {
     match from.collective.op {
+        _ if !is_direct => block,
         CollectiveOp::OneToAll => block.min(to.collective.bytes_received),
         CollectiveOp::AllToOne => block.min(from.collective.bytes_sent),
         CollectiveOp::AllToSome => {

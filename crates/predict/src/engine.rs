@@ -9,7 +9,8 @@ use std::collections::BinaryHeap;
 
 use laggard_model::{Nanos, column, prefetch};
 
-use crate::graph::{Graph, Hop, KEEPS_POLLING, Node, PROGRESS, PacketKind};
+use crate::graph::{FRUITLESS, Graph, Hop, KEEPS_POLLING, Node, PROGRESS, PacketKind};
+use crate::tcp::Landing;
 
 /// The time of a node that has no predecessor.
 pub(crate) const NEVER: Nanos = Nanos::MIN;
@@ -29,6 +30,18 @@ pub(crate) trait Timing {
     /// When a hop ends that began at `start`. For one that awaits progress, `progress_time` is when
     /// its lane next makes some.
     fn end(&mut self, hop: usize, start: Nanos, progress_time: Nanos) -> Nanos;
+
+    /// Takes a hop whose end depends on what is sent later, in place of [`Timing::end`].
+    #[inline]
+    fn launch(&mut self, _hop: usize, _start: Nanos) -> bool {
+        false
+    }
+
+    /// The next of those hops whose end is certain by this time.
+    #[inline]
+    fn next_landing(&mut self, _until: Nanos) -> Option<Landing> {
+        None
+    }
 
     /// Says that a step will soon be asked about.
     #[inline]
@@ -50,6 +63,8 @@ struct LaneState {
     is_blocked: bool,
     /// The search for a step that makes progress goes on from here. Those before it are over.
     first_unpassed: Node,
+    /// Its last test that found all done by the tests before it, and so did not look for news.
+    idle_test: Option<Node>,
 }
 
 /// The bits that [`Pass::queued`] has, below the two of a priority.
@@ -76,6 +91,10 @@ impl QueuedHop {
     fn node(&self) -> Node {
         self.0 as Node
     }
+
+    fn time(&self) -> Nanos {
+        (self.0 >> 64) as Nanos
+    }
 }
 
 struct Pass<'a, T> {
@@ -100,6 +119,7 @@ pub(crate) fn run(graph: &Graph, timing: &mut impl Timing) -> Vec<Nanos> {
         entered: graph.step(step).enter,
         is_blocked: false,
         first_unpassed: step,
+        idle_test: None,
     };
     let mut pass = Pass {
         graph,
@@ -140,6 +160,11 @@ impl<T: Timing> Pass<'_, T> {
                     None => self.advance(self.graph.step(node).lane as usize),
                 }
             }
+            let until = self.queue.peek().map_or(Nanos::MAX, |Reverse(hop)| hop.time());
+            if let Some(Landing { hop, time }) = self.timing.next_landing(until) {
+                self.announce((self.graph.steps.len() + hop) as Node, time);
+                continue;
+            }
             let Some(node) = self.queue.pop().map(|Reverse(hop)| hop.node()) else { return };
             self.end(node, node as usize - self.graph.steps.len());
         }
@@ -164,6 +189,7 @@ impl<T: Timing> Pass<'_, T> {
                 let progress_time = self.next_progress(lane as usize, start);
                 self.timing.end(hop, start, progress_time)
             }
+            _ if self.timing.launch(hop, start) => return,
             _ => self.timing.end(hop, start, start),
         };
         self.announce(node, end);
@@ -185,7 +211,9 @@ impl<T: Timing> Pass<'_, T> {
                 continue;
             }
             match self.graph.hop_index(node).map(|hop| self.graph.hops[hop]) {
-                Some(hop @ (Hop::Flight { .. } | Hop::AwaitProgress { .. })) => {
+                Some(
+                    hop @ (Hop::Flight { .. } | Hop::Buffered { .. } | Hop::AwaitProgress { .. }),
+                ) => {
                     self.queued = (self.queued + 1) % (1 << SEQUENCE_BITS);
                     self.queue.push(Reverse(QueuedHop::new(*latest, hop, self.queued, node)));
                 }
@@ -210,7 +238,14 @@ impl<T: Timing> Pass<'_, T> {
             self.prefetch_after(step as usize);
             prefetch(&self.graph.steps, step as usize + PREFETCH_DISTANCE);
             self.timing.prefetch_step(step as usize + PREFETCH_DISTANCE);
-            let leave = self.timing.leave(step, entered, self.times[step as usize]);
+            let ready = self.times[step as usize];
+            if ready != NEVER
+                && self.graph.step(step).is(FRUITLESS)
+                && ready < self.times[step as usize - 1]
+            {
+                self.lanes[lane].idle_test = Some(step);
+            }
+            let leave = self.timing.leave(step, entered, ready);
             self.times[step as usize] = leave;
             step += 1;
             if step == end {
@@ -235,7 +270,8 @@ impl<T: Timing> Pass<'_, T> {
             if step.is(KEEPS_POLLING) {
                 until = until.saturating_add(self.timing.work(at + 1));
             }
-            if step.is(PROGRESS) && until >= time && at > steps.start {
+            let looks = step.is(PROGRESS) && position.idle_test != Some(at);
+            if looks && until >= time && at > steps.start {
                 return once_in(self.times[at as usize - 1].saturating_add(self.timing.work(at)));
             }
             position.first_unpassed += 1;

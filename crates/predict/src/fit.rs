@@ -1,37 +1,22 @@
 //! The network that a run was recorded on, fitted to its messages.
 //!
-//! The latency `L` is the lower quartile of the times of the small messages that calls waited for. The
-//! time of a byte, `G`, is the largest at which hardly any message would have arrived later than the
-//! call that completed it returned.
+//! The latency `L` is the lower quartile of the times of the small messages that calls waited for.
+//! `bandwidth` finds the time of a byte.
 
 use std::cmp::Ordering;
 
-use laggard_model::Nanos;
+use laggard_model::{Nanos, Run};
 use laggard_statistics::quantile;
 
+use crate::bandwidth::{self, BandwidthFit, Doubt};
 use crate::engine::{self, NEVER, Timing};
 use crate::graph::{Graph, Hop, Node, PacketKind};
 use crate::network::NetworkModel;
 use crate::protocol::{Protocol, SMALL_MESSAGE_BYTES};
-use crate::timing::Calibration;
 
 const SMALL_BYTES: f32 = SMALL_MESSAGE_BYTES as f32;
 /// A call waited for a message if it lasted at least this share of the message's time.
 const MIN_AWAITED_SHARE: f64 = 0.2;
-/// The bounds of the search for the nanoseconds of a byte: 1 TB/s and 100 kB/s.
-const MIN_PER_BYTE: f64 = 1e-3;
-const MAX_PER_BYTE: f64 = 1e4;
-/// They find it to 0.4%.
-const BISECTIONS: usize = 12;
-/// The link is as slow as it can be without this share of its time contradicting the recording.
-const MAX_CONTRADICTED_SHARE: f64 = 0.01;
-/// Time on links adds this share to a misfit, so that messages which nobody waited for are not taken
-/// to have arrived just in time.
-const OCCUPANCY_WEIGHT: f64 = 0.03;
-/// A burst is one more parameter, so it must fit better by this factor.
-const BURST_PENALTY: f64 = 1.1;
-/// The bursts that are tried: those of the usual token buckets.
-const BURST_BYTES: [f64; 3] = [8_192.0, 16_384.0, 32_768.0];
 
 /// The chain of hops through which a node's latest predecessor came, since it left a step.
 #[derive(Clone, Copy, Default)]
@@ -85,7 +70,7 @@ impl Timing for Survey<'_> {
                 *path = LastPath { latencies: 0, ..*path };
                 return start + length as Nanos;
             }
-            Hop::Drain => return NEVER,
+            Hop::Drain | Hop::Buffered { .. } => return NEVER,
             Hop::AwaitProgress { .. }
                 if progress_time > start && progress_time <= self.graph.deadlines[hop] =>
             {
@@ -93,7 +78,7 @@ impl Timing for Survey<'_> {
                 return progress_time;
             }
             Hop::AwaitProgress { .. } => {}
-            Hop::Rounds { latencies, bytes } => {
+            Hop::Rounds { latencies, bytes, .. } => {
                 path.latencies += latencies;
                 path.is_heavy |= bytes > SMALL_BYTES;
             }
@@ -129,10 +114,24 @@ pub(crate) struct Fit {
     pub mean_trip: Option<f64>,
     /// Their number.
     pub awaited_messages: u64,
+    pub doubt: Option<Doubt>,
+    /// Other networks that explain the run about as well.
+    pub alternatives: Vec<NetworkModel>,
 }
 
-/// `tries_bursts` asks for a closer fit, at four times the cost.
-pub(crate) fn fit(graph: &Graph, protocol: Protocol, tries_bursts: bool) -> Fit {
+/// The network, as far as a change to the work depends on it.
+pub(crate) fn roughly(graph: &Graph, protocol: Protocol) -> NetworkModel {
+    bandwidth::roughly(graph, without_bandwidth(graph, protocol, NetworkModel::default()).network)
+}
+
+/// `fabric` has what is known of the network beforehand.
+pub(crate) fn closely(graph: &Graph, protocol: Protocol, fabric: NetworkModel, run: &Run) -> Fit {
+    let fit = without_bandwidth(graph, protocol, fabric);
+    let BandwidthFit { network, doubt, alternatives } = bandwidth::closely(graph, fit.network, run);
+    Fit { network, doubt, alternatives, ..fit }
+}
+
+fn without_bandwidth(graph: &Graph, protocol: Protocol, fabric: NetworkModel) -> Fit {
     let connected = vec![false; if protocol.is_tcp { graph.routes.len() } else { 0 }];
     let paths = vec![LastPath::default(); graph.predecessor_counts.len()];
     let mut survey = Survey { graph, paths, connected, messages: Vec::new() };
@@ -146,13 +145,15 @@ pub(crate) fn fit(graph: &Graph, protocol: Protocol, tries_bursts: bool) -> Fit 
     let network = NetworkModel {
         latency: latency.unwrap_or(0),
         starts_slowly: protocol.is_tcp,
-        ..NetworkModel::default()
+        goes_by_frames: protocol.goes_by_frames,
+        ..fabric
     };
     Fit {
-        network: with_bandwidth(graph, network, tries_bursts),
+        network,
         has_latency: latency.is_some(),
         mean_trip: (latencies > 0.0).then(|| time / latencies),
         awaited_messages: messages.len() as u64,
+        ..Fit::default()
     }
 }
 
@@ -181,62 +182,4 @@ fn latency_in_direction(messages: &[MessageTime], is_down: bool) -> Option<Nanos
     }
     telling.append(&mut others);
     quantile(&mut telling, 0.25).map(|time| time.min(usual))
-}
-
-/// The network with the bandwidth that best explains the calls' times.
-fn with_bandwidth(graph: &Graph, network: NetworkModel, tries_bursts: bool) -> NetworkModel {
-    let largest = graph.hops.iter().map(Hop::bytes).fold(0.0, f32::max);
-    if largest <= SMALL_BYTES {
-        return network;
-    }
-    let mut best = network.clone();
-    let mut least_misfit = misfit(graph, &network);
-    let bursts = BURST_BYTES
-        .into_iter()
-        .filter(|&burst| tries_bursts && network.starts_slowly && burst < largest.into());
-    for burst in [0.0].into_iter().chain(bursts) {
-        let Some(tried) = slowest(graph, NetworkModel { burst, ..network.clone() }) else {
-            continue;
-        };
-        let misfit = misfit(graph, &tried) * if burst > 0.0 { BURST_PENALTY } else { 1.0 };
-        if misfit < least_misfit {
-            least_misfit = misfit;
-            best = tried;
-        }
-    }
-    best
-}
-
-/// The network with the lowest bandwidth that the recording allows, if it sets a bound.
-fn slowest(graph: &Graph, network: NetworkModel) -> Option<NetworkModel> {
-    let contradicted_share = |per_byte: f64| {
-        let tried = Calibration::new(graph, &NetworkModel { per_byte, ..network.clone() });
-        contradicted_time(&tried) / tried.occupancy.max(1.0)
-    };
-    // Some messages contradict the model at any bandwidth.
-    let allowed = contradicted_share(MIN_PER_BYTE) + MAX_CONTRADICTED_SHARE;
-    let mut low = MIN_PER_BYTE;
-    let mut high = MAX_PER_BYTE;
-    for _ in 0..BISECTIONS {
-        let middle = (low * high).sqrt();
-        if contradicted_share(middle) > allowed {
-            high = middle;
-        } else {
-            low = middle;
-        }
-    }
-    (low > MIN_PER_BYTE && high < MAX_PER_BYTE).then_some(NetworkModel { per_byte: low, ..network })
-}
-
-/// The time on links that the model has, and that the recording has no room for.
-fn contradicted_time(calibration: &Calibration) -> f64 {
-    calibration.hop_residuals.iter().map(|residual| residual.link.max(0) as f64).sum()
-}
-
-/// The time that a network leaves unexplained.
-fn misfit(graph: &Graph, network: &NetworkModel) -> f64 {
-    let calibration = Calibration::new(graph, network);
-    let steps = calibration.step_residuals.iter().zip(&graph.predecessor_counts);
-    let after_hops: f64 = steps.filter(|&(_, &hops)| hops > 0).map(|(&time, _)| time as f64).sum();
-    after_hops + contradicted_time(&calibration) + OCCUPANCY_WEIGHT * calibration.occupancy
 }

@@ -94,12 +94,15 @@ pub(crate) enum Hop {
     Join,
     /// One flight along a route, behind whatever else is on its links.
     Flight { route: u32, bytes: f32, kind: PacketKind },
-    /// A collective of many ranks, as the latencies and the bytes on its longest path.
-    Rounds { latencies: u32, bytes: f32 },
+    /// A collective of many ranks, as the latencies and the bytes on its longest path. It `loads_fabric`
+    /// if all hosts send those to distant ones at once.
+    Rounds { latencies: u32, bytes: f32, loads_fabric: bool },
     /// Lasts until the lane is in a step that makes progress.
     AwaitProgress { lane: u32 },
     /// Follows a flight, and ends *before* it: when the sender may reuse its buffer.
     Drain,
+    /// Starts with the hop of this number, a flight over TCP, and ends when the socket has taken all of it.
+    Buffered { route: u32, flight: u32 },
     /// Follows the step of another rank that stood in the way, and ends this many nanoseconds after its
     /// enter. Only a remedy for that kind of waiting removes it.
     Obstruction { kind: WaitKind, length: f32 },
@@ -121,6 +124,14 @@ pub(crate) struct Route {
     pub to: u32,
 }
 
+/// A hop of an operation for which a test had to be repeated.
+#[derive(Clone, Copy)]
+pub(crate) struct MissedHop {
+    /// The last test that failed. It shows that some hop had not ended by then.
+    pub test: Node,
+    pub hop: u32,
+}
+
 #[derive(Default)]
 pub(crate) struct Graph {
     pub lanes: Vec<Lane>,
@@ -134,6 +145,8 @@ pub(crate) struct Graph {
     pub has_collectives: bool,
     /// The hops whose time is the library's own work, such as packing, and not the network's.
     pub local_hops: Vec<Range<usize>>,
+    /// The hops that a test found unfinished, those of one test together.
+    pub missed: Vec<MissedHop>,
     /// Each node's number of predecessors, besides the step before it.
     pub predecessor_counts: Vec<u32>,
     /// Where each node's successors begin, and where the last one's end.
@@ -206,6 +219,13 @@ impl Graph {
         column::push(&mut self.edges, [hop, step]);
     }
 
+    /// Has a step wait for a hop that mostly ends at once, so that the call looks for no news.
+    pub fn wait_if_held(&mut self, step: Node, hop: Node) {
+        let flags = self.step(step).flags;
+        self.wait(step, hop);
+        self.steps[step as usize].flags = flags;
+    }
+
     /// The last step that a thread had entered by a time, if one of its lanes goes on after that.
     pub fn step_at(&self, thread: u32, time: Nanos) -> Option<Node> {
         let lanes = &self.lanes[self.lanes.partition_point(|lane| lane.thread < thread)..];
@@ -237,6 +257,7 @@ impl Graph {
             (None, Some(hop)) => self.step(from).enter <= self.deadlines[hop],
             _ => true,
         });
+        self.missed.sort_unstable_by_key(|missed| missed.test);
         self.index_successors(&edges);
     }
 

@@ -27,13 +27,14 @@
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | Make the `graph` | `threads`, `protocol`, `lanes`, and `build` with `messages`, `collectives` and `algorithms` |
-//! | Walk it | `engine`, with the lengths that `timing` takes from `network` and `crowding` |
-//! | Find the recorded `L` and `G` | `fit` |
+//! | Make the `graph` | `threads`, `protocol`, `lanes`, and `build` with `messages`, `collectives`, `selection` and `algorithms` |
+//! | Walk it | `engine`, with the lengths that `timing` takes from `links` or `tcp` on a `network`, and from `crowding` |
+//! | Find the recorded `L` and `G` | `fit`, `bandwidth` |
 //! | Change the work | `work`, `phases`, `functions` |
-//! | Answer questions | [`Replay`] with a [`Scenario`], [`LatencyCurve`], [`Sensitivity`], [`Savings`] with [`Farm`], and `caveats` |
+//! | Answer questions | [`Replay`] with a [`Scenario`] and its `range`, [`LatencyCurve`], [`Sensitivity`], [`Savings`] with [`Farm`], and `caveats` |
 
 mod algorithms;
+mod bandwidth;
 mod build;
 mod caveats;
 mod collectives;
@@ -45,16 +46,20 @@ mod fit;
 mod functions;
 mod graph;
 mod lanes;
+mod links;
 mod messages;
 mod network;
 mod notice;
 mod phases;
 mod protocol;
+mod range;
 mod replay;
 mod result;
 mod savings;
 mod scenario;
+mod selection;
 mod sensitivity;
+mod tcp;
 mod threads;
 mod timing;
 mod work;
@@ -62,7 +67,8 @@ mod work;
 pub use curve::{CurvePoint, LatencyCurve, Tolerance};
 pub use farm::Farm;
 pub use notice::Notice;
-pub use protocol::Assumptions;
+pub use protocol::{Assumptions, Switches};
+pub use range::PredictedRange;
 pub use replay::Replay;
 pub use result::{CollectiveModel, Delivery, IdealNetwork, PredictError, RecordedNetwork};
 pub use savings::{Remedy, Rhythm, Saving, SavingBasis, Savings, Totals, Work};

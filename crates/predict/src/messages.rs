@@ -6,7 +6,7 @@ use laggard_model::{Nanos, Segment};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::build::Builder;
-use crate::graph::{FRUITLESS, Hop, Node, PROGRESS, PacketKind, RECEIVES, Route, SENDS};
+use crate::graph::{FRUITLESS, Hop, MissedHop, Node, PROGRESS, PacketKind, RECEIVES, Route, SENDS};
 use crate::threads::CallRole;
 
 /// An eager send that lasts longer than this was held up by a full buffer.
@@ -50,6 +50,8 @@ pub(crate) struct Transfer {
     pub delivered: Node,
     /// The sender has the receiver's answer.
     pub answered: Option<Node>,
+    /// What the flight with the data follows.
+    departure: Option<Node>,
 }
 
 /// What the sends wait for. That is decided last, once it is known which calls also receive.
@@ -144,7 +146,12 @@ impl Builder<'_> {
         };
         let announced = self.graph.hop(first, from.after);
         if mode == TransferMode::Eager {
-            return Transfer { announced, delivered: announced, answered: None };
+            return Transfer {
+                announced,
+                delivered: announced,
+                answered: None,
+                departure: from.after,
+            };
         }
         let seen = self.await_progress(to.lane, announced);
         let answer = self.flight(
@@ -154,7 +161,12 @@ impl Builder<'_> {
         );
         let answered = self.graph.hop(answer, [seen].into_iter().chain(to.after));
         if mode == TransferMode::Synchronous {
-            return Transfer { announced, delivered: announced, answered: Some(answered) };
+            return Transfer {
+                announced,
+                delivered: announced,
+                answered: Some(answered),
+                departure: from.after,
+            };
         }
         // Other transports than TCP let the receiver fetch the data without the sender.
         let is_pushed =
@@ -162,7 +174,16 @@ impl Builder<'_> {
         let cleared =
             self.await_progress(from.lane.filter(|_| is_pushed && from.is_away), answered);
         let data = self.flight(there, bytes, PacketKind::Data);
-        Transfer { announced, delivered: self.graph.hop(data, [cleared]), answered: Some(answered) }
+        let delivered = self.graph.hop(data, [cleared]);
+        Transfer { announced, delivered, answered: Some(answered), departure: Some(cleared) }
+    }
+
+    /// Where flights go frame by frame: a hop that ends when the socket has taken a transfer's data.
+    pub fn buffered(&mut self, transfer: &Transfer) -> Option<Node> {
+        let flight = self.graph.hop_index(transfer.delivered)?;
+        let Hop::Flight { route, .. } = self.graph.hops[flight] else { return None };
+        let buffered = Hop::Buffered { route, flight: flight as u32 };
+        Some(self.graph.hop(buffered, transfer.departure))
     }
 
     pub fn messages(&mut self, pairs: &[MatchedPair]) {
@@ -224,7 +245,8 @@ impl Builder<'_> {
         let from = Endpoint { must_push, ..self.endpoint(source.thread, Some(start), is_away) };
         let to = self.endpoint(target.thread, post, receive.start != receive.completion);
         let first_hop = self.graph.hops.len();
-        let Transfer { announced, delivered, answered } = self.transfer(from, to, send.bytes, mode);
+        let transfer = self.transfer(from, to, send.bytes, mode);
+        let Transfer { announced, delivered, answered, .. } = transfer;
         if sender.has_gaps(send.start) || receiver.has_gaps(receive.start) {
             let sent = self.index.find(source.thread, send.completion);
             let received = self.index.find(target.thread, receive.completion);
@@ -269,7 +291,11 @@ impl Builder<'_> {
             waits.released.push((done, call));
         }
         let is_long = step.leave - step.enter > MIN_BACK_PRESSURE_NANOS;
-        if self.crosses(source.thread, target.thread)
+        if self.protocol.goes_by_frames {
+            if let Some(buffered) = self.buffered(&transfer) {
+                self.graph.wait_if_held(done, buffered);
+            }
+        } else if self.crosses(source.thread, target.thread)
             && (mode == TransferMode::Rendezvous || is_long)
         {
             waits.drains.push(BufferDrain { step: done, delivered, mode });
@@ -343,6 +369,12 @@ impl Builder<'_> {
                 }
             }
             self.graph.steps[found as usize].flags |= PROGRESS;
+            let test = found - 1;
+            if let Some(hop) = self.graph.hop_index(hop)
+                && self.graph.step(test).is(FRUITLESS)
+            {
+                self.graph.missed.push(MissedHop { test, hop: hop as u32 });
+            }
         }
         self.graph.wait_since(needed, hop, self.graph.step(found).leave);
     }

@@ -1,47 +1,59 @@
-//! How long a flight takes on links that it shares with others.
+//! What a network is like, and which of its links a flight passes.
+//!
+//! Each host has one link out and one in. Hosts may hang on switches, each of which has one *uplink*
+//! out and one in to the rest of the fabric. That rest is never full.
+
+use std::sync::Arc;
 
 use laggard_model::Nanos;
 
-use crate::graph::{Graph, PacketKind, Route};
-
-/// The one-way trips before a TCP connection of MPI carries data: the kernel's handshake, and then
-/// the library's greeting.
-const TRIPS_TO_CONNECT: u32 = 4;
-/// The bytes that a new TCP connection may have under way: ten segments.
-const FIRST_WINDOW_BYTES: f64 = 14_480.0;
-/// Linux lets the window grow no further, unless it is tuned.
-const MAX_WINDOW_BYTES: f64 = 4_194_304.0;
-
-/// Flights that would arrive within this time of one another are kept in order. No
-/// flight is quicker, or a reply could overtake what was sent along with its cause.
-const MIN_FLIGHT_NANOS: Nanos = 16;
+use crate::graph::{PacketKind, Route};
 
 /// A network. Times are nanoseconds.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct NetworkModel {
     /// `L`: from the start of a small send to the end of a receive that waits for it.
     pub latency: Nanos,
-    /// `G`: the time of a byte on a link, and 0 if the run does not show it.
+    /// `G`: the time of a byte of payload on a host's link, and 0 if the run does not show it.
     pub per_byte: f64,
-    /// The bytes that pass an idle link at once, as through a token bucket.
+    /// The same on an uplink, and 0 if those are never full.
+    pub uplink_per_byte: f64,
+    /// For each host, its switch. It is empty if no host shares an uplink.
+    pub switches: Arc<[u32]>,
+    /// The bytes that pass an idle link at once: none on a wire, and some where a token bucket shapes it.
     pub burst: f64,
     /// Whether connections must be made, and their windows grow, as in TCP.
     pub starts_slowly: bool,
+    /// Whether flights go frame by frame through `tcp`, and not whole over `links`.
+    pub goes_by_frames: bool,
+    /// Whether slow start there ends by the kernel's guess, and not just when the path is full.
+    pub uses_hystart: bool,
+    /// Whether a link's two directions take turns.
+    pub is_half_duplex: bool,
     /// By size, what a whole message takes beyond its latencies and its time on the link.
     pub excess: Vec<SizeExcess>,
     /// The part of that which is a handshake, where there is one.
     pub handshake: f64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct SizeExcess {
     pub bytes: f64,
     pub time: f64,
 }
 
+/// One direction of a link.
+#[derive(Clone, Copy)]
+pub(crate) struct Link {
+    /// Below [`NetworkModel::link_count`].
+    pub number: usize,
+    pub per_byte: f64,
+}
+
 impl NetworkModel {
     /// What the measured times of whole messages add to a flight.
-    fn excess(&self, bytes: f64, kind: PacketKind) -> f64 {
+    #[inline]
+    pub fn excess(&self, bytes: f64, kind: PacketKind) -> f64 {
         let handshake = match kind {
             _ if self.excess.is_empty() => return 0.0,
             PacketKind::Request | PacketKind::Answer => return 0.0,
@@ -58,129 +70,45 @@ impl NetworkModel {
         };
         low.time + share * (high.time - low.time) - handshake
     }
-}
 
-/// As a residual on the link: the flight does not wait for those before it.
-pub(crate) const OVERTAKES: Nanos = -1;
-
-/// The state of all links during one replay.
-pub(crate) struct Links<'a> {
-    graph: &'a Graph,
-    network: &'a NetworkModel,
-    /// For each host.
-    free: Vec<FreeTimes>,
-    /// For each route.
-    connections: Vec<Connection>,
-}
-
-/// When a host's two links are free.
-#[derive(Clone, Copy)]
-struct FreeTimes {
-    outbound: Nanos,
-    inbound: Nanos,
-}
-
-#[derive(Clone, Copy)]
-struct Connection {
-    window: f64,
-    /// When it and its way back are open. The first route of the two has this.
-    opened: Nanos,
-    last_arrival: Nanos,
-}
-
-/// A flight as the model has it, with no residual.
-pub(crate) struct FlightPlan {
-    pub arrival: Nanos,
-    /// The time for which it occupies the link.
-    pub occupancy: Nanos,
-    /// How much of that delays it.
-    pub own_delay: Nanos,
-    /// How long it waits for the flights before it.
-    pub queued: Nanos,
-}
-
-impl<'a> Links<'a> {
-    pub fn new(graph: &'a Graph, network: &'a NetworkModel) -> Self {
-        let new =
-            Connection { window: FIRST_WINDOW_BYTES, opened: Nanos::MIN, last_arrival: Nanos::MIN };
-        let connections = vec![new; graph.routes.len()];
-        Links {
-            graph,
-            network,
-            free: vec![FreeTimes { outbound: Nanos::MIN, inbound: Nanos::MIN }; graph.hosts],
-            connections,
-        }
+    /// There are no more switches than hosts.
+    pub fn link_count(&self, hosts: usize) -> usize {
+        if self.uplink_per_byte > 0.0 { 4 * hosts } else { 2 * hosts }
     }
 
-    /// Returns when a flight arrives. Flights must be booked in the order of their launch.
-    /// `link_residual` says how much is taken off its time on the link.
+    /// The link that a flight passes after `passed` others, if it has not arrived by then.
     #[inline]
-    pub fn book(
-        &mut self,
-        mut launch: Nanos,
-        route: u32,
-        bytes: f64,
-        kind: PacketKind,
-        link_residual: impl FnOnce(FlightPlan) -> Nanos,
-    ) -> Nanos {
-        let network = self.network;
-        let bytes = if kind == PacketKind::Answer { 0.0 } else { bytes };
-        let mut time = bytes * network.per_byte;
-        if network.starts_slowly {
-            let opened = &mut self.connections[route as usize & !1].opened;
-            if *opened == Nanos::MIN {
-                *opened =
-                    launch.saturating_add(network.latency.saturating_mul(TRIPS_TO_CONNECT.into()));
-            }
-            launch = launch.max(*opened);
-            time += self.slow_start(route, bytes);
+    pub fn link(&self, Route { from, to }: Route, passed: u8) -> Option<Link> {
+        let inbound = usize::from(!self.is_half_duplex);
+        let of_host = |host: u32, direction: usize| Link {
+            number: 2 * host as usize + direction,
+            per_byte: self.per_byte,
+        };
+        let uplink = |host: u32, direction: usize| {
+            let switch = self.switches.len() + self.switches[host as usize] as usize;
+            Link { number: 2 * switch + direction, per_byte: self.uplink_per_byte }
+        };
+        let leaves_switch = self.uplink_per_byte > 0.0
+            && self.switches.get(from as usize) != self.switches.get(to as usize);
+        match (passed, leaves_switch) {
+            (0, _) => Some(of_host(from, 0)),
+            (1, true) => Some(uplink(from, 0)),
+            (2, true) => Some(uplink(to, inbound)),
+            (1, false) | (3, true) => Some(of_host(to, inbound)),
+            _ => None,
         }
-        let Route { from, to } = self.graph.routes[route as usize];
-        let idle_since = launch.saturating_sub((network.burst * network.per_byte) as Nanos);
-        let outbound_free = self.free[from as usize].outbound.max(idle_since);
-        let inbound_free = self.free[to as usize].inbound.max(idle_since);
-        // When its last byte has passed the links.
-        let passed = |occupancy: Nanos| {
-            launch.max(outbound_free.max(inbound_free).saturating_add(occupancy))
-        };
-        let flight = network
-            .latency
-            .max(MIN_FLIGHT_NANOS)
-            .saturating_add(network.excess(bytes, kind) as Nanos);
-
-        let whole = time as Nanos;
-        let plan = FlightPlan {
-            arrival: passed(whole).saturating_add(flight),
-            occupancy: whole,
-            own_delay: passed(whole) - passed(0),
-            queued: passed(0) - launch,
-        };
-        let occupancy = match link_residual(plan) {
-            OVERTAKES => return launch.saturating_add(flight),
-            residual => (whole - residual).max(0),
-        };
-        self.free[from as usize].outbound = outbound_free.saturating_add(occupancy);
-        self.free[to as usize].inbound = inbound_free.saturating_add(occupancy);
-        // Flights on a route arrive in their order, also those that take no time on the link.
-        let last = &mut self.connections[route as usize].last_arrival;
-        let arrival = passed(occupancy).saturating_add(flight);
-        let is_abreast = (last.saturating_sub(MIN_FLIGHT_NANOS)..=*last).contains(&arrival);
-        *last = if is_abreast { last.saturating_add(1) } else { arrival };
-        *last
     }
 
-    /// The time for which a route stands idle, waiting for acknowledgements, during a flight.
-    fn slow_start(&mut self, route: u32, bytes: f64) -> f64 {
-        let window = &mut self.connections[route as usize].window;
-        let round_trip = 2.0 * self.network.latency as f64;
-        let mut left = bytes;
-        let mut idle = 0.0;
-        while left > *window && *window < MAX_WINDOW_BYTES {
-            idle += (round_trip - *window * self.network.per_byte).max(0.0);
-            left -= *window;
-            *window *= 2.0;
-        }
-        *window = window.max((2.0 * left).min(MAX_WINDOW_BYTES));
-        idle
+    /// The time of a byte on the narrowest link.
+    pub fn slowest_per_byte(&self) -> f64 {
+        self.per_byte.max(self.uplink_per_byte)
+    }
+
+    /// The time of a byte that every host sends to hosts all over the fabric at once.
+    pub fn per_byte_across_fabric(&self) -> f64 {
+        let switches = self.switches.iter().max().map_or(1.0, |&last| f64::from(last) + 1.0);
+        let hosts_per_switch = self.switches.len() as f64 / switches;
+        let leaving = hosts_per_switch * (1.0 - 1.0 / switches);
+        self.per_byte.max(leaving * self.uplink_per_byte)
     }
 }

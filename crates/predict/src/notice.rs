@@ -27,8 +27,16 @@ pub enum Notice {
     LatencyBelowZero,
     /// The run has large messages, and does not show their time on the link.
     BandwidthUnknown,
-    /// Large messages go both ways on a TCP link that becomes narrower.
+    /// Short bursts passed the recorded link faster than long ones.
+    ShapedLink,
+    /// The messages are too much alike to show whether they would.
+    OneMessageSize,
+    /// Large messages took another time than the fitted network gives them.
+    UnexplainedTransfers,
+    /// Large messages go both ways on a TCP connection.
     CrossingMessages,
+    /// On the new network, queues get long enough to drop frames.
+    LongQueues,
     /// Delivery time explains the run times of a regression poorly.
     WeakCorrelation {
         /// Pearson's r.

@@ -1,11 +1,15 @@
 //! How the library sent its messages, from what the run shows and what is usual.
 
+use std::num::NonZeroU32;
+
 use laggard_analysis::sample::Matches;
 use laggard_model::launch::Provider;
 use laggard_model::{Nanos, Run, Segment};
 use laggard_mpi::Family;
 use laggard_statistics::quantile;
 
+use crate::collectives;
+use crate::tcp::{PAYLOAD_SHARE, SEGMENT_BYTES};
 use crate::threads::{CallRole, Threads};
 
 /// Open MPI's eager limits, less its header: on TCP, and in shared memory.
@@ -29,7 +33,12 @@ const MAX_SURVEYED_MESSAGES: usize = 4_096;
 
 /// Up to this many ranks, every message of a collective is replayed.
 /// An all-to-all has their number squared.
-pub(crate) const MAX_DETAILED_RANKS: usize = 8;
+const MAX_DETAILED_RANKS: usize = 8;
+/// So it is among more ranks, if all collectives of the run have no more messages than this. They take
+/// about 100 MB and a fifth of a second to replay.
+const MAX_DETAILED_MESSAGES: u64 = 1_000_000;
+/// A run on TCP is replayed frame by frame up to this many, which take about as long.
+const MAX_FRAMES: u64 = 400_000;
 /// Up to this size, a message's time is its latency and not its bytes.
 pub(crate) const SMALL_MESSAGE_BYTES: u64 = 1_024;
 
@@ -41,6 +50,19 @@ pub struct Assumptions {
     pub eager_limit: Option<u64>,
     /// Whether messages between hosts go over TCP.
     pub is_tcp: Option<bool>,
+    /// Which hosts share an uplink.
+    pub switches: Option<Switches>,
+    /// The rate of those uplinks in the run, in bytes a second. Without it they were never full.
+    pub recorded_uplink: Option<f64>,
+}
+
+/// Which hosts hang on the same switch.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Switches {
+    /// Each has this many, in the order of their first ranks.
+    OfSize(NonZeroU32),
+    /// The names of the hosts on each. All other hosts are on one more.
+    Named(Vec<Vec<String>>),
 }
 
 /// The largest message that goes without a handshake.
@@ -59,6 +81,10 @@ pub(crate) struct Protocol {
     pub overhead: Option<Nanos>,
     /// Half the quickest round trip of a usual TCP connection, where the recording has that.
     pub kernel_latency: Option<Nanos>,
+    /// Up to this many ranks, every message of a collective is replayed.
+    pub max_detailed_ranks: usize,
+    /// Whether flights are replayed frame by frame.
+    pub goes_by_frames: bool,
 }
 
 #[derive(Default)]
@@ -167,7 +193,41 @@ impl Protocol {
             family,
             overhead: quantile(&mut survey.small_start_times, 0.5),
             kernel_latency: kernel_latency(threads.run).filter(|_| is_tcp),
+            max_detailed_ranks: MAX_DETAILED_RANKS,
+            goes_by_frames: false,
         }
+    }
+
+    /// The nanoseconds of a byte of payload, on a link that carries so many bytes a second.
+    pub fn per_byte(self, link_rate: f64) -> f64 {
+        1e9 / (link_rate * if self.is_tcp { PAYLOAD_SHARE } else { 1.0 })
+    }
+
+    /// The same, replayed in as much detail as the size of the run allows.
+    pub fn in_most_detail(mut self, threads: &Threads, matches: &Matches) -> Self {
+        let mut messages = 0u64;
+        let mut frames = 0u64;
+        let mut most_ranks = 0;
+        for members in matches.collectives() {
+            let operation = collectives::operation(threads, self, members);
+            let ranks = members.len() as u64;
+            let own: u64 = operation.stages().iter().map(|stage| stage.message_count(ranks)).sum();
+            // No algorithm has a rank send much more than twice what it gives or gets.
+            let bytes = operation.sent.max(operation.received).saturating_mul(2 * ranks);
+            messages = messages.saturating_add(own);
+            frames = frames.saturating_add(own).saturating_add(bytes / u64::from(SEGMENT_BYTES));
+            most_ranks = most_ranks.max(members.len());
+        }
+        // With several ranks on a host, libraries go by hosts, as the rounds do.
+        if messages <= MAX_DETAILED_MESSAGES && threads.hosts == threads.run.processes.len() {
+            self.max_detailed_ranks = usize::MAX;
+        }
+        if self.is_tcp && most_ranks <= self.max_detailed_ranks {
+            let sends = threads.all.iter().flat_map(|thread| &thread.timeline.sends);
+            let of_sends = sends.map(|send| 1 + send.bytes / u64::from(SEGMENT_BYTES));
+            self.goes_by_frames = of_sends.fold(frames, u64::saturating_add) <= MAX_FRAMES;
+        }
+        self
     }
 }
 

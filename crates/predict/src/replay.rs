@@ -7,8 +7,8 @@ use laggard_model::{Nanos, Process, Run};
 use crate::fit::{self, Fit};
 use crate::graph::{Graph, Lane, MPI};
 use crate::lanes::Extent;
+use crate::network::NetworkModel;
 use crate::notice::Notice;
-use crate::protocol::MAX_DETAILED_RANKS;
 use crate::protocol::{Assumptions, Protocol};
 use crate::result::{CollectiveModel, Delivery, IdealNetwork, PredictError, RecordedNetwork};
 use crate::threads::Threads;
@@ -57,13 +57,20 @@ impl<'a> Replay<'a> {
             return Err(PredictError::OnlyTotals);
         }
 
-        let protocol = Protocol::infer(&threads, &matches, assumptions);
+        let protocol =
+            Protocol::infer(&threads, &matches, assumptions).in_most_detail(&threads, &matches);
+        let fabric = fabric(&threads, protocol, assumptions)?;
         let whole = Extent { threads: threads.all.len(), windows: &[Span::ALWAYS] };
         let graph = build::build(&threads, &matches, protocol, whole);
         let fit = if segments <= 2 * FITTED_SEGMENTS {
-            fit::fit(&graph, protocol, true)
+            fit::closely(&graph, protocol, fabric, run)
         } else {
-            fit::fit(&graph_for_fitting(&threads, &matches, protocol, span), protocol, true)
+            fit::closely(
+                &graph_for_fitting(&threads, &matches, protocol, span),
+                protocol,
+                fabric,
+                run,
+            )
         };
         drop(matches);
         let calibration = Calibration::new(&graph, &fit.network);
@@ -111,7 +118,7 @@ impl<'a> Replay<'a> {
 
     /// How its collectives are replayed, if it has any.
     pub fn collective_model(&self) -> Option<CollectiveModel> {
-        let are_many = self.threads.run.processes.len() > MAX_DETAILED_RANKS;
+        let are_many = self.threads.run.processes.len() > self.protocol.max_detailed_ranks;
         let model =
             if are_many { CollectiveModel::AmongHosts } else { CollectiveModel::AmongRanks };
         self.graph.has_collectives.then_some(model)
@@ -139,10 +146,32 @@ impl<'a> Replay<'a> {
     }
 
     pub(crate) fn run_time(&self, changes: &Changes) -> Nanos {
-        let ends = changes.replay(&self.graph, &self.calibration);
+        self.length(changes.replay(&self.graph, &self.calibration))
+    }
+
+    /// The run time, from when each lane ends.
+    pub(crate) fn length(&self, ends: Vec<Nanos>) -> Nanos {
         let ends = self.graph.lanes.iter().zip(ends).filter(|(lane, _)| lane.ends_the_run);
         ends.map(|(_, end)| end.saturating_sub(self.span.start)).max().unwrap_or(0).max(0)
     }
+}
+
+/// What the user says of the network, before anything is fitted.
+fn fabric(
+    threads: &Threads,
+    protocol: Protocol,
+    assumptions: &Assumptions,
+) -> Result<NetworkModel, PredictError> {
+    let Some(switches) = &assumptions.switches else { return Ok(NetworkModel::default()) };
+    let switches = threads.switches(switches)?;
+    if switches.iter().all(|&switch| switch == switches[0]) {
+        return Err(PredictError::OneSwitch);
+    }
+    Ok(NetworkModel {
+        switches: switches.into(),
+        uplink_per_byte: assumptions.recorded_uplink.map_or(0.0, |rate| protocol.per_byte(rate)),
+        ..NetworkModel::default()
+    })
 }
 
 /// Whether more than totals was recorded of a rank.

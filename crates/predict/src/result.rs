@@ -83,6 +83,22 @@ pub enum PredictError {
         /// Names that there are.
         suggestions: Vec<String>,
     },
+    /// A switch was given a host that the run does not have.
+    #[error("the run has no host {name:?}; {}", describe_hosts(.known))]
+    UnknownHost {
+        /// The name that was given.
+        name: String,
+        /// Names that there are.
+        known: Vec<String>,
+    },
+    /// A host was put on two switches.
+    #[error("the host {0:?} is named twice; put each on one switch")]
+    RepeatedHost(String),
+    /// An uplink was given, and no message could pass it.
+    #[error(
+        "all hosts of the run are on one switch, so nothing passes an uplink; put fewer on each"
+    )]
+    OneSwitch,
     /// A new overhead was given, and the recorded one is not known.
     #[error(
         "the run has no small send that shows its overhead; give the difference with --add-overhead"
@@ -93,6 +109,13 @@ pub enum PredictError {
         "no call waited for a large message, so the run does not show its bandwidth; give a rate such as 10Gbit/s"
     )]
     BandwidthUnknown,
+}
+
+fn describe_hosts(names: &[String]) -> String {
+    match names {
+        [] => "the input names none, so use --hosts-per-switch".to_owned(),
+        _ => format!("it has for example {}", names.join(", ")),
+    }
 }
 
 fn describe_suggestions(names: &[String]) -> String {

@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use laggard_analysis::seconds;
 use laggard_model::Nanos;
 
+use crate::bandwidth::Doubt;
 use crate::network::{NetworkModel, SizeExcess};
 use crate::notice::Notice;
+use crate::protocol::Protocol;
+use crate::range::PredictedRange;
 use crate::replay::Replay;
 use crate::result::{CollectiveModel, PredictError, RecordedNetwork};
 use crate::timing::Changes;
-use crate::{caveats, functions, work};
+use crate::{functions, work};
 
-/// The share of an Ethernet link's rate that is left for the payload of TCP.
-const TCP_PAYLOAD_SHARE: f64 = 1448.0 / 1514.0;
 /// Sums that near the limit of their type have saturated somewhere.
 const MAX_RUN_NANOS: Nanos = Nanos::MAX / 4;
 
@@ -38,6 +39,8 @@ pub struct Scenario {
     pub added_latency: f64,
     /// The bandwidth.
     pub bandwidth: Option<Bandwidth>,
+    /// The rate of each uplink in bytes a second, where the replay was told which hosts share one.
+    pub uplink: Option<f64>,
     /// Measured one-way times by rising size, with any handshake. They need `latency`.
     pub message_times: Vec<(u64, f64)>,
     /// The time in a call, in place of that which a small send took.
@@ -63,6 +66,8 @@ pub struct Scenario {
 pub enum AppliedChange {
     /// Another bandwidth.
     Bandwidth(Bandwidth),
+    /// Uplinks of this many bytes a second.
+    Uplink(f64),
     /// Another latency.
     Latency(f64),
     /// More latency, or less.
@@ -86,6 +91,8 @@ pub struct Prediction {
     pub recorded_seconds: f64,
     /// As it would be.
     pub predicted_seconds: f64,
+    /// What else it could be.
+    pub range: PredictedRange,
     /// What was changed.
     pub changes: Vec<AppliedChange>,
     /// The network that the changes start from.
@@ -115,6 +122,7 @@ impl Replay<'_> {
         let mut prediction = Prediction {
             recorded_seconds: self.recorded_seconds(),
             predicted_seconds: self.recorded_seconds(),
+            range: PredictedRange::default(),
             changes: Vec::new(),
             recorded_network: self.network(),
             collective_model: self.collective_model(),
@@ -122,40 +130,62 @@ impl Replay<'_> {
         };
         // Each of these also tells the prediction what it changed, and what is doubtful about that.
         let mut changes = Changes::none(&self.calibration);
-        scenario.change_bandwidth(&mut changes.network, &mut prediction)?;
+        scenario.change_bandwidth(self.protocol, &mut changes.network, &mut prediction)?;
         scenario.change_latency(&mut changes.network, &mut prediction);
         scenario.change_calls(self, &mut changes, &mut prediction)?;
         scenario.change_work(self, &mut changes, &mut prediction)?;
-        prediction.notices.extend(caveats::of_network(
-            &self.graph,
-            &self.fit.network,
-            &changes.network,
-        ));
 
-        let time = self.run_time(&changes);
-        if time > MAX_RUN_NANOS {
+        let estimate = self.estimate(&changes, |recorded| {
+            let mut network = recorded.clone();
+            let mut untold = prediction.clone();
+            scenario.change_bandwidth(self.protocol, &mut network, &mut untold).ok()?;
+            scenario.change_latency(&mut network, &mut untold);
+            Some(network)
+        });
+        if estimate.time > MAX_RUN_NANOS as f64 {
             return Err(PredictError::TooLong);
         }
-        Ok(Prediction { predicted_seconds: seconds(time as f64), ..prediction })
+        prediction.notices.extend(self.bandwidth_notice(scenario));
+        estimate.add_notices(&mut prediction.notices);
+        let predicted_seconds = seconds(estimate.time);
+        Ok(Prediction { predicted_seconds, range: estimate.range(), ..prediction })
+    }
+
+    /// What is to be said of the recorded bandwidth, however little it moves the result.
+    fn bandwidth_notice(&self, scenario: &Scenario) -> Option<Notice> {
+        let is_delayed = scenario.latency.is_some() || scenario.added_latency > 0.0;
+        match (self.fit.doubt?, scenario.bandwidth) {
+            (Doubt::Hidden, None) if is_delayed => Some(Notice::BandwidthUnknown),
+            (Doubt::Hidden, Some(Bandwidth::Times(_))) => Some(Notice::BandwidthUnknown),
+            (Doubt::Shaped, Some(_)) => Some(Notice::ShapedLink),
+            _ => None,
+        }
     }
 }
 
 impl Scenario {
     fn change_bandwidth(
         &self,
+        protocol: Protocol,
         network: &mut NetworkModel,
         prediction: &mut Prediction,
     ) -> Result<(), PredictError> {
+        if let Some(rate) = self.uplink {
+            if network.switches.is_empty() {
+                return Err(PredictError::OneSwitch);
+            }
+            network.uplink_per_byte = protocol.per_byte(rate);
+            prediction.changes.push(AppliedChange::Uplink(rate));
+        }
         let Some(bandwidth) = self.bandwidth else { return Ok(()) };
-        let rate = match bandwidth {
-            Bandwidth::Link(rate) if prediction.recorded_network.is_tcp => rate * TCP_PAYLOAD_SHARE,
-            Bandwidth::Link(rate) | Bandwidth::Payload(rate) => rate,
+        network.per_byte = match bandwidth {
+            Bandwidth::Link(rate) => protocol.per_byte(rate),
+            Bandwidth::Payload(rate) => 1e9 / rate,
             Bandwidth::Times(_) if network.per_byte == 0.0 => {
                 return Err(PredictError::BandwidthUnknown);
             }
-            Bandwidth::Times(factor) => factor * 1e9 / network.per_byte,
+            Bandwidth::Times(factor) => network.per_byte / factor,
         };
-        network.per_byte = 1e9 / rate;
         prediction.changes.push(AppliedChange::Bandwidth(bandwidth));
         Ok(())
     }

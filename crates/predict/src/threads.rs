@@ -1,8 +1,16 @@
 //! The threads of a run by their numbers, and what their calls mean for a replay.
 
+use std::collections::BTreeMap;
+
 use laggard_model::{
     CallForm, MpiClass, MpiFunction, PathId, Process, Run, SendMode, Timeline, WindowSync,
 };
+
+use crate::protocol::Switches;
+use crate::result::PredictError;
+
+/// A message about an unknown host names this many that there are.
+const MAX_NAMED_HOSTS: usize = 4;
 
 /// What a call path means for the replay.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,6 +85,48 @@ impl<'a> Threads<'a> {
         Threads { run, all, hosts, is_one_host, roles }
     }
 
+    /// For each host, the number of its switch.
+    pub fn switches(&self, switches: &Switches) -> Result<Vec<u32>, PredictError> {
+        let mut of_hosts = vec![u32::MAX; self.hosts];
+        match switches {
+            Switches::OfSize(size) => {
+                let mut count = 0;
+                for thread in &self.all {
+                    if of_hosts[thread.host as usize] == u32::MAX {
+                        of_hosts[thread.host as usize] = count / size.get();
+                        count += 1;
+                    }
+                }
+            }
+            Switches::Named(lists) => {
+                let hosts = self.hosts_by_name();
+                let lists = lists.iter().filter(|names| !names.is_empty());
+                for (names, switch) in lists.clone().zip(0..) {
+                    for name in names {
+                        let host = hosts.get(&short_name(name)).ok_or_else(|| {
+                            let known = hosts.keys().take(MAX_NAMED_HOSTS).cloned().collect();
+                            PredictError::UnknownHost { name: name.clone(), known }
+                        })?;
+                        if std::mem::replace(&mut of_hosts[*host as usize], switch) != u32::MAX {
+                            return Err(PredictError::RepeatedHost(name.clone()));
+                        }
+                    }
+                }
+                let rest = lists.count() as u32;
+                of_hosts.iter_mut().for_each(|switch| *switch = rest.min(*switch));
+            }
+        }
+        Ok(of_hosts)
+    }
+
+    fn hosts_by_name(&self) -> BTreeMap<String, u32> {
+        let named = self.run.resources.iter().filter_map(|rank| {
+            let first = self.all.partition_point(|thread| thread.process.rank.0 < rank.rank);
+            Some((short_name(&rank.host), self.all.get(first)?.host))
+        });
+        named.collect()
+    }
+
     #[inline]
     pub fn get(&self, thread: u32) -> RunThread<'a> {
         self.all[thread as usize]
@@ -99,6 +149,11 @@ impl<'a> Threads<'a> {
     pub fn function(&self, timeline: &Timeline, segment: u32) -> Option<MpiFunction> {
         self.run.tree.mpi_function(single_path(timeline, segment)?)
     }
+}
+
+/// A host's name without its domain, in lower case.
+fn short_name(name: &str) -> String {
+    name.trim().split('.').next().unwrap_or_default().to_lowercase()
 }
 
 /// The call path of a segment, unless it is sampled time or lies past the end.

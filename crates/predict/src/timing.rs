@@ -4,13 +4,16 @@ use std::borrow::Cow;
 
 use laggard_analysis::WaitKind;
 use laggard_model::{Nanos, column, prefetch};
+use laggard_statistics::quantile;
 
 use crate::crowding::{CrowdedStep, LinkUsage};
 use crate::engine::{self, NEVER, Timing};
 use crate::graph::{
     FRUITLESS, Graph, Hop, KEEPS_POLLING, LOCAL_WORK, MPI, Node, PacketKind, RECEIVES, SENDS,
 };
-use crate::network::{Links, NetworkModel, OVERTAKES};
+use crate::links::{Links, OVERTAKES};
+use crate::network::NetworkModel;
+use crate::tcp::{Connections, FIRST_WINDOW_BYTES, Landing};
 
 /// An answer can have queued only if that left its data this share of their time on the link.
 const MIN_DATA_TIME_SHARE: f64 = 0.8;
@@ -25,9 +28,14 @@ struct RoundsTime {
 
 impl RoundsTime {
     #[inline]
-    fn new(network: &NetworkModel, latencies: u32, bytes: f32) -> Self {
+    fn new(network: &NetworkModel, latencies: u32, bytes: f32, loads_fabric: bool) -> Self {
+        let per_byte = if loads_fabric {
+            network.per_byte_across_fabric()
+        } else {
+            network.slowest_per_byte()
+        };
         RoundsTime {
-            link: (f64::from(bytes) * network.per_byte) as Nanos,
+            link: (f64::from(bytes) * per_byte) as Nanos,
             flight: network.latency.saturating_mul(latencies.into()),
         }
     }
@@ -55,6 +63,10 @@ pub(crate) struct Calibration {
     pub crowded: Vec<CrowdedStep>,
     /// The time that all hops would spend on links, without their residuals.
     pub occupancy: f64,
+    /// By how much messages would have arrived before tests that found them missing.
+    pub too_early: f64,
+    /// See [`Connections::longest_merge_queue`].
+    pub longest_merge_queue: Nanos,
 }
 
 /// The pass that is held to the recorded times.
@@ -62,7 +74,10 @@ struct Calibrating<'a> {
     graph: &'a Graph,
     network: &'a NetworkModel,
     links: Links<'a>,
+    connections: Option<Connections<'a>>,
     link_usage: LinkUsage,
+    /// For each hop, if any test failed.
+    ends: Vec<Nanos>,
     result: Calibration,
 }
 
@@ -74,18 +89,84 @@ impl Calibration {
             hop_residuals: column::filled(HopResidual::default(), graph.hops.len()),
             crowded: Vec::new(),
             occupancy: 0.0,
+            too_early: 0.0,
+            longest_merge_queue: 0,
         };
         let mut recorded = Calibrating {
             graph,
             network,
             links: Links::new(graph, network),
+            connections: Connections::if_needed(graph, network),
             link_usage: LinkUsage::default(),
+            ends: vec![NEVER; if graph.missed.is_empty() { 0 } else { graph.hops.len() }],
             result,
         };
         engine::run(graph, &mut recorded);
-        let Calibrating { link_usage, mut result, .. } = recorded;
+        let Calibrating { link_usage, connections, ends, mut result, .. } = recorded;
+        result.longest_merge_queue = connections.map_or(0, |all| all.longest_merge_queue);
+        for of_test in graph.missed.chunk_by(|a, b| a.test == b.test) {
+            let last = of_test.iter().map(|missed| ends[missed.hop as usize]).max();
+            if let Some(last) = last.filter(|&last| last != NEVER) {
+                result.too_early += (graph.step(of_test[0].test).enter - last).max(0) as f64;
+            }
+        }
         result.crowded = link_usage.crowded_steps(graph, &result.step_residuals);
         result
+    }
+
+    /// The same without the residuals of large messages, which then take the model's time alone.
+    pub fn without_transfers(mut self, graph: &Graph) -> Calibration {
+        let needs_calls = self.progress_needs_calls(graph);
+        // For each node, the most time on links that a chain of hops has before it. Hops are made in order.
+        let mut link_times = vec![0; graph.predecessor_counts.len()];
+        for (index, (hop, residual)) in graph.hops.iter().zip(&mut self.hop_residuals).enumerate() {
+            let node = graph.steps.len() + index;
+            let bytes = match *hop {
+                Hop::Buffered { flight, .. } => graph.hops[flight as usize].bytes(),
+                _ => hop.bytes(),
+            };
+            if bytes > FIRST_WINDOW_BYTES as f32 {
+                link_times[node] += (f64::from(bytes) * self.network.slowest_per_byte()) as Nanos;
+            }
+            let time = link_times[node];
+            let is_dropped = match hop {
+                Hop::AwaitProgress { .. } => needs_calls,
+                Hop::Flight { kind: PacketKind::Request | PacketKind::Answer, .. } => true,
+                _ => time > 0,
+            };
+            if is_dropped {
+                residual.rest = 0;
+            }
+            for &next in graph.successors(node as Node) {
+                let known = &mut link_times[next as usize];
+                *known =
+                    if graph.hop_index(next).is_some() { time.max(*known) } else { *known + time };
+            }
+        }
+        let heavy = |&(step, _): &(usize, &mut Nanos)| {
+            link_times[step] > 0 && !graph.steps[step].is(LOCAL_WORK)
+        };
+        let mut all: Vec<_> = self.step_residuals.iter_mut().enumerate().filter(heavy).collect();
+        let mut values: Vec<_> = all.iter().map(|(_, residual)| **residual).collect();
+        let usual = quantile(&mut values, 0.25).unwrap_or(0);
+        for (step, residual) in &mut all {
+            **residual = (**residual - link_times[*step]).max(usual).min(**residual);
+        }
+        self
+    }
+
+    /// Whether most handshakes went on only in calls, as they do without a thread for progress.
+    fn progress_needs_calls(&self, graph: &Graph) -> bool {
+        let hops = graph.hops.iter().zip(&self.hop_residuals);
+        let waits = hops.filter(|(hop, _)| matches!(hop, Hop::AwaitProgress { .. }));
+        waits.map(|(_, residual)| if residual.rest > 0 { -1 } else { 1 }).sum::<i64>() >= 0
+    }
+
+    /// By how much flights would have arrived after the calls that they ended.
+    pub fn late_flights(&self, graph: &Graph) -> f64 {
+        let hops = graph.hops.iter().zip(&self.hop_residuals);
+        let flights = hops.filter(|(hop, _)| matches!(hop, Hop::Flight { .. }));
+        flights.map(|(_, residual)| residual.rest as f64).sum()
     }
 }
 
@@ -103,20 +184,32 @@ impl Timing for Calibrating<'_> {
     }
 
     #[inline]
+    fn launch(&mut self, hop: usize, start: Nanos) -> bool {
+        self.connections.as_mut().is_some_and(|all| all.launch(hop, start))
+    }
+
+    #[inline]
+    fn next_landing(&mut self, until: Nanos) -> Option<Landing> {
+        let Landing { hop, time } = self.connections.as_mut()?.next_landing(until)?;
+        Some(Landing { hop, time: self.hold_to_deadline(hop, time) })
+    }
+
+    #[inline]
     fn end(&mut self, hop: usize, start: Nanos, progress_time: Nanos) -> Nanos {
         let deadline = self.graph.deadlines[hop];
         let residual = &mut self.result.hop_residuals[hop];
         let lateness = |end: Nanos| end.saturating_sub(deadline).max(0);
         let end = match self.graph.hops[hop] {
-            Hop::Join => start,
+            Hop::Join | Hop::Buffered { .. } => start,
             Hop::Obstruction { length, .. } => start + length as Nanos,
             Hop::AwaitProgress { .. } => {
                 residual.rest = lateness(progress_time);
                 return if residual.rest > 0 { start } else { progress_time };
             }
             Hop::Drain => start - self.network.latency,
-            Hop::Rounds { latencies, bytes } => {
-                let RoundsTime { link, flight } = RoundsTime::new(self.network, latencies, bytes);
+            Hop::Rounds { latencies, bytes, loads_fabric } => {
+                let RoundsTime { link, flight } =
+                    RoundsTime::new(self.network, latencies, bytes, loads_fabric);
                 let end = start.saturating_add(link).saturating_add(flight);
                 residual.link = lateness(end).min(link);
                 self.result.occupancy += link as f64;
@@ -124,11 +217,13 @@ impl Timing for Calibrating<'_> {
             }
             Hop::Flight { route, bytes, kind } => {
                 let mut occupancy = 0;
-                let arrival = self.links.book(start, route, bytes.into(), kind, |plan| {
+                let arrival = self.links.plan_and_book(start, route, bytes.into(), kind, |plan| {
                     // An answer that gets behind data makes an exchange take turns, and keeps it so.
                     // That hangs on microseconds, so it is replayed only where it happened.
                     if kind == PacketKind::Answer {
-                        let data = (MIN_DATA_TIME_SHARE * f64::from(bytes) * self.network.per_byte)
+                        let data = (MIN_DATA_TIME_SHARE
+                            * f64::from(bytes)
+                            * self.network.slowest_per_byte())
                             as Nanos;
                         let is_held = plan.queued > data / DATA_TO_QUEUEING_RATIO
                             && lateness(plan.arrival + data) == 0;
@@ -145,8 +240,19 @@ impl Timing for Calibrating<'_> {
                 arrival
             }
         };
-        residual.rest = lateness(end);
-        end - residual.rest
+        self.hold_to_deadline(hop, end)
+    }
+}
+
+impl Calibrating<'_> {
+    #[inline]
+    fn hold_to_deadline(&mut self, hop: usize, end: Nanos) -> Nanos {
+        let rest = end.saturating_sub(self.graph.deadlines[hop]).max(0);
+        self.result.hop_residuals[hop].rest = rest;
+        if let Some(noted) = self.ends.get_mut(hop) {
+            *noted = end;
+        }
+        end - rest
     }
 }
 
@@ -174,6 +280,7 @@ struct Replaying<'a> {
     step_residuals: &'a [Nanos],
     changes: &'a Changes,
     links: Links<'a>,
+    connections: Option<Connections<'a>>,
 }
 
 impl Changes {
@@ -183,26 +290,38 @@ impl Changes {
 
     /// When each lane would end.
     pub fn replay(&self, graph: &Graph, calibration: &Calibration) -> Vec<Nanos> {
-        let links = Links::new(graph, &self.network);
+        self.outcome(graph, calibration).ends
+    }
+
+    pub fn outcome(&self, graph: &Graph, calibration: &Calibration) -> Outcome {
         let mut step_residuals = Cow::from(&calibration.step_residuals);
-        let growth = self.network.per_byte / calibration.network.per_byte - 1.0;
+        let growth = self.network.slowest_per_byte() / calibration.network.slowest_per_byte() - 1.0;
         if growth != 0.0 && growth.is_finite() {
             for &CrowdedStep { step, time } in &calibration.crowded {
                 let residual = &mut step_residuals.to_mut()[step as usize];
                 *residual = residual.saturating_add((time as f64 * growth) as Nanos);
             }
         }
-        engine::run(
+        let mut replaying = Replaying {
             graph,
-            &mut Replaying {
-                graph,
-                calibration,
-                step_residuals: &step_residuals,
-                changes: self,
-                links,
-            },
-        )
+            calibration,
+            step_residuals: &step_residuals,
+            changes: self,
+            links: Links::new(graph, &self.network),
+            connections: Connections::if_needed(graph, &self.network).filter(|_| !self.is_ideal),
+        };
+        let ends = engine::run(graph, &mut replaying);
+        let longest_merge_queue = replaying.connections.map_or(0, |all| all.longest_merge_queue);
+        Outcome { ends, longest_merge_queue }
     }
+}
+
+/// What a replay gives.
+pub(crate) struct Outcome {
+    /// For each lane.
+    pub ends: Vec<Nanos>,
+    /// See [`Connections::longest_merge_queue`].
+    pub longest_merge_queue: Nanos,
 }
 
 impl Replaying<'_> {
@@ -268,6 +387,17 @@ impl Timing for Replaying<'_> {
     }
 
     #[inline]
+    fn launch(&mut self, hop: usize, start: Nanos) -> bool {
+        self.connections.as_mut().is_some_and(|all| all.launch(hop, start))
+    }
+
+    #[inline]
+    fn next_landing(&mut self, until: Nanos) -> Option<Landing> {
+        let Landing { hop, time } = self.connections.as_mut()?.next_landing(until)?;
+        Some(Landing { hop, time: time - self.calibration.hop_residuals[hop].rest })
+    }
+
+    #[inline]
     fn end(&mut self, hop: usize, start: Nanos, progress_time: Nanos) -> Nanos {
         if self.changes.is_ideal && !self.outlasts_network(hop) {
             return start;
@@ -276,7 +406,7 @@ impl Timing for Replaying<'_> {
         let recorded = &self.calibration.network;
         let residual = self.calibration.hop_residuals[hop];
         match self.graph.hops[hop] {
-            Hop::Join => start - residual.rest,
+            Hop::Join | Hop::Buffered { .. } => start - residual.rest,
             Hop::Obstruction { kind, .. } if self.changes.cured.contains(&kind) => NEVER,
             Hop::Obstruction { length, .. } => start + length as Nanos - residual.rest,
             Hop::AwaitProgress { .. } if self.changes.cured.contains(&WaitKind::NoProgress) => {
@@ -292,14 +422,15 @@ impl Timing for Replaying<'_> {
             // Where that is not known, a socket is taken to buffer all.
             Hop::Drain if network.starts_slowly && recorded.per_byte != network.per_byte => NEVER,
             Hop::Drain => start - network.latency - residual.rest,
-            Hop::Rounds { latencies, bytes } => {
-                let RoundsTime { link, flight } = RoundsTime::new(network, latencies, bytes);
+            Hop::Rounds { latencies, bytes, loads_fabric } => {
+                let RoundsTime { link, flight } =
+                    RoundsTime::new(network, latencies, bytes, loads_fabric);
                 let time =
                     (link - residual.link).max(0).saturating_add((flight - residual.rest).max(0));
                 start.saturating_add(time)
             }
             Hop::Flight { route, bytes, kind } => {
-                let arrival = self.links.book(start, route, bytes.into(), kind, |_| residual.link);
+                let arrival = self.links.book(start, route, bytes.into(), kind, residual.link);
                 // Where clocks are off by a latency, a message seems to arrive before it is sent.
                 (arrival - residual.rest).max(start - recorded.latency)
             }

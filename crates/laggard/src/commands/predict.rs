@@ -1,5 +1,6 @@
 //! `laggard predict`
 
+mod fabric;
 mod networks;
 mod values;
 
@@ -11,6 +12,7 @@ use laggard_analysis::Options;
 use laggard_output::PredictionReport;
 use laggard_predict::{Assumptions, Bandwidth, Replay, Scenario};
 
+use self::fabric::FabricOptions;
 use self::networks::NetworkOptions;
 use super::input::InputOptions;
 use crate::stdout::TextOrJson;
@@ -22,6 +24,7 @@ use crate::stdout::TextOrJson;
 #[command(after_help = "Examples:
   laggard predict laggard-app
   laggard predict laggard-app --add-latency 50us --bandwidth 100Gbit/s
+  laggard predict laggard-app --hosts-per-switch 1 --uplink 10Gbit/s
   laggard predict laggard-app --network osu_latency.out --network osu_bw.out
   laggard predict laggard-app --breakdown machine.json --change 'flight=-50%'
   laggard predict traces.otf2 --balance solve --speed-up halo_pack=2x")]
@@ -45,6 +48,8 @@ pub struct PredictCommand {
     overhead: Option<f64>,
     #[command(flatten)]
     networks: NetworkOptions,
+    #[command(flatten)]
+    fabric: FabricOptions,
     /// Let communication take no time, and split its efficiency into serialisation and transfer
     #[arg(long, conflicts_with_all = ["add_latency", "latency", "bandwidth", "add_overhead", "overhead", "network", "breakdown"])]
     ideal: bool,
@@ -85,6 +90,7 @@ impl PredictCommand {
         let mut assumptions = Assumptions::default();
         assumptions.eager_limit = self.eager_limit.or(described.eager_limit());
         assumptions.is_tcp = self.transport.map(|transport| transport == TransportChoice::Tcp);
+        self.fabric.add_to(&mut assumptions);
         let replay = Replay::new(&mut run, &Options::default(), &assumptions)?;
 
         let mut scenario = Scenario::default();
@@ -95,6 +101,7 @@ impl PredictCommand {
             scenario.bandwidth = self.bandwidth;
             scenario.message_times.clear();
         }
+        scenario.uplink = self.fabric.uplink;
         scenario.overhead = self.overhead;
         scenario.added_overhead = self.add_overhead.unwrap_or(0.0);
         scenario.balanced = self.balance;

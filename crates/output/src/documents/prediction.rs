@@ -2,8 +2,8 @@
 
 use laggard_breakdown::{Change, Network, NetworkCaveat, NetworkSource};
 use laggard_predict::{
-    AppliedChange, Bandwidth, CollectiveModel, IdealNetwork, LatencyCurve, Prediction,
-    RecordedNetwork,
+    AppliedChange, Bandwidth, CollectiveModel, IdealNetwork, LatencyCurve, PredictedRange,
+    Prediction, RecordedNetwork,
 };
 use laggard_units::{describe_bytes, describe_rate, describe_seconds, describe_share};
 use schemars::JsonSchema;
@@ -19,6 +19,8 @@ pub struct PredictionReport {
     pub recorded_seconds: f64,
     /// As it would be.
     pub predicted_seconds: f64,
+    /// The run times that the recording allows with these changes.
+    pub predicted_range: PredictedRange,
     /// What was changed, in words.
     pub changes: Vec<String>,
     /// The network that the changes start from.
@@ -40,6 +42,7 @@ impl From<Prediction> for PredictionReport {
         PredictionReport {
             recorded_seconds: prediction.recorded_seconds,
             predicted_seconds: prediction.predicted_seconds,
+            predicted_range: prediction.range,
             changes: prediction.changes.iter().map(describe_change).collect(),
             assumptions: assumptions(&prediction),
             recorded_network: prediction.recorded_network,
@@ -85,6 +88,7 @@ fn describe_change(change: &AppliedChange) -> String {
         AppliedChange::Bandwidth(Bandwidth::Times(factor)) => {
             format!("{} of the bandwidth", describe_share(factor))
         }
+        AppliedChange::Uplink(rate) => format!("uplinks of {}", describe_rate(rate)),
         AppliedChange::Latency(seconds) => format!("a latency of {}", describe_seconds(seconds)),
         AppliedChange::AddedLatency(seconds) => format!("{} latency", more_or_less(seconds)),
         AppliedChange::Overhead(seconds) => {
@@ -114,9 +118,8 @@ fn assumptions(prediction: &Prediction) -> Vec<String> {
     );
     let collectives = prediction.collective_model.map(|model| {
         format!(
-            "Collectives use recursive doubling and binomial trees{}; a large allreduce is a \
-             reduce-scatter and an allgather.",
-            if model == CollectiveModel::AmongHosts { " over the hosts" } else { "" }
+            "Collectives use the library's usual algorithms{}.",
+            if model == CollectiveModel::AmongHosts { ", over the hosts" } else { "" }
         )
     });
     [scope.to_owned(), handshakes].into_iter().chain(collectives).collect()

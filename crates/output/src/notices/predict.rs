@@ -69,14 +69,38 @@ pub(crate) fn word(notice: &Notice) -> ReportNotice {
         ),
         Notice::BandwidthUnknown => ReportNotice::new(
             "bandwidth_unknown",
-            "No call waited for a large message, so their time on the link is not known and counts \
-             as none. The job may hide less latency than predicted; give the link's rate with \
-             --bandwidth.",
+            "No call waited for a large message, so the run does not show its bandwidth. It is \
+             taken from the kernel's estimate if there is one, and else as endless; the range goes \
+             down to the lowest that the run allows. Give the link's rate with --bandwidth.",
+        ),
+        Notice::ShapedLink => ReportNotice::new(
+            "shaped_link",
+            "Short bursts passed the recorded link faster than long messages, as where a cloud or a \
+             container limits its rate. The new link is taken to allow the same burst; the range \
+             covers a larger one, and none.",
+        ),
+        Notice::OneMessageSize => ReportNotice::new(
+            "bandwidth_doubtful",
+            "The run does not show whether its link lets short bursts through faster than its \
+             rate, so the fitted bandwidth may be above what it ever delivers. The range covers that.",
+        ),
+        Notice::UnexplainedTransfers => ReportNotice::new(
+            "unexplained_transfers",
+            "Calls with large messages took another time than the fitted bandwidth gives them, so \
+             that may be more than the network ever delivered. The range covers that the \
+             difference goes away, stays, or changes with the bandwidth.",
         ),
         Notice::CrossingMessages => ReportNotice::new(
             "crossing_messages",
-            "Ranks send each other large messages over TCP. Where those cross on a full link, a \
-             handshake can get behind the data, so that they take up to twice as long as predicted.",
+            "Ranks send each other large messages over TCP. A handshake can get behind the data, \
+             and from then on the two directions take turns. Whether that happens differs from \
+             run to run, and the top of the range has it.",
+        ),
+        Notice::LongQueues => ReportNotice::new(
+            "long_queues",
+            "Several hosts send to one at once, and its queue gets longer than in the recording. \
+             If the switch then drops packets, TCP stalls: the top of the range allows for twice \
+             the time on the links, and timeouts can cost more.",
         ),
         Notice::WeakCorrelation { correlation } => ReportNotice::new(
             "weak_correlation",

@@ -34,7 +34,7 @@ impl<'a> Sample<'a> {
         let windows = &matches.windows;
         let extent = Extent { threads: threads.all.len(), windows };
         let graph = build::build(&threads, matches, protocol, extent);
-        let calibration = Calibration::new(&graph, &fit::fit(&graph, protocol, false).network);
+        let calibration = Calibration::new(&graph, &fit::roughly(&graph, protocol));
         Some(Sample { threads, graph, main: summary.usage.window, windows, calibration })
     }
 

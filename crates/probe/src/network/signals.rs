@@ -95,6 +95,7 @@ impl SignalReader {
                 delivered: state.delivered,
                 busy: state.busy_us.saturating_sub(state.window_limited_us),
                 in_flight: state.segments_in_flight,
+                delivery_rate: state.delivery_rate,
             }));
             true
         });

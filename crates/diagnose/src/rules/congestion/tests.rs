@@ -72,6 +72,7 @@ impl Job {
                     busy: time,
                     in_flight: (rate * self.round_trips.1 / 1500.0) as u32 + 1,
                     id: 7,
+                    ..Connection::default()
                 }],
                 ports: vec![("mlx5_0/1".into(), micros(self.stalled) * second / 10)],
                 is_partial: false,
