@@ -109,12 +109,12 @@ pub(crate) fn closely(graph: &Graph, network: NetworkModel, run: &Run) -> Bandwi
     let goes_by_frames = network.goes_by_frames;
     let mut fit = of_whole_messages(graph, NetworkModel { goes_by_frames: false, ..network }, run);
     if goes_by_frames {
-        let is_hidden = fit.doubt == Some(Doubt::Hidden);
+        fit.network.goes_by_frames = true;
+        let is_fitted = fit.network.per_byte > 0.0 && fit.doubt != Some(Doubt::Hidden);
+        let share = if is_fitted { share_by_frames(graph, &fit.network) } else { 1.0 };
         for network in fit.alternatives.iter_mut().chain([&mut fit.network]) {
             network.goes_by_frames = true;
-            if network.per_byte > 0.0 && !is_hidden {
-                network.per_byte = per_byte_by_frames(graph, network);
-            }
+            network.per_byte *= share;
         }
     }
     fit
@@ -206,12 +206,12 @@ fn slowest(graph: &Graph, network: &NetworkModel, burst: f64) -> Option<Trial> {
     Some(Trial::new(graph, network))
 }
 
-fn per_byte_by_frames(graph: &Graph, network: &NetworkModel) -> f64 {
-    let trials = SHARES_BY_FRAMES.map(|share| {
-        Trial::new(graph, NetworkModel { per_byte: share * network.per_byte, ..network.clone() })
+fn share_by_frames(graph: &Graph, network: &NetworkModel) -> f64 {
+    let misfits = SHARES_BY_FRAMES.map(|share| {
+        let network = NetworkModel { per_byte: share * network.per_byte, ..network.clone() };
+        (share, Trial::new(graph, network).misfit)
     });
-    let best = trials.into_iter().min_by(|a, b| a.misfit.total_cmp(&b.misfit));
-    best.map_or(network.per_byte, |best| best.network.per_byte)
+    misfits.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(1.0, |(share, _)| share)
 }
 
 /// The time on links that the model has, and that the recording has no room for.

@@ -4,7 +4,9 @@ use laggard_analysis::Options;
 use laggard_diagnose::diagnose;
 use laggard_model::{CollectiveOp, Nanos, Rank, Run};
 use laggard_output::{PredictionReport, Report};
-use laggard_predict::{Assumptions, Bandwidth, PredictError, Replay, Scenario};
+use laggard_predict::{
+    Assumptions, Bandwidth, Notice, PredictError, Prediction, Replay, Scenario, Switches,
+};
 
 use crate::job::{Job, LATENCY, MS, US, WORLD, check, dice};
 
@@ -46,7 +48,11 @@ pub fn assert_is_exact(run: &Run, is_tcp: bool) {
         let same = replay.predict(&Scenario::default()).unwrap();
         assert_eq!(same.predicted_seconds, same.recorded_seconds);
         assert!(replay.ideal_network().seconds <= same.recorded_seconds);
-        replay.predict(&scenario(|s| s.added_latency = 1e-3)).unwrap()
+        let slower = replay.predict(&scenario(|s| s.added_latency = 1e-3)).unwrap();
+        assert_eq!(same.range.low_seconds, same.range.high_seconds);
+        let range = slower.range.low_seconds..=slower.range.high_seconds;
+        assert!(range.contains(&slower.predicted_seconds));
+        slower
     });
     assert_eq!(slower[0], slower[1]);
 }
@@ -152,6 +158,64 @@ fn messages_share_the_links_of_their_hosts() {
     assert_near(added(&with_sizes(gather, 1000), slow), 4.0, 1e-2);
     let ring = repeated(5, 1, |job, _| job.shift(1));
     assert_near(added(&with_sizes(ring, 1000), slow), 1.0, 1e-2);
+}
+
+fn predicted(
+    run: &Run,
+    assume: impl FnOnce(&mut Assumptions),
+    change: impl FnOnce(&mut Scenario),
+) -> Result<Prediction, PredictError> {
+    let mut assumptions = Assumptions::default();
+    assume(&mut assumptions);
+    Replay::new(&mut run.clone(), &Options { workers: 2 }, &assumptions)?.predict(&scenario(change))
+}
+
+fn added_milliseconds(prediction: &Prediction) -> f64 {
+    1e3 * (prediction.predicted_seconds - prediction.recorded_seconds)
+}
+
+#[test]
+fn hosts_of_a_switch_share_its_uplink() {
+    let with_switches = |distance: usize, size: u32| {
+        let run = with_sizes(repeated(8, 1, |job, _| job.shift(distance)), 1000);
+        let switches = Switches::OfSize(size.try_into().unwrap());
+        let narrow = |s: &mut Scenario| {
+            s.bandwidth = Some(Bandwidth::Payload(1e6));
+            s.uplink = Some(1e6);
+        };
+        predicted(&run, |a| a.switches = Some(switches), narrow)
+    };
+    // So many messages leave each switch.
+    for (distance, size, leaving) in [(1, 4, 1.0), (2, 4, 2.0), (4, 4, 4.0), (4, 2, 2.0)] {
+        assert_near(added_milliseconds(&with_switches(distance, size).unwrap()), leaving, 1e-2);
+    }
+    assert_eq!(with_switches(1, 8), Err(PredictError::OneSwitch));
+}
+
+#[test]
+fn a_tcp_connection_opens_and_its_window_grows_once() {
+    let trips = |bytes: u64, steps: usize| {
+        let run = with_sizes(ping_pong(steps), bytes);
+        let slower = predicted(&run, |a| a.is_tcp = Some(true), |s| s.added_latency = 10e-3);
+        added_milliseconds(&slower.unwrap()) / 10.0
+    };
+    assert_near(trips(8, 5), 4.0 + 10.0, 1e-2);
+    // Its 42 segments go in windows of 10, 20 and 12, in each direction.
+    assert_near(trips(60_000, 1), 4.0 + 2.0 + 8.0, 1e-2);
+    assert_near(trips(60_000, 2), 4.0 + 4.0 + 8.0, 1e-2);
+}
+
+#[test]
+fn transfers_that_work_hid_give_a_wide_range_and_a_notice() {
+    let slower = |s: &mut Scenario| s.added_latency = 4e-3;
+    let hidden = predicted(&with_sizes(overlapping(100), 4_000), |_| (), slower).unwrap();
+    assert_eq!(hidden.predicted_seconds, hidden.recorded_seconds);
+    // They may have taken all of the work's 5 ms, and then no latency is hidden.
+    assert_near(hidden.range.high_seconds, hidden.recorded_seconds + 0.4, 0.05);
+    assert_eq!(hidden.notices, [Notice::BandwidthUnknown]);
+
+    let plain = predicted(&ping_pong(50), |_| (), slower).unwrap();
+    assert!(plain.range.high_seconds < 1.1 * plain.range.low_seconds && plain.notices.is_empty());
 }
 
 #[test]

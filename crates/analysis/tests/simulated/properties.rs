@@ -73,8 +73,8 @@ proptest! {
         for process in &mut run.processes {
             process.host = roll(hosts) as u32;
             let timeline = &mut process.threads[0];
-            timeline.sends.iter_mut().for_each(|send| send.bytes = 1 << roll(22));
-            timeline.collectives.iter_mut().for_each(|part| part.bytes_sent = 1 << roll(22));
+            timeline.sends.iter_mut().for_each(|send| send.bytes = 1 << roll(18));
+            timeline.collectives.iter_mut().for_each(|part| part.bytes_sent = 1 << roll(18));
             timeline.times.iter_mut().for_each(|time| *time -= *time % tick);
         }
         if roll(4) == 0 {

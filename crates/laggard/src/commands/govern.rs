@@ -17,7 +17,7 @@ use crate::say;
 #[command(after_help = "Examples:\n  srun laggard govern --sensitivity 0 -- ./transfer\n  \
     laggard sensitivity run1 -o app.json\n  \
     mpirun -n 64 laggard govern --sensitivity app.json -- ./app\n  \
-    srun laggard govern --sensitivity sensitivities/ -- ./app\n  \
+    srun laggard govern --sensitivity sensitivities -- ./app\n  \
     laggard run -- mpirun -n 64 laggard govern --sensitivity app.json -- ./app")]
 pub struct GovernCommand {
     /// How much delay costs the job, from 0 (nothing) to 100 (ping-pong), or a file that `laggard

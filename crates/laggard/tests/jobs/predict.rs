@@ -116,6 +116,10 @@ fn networks_come_from_benchmarks_and_unclear_values_are_refused() {
         ("--speed-up|solve=2", 2, "solve=2x"),
         ("--balance|nowhere", 1, "it has for example"),
         ("--network|absent.out", 1, "absent.out"),
+        ("--uplink|1Gbit/s", 2, "--hosts-per-switch"),
+        ("--hosts-per-switch|2", 2, "--uplink"),
+        ("--uplink|1Gbit/s|--hosts-per-switch|99", 1, "on one switch"),
+        ("--uplink|1Gbit/s|--switch|a,b", 1, "has no host \"a\""),
     ] {
         let output = laggard(folder.path(), "predict", &[&trace], options);
         let said = String::from_utf8_lossy(&output.stderr);
@@ -170,6 +174,10 @@ fn a_slower_network_is_predicted_and_the_two_estimators_agree() {
     let runs = outcomes.each_ref().map(|outcome| outcome.recording());
     let (predicted, measured) = (times(&runs[0], "--add-latency|29ms")[1], times(&runs[2], "")[0]);
     assert!((predicted / measured - 1.0).abs() < 0.3, "{predicted} against {measured}");
+
+    // Each of the 30 sums takes its 8 bytes and the library's envelope through both uplinks.
+    let narrow = times(&runs[0], "--switch|HOST1.cluster|--uplink|8kbit/s");
+    assert!(narrow[1] > narrow[0] + 30.0 * 8e-3, "{narrow:?}");
 
     let regression = json("sensitivity", &runs.each_ref().map(|run| run.as_path()), "");
     let slope = |key: &str| regression[key].as_f64().unwrap();
