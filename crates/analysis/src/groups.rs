@@ -4,7 +4,7 @@ use laggard_model::{CommId, Communicator, Rank};
 use rustc_hash::FxHashMap;
 
 /// A list of members that any number of communicators may share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GroupId(u32);
 
 impl GroupId {

@@ -14,7 +14,8 @@
 //!
 //! The ranks are split into *partitions*, one for each worker. The workers are threads or MPI processes.
 //! They run the same code, and share only the run's definitions and the plain data that they exchange.
-//! The result does not depend on their number.
+//! The result does not depend on their number. A run that is too long to hold goes through the passes in
+//! `slices` of time.
 //!
 //! It is a [`Summary`], with ids for call paths. [`tables`] puts names to those, [`blame`] says which of
 //! the application's functions a path counts for, and [`sample`] keeps what a replay needs. [`budget`]
@@ -37,7 +38,9 @@ mod partition;
 mod partners;
 mod passes;
 mod profile;
+mod rows;
 pub mod sample;
+mod slices;
 mod span;
 pub mod tables;
 pub mod teams;
@@ -49,6 +52,7 @@ mod waits;
 use std::num::NonZeroUsize;
 
 use laggard_model::Run;
+use laggard_workers::Workers;
 
 pub use cut::{MessagePair, MessageSide, cut, pair_messages};
 pub use delays::{
@@ -65,6 +69,7 @@ pub use partition::main_path;
 pub use partners::{Partner, Partners};
 pub use passes::Summary;
 pub use profile::PathTime;
+pub use slices::{Cell, CostUncertainty, MAX_STATES, Overview, Slice, match_slices};
 pub use span::{Span, lifetime_call, lifetime_span, seconds};
 pub use transfers::{MIN_LARGE_BYTES, Operation, Payload, Transfers};
 pub use usage::{RankUsage, Usage};
@@ -102,29 +107,54 @@ impl Options {
     }
 }
 
+/// What a picture of the run needs beside the sums. With it, single waits are kept too.
+#[derive(Clone, Copy)]
+pub struct Picture<'a> {
+    /// For each path, the one that stands for all that are blamed alike.
+    pub subjects: &'a [u32],
+    /// For each path, its state in an [`Overview`]. It is below [`MAX_STATES`].
+    pub states: &'a [u8],
+    /// The state of waiting.
+    pub waiting: u8,
+}
+
 /// Runs the passes, unless the program has no MPI. Where the run's clocks contradict its messages,
-/// its times are corrected.
+/// its times are corrected. A run that was [unread](Run::unread) is left with excerpts of its timelines.
 ///
-/// With `subjects`, single waits are kept too. It has for each path the one that stands for all
-/// that are blamed alike. `progress` is called with the steps done and the steps in all.
+/// `progress` is called with the steps done and the steps in all. `look_at` is given each slice, while
+/// its timelines are there. A run that is held whole is one slice.
 pub fn summarise(
     run: &mut Run,
     options: &Options,
-    subjects: Option<&[u32]>,
+    picture: Option<Picture>,
     progress: &(dyn Fn(u64, u64) + Sync),
+    look_at: &mut dyn FnMut(Slice),
 ) -> Option<Summary> {
     if run.processes.is_empty() && !run.resources.is_empty() {
         return None;
     }
+    if let Some(unread) = run.unread.take() {
+        return Some(slices::summarise(
+            run,
+            unread,
+            options,
+            &Workers::default(),
+            picture,
+            progress,
+            look_at,
+        ));
+    }
     let mut definitions = Definitions::new(&run.tree, &run.communicators, run.ends_early);
-    definitions.subjects = subjects;
-    Some(laggard_workers::on_threads(
+    definitions.subjects = picture.map(|picture| picture.subjects);
+    let summary = laggard_workers::on_threads(
         options.threads(),
         |count| partition::split(&mut run.processes, count),
         |processes, workers| {
             passes::run(&Worker::new(&definitions, processes, workers), processes, progress)
         },
-    ))
+    );
+    look_at(Slice::whole(run));
+    Some(summary)
 }
 
 /// What a replay of a whole run starts from.
@@ -145,12 +175,12 @@ pub fn match_run(run: &mut Run, options: &Options) -> MatchedRun {
         |count| partition::split(&mut run.processes, count),
         |processes, workers| {
             let worker = Worker::new(&definitions, processes, workers);
-            let Synchronised { matching, synchronisation, notices, .. } =
-                passes::synchronise(&worker, processes, &mut || ());
+            let Synchronised { matching, synchronisation, counts } =
+                passes::synchronise(&worker, processes, &mut [], &mut || ());
             let Synchronisation { waits, .. } = { synchronisation };
             let partition = worker.partition(processes);
             let matches = Matches::gather(&partition, &matching, &waits, vec![Span::ALWAYS]);
-            MatchedRun { matches, span: RunSpans::of(&partition).main, notices }
+            MatchedRun { matches, span: RunSpans::of(&partition).main, notices: counts.notices() }
         },
     )
 }

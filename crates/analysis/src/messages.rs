@@ -1,10 +1,12 @@
 //! The matrix of messages from rank to rank, with only the pairs that have any.
 
 use bytemuck::{Pod, Zeroable};
-use laggard_model::Process;
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
+
+use crate::partition::Partition;
+use crate::sample::starting_in;
 
 /// The point-to-point messages from one rank to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, Pod, Zeroable)]
@@ -20,16 +22,21 @@ pub struct MessageRow {
     pub bytes: u64,
 }
 
-/// The rows of these senders.
-pub(crate) fn matrix(processes: &[Process]) -> Vec<MessageRow> {
+/// The rows of this partition's senders.
+pub(crate) fn matrix(partition: &Partition) -> Vec<MessageRow> {
     let mut rows: Vec<MessageRow> = Vec::new();
     let mut row_of_receiver = FxHashMap::default();
-    for process in processes {
+    for (process, first_thread) in partition.processes() {
         let from = process.rank.0;
         let first_row = rows.len();
         // The last two receivers with their rows, which for a ring saves all look-ups.
         let mut recent = [(u32::MAX, 0); 2];
-        for send in process.threads.iter().flat_map(|thread| &thread.sends) {
+        let threads = process.threads.iter().zip(first_thread..);
+        let counted = threads.flat_map(|(timeline, thread)| {
+            &timeline.sends
+                [starting_in(&timeline.sends, |send| send.start, &partition.zones(thread).counted)]
+        });
+        for send in counted {
             let to = send.envelope.peer.0;
             let index = match recent.iter().find(|&&(receiver, _)| receiver == to) {
                 Some(&(_, index)) => index,

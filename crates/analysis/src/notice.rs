@@ -35,6 +35,19 @@ pub enum Notice {
         /// By how much, at most.
         worst_violation_seconds: f64,
     },
+    /// Detail was recorded only in windows, and waits and costs are scaled from those.
+    ScaledFromWindows {
+        /// How many there are.
+        windows: usize,
+        /// Their share of the run's main part.
+        detailed_share: f64,
+        /// The estimate of all waiting.
+        waiting_seconds: f64,
+        /// Half the width of its 95% confidence interval.
+        uncertainty_seconds: f64,
+        /// The time in MPI, by the exact totals, that the windows do not account for.
+        missed_seconds: f64,
+    },
 }
 
 impl Notice {
@@ -44,7 +57,7 @@ impl Notice {
             Notice::UnmatchedMessages { .. }
             | Notice::UnmatchedEpochs { .. }
             | Notice::UnmatchedCollectives { .. } => true,
-            Notice::ClockCorrected { .. } => false,
+            Notice::ClockCorrected { .. } | Notice::ScaledFromWindows { .. } => false,
         }
     }
 }

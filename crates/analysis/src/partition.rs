@@ -11,6 +11,7 @@ use laggard_model::{
 use laggard_workers::{Owners, Workers};
 
 use crate::groups::Groups;
+use crate::span::{RunSpans, Span};
 
 /// What every worker knows of the run.
 pub(crate) struct Definitions<'a> {
@@ -20,11 +21,54 @@ pub(crate) struct Definitions<'a> {
     pub subjects: Option<&'a [u32]>,
     /// Whether the end of the run was not loaded.
     ends_early: bool,
+    /// If the timelines are one [slice](crate::slices) of a long run.
+    pub slice: Option<SliceFacts>,
+}
+
+/// What the passes must know of a slice.
+#[derive(Clone, Copy)]
+pub(crate) struct SliceFacts {
+    /// The time that it counts, as far as that is known before its clocks are aligned.
+    pub counted: Span,
+    /// Those of the whole run.
+    pub run: RunSpans,
+    /// The paths from this one on stand for folded waiting.
+    pub first_era: u32,
+    /// About how many of its waits are kept singly, if any are.
+    pub recorded_waits: usize,
+}
+
+/// What the segments of a thread are to a [slice](crate::slices).
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Zones {
+    /// Those before this one are folded, and their waits are no longer known singly.
+    pub folded: u32,
+    /// Those that count here and in no other slice.
+    pub counted: Range<u32>,
+    /// Those before this one will be folded for the next slice.
+    pub next_folded: u32,
+}
+
+impl Zones {
+    /// In a run that is held whole.
+    pub const WHOLE: Zones = Zones { folded: 0, counted: 0..u32::MAX, next_folded: 0 };
 }
 
 impl<'a> Definitions<'a> {
     pub fn new(tree: &'a CallTree, communicators: &'a [Communicator], ends_early: bool) -> Self {
-        Definitions { tree, groups: Groups::new(communicators), subjects: None, ends_early }
+        Definitions {
+            tree,
+            groups: Groups::new(communicators),
+            subjects: None,
+            ends_early,
+            slice: None,
+        }
+    }
+
+    /// The paths from this one on stand for folded waiting. Those of a whole run are all below it.
+    #[inline]
+    pub fn first_era(&self) -> u32 {
+        self.slice.map_or(self.tree.path_count() as u32, |slice| slice.first_era)
     }
 }
 
@@ -49,7 +93,9 @@ pub(crate) fn clock_domain(process: &Process) -> u32 {
 
 /// One worker's place among the others.
 pub(crate) struct Worker<'a> {
-    definitions: &'a Definitions<'a>,
+    /// For each of its threads, in a slice.
+    pub zones: Vec<Zones>,
+    pub definitions: &'a Definitions<'a>,
     pub workers: Workers,
     owners: Owners,
     /// The ranks of all workers that end early, or whose detail does, in order.
@@ -65,7 +111,7 @@ impl<'a> Worker<'a> {
             .iter()
             .filter(|process| process.ending != Ending::Finished || !process.undetailed.is_empty());
         let stopped = workers.all_gather_lists(&stopped.map(|p| p.rank.0).collect::<Vec<_>>());
-        Worker { definitions, workers, owners, stopped }
+        Worker { zones: Vec::new(), definitions, workers, owners, stopped }
     }
 
     /// A view of this worker's processes.
@@ -76,8 +122,8 @@ impl<'a> Worker<'a> {
             let timelines = process.threads.iter();
             threads.extend(timelines.map(|timeline| Thread { timeline, rank, process: index }));
         }
-        let Worker { definitions, workers, owners, stopped } = self;
-        Partition { definitions, processes, workers, threads, owners, stopped }
+        let Worker { zones, definitions, workers, owners, stopped } = self;
+        Partition { definitions, processes, workers, threads, zones, owners, stopped }
     }
 }
 
@@ -93,6 +139,7 @@ pub(crate) struct Partition<'a> {
     pub processes: &'a [Process],
     pub workers: &'a Workers,
     threads: Vec<Thread<'a>>,
+    zones: &'a [Zones],
     owners: &'a Owners,
     stopped: &'a [u32],
 }
@@ -111,6 +158,22 @@ impl Partition<'_> {
 
     pub fn threads(&self) -> Range<u32> {
         0..self.threads.len() as u32
+    }
+
+    #[inline]
+    pub fn zones(&self, thread: u32) -> &Zones {
+        self.zones.get(thread as usize).unwrap_or(&Zones::WHOLE)
+    }
+
+    /// The segments of a thread that count. In a whole run, those are all.
+    pub fn counted(&self, thread: u32) -> Range<u32> {
+        let Range { start, end } = self.zones(thread).counted;
+        start..end.min(self.timeline(thread).activities.len() as u32)
+    }
+
+    #[inline]
+    pub fn counts(&self, thread: u32, segment: u32) -> bool {
+        self.zones(thread).counted.contains(&segment)
     }
 
     /// Each process with the number of its first thread.
@@ -203,23 +266,28 @@ pub fn main_path(timeline: &Timeline, segment: Segment) -> Option<PathId> {
 /// Splits the ranks into at most `workers` consecutive shares of about equal size.
 pub(crate) fn split(mut processes: &mut [Process], workers: usize) -> Vec<&mut [Process]> {
     let size = |process: &Process| 1 + process.threads.iter().map(|t| t.times.len()).sum::<usize>();
-    let mut left: usize = processes.iter().map(size).sum();
-    let mut shares = Vec::new();
-    for workers_left in (2..=workers.min(processes.len())).rev() {
+    let sizes: Vec<usize> = processes.iter().map(size).collect();
+    let lengths = share_lengths(&sizes, workers).into_iter();
+    lengths.map(|length| processes.split_off_mut(..length).unwrap_or_default()).collect()
+}
+
+/// How many ranks of these sizes each of those shares has.
+pub(crate) fn share_lengths(mut sizes: &[usize], workers: usize) -> Vec<usize> {
+    let mut left: usize = sizes.iter().sum();
+    let mut lengths = Vec::new();
+    for workers_left in (2..=workers.min(sizes.len())).rev() {
         // A share takes another rank if most of that fits, and each later worker still gets one.
         let mut count = 1;
-        let mut taken = size(&processes[0]);
-        while count + workers_left <= processes.len()
-            && taken + size(&processes[count]) / 2 < left / workers_left
+        let mut taken = sizes[0];
+        while count + workers_left <= sizes.len() && taken + sizes[count] / 2 < left / workers_left
         {
-            taken += size(&processes[count]);
+            taken += sizes[count];
             count += 1;
         }
-        let (share, rest) = processes.split_at_mut(count);
-        shares.push(share);
-        processes = rest;
+        lengths.push(count);
+        sizes = &sizes[count..];
         left -= taken;
     }
-    shares.push(processes);
-    shares
+    lengths.push(sizes.len());
+    lengths
 }

@@ -198,6 +198,13 @@ impl<'a> Profiler<'a> {
     /// Fills the empty `profile` with the time that a thread did not wait in an interval.
     #[inline]
     pub fn measure(&mut self, thread: u32, interval: &SyncInterval) {
+        self.add(thread, interval);
+        self.profile.expand_samples(self.partition.timeline(thread));
+    }
+
+    /// The same for one of several intervals of a thread, whose samples are expanded after the last.
+    #[inline]
+    pub fn add(&mut self, thread: u32, interval: &SyncInterval) {
         let timeline = self.partition.timeline(thread);
         let Profiler { profile, waits, .. } = self;
         let mut from = interval.from as usize;
@@ -205,8 +212,14 @@ impl<'a> Profiler<'a> {
         let to = interval.to as usize;
         let end_wait = interval.end_wait as usize;
         if to - from > MAX_DIRECT_SEGMENTS {
-            let checkpoints = (self.checkpoints.entry(thread))
-                .or_insert_with(|| Checkpoints::new(timeline, waits, thread, profile));
+            let checkpoints = (self.checkpoints.entry(thread)).or_insert_with(|| {
+                Checkpoints::new(
+                    timeline,
+                    waits,
+                    thread,
+                    &mut Profile::new(self.partition.definitions.tree),
+                )
+            });
             let first = from.div_ceil(checkpoints.stride);
             let last = to / checkpoints.stride;
             if first < last {
@@ -219,9 +232,9 @@ impl<'a> Profiler<'a> {
         }
         profile.add_segments(timeline, from..to, &waits.all[first_wait..end_wait]);
         if interval.completion > 0 {
-            profile.add(timeline.activities[interval.from as usize - 1], interval.completion);
+            // A call that is folded has its waiting among its shares, and none of that follows the point.
+            profile.add_path(self.partition.path(thread, interval.from - 1).0, interval.completion);
         }
-        profile.expand_samples(timeline);
     }
 }
 
@@ -235,7 +248,7 @@ impl Checkpoints {
         }
     }
 
-    /// `scratch` is an empty profile, and is left so.
+    /// `scratch` is an empty profile.
     #[cold]
     fn new(timeline: &Timeline, waits: &Waits, thread: u32, scratch: &mut Profile) -> Self {
         let segments = timeline.activities.len();
@@ -257,7 +270,6 @@ impl Checkpoints {
             scratch.expand_samples(timeline);
             first += within;
         }
-        scratch.paths.drain(|_, _| ());
         Checkpoints { stride, paths, sums, first_waits }
     }
 }

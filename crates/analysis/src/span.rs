@@ -1,6 +1,7 @@
 //! Stretches of time, and those that a run has.
 
 use laggard_model::{CollectiveOp, Nanos, Process, Segment, Timeline};
+use laggard_workers::Workers;
 
 use crate::partition::Partition;
 
@@ -21,6 +22,14 @@ impl Span {
     #[inline]
     pub fn length(self) -> Nanos {
         self.overlap(self.start, self.end)
+    }
+
+    /// The same so much later. An edge at the beginning or the end of time stays there.
+    pub(crate) fn shifted(self, by: Nanos) -> Span {
+        let shift = |time| {
+            if matches!(time, Nanos::MIN | Nanos::MAX) { time } else { time.saturating_add(by) }
+        };
+        Span { start: shift(self.start), end: shift(self.end) }
     }
 
     /// How much of the time from `start` to `end` is within it.
@@ -74,18 +83,29 @@ pub(crate) struct RunSpans {
 impl RunSpans {
     /// All workers must call this together.
     pub fn of(partition: &Partition) -> RunSpans {
+        RunSpans::of_ranks(
+            partition.processes.iter().map(|process| (process, 0)),
+            partition.workers,
+        )
+    }
+
+    /// The same for ranks whose clocks are each so far ahead.
+    pub fn of_ranks<'a>(
+        ranks: impl Iterator<Item = (&'a Process, Nanos)>,
+        workers: &Workers,
+    ) -> RunSpans {
         let mut whole = Span { start: Nanos::MAX, end: Nanos::MIN };
         let mut main = Span { start: Nanos::MIN, end: Nanos::MIN };
-        for process in partition.processes {
-            let Some(own) = extent(process) else { continue };
-            let init = lifetime_span(process, CollectiveOp::Init);
-            let finalize = lifetime_span(process, CollectiveOp::Finalize);
+        for (process, lead) in ranks {
+            let Some(own) = extent(process).map(|own| own.shifted(-lead)) else { continue };
+            let call = |op| lifetime_span(process, op).map(|call| call.shifted(-lead));
+            let init = call(CollectiveOp::Init);
+            let finalize = call(CollectiveOp::Finalize);
             whole.start = whole.start.min(own.start);
             whole.end = whole.end.max(own.end);
             main.start = main.start.max(init.map_or(own.start, |call| call.end));
             main.end = main.end.max(finalize.map_or(own.end, |call| call.start));
         }
-        let workers = partition.workers;
         RunSpans {
             // The complement reverses the order, so the earliest start is found as a maximum too.
             whole: Span { start: !workers.max(!whole.start), end: workers.max(whole.end) },

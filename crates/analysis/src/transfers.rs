@@ -195,7 +195,10 @@ impl Meter<'_> {
             let calls = [collective.start, collective.completion];
             self.count_at_both(thread, calls, collective.blocks, load);
         }
-        for access in timeline.accesses.iter().filter(|access| access.transfers > 0) {
+        let partition = self.partition;
+        let accesses =
+            timeline.accesses.iter().filter(|own| partition.counts(thread, own.segment.0));
+        for access in accesses.filter(|access| access.transfers > 0) {
             let load = Load {
                 operation: Operation::OneSided,
                 count: access.transfers.into(),
@@ -214,6 +217,11 @@ impl Meter<'_> {
         blocks: bool,
         load: Load,
     ) {
+        // Only its completion tells the size of a receive, so all of an operation counts in that slice.
+        let last = if completion == Segment::NONE { start } else { completion };
+        if !self.partition.counts(thread, last.0) {
+            return;
+        }
         self.count(thread, start, false, load);
         if completion != start && completion != Segment::NONE {
             self.count(thread, completion, blocks, load);

@@ -1,6 +1,8 @@
 //! How each rank spent the main part of the run: from when all have left `MPI_Init` until all have
 //! entered `MPI_Finalize`. POP's efficiencies are made of this.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{
     CallTree, CollectiveOp, Ending, Nanos, PathId, Process, RegionKind, Segment, Timeline,
@@ -43,6 +45,8 @@ pub struct Usage {
     pub window: Span,
     /// In the order of the ranks.
     pub ranks: Vec<RankUsage>,
+    /// Which ranks those are.
+    pub(crate) rank_numbers: Vec<u32>,
     /// The time not spent waiting, within the main part. A rank has a row for each thread.
     pub profile: Vec<PathTime>,
     /// The same outside the main part, summed over ranks.
@@ -52,10 +56,19 @@ pub struct Usage {
 }
 
 /// The usage of this partition's ranks. It makes no exchange.
-pub(crate) fn measure(partition: &Partition, waits: &Waits, spans: RunSpans) -> Usage {
+///
+/// `threads` has the sums over all earlier slices, and this one is added. So [`Usage::ranks`] covers those
+/// too, and is right for the run once its end is in.
+pub(crate) fn measure(
+    partition: &Partition,
+    waits: &Waits,
+    spans: RunSpans,
+    threads: &mut [ThreadUsage],
+) -> Usage {
     let tree = partition.definitions.tree;
     let mut meter = Meter {
         tree,
+        partition,
         within: Profile::new(tree),
         outside: Profile::new(tree),
         rows: Vec::new(),
@@ -63,7 +76,9 @@ pub(crate) fn measure(partition: &Partition, waits: &Waits, spans: RunSpans) -> 
     };
     let ranks = partition
         .processes()
-        .map(|(process, first_thread)| meter.measure_rank(process, first_thread, waits, spans.main))
+        .map(|(process, first_thread)| {
+            meter.measure_rank(process, first_thread, waits, spans.main, threads)
+        })
         .collect();
     let outside =
         meter.outside_sums.into_iter().map(|(path, time)| PathTime { time, rank: 0, path });
@@ -71,6 +86,7 @@ pub(crate) fn measure(partition: &Partition, waits: &Waits, spans: RunSpans) -> 
         whole: spans.whole,
         window: spans.main,
         ranks,
+        rank_numbers: partition.processes.iter().map(|process| process.rank.0).collect(),
         profile: meter.rows,
         outside: outside.collect(),
         lifetimes: Lifetimes::measure(tree, partition.processes, spans.main),
@@ -79,7 +95,7 @@ pub(crate) fn measure(partition: &Partition, waits: &Waits, spans: RunSpans) -> 
 
 /// One thread within the main part.
 #[derive(Default)]
-struct ThreadUsage {
+pub(crate) struct ThreadUsage {
     time: Nanos,
     waiting: Nanos,
     waiting_for_threads: Nanos,
@@ -92,6 +108,7 @@ struct ThreadUsage {
 
 struct Meter<'a> {
     tree: &'a CallTree,
+    partition: &'a Partition<'a>,
     /// Room for one thread's profiles.
     within: Profile,
     outside: Profile,
@@ -107,6 +124,7 @@ impl Meter<'_> {
         first_thread: u32,
         waits: &Waits,
         main: Span,
+        threads: &mut [ThreadUsage],
     ) -> RankUsage {
         let extent = extent(process).unwrap_or_default();
         let finalize = lifetime_span(process, CollectiveOp::Finalize);
@@ -117,9 +135,9 @@ impl Meter<'_> {
         let mut in_returned_calls = 0;
         // The time of the main thread that may or may not have been in MPI.
         let mut unknown = 0;
-        for (timeline, thread) in process.threads.iter().zip(first_thread..) {
-            let usage =
-                self.measure_thread(process, timeline, &waits.all[waits.of(thread)], own_main);
+        for thread in (first_thread..).take(process.threads.len()) {
+            let usage = &mut threads[thread as usize];
+            self.measure_thread(thread, waits, own_main, usage);
             rank.thread_time += usage.time;
             rank.waiting += usage.waiting;
             rank.waiting_for_threads += usage.waiting_for_threads;
@@ -143,18 +161,18 @@ impl Meter<'_> {
         rank
     }
 
-    fn measure_thread(
-        &mut self,
-        process: &Process,
-        timeline: &Timeline,
-        waits: &[Wait],
-        main: Span,
-    ) -> ThreadUsage {
-        let mut usage = ThreadUsage::default();
-        let (Some(&start), Some(&end)) = (timeline.times.first(), timeline.times.last()) else {
-            return usage;
-        };
-        usage.time = main.overlap(start, end);
+    fn measure_thread(&mut self, thread: u32, waits: &Waits, main: Span, usage: &mut ThreadUsage) {
+        let process = self.partition.process(thread);
+        let timeline = self.partition.timeline(thread);
+        let counted = self.partition.counted(thread);
+        if counted.is_empty() {
+            return;
+        }
+        let waits = &waits.all
+            [waits.first_from(thread, counted.start)..waits.first_from(thread, counted.end)];
+        let mut segments = counted.start as usize..counted.end as usize;
+        let end = timeline.times[segments.end];
+        usage.time += main.overlap(timeline.times[segments.start], end);
         for wait in waits {
             let enter = timeline.enter(Segment(wait.segment));
             let time = main.overlap(enter, enter + wait.time);
@@ -169,13 +187,13 @@ impl Meter<'_> {
 
         // A call that never returned is no work of the MPI library's, and in no profile.
         let tree = self.tree;
-        let mut segments = timeline.activities.len();
         let last_path = timeline.activities.last().and_then(|activity| activity.path().ok());
-        if matches!(process.ending, Ending::Stopped { in_call: true, .. })
+        if segments.end == timeline.activities.len()
+            && matches!(process.ending, Ending::Stopped { in_call: true, .. })
             && last_path.is_some_and(|path| tree.kind(path) == RegionKind::Mpi)
         {
-            segments -= 1;
-            usage.in_mpi += main.overlap(timeline.times[segments], end);
+            segments.end -= 1;
+            usage.in_mpi += main.overlap(timeline.times[segments.end], end);
         }
 
         self.fill_profiles(timeline, segments, waits, main);
@@ -197,18 +215,24 @@ impl Meter<'_> {
                 usage.in_returned_calls += time;
             }
         });
-        usage
     }
 
-    /// Divides what is not waiting, of a thread's first `segments`, between the two profiles.
-    fn fill_profiles(&mut self, timeline: &Timeline, segments: usize, waits: &[Wait], main: Span) {
+    /// Divides what is not waiting, of some of a thread's segments, between the two profiles.
+    fn fill_profiles(
+        &mut self,
+        timeline: &Timeline,
+        segments: Range<usize>,
+        waits: &[Wait],
+        main: Span,
+    ) {
         let times = &timeline.times;
         let first_wait = |segment| waits.partition_point(|wait| (wait.segment as usize) < segment);
         // These are wholly within the main part.
-        let from = times[..segments].partition_point(|&enter| enter < main.start);
-        let to = from + times[from + 1..=segments].partition_point(|&leave| leave <= main.end);
+        let from =
+            segments.start + times[segments.clone()].partition_point(|&enter| enter < main.start);
+        let to = from + times[from + 1..=segments.end].partition_point(|&leave| leave <= main.end);
         self.within.add_segments(timeline, from..to, &waits[first_wait(from)..first_wait(to)]);
-        for segment in (0..from).chain(to..segments) {
+        for segment in (segments.start..from).chain(to..segments.end) {
             let wait =
                 waits.get(first_wait(segment)).filter(|wait| wait.segment as usize == segment);
             let start = times[segment] + wait.map_or(0, |wait| wait.time);

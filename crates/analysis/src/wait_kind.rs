@@ -94,6 +94,12 @@ impl WaitKind {
         matches!(self, Self::NoProgress | Self::WindowLock)
     }
 
+    /// Whether the two ranks have synchronised by it.
+    #[inline]
+    pub(crate) fn synchronises_ranks(self) -> bool {
+        !self.is_among_threads() && !self.is_obstruction()
+    }
+
     /// Whether it is waiting for another thread of the same rank.
     #[inline]
     pub fn is_among_threads(self) -> bool {

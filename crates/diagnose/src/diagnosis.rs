@@ -3,7 +3,7 @@
 use laggard_analysis::budget::{Budget, BudgetItem, GpuBudget, Spending};
 use laggard_analysis::tables::{Efficiency, RunSummary, Tables};
 use laggard_analysis::teams::{self, teams};
-use laggard_analysis::{HotSpot, Names, Options, Summary, seconds};
+use laggard_analysis::{HotSpot, Names, Options, Picture, Slice, Summary, seconds};
 use laggard_model::Run;
 use laggard_model::resources::Resources;
 use laggard_workers::Workers;
@@ -137,16 +137,18 @@ pub fn diagnose_hang(run: &Run) -> Option<Conclusion> {
 }
 
 impl Measurements {
-    /// Runs the passes, unless the program has no MPI. `subjects` is as in
+    /// Runs the passes, unless the program has no MPI. `picture` is as in
     /// [`summarise`](laggard_analysis::summarise).
     pub fn take(
         run: &mut Run,
         options: &Options,
-        subjects: Option<&[u32]>,
+        picture: Option<Picture>,
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Option<Measurements> {
-        let summary = laggard_analysis::summarise(run, options, subjects, progress)?;
-        Some(Measurements { summary, traffic: Traffic::of(run, &Workers::default()) })
+        let mut traffic = Traffic::default();
+        let mut survey = |slice: Slice| traffic.add(slice, &Workers::default());
+        let summary = laggard_analysis::summarise(run, options, picture, progress, &mut survey)?;
+        Some(Measurements { summary, traffic })
     }
 
     /// The same for a share of the ranks. Only the first process's result is filled, and it is left
@@ -156,8 +158,9 @@ impl Measurements {
         workers: &Workers,
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Option<Measurements> {
-        let mut summary = laggard_analysis::summarise_share(run, workers, progress)?;
-        let traffic = Traffic::of(run, workers);
+        let mut traffic = Traffic::default();
+        let mut survey = |slice: Slice| traffic.add(slice, workers);
+        let mut summary = laggard_analysis::summarise_share(run, workers, progress, &mut survey)?;
         laggard_analysis::gather_ranks(run, &mut summary, workers);
         Some(Measurements { summary, traffic })
     }

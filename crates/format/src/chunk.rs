@@ -144,6 +144,8 @@ pub struct Chunk<'a> {
     pub thread: u32,
     /// Its contents.
     pub payload: &'a [u8],
+    /// Where those begin in the file.
+    pub offset: u64,
 }
 
 /// Reads a rank's file chunk by chunk.
@@ -203,7 +205,8 @@ impl<R: Read> Reader<R> {
             self.offset += self.buffer.len() as u64;
             if let Some(kind) = Kind::from_code(self.word(0).into()) {
                 let payload = &self.buffer[CHUNK_HEADER_BYTES..];
-                return Ok(Some(Chunk { kind, thread: self.word(1), payload }));
+                let offset = self.offset - payload.len() as u64;
+                return Ok(Some(Chunk { kind, thread: self.word(1), payload, offset }));
             }
         }
     }

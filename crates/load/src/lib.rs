@@ -18,4 +18,4 @@ pub use recording::{
     Live, LiveRank, RecordingError, RecordingOptions, find_inputs, load_recording,
     load_recording_within, recording_files,
 };
-pub use scope::Scope;
+pub use scope::{Scope, Slicing};

@@ -16,6 +16,20 @@ pub struct Scope {
     pub workers: Workers,
     /// The bytes that this process has for its share and for the analysis of it.
     pub memory_budget: Option<u64>,
+    /// Whether the timelines of a recording may be left [unread](laggard_model::Run::unread).
+    pub slicing: Slicing,
+}
+
+/// When a recording is read in slices of time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Slicing {
+    /// Its timelines are needed whole.
+    #[default]
+    Never,
+    /// If it is long, or does not fit in the memory budget.
+    IfLong,
+    /// Always, with about this many calls in each.
+    Calls(u64),
 }
 
 impl Scope {

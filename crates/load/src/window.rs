@@ -52,15 +52,18 @@ impl Window {
     }
 
     /// Counts the calls of a run whose ranks have all been [kept](Self::keep), and says what it is.
-    pub fn finish(self, run: &mut Run, scope: &Scope) -> Result<(), EmptySelection> {
-        let latest = scope.workers.max(self.latest.into_inner());
+    pub fn finish(&self, run: &mut Run, scope: &Scope) -> Result<(), EmptySelection> {
+        let latest = scope.workers.max(self.latest.load(Relaxed));
         let seconds = |time: Nanos| time.saturating_sub(self.origin) as f64 / 1e9;
         if latest <= self.times.start {
             return Err(EmptySelection::TooLate(seconds(latest)));
         }
         let mut absent = Vec::new();
         for process in &mut run.processes {
+            // An outline does not show single calls, and its rank has counted those in the window.
+            let counted = run.unread.is_some().then(|| std::mem::take(&mut process.calls));
             process.restrict_totals_to(&self.times, &run.tree);
+            process.calls = counted.unwrap_or(std::mem::take(&mut process.calls));
             if process.threads.iter().all(|thread| thread.times.last() <= Some(&self.times.start)) {
                 absent.push(process.rank.0);
             }
@@ -162,11 +165,7 @@ impl EarlyOperations {
 
     /// Puts the counts in a timeline's first segment.
     pub fn enter_in(self, timeline: &mut Timeline) {
-        let counted = self.0.into_iter().map(|(key, count)| match key {
-            Skipped::Sends(envelope, _) => Skipped::Sends(envelope, count),
-            Skipped::Receives(envelope, _) => Skipped::Receives(envelope, count),
-            Skipped::Collectives(comm, _) => Skipped::Collectives(comm, count),
-        });
+        let counted = self.0.into_iter().map(|(key, count)| key.with_count(count));
         timeline.skipped.splice(..0, counted.map(|skipped| (Segment(0), skipped)));
     }
 }

@@ -205,3 +205,22 @@ pub enum Skipped {
     /// The number of collectives on this communicator.
     Collectives(CommId, u64),
 }
+
+impl Skipped {
+    /// How many they are.
+    pub fn count(self) -> u64 {
+        let (Skipped::Sends(_, count)
+        | Skipped::Receives(_, count)
+        | Skipped::Collectives(_, count)) = self;
+        count
+    }
+
+    /// Another number of the same.
+    pub fn with_count(self, count: u64) -> Skipped {
+        match self {
+            Skipped::Sends(envelope, _) => Skipped::Sends(envelope, count),
+            Skipped::Receives(envelope, _) => Skipped::Receives(envelope, count),
+            Skipped::Collectives(comm, _) => Skipped::Collectives(comm, count),
+        }
+    }
+}

@@ -3,6 +3,7 @@
 //! A run is a set of ranks. Each thread of a rank has a [`Timeline`]: consecutive segments of time,
 //! each spent on one [`Activity`], and the communication that refers to those segments.
 
+mod append;
 pub mod column;
 mod communication;
 pub mod files;
@@ -19,6 +20,7 @@ pub mod network;
 mod notice;
 mod one_sided;
 mod phase;
+pub mod pieces;
 pub mod python;
 mod ranks;
 mod region_kind;
@@ -54,6 +56,7 @@ pub use notice::{
 };
 pub use one_sided::{Access, LockEpoch, LockMode, WindowLock};
 pub use phase::Phase;
+pub use pieces::{Piece, PieceSource, RankPieces, SliceSize, Unread};
 pub use ranks::{describe_numbered, describe_ranks};
 pub use region_kind::RegionKind;
 pub use retain::{KeptSegments, OperationList};

@@ -12,7 +12,7 @@ use crate::python::Exception;
 use crate::resources::{Metric, Resources};
 use crate::{
     CallTree, CommId, Communicator, ForeignLaunch, Frame, GpuStream, LastCalls, Nanos, Notice,
-    PathId, PendingOp, Phase, Rank, RegionId, Skipped, StuckCall, Team, Timeline,
+    PathId, PendingOp, Phase, Rank, RegionId, Skipped, StuckCall, Team, Timeline, Unread,
 };
 
 /// One run of an MPI job, whatever it was loaded from.
@@ -43,6 +43,8 @@ pub struct Run {
     pub resources: Vec<Resources>,
     /// What loading found missing, repaired or doubtful.
     pub notices: Vec<Notice>,
+    /// If the run is too long to hold, the way to its timelines. `processes` then has only outlines.
+    pub unread: Option<Unread>,
 }
 
 /// One rank.
@@ -66,6 +68,9 @@ pub struct Process {
     pub calls: Vec<CallTotal>,
     /// For each communicator with a topology, the ranks that this one receives from.
     pub neighbours: Vec<(CommId, Vec<Rank>)>,
+    /// In a slice of a long run: how many collectives it had entered on each communicator before those
+    /// that its timelines still have.
+    pub earlier_collectives: Vec<(CommId, u64)>,
     /// For the time in which only totals were kept, how it divides among call paths. The main
     /// thread's timeline has that time as unrecorded.
     pub undetailed: Vec<(PathId, Nanos)>,
@@ -114,7 +119,7 @@ impl Process {
 
     /// How many collectives it has entered on each communicator, start and end aside.
     pub fn count_collectives(&self) -> FxHashMap<CommId, u64> {
-        let mut counts = FxHashMap::<CommId, u64>::default();
+        let mut counts: FxHashMap<CommId, u64> = self.earlier_collectives.iter().copied().collect();
         for thread in &self.threads {
             let recorded = thread.collectives.iter().filter(|own| !own.op.is_lifetime());
             let skipped = thread.skipped.iter().filter_map(|&(_, skipped)| match skipped {

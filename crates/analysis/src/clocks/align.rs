@@ -58,8 +58,14 @@ struct Correction {
     clock: u32,
 }
 
-/// Aligns the clocks, and returns the largest correction. All workers must call this together.
-pub(crate) fn align(worker: &Worker, processes: &mut [Process], matching: &Matching) -> Nanos {
+/// Aligns the clocks, and with them one of the `moments` for each rank, if there are any. Returns the
+/// largest correction. All workers must call this together.
+pub(crate) fn align(
+    worker: &Worker,
+    processes: &mut [Process],
+    matching: &Matching,
+    moments: &mut [Nanos],
+) -> Nanos {
     let workers = &worker.workers;
     let mut clocks = processes.iter().map(clock_domain);
     let highest = workers.max(clocks.clone().max().unwrap_or(0));
@@ -69,21 +75,25 @@ pub(crate) fn align(worker: &Worker, processes: &mut [Process], matching: &Match
     let mut largest = 0;
     // Under drift, the message of a period that seems fastest is just its first or its last. So a
     // second pass looks again, with most of the drift gone.
-    for is_first_pass in [true, false] {
+    // A later slice starts from the earlier ones' result, and leaves their time as it is.
+    let since = worker.definitions.slice.map_or(Nanos::MIN, |slice| slice.counted.start);
+    for is_first_pass in [true, false].into_iter().skip(usize::from(since > Nanos::MIN)) {
         let transits =
-            workers.gather_lists(fastest_transits(&worker.partition(processes), matching));
+            workers.gather_lists(fastest_transits(&worker.partition(processes), matching, since));
         let starts = workers.gather_lists(processes.iter().filter_map(rank_start).collect());
         let graph = ClockGraph::new(transits, &starts, is_first_pass);
         let corrections = workers.all_gather_lists(&graph.corrections());
-        for process in &mut *processes {
+        for (index, process) in processes.iter_mut().enumerate() {
             let clock = clock_domain(process);
             let Ok(at) = corrections.binary_search_by_key(&clock, |one| one.clock) else {
                 continue;
             };
             let offset = corrections[at].offset;
             let span = extent(process).unwrap_or_default();
-            largest = largest.max(offset.at(span.start).abs()).max(offset.at(span.end).abs());
-            times::retime(process, |time| time.saturating_add(offset.at(time)));
+            let correction = |time: Nanos| offset.at(time.max(since));
+            largest = largest.max(correction(span.start).abs()).max(correction(span.end).abs());
+            times::retime(process, |time| time.saturating_add(correction(time)));
+            moments.get_mut(index).into_iter().for_each(|moment| *moment += correction(*moment));
         }
     }
     workers.max(largest)
@@ -107,9 +117,14 @@ impl Fastest {
 }
 
 /// Those of the messages that end on this worker, and of the collectives that it handles.
-fn fastest_transits(partition: &Partition, matching: &Matching) -> Vec<PeriodTransit> {
+fn fastest_transits(
+    partition: &Partition,
+    matching: &Matching,
+    since: Nanos,
+) -> Vec<PeriodTransit> {
     let workers = partition.workers;
-    let longest = partition.processes.iter().filter_map(extent).map(Span::length).max();
+    let longest =
+        partition.processes.iter().filter_map(extent).map(|own| own.overlap(since, own.end)).max();
     let period_length = (workers.max(longest.unwrap_or(0)) / PERIODS).max(1);
     let mut fastest = Fastest::default();
     let mut offer = |route: DomainPair, sent: Nanos, receiving: Span, is_collective: bool| {

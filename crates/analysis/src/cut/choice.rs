@@ -83,7 +83,7 @@ pub(super) fn choose(
         let mut counts = FxHashMap::default();
         order::for_each::<CollectiveList>(process, first_thread, |entry| {
             let (comm, count, end) = match entry {
-                Item::Skipped { key: comm, count } => (comm, count, None),
+                Item::Skipped { key: comm, count, .. } => (comm, count, None),
                 Item::Recorded { operation: collective, id: end, .. } => match collective.op {
                     CollectiveOp::Init | CollectiveOp::Finalize => return,
                     _ => (collective.comm, 1, Some(end)),

@@ -12,7 +12,7 @@ use crate::waits::Waits;
 /// A wait, as the worker of its cause knows it.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed(4))]
-pub(super) struct CausedWait {
+pub(crate) struct CausedWait {
     /// `w`, the length of the wait.
     pub time: Nanos,
     /// How long the cause's call went on after the two sides had synchronised.
@@ -23,13 +23,26 @@ pub(super) struct CausedWait {
     /// The call path in which it waited.
     pub waiter_path: u32,
     /// The code of a [`WaitKind`].
-    pub kind: u32,
+    pub kind: u16,
+    /// Whether it is in the [zones](crate::partition::Zones) of those names.
+    is_counted: u8,
+    is_to_be_folded: u8,
 }
 
 impl CausedWait {
     #[inline]
     pub fn kind(&self) -> WaitKind {
-        WaitKind::from_code(self.kind)
+        WaitKind::from_code(self.kind.into())
+    }
+
+    #[inline]
+    pub fn is_counted(&self) -> bool {
+        self.is_counted != 0
+    }
+
+    #[inline]
+    pub fn is_to_be_folded(&self) -> bool {
+        self.is_to_be_folded != 0
     }
 }
 
@@ -55,7 +68,9 @@ pub(super) fn exchange(partition: &Partition, waits: &Waits) -> (Vec<CausedWait>
             cause_segment: wait.cause_segment,
             waiter_rank: partition.rank(wait.thread).0,
             waiter_path: partition.path(wait.thread, wait.segment).0,
-            kind: wait.kind as u32,
+            kind: wait.kind as u16,
+            is_counted: partition.counts(wait.thread, wait.segment).into(),
+            is_to_be_folded: (wait.segment < partition.zones(wait.thread).next_folded).into(),
         };
         column::push(&mut outgoing[partition.owner(wait.cause_rank)], caused);
     }

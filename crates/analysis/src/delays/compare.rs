@@ -98,13 +98,17 @@ impl ProfileComparison<'_> {
         profiler: &mut Profiler,
         outgoing: &mut [Vec<DelayEntry>],
     ) -> usize {
+        let first_era = self.partition.definitions.first_era();
         let mut entries = 0;
         while entries < BATCH_ENTRIES && next < self.waits.all.len() {
             let wait = &self.waits.all[next];
             let list = &mut outgoing[self.partition.owner(wait.cause_rank)];
             let length_before = list.len();
             profiler.measure(wait.thread, &self.waiter_intervals[next]);
-            profiler.profile.drain(|path, time| list.push(DelayEntry { time, path }));
+            // Folded waiting is no work of the waiter's.
+            profiler.profile.drain(|path, time| {
+                list.extend((path < first_era).then_some(DelayEntry { time, path }))
+            });
             // The entry that ends the list carries the wait's number in place of a time.
             let number = self.numbering.of(next).map_or(-1, Nanos::from);
             list.push(DelayEntry { time: number, path: END_OF_LIST });

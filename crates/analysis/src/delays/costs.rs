@@ -53,7 +53,7 @@ pub(super) struct Culprit {
 impl Culprit {
     #[inline]
     pub fn of(partition: &Partition, wait: &CausedWait) -> Culprit {
-        let obstruction = if wait.kind().is_obstruction() { wait.kind } else { LATENESS };
+        let obstruction = if wait.kind().is_obstruction() { wait.kind.into() } else { LATENESS };
         Culprit { rank: partition.rank(wait.cause_thread).0, obstruction }
     }
 }

@@ -100,6 +100,7 @@ impl GpuDelays {
                 first_wait: wait as u32,
                 end_wait: wait as u32 + 1,
                 kind: WaitKind::IdleGpu,
+                is_counted: true,
             }));
         }
         (delays, propagations)

@@ -8,6 +8,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{Nanos, column};
 
+use super::critical_path::BranchOrigin;
 use super::range_values::RangeValues;
 
 /// One wait. Waits and threads go by their [numbers](super::numbering::WaitNumbers).
@@ -22,6 +23,17 @@ pub(super) struct WaitNode {
     pub cause_thread: u32,
     /// The waits in the cause's interval are `first_wait..end_wait`.
     pub first_wait: u32,
+    pub end_wait: u32,
+}
+
+/// Of a node that no critical path goes through.
+pub(super) const NO_BRANCH: u32 = u32::MAX;
+
+/// The place on a thread that lies before a wait.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct PathEnd {
+    pub thread: u32,
     pub end_wait: u32,
 }
 
@@ -157,16 +169,50 @@ impl WaitGraph {
         losses.sum()
     }
 
-    /// For each node, 1 if the critical path changes there from the waiter to the cause. The path is
-    /// followed back from the place on `thread` that lies before `end_wait`.
-    pub fn mark_critical_path(&self, mut thread: u32, mut end_wait: u32) -> Vec<u8> {
-        let mut is_critical = vec![0; self.nodes.len()];
-        while self.thread_starts[thread as usize] < end_wait {
-            let index = self.node_of_wait[end_wait as usize - 1] as usize;
-            is_critical[index] = 1;
-            thread = self.nodes[index].cause_thread;
-            end_wait = self.nodes[index].end_wait;
+    /// Follows the critical path back from each of the `ends`, as far as the first wait of each thread in
+    /// `floors`. Gives for each node the branch on which its cause's call lies, or [`NO_BRANCH`], and what
+    /// comes before each branch.
+    pub fn follow_back(&self, ends: &[PathEnd], floors: &[u32]) -> (Vec<u32>, Vec<BranchOrigin>) {
+        let node_before = |PathEnd { thread, end_wait }| {
+            (floors[thread as usize] < end_wait)
+                .then(|| self.node_of_wait[end_wait as usize - 1] as usize)
+        };
+        let cause_of = |node: usize| PathEnd {
+            thread: self.nodes[node].cause_thread,
+            end_wait: self.nodes[node].end_wait,
+        };
+
+        // Where paths meet, a new branch begins.
+        let mut arrivals = vec![0u8; self.nodes.len()];
+        for &end in ends.iter().filter(|_| ends.len() > 1) {
+            let mut next = node_before(end);
+            while let Some(node) = next {
+                arrivals[node] = arrivals[node].saturating_add(1);
+                next = node_before(cause_of(node)).filter(|_| arrivals[node] == 1);
+            }
         }
-        is_critical
+
+        let mut branch_of_node = vec![NO_BRANCH; self.nodes.len()];
+        let mut branch_ends = ends.to_vec();
+        let mut origins = Vec::new();
+        while let Some(&(mut place)) = branch_ends.get(origins.len()) {
+            let origin = loop {
+                let Some(node) = node_before(place) else {
+                    break BranchOrigin::Thread(place.thread);
+                };
+                place = cause_of(node);
+                if arrivals[node] < 2 {
+                    branch_of_node[node] = origins.len() as u32;
+                    continue;
+                }
+                if branch_of_node[node] == NO_BRANCH {
+                    branch_of_node[node] = branch_ends.len() as u32;
+                    branch_ends.push(place);
+                }
+                break BranchOrigin::Branch(branch_of_node[node]);
+            };
+            origins.push(origin);
+        }
+        (branch_of_node, origins)
     }
 }

@@ -9,9 +9,10 @@ use bytemuck::{Pod, Zeroable};
 use laggard_model::Nanos;
 use laggard_workers::Workers;
 
-use super::compare::{DelayEntry, UNKNOWN_PATH};
+use super::compare::DelayEntry;
 use super::costs::quantise;
 use crate::partition::Partition;
+use crate::rows::merge_rows;
 use crate::span::Span;
 
 /// Enough to tell a burst of a few percent of the run from a phase.
@@ -55,6 +56,37 @@ impl CostHistory {
             add(&mut sums, &row.costs);
         }
         sums
+    }
+
+    /// Adds that of another slice.
+    pub(crate) fn add(&mut self, other: CostHistory) {
+        add(&mut self.waits, &other.waits);
+        self.rows.extend(other.rows);
+        merge_rows(
+            &mut self.rows,
+            |row| (row.band, row.path),
+            |sum, row| add(&mut sum.costs, &row.costs),
+        );
+    }
+
+    fn series(&mut self) -> impl Iterator<Item = &mut Series> {
+        self.rows.iter_mut().map(|row| &mut row.costs).chain([&mut self.waits])
+    }
+
+    pub(crate) fn scale(&mut self, factor: f64) {
+        self.series().flatten().for_each(|amount| *amount *= factor);
+    }
+
+    /// It was scaled from a `window`, and is of a longer time. What was added is spread over the rest of that.
+    pub(crate) fn spread_over(&mut self, axis: TimeAxis, window: Span, whole: Span) {
+        let own_share = window.length() as f64 / whole.length() as f64;
+        for series in self.series() {
+            let added = (1.0 - own_share) * series.iter().sum::<f64>();
+            series.iter_mut().for_each(|amount| *amount *= own_share);
+            axis.spread(Span { start: window.end, ..whole }, |interval, share| {
+                series[interval] += share * added
+            });
+        }
     }
 
     /// Joins the partitions' histories on the first worker. All workers must call this together.
@@ -115,6 +147,8 @@ impl TimeAxis {
 /// Makes the history of the delays on one partition.
 pub(super) struct HistoryRecorder {
     axis: TimeAxis,
+    /// From here on, paths stand for folded waiting or for what is not known.
+    first_unreal_path: u32,
     history: CostHistory,
     /// For each call path and band, its place among the rows.
     row_indices: Vec<[u32; MAX_BANDS as usize]>,
@@ -127,7 +161,8 @@ impl HistoryRecorder {
         let ranks_per_band = (partition.workers.max(own_ranks) as u32).div_ceil(MAX_BANDS);
         let paths = partition.definitions.tree.path_count();
         HistoryRecorder {
-            axis: TimeAxis::new(main),
+            axis: TimeAxis::new(partition.definitions.slice.map_or(main, |slice| slice.run.main)),
+            first_unreal_path: partition.definitions.first_era(),
             history: CostHistory { waits: [0.0; INTERVALS], ranks_per_band, rows: Vec::new() },
             row_indices: vec![[NO_ROW; MAX_BANDS as usize]; paths],
         }
@@ -146,7 +181,7 @@ impl HistoryRecorder {
         let rows = &mut self.history.rows;
         self.axis.spread(span, |interval, share| {
             for &DelayEntry { time, path } in delay {
-                if path == UNKNOWN_PATH {
+                if path >= self.first_unreal_path {
                     continue;
                 }
                 let index = &mut self.row_indices[path as usize][band];

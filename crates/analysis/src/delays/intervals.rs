@@ -86,9 +86,13 @@ impl LastSync {
     #[inline]
     fn note_wait(&mut self, kind: WaitKind, peer: u32, start: IntervalStart) {
         // Threads of one rank synchronise at `SyncPoint`s alone.
-        if kind.is_among_threads() || kind.is_obstruction() {
-            return;
+        if kind.synchronises_ranks() {
+            self.note_rank(peer, start);
         }
+    }
+
+    #[inline]
+    fn note_rank(&mut self, peer: u32, start: IntervalStart) {
         if peer != self.last_peer {
             self.with_ranks.insert(self.last_peer, self.with_last_peer);
             self.last_peer = peer;
@@ -99,6 +103,9 @@ impl LastSync {
     fn note_sync_point(&mut self, participants: Participants, start: IntervalStart) {
         match participants {
             Participants::Threads => self.with_threads = start,
+            Participants::Released(peer) | Participants::Awaited(peer) => {
+                self.note_rank(peer, start)
+            }
             Participants::Ranks(group) => {
                 if let Some(at) = self.with_groups.iter().rposition(|(known, _)| *known == group) {
                     self.with_groups.remove(at);
@@ -206,6 +213,8 @@ impl Intervals {
         mut sync_points: &[SyncPoint],
     ) {
         let groups = &partition.definitions.groups;
+        let folded = partition.zones(thread).folded;
+        let activities = &partition.timeline(thread).activities;
         let mut own_waits = &waits.all[waits.of(thread)];
         let first_wait = self.of_waiters.len() as u32;
         let mut last_sync = LastSync::new(IntervalStart { completion: 0, from: 0, first_wait });
@@ -242,25 +251,40 @@ impl Intervals {
             // Then the call becomes the start of later ones.
             let from = segment + 1;
             let first_wait = self.of_waiters.len() as u32;
+            // `MPI_Sendrecv` can release one peer and then wait for another. That wait lies in
+            // the next interval with the first peer. Profiles subtract the waits in an interval,
+            // so the part of this call that counts must include it.
+            let after_release = |completion: Nanos| match own_wait {
+                Some(wait) => {
+                    let call = partition.call(thread, Segment(segment));
+                    let completion = (completion + wait.time).min(call.leave - call.enter);
+                    IntervalStart { completion, from, first_wait: waits_before }
+                }
+                // A folded call that waited has that among its shares.
+                None if segment < folded && activities[segment as usize].path().is_err() => {
+                    IntervalStart { completion: 0, from: segment, first_wait }
+                }
+                None => IntervalStart { completion, from, first_wait },
+            };
             for call in late_here {
                 let caused = &caused_waits[call.caused as usize];
-                let mut start =
-                    IntervalStart { completion: caused.cause_completion, from, first_wait };
-                // `MPI_Sendrecv` can release one peer and then wait for another. That wait lies in
-                // the next interval with the first peer. Profiles subtract the waits in an interval,
-                // so the part of this call that counts must include it.
-                if let Some(wait) = own_wait {
-                    let call = partition.call(thread, Segment(segment));
-                    start.completion = (start.completion + wait.time).min(call.leave - call.enter);
-                    start.first_wait = waits_before;
-                }
-                last_sync.note_wait(caused.kind(), caused.waiter_rank, start);
+                last_sync.note_wait(
+                    caused.kind(),
+                    caused.waiter_rank,
+                    after_release(caused.cause_completion),
+                );
+            }
+            let points_here = take_leading(&mut sync_points, |point| point.segment == segment);
+            let is_release =
+                |point: &&SyncPoint| matches!(point.participants, Participants::Released(_));
+            for point in points_here.iter().filter(is_release) {
+                last_sync.note_sync_point(point.participants, after_release(point.completion));
             }
             if let Some(wait) = own_wait {
                 let start = IntervalStart { completion: wait.completion, from, first_wait };
                 last_sync.note_wait(wait.kind, wait.cause_rank, start);
             }
-            for point in take_leading(&mut sync_points, |point| point.segment == segment) {
+            for point in points_here.iter().filter(|point| !is_release(point)) {
                 let start = IntervalStart { completion: point.completion, from, first_wait };
                 last_sync.note_sync_point(point.participants, start);
             }

@@ -9,8 +9,8 @@ use laggard_model::column;
 use super::causes::Causes;
 use super::compare::GraphDelays;
 use super::costs::{CostTable, Culprit, quantise};
-use super::critical_path::ThreadPosition;
-use super::graph::{WaitGraph, WaitNode};
+use super::critical_path::{BranchOrigin, ThreadPosition};
+use super::graph::{NO_BRANCH, PathEnd, WaitGraph, WaitNode};
 use super::history::HistoryRecorder;
 use super::numbering::WaitNumbers;
 use super::range_values::RangeValues;
@@ -103,7 +103,7 @@ impl<'a> SharedGraph<'a> {
     fn scale_sums(&self, propagations: &[Propagation], kind: WaitKind) -> Vec<f64> {
         let numbering = self.numbering;
         let mut sums = RangeValues::new(column::filled(0.0, numbering.count()), |a, b| a + b);
-        for propagation in propagations.iter().filter(|propagation| propagation.kind == kind) {
+        for propagation in propagations.iter().filter(|own| own.kind == kind && own.is_counted) {
             let first = numbering.count_before(propagation.first_wait);
             let end = numbering.count_before(propagation.end_wait);
             sums.apply(first..end, propagation.scale);
@@ -111,32 +111,42 @@ impl<'a> SharedGraph<'a> {
         sums.into_values()
     }
 
-    /// The late calls of this partition at which the critical path leaves it for a waiter.
-    pub fn late_calls_on_critical_path(
+    /// The places of this partition at which a stretch of a critical path ends, each with its branch:
+    /// the `ends`, and the late calls where a path leaves for a waiter. The first worker also gets what
+    /// comes before each branch.
+    pub fn follow_critical_paths(
         &self,
-        finish: Option<ThreadPosition>,
-    ) -> Vec<ThreadPosition> {
-        let workers = self.partition.workers;
+        waits: &Waits,
+        ends: &[ThreadPosition],
+    ) -> (Vec<(u32, ThreadPosition)>, Vec<BranchOrigin>) {
+        let partition = self.partition;
+        let workers = partition.workers;
         let numbering = self.numbering;
-        let own_finish = finish
-            .map(|finish| [numbering.of_thread(finish.thread), numbering.bound(finish.end_wait)]);
-        let marks = match workers.gather_lists(Vec::from_iter(own_finish)).first() {
-            Some(&[thread, end_wait]) => self.graph.mark_critical_path(thread, end_wait),
-            None => Vec::new(),
-        };
-        let mut late_calls = Vec::new();
-        for (own, is_critical) in
-            self.own_waits.iter().zip(workers.scatter_lists(marks, &self.counts))
+        let own_ends = ends.iter().map(|end| PathEnd {
+            thread: numbering.of_thread(end.thread),
+            end_wait: numbering.bound(end.end_wait),
+        });
+        let floors = partition.threads().map(|thread| {
+            numbering.bound(waits.first_from(thread, partition.counted(thread).start) as u32)
+        });
+        let all_ends = workers.gather_lists(own_ends.collect());
+        let (branches, origins) =
+            self.graph.follow_back(&all_ends, &workers.gather_lists(floors.collect()));
+
+        let mut stretch_ends: Vec<_> =
+            (workers.offset(ends.len()) as u32..).zip(ends.iter().copied()).collect();
+        for (own, branch) in
+            self.own_waits.iter().zip(workers.scatter_lists(branches, &self.counts))
         {
-            if is_critical != 0 {
+            if branch != NO_BRANCH {
                 let interval = &self.causes.intervals[own.caused as usize];
-                late_calls.push(ThreadPosition {
-                    thread: self.causes.waits[own.caused as usize].cause_thread,
-                    segment: interval.to,
-                    end_wait: interval.end_wait,
-                });
+                let thread = self.causes.waits[own.caused as usize].cause_thread;
+                stretch_ends.push((
+                    branch,
+                    ThreadPosition { thread, segment: interval.to, end_wait: interval.end_wait },
+                ));
             }
         }
-        late_calls
+        (stretch_ends, origins)
     }
 }

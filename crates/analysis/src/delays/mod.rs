@@ -83,6 +83,7 @@ mod gpus;
 mod graph;
 mod history;
 mod intervals;
+mod links;
 mod long_term;
 mod numbering;
 mod range_values;
@@ -92,13 +93,17 @@ mod waiting;
 
 use laggard_workers::alongside;
 
+pub(crate) use self::causes::CausedWait;
 use self::causes::Causes;
 use self::compare::ProfileComparison;
 use self::costs::CostTable;
 pub use self::costs::{Cost, Symptom};
+pub(crate) use self::critical_path::{BranchOrigin, Branches};
 pub use self::gpus::{GpuDelays, GpuUsage};
 use self::history::HistoryRecorder;
 pub use self::history::{CostHistory, INTERVALS, Series, TimeAxis};
+pub(crate) use self::links::Link;
+use self::links::Links;
 use self::long_term::SharedGraph;
 use self::numbering::WaitNumbers;
 use self::records::WaitRecorder;
@@ -131,6 +136,15 @@ pub struct Delays {
     pub gpus: GpuDelays,
 }
 
+/// What the next [slices](crate::slices) need to go on with the chains of waits.
+pub(crate) struct Chains {
+    /// Those of this partition.
+    pub caused: Vec<CausedWait>,
+    /// These two are the first worker's.
+    pub links: Vec<Link>,
+    pub branches: Branches,
+}
+
 /// Analyses the waits that this partition caused. All workers must call this together.
 ///
 /// `main` is the run's main part. `step_done` is called twice, to show progress.
@@ -141,14 +155,14 @@ pub(crate) fn analyse(
     send_times: SendTimes,
     main: Span,
     step_done: &mut impl FnMut(),
-) -> Delays {
+) -> (Delays, Chains) {
     let (caused_waits, worker_starts) = causes::exchange(partition, waits);
     let intervals = intervals::find(partition, waits, sync_points, &caused_waits);
     let causes = Causes { waits: caused_waits, intervals: intervals.of_causes, worker_starts };
     let mut recorder = WaitRecorder::if_wanted(partition, waits, &causes);
-    let finish = critical_path::find_finish(partition, waits);
+    let ends = critical_path::find_ends(partition, waits);
     let (mut gpus, to_idle_gpus) = GpuDelays::find(partition, waits, main);
-    let numbering = WaitNumbers::new(partition, waits, &causes, finish, &to_idle_gpus);
+    let numbering = WaitNumbers::new(partition, waits, &causes, &ends, &to_idle_gpus);
     let comparison = ProfileComparison {
         partition,
         waits,
@@ -157,33 +171,53 @@ pub(crate) fn analyse(
         numbering: &numbering,
     };
 
+    let mut links = Links::if_wanted(partition);
     let mut history = HistoryRecorder::new(partition, main);
     let costs = CostTable::new(partition, waits, !to_idle_gpus.is_empty());
     let ShortTerm { mut costs, indirect, mut propagations, graph_waits, delays } =
-        short_term::charge(comparison, costs, &mut history, recorder.as_mut());
+        short_term::charge(comparison, costs, &mut history, recorder.as_mut(), links.as_mut());
     let among_threads = propagations.len();
     propagations.extend(to_idle_gpus);
     step_done();
 
     let follow_chains = || {
         let graph = SharedGraph::gather(partition, waits, &causes, &numbering, &graph_waits);
-        let lost_in_cycles =
-            graph.charge_long_term(&propagations, delays, &mut costs, &mut history);
-        let late_calls = graph.late_calls_on_critical_path(finish);
-        (critical_path::profile(partition, waits, finish, late_calls), lost_in_cycles)
+        let lost_in_cycles = graph.charge_long_term(&propagations, delays, &mut costs, &mut history);
+        let (stretch_ends, origins) = graph.follow_critical_paths(waits, &ends);
+        (critical_path::profile(partition, waits, stretch_ends), origins, lost_in_cycles)
     };
     let add_up_waiting = || {
         let is_wrong_order = send_times.wrong_order(partition, waits);
         waiting::add_up(partition, waits, &propagations[..among_threads], &is_wrong_order)
     };
-    let ((critical_path, lost_in_cycles), mut waiting) = alongside(follow_chains, add_up_waiting);
+    let ((mut on_branches, origins, lost_in_cycles), mut waiting) =
+        alongside(follow_chains, add_up_waiting);
     waiting.extend(indirect.into_rows());
 
     let mut totals = costs.into_totals();
     gpus.costs.extend(totals.costs.extract_if(.., |row| row.kind == WaitKind::IdleGpu as u32));
-    let records = recorder.map(|recorder| recorder.gather(waits, finish)).unwrap_or_default();
+    let records =
+        recorder.map(|recorder| recorder.gather(waits, ends.first().copied())).unwrap_or_default();
     step_done();
-    Delays {
+    let workers = partition.workers;
+    let mut critical_path = Vec::new();
+    if partition.definitions.slice.is_none() {
+        critical_path.extend(on_branches.drain(..).map(|row| PathTime {
+            time: row.time,
+            rank: row.rank,
+            path: row.path,
+        }));
+    }
+    let chains = Chains {
+        caused: causes.waits,
+        links: workers.gather_lists(links.map(Links::into_rows).unwrap_or_default()),
+        branches: Branches {
+            ends: workers.sum(ends.len() as u64) as usize,
+            origins,
+            times: workers.gather_lists(on_branches),
+        },
+    };
+    let delays = Delays {
         waiting,
         costs: totals.costs,
         history: history.into_history(),
@@ -192,5 +226,6 @@ pub(crate) fn analyse(
         critical_path,
         records,
         gpus,
-    }
+    };
+    (delays, chains)
 }

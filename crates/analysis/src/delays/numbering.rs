@@ -25,7 +25,7 @@ impl WaitNumbers {
         partition: &Partition,
         waits: &Waits,
         causes: &Causes,
-        finish: Option<ThreadPosition>,
+        ends: &[ThreadPosition],
         to_idle_gpus: &[Propagation],
     ) -> Self {
         let workers = partition.workers;
@@ -44,8 +44,8 @@ impl WaitNumbers {
         for &Propagation { first_wait, end_wait, .. } in to_idle_gpus {
             need(waits.all[first_wait as usize].thread, first_wait, end_wait);
         }
-        if let Some(finish) = finish {
-            need(finish.thread, finish.end_wait, finish.end_wait);
+        for end in ends {
+            need(end.thread, end.end_wait, end.end_wait);
         }
 
         // The same list becomes that of the numbers, since it is as long as all the waits.

@@ -23,6 +23,24 @@ pub struct WaitRecords {
     pub critical_path_end: Option<CriticalPathEnd>,
 }
 
+impl WaitRecords {
+    /// Orders the waits that slices have kept, and has each cause refer to those in its interval. Too few
+    /// are kept to follow the critical path.
+    pub(crate) fn link_by_times(&mut self) {
+        self.waits.sort_by_key(|wait| (wait.thread, wait.start));
+        for index in 0..self.waits.len() {
+            let CauseRecord { thread, since, arrival, .. } = self.waits[index].cause;
+            let before = |time| {
+                self.waits.partition_point(|own| (own.thread, own.end()) <= (thread, time)) as u32
+            };
+            let [first_wait, end_wait] = [since, arrival.max(since)].map(before);
+            self.waits[index].cause =
+                CauseRecord { first_wait, end_wait, ..self.waits[index].cause };
+        }
+        self.critical_path_end = None;
+    }
+}
+
 /// One wait.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -100,8 +118,10 @@ pub(super) struct WaitRecorder<'a> {
     /// The numbers in the whole run of this partition's first thread and first wait.
     first_thread: u32,
     first_wait: u32,
-    /// One for each of the caused waits.
-    cause_records: Vec<CauseRecord>,
+    /// Only longer waits are kept. It is 0 but in a slice.
+    threshold: Nanos,
+    /// Those of the waits that are kept, by the worker of the waiter and in its order.
+    cause_records: Vec<Vec<CauseRecord>>,
     /// Room for one delay as subjects and times, kept to save allocations.
     by_subject: Vec<(u32, Nanos)>,
 }
@@ -120,23 +140,38 @@ impl<'a> WaitRecorder<'a> {
             subjects,
             first_thread: partition.workers.offset(partition.threads().len()) as u32,
             first_wait: partition.workers.offset(waits.all.len()) as u32,
-            cause_records: vec![CauseRecord::zeroed(); causes.waits.len()],
+            threshold: partition
+                .definitions
+                .slice
+                .map_or(0, |slice| threshold(partition, waits, slice.recorded_waits)),
+            cause_records: partition.workers.empty_lists(),
             by_subject: Vec::new(),
         })
     }
 
     /// Records the cause of the caused wait with this index, given its `W` and `d`.
-    #[inline(never)]
+    #[inline]
     pub fn record(&mut self, caused: usize, waited: Nanos, delay: &[DelayEntry]) {
+        if self.causes.waits[caused].time > self.threshold {
+            self.record_long(caused, waited, delay);
+        }
+    }
+
+    #[inline(never)]
+    fn record_long(&mut self, caused: usize, waited: Nanos, delay: &[DelayEntry]) {
         let (largest, subjects) = self.largest_subjects(delay);
+        let eras = self.partition.definitions.first_era()..UNKNOWN_PATH;
         let wait = &self.causes.waits[caused];
         let interval = &self.causes.intervals[caused];
         let timeline = self.partition.timeline(wait.cause_thread);
-        self.cause_records[caused] = CauseRecord {
+        let record = CauseRecord {
             since: timeline.enter(Segment(interval.from)) - interval.completion,
             arrival: timeline.enter(Segment(wait.cause_segment)),
             waited,
-            delay: delay.iter().fold(0, |sum: Nanos, entry| sum.saturating_add(entry.time)),
+            delay: delay
+                .iter()
+                .filter(|entry| !eras.contains(&{ entry.path }))
+                .fold(0, |sum: Nanos, entry| sum.saturating_add(entry.time)),
             largest,
             subjects,
             call: self.partition.path(wait.cause_thread, wait.cause_segment).0,
@@ -145,6 +180,7 @@ impl<'a> WaitRecorder<'a> {
             first_wait: self.first_wait + interval.first_wait,
             end_wait: self.first_wait + interval.end_wait,
         };
+        self.cause_records[self.partition.owner(wait.waiter_rank)].push(record);
     }
 
     /// The times of the subjects that have the most of a delay, and those subjects.
@@ -152,7 +188,7 @@ impl<'a> WaitRecorder<'a> {
         &mut self,
         delay: &[DelayEntry],
     ) -> ([Nanos; KEPT_SUBJECTS], [u32; KEPT_SUBJECTS]) {
-        let known = delay.iter().filter(|entry| entry.path != UNKNOWN_PATH);
+        let known = delay.iter().filter(|entry| (entry.path as usize) < self.subjects.len());
         self.by_subject.clear();
         self.by_subject.extend(known.map(|entry| (self.subjects[entry.path as usize], entry.time)));
         self.by_subject.sort_unstable();
@@ -175,14 +211,13 @@ impl<'a> WaitRecorder<'a> {
     pub fn gather(mut self, waits: &Waits, finish: Option<ThreadPosition>) -> WaitRecords {
         let partition = self.partition;
         let workers = partition.workers;
-        let starts = self.causes.worker_starts.iter().rev();
-        let mut outgoing: Vec<_> = starts.map(|&at| self.cause_records.split_off(at)).collect();
-        outgoing.reverse();
-        drop(self.cause_records);
-
+        let outgoing = std::mem::take(&mut self.cause_records);
         let mut incoming: Vec<_> =
             workers.all_to_all_lists(outgoing).into_iter().map(Vec::into_iter).collect();
-        let own_records = waits.all.iter().map(|wait| WaitRecord {
+        let kept = waits.all.iter().filter(|wait| {
+            wait.time > self.threshold && partition.counts(wait.thread, wait.segment)
+        });
+        let own_records = kept.map(|wait| WaitRecord {
             start: partition.timeline(wait.thread).enter(Segment(wait.segment)),
             time: wait.time,
             cause: incoming[partition.owner(wait.cause_rank)].next().expect("each has a cause"),
@@ -202,4 +237,12 @@ impl<'a> WaitRecorder<'a> {
         let critical_path_end = workers.gather_lists(Vec::from_iter(own_end)).pop();
         WaitRecords { waits: workers.gather_lists(own_records), critical_path_end }
     }
+}
+
+/// A length that only about `wanted` of the waits that count exceed. All workers must call this together.
+fn threshold(partition: &Partition, waits: &Waits, wanted: usize) -> Nanos {
+    let counted = waits.all.iter().filter(|wait| partition.counts(wait.thread, wait.segment));
+    let mut times: Vec<Nanos> = counted.map(|wait| wait.time).collect();
+    let shorter = times.len().checked_sub(wanted + 1);
+    partition.workers.max(shorter.map_or(0, |place| *times.select_nth_unstable(place).1))
 }

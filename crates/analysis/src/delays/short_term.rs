@@ -3,9 +3,10 @@
 
 use laggard_model::{Nanos, column};
 
-use super::compare::{Delay, DelayCache, GraphDelays, ProfileComparison};
+use super::compare::{Delay, DelayCache, GraphDelays, ProfileComparison, UNKNOWN_PATH};
 use super::costs::{CostTable, Culprit};
 use super::history::HistoryRecorder;
+use super::links::Links;
 use super::records::WaitRecorder;
 use super::waiting::{Propagation, WaitingTable};
 use crate::profile::SyncInterval;
@@ -38,6 +39,7 @@ pub(super) fn charge<'a>(
     mut costs: CostTable,
     history: &mut HistoryRecorder,
     mut recorder: Option<&mut WaitRecorder>,
+    mut links: Option<&mut Links>,
 ) -> ShortTerm<'a> {
     let ProfileComparison { partition, waits, causes, .. } = comparison;
     let cumulative_waiting = CumulativeWaiting::new(waits);
@@ -45,6 +47,7 @@ pub(super) fn charge<'a>(
     let mut cache = DelayCache::new(causes.waits.len());
     let mut propagations = Vec::new();
     let mut graph_waits = Vec::new();
+    let first_era = partition.definitions.first_era();
 
     comparison.for_each_delay(|Delay { caused, number, entries }| {
         let wait = &causes.waits[caused];
@@ -55,17 +58,13 @@ pub(super) fn charge<'a>(
             entries.iter().fold(cause_waiting, |sum, entry| sum.saturating_add(entry.time));
         let scale = (wait.time as f64 / total_excess as f64).min(1.0);
 
-        costs.add_unexplained((wait.time - total_excess).max(0) as f64);
-        let rank = partition.rank(wait.cause_thread).0;
-        costs.charge_short_term(Culprit::of(partition, wait), wait, scale, entries);
-        let span = causes.span(partition, caused);
-        history.count_wait(span);
-        history.add(rank, span, scale, entries);
         let SyncInterval { first_wait, end_wait, .. } = *interval;
+        let is_counted = wait.is_counted();
         if first_wait < end_wait {
-            let propagation = Propagation { scale, first_wait, end_wait, kind: wait.kind() };
-            column::push(&mut propagations, propagation);
-            indirect.add_indirect(wait, scale * cause_waiting as f64);
+            column::push(
+                &mut propagations,
+                Propagation { scale, first_wait, end_wait, kind: wait.kind(), is_counted },
+            );
         }
         if let Some(number) = number {
             column::push(
@@ -74,8 +73,31 @@ pub(super) fn charge<'a>(
             );
             cache.push(entries);
         }
+        if !is_counted {
+            return;
+        }
+
+        costs.add_unexplained((wait.time - total_excess).max(0) as f64);
+        let rank = partition.rank(wait.cause_thread).0;
+        costs.charge_short_term(Culprit::of(partition, wait), wait, scale, entries);
+let span = causes.span(partition, caused);
+history.count_wait(span);
+history.add(rank, span, scale, entries);
+
+        let mut all_waiting = cause_waiting;
+        if interval.from < partition.zones(wait.cause_thread).folded {
+            let folded =
+                entries.iter().filter(|entry| (first_era..UNKNOWN_PATH).contains(&{ entry.path }));
+            all_waiting += folded.map(|entry| entry.time).sum::<Nanos>();
+        }
+        if all_waiting > 0 {
+            indirect.add_indirect(wait, scale * all_waiting as f64);
+        }
+        if let Some(links) = &mut links {
+            links.add(wait, rank, all_waiting as f64 / total_excess.max(1) as f64);
+        }
         if let Some(recorder) = &mut recorder {
-            recorder.record(caused, cause_waiting, entries);
+            recorder.record(caused, all_waiting, entries);
         }
     });
 

@@ -36,6 +36,16 @@ pub struct Waiting {
     pub kind: u32,
 }
 
+impl Waiting {
+    pub(crate) fn scale(&mut self, factor: f64) {
+        self.time *= factor;
+        self.wrong_order *= factor;
+        self.indirect *= factor;
+        self.propagating *= factor;
+        self.propagating_to_messages *= factor;
+    }
+}
+
 /// Says that some waits of this partition propagated to a later wait `v`: they lie in the interval
 /// of its cause.
 pub(super) struct Propagation {
@@ -46,6 +56,8 @@ pub(super) struct Propagation {
     pub end_wait: u32,
     /// The kind of `v`.
     pub kind: WaitKind,
+    /// Whether `v` counts in this slice.
+    pub is_counted: bool,
 }
 
 /// Rows by rank, path and kind.
@@ -73,7 +85,7 @@ impl WaitingTable {
 
     /// Only the worker of the cause knows the indirect part, so that gets rows of its own there.
     pub fn add_indirect(&mut self, wait: &CausedWait, time: f64) {
-        self.row(wait.waiter_rank, wait.waiter_path, wait.kind).indirect += quantise(time);
+        self.row(wait.waiter_rank, wait.waiter_path, wait.kind.into()).indirect += quantise(time);
     }
 
     pub fn into_rows(self) -> Vec<Waiting> {
@@ -91,7 +103,8 @@ pub(super) fn add_up(
     let to_any = largest_scales(propagations, |_| true);
     let to_messages = largest_scales(propagations, WaitKind::is_point_to_point);
     let mut table = WaitingTable::default();
-    for (index, wait) in waits.all.iter().enumerate() {
+    let all = waits.all.iter().enumerate();
+    for (index, wait) in all.filter(|(_, wait)| partition.counts(wait.thread, wait.segment)) {
         let rank = partition.rank(wait.thread);
         let path = partition.path(wait.thread, wait.segment);
         let row = table.row(rank.0, path.0, wait.kind as u32);

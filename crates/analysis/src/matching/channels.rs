@@ -77,7 +77,14 @@ impl PairCounts {
         self.spare_sources + self.spare_targets + self.doubtful
     }
 
-    pub(super) fn of_all_workers(self, workers: &Workers) -> Self {
+    pub fn add(&mut self, more: PairCounts) {
+        self.matched += more.matched;
+        self.spare_sources += more.spare_sources;
+        self.spare_targets += more.spare_targets;
+        self.doubtful += more.doubtful;
+    }
+
+    pub fn of_all_workers(self, workers: &Workers) -> Self {
         PairCounts {
             matched: workers.sum(self.matched),
             spare_sources: workers.sum(self.spare_sources),

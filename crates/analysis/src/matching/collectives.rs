@@ -219,7 +219,7 @@ impl Collectives {
         let mut counts = FxHashMap::<u32, u64>::default();
         for (process, first_thread) in partition.processes() {
             order::for_each::<CollectiveList>(process, first_thread, |item| match item {
-                Item::Skipped { key: comm, count: skipped } => {
+                Item::Skipped { key: comm, count: skipped, .. } => {
                     let count = counts.entry(comm.0).or_default();
                     *count = count.saturating_add(skipped);
                 }
@@ -313,15 +313,21 @@ impl Collectives {
             let root_agrees = !has_root || one.root == NO_ROOT || Some(one.root) == root;
             one.op == op_code && one.position != NOT_A_MEMBER && root_agrees
         });
+        let begin = participants[0].begin();
+        let is_counted = partition
+            .definitions
+            .slice
+            .is_none_or(|own| own.counted.start < begin && begin <= own.counted.end);
+        let tally = u64::from(is_counted);
         if self.miscounted.contains(&comm) || !all_agree {
-            counts.contradictory += 1;
+            counts.contradictory += tally;
             return None;
         }
         let communicator = partition.definitions.groups.communicator(CommId(comm));
         if communicator.is_some_and(|listed| participants.len() < listed.members.len()) {
-            counts.partial += 1;
+            counts.partial += tally;
         } else {
-            counts.whole += 1;
+            counts.whole += tally;
         }
         let second_position = communicator.and_then(|communicator| communicator.second_group);
         Some(CollectiveInstance {

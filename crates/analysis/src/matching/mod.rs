@@ -37,6 +37,14 @@ pub(crate) struct Matching {
 }
 
 impl Matching {
+    /// Gives its memory back. It then has no pairs.
+    pub fn free(&mut self) {
+        for pairs in [&mut self.messages, &mut self.neighbours, &mut self.epochs] {
+            pairs.sources.iter_mut().chain(&mut pairs.targets).for_each(|list| *list = Vec::new());
+        }
+        self.collectives = self.collectives.only(|_| false);
+    }
+
     /// All workers must call this together.
     pub fn new(partition: &Partition) -> Self {
         let (messages, message_counts) = messages_to(partition, |_| true);

@@ -18,6 +18,8 @@ pub(crate) enum Item<'a, L: OrderedList> {
     Skipped {
         key: L::Key,
         count: u64,
+        /// Their entry in [`Timeline::skipped`].
+        id: OperationId,
     },
 }
 
@@ -147,9 +149,10 @@ fn for_each_on_thread<'a, L: OrderedList>(
     mut take: impl FnMut(Segment, Item<'a, L>),
 ) {
     let operations = L::of(timeline);
-    let mut gaps = timeline.skipped.iter().filter_map(|&(segment, skipped)| {
+    let mut gaps = timeline.skipped.iter().zip(0..).filter_map(|(&(segment, skipped), index)| {
         let (key, count) = L::skipped(skipped)?;
-        (count > 0).then_some((segment, Item::Skipped { key, count }))
+        (count > 0)
+            .then_some((segment, Item::Skipped { key, count, id: OperationId { thread, index } }))
     });
     let mut done = 0;
     loop {

@@ -50,7 +50,7 @@ fn pair_messages<const WITH_TIMES: bool>(
                 };
                 pairing.add_target(ChannelOperation::recorded(channel(receive.envelope), time), id);
             }
-            Item::Skipped { key, count } => {
+            Item::Skipped { key, count, .. } => {
                 pairing.add_target(ChannelOperation::skipped(channel(key), count), SKIPPED);
             }
         });
@@ -69,7 +69,7 @@ fn pair_messages<const WITH_TIMES: bool>(
                 let time = if WITH_TIMES { timeline.enter(send.start) } else { Nanos::MIN };
                 pairing.add_source(ChannelOperation::recorded(channel(send.envelope), time), id);
             }
-            Item::Skipped { key, count } => {
+            Item::Skipped { key, count, .. } => {
                 pairing.add_source(ChannelOperation::skipped(channel(key), count), SKIPPED);
             }
         });
@@ -155,7 +155,7 @@ fn for_each_on_channels(
     for (process, first_thread) in partition.processes() {
         order::for_each::<CollectiveList>(process, first_thread, |item| {
             let (comm, skipped, id) = match item {
-                Item::Skipped { key, count } => (key, count, SKIPPED),
+                Item::Skipped { key, count, .. } => (key, count, SKIPPED),
                 Item::Recorded { operation, .. } if operation.op.is_lifetime() => return,
                 Item::Recorded { operation, id, .. } => {
                     (operation.comm, u64::from(operation.op != CollectiveOp::Neighbourhood), id)

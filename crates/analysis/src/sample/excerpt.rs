@@ -1,4 +1,4 @@
-//! In an analysis by several processes: the little of a rank's timelines that the first process needs.
+//! In an analysis by several processes, or in slices: the little of a rank's timelines that a diagnosis needs.
 //! That is their start, their end, and the windows that are replayed.
 
 use std::ops::Range;
@@ -14,10 +14,17 @@ use crate::span::Span;
 /// For each of a thread's lists that matches refer to: the former indices of the operations that stay.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Excerpt {
-    sends: Vec<u32>,
-    receives: Vec<u32>,
-    collectives: Vec<u32>,
-    epochs: Vec<u32>,
+    sends: Kept,
+    receives: Kept,
+    collectives: Kept,
+    epochs: Kept,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Kept {
+    indices: Vec<u32>,
+    /// How many operations of earlier excerpts come before them.
+    earlier: u32,
 }
 
 /// Reduces a worker's ranks to what `matches` refers to. If there are matches, it gives an excerpt for
@@ -30,13 +37,13 @@ pub(crate) fn excerpt(processes: &mut [Process], matches: Option<&Matches>) -> V
         let threads = processes.iter().map(|process| process.threads.len()).sum();
         excerpts.resize_with(threads, Excerpt::default);
         for target in &matches.own_targets.receives {
-            excerpts[target.thread as usize].receives.push(target.index);
+            excerpts[target.thread as usize].receives.indices.push(target.index);
         }
         for target in &matches.own_targets.collectives {
-            excerpts[target.thread as usize].collectives.push(target.index);
+            excerpts[target.thread as usize].collectives.indices.push(target.index);
         }
         for target in &matches.own_targets.epochs {
-            excerpts[target.thread as usize].epochs.push(target.index);
+            excerpts[target.thread as usize].epochs.indices.push(target.index);
         }
     }
     let mut of_threads = excerpts.iter_mut();
@@ -71,10 +78,10 @@ fn reduce(timeline: &mut Timeline, windows: &[Span], excerpt: &mut Excerpt) {
     excerpt.complete(timeline, &stretches);
 
     // Each list is gone through in order, so the next index that stays is the first of those left.
-    let mut sends = excerpt.sends.iter().peekable();
-    let mut receives = excerpt.receives.iter().peekable();
-    let mut collectives = excerpt.collectives.iter().peekable();
-    let mut epochs = excerpt.epochs.iter().peekable();
+    let mut sends = excerpt.sends.indices.iter().peekable();
+    let mut receives = excerpt.receives.indices.iter().peekable();
+    let mut collectives = excerpt.collectives.indices.iter().peekable();
+    let mut epochs = excerpt.epochs.indices.iter().peekable();
     timeline.retain_operations(|list, index, start| match list {
         OperationList::Sends => sends.next_if_eq(&&index).is_some(),
         OperationList::Receives => receives.next_if_eq(&&index).is_some(),
@@ -96,17 +103,30 @@ fn is_in(stretches: &[Range<u32>], segment: Segment) -> bool {
 }
 
 impl Excerpt {
+    /// Notes that it is appended to these earlier ones.
+    pub(crate) fn follow(&mut self, earlier: &Timeline) {
+        self.sends.earlier = earlier.sends.len() as u32;
+        self.receives.earlier = earlier.receives.len() as u32;
+        self.collectives.earlier = earlier.collectives.len() as u32;
+        self.epochs.earlier = earlier.epochs.len() as u32;
+    }
+
     /// Adds the operations that start in the stretches, the receives that are probed for there, and
     /// `MPI_Init` and `MPI_Finalize`.
     fn complete(&mut self, timeline: &Timeline, stretches: &[Range<u32>]) {
         let probes = timeline.probes.iter().filter(|probe| is_in(stretches, probe.segment));
-        self.receives.extend(probes.map(|probe| probe.receive));
+        self.receives.indices.extend(probes.map(|probe| probe.receive));
         let lifetime = timeline.collectives.iter().zip(0..).filter(|(one, _)| one.op.is_lifetime());
-        self.collectives.extend(lifetime.map(|(_, index)| index));
-        add_starting_in(&mut self.sends, &timeline.sends, |one| one.start, stretches);
-        add_starting_in(&mut self.receives, &timeline.receives, |one| one.start, stretches);
-        add_starting_in(&mut self.collectives, &timeline.collectives, |one| one.start, stretches);
-        add_starting_in(&mut self.epochs, &timeline.epochs, |one| one.open, stretches);
+        self.collectives.indices.extend(lifetime.map(|(_, index)| index));
+        add_starting_in(&mut self.sends.indices, &timeline.sends, |one| one.start, stretches);
+        add_starting_in(&mut self.receives.indices, &timeline.receives, |one| one.start, stretches);
+        add_starting_in(
+            &mut self.collectives.indices,
+            &timeline.collectives,
+            |one| one.start,
+            stretches,
+        );
+        add_starting_in(&mut self.epochs.indices, &timeline.epochs, |one| one.open, stretches);
     }
 }
 
@@ -147,9 +167,10 @@ fn needed_segments(timeline: &mut Timeline, stretches: &[Range<u32>]) -> KeptSeg
 impl Matches {
     /// Makes them refer to the excerpts, of which each thread of the run has one.
     pub(crate) fn refer_to(&mut self, excerpts: &[Excerpt]) {
-        let renumber = |id: &mut RunOperationId, list: fn(&Excerpt) -> &[u32]| {
+        let renumber = |id: &mut RunOperationId, list: fn(&Excerpt) -> &Kept| {
             let kept = list(&excerpts[id.thread as usize]);
-            id.index = kept.partition_point(|&former| former < id.index) as u32;
+            id.index =
+                kept.earlier + kept.indices.partition_point(|&former| former < id.index) as u32;
         };
         for pair in &mut self.messages {
             renumber(&mut pair.source, |excerpt| &excerpt.sends);

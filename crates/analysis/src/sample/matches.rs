@@ -95,7 +95,7 @@ pub struct Matches {
     pub(super) own_targets: OwnTargets,
 }
 
-/// Where the workers are processes: the targets on this one. They may lie outside the windows, and its
+/// Where the workers are processes, or the run is in slices: the targets on this worker. They may lie outside the windows, and its
 /// [excerpts](super::excerpt) must keep them.
 #[derive(Default)]
 pub(super) struct OwnTargets {
@@ -132,6 +132,47 @@ impl Matches {
             own_targets: own,
             windows,
         }
+    }
+
+    pub(crate) fn none() -> Matches {
+        Matches {
+            windows: Vec::new(),
+            messages: Vec::new(),
+            neighbours: Vec::new(),
+            epochs: Vec::new(),
+            members: Vec::new(),
+            obstructions: Vec::new(),
+            own_targets: OwnTargets::default(),
+        }
+    }
+
+    /// Adds those of a later slice. They are then no longer [sorted](Self::sort).
+    pub(crate) fn append(&mut self, mut later: Matches) {
+        // Each slice numbers its collectives from 0.
+        let numbers = self
+            .members
+            .iter()
+            .map(|member| member.operation[1].wrapping_add(1))
+            .max()
+            .unwrap_or(0);
+        later
+            .members
+            .iter_mut()
+            .for_each(|member| member.operation[1] = member.operation[1].wrapping_add(numbers));
+        self.windows.append(&mut later.windows);
+        self.messages.append(&mut later.messages);
+        self.neighbours.append(&mut later.neighbours);
+        self.epochs.append(&mut later.epochs);
+        self.members.append(&mut later.members);
+        self.obstructions.append(&mut later.obstructions);
+    }
+
+    pub(crate) fn sort(&mut self) {
+        for pairs in [&mut self.messages, &mut self.neighbours, &mut self.epochs] {
+            pairs.sort_by_key(|pair| (pair.source, pair.target));
+        }
+        self.members.sort_unstable_by_key(|member| (member.operation, member.position));
+        self.obstructions.sort_by_key(|own| (own.waiter, own.start));
     }
 
     /// The members of each collective operation, in the communicator's order.
@@ -174,7 +215,7 @@ impl Gatherer<'_> {
         let incoming = workers.all_to_all_lists(outgoing.collect());
         let mut pairs = Vec::with_capacity(incoming.iter().map(Vec::len).sum());
         for (targets, sources) in all.targets.iter().zip(incoming) {
-            if workers.are_processes() {
+            if workers.are_processes() || self.partition.definitions.slice.is_some() {
                 own_targets.extend(sources.iter().map(|source| targets[source.place as usize]));
             }
             pairs.extend(sources.into_iter().map(|source| MatchedPair {

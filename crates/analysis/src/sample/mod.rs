@@ -36,10 +36,15 @@ pub(crate) fn take(
         partition.threads().map(|thread| partition.timeline(thread).times.len() as u64);
     let segments = workers.sum(own_segments.sum()) as usize;
     let threads = workers.sum(partition.threads().len() as u64) as usize;
-    let wanted = match segments {
-        ..=MAX_WHOLE_SEGMENTS => segments,
-        _ => MIN_SAMPLED_SEGMENTS.max(segments / SEGMENTS_PER_SAMPLED),
-    };
+    let wanted = segments_to_replay(segments);
     let windows = spread_windows(main, threads, segments, wanted)?;
     Some(Matches::gather(partition, matching, waits, windows))
+}
+
+/// How many of a run's segments are.
+pub(crate) fn segments_to_replay(segments: usize) -> usize {
+    match segments {
+        ..=MAX_WHOLE_SEGMENTS => segments,
+        _ => MIN_SAMPLED_SEGMENTS.max(segments / SEGMENTS_PER_SAMPLED),
+    }
 }

@@ -15,7 +15,7 @@ use crate::passes::Summary;
 use crate::profile::PathTime;
 use crate::teams::{self, ThreadWaits};
 use crate::usage::RankUsage;
-use crate::{Names, WaitKind, seconds};
+use crate::{CostUncertainty, Names, WaitKind, seconds};
 
 /// Whether the input holds every rank from start to end.
 pub fn is_complete(run: &Run) -> bool {
@@ -54,7 +54,9 @@ impl Tables {
     pub fn new(run: &Run, summary: Summary, names: &mut Names) -> Tables {
         let critical_imbalance = imbalance(&summary, names);
         let of_threads = ThreadWaits::of(run, &summary);
-        let Summary { usage, mut delays, messages, .. } = summary;
+        let Summary {
+            usage, mut delays, messages, uncertainties, undetailed: between_windows, ..
+        } = summary;
         delays.waiting.extend(of_threads.waiting);
         delays.costs.extend(of_threads.costs);
         delays.unexplained += of_threads.unexplained;
@@ -72,11 +74,11 @@ impl Tables {
         Tables {
             calls: calls(run),
             waits: waits(delays.waiting, names),
-            delays: costs(delays.costs, names),
+            delays: costs(delays.costs, &uncertainties, names),
             unexplained_seconds: seconds(delays.unexplained),
             critical_path: path_rows(delays.critical_path, names),
             critical_imbalance,
-            undetailed: path_rows(undetailed.collect(), names),
+            undetailed: path_rows(undetailed.chain(between_windows).collect(), names),
             messages,
         }
     }
@@ -183,7 +185,15 @@ fn classes(time: f64, indirect: f64, propagating: f64) -> WaitClasses {
     }
 }
 
-fn costs(mut rows: Vec<Cost>, names: &mut Names) -> Vec<DelayRow> {
+fn costs(
+    mut rows: Vec<Cost>,
+    uncertainties: &[CostUncertainty],
+    names: &mut Names,
+) -> Vec<DelayRow> {
+    let mut half_widths = FxHashMap::<_, f64>::default();
+    for row in uncertainties {
+        *half_widths.entry((row.kind, names.number(row.path), row.rank)).or_default() += row.time;
+    }
     rows.iter_mut().for_each(|row| row.path = names.number(row.path));
     let key = |row: &Cost| (row.kind, row.path, row.rank);
     rows.sort_unstable_by_key(key);
@@ -193,6 +203,7 @@ fn costs(mut rows: Vec<Cost>, names: &mut Names) -> Vec<DelayRow> {
         rank: rows[0].rank,
         short_term_seconds: seconds(sum(rows, |row| row.short_term)),
         long_term_seconds: seconds(sum(rows, |row| row.long_term)),
+        uncertainty_seconds: half_widths.get(&key(&rows[0])).map(|&time| seconds(time)),
     });
     merged.filter(|row| row.short_term_seconds + row.long_term_seconds > 0.0).collect()
 }

@@ -139,6 +139,10 @@ pub struct DelayRow {
     pub short_term_seconds: f64,
     /// Waiting for ranks that were late because they had waited for this one.
     pub long_term_seconds: f64,
+    /// Where costs were scaled from windows of detail: half the width of the 95% confidence interval
+    /// of the two together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uncertainty_seconds: Option<f64>,
 }
 
 /// Time in one call path on one rank.

@@ -25,6 +25,7 @@ mod team;
 mod wrong_order;
 
 use self::collector::Collector;
+pub(crate) use self::obstructions::is_chance;
 pub(crate) use self::states::{Participants, SyncPoint, Wait, Waits};
 pub(crate) use self::wrong_order::SendTimes;
 use crate::clocks::Violations;
@@ -41,6 +42,22 @@ pub(crate) struct Synchronisation {
     pub collective_counts: CollectiveCounts,
     /// If any worker has some, the clocks need repair and the rest is not to be used.
     pub violations: Violations,
+}
+
+impl Synchronisation {
+    /// What was found in the folded zone of a slice rests on too few operations. The points that were
+    /// `carried` from earlier slices take its place.
+    pub fn replace_folded(
+        &mut self,
+        partition: &Partition,
+        carried: impl Iterator<Item = SyncPoint>,
+    ) {
+        let is_whole = |thread, segment| segment >= partition.zones(thread).folded;
+        self.waits.retain(|wait| is_whole(wait.thread, wait.segment));
+        self.sync_points.retain(|point| is_whole(point.thread, point.segment));
+        self.sync_points.extend(carried);
+        self.sync_points.sort_by_key(|point| (point.thread, point.segment));
+    }
 }
 
 /// All workers must call this together.

@@ -88,10 +88,20 @@ impl Waits {
             }
             is_same_call
         });
+        Waits::of_sorted(all, threads)
+    }
+
+    fn of_sorted(all: Vec<Wait>, threads: u32) -> Waits {
         let thread_starts = (0..=threads)
             .map(|thread| all.partition_point(|wait| wait.thread < thread) as u32)
             .collect();
         Waits { all, thread_starts }
+    }
+
+    pub(super) fn retain(&mut self, keep: impl FnMut(&Wait) -> bool) {
+        self.all.retain(keep);
+        *self =
+            Waits::of_sorted(std::mem::take(&mut self.all), self.thread_starts.len() as u32 - 1);
     }
 
     /// The indices of a thread's waits.
@@ -125,8 +135,12 @@ pub(crate) struct SyncPoint {
 }
 
 /// Who took part in a [`SyncPoint`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Participants {
+    /// In a [slice](crate::slices): a rank that waited for this call, in a wait that is folded.
+    Released(u32),
+    /// Likewise the rank that this call waited for.
+    Awaited(u32),
     Ranks(GroupId),
     /// The other threads of the rank.
     Threads,

@@ -14,6 +14,7 @@ const NOT_EARLY: Nanos = Nanos::MAX;
 const NEARBY_WAITS: usize = 3;
 
 /// When the message of each receive was sent, if that was before the call that completed it.
+#[derive(Default)]
 pub(crate) struct SendTimes {
     times: Vec<Nanos>,
     /// Where each thread's receives begin.

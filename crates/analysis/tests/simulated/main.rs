@@ -13,6 +13,7 @@ mod properties;
 mod remedies;
 mod scale;
 mod sensitivity;
+mod slices;
 #[path = "../../../../tests/support/threads.rs"]
 mod threads;
 mod waits;

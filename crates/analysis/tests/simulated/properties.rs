@@ -14,7 +14,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     prop::collection::vec((0..18u8, 0..60usize, 0..60usize, 0..50 as Nanos), 1..120)
 }
 
-fn simulate(ranks: usize, steps: &[Step]) -> Run {
+pub fn simulate(ranks: usize, steps: &[Step]) -> Run {
     use CollectiveOp::*;
     let mut job = Job::new(ranks);
     let comms = [WORLD, job.communicator((0..ranks).rev()), job.communicator([ranks - 1, 0])];

@@ -16,7 +16,7 @@ struct Case {
 }
 
 fn summary_of(run: &mut Run, workers: usize) -> Summary {
-    summarise(run, &Options { workers }, None, &|_, _| ()).unwrap()
+    summarise(run, &Options { workers }, None, &|_, _| (), &mut |_| ()).unwrap()
 }
 
 impl Case {

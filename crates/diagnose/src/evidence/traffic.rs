@@ -1,9 +1,10 @@
 //! What some rules need to know of all of a rank's operations.
 //!
 //! The passes do not ask this, and the first of several processes has only excerpts of the
-//! timelines. So each process works it out for its own ranks before they are reduced to those.
+//! timelines. So each process works it out for its own ranks before they are reduced to those, and of a
+//! long run slice by slice.
 
-use laggard_model::Run;
+use laggard_analysis::Slice;
 use laggard_workers::Workers;
 
 use super::memory::MessageSurvey;
@@ -11,6 +12,7 @@ use super::network;
 use super::stalls::OpenOperations;
 
 /// Only the first process's is filled.
+#[derive(Default)]
 pub(crate) struct Traffic {
     /// How often any one rank waited for a message to cross the network, at most.
     pub crossings: f64,
@@ -22,11 +24,11 @@ pub(crate) struct Traffic {
 
 impl Traffic {
     /// This is collective.
-    pub fn of(run: &Run, workers: &Workers) -> Traffic {
-        Traffic {
-            crossings: network::most_crossings(run, workers),
-            open_operations: OpenOperations::if_stalled(run, workers),
-            messages: MessageSurvey::of(run, workers),
+    pub fn add(&mut self, slice: Slice, workers: &Workers) {
+        self.crossings += slice.weight * network::most_crossings(slice, workers);
+        self.messages.add(slice, workers);
+        if slice.is_last {
+            self.open_operations = OpenOperations::if_stalled(slice.run, workers);
         }
     }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use laggard_analysis::{Options, cut};
 use laggard_diagnose::diagnose;
 use laggard_export::{Subject, counters, save_otf2, table_names, write_perfetto, write_tables};
+use laggard_load::Slicing;
 use laggard_model::{Run, Selection};
 use laggard_output::{Report, ReportNotice};
 use laggard_units::describe_bytes;
@@ -62,7 +63,7 @@ impl ExportCommand {
         let format = self.format;
         let output = &self.output;
         let mut selection = Selection::from(self.selection);
-        let mut run = self.reading.load_around(&self.input, &mut selection)?;
+        let mut run = self.reading.load_around(&self.input, &mut selection, Slicing::Never)?;
         if run.processes.is_empty() && format == ExportFormat::Otf2 {
             bail!("the program made no MPI call, so there is no trace to write; use --format csv");
         }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use laggard_analysis::MAX_OPERATIONS;
 use laggard_load::{
-    Otf2LoadError, OverBudget, RecordingError, RecordingOptions, Scope, find_otf2_anchor,
+    Otf2LoadError, OverBudget, RecordingError, RecordingOptions, Scope, Slicing, find_otf2_anchor,
     load_otf2_within, load_recording_within,
 };
 use laggard_model::{Notice, Run, Selection, Timeline};
@@ -19,6 +19,11 @@ use crate::memory_budget::MemoryBudget;
 
 /// Work that ends sooner shows no bar, which would only flicker.
 const BAR_DELAY: Duration = Duration::from_millis(300);
+
+/// Has every recording analysed in slices of this many calls, or with 0 none.
+const SLICE_VARIABLE: &str = "LAGGARD_SLICE_CALLS";
+/// A picture of a window comes with the analysis of the whole run, if that takes no more memory than this.
+const MAX_BYTES_AROUND_WINDOW: u64 = 1 << 30;
 
 #[derive(clap::Args, Default)]
 pub struct InputOptions {
@@ -48,24 +53,33 @@ impl InputOptions {
         InputOptions { job, is_quiet: true, ..InputOptions::default() }
     }
 
-    /// Loads a recording or an OTF2 trace.
+    /// Loads a recording or an OTF2 trace. The timelines of a long recording are left unread.
     pub fn load(&self, input: &Path) -> Result<Run> {
         self.load_window(input, &Selection::default(), Workers::default())
     }
+
+/// The same for a command that needs whole timelines.
+pub fn load_whole(&self, input: &Path) -> Result<Run> {
+self.load_part(input, &Selection::default(), Workers::default(), Slicing::Never)
+}
 
     /// Loads only the time of a part, and only this process's share of the ranks.
     pub fn load_window(
         &self,
         input: &Path,
         selection: &Selection,
-        workers: Workers,
-    ) -> Result<Run> {
+        workers: Workers) -> Result<Run> {
+self.load_part(input, selection, workers, slicing())
+}
+
+fn load_part(&self, input: &Path, selection: &Selection, workers: Workers, slicing: Slicing) -> Result<Run> {
         let budget = MemoryBudget::available(self.max_memory, &workers);
         let mut scope = Scope::default();
         scope.from = selection.from;
         scope.to = selection.to;
         scope.memory_budget = Some(budget.bytes());
         scope.workers = workers;
+        scope.slicing = slicing;
         budget.watch();
         let run = self.load_within(input, &scope)?.map_err(|own| budget.refusal(Some(own.need)))?;
         let threads = run.processes.iter().flat_map(|process| &process.threads);
@@ -78,20 +92,20 @@ impl InputOptions {
         Ok(run)
     }
 
-    /// Loads the whole run if it fits in half the memory. Otherwise it loads the time of a part, which then
+    /// Loads the whole run if it is short and fits in half the memory. Otherwise it loads the time of a part, which then
     /// becomes all of the run.
-    pub fn load_around(&self, input: &Path, selection: &mut Selection) -> Result<Run> {
+    pub fn load_around(&self, input: &Path, selection: &mut Selection, slicing: Slicing) -> Result<Run> {
         if selection.from.or(selection.to).is_some() {
             let budget = MemoryBudget::available(self.max_memory, &Workers::default());
             let mut scope = Scope::default();
-            scope.memory_budget = Some(budget.bytes() / 2);
+            scope.memory_budget = Some((budget.bytes() / 2).min(MAX_BYTES_AROUND_WINDOW));
             budget.watch();
             if let Ok(whole) = self.load_within(input, &scope)? {
                 return Ok(whole);
             }
             laggard_model::give_back_memory();
         }
-        let window = self.load_window(input, selection, Workers::default());
+        let window = self.load_part(input, selection, Workers::default(), slicing);
         selection.from = None;
         selection.to = None;
         window
@@ -156,6 +170,15 @@ impl InputOptions {
             result => Ok(Ok(result?)),
         }
     }
+}
+
+/// When a recording is read in slices, for a command that can do with those.
+pub fn slicing() -> Slicing {
+match std::env::var(SLICE_VARIABLE).ok().and_then(|calls| calls.parse().ok()) {
+Some(0) => Slicing::Never,
+Some(calls) => Slicing::Calls(calls),
+None => Slicing::IfLong,
+}
 }
 
 /// Is told the work that is done, and all of it.

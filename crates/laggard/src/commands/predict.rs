@@ -86,7 +86,7 @@ enum TransportChoice {
 impl PredictCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let described = self.networks.read()?;
-        let mut run = self.reading.load(&self.input)?;
+        let mut run = self.reading.load_whole(&self.input)?;
         let mut assumptions = Assumptions::default();
         assumptions.eager_limit = self.eager_limit.or(described.eager_limit());
         assumptions.is_tcp = self.transport.map(|transport| transport == TransportChoice::Tcp);

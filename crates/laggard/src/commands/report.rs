@@ -10,7 +10,7 @@ use laggard_model::{Run, Selection};
 use laggard_output::detail::{explore, explore_share};
 use laggard_workers::Workers;
 
-use super::input::{InputOptions, with_progress, with_progress_if};
+use super::input::{InputOptions, slicing, with_progress, with_progress_if};
 use super::part::PartOptions;
 use crate::page_file::PageFile;
 use crate::{launched, say, stdout, team};
@@ -61,7 +61,7 @@ impl ReportCommand {
         if self.distributed {
             self.distribute(selection)?;
         } else if let Some(page) = self.page()? {
-            let run = self.reading.load_around(input, &mut selection)?;
+            let run = self.reading.load_around(input, &mut selection, slicing())?;
             print_with_page(run, self.form(), out, &page, &selection)?;
             say(format_args!("the page is {}", page.name.display()));
         } else {

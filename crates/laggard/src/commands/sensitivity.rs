@@ -69,7 +69,7 @@ impl SensitivityCommand {
     }
 
     fn replayed<T>(&self, input: &Path, ask: impl FnOnce(&Replay) -> Result<T>) -> Result<T> {
-        let mut run = self.reading.load(input)?;
+        let mut run = self.reading.load_whole(input)?;
         let replay = Replay::new(&mut run, &Options::default(), &Assumptions::default());
         replay
             .map_err(Into::into)

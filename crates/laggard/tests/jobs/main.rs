@@ -23,6 +23,7 @@ mod hosts;
 mod input;
 mod inside_calls;
 mod install;
+mod long;
 mod machines;
 mod manual;
 mod many_jobs;

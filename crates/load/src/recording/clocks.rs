@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::rank::LoadedRank;
-use super::scale::{MAX_TICKS, TickScale};
+use super::scale::{MAX_TICKS, TickScale, Ticks};
 
 /// How far apart wall clocks may be. It is more than the time since 1970, for one that was never set.
 const MAX_OFFSET_NANOS: Nanos = 32 * MAX_TICKS;
@@ -53,20 +53,49 @@ fn add(numbering: &mut Numbering, name: &str, scale: TickScale) {
 }
 
 /// Gives the ranks their hosts and clocks. Their times then count from `origin`, which is by the
-/// wall clock. This is collective.
-pub(super) fn unify(ranks: &mut [LoadedRank], origin: i64, workers: &Workers) {
+/// wall clock. Gives the conversion of each. This is collective.
+pub(super) fn unify(ranks: &mut [LoadedRank], origin: i64, workers: &Workers) -> Vec<Conversion> {
     let counters = number(ranks.iter().map(|rank| (&*rank.clock, rank.scale)), workers);
     let hosts = number(ranks.iter().map(|rank| (&*rank.resources.host, rank.scale)), workers);
-    ranks.par_iter_mut().for_each(|rank| {
+    let conversions = ranks.par_iter_mut().map(|rank| {
         let counter = counters[&rank.clock];
         rank.process.host = hosts[&rank.resources.host].number;
         rank.process.clock = Clock { id: counter.number, unaligned: counters.len() > 1 };
-        convert_times(rank, counter.scale, origin);
+        convert_times(rank, counter.scale, origin)
     });
+    conversions.collect()
+}
+
+/// From one rank's ticks to the run's time line.
+#[derive(Clone, Copy)]
+pub(super) struct Conversion {
+    /// The scale of the rank's counter.
+    common: TickScale,
+    /// The rank's first anchor, in ticks since that of `common`.
+    start_ticks: Ticks,
+    /// When that was.
+    offset: Nanos,
+}
+
+impl Conversion {
+    #[inline]
+    pub fn nanos(&self, time: Ticks) -> Nanos {
+        self.offset + self.common.nanos(self.start_ticks + time)
+    }
+
+    /// The other way, to within a tick.
+    pub fn ticks(&self, time: Nanos) -> Ticks {
+        match time {
+            Nanos::MAX => Ticks::MAX,
+            _ => {
+                self.common.ticks(time.saturating_sub(self.offset)).saturating_sub(self.start_ticks)
+            }
+        }
+    }
 }
 
 /// `common` is the scale of the rank's counter.
-fn convert_times(rank: &mut LoadedRank, common: TickScale, origin: i64) {
+fn convert_times(rank: &mut LoadedRank, common: TickScale, origin: i64) -> Conversion {
     let process = &mut rank.process;
     let first_event = process.threads.iter().filter_map(|thread| thread.times.first()).min();
     let first_event = rank.scale.nanos(first_event.copied().unwrap_or(0));
@@ -75,7 +104,8 @@ fn convert_times(rank: &mut LoadedRank, common: TickScale, origin: i64) {
     let start_ticks = rank.scale.first.ticks.wrapping_sub(common.first.ticks) as i64;
     let start_ticks = start_ticks.clamp(-MAX_TICKS, MAX_TICKS);
     let offset = common.first.wall.saturating_sub(origin).min(MAX_OFFSET_NANOS);
-    let convert = |time: &mut Nanos| *time = offset + common.nanos(start_ticks + *time);
+    let conversion = Conversion { common, start_ticks, offset };
+    let convert = |time: &mut Nanos| *time = conversion.nanos(*time);
     process.shown_timelines_mut().flat_map(|thread| &mut thread.times).for_each(convert);
     if let Ending::Stopped { time, .. } = &mut process.ending {
         convert(time);
@@ -86,4 +116,5 @@ fn convert_times(rank: &mut LoadedRank, common: TickScale, origin: i64) {
     for (_, duration) in &mut process.undetailed {
         *duration = common.nanos(*duration);
     }
+    conversion
 }

@@ -41,6 +41,7 @@ struct Identity {
 const PREDEFINED: usize = 2;
 
 /// The communicators of all ranks.
+#[derive(Clone)]
 pub(super) struct CommunicatorTable {
     all: Vec<Arc<Communicator>>,
     ids: FxHashMap<Identity, CommId>,
@@ -58,12 +59,13 @@ impl CommunicatorTable {
         }
     }
 
-    /// The communicators of all workers.
+    /// The communicators of all workers, and the ids there of this one's, unless they are the same.
     pub fn finish(
         mut self,
         processes: &mut [laggard_model::Process],
         workers: &Workers,
-    ) -> Vec<Communicator> {
+    ) -> (Vec<Communicator>, Option<Vec<CommId>>) {
+        let mut renaming = None;
         if workers.count() > 1 {
             let own = self.take_made();
             workers.gather_each([own.clone()], |made| drop(self.absorb(made)));
@@ -71,8 +73,9 @@ impl CommunicatorTable {
             self.absorb(all);
             let ids = self.absorb(own);
             processes.par_iter_mut().for_each(|process| process.rename_communicators(&ids));
+            renaming = Some(ids);
         }
-        self.all.into_iter().map(Arc::unwrap_or_clone).collect()
+        (self.all.into_iter().map(Arc::unwrap_or_clone).collect(), renaming)
     }
 
     /// Removes all that the ranks made, in the order of their ids.
@@ -124,11 +127,14 @@ impl CommView {
 }
 
 /// What one rank's handles mean at the present point of its replay.
-pub(super) struct Communicators<'a> {
-    table: &'a Mutex<CommunicatorTable>,
-    world_size: u32,
+#[derive(Clone)]
+pub(super) struct Communicators {
+    table: Arc<Mutex<CommunicatorTable>>,
+    pub world_size: u32,
     rank: Rank,
     views: FxHashMap<Handle, CommView>,
+    /// Also those whose handles have since been given to others.
+    by_id: FxHashMap<CommId, CommView>,
     /// How many communicators the rank has made in each way.
     made: FxHashMap<Creation, u32>,
     pub neighbours: FxHashMap<CommId, Vec<Rank>>,
@@ -144,9 +150,9 @@ pub(super) fn world_ranks(runs: &[RankRun], world_size: u32) -> Option<Vec<Rank>
     runs.iter().flat_map(|run| run.ranks()).map(rank).collect()
 }
 
-impl<'a> Communicators<'a> {
-    pub fn new(table: &'a Mutex<CommunicatorTable>, process: &Process) -> Self {
-        let predefined = &locked(table).all;
+impl Communicators {
+    pub fn new(table: Arc<Mutex<CommunicatorTable>>, process: &Process) -> Self {
+        let predefined = locked(&table).all[..PREDEFINED].to_vec();
         let own = Rank(process.rank);
         let view = |id| CommView {
             id: CommId(id),
@@ -161,6 +167,7 @@ impl<'a> Communicators<'a> {
             views: [(Handle(process.world), view(0)), (Handle(process.alone), view(1))]
                 .into_iter()
                 .collect(),
+            by_id: [view(0), view(1)].into_iter().map(|own| (own.id, own)).collect(),
             made: FxHashMap::default(),
             neighbours: FxHashMap::default(),
         }
@@ -169,6 +176,11 @@ impl<'a> Communicators<'a> {
     #[inline]
     pub fn get(&self, handle: Handle) -> Option<&CommView> {
         self.views.get(&handle)
+    }
+
+    /// The world rank of a rank in a call on a communicator that this rank has had.
+    pub fn peer(&self, comm: CommId, rank: i32) -> Option<Rank> {
+        self.by_id.get(&comm)?.peer(rank)
     }
 
     pub fn duplicate(&mut self, handle: Handle, parent: Handle) {
@@ -217,7 +229,10 @@ impl<'a> Communicators<'a> {
     /// Handles are reused, so one that cannot be resolved must lose its old meaning.
     fn set(&mut self, handle: Handle, view: Option<CommView>) {
         match view {
-            Some(view) => self.views.insert(handle, view),
+            Some(view) => {
+                self.by_id.insert(view.id, view.clone());
+                self.views.insert(handle, view)
+            }
             None => self.views.remove(&handle),
         };
     }
@@ -232,7 +247,7 @@ impl<'a> Communicators<'a> {
         let earlier = self.made.entry(creation.clone()).or_default();
         *earlier += 1;
         let key = Identity { creation, number: *earlier };
-        let mut table = locked(self.table);
+        let mut table = locked(&self.table);
         if !table.ids.contains_key(&key) {
             let communicator = (table.members < MAX_MEMBERS).then(build)??;
             let id = CommId(table.all.len() as u32);

@@ -16,6 +16,7 @@ use laggard_format::python::Exception;
 use laggard_format::team::Region;
 use laggard_model::resources::{Reading, Resources};
 
+use super::call_chunks::CallChunk;
 use super::mpi_memory::Readings;
 use super::scale::Anchors;
 use super::stacks::RecordedPython;
@@ -31,7 +32,8 @@ pub(super) struct Streams {
     pub is_unsampled: bool,
     pub life: Option<ThreadLife>,
     pub team_slices: Vec<u8>,
-    pub events: Vec<u8>,
+    pub has_calls: bool,
+    pub calls: Vec<CallChunk>,
     pub samples: Vec<u8>,
     pub blocked_samples: Vec<u8>,
     /// The requests that it was last seen to be stuck on.
@@ -120,7 +122,7 @@ impl RankFile {
         Ok(())
     }
 
-    fn add(&mut self, Chunk { kind, thread, payload }: Chunk) -> Result<(), Malformed> {
+    fn add(&mut self, Chunk { kind, thread, payload, offset }: Chunk) -> Result<(), Malformed> {
         let threads = &mut self.threads;
         match kind {
             Kind::Process => {}
@@ -131,7 +133,11 @@ impl RankFile {
                 streams.is_unsampled = is_unsampled;
                 streams.is_open_mp = role == SampledRole::OpenMp;
             }
-            Kind::Events => threads.entry(thread).or_default().events.extend_from_slice(payload),
+            Kind::Events => {
+                let streams = threads.entry(thread).or_default();
+                streams.has_calls = true;
+                streams.calls.push(CallChunk { offset, bytes: payload.len() as u32 });
+            }
             Kind::Samples => threads.entry(thread).or_default().samples.extend_from_slice(payload),
             Kind::BlockedSamples => {
                 threads.entry(thread).or_default().blocked_samples.extend_from_slice(payload)

@@ -10,8 +10,13 @@
 //!
 //! The ranks meet only in the tables of [call paths](stacks) and [`communicators`], and when their
 //! [`clocks`] become one.
+//!
+//! Of a [`long`] recording, step 2 keeps only an [`outline`]. The analysis then has the calls replayed
+//! again, a slice of time after another. They are read twice since a gap's functions are known only
+//! from the samples of all gaps like it.
 
 mod attribution;
+mod call_chunks;
 mod call_stream;
 mod clocks;
 mod communicators;
@@ -23,9 +28,11 @@ mod find;
 mod jobs;
 mod last_second;
 mod live;
+mod long;
 mod mpi_memory;
 mod notices;
 mod operations;
+mod outline;
 mod phases;
 mod plain;
 mod rank;
@@ -39,24 +46,25 @@ mod team;
 mod totals;
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
-use laggard_model::{Ending, Run};
+use laggard_model::{Ending, Nanos, Run, SliceSize};
 use rayon::prelude::*;
 
 use self::communicators::CommunicatorTable;
 pub use self::error::RecordingError;
 use self::file::RankFile;
 pub use self::find::{find_inputs, recording_files};
-use self::jobs::{FIXED_BYTES_PER_RANK, JobFile};
+use self::jobs::{FIXED_BYTES_PER_RANK, Job, JobFile};
 pub use self::live::{Live, LiveRank};
+use self::long::{JobSize, LongRecording, RankSource, has_windows_of_detail};
 use self::rank::LoadedRank;
 use self::shared::Shared;
 use crate::budget::{MemoryForecast, OverBudget};
-use crate::lock::unlocked;
+use crate::lock::locked;
 use crate::readers::with_readers;
-use crate::scope::Scope;
+use crate::scope::{Scope, Slicing};
 use crate::symbols::Symbols;
 use crate::window::Window;
 
@@ -91,28 +99,73 @@ pub fn load_recording_within(
 ) -> Result<Run, RecordingError> {
     laggard_workers::start_pool();
     let workers = &scope.workers;
-    let Some((job, mut notices)) = jobs::choose(folder, options.job, workers)? else {
+    let Some((job, notices)) = jobs::choose(folder, options.job, workers)? else {
         return plain::load(folder).ok_or_else(|| jobs::why_none(folder));
     };
+    let size = JobSize {
+        bytes: workers.sum(job.files.iter().map(|file| file.size).sum()),
+        ranks: workers.sum(job.files.len() as u64),
+    };
+    let load =
+        |scope: &Scope, slice_size| load_job(folder, &job, options, scope, slice_size, progress);
+    let mut run = match scope.slicing {
+        Slicing::Never => load(scope, None)?,
+        Slicing::Calls(calls) => load(scope, Some(size.slices_of(calls)))?,
+        // How much of a long run is in a window shows only as it is read.
+        Slicing::IfLong if size.is_long() && scope.from.or(scope.to).is_none() => {
+            load(scope, Some(size.slices()))?
+        }
+        Slicing::IfLong => {
+            let mut modest = scope.clone();
+            modest.memory_budget =
+                Some(scope.memory_budget.unwrap_or(u64::MAX).min(size.most_memory_whole()));
+            match load(&modest, None) {
+                Ok(run) if !workers.any(has_windows_of_detail(&run)) => run,
+                Ok(_) | Err(RecordingError::OverBudget(_)) => load(scope, Some(size.slices()))?,
+                Err(error) => return Err(error),
+            }
+        }
+    };
+    run.notices.splice(..0, notices);
+    Ok(run)
+}
+
+/// With a `slice_size`, the timelines are left unread.
+fn load_job(
+    folder: &Path,
+    job: &Job,
+    options: &RecordingOptions,
+    scope: &Scope,
+    slice_size: Option<SliceSize>,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<Run, RecordingError> {
+    let workers = &scope.workers;
     let world_size = job.first.world_size;
     let size = job.files.iter().map(|file| file.size).sum();
     let window = Window::of(scope, 0)?;
     let budget = scope.budget_for(job.files.len());
-    let shared = Shared {
+    let fixed_bytes = job.files.len() as u64 * FIXED_BYTES_PER_RANK;
+    let shared = Arc::new(Shared {
         tree: Mutex::default(),
-        symbols: Mutex::new(Symbols::new(&find::names_folder(folder), &options.debug_folders)),
-        communicators: Mutex::new(CommunicatorTable::new(world_size)),
+        symbols: Arc::new(Mutex::new(Symbols::new(&find::names_folder(folder), &options.debug_folders))),
+        communicators: Arc::new(Mutex::new(CommunicatorTable::new(world_size))),
         origin: job.started,
         window,
-        forecast: MemoryForecast::new(budget, job.files.len() as u64 * FIXED_BYTES_PER_RANK, size),
-    };
-    let mut ranks = load_ranks(folder, job.files, &shared, &|done| progress(done, size))?;
+        forecast: MemoryForecast::new(budget, fixed_bytes, size),
+        slice_size,
+    });
+    let ranks = load_ranks(folder, &job.files, &shared, &|done| progress(done, size));
+    // Where a refusal leads to another try, all workers must know of it.
+    if scope.slicing == Slicing::IfLong && slice_size.is_none() && workers.any(ranks.is_err()) {
+        return Err(ranks.err().unwrap_or(OverBudget { need: 0 }).into());
+    }
+    let mut ranks = ranks?;
     if !workers.any(!ranks.is_empty()) {
         return Err(RecordingError::NoCalls(folder.to_owned()));
     }
-    clocks::unify(&mut ranks, job.started, workers);
+    let conversions = clocks::unify(&mut ranks, job.started, workers);
 
-    notices.extend(notices::about_ranks(&ranks, workers));
+    let mut notices = notices::about_ranks(&ranks, workers);
     let missing = notices::about_missing_ranks(&ranks, world_size, workers);
     let is_partial =
         |rank: &LoadedRank| rank.process.ending != Ending::Finished || rank.damage.is_some();
@@ -121,28 +174,48 @@ pub fn load_recording_within(
 
     let resources = ranks.iter_mut().map(|rank| std::mem::take(&mut rank.resources));
     let resources = resources.filter(|resources| resources.is_read()).collect();
+    let sources = ranks.iter_mut().zip(conversions).filter_map(|(rank, conversion)| {
+        Some(RankSource {
+            rank: rank.process.rank,
+            conversion,
+            state: Mutex::new(*rank.long.take()?),
+        })
+    });
+    let sources: Vec<_> = sources.collect();
     let mut processes: Vec<_> = ranks.into_iter().map(|rank| rank.process).collect();
     processes.shrink_to_fit();
     if let Some(window) = &shared.window {
         processes.par_iter_mut().for_each(|process| window.keep(process));
     }
     notices.extend(notices::about_mpi_memory(&processes, workers));
-    notices.extend(unlocked(shared.symbols).finish(workers));
+    notices.extend(locked(&shared.symbols).finish(workers));
+    // The second replay of a long run looks its paths and communicators up under their first ids.
+    let tree = locked(&shared.tree).clone();
+    let (tree, paths) = tree.finish(&mut processes, workers);
+    let table = locked(&shared.communicators).clone();
+    let (communicators, communicator_ids) = table.finish(&mut processes, workers);
+    let window = shared.window.as_ref().map_or(Nanos::MIN..Nanos::MAX, |own| own.times.clone());
+    let unread = slice_size.map(|size| {
+        LongRecording { ranks: sources, paths, communicators: communicator_ids, window }
+            .into_unread(size)
+    });
+
     let mut run = Run {
         ends_early: false,
         counts_bytes_by_member: false,
         is_sampled: true,
         resources,
         world_size,
-        program: Some(job.first.program),
-        mpi_library: Some(job.first.mpi_library),
+        program: Some(job.first.program.clone()),
+        mpi_library: Some(job.first.mpi_library.clone()),
         complete,
-        tree: unlocked(shared.tree).finish(&mut processes, workers),
-        communicators: unlocked(shared.communicators).finish(&mut processes, workers),
+        tree,
+        communicators,
+        unread,
         processes,
         notices,
     };
-    if let Some(window) = shared.window {
+    if let Some(window) = &shared.window {
         window.finish(&mut run, scope)?;
     }
     Ok(run)
@@ -151,17 +224,18 @@ pub fn load_recording_within(
 /// The ranks that wrote any call, in the order of the files. `progress` gets the bytes done.
 fn load_ranks(
     folder: &Path,
-    files: Vec<JobFile>,
-    shared: &Shared,
+    files: &[JobFile],
+    shared: &Arc<Shared>,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Vec<LoadedRank>, OverBudget> {
     let done = AtomicU64::new(0);
     let mut ranks: Vec<Option<LoadedRank>> = files.iter().map(|_| None).collect();
     with_readers(ranks.len(), || {
         files.into_par_iter().zip(&mut ranks).try_for_each(|(file, rank)| {
-            let contents = RankFile::read(&folder.join(file.name), file.process);
-            *rank = rank::load(contents, file.size, shared)?;
-            progress(done.fetch_add(file.size, Relaxed) + file.size);
+            let path = folder.join(&file.name);
+            let contents = RankFile::read(&path, file.process.clone());
+            let advance = |bytes| progress(done.fetch_add(bytes, Relaxed) + bytes);
+            *rank = rank::load(&path, contents, file.size, shared, &advance)?;
             Ok(())
         })
     })?;

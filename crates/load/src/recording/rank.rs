@@ -2,26 +2,32 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
+use std::path::Path;
+use std::sync::Arc;
 
 use laggard_format::Malformed;
 use laggard_format::meta::Note;
 use laggard_format::team::Region;
 use laggard_model::python::Exception;
 use laggard_model::resources::Resources;
-use laggard_model::{Ending, LastCalls, Process, Rank, Timeline};
+use laggard_model::{Ending, LastCalls, Piece, Process, Rank, Timeline};
 
-use super::attribution::{Attribution, attribute};
+use super::attribution::{Attribution, GapActivities, SampledGaps, attribute};
 use super::file::{RankFile, Streams};
+use super::long::LongRank;
+use super::outline::Outline;
 use super::phases::{AFTER_FINALIZE, BEFORE_INIT, SampledPhase};
 use super::replay::Replay;
 use super::samples::{Sample, SampledStacks};
 use super::scale::{TickScale, Ticks};
 use super::shared::Shared;
-use super::stacks::SharedTree;
 use super::team::{self, RankContext, Workers};
 use super::{ending, files, last_second, totals};
 use crate::budget::{OverBudget, RankUsage, estimated_bytes};
 use crate::lock::locked;
+
+/// The memory is checked after this many calls, which fill a few megabytes.
+const CALLS_PER_MEMORY_CHECK: u64 = 1 << 16;
 
 /// One rank, with its times still in ticks.
 pub(super) struct LoadedRank {
@@ -37,6 +43,8 @@ pub(super) struct LoadedRank {
     /// The ids of the threads that had no samples while others did.
     pub unsampled_threads: Vec<u32>,
     pub uses_unknown_communicator: bool,
+    /// The way to its timelines, if `process` has only outlines.
+    pub long: Option<Box<LongRank>>,
 }
 
 /// The samples of one rank.
@@ -46,29 +54,50 @@ struct RankSamples {
     by_thread: Vec<Vec<Sample>>,
 }
 
-/// Gives `None` for a rank that wrote no call. `size` is that of its file.
+/// What is kept of a rank's calls while they go by.
+struct Survey {
+    /// For each thread that made calls.
+    gaps: Vec<SampledGaps>,
+    /// Likewise, unless the timelines are held whole.
+    outlines: Vec<Outline>,
+    marks: Vec<Ticks>,
+}
+
+impl Survey {
+    fn note(&mut self, pieces: &[Piece], replay: &Replay) {
+        for (thread, piece) in pieces.iter().enumerate() {
+            self.gaps[thread].note(piece, &replay.builders[thread].cells);
+            if let Some(outline) = self.outlines.get_mut(thread) {
+                outline.add(piece, &replay.unrecorded);
+            }
+        }
+    }
+}
+
+/// Gives `None` for a rank that wrote no call. `size` is that of its file, and `progress` gets the
+/// bytes of that as they are done.
 pub(super) fn load(
+    path: &Path,
     mut file: RankFile,
     size: u64,
-    shared: &Shared,
+    shared: &Arc<Shared>,
+    progress: &dyn Fn(u64),
 ) -> Result<Option<LoadedRank>, OverBudget> {
     let Some(scale) = file.anchors.and_then(TickScale::new) else { return Ok(None) };
+    let mut replay = Replay::new(path, &mut file, shared.clone(), scale);
     let threads = take(&mut file.threads);
-    let mut replay = Replay::new(&mut file, threads.values(), shared, scale);
+    let mut samples = decode_samples(&mut replay, &threads);
     let mut usage = RankUsage::default();
-    replay.replay_calls(|unread, bytes| match shared.window {
-        None => shared.forecast.update(&mut usage, size.saturating_sub(unread), bytes),
-        // What a window takes says nothing of the rest of the file.
-        Some(_) => Ok(()),
-    })?;
+    let mut survey = replay_calls(&mut replay, &samples, size, &mut usage, progress)?;
     let stuck_calls = replay.stuck_calls();
     let posted = replay.posted_receives(&stuck_calls);
     replay.close_open_calls();
-    let Some(main) = replay.cursors.iter().position(|cursor| cursor.is_main) else {
+    let Some(main) = replay.main() else {
         return Ok(None);
     };
 
-    let (mut samples, workers) = decode_samples(&mut replay, &threads, &file.regions, main);
+    let unfreed_requests = replay.operations.unfreed_requests(&mut replay.builders);
+    let mut workers = decode_workers(&mut replay, &threads, &file.regions, main, &mut samples);
     let main_samples = &samples.by_thread[main];
     let (ending, end) =
         ending::find(file.end.as_ref(), &mut replay, main, main_samples, &samples.stacks);
@@ -83,10 +112,24 @@ pub(super) fn load(
         Ending::Stopped { .. } => replay.last_calls(),
         Ending::Finished => LastCalls::default(),
     };
-    let start = replay.builders[main].timeline.times.first().copied().unwrap_or(0);
+
+    let pieces = replay.finish(end);
+    survey.note(&pieces, &replay);
+    let mut timelines: Vec<Timeline> = match shared.slice_size {
+        None => pieces.into_iter().map(|piece| piece.timeline).collect(),
+        Some(_) => take(&mut survey.outlines).into_iter().map(Outline::finish).collect(),
+    };
+    let start = timelines[main].times.first().copied().unwrap_or(0);
+    for ((cursor, builder), timeline) in replay.cursors.iter().zip(&replay.builders).zip(&timelines)
+    {
+        let start = timeline.times.first().copied().unwrap_or(0);
+        workers.set_timeline(cursor.tid, start..builder.last_leave().max(start));
+    }
+    workers.restore_bodies(&mut samples.by_thread[main], &mut samples.stacks);
+    workers.lend_stacks(&mut samples.by_thread[main], &mut samples.stacks);
     let mut mpi_memory = take(&mut file.mpi_memory).finish(
         &file.process,
-        replay.operations.unfreed_requests(&mut replay.builders),
+        unfreed_requests,
         &mut replay.namer,
         &shared.tree,
         |time| scale.nanos(scale.since_start(time) - start),
@@ -106,8 +149,11 @@ pub(super) fn load(
     });
     file.notes.append(&mut replay.namer.notes);
 
+    let activities = attribute_gaps(&replay, survey.gaps, &mut samples, &mut timelines);
+    let order = order_of_threads(&timelines, main);
+    let timelines: Vec<_> = order.iter().map(|&thread| take(&mut timelines[thread])).collect();
+
     let tree = &mut *locked(&shared.tree);
-    let timelines = finish_timelines(&mut replay, main, end, &mut samples, tree);
     let context = RankContext {
         timelines: &timelines,
         main_samples: &samples.by_thread[main],
@@ -121,12 +167,18 @@ pub(super) fn load(
     let is_sampled = !file.notes.contains(&Note::NoSampling);
     let unsampled = threads.values().filter(|streams| is_sampled && streams.is_unsampled);
     let calls = totals::of_calls(tree, &replay.sites, &file.totals);
-    let undetailed = replay.cursors[main].totals_since.map(|since| {
-        let span = since..end.max(since);
-        totals::profile(tree, span, &file.totals, &samples.by_thread[main], &mut samples.stacks)
-    });
+    let undetailed = match replay.unrecorded.is_empty() {
+        true => Vec::new(),
+        false => totals::profile(
+            tree,
+            &timelines[0],
+            &file.totals,
+            &samples.by_thread[main],
+            &mut samples.stacks,
+        ),
+    };
     let neighbours: BTreeMap<_, _> =
-        replay.operations.communicators.neighbours.into_iter().collect();
+        take(&mut replay.operations.communicators.neighbours).into_iter().collect();
     let window = shared.window.as_ref().map(|window| scale.around(&window.times, shared.origin));
     let process = Process {
         rank: Rank(file.process.rank),
@@ -134,7 +186,7 @@ pub(super) fn load(
         threads: timelines,
         team,
         calls,
-        undetailed: undetailed.unwrap_or_default(),
+        undetailed,
         neighbours: neighbours.into_iter().collect(),
         startup: startup.ok().and_then(|phase| phase.divide(tree, BEFORE_INIT)),
         shutdown: shutdown.ok().and_then(|phase| phase.divide(tree, AFTER_FINALIZE)),
@@ -144,7 +196,7 @@ pub(super) fn load(
         stuck_calls,
         posted,
         last_calls,
-        wildcards: Some(replay.operations.wildcards.into_iter().collect()),
+        wildcards: Some(take(&mut replay.operations.wildcards).into_iter().collect()),
         mpi_memory,
         files: files::add_up(&file.file_counts, scale, window, file.process.world_size),
         transport: file.transport,
@@ -159,68 +211,115 @@ pub(super) fn load(
         clock: file.process.clock,
         scale,
         notes: file.notes,
-        damage: file.damage.or(replay.is_damaged.then(|| Malformed.to_string())),
+        damage: file
+            .damage
+            .or(replay.read_error.take())
+            .or(replay.is_damaged.then(|| Malformed.to_string())),
         was_paused: replay.was_paused,
         unsampled_threads: unsampled.map(|streams| streams.tid).collect(),
         uses_unknown_communicator: replay.operations.uses_unknown_communicator,
+        long: shared.slice_size.map(|_| {
+            replay.rewind();
+            Box::new(LongRank { replay, activities, order, end, marks: survey.marks })
+        }),
     }))
 }
 
-fn decode_samples(
+fn decode_samples(replay: &mut Replay, threads: &BTreeMap<u32, Streams>) -> RankSamples {
+    let mut stacks = SampledStacks::default();
+    let mut by_thread = Vec::new();
+    for cursor in &replay.cursors {
+        let mut samples = Vec::new();
+        let streams = &threads[&cursor.key];
+        replay.is_damaged |=
+            stacks.decode(streams, &mut replay.namer, replay.scale, &mut samples).is_err();
+        by_thread.push(samples);
+    }
+    RankSamples { stacks, by_thread }
+}
+
+/// Replays all calls that were left. Of a long run, it lets them go piece by piece.
+fn replay_calls(
+    replay: &mut Replay,
+    samples: &RankSamples,
+    size: u64,
+    usage: &mut RankUsage,
+    progress: &dyn Fn(u64),
+) -> Result<Survey, OverBudget> {
+    let shared = replay.shared.clone();
+    let outlined = if shared.slice_size.is_some() { replay.cursors.len() } else { 0 };
+    let mut survey = Survey {
+        gaps: samples.by_thread.iter().map(|own| SampledGaps::new(own)).collect(),
+        outlines: (0..outlined).map(|_| Outline::default()).collect(),
+        marks: Vec::new(),
+    };
+    let stride = shared.slice_size.map_or(CALLS_PER_MEMORY_CHECK, |size| size.calls_per_mark);
+    let mut done = 0;
+    while replay.advance(Ticks::MAX, stride) {
+        let read = size.saturating_sub(replay.unread_bytes());
+        progress(read - done);
+        done = read;
+        if shared.slice_size.is_some() {
+            survey.marks.extend(replay.reached());
+            survey.note(&replay.cut(), replay);
+        } else {
+            // What a window takes says nothing of the rest of the file.
+            let known = if shared.window.is_some() { size } else { read };
+            shared.forecast.update(usage, known, replay.estimated_bytes())?;
+        }
+    }
+    progress(size - done);
+    replay.close_file();
+    Ok(survey)
+}
+
+fn decode_workers(
     replay: &mut Replay,
     threads: &BTreeMap<u32, Streams>,
     regions: &[Region],
     main: usize,
-) -> (RankSamples, Workers) {
-    let mut stacks = SampledStacks::default();
-    let mut decode = |streams: &Streams| {
-        let mut samples = Vec::new();
-        replay.is_damaged |=
-            stacks.decode(streams, &mut replay.namer, replay.scale, &mut samples).is_err();
-        samples
-    };
-    let mut by_thread: Vec<_> =
-        replay.cursors.iter().map(|cursor| decode(cursor.streams)).collect();
-    let of_main = replay.cursors[main].streams;
-    let mut workers = Workers::decode(
+    samples: &mut RankSamples,
+) -> Workers {
+    let of_main = &threads[&replay.cursors[main].key];
+    let workers = Workers::decode(
         threads.values(),
         of_main,
         regions,
-        &mut stacks,
+        &mut samples.stacks,
         &mut replay.namer,
         replay.scale,
     );
     replay.is_damaged |= workers.is_damaged;
-    for (cursor, builder) in replay.cursors.iter().zip(&replay.builders) {
-        let start = builder.timeline.times.first().copied().unwrap_or(0);
-        workers.set_timeline(cursor.streams.tid, start..builder.last_leave().max(start));
-    }
-    workers.restore_bodies(&mut by_thread[main], &mut stacks);
-    workers.lend_stacks(&mut by_thread[main], &mut stacks);
-    (RankSamples { stacks, by_thread }, workers)
+    workers
 }
 
-/// The timelines with their samples and their messages, the main thread's first. That one lasts
-/// until `end`.
-fn finish_timelines(
-    replay: &mut Replay,
-    main: usize,
-    end: Ticks,
+/// Replaces the cells in each thread's timeline with sample distributions.
+fn attribute_gaps(
+    replay: &Replay,
+    gaps: Vec<SampledGaps>,
     samples: &mut RankSamples,
-    tree: &mut SharedTree,
-) -> Vec<Timeline> {
-    let mut timelines = Vec::new();
-    for (thread, builder) in replay.builders.iter_mut().enumerate() {
-        builder.finish(if replay.cursors[thread].is_main { end } else { 0 });
-        let mut timeline = take(&mut builder.timeline);
-        let attribution = Attribution::new(tree, &mut samples.stacks, &replay.sites);
-        attribute(&mut timeline, &builder.cells, &samples.by_thread[thread], attribution);
-        timelines.push(timeline);
+    timelines: &mut [Timeline],
+) -> Vec<GapActivities> {
+    let mut all = Vec::new();
+    for ((thread, gaps), timeline) in gaps.into_iter().enumerate().zip(timelines) {
+        // The ranks share the tree, so it is not held for what takes time for each call.
+        let (activities, distributions) = {
+            let tree = &mut *locked(&replay.shared.tree);
+            let attribution = Attribution::new(tree, &mut samples.stacks, &replay.sites);
+            attribute(gaps, &replay.builders[thread].cells, &samples.by_thread[thread], attribution)
+        };
+        activities.apply(timeline);
+        timeline.distributions = distributions;
+        timeline.shrink_to_fit();
+        all.push(activities);
     }
-    replay.operations.finish(&mut timelines, main);
-    timelines.swap(0, main);
-    timelines.retain(|timeline| !timeline.activities.is_empty());
-    timelines.iter_mut().for_each(Timeline::shrink_to_fit);
-    timelines.shrink_to_fit();
-    timelines
+    all
+}
+
+/// The threads that have any segment, the main one first.
+fn order_of_threads(timelines: &[Timeline], main: usize) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..timelines.len()).collect();
+    order.swap(0, main);
+    order.retain(|&thread| thread == main || !timelines[thread].activities.is_empty());
+    order
 }

@@ -1,6 +1,8 @@
 //! What the ranks share while they are loaded in parallel.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+
+use laggard_model::SliceSize;
 
 use super::communicators::CommunicatorTable;
 use super::stacks::SharedTree;
@@ -10,11 +12,13 @@ use crate::window::Window;
 
 pub(super) struct Shared {
     pub tree: Mutex<SharedTree>,
-    pub symbols: Mutex<Symbols>,
-    pub communicators: Mutex<CommunicatorTable>,
+    pub symbols: Arc<Mutex<Symbols>>,
+    pub communicators: Arc<Mutex<CommunicatorTable>>,
     /// When the first rank began, by the wall clock.
     pub origin: i64,
     /// In nanoseconds since then.
     pub window: Option<Window>,
     pub forecast: MemoryForecast,
+    /// If the ranks are to be outlined and then read in pieces.
+    pub slice_size: Option<SliceSize>,
 }

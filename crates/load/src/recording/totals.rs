@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use laggard_format::meta::Total;
-use laggard_model::{CallTotal, PathId, RegionKind};
+use laggard_model::{CallTotal, Label, PathId, RegionKind, Timeline};
 
 use super::samples::{Sample, SampledStacks};
 use super::scale::{MAX_TICKS, Ticks, bounded};
@@ -37,15 +37,27 @@ pub(super) fn of_calls(
     sums.into_values().collect()
 }
 
-/// Divides a span without detail: MPI calls get their exact time, and samples share the rest.
+/// Divides the main thread's time in which only totals were kept: MPI calls get their exact time, and samples share the rest.
 pub(super) fn profile(
     tree: &mut SharedTree,
-    span: Range<Ticks>,
+    main: &Timeline,
     counted: &BTreeMap<String, Total>,
     samples: &[Sample],
     stacks: &mut SampledStacks,
 ) -> Vec<(PathId, Ticks)> {
-    let length = (span.end - span.start) as f64;
+    let segments = main.activities.iter().zip(main.times.windows(2));
+    let is_counted = |path| tree.tree.label(path) == Some(Label::OnlyTotals);
+    let spans = segments.filter(|(activity, _)| activity.path().is_ok_and(is_counted));
+    let spans: Vec<Range<Ticks>> = spans.map(|(_, times)| times[0]..times[1]).collect();
+    if spans.is_empty() {
+        return Vec::new();
+    }
+    let is_within = |time| {
+        spans
+            .get(spans.partition_point(|span| span.end <= time))
+            .is_some_and(|span| span.start <= time)
+    };
+    let length: f64 = spans.iter().map(|span| (span.end - span.start) as f64).sum();
     let in_mpi: f64 = counted.values().map(|total| bounded(total.ticks) as f64).sum();
     // Several threads can be in MPI at once, so that their sum must be scaled down to fit.
     let factor = (length / in_mpi.max(1.0)).min(1.0);
@@ -56,7 +68,7 @@ pub(super) fn profile(
     }
 
     let outside_mpi = length - in_mpi * factor;
-    let samples = samples.iter().filter(|sample| span.contains(&sample.time) && sample.weight > 0);
+    let samples = samples.iter().filter(|sample| is_within(sample.time) && sample.weight > 0);
     let total_weight: f64 = samples.clone().map(|sample| f64::from(sample.weight)).sum();
     for sample in samples {
         let path = stacks.path_in_state(tree, sample.stack, sample.state, None);

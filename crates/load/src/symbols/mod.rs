@@ -120,7 +120,7 @@ impl Symbols {
     }
 
     /// Saves the names that all workers found, and says what could not be named or saved.
-    pub fn finish(mut self, workers: &Workers) -> Vec<Notice> {
+    pub fn finish(&mut self, workers: &Workers) -> Vec<Notice> {
         let mut notices = Vec::new();
         let found = workers.gather(Vec::from_iter(std::mem::take(&mut self.found)));
         let has_changed = !found.is_empty();

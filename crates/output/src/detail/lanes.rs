@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use laggard_analysis::WaitRecord;
+use laggard_analysis::{Cell, WaitRecord};
 use laggard_model::{Nanos, Process, Timeline};
 use serde::Serialize;
 
@@ -60,6 +60,8 @@ pub(super) struct Thread<'a> {
     pub process: &'a Process,
     pub timeline: &'a Timeline,
     pub waits: &'a [WaitRecord],
+    /// Its cells, if `timeline` has only excerpts.
+    pub overview: Option<&'a [Cell]>,
 }
 
 impl Thread<'_> {
@@ -136,7 +138,21 @@ pub(super) fn cells(
     let row = || Row::new(window, cell);
     let (mut rows, mut on_path) = (State::ALL.map(|_| row()), row());
     for thread in threads {
-        thread.walk(exploration, window, |piece, state, _| rows[state as usize].add(piece));
+        let Some(overview) = thread.overview else {
+            thread.walk(exploration, window, |piece, state, _| rows[state as usize].add(piece));
+            continue;
+        };
+        for (state, row) in rows.iter_mut().enumerate() {
+            row.add_cells(overview.iter().map(|cell| cell[state].into()));
+        }
+        // The call that never returned is the timeline's last segment.
+        if stuck_in(&exploration.run.tree, thread.process, thread.timeline).is_some()
+            && let &[.., enter, leave] = &thread.timeline.times[..]
+        {
+            let stuck = enter.max(window.start)..leave.min(window.end);
+            rows[State::Stuck as usize].add(stuck.clone());
+            rows[State::Mpi as usize].remove(stuck);
+        }
     }
     critical.iter().for_each(|stretch| on_path.add(stretch.clone()));
     // Threads come and go, so a cell is divided by those that are there. It is full if any one is.
@@ -171,6 +187,21 @@ impl<'a> Row<'a> {
             self.sums[at as usize] += (next - from) as f64;
             (from, at) = (next, at + 1);
         }
+    }
+
+    /// Adds an amount to each cell.
+    fn add_cells(&mut self, amounts: impl ExactSizeIterator<Item = f64>) {
+        self.sums.resize(self.sums.len().max(amounts.len()), 0.0);
+        self.sums.iter_mut().zip(amounts).for_each(|(sum, amount)| *sum += amount);
+    }
+
+    fn remove(&mut self, stretch: Range<Nanos>) {
+        let mut removed = Row::new(self.window, self.cell);
+        removed.add(stretch);
+        self.sums
+            .iter_mut()
+            .zip(removed.sums)
+            .for_each(|(sum, amount)| *sum = (*sum - amount).max(0.0));
     }
 
     pub fn letters(&self, full: impl Fn(usize) -> f64) -> String {

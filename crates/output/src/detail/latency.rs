@@ -21,19 +21,25 @@ pub struct Latency {
     pub notes: Vec<String>,
 }
 
+impl Latency {
+    pub(super) fn too_large() -> Latency {
+        let note = "Replaying a run of this size takes a while: `laggard predict --curve` does.";
+        Latency { tolerances: Vec::new(), notes: vec![note.to_owned()] }
+    }
+}
+
 impl Detail {
     /// Adds the latency curve of a run that has several ranks and does not hang. That replays it
     /// some twenty times.
     pub fn add_latency(&mut self, run: &mut Run, options: &Options) {
-        if run.processes.len() < 2 || self.standstill.is_some() {
+        if run.processes.len() < 2 || self.standstill.is_some() || self.latency.is_some() {
             return;
         }
         let latency = self.latency.insert(Latency::default());
         let threads = run.processes.iter().flat_map(|process| &process.threads);
         if threads.map(|thread| thread.activities.len()).sum::<usize>() > MAX_SEGMENTS {
-            let note =
-                "Replaying a run of this size takes a while: `laggard predict --curve` does.";
-            return latency.notes.push(note.to_owned());
+            *latency = Latency::too_large();
+            return;
         }
         let replay = match Replay::new(run, options, &Assumptions::default()) {
             Ok(replay) => replay,

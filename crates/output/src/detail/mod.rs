@@ -20,7 +20,7 @@ mod tables;
 mod timeline;
 mod waits;
 
-use laggard_analysis::{Options, WaitRecords};
+use laggard_analysis::{Options, Overview, Picture, WaitRecords};
 use laggard_diagnose::{Diagnosis, Measurements, Standstill};
 use laggard_model::{EmptySelection, Run, Selection};
 use laggard_workers::Workers;
@@ -50,6 +50,8 @@ pub struct Exploration<'a> {
     subjects: Subjects,
     accounts: Accounts,
     records: WaitRecords,
+    /// What stands in for the timelines of a run that was too long to hold.
+    overview: Option<Overview>,
     standstill: Option<Standstill>,
     has_timeline: bool,
 }
@@ -114,7 +116,10 @@ pub fn explore<'a>(
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Exploration<'a> {
     let subjects = Subjects::new(&run.tree);
-    let found = Measurements::take(run, options, Some(&subjects.of_path), progress);
+    let states: Vec<u8> = subjects.states.iter().map(|&state| state as u8).collect();
+    let picture =
+        Picture { subjects: &subjects.of_path, states: &states, waiting: State::Waiting as u8 };
+    let found = Measurements::take(run, options, Some(picture), progress);
     Exploration::new(run, subjects, found)
 }
 
@@ -140,15 +145,17 @@ impl<'a> Exploration<'a> {
     fn new(run: &'a Run, subjects: Subjects, mut measurements: Option<Measurements>) -> Self {
         let mut accounts = Accounts::default();
         let mut records = WaitRecords::default();
+        let mut overview = None;
         if let Some(Measurements { summary, .. }) = &mut measurements {
             accounts = Accounts::new(run, &subjects, summary);
             records = std::mem::take(&mut summary.delays.records);
+            overview = summary.overview.take();
         }
         let mut diagnosis = Diagnosis::new(run, measurements);
         let standstill = diagnosis.standstill.take();
         let report = Report::from(diagnosis);
         let has_timeline = !run.processes.is_empty();
-        Exploration { report, run, subjects, accounts, records, standstill, has_timeline }
+        Exploration { report, run, subjects, accounts, records, overview, standstill, has_timeline }
     }
 
     /// Frees all else.
@@ -186,7 +193,7 @@ impl<'a> Exploration<'a> {
             charts,
             memory: memory::by_origin(report, selection),
             latency_chart: None,
-            latency: None,
+            latency: self.overview.as_ref().map(|_| Latency::too_large()),
             split: accounts.split(&grouping),
             calls: tables::calls(report),
             nodes: tables::nodes(report, selection, &grouping),

@@ -78,7 +78,12 @@ impl<'a> Layout<'a> {
                 analysed += usize::from(in_run.is_some());
                 let count = waits.partition_point(|wait| (wait.thread as usize) < analysed);
                 let waits = waits.split_off(..count).unwrap_or_default();
-                let thread = Thread { process, timeline, waits };
+                let overview = exploration
+                    .overview
+                    .as_ref()
+                    .zip(in_run)
+                    .map(|(all, thread)| &all.threads[thread][..]);
+                let thread = Thread { process, timeline, waits, overview };
                 if let Some(group) =
                     group.filter(|_| number == 0 || !thread.segments(window).is_empty())
                 {
@@ -140,7 +145,10 @@ pub(super) fn draw(
     let is_whole = size <= MAX_PIECES && layout.lanes.iter().all(|lane| lane.2.len() == 1);
     let count =
         (MAX_CELLS / (layout.lanes.len() + streams.count()).max(1)).min(MAX_CELLS_A_LANE) as Nanos;
-    let cell = (!is_whole).then(|| (window.end - window.start) / count + 1);
+    let overview = exploration.overview.as_ref();
+    let cell = overview
+        .map(|own| own.cell)
+        .or((!is_whole).then(|| (window.end - window.start) / count + 1));
     let lanes = layout.lanes.iter().zip(&critical).map(|(&(group, thread, ref own), critical)| {
         let content = match cell {
             Some(cell) => lanes::cells(exploration, own, critical, (&window, cell)),
@@ -152,6 +160,14 @@ pub(super) fn draw(
     lanes.extend(streams.lanes(&window, cell, zero, places));
     let mut notes =
         notes(&layout, cell.map(|cell| (segments, cell)), selection.kept, visible.len());
+    if let Some(overview) = overview {
+        notes = vec![format!(
+            "The run is too long to hold, so it is drawn as shares of cells of {}, without its critical \
+ path, and only the longest waits of each part can be selected. For every call, choose a window \
+ with --from and --to.",
+            describe_seconds(overview.cell as f64 / 1e9)
+        )];
+    }
     notes.extend(streams.note());
     let stretches = (0..).zip(&critical).filter(|_| is_whole).flat_map(|(lane, stretches)| {
         stretches.iter().map(move |stretch| (lane, stretch.start - zero, stretch.end - zero))

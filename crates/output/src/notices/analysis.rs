@@ -1,7 +1,7 @@
 //! What the passes could not match, and what they corrected.
 
 use laggard_analysis::Notice;
-use laggard_units::describe_seconds;
+use laggard_units::{describe_seconds, describe_share};
 
 use super::ReportNotice;
 use crate::words::count;
@@ -24,6 +24,29 @@ pub(super) fn word(notice: &Notice) -> ReportNotice {
         }
         Notice::ClockCorrected { offset_seconds, violations, worst_violation_seconds } => {
             clock_corrected(offset_seconds, violations, worst_violation_seconds)
+        }
+        Notice::ScaledFromWindows {
+            windows,
+            detailed_share,
+            waiting_seconds,
+            uncertainty_seconds,
+            missed_seconds,
+        } => {
+            let mut message = format!(
+                "Waits, their causes and the messages are scaled from {windows} windows that hold {} of \
+                 the run. All waiting is {} ± {} (95% confidence), and --json has the same for each \
+                 delay. What acts only between the windows is not seen.",
+                describe_share(detailed_share),
+                describe_seconds(waiting_seconds),
+                describe_seconds(uncertainty_seconds)
+            );
+            if missed_seconds > uncertainty_seconds {
+                message += &format!(
+                    " The totals show {} more in MPI than the windows account for, which may be waiting too.",
+                    describe_seconds(missed_seconds)
+                );
+            }
+            ReportNotice::new("scaled_from_windows", message)
         }
     }
 }

@@ -14,7 +14,7 @@ use laggard_model::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::suspects::{Part, Suspect, Suspects};
-use crate::partition::{Call, Partition};
+use crate::partition::{Call, Definitions, Partition};
 use crate::span::extent;
 
 /// A shorter gap is the code around a call.
@@ -182,7 +182,8 @@ impl<'a> Search<'a> {
         let timeline = self.partition.timeline(thread);
         let times = &timeline.times;
         let entered = times[..timeline.activities.len()].partition_point(|&enter| enter < leave);
-        let least = entered.saturating_sub(MAX_SEGMENTS);
+        let least =
+            entered.saturating_sub(MAX_SEGMENTS).max(self.partition.zones(thread).folded as usize);
         let mut found: Option<Range<usize>> = None;
         let mut absent = 0;
         let mut end = entered;
@@ -212,7 +213,7 @@ impl<'a> Search<'a> {
             return false;
         }
         if !self.successful_polls.contains_key(&thread) {
-            let is_frequent = polls_often(partition.definitions.tree, partition.process(thread));
+            let is_frequent = polls_often(partition.definitions, partition.process(thread));
             let polls = is_frequent.then(|| self.find_successful_polls(timeline));
             self.successful_polls.insert(thread, polls);
         }
@@ -237,12 +238,13 @@ impl<'a> Search<'a> {
     }
 }
 
-fn polls_often(tree: &CallTree, process: &Process) -> bool {
+fn polls_often(definitions: &Definitions, process: &Process) -> bool {
+    let tree = definitions.tree;
+    let life = definitions.slice.map(|slice| slice.run.whole).or(extent(process));
     let is_poll = |function| tree.region_mpi_function(function).is_some_and(|own| own.is_poll());
     let totals = process.calls.iter().filter(|total| is_poll(total.function));
     let polls: f64 = totals.map(|total| total.count as f64).sum();
-    polls * MIN_RARE_POLL_INTERVAL_NANOS as f64
-        > extent(process).unwrap_or_default().length() as f64
+    polls * MIN_RARE_POLL_INTERVAL_NANOS as f64 > life.unwrap_or_default().length() as f64
 }
 
 /// If a thread had its side of the operation open at a time: whether that has a datatype with gaps.

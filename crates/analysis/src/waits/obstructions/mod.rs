@@ -65,7 +65,8 @@ pub(super) fn find(partition: &Partition, collectives: &Collectives, waits: &Wai
             (None, None) => None,
         });
     }
-    if is_rare(partition, &obstructions) {
+    // Of a run in slices, that is known only in the end.
+    if partition.definitions.slice.is_none() && is_rare(partition, &obstructions) {
         obstructions.retain(|wait| wait.kind != WaitKind::NoProgress);
     }
     obstructions
@@ -79,7 +80,12 @@ fn is_rare(partition: &Partition, obstructions: &[Wait]) -> bool {
     let lengths = partition.processes.iter().filter_map(extent);
     let all_time: f64 = lengths.map(|span| span.length() as f64).sum();
     let workers = partition.workers;
-    (workers.sum(waiting as u64) as f64) < MAX_CHANCE_SHARE * workers.sum(all_time as u64) as f64
+    is_chance(workers.sum(waiting as u64) as f64, workers.sum(all_time as u64) as f64)
+}
+
+/// The same, given that waiting and all ranks' time.
+pub(crate) fn is_chance(waiting: f64, all_time: f64) -> bool {
+    waiting < MAX_CHANCE_SHARE * all_time
 }
 
 /// Ranks also queue for a lock while its target is absent. The lock itself is at fault only if its

@@ -9,6 +9,7 @@ pub(crate) mod unexpected;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use laggard_analysis::Slice;
 use laggard_model::mpi_memory::{AllocationOrigin, MpiMemory};
 use laggard_model::{Process, Run};
 use laggard_workers::Workers;
@@ -82,12 +83,21 @@ pub(crate) struct MessageSurvey {
 
 impl MessageSurvey {
     /// This is collective.
-    pub fn of(run: &Run, workers: &Workers) -> MessageSurvey {
+    pub fn add(&mut self, slice: Slice, workers: &Workers) {
+        let run = slice.run;
         let ranks = accounted(run);
         if !workers.any(!ranks.is_empty()) {
-            return MessageSurvey::default();
+            return;
         }
-        let partners = workers.gather(partners::of_notable(run, &ranks)).into_iter().collect();
-        MessageSurvey { queues: Queues::of(run, &ranks, workers), partners }
+        let mut partners: BTreeMap<_, _> =
+            workers.gather(partners::of_notable(run, &ranks)).into_iter().collect();
+        if !slice.is_first {
+            // A rank that is missing from any slice may have reached all there.
+            partners.retain(|rank, own| {
+                self.partners.get_mut(rank).map(|earlier| own.append(earlier)).is_some()
+            });
+        }
+        self.partners = partners;
+        self.queues.keep_longer(Queues::of(slice, &ranks, workers));
     }
 }

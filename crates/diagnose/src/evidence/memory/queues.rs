@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use laggard_analysis::Slice;
 use laggard_model::mpi_memory::AllocationOrigin;
 use laggard_model::{MpiClass, Run};
 use laggard_workers::Workers;
@@ -66,7 +67,8 @@ fn can_queue(run: &Run, origin: &AllocationOrigin) -> bool {
 
 impl Queues {
     /// This is collective, and `own_ranks` are this process's.
-    pub fn of(run: &Run, own_ranks: &[RankMemory], workers: &Workers) -> Queues {
+    pub fn of(slice: Slice, own_ranks: &[RankMemory], workers: &Workers) -> Queues {
+        let run = slice.run;
         let own_grown: Vec<(u32, u64)> = (own_ranks.iter())
             .filter_map(|&rank| Some((rank.rank(), queue_growth(run, rank)?.bytes)))
             .collect();
@@ -77,7 +79,23 @@ impl Queues {
         let mut holders = holders_among(first, run, own_ranks, workers);
         let Some(&worst) = holders.first() else { return Queues::default() };
         holders.extend(holders_among(others, run, own_ranks, workers));
-        Queues { holders, lower_limit: lower_limit(worst.peak.median_bytes, run, workers) }
+        let mut lower_limit = lower_limit(worst.peak.median_bytes, run, workers);
+        // That a part of a run does without buffering says nothing of the rest.
+        if let Some(limit) =
+            lower_limit.as_mut().filter(|own| own.outcome == WithoutBuffering::Safe)
+            && !(slice.is_first && slice.is_last)
+        {
+            limit.outcome = WithoutBuffering::Unknown;
+        }
+        Queues { holders, lower_limit }
+    }
+
+    /// Takes those of another slice if the worst is longer there.
+    pub fn keep_longer(&mut self, other: Queues) {
+        let length = |queues: &Queues| queues.holders.first().map(|worst| worst.peak.messages);
+        if length(&other) > length(self) {
+            *self = other;
+        }
     }
 }
 

@@ -4,7 +4,10 @@ pub(crate) mod connections;
 pub(crate) mod settings;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
+use laggard_analysis::Slice;
+use laggard_analysis::sample::starting_in;
 use laggard_model::resources::Resources;
 use laggard_model::{CollectiveOp, Run, Timeline};
 use laggard_workers::Workers;
@@ -31,20 +34,27 @@ pub(crate) fn stopped_counters(run: &Run) -> Option<Notice> {
 
 /// The most [`crossings`] of any thread, if there are signals to weigh them against. This is
 /// collective.
-pub(crate) fn most_crossings(run: &Run, workers: &Workers) -> f64 {
+pub(crate) fn most_crossings(slice: Slice, workers: &Workers) -> f64 {
+    let run = slice.run;
     let mut most = 0;
     if workers.any(has_signals(run)) {
-        let threads = run.processes.iter().flat_map(|process| &process.threads);
-        most = threads.map(|thread| crossings(run, thread)).max().unwrap_or(0);
+        for (index, process) in run.processes.iter().enumerate() {
+            for (thread, timeline) in process.threads.iter().enumerate() {
+                most = most.max(crossings(run, timeline, &slice.counted(index, thread)));
+            }
+        }
     }
     workers.all_gather(most as f64).into_iter().fold(0.0, f64::max)
 }
 
 /// How often a thread waited for a message to cross the network, at most: once for each call that
 /// completes receives, and log₂(members) times for each collective.
-fn crossings(run: &Run, thread: &Timeline) -> usize {
-    let mut crossings = thread.receives.chunk_by(|a, b| a.completion == b.completion).count();
-    for collective in thread.collectives.iter().filter(|own| own.op != CollectiveOp::Init) {
+fn crossings(run: &Run, thread: &Timeline, counted: &Range<u32>) -> usize {
+    let receives = &thread.receives[starting_in(&thread.receives, |own| own.start, counted)];
+    let collectives =
+        &thread.collectives[starting_in(&thread.collectives, |own| own.start, counted)];
+    let mut crossings = receives.chunk_by(|a, b| a.completion == b.completion).count();
+    for collective in collectives.iter().filter(|own| own.op != CollectiveOp::Init) {
         let communicator = run.communicators.get(collective.comm.index());
         let members = communicator.map_or(0, |communicator| communicator.members.len());
         crossings += members.next_power_of_two().ilog2() as usize;

@@ -144,7 +144,7 @@ fn slots(process: &Process) -> impl Iterator<Item = (Slot, Entered)> {
         (Some(only), None) if only.skipped.is_empty() => &only.collectives[..],
         _ => &[],
     };
-    let mut counts = FxHashMap::<CommId, u64>::default();
+    let mut counts: FxHashMap<CommId, u64> = process.earlier_collectives.iter().copied().collect();
     collectives.iter().filter(|own| !own.op.is_lifetime()).map(move |own| {
         let count = counts.entry(own.comm).or_default();
         *count += 1;

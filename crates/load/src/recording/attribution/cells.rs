@@ -1,5 +1,7 @@
 //! Counts the gaps of one thread by their call sites and their length.
 
+use std::ops::Range;
+
 use laggard_model::{DistributionId, Nanos, Timeline};
 use rustc_hash::FxHashMap;
 
@@ -35,7 +37,7 @@ pub(in crate::recording) enum GapPart {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct CellKey {
     pub between: Between,
-    part: GapPart,
+    pub part: GapPart,
     /// Of the gap's busy part, whichever part this is.
     length_class: u32,
 }
@@ -53,6 +55,8 @@ pub(in crate::recording) struct Cells {
     pub(super) sample_cost: f64,
     ids: FxHashMap<CellKey, DistributionId>,
     cells: Vec<Cell>,
+    /// The gaps with a sample among calls that were only counted, each with its cell.
+    pub(super) counted: Vec<(Range<Ticks>, usize)>,
 }
 
 impl Cells {
@@ -62,6 +66,7 @@ impl Cells {
             sample_cost: scale.ticks(MAX_SAMPLE_COST_NANOS) as f64,
             ids: FxHashMap::default(),
             cells: Vec::new(),
+            counted: Vec::new(),
         }
     }
 
@@ -79,6 +84,15 @@ impl Cells {
         lengths.gaps += 1;
         lengths.ticks += busy as f64;
         id
+    }
+
+    /// Counts a gap that is in no timeline, and of which only the samples matter.
+    pub fn add_counted(&mut self, between: Between, gap: Range<Ticks>) {
+        let cell = self.add(between, GapPart::Busy, (gap.end - gap.start).max(0));
+        // A second replay has the same again.
+        if self.counted.last().is_none_or(|(last, _)| last.start < gap.start) {
+            self.counted.push((gap, cell.index()));
+        }
     }
 
     pub(super) fn len(&self) -> usize {

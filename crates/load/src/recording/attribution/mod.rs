@@ -32,10 +32,10 @@ mod distributions;
 mod pools;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use laggard_model::{Activity, PathId, Timeline};
+use laggard_model::{Activity, DistributionId, PathId, Piece, SampleDistribution, Timeline};
 
-use self::cells::CellKey;
 pub(super) use self::cells::{Between, Cells, GapPart};
 pub(super) use self::distributions::Attribution;
 use self::distributions::{Evidence, Tally};
@@ -43,6 +43,7 @@ use self::pools::Lengths;
 #[cfg(doc)]
 use self::pools::MIN_SAMPLES;
 use super::samples::Sample;
+use super::scale::Ticks;
 
 /// With this many samples, a gap is divided by its own. A share then has a standard error of under
 /// a tenth of the gap.
@@ -55,25 +56,131 @@ struct Totals {
     blocked: BTreeMap<Between, Tally>,
 }
 
-/// Replaces the cells in a finished timeline with sample distributions.
+/// One part of one gap.
+#[derive(Clone, Copy)]
+struct GapSegment {
+    start: Ticks,
+    cell: usize,
+}
+
+/// A gap in which samples were taken.
+struct SampledGap {
+    /// The busy part last.
+    parts: Vec<GapSegment>,
+    /// Places in [`SampledGaps::by_time`].
+    samples: Range<usize>,
+}
+
+/// Finds the gap of each of a thread's samples, while its timeline goes by.
+pub(super) struct SampledGaps {
+    /// The time and the index of each sample.
+    by_time: Vec<(Ticks, usize)>,
+    /// How many of those the timeline has passed.
+    passed: usize,
+    gaps: Vec<SampledGap>,
+}
+
+impl SampledGaps {
+    pub fn new(samples: &[Sample]) -> SampledGaps {
+        let mut by_time: Vec<_> = samples.iter().map(|sample| sample.time).zip(0..).collect();
+        by_time.sort_unstable();
+        SampledGaps { by_time, passed: 0, gaps: Vec::new() }
+    }
+
+    /// Takes in the next piece of the timeline.
+    pub fn note(&mut self, piece: &Piece, cells: &Cells) {
+        let timeline = &piece.timeline;
+        let Some(&end) = timeline.times.last() else { return };
+        let mut last_gap = None;
+        while let Some(&(time, _)) = self.by_time.get(self.passed).filter(|(time, _)| *time < end) {
+            let place = self.passed;
+            self.passed += 1;
+            let gap = cells.gap_at(timeline, time).filter(|&gap| gap >= piece.stand_ins as usize);
+            let Some(gap) = gap else { continue };
+            match self.gaps.last_mut().filter(|_| last_gap == Some(gap)) {
+                Some(same) => same.samples.end = self.passed,
+                None => {
+                    let parts = cells.parts_of_gap(timeline, gap).filter_map(|(segment, _)| {
+                        let (cell, _) = cells.of_segment(timeline, segment)?;
+                        Some(GapSegment { start: timeline.times[segment], cell })
+                    });
+                    self.gaps
+                        .push(SampledGap { parts: parts.collect(), samples: place..self.passed });
+                }
+            }
+            last_gap = Some(gap);
+        }
+    }
+}
+
+/// What the gaps of one thread were spent on.
+pub(super) struct GapActivities {
+    by_cell: Vec<Activity>,
+    /// The parts that have enough samples of their own, in the order of time.
+    by_own_samples: Vec<(GapSegment, Activity)>,
+}
+
+impl GapActivities {
+    /// Replaces the cells in a timeline, or in a piece of it.
+    pub fn apply(&self, timeline: &mut Timeline) {
+        let (Some(&first), Some(&last)) = (timeline.times.first(), timeline.times.last()) else {
+            return;
+        };
+        let earlier = self.by_own_samples.partition_point(|(part, _)| part.start < first);
+        let within =
+            self.by_own_samples[earlier..].iter().take_while(|(part, _)| part.start <= last);
+        let own: Vec<_> = within
+            .filter_map(|&(part, activity)| Some((part.find_in(timeline)?, activity)))
+            .collect();
+        for activity in &mut timeline.activities {
+            if let Err(cell) = activity.path() {
+                // A file that has changed since the first replay may have other cells.
+                *activity = self.by_cell.get(cell.index()).copied().unwrap_or(PathId(0).into());
+            }
+        }
+        for (segment, activity) in own {
+            timeline.activities[segment] = activity;
+        }
+    }
+}
+
+impl GapSegment {
+    fn find_in(self, timeline: &Timeline) -> Option<usize> {
+        let first = timeline.times.partition_point(|&time| time < self.start);
+        let cell = Activity::from(DistributionId(self.cell as u32));
+        (first..timeline.activities.len())
+            .take_while(|&segment| timeline.times[segment] == self.start)
+            .find(|&segment| timeline.activities[segment] == cell)
+    }
+}
+
+/// Gives the activities of a thread's gaps, and the sample distributions that those refer to.
 pub(super) fn attribute(
-    timeline: &mut Timeline,
+    mut sampled: SampledGaps,
     cells: &Cells,
     samples: &[Sample],
     mut attribution: Attribution,
-) {
+) -> (GapActivities, Vec<SampleDistribution>) {
     let mut totals =
         Totals { running: vec![Tally::default(); cells.len()], blocked: BTreeMap::new() };
+    for (Range { start, end }, cell) in cells.counted.iter().cloned() {
+        let [first, after] = [start, end.max(start)]
+            .map(|edge| sampled.by_time.partition_point(|&(time, _)| time < edge));
+        sampled
+            .gaps
+            .push(SampledGap { parts: vec![GapSegment { start, cell }], samples: first..after });
+    }
     let mut by_own_samples = Vec::new();
-    for (gap, samples) in samples_by_gap(timeline, cells, samples) {
-        let Some((cell, CellKey { between, .. })) = cells.of_segment(timeline, gap) else {
-            continue;
-        };
-        let running = Tally::of(samples.iter().copied().filter(|sample| !sample.is_blocked()));
-        let blocked = Tally::of(samples.iter().copied().filter(|sample| sample.is_blocked()));
-        totals.running[cell].merge(&running);
+    for gap in &sampled.gaps {
+        let Some(busy) = gap.parts.last() else { continue };
+        let between = cells.key(busy.cell).between;
+        let own = sampled.by_time[gap.samples.clone()].iter().map(|&(_, index)| &samples[index]);
+        let running = Tally::of(own.clone().filter(|sample| !sample.is_blocked()));
+        let blocked = Tally::of(own.filter(|sample| sample.is_blocked()));
+        totals.running[busy.cell].merge(&running);
         totals.blocked.entry(between).or_default().merge(&blocked);
-        for (segment, part) in cells.parts_of_gap(timeline, gap) {
+        for &segment in &gap.parts {
+            let part = cells.key(segment.cell).part;
             let has_enough = match part {
                 GapPart::Blocked => blocked.samples > 0,
                 GapPart::Busy | GapPart::Preempted => running.samples >= MIN_OWN_SAMPLES,
@@ -84,32 +191,9 @@ pub(super) fn attribute(
             }
         }
     }
-
+    by_own_samples.sort_by_key(|(segment, _)| segment.start);
     let by_cell = attribute_pools(cells, totals, &mut attribution);
-    for activity in &mut timeline.activities {
-        if let Err(cell) = activity.path() {
-            *activity = by_cell[cell.index()];
-        }
-    }
-    for (segment, activity) in by_own_samples {
-        timeline.activities[segment] = activity;
-    }
-    timeline.distributions = attribution.into_distributions();
-}
-
-/// The samples of each gap that has any, by the gap's first segment.
-fn samples_by_gap<'a>(
-    timeline: &Timeline,
-    cells: &Cells,
-    samples: &'a [Sample],
-) -> BTreeMap<usize, Vec<&'a Sample>> {
-    let mut by_gap = BTreeMap::<_, Vec<_>>::new();
-    for sample in samples {
-        if let Some(gap) = cells.gap_at(timeline, sample.time) {
-            by_gap.entry(gap).or_default().push(sample);
-        }
-    }
-    by_gap
+    (GapActivities { by_cell, by_own_samples }, attribution.into_distributions())
 }
 
 /// For each cell, the activity that the samples of its pool give it.

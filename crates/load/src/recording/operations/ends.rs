@@ -4,10 +4,10 @@ use laggard_model::{Collective, CommId, Envelope, Message, Rank, Segment, Skippe
 
 use super::pending::PendingMessage;
 use super::windows::{Payload, WindowPart};
-use super::{CallContext, CommView, Operations, ThreadTimelines, envelope};
+use super::{CallContext, CommView, Operations, ThreadTimelines};
 
 /// What a call's arguments ask for.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) enum Requested {
     Send {
         envelope: Envelope,
@@ -15,23 +15,56 @@ pub(super) enum Requested {
         is_buffered: bool,
         may_block: bool,
     },
-    /// `peer` and `tag` may be wildcards. `tag_bits` are added to the envelope's tag.
+    /// `tag_bits` are added to the envelope's tag.
     Receive {
-        view: CommView,
-        peer: i32,
-        tag: i32,
+        source: Source,
         tag_bits: u32,
     },
     Collective(Collective),
 }
 
+/// Whose messages a receive or a probe asks for.
+#[derive(Clone, Copy)]
+pub(super) struct Source {
+    pub comm: CommId,
+    /// `None` for any.
+    pub peer: Option<Rank>,
+    pub tag: Option<u32>,
+}
+
+impl Source {
+    #[inline]
+    pub fn new(view: &CommView, peer: i32, tag: i32) -> Source {
+        Source { comm: view.id, peer: view.peer(peer), tag: tag.try_into().ok() }
+    }
+
+    #[inline]
+    fn envelope(self) -> Option<Envelope> {
+        Some(Envelope { comm: self.comm, peer: self.peer?, tag: self.tag? })
+    }
+}
+
 /// An operation that has started. A `slot` is an index into the pending sends or receives.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) enum Started {
-    Send { slot: u32, may_block: bool },
-    Receive { slot: u32, view: CommView, peer: i32, tag: i32 },
-    Collective { thread: u32, index: u32 },
-    Transfer { part: WindowPart, payload: Payload },
+    Send {
+        slot: u32,
+        may_block: bool,
+    },
+    Receive {
+        slot: u32,
+        source: Source,
+    },
+    /// `number` counts those on its communicator.
+    Collective {
+        thread: u32,
+        index: u32,
+        number: u64,
+    },
+    Transfer {
+        part: WindowPart,
+        payload: Payload,
+    },
 }
 
 /// The operations of one call or request. Only a send-receive has two.
@@ -91,7 +124,7 @@ fn new_message(envelope: Option<Envelope>, call: CallContext) -> PendingMessage 
     }
 }
 
-impl Operations<'_> {
+impl Operations {
     /// Starts what is requested, and leaves nothing there.
     #[inline]
     pub(super) fn start_both(
@@ -120,25 +153,24 @@ impl Operations<'_> {
                 send.message.is_buffered = is_buffered;
                 Started::Send { slot: self.sends.add(send, call.is_early), may_block }
             }
-            Requested::Receive { view, peer, tag, tag_bits } => {
-                let envelope = envelope(&view, peer, tag)
-                    .map(|own| Envelope { tag: own.tag | tag_bits, ..own });
+            Requested::Receive { source, tag_bits } => {
+                let envelope =
+                    source.envelope().map(|own| Envelope { tag: own.tag | tag_bits, ..own });
                 let mut receive = new_message(envelope, call);
                 if let Some(envelope) = envelope.filter(|_| !self.probed.is_empty()) {
                     receive.probe = self.probed.remove(&envelope);
                 }
-                Started::Receive {
-                    slot: self.receives.add(receive, call.is_early),
-                    view,
-                    peer,
-                    tag,
-                }
+                Started::Receive { slot: self.receives.add(receive, call.is_early), source }
             }
             Requested::Collective(collective) => {
-                self.recent.add(&collective, call.site);
+                let number = self.recent.add(&collective, call.site);
                 let collectives = &mut timelines.of(call.thread).collectives;
                 collectives.push(Collective { start: call.segment, ..collective });
-                Started::Collective { thread: call.thread, index: collectives.len() as u32 - 1 }
+                Started::Collective {
+                    thread: call.thread,
+                    index: collectives.len() as u32 - 1,
+                    number,
+                }
             }
         }
     }
@@ -146,20 +178,32 @@ impl Operations<'_> {
     /// A matching probe takes its message out of the order of matching, and so posts the receive.
     pub(super) fn start_matched(
         &mut self,
-        view: CommView,
-        Status { peer, tag, bytes }: Status,
+        probed: Source,
+        status: Status,
         call: CallContext,
         timelines: &mut impl ThreadTimelines,
     ) -> Started {
-        let started =
-            self.start(Requested::Receive { view, peer, tag, tag_bits: 0 }, call, timelines);
+        let source = self.resolve(probed, status);
+        let started = self.start(Requested::Receive { source, tag_bits: 0 }, call, timelines);
         if let Some(receive) = self.pending_message(&started) {
-            receive.message.bytes = bytes;
+            receive.message.bytes = status.bytes;
             if call.blocks {
                 receive.probe.get_or_insert(call.reference());
             }
         }
         started
+    }
+
+    /// Fills in the wildcards. What was asked for counts before the status, which some libraries leave
+    /// empty.
+    fn resolve(&self, source: Source, status: Status) -> Source {
+        let peer = source.peer.or_else(|| self.communicators.peer(source.comm, status.peer));
+        Source { peer, tag: source.tag.or(status.tag.try_into().ok()), ..source }
+    }
+
+    /// The envelope of the message that a receive or a probe has found.
+    pub(super) fn found(&self, source: Source, status: Status) -> Option<Envelope> {
+        self.resolve(source, status).envelope()
     }
 
     pub(super) fn pending_message(&mut self, started: &Started) -> Option<&mut PendingMessage> {
@@ -204,25 +248,23 @@ impl Operations<'_> {
                     send.message.blocks = call.blocks && may_block;
                 }
             }
-            Started::Receive { slot, ref view, peer, tag } => {
+            Started::Receive { slot, source } => {
                 let receive = &mut self.receives.all[slot as usize];
                 receive.message.completion = call.segment;
                 receive.message.blocks = call.blocks;
                 receive.completing_thread = call.thread;
                 let Some(status) = status else { return };
                 receive.message.bytes = status.bytes;
-                // What was posted counts before the status, which some libraries leave empty.
-                let peer = if peer < 0 { status.peer } else { peer };
-                let tag = if tag < 0 { status.tag } else { tag };
                 if !receive.is_known
-                    && let Some(envelope) = envelope(view, peer, tag)
+                    && let Some(envelope) = self.found(source, status)
                 {
+                    let receive = &mut self.receives.all[slot as usize];
                     receive.message.envelope = envelope;
                     receive.is_known = true;
                     receive.probe = self.probed.remove(&envelope);
                 }
             }
-            Started::Collective { thread, index } if thread == call.thread => {
+            Started::Collective { thread, index, .. } if thread == call.thread => {
                 let collective = &mut timelines.of(thread).collectives[index as usize];
                 collective.completion = call.segment;
                 collective.blocks = call.blocks;
@@ -241,7 +283,7 @@ impl Operations<'_> {
             Started::Send { slot, .. } => self.sends.forget(slot, Skipped::Sends, early),
             Started::Receive { slot, .. } => self.receives.forget(slot, Skipped::Receives, early),
             Started::Transfer { .. } => {}
-            Started::Collective { thread, index } => {
+            Started::Collective { thread, index, .. } => {
                 // Later ones are known by their index, so only the last can go.
                 let collectives = &mut timelines.of(thread).collectives;
                 let is_last = index as usize + 1 == collectives.len();

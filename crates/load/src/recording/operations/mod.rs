@@ -3,6 +3,7 @@
 //! The probe writes handles as they are. An operation is first [`Requested`] by a call's arguments,
 //! then [`Started`], and then completed: by the same call, or by the one that is given its request.
 
+mod cut;
 mod ends;
 mod open;
 mod pending;
@@ -20,8 +21,8 @@ use laggard_model::{
 };
 use rustc_hash::FxHashMap;
 
-use self::ends::{Both, Requested, Started, Status};
-use self::pending::{CallRef, PendingMessages};
+use self::ends::{Both, Requested, Source, Started, Status};
+use self::pending::{CallRef, Delivery, PendingMessages};
 pub(super) use self::recent::RecentCollective;
 use self::recent::RecentCollectives;
 use self::requests::Requests;
@@ -52,9 +53,8 @@ impl CallContext {
 }
 
 /// The communication of one rank.
-pub(super) struct Operations<'a> {
-    pub communicators: Communicators<'a>,
-    world_size: u32,
+pub(super) struct Operations {
+    pub communicators: Communicators,
     sends: PendingMessages,
     receives: PendingMessages,
     early_operations: EarlyOperations,
@@ -64,7 +64,7 @@ pub(super) struct Operations<'a> {
     /// The probe that last found a message with this envelope, which no receive has taken yet.
     probed: FxHashMap<Envelope, CallRef>,
     /// By window and whether it is an access, the thread and the index of each open epoch.
-    epochs: FxHashMap<(CommId, bool), (u32, usize)>,
+    epochs: FxHashMap<(CommId, bool), (u32, u32)>,
     windows: Windows,
     pub recent: RecentCollectives,
     /// Whether any operation was on a communicator whose members are not known.
@@ -137,11 +137,10 @@ fn sent_bytes(results: &[Event]) -> u64 {
     }
 }
 
-impl<'a> Operations<'a> {
-    pub fn new(communicators: Communicators<'a>, world_size: u32) -> Self {
+impl Operations {
+    pub fn new(communicators: Communicators) -> Self {
         Operations {
             communicators,
-            world_size,
             sends: PendingMessages::default(),
             receives: PendingMessages::default(),
             early_operations: EarlyOperations::default(),
@@ -162,13 +161,14 @@ impl<'a> Operations<'a> {
         view
     }
 
-    /// The communicator of a receive or a probe, which is noted if it takes from any source.
-    fn source(&mut self, comm: Handle, peer: i32, tag: i32) -> Option<CommView> {
-        let view = self.view(comm)?.clone();
+    /// What a receive or a probe asks for, which is noted if that is any source.
+    #[inline]
+    fn source(&mut self, comm: Handle, peer: i32, tag: i32) -> Option<Source> {
+        let source = Source::new(self.view(comm)?, peer, tag);
         if peer == ANY {
-            self.wildcards.insert((view.id, tag.try_into().ok()));
+            self.wildcards.insert((source.comm, source.tag));
         }
-        Some(view)
+        Some(source)
     }
 
     fn note_origin(&mut self, made: Handle, call: CallContext) {
@@ -206,11 +206,11 @@ impl<'a> Operations<'a> {
                 self.communicators.set_neighbours(comm, sources)
             }
             Definition::OpenEpoch { window, access, ref peers } => {
-                let peers = world_ranks(peers, self.world_size);
+                let peers = world_ranks(peers, self.communicators.world_size);
                 if let Some((window, peers)) = self.view(window).map(|view| view.id).zip(peers) {
                     let side = if access { EpochSide::Access } else { EpochSide::Exposure };
                     let epochs = &mut timelines.of(call.thread).epochs;
-                    self.epochs.insert((window, access), (call.thread, epochs.len()));
+                    self.epochs.insert((window, access), (call.thread, epochs.len() as u32));
                     epochs.push(Epoch {
                         window,
                         side,
@@ -242,7 +242,7 @@ impl<'a> Operations<'a> {
         let mut requested = Both::<Requested>::default();
         // What an earlier call started and this one goes on with.
         let mut continued: Option<Both<Started>> = None;
-        let mut probed_comm: Option<CommView> = None;
+        let mut probed: Option<Source> = None;
         let mut status = None;
         let mut sent = 0u64;
         for &event in events {
@@ -258,15 +258,15 @@ impl<'a> Operations<'a> {
                     });
                 }
                 Event::Receive { comm, peer, tag } => {
-                    let view = self.source(comm, peer, tag).filter(|_| peer != NO_RANK);
+                    let source = self.source(comm, peer, tag).filter(|_| peer != NO_RANK);
                     requested.receive =
-                        view.map(|view| Requested::Receive { view, peer, tag, tag_bits: 0 });
+                        source.map(|source| Requested::Receive { source, tag_bits: 0 });
                     // A send-receive waits for its message, not for its receiver.
                     if let Some(Requested::Send { may_block, .. }) = &mut requested.outgoing {
                         *may_block = false;
                     }
                 }
-                Event::Probe { comm, peer, tag } => probed_comm = self.source(comm, peer, tag),
+                Event::Probe { comm, peer, tag } => probed = self.source(comm, peer, tag),
                 Event::Collective { comm, pattern, root } => {
                     let collective =
                         self.view(comm).map(|view| unstarted_collective(view, pattern, root));
@@ -290,9 +290,10 @@ impl<'a> Operations<'a> {
                 }
                 Event::Status { peer, tag, bytes } => status = Some(Status { peer, tag, bytes }),
                 Event::Matched { message } => {
-                    let found = probed_comm.take().zip(status.filter(|own| own.peer != NO_RANK));
-                    let receive = found
-                        .map(|(view, status)| self.start_matched(view, status, call, timelines));
+                    let found = probed.take().zip(status.filter(|own| own.peer != NO_RANK));
+                    let receive = found.map(|(source, status)| {
+                        self.start_matched(source, status, call, timelines)
+                    });
                     self.split_operations.insert(message, Both { outgoing: None, receive });
                 }
                 Event::SplitBegin { file } => {
@@ -319,7 +320,7 @@ impl<'a> Operations<'a> {
                     if self.requests.with_gaps.contains(&request) {
                         note_gaps(call, timelines.of(call.thread));
                     }
-                    let operation = self.requests.persistent.get(&request).cloned();
+                    let operation = self.requests.persistent.get(&request).copied();
                     sent = sent.saturating_add(operation.as_ref().map_or(0, Requested::payload));
                     let started = operation.map(|operation| self.start(operation, call, timelines));
                     self.requests.add(request, Both { outgoing: started, receive: None }, call);
@@ -331,8 +332,8 @@ impl<'a> Operations<'a> {
                 _ => self.apply_rare(event, call, timelines),
             }
         }
-        if let Some((view, status)) = probed_comm.zip(status)
-            && let Some(envelope) = envelope(&view, status.peer, status.tag)
+        if let Some((source, status)) = probed.zip(status)
+            && let Some(envelope) = self.found(source, status)
             && call.blocks
         {
             self.probed.entry(envelope).or_insert(call.reference());
@@ -418,7 +419,7 @@ impl<'a> Operations<'a> {
                 let window = self.communicators.get(window).map(|view| view.id);
                 let open = window.and_then(|window| self.epochs.remove(&(window, access)));
                 if let Some((thread, index)) = open.filter(|&(thread, _)| thread == call.thread) {
-                    timelines.of(thread).epochs[index].close = call.segment;
+                    timelines.of(thread).epochs[index as usize].close = call.segment;
                 }
             }
             _ => {}
@@ -453,6 +454,11 @@ impl<'a> Operations<'a> {
     /// Hands the messages to the finished timelines.
     pub fn finish(&mut self, timelines: &mut [Timeline], main: usize) {
         take(&mut self.early_operations).enter_in(&mut timelines[main]);
-        pending::deliver(take(&mut self.sends.all), take(&mut self.receives.all), timelines);
+        pending::deliver(
+            &take(&mut self.sends.all),
+            &mut take(&mut self.receives.all),
+            timelines,
+            Delivery::Last,
+        );
     }
 }

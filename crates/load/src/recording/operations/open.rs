@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 
 use laggard_format::Handle;
 use laggard_format::event::{Event, NO_RANK, WindowAction};
-use laggard_model::{
-    Collective, CollectiveOp, CommId, EpochSide, LockMode, PathId, PendingOp, WindowLock,
-};
+use laggard_model::{Collective, CommId, EpochSide, LockMode, PathId, PendingOp, WindowLock};
 
 use super::pending::CallRef;
 use super::windows::{WindowPart, requested_mode};
-use super::{CommView, Operations, Started, ThreadTimelines, collective_op, envelope};
+use super::{Operations, Source, Started, ThreadTimelines, collective_op, envelope};
 use crate::recording::call_stream::SiteId;
 
-fn receive(view: &CommView, peer: i32, tag: i32) -> PendingOp {
-    PendingOp::Receive { comm: view.id, peer: view.peer(peer), tag: tag.try_into().ok() }
+fn receive(Source { comm, peer, tag }: Source) -> PendingOp {
+    PendingOp::Receive { comm, peer, tag }
 }
 
 fn epoch(window: CommId, is_access: bool) -> PendingOp {
@@ -22,7 +20,7 @@ fn epoch(window: CommId, is_access: bool) -> PendingOp {
     PendingOp::Epoch { window, side }
 }
 
-impl Operations<'_> {
+impl Operations {
     /// What the arguments of a call that has not been applied ask for.
     pub fn pending_in_call(&self, events: &[Event]) -> Vec<PendingOp> {
         let view = |comm| self.communicators.get(comm);
@@ -30,9 +28,9 @@ impl Operations<'_> {
             Event::Send { comm, peer, tag } => {
                 Some(PendingOp::Send(envelope(view(comm)?, peer, tag)?))
             }
-            Event::Receive { comm, peer, tag } | Event::Probe { comm, peer, tag } => {
-                view(comm).filter(|_| peer != NO_RANK).map(|view| receive(view, peer, tag))
-            }
+            Event::Receive { comm, peer, tag } | Event::Probe { comm, peer, tag } => view(comm)
+                .filter(|_| peer != NO_RANK)
+                .map(|view| receive(Source::new(view, peer, tag))),
             Event::Collective { comm, pattern, .. } => Some(PendingOp::Collective {
                 comm: view(comm)?.id,
                 op: collective_op(pattern),
@@ -114,10 +112,10 @@ impl Operations<'_> {
             Started::Send { slot, .. } => {
                 PendingOp::Send(self.sends.all[slot as usize].message.envelope)
             }
-            Started::Receive { slot, ref view, peer, tag } => {
+            Started::Receive { slot, source } => {
                 let pending = &self.receives.all[slot as usize];
                 if !pending.is_known {
-                    return receive(view, peer, tag);
+                    return receive(source);
                 }
                 // The envelope's tag also tells a partitioned receive from others.
                 let known = pending.message.envelope;
@@ -131,13 +129,13 @@ impl Operations<'_> {
                 let without_lock = PendingOp::Lock(part.locked(LockMode::Shared));
                 self.pending_in_epoch(part).unwrap_or(without_lock)
             }
-            Started::Collective { thread, index } => {
-                let collectives = &timelines.of(thread).collectives[index as usize..];
-                let Collective { comm, op, .. } = collectives[0];
-                let later = collectives[1..]
-                    .iter()
-                    .filter(|own| own.comm == comm && own.op != CollectiveOp::Finalize);
-                PendingOp::Collective { comm, op, later: later.count() as u64 }
+            Started::Collective { thread, index, number } => {
+                let Collective { comm, op, .. } = timelines.of(thread).collectives[index as usize];
+                PendingOp::Collective {
+                    comm,
+                    op,
+                    later: self.recent.count(comm).saturating_sub(number),
+                }
             }
         }
     }

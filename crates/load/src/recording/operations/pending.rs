@@ -13,6 +13,7 @@ pub(super) struct CallRef {
 }
 
 /// One side of a message.
+#[derive(Clone)]
 pub(super) struct PendingMessage {
     /// Whether the envelope is known and the message was not cancelled.
     pub is_known: bool,
@@ -24,12 +25,42 @@ pub(super) struct PendingMessage {
     pub probe: Option<CallRef>,
 }
 
+impl PendingMessage {
+    /// Stands for the receive, not yet posted, of a message that a probe has found.
+    pub fn probed(envelope: Envelope, probe: CallRef) -> PendingMessage {
+        let message = Message {
+            envelope,
+            start: probe.segment,
+            completion: Segment::NONE,
+            blocks: false,
+            is_buffered: false,
+            inset: 0,
+            bytes: 0,
+        };
+        let thread = probe.thread;
+        PendingMessage {
+            is_known: true,
+            message,
+            thread,
+            completing_thread: thread,
+            probe: Some(probe),
+        }
+    }
+}
+
+/// Whether the receives that are not complete may still become so.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Delivery {
+    SoFar,
+    Last,
+}
+
 /// A rank's sends, or its receives.
 #[derive(Default)]
 pub(super) struct PendingMessages {
     pub all: Vec<PendingMessage>,
     /// The slots of those that were over before the window. Until it opens, order does not matter.
-    free_slots: Vec<u32>,
+    pub free_slots: Vec<u32>,
 }
 
 impl PendingMessages {
@@ -61,11 +92,23 @@ impl PendingMessages {
 
 /// Hands the messages to the finished timelines.
 pub(super) fn deliver(
-    sends: Vec<PendingMessage>,
-    receives: Vec<PendingMessage>,
+    sends: &[PendingMessage],
+    receives: &mut Vec<PendingMessage>,
     timelines: &mut [Timeline],
+    delivery: Delivery,
 ) {
-    deliver_sends(sends, timelines);
+    if let [only] = timelines {
+        only.sends.reserve_exact(sends.len());
+        only.receives.reserve_exact(receives.len());
+    }
+    for send in sends.iter().filter(|send| send.is_known) {
+        timelines[send.thread as usize].sends.push(send.message);
+    }
+    if delivery == Delivery::Last
+        && receives.iter().any(|receive| receive.message.completion == Segment::NONE)
+    {
+        doubt_uncompleted(receives);
+    }
     deliver_receives(receives, timelines);
     for timeline in timelines {
         timeline.sends.sort_by_key(|send| send.start);
@@ -73,19 +116,7 @@ pub(super) fn deliver(
     }
 }
 
-fn deliver_sends(sends: Vec<PendingMessage>, timelines: &mut [Timeline]) {
-    let sends = sends.into_iter().filter(|send| send.is_known);
-    match timelines {
-        // With one thread, the list's memory serves for the messages.
-        [only] => only.sends = sends.map(|send| send.message).collect(),
-        _ => sends.for_each(|send| timelines[send.thread as usize].sends.push(send.message)),
-    }
-}
-
-fn deliver_receives(mut receives: Vec<PendingMessage>, timelines: &mut [Timeline]) {
-    if receives.iter().any(|receive| receive.message.completion == Segment::NONE) {
-        doubt_uncompleted(&mut receives);
-    }
+fn deliver_receives(receives: &mut Vec<PendingMessage>, timelines: &mut [Timeline]) {
     receives.retain(|receive| receive.is_known);
     // One that changes threads starts in the segment that its new thread was in at the time.
     for receive in receives.iter_mut().filter(|own| own.completing_thread != own.thread) {
@@ -97,7 +128,7 @@ fn deliver_receives(mut receives: Vec<PendingMessage>, timelines: &mut [Timeline
     if !receives.is_sorted_by_key(|receive| receive.message.start) {
         receives.sort_by_key(|receive| receive.message.start);
     }
-    for PendingMessage { message, completing_thread, probe, .. } in receives {
+    for &PendingMessage { message, completing_thread, probe, .. } in &*receives {
         let timeline = &mut timelines[completing_thread as usize];
         if let Some(CallRef { segment, .. }) = probe.filter(|own| own.thread == completing_thread) {
             timeline.probes.push(Probe { segment, receive: timeline.receives.len() as u32 });

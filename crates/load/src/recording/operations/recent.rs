@@ -30,10 +30,11 @@ pub(in crate::recording) struct RecentCollectives {
 }
 
 impl RecentCollectives {
+    /// Gives its number.
     #[inline]
-    pub fn add(&mut self, &Collective { comm, op, root, .. }: &Collective, site: SiteId) {
+    pub fn add(&mut self, &Collective { comm, op, root, .. }: &Collective, site: SiteId) -> u64 {
         if op.is_lifetime() {
-            return;
+            return 0;
         }
         let count = self.counts.entry(comm).or_default();
         *count = count.saturating_add(1);
@@ -41,6 +42,12 @@ impl RecentCollectives {
             self.all.pop_front();
         }
         self.all.push_back(RecentCollective { comm, number: *count, op, root, site });
+        *count
+    }
+
+    /// How many have been started on a communicator.
+    pub fn count(&self, comm: CommId) -> u64 {
+        self.counts.get(&comm).copied().unwrap_or(0)
     }
 
     /// Counts collectives that went unrecorded.

@@ -134,6 +134,11 @@ impl Windows {
         self.locks.get(&part).or_else(|| self.locks.get(&all)).map(|open| open.mode)
     }
 
+    /// The calls that asked for the locks that are still open.
+    pub fn lock_calls(&mut self) -> impl Iterator<Item = &mut CallContext> {
+        self.locks.values_mut().map(|open| &mut open.call)
+    }
+
     /// The locks that are still open, each with the site that asked for it.
     pub fn open_locks(&self) -> impl Iterator<Item = (WindowLock, SiteId)> {
         self.locks.iter().map(|(part, open)| (part.locked(open.mode), open.call.site))

@@ -56,6 +56,8 @@ pub(in crate::recording) struct TimelineBuilder {
     spin: Option<Spin>,
     /// While calls are not recorded in detail, the path that stands for that.
     hidden: Option<PathId>,
+    /// How many of the timeline's first segments are [stand-ins](laggard_model::pieces).
+    pub(super) stand_ins: u32,
 }
 
 impl TimelineBuilder {
@@ -68,6 +70,7 @@ impl TimelineBuilder {
             off_cpu: OffCpu::default(),
             spin: None,
             hidden: None,
+            stand_ins: 0,
         }
     }
 
@@ -212,6 +215,25 @@ impl TimelineBuilder {
     /// While calls are hidden, a segment of its own for operations that were only counted.
     pub(super) fn hidden_segment(&mut self) -> Option<Segment> {
         Some(self.timeline.begin(self.last_leave(), self.hidden?))
+    }
+
+    /// Goes back to the start. The cells keep their numbers.
+    pub(super) fn rewind(&mut self) {
+        let former = std::mem::replace(self, TimelineBuilder::new(self.scale));
+        self.cells = former.cells;
+    }
+
+    /// Gives the segments so far as a finished timeline.
+    pub(super) fn take_so_far(&mut self) -> Timeline {
+        self.timeline.finish(self.spin.map_or(self.last_leave(), |spin| spin.start));
+        std::mem::take(&mut self.timeline)
+    }
+
+    /// Goes on after that, with a timeline of stand-ins.
+    pub(super) fn go_on(&mut self, stand_ins: Timeline) {
+        self.stand_ins = stand_ins.activities.len() as u32;
+        self.timeline = stand_ins;
+        self.hidden_segment();
     }
 
     /// Ends the timeline, no earlier than `time`.

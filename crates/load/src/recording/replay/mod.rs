@@ -8,13 +8,19 @@ mod stuck;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::mem::take;
 use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
 
 use laggard_format::Malformed;
 use laggard_format::event::{Event, Mode};
-use laggard_model::{Label, Segment, Timeline};
+use laggard_format::meta::Awaited;
+use laggard_model::{Label, PathId, Piece, Segment, Timeline};
 
 use self::builder::{CallSpan, TimelineBuilder};
+use super::attribution::Between;
+use super::call_chunks::{CallChunks, ChunkFile};
 use super::call_stream::{CallDecoder, Decoded, SiteId, is_init, is_run_of_polls};
 use super::communicators::Communicators;
 use super::file::{RankFile, Streams};
@@ -23,40 +29,50 @@ use super::scale::{TickScale, Ticks, bounded};
 use super::shared::Shared;
 use super::sites::Sites;
 use super::stacks::Namer;
-use crate::budget::{Contents, OverBudget};
+use crate::budget::Contents;
 use crate::lock::locked;
 
 /// Segments are numbered in 32 bits, and one call adds up to five.
 const MAX_SEGMENTS: usize = 1 << 30;
-/// The memory is checked after this many calls, which fill a few megabytes.
-const CALLS_PER_MEMORY_CHECK: usize = 1 << 16;
+/// A receive that stays open for longer listens for a rare message, which is hardly waited for.
+const MAX_CALLS_TO_RESOLVE: usize = 256;
 
 /// How far one thread's stream has been read.
-pub(super) struct ThreadCursor<'a> {
-    pub streams: &'a Streams,
-    unread: &'a [u8],
+#[derive(Default)]
+pub(super) struct ThreadCursor {
+    /// The thread's key among the file's streams.
+    pub key: u32,
+    pub tid: u32,
+    awaited: Option<Awaited>,
+    chunks: CallChunks,
     decoder: CallDecoder,
+    /// The leave of the innermost open call, which has been read and is applied next.
+    next_leave: Option<Ticks>,
     /// The site of the call that the stream ends in.
     pub ends_inside: Option<SiteId>,
-    /// Since when only totals were kept.
-    pub totals_since: Option<Ticks>,
     pub is_main: bool,
     /// Whether no call has reached the window yet. The time of a later one does not tell, since the
     /// receives that a pause leaves open have none.
     is_early: bool,
 }
 
-impl<'a> ThreadCursor<'a> {
-    fn new(streams: &'a Streams) -> Self {
+impl ThreadCursor {
+    fn new(key: u32, streams: &mut Streams) -> Self {
         ThreadCursor {
-            streams,
-            unread: &streams.events,
-            decoder: CallDecoder::default(),
-            ends_inside: None,
-            totals_since: None,
-            is_main: false,
+            key,
+            tid: streams.tid,
+            awaited: streams.awaited.take(),
+            chunks: CallChunks::new(take(&mut streams.calls)),
             is_early: true,
+            ..ThreadCursor::default()
         }
+    }
+
+    fn rewind(&mut self) {
+        self.chunks.seek(0);
+        self.decoder = CallDecoder::default();
+        self.next_leave = None;
+        self.is_early = true;
     }
 }
 
@@ -67,74 +83,98 @@ impl ThreadTimelines for Vec<TimelineBuilder> {
     }
 }
 
-pub(super) struct Replay<'a> {
-    pub shared: &'a Shared,
+pub(super) struct Replay {
+    pub shared: Arc<Shared>,
     pub scale: TickScale,
     /// The time that is wanted.
     pub window: Range<Ticks>,
-    pub namer: Namer<'a>,
+    pub namer: Namer,
+    file: ChunkFile,
     /// For each thread that made calls.
-    pub cursors: Vec<ThreadCursor<'a>>,
+    pub cursors: Vec<ThreadCursor>,
     pub builders: Vec<TimelineBuilder>,
     pub sites: Sites,
-    pub operations: Operations<'a>,
+    pub operations: Operations,
+    /// What the handles mean before the first call.
+    predefined: Communicators,
+    /// The paths that have stood for time without detail.
+    pub unrecorded: Vec<PathId>,
+    has_begun: bool,
     pub was_paused: bool,
-    /// Whether any stream could not be read to its end.
+    /// Whether any stream could not be decoded to its end.
     pub is_damaged: bool,
+    /// Why a chunk that was sound could not be read again.
+    pub read_error: Option<String>,
 }
 
-impl<'a> Replay<'a> {
-    pub fn new(
-        file: &mut RankFile,
-        threads: impl Iterator<Item = &'a Streams>,
-        shared: &'a Shared,
-        scale: TickScale,
-    ) -> Self {
-        let callers = threads.filter(|streams| !streams.events.is_empty());
-        let cursors: Vec<_> = callers.map(ThreadCursor::new).collect();
-        let communicators = Communicators::new(&shared.communicators, &file.process);
+impl Replay {
+    /// It takes the streams of calls, and what names their addresses, out of `file`.
+    pub fn new(path: &Path, file: &mut RankFile, shared: Arc<Shared>, scale: TickScale) -> Self {
+        let callers = file.threads.iter_mut().filter(|(_, streams)| streams.has_calls);
+        let cursors: Vec<_> =
+            callers.map(|(&key, streams)| ThreadCursor::new(key, streams)).collect();
+        let predefined = Communicators::new(shared.communicators.clone(), &file.process);
         Replay {
-            shared,
             scale,
             window: match &shared.window {
                 Some(window) => scale.around(&window.times, shared.origin),
                 None => Ticks::MIN..Ticks::MAX,
             },
             namer: Namer::new(
-                &shared.symbols,
-                std::mem::take(&mut file.modules),
-                std::mem::take(&mut file.python),
+                shared.symbols.clone(),
+                take(&mut file.modules),
+                take(&mut file.python),
             ),
+            file: ChunkFile::new(path),
             builders: cursors.iter().map(|_| TimelineBuilder::new(scale)).collect(),
             cursors,
             sites: Sites::default(),
-            operations: Operations::new(communicators, file.process.world_size),
+            operations: Operations::new(predefined.clone()),
+            predefined,
+            unrecorded: Vec::new(),
+            has_begun: false,
             was_paused: false,
             is_damaged: false,
+            read_error: None,
+            shared,
         }
     }
 
-    /// Replays all calls that were left. Now and then `check_memory` is told how many bytes are
-    /// still to be read, and how many the rank takes so far.
-    pub fn replay_calls(
-        &mut self,
-        mut check_memory: impl FnMut(u64, u64) -> Result<(), OverBudget>,
-    ) -> Result<(), OverBudget> {
-        let mut queue = BinaryHeap::new();
-        for thread in 0..self.cursors.len() {
-            queue.extend(self.next_leave(thread).map(|leave| Reverse((leave, thread))));
+    /// Goes back to the start. Sites, cells and communicators keep their numbers.
+    pub fn rewind(&mut self) {
+        self.cursors.iter_mut().for_each(ThreadCursor::rewind);
+        self.builders.iter_mut().for_each(TimelineBuilder::rewind);
+        self.operations = Operations::new(self.predefined.clone());
+        self.has_begun = false;
+        self.read_error = None;
+        self.close_file();
+    }
+
+    pub fn close_file(&mut self) {
+        self.file.close();
+    }
+
+    /// Replays the calls that were entered by `until`, but no more than so many. Says whether there are
+    /// any more.
+    ///
+    /// A call that is left only after `until` can go ahead of other threads' later calls: it was given
+    /// none of their requests.
+    pub fn advance(&mut self, until: Ticks, mut calls: u64) -> bool {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            (0..self.cursors.len()).for_each(|thread| self.read_next_call(thread));
         }
-        let mut calls = 0;
-        while let Some(Reverse((mut leave, thread))) = queue.pop() {
+        let due = (0..self.cursors.len())
+            .filter_map(|thread| Some(Reverse((self.due_leave(thread, until)?, thread))));
+        let mut queue: BinaryHeap<_> = due.collect();
+        while calls > 0
+            && let Some(Reverse((mut leave, thread))) = queue.pop()
+        {
             let next_of_others = queue.peek().map_or(Ticks::MAX, |&Reverse((leave, _))| leave);
-            loop {
+            while calls > 0 {
                 self.close_call(thread, leave, true);
-                calls += 1;
-                if calls % CALLS_PER_MEMORY_CHECK == 0 {
-                    let unread = self.cursors.iter().map(|cursor| cursor.unread.len() as u64).sum();
-                    check_memory(unread, self.estimated_bytes())?;
-                }
-                let Some(next) = self.next_leave(thread) else { break };
+                calls -= 1;
+                self.read_next_call(thread);
+                let Some(next) = self.due_leave(thread, until) else { break };
                 leave = next;
                 if leave > next_of_others {
                     queue.push(Reverse((leave, thread)));
@@ -142,10 +182,95 @@ impl<'a> Replay<'a> {
                 }
             }
         }
-        Ok(())
+        self.cursors.iter().any(|cursor| cursor.next_leave.is_some())
     }
 
-    fn estimated_bytes(&self) -> u64 {
+    /// Replays some more calls, until the receives from any source that are new have found their senders.
+    /// A send may have waited for such a receive. Says whether there are any more calls.
+    pub fn resolve_wildcards(&mut self) -> bool {
+        let is_new =
+            |thread: u32, start: Segment| start.0 >= self.builders[thread as usize].stand_ins;
+        let mut slots = self.operations.unresolved_receives(is_new);
+        for _ in 0..MAX_CALLS_TO_RESOLVE {
+            while slots.pop_if(|&mut slot| self.operations.is_resolved(slot)).is_some() {}
+            if slots.is_empty() {
+                break;
+            }
+            if !self.advance(Ticks::MAX, 1) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The leave of a thread's next call, if that was entered by `until`.
+    #[inline]
+    fn due_leave(&self, thread: usize, until: Ticks) -> Option<Ticks> {
+        let cursor = &self.cursors[thread];
+        let enter = self.scale.since_start(cursor.decoder.open_calls().first()?.enter);
+        cursor.next_leave.filter(|_| enter <= until)
+    }
+
+    /// The end of the last call so far, once the window has been reached.
+    pub fn reached(&self) -> Option<Ticks> {
+        let threads = self.cursors.iter().zip(&self.builders);
+        threads
+            .filter(|(cursor, _)| !cursor.is_early)
+            .map(|(_, builder)| builder.last_leave())
+            .max()
+    }
+
+    /// The thread that called `MPI_Init`.
+    pub fn main(&self) -> Option<usize> {
+        self.cursors.iter().position(|cursor| cursor.is_main)
+    }
+
+    /// Hands over all that has been replayed since the last cut, with cells for sample distributions.
+    pub fn cut(&mut self) -> Vec<Piece> {
+        // What comes before the window is folded into the first segment, which must stay in its place.
+        if self.reached().is_none() {
+            return vec![Piece::default(); self.builders.len()];
+        }
+        for cursor in
+            self.cursors.iter_mut().filter(|cursor| cursor.next_leave >= Some(self.window.start))
+        {
+            cursor.is_early = false;
+        }
+        let timelines = self.builders.iter_mut().map(TimelineBuilder::take_so_far).collect();
+        let (mut pieces, next) = self.operations.cut(timelines, self.main().unwrap_or(0));
+        for ((piece, builder), next) in pieces.iter_mut().zip(&mut self.builders).zip(next) {
+            piece.stand_ins = builder.stand_ins;
+            builder.go_on(next);
+        }
+        pieces
+    }
+
+    /// The same at the end, when all calls are closed. The main thread lasts until `end`.
+    pub fn finish(&mut self, end: Ticks) -> Vec<Piece> {
+        let main = self.main().unwrap_or(0);
+        let mut timelines = Vec::new();
+        for (thread, builder) in self.builders.iter_mut().enumerate() {
+            builder.finish(if thread == main { end } else { 0 });
+            timelines.push(take(&mut builder.timeline));
+        }
+        self.operations.finish(&mut timelines, main);
+        let threads = timelines.into_iter().zip(&self.builders);
+        threads
+            .map(|(timeline, builder)| Piece {
+                timeline,
+                stand_ins: builder.stand_ins,
+                open: Vec::new(),
+            })
+            .collect()
+    }
+
+    /// The bytes of calls that are still to be read.
+    pub fn unread_bytes(&self) -> u64 {
+        self.cursors.iter().map(|cursor| cursor.chunks.unread_bytes()).sum()
+    }
+
+    /// The memory that the calls since the last cut take, with their analysis.
+    pub fn estimated_bytes(&self) -> u64 {
         let threads = self.builders.iter().map(|builder| Contents::of(&builder.timeline));
         let messages = Contents { messages: self.operations.messages(), ..Contents::default() };
         threads.chain([messages]).map(Contents::estimated_bytes).sum()
@@ -163,13 +288,22 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// Reads a thread's stream up to the next leave of a call, and gives its time.
+    /// Reads a thread's stream up to the next leave of a call.
     #[inline]
-    fn next_leave(&mut self, thread: usize) -> Option<Ticks> {
-        self.read_to_leave(thread).unwrap_or_else(|Malformed| {
+    fn read_next_call(&mut self, thread: usize) {
+        self.cursors[thread].next_leave = self.read_to_leave(thread).unwrap_or_else(|Malformed| {
             self.is_damaged = true;
             None
-        })
+        });
+    }
+
+    /// Whether a thread's stream has another chunk.
+    #[cold]
+    fn read_next_chunk(&mut self, thread: usize) -> bool {
+        let chunk = self.cursors[thread].chunks.read_next(&mut self.file);
+        chunk
+            .inspect_err(|error| self.read_error = Some(error.to_string()))
+            .is_ok_and(|own| own.is_some())
     }
 
     #[inline]
@@ -177,8 +311,12 @@ impl<'a> Replay<'a> {
         loop {
             let cursor = &mut self.cursors[thread];
             let define_site = |site| self.sites.intern(site, &mut self.namer, &self.shared.tree);
-            match cursor.decoder.next(&mut cursor.unread, define_site)? {
-                None => return Ok(None),
+            match cursor.chunks.decode(|input| cursor.decoder.next(input, define_site))? {
+                None => {
+                    if !self.read_next_chunk(thread) {
+                        return Ok(None);
+                    }
+                }
                 Some(Decoded::Left(time)) => return Ok(Some(self.scale.since_start(time))),
                 Some(Decoded::BetweenCalls(event)) => self.between_calls(thread, event),
                 Some(Decoded::Entered(call)) => {
@@ -195,7 +333,6 @@ impl<'a> Replay<'a> {
                     {
                         builder.stop_before(enter, call.site);
                         cursor.decoder.close_call();
-                        cursor.unread = &[];
                         return Ok(None);
                     }
                 }
@@ -217,11 +354,17 @@ impl<'a> Replay<'a> {
                     Mode::Totals | Mode::Counted => Some(Label::OnlyTotals),
                 };
                 let hidden = label.map(|label| locked(&self.shared.tree).labelled(None, label));
+                self.unrecorded.extend(hidden.filter(|path| !self.unrecorded.contains(path)));
                 builder.switch(time, hidden);
                 self.operations.forget_windows();
-                self.cursors[thread].totals_since =
-                    matches!(mode, Mode::Totals | Mode::Counted).then_some(time);
                 self.was_paused |= mode == Mode::Paused;
+            }
+            Event::SampledGap { before, after, start, end } => {
+                let between = Between { before: SiteId(before), after: SiteId(after) };
+                builder.cells.add_counted(
+                    between,
+                    self.scale.since_start(start.0)..self.scale.since_start(end.0),
+                );
             }
             _ => {
                 let skipped = self.operations.skipped(event);
@@ -260,7 +403,9 @@ impl<'a> Replay<'a> {
         for event in self.cursors[thread].decoder.events() {
             if let &Event::Polls { site, count, ticks } = event {
                 let ticks = bounded(ticks).min(span.leave - span.enter - inside);
-                self.sites[SiteId(site)].add(count, ticks, 0);
+                if !self.cursors[thread].is_early {
+                    self.sites[SiteId(site)].add(count, ticks, 0);
+                }
                 polls = polls.saturating_add(count);
                 inside += ticks;
             }
@@ -274,7 +419,7 @@ impl<'a> Replay<'a> {
         let builder = &mut self.builders[thread];
         let events = cursor.decoder.events();
         cursor.is_main |= is_init(events);
-        let is_counted = !builder.is_hidden();
+        let is_counted = !builder.is_hidden() && !cursor.is_early;
         let is_poll = matches!(events, [Event::Polled {}, ..]);
         if is_poll && builder.ends_sleep_in_spin(span.enter) {
             span.path = locked(&self.shared.tree).after_sleep(span.path);

@@ -14,7 +14,7 @@ use crate::recording::sites::Site;
 /// How the symbols of MPI's language bindings begin, in lower case.
 const BINDING_PREFIXES: [&str; 3] = ["mpi_", "pmpi_", "ompi_"];
 
-impl Replay<'_> {
+impl Replay {
     /// The threads' open calls. It must come before those are closed.
     pub fn stuck_calls(&mut self) -> Vec<StuckCall> {
         (0..self.cursors.len()).filter_map(|thread| self.stuck_call(thread)).collect()
@@ -89,7 +89,7 @@ impl Replay<'_> {
         if let Some(function) = function.filter(|function| function.completes().is_some()) {
             // The probe notes the requests of a wait that is stuck. Otherwise it may be for any.
             let is_current = |time| open.is_some() && self.scale.since_start(time) >= since;
-            let awaited = cursor.streams.awaited.as_ref().filter(|own| is_current(own.ticks));
+            let awaited = cursor.awaited.as_ref().filter(|own| is_current(own.ticks));
             let handles = awaited.map(|awaited| &awaited.requests[..]);
             needs = self.operations.pending_in_requests(handles, &mut self.builders);
             any = handles.is_none() || function.class != MpiClass::Wait(Completes::All);
@@ -100,7 +100,7 @@ impl Replay<'_> {
             needs = self.operations.pending_in_call(cursor.decoder.events());
         }
         Some(StuckCall {
-            tid: cursor.streams.tid,
+            tid: cursor.tid,
             call: tree.name(site.path).to_owned(),
             caller: caller(site),
             waited: self.scale.nanos((now - since).max(0)),

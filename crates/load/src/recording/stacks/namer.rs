@@ -39,8 +39,8 @@ struct OwnedModule {
     origin: Option<Arc<Origin>>,
 }
 
-pub(in crate::recording) struct Namer<'a> {
-    symbols: &'a Mutex<Symbols>,
+pub(in crate::recording) struct Namer {
+    symbols: Arc<Mutex<Symbols>>,
     /// In the order of their loading.
     modules: Vec<OwnedModule>,
     python: RecordedPython,
@@ -52,8 +52,8 @@ pub(in crate::recording) struct Namer<'a> {
     known: FxHashMap<(u64, usize), Code>,
 }
 
-impl<'a> Namer<'a> {
-    pub fn new(symbols: &'a Mutex<Symbols>, modules: Vec<Module>, python: RecordedPython) -> Self {
+impl Namer {
+    pub fn new(symbols: Arc<Mutex<Symbols>>, modules: Vec<Module>, python: RecordedPython) -> Self {
         let mut ends_by_start = BTreeMap::new();
         let mut era_starts = Vec::new();
         for module in &modules {
@@ -113,7 +113,7 @@ impl<'a> Namer<'a> {
         };
         let function = match self.python.qualifies_names() {
             true => code.name.clone(),
-            false => locked(self.symbols).qualified_name(code),
+            false => locked(&self.symbols).qualified_name(code),
         };
         let source = Some((code.file.clone(), code.line_at(offset)));
         Code {
@@ -137,7 +137,7 @@ impl<'a> Namer<'a> {
             return Code::labelled(Label::Probe, CodeOwner::Probe);
         }
         let wants_lines = *owner == CodeOwner::Application;
-        let places = locked(self.symbols).places(module, address, wants_lines);
+        let places = locked(&self.symbols).places(module, address, wants_lines);
         let is_open_mp =
             OPEN_MP_PREFIXES.iter().any(|prefix| places[0].function.starts_with(prefix));
         let mut owner = if is_open_mp { CodeOwner::OpenMp } else { *owner };

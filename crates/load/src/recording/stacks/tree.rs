@@ -1,7 +1,7 @@
 //! The call tree that all ranks add to.
 
 use laggard_format::sample::State;
-use laggard_model::{CallTree, Label, PathId, Process, RegionKind, SourceLine};
+use laggard_model::{CallTree, Label, PathId, Process, RegionKind, Renaming, SourceLine};
 use laggard_workers::Workers;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -11,7 +11,7 @@ use crate::shared_ids::unite_trees;
 use crate::symbols::CodeLocation;
 
 /// The call tree of all ranks, and how much time each source line of each path has had.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(in crate::recording) struct SharedTree {
     pub tree: CallTree,
     lines: FxHashMap<(PathId, SourceLine), u64>,
@@ -102,10 +102,16 @@ impl SharedTree {
         *sum = sum.saturating_add(weight);
     }
 
-    /// The tree of all workers. On the first, each path has its busiest line.
-    pub fn finish(mut self, processes: &mut [Process], workers: &Workers) -> CallTree {
-        if let Some(renaming) = unite_trees(&mut self.tree, workers) {
-            processes.par_iter_mut().for_each(|process| process.rename_paths(&renaming));
+    /// The tree of all workers, and the ids there of this one's, unless they are the same. On the first
+    /// worker, each path has its busiest line.
+    pub fn finish(
+        mut self,
+        processes: &mut [Process],
+        workers: &Workers,
+    ) -> (CallTree, Option<Renaming>) {
+        let renaming = unite_trees(&mut self.tree, workers);
+        if let Some(renaming) = &renaming {
+            processes.par_iter_mut().for_each(|process| process.rename_paths(renaming));
             let own = std::mem::take(&mut self.lines).into_iter();
             let own =
                 own.map(|((path, line), weight)| (renaming.paths[path.index()], line, weight));
@@ -119,6 +125,6 @@ impl SharedTree {
         for ((path, line), _) in lines {
             self.tree.set_source(path, line);
         }
-        self.tree
+        (self.tree, renaming)
     }
 }

@@ -84,7 +84,7 @@ impl Workers {
         workers.main_slices = workers.decode_slices(&main.team_slices);
         let mut ended_cpu = 0.0;
         for streams in threads.filter(|&streams| !std::ptr::eq(streams, main)) {
-            if !streams.is_open_mp && !streams.events.is_empty() {
+            if !streams.is_open_mp && streams.has_calls {
                 continue;
             }
             let mut samples = Vec::new();
