@@ -107,9 +107,11 @@ impl<'a> Worker<'a> {
     pub fn new(definitions: &'a Definitions, processes: &[Process], workers: Workers) -> Self {
         let lowest = processes.first().map_or(u32::MAX, |process| process.rank.0);
         let owners = Owners::new(workers.all_gather_lists(&[lowest]));
-        let stopped = processes
-            .iter()
-            .filter(|process| process.ending != Ending::Finished || !process.undetailed.is_empty());
+        let stopped = processes.iter().filter(|process| {
+            process.ending != Ending::Finished
+                || process.lacks_operations
+                || !process.undetailed.is_empty()
+        });
         let stopped = workers.all_gather_lists(&stopped.map(|p| p.rank.0).collect::<Vec<_>>());
         Worker { zones: Vec::new(), definitions, workers, owners, stopped }
     }

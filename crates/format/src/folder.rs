@@ -29,6 +29,11 @@ pub fn rank_file_name(rank: u32, turn: u32) -> String {
     }
 }
 
+/// The index that a report saves beside a rank's file.
+pub fn index_file(rank_file: &Path) -> PathBuf {
+    rank_file.with_extension("index")
+}
+
 /// The name of the file with the resources of a program that has not called MPI.
 pub fn plain_file_name(rank: u32) -> String {
     format!("process-{rank}.laggard")
@@ -38,6 +43,11 @@ fn parse(path: PathBuf, prefix: &str) -> Option<RankFile> {
     let numbers = path.file_name()?.to_str()?.strip_prefix(prefix)?.strip_suffix(".laggard")?;
     let (rank, turn) = numbers.split_once('.').unwrap_or((numbers, "1"));
     Some(RankFile { rank: rank.parse().ok()?, turn: turn.parse().ok()?, path })
+}
+
+/// The rank that a file's name says.
+pub fn rank_of_file(path: &Path) -> Option<u32> {
+    parse(path.to_owned(), "rank-").map(|file| file.rank)
 }
 
 /// The ranks' files in a folder, ordered by rank and turn.

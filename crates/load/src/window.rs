@@ -114,6 +114,12 @@ impl EarlyOperations {
         *self.0.entry(key).or_default() += 1;
     }
 
+    /// Counts as many as they say.
+    pub fn add_all(&mut self, operations: Skipped) {
+        let count = self.0.entry(operations.with_count(0)).or_default();
+        *count = count.saturating_add(operations.count());
+    }
+
     pub fn add_collective(&mut self, collective: &Collective) {
         if !collective.op.is_lifetime() {
             self.add(Skipped::Collectives(collective.comm, 0));
@@ -157,15 +163,15 @@ impl EarlyOperations {
 
     /// Drops the counts of the communicators that do not exist.
     pub fn retain(&mut self, exists: impl Fn(CommId) -> bool) {
-        self.0.retain(|key, _| match *key {
-            Skipped::Sends(envelope, _) | Skipped::Receives(envelope, _) => exists(envelope.comm),
-            Skipped::Collectives(comm, _) => exists(comm),
-        });
+        self.0.retain(|key, _| exists(key.comm()));
+    }
+
+    pub fn into_counts(self) -> impl Iterator<Item = Skipped> {
+        self.0.into_iter().map(|(key, count)| key.with_count(count))
     }
 
     /// Puts the counts in a timeline's first segment.
     pub fn enter_in(self, timeline: &mut Timeline) {
-        let counted = self.0.into_iter().map(|(key, count)| key.with_count(count));
-        timeline.skipped.splice(..0, counted.map(|skipped| (Segment(0), skipped)));
+        timeline.skipped.splice(..0, self.into_counts().map(|skipped| (Segment(0), skipped)));
     }
 }

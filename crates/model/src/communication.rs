@@ -215,6 +215,25 @@ impl Skipped {
         count
     }
 
+    /// Their communicator.
+    pub fn comm(self) -> CommId {
+        match self {
+            Skipped::Sends(envelope, _) | Skipped::Receives(envelope, _) => envelope.comm,
+            Skipped::Collectives(comm, _) => comm,
+        }
+    }
+
+    /// The same on another communicator.
+    pub fn with_comm(self, comm: CommId) -> Skipped {
+        match self {
+            Skipped::Sends(envelope, count) => Skipped::Sends(Envelope { comm, ..envelope }, count),
+            Skipped::Receives(envelope, count) => {
+                Skipped::Receives(Envelope { comm, ..envelope }, count)
+            }
+            Skipped::Collectives(_, count) => Skipped::Collectives(comm, count),
+        }
+    }
+
     /// Another number of the same.
     pub fn with_count(self, count: u64) -> Skipped {
         match self {

@@ -62,6 +62,8 @@ labels! {
     WaitingForThreads = "[waiting for threads]", IdleThread;
     /// The program has paused the recording.
     Paused = "[recording paused]", Unrecorded;
+    /// The recording is damaged there.
+    Lost = "[lost to damage]", Unrecorded;
     /// Only the totals of calls are kept.
     OnlyTotals = "[only totals]", Unrecorded;
     /// The process has started and the program has not: scripts that end in `exec`, the dynamic

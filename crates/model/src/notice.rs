@@ -63,6 +63,13 @@ pub enum Effect {
 pub enum RecordingProblem {
     /// They have no file, or no call in it.
     Missing,
+    /// Their files are damaged so early that nothing of them can be used.
+    Unreadable {
+        /// The first error.
+        fault: String,
+    },
+    /// Their calls after the damage could not be matched with the others'.
+    UnmatchedAfterDamage,
     /// They stop before the end of `MPI_Finalize`.
     Incomplete,
     /// Their files could be read only in part.
@@ -133,6 +140,8 @@ pub enum TraceProblem {
 pub struct UnreadableFile {
     /// Its name in the folder.
     pub name: String,
+    /// The rank that the name says.
+    pub rank: u32,
     /// Why.
     pub error: String,
 }
@@ -208,6 +217,8 @@ impl RecordingProblem {
         match self {
             UnknownCommunicator | Noted(Note::Sessions | Note::OtherWorlds) => Effect::HidesWaiting,
             Missing
+            | Unreadable { .. }
+            | UnmatchedAfterDamage
             | Damaged { .. }
             | Paused
             | Noted(Note::SizeLimit | Note::NoRoom | Note::Uncounted) => Effect::HidesDependencies,

@@ -1,6 +1,6 @@
 //! Gives the ids that one process made the meaning that they have on all.
 
-use crate::{Activity, CommId, Ending, PathId, PendingOp, Process, Renaming, Skipped};
+use crate::{Activity, CommId, Ending, PathId, PendingOp, Process, Renaming};
 
 impl Process {
     /// Changes every id of a path or a region.
@@ -41,10 +41,7 @@ impl Process {
             thread.accesses.iter_mut().for_each(|access| rename(&mut access.window));
             thread.locks.iter_mut().for_each(|epoch| rename(&mut epoch.lock.window));
             for (_, skipped) in &mut thread.skipped {
-                match skipped {
-                    Skipped::Sends(own, _) | Skipped::Receives(own, _) => rename(&mut own.comm),
-                    Skipped::Collectives(comm, _) => rename(comm),
-                }
+                *skipped = skipped.with_comm(ids[skipped.comm().index()]);
             }
         }
         self.neighbours.iter_mut().for_each(|(comm, _)| rename(comm));

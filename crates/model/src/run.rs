@@ -80,6 +80,8 @@ pub struct Process {
     /// What came after its last event. `None` if the input does not say when the process exited, or
     /// only a window was loaded.
     pub shutdown: Option<Phase>,
+    /// Whether its operations are missing from some time on, since its file is damaged.
+    pub lacks_operations: bool,
     /// How far it got.
     pub ending: Ending,
     /// The exception that ended its Python script, if one did.

@@ -182,7 +182,8 @@ pub(crate) fn analyse(
 
     let follow_chains = || {
         let graph = SharedGraph::gather(partition, waits, &causes, &numbering, &graph_waits);
-        let lost_in_cycles = graph.charge_long_term(&propagations, delays, &mut costs, &mut history);
+        let lost_in_cycles =
+            graph.charge_long_term(&propagations, delays, &mut costs, &mut history);
         let (stretch_ends, origins) = graph.follow_critical_paths(waits, &ends);
         (critical_path::profile(partition, waits, stretch_ends), origins, lost_in_cycles)
     };

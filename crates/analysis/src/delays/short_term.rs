@@ -80,9 +80,9 @@ pub(super) fn charge<'a>(
         costs.add_unexplained((wait.time - total_excess).max(0) as f64);
         let rank = partition.rank(wait.cause_thread).0;
         costs.charge_short_term(Culprit::of(partition, wait), wait, scale, entries);
-let span = causes.span(partition, caused);
-history.count_wait(span);
-history.add(rank, span, scale, entries);
+        let span = causes.span(partition, caused);
+        history.count_wait(span);
+        history.add(rank, span, scale, entries);
 
         let mut all_waiting = cause_waiting;
         if interval.from < partition.zones(wait.cause_thread).folded {

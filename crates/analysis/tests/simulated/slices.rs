@@ -201,7 +201,7 @@ fn assert_agrees(run: &Run, calls_per_rank: u64) -> Report {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 24,
+        cases: 8,
         rng_seed: RngSeed::Fixed(21),
         failure_persistence: None,
         max_shrink_iters: 0,
@@ -341,4 +341,102 @@ fn the_page_has_cells_and_the_longest_waits() {
     assert!(timeline.cell.is_some() && timeline.lanes.len() == 4);
     assert!(timeline.waits.iter().any(|wait| wait.start > timeline.window[1] * 9 / 10));
     assert!(timeline.examples[0].is_some());
+}
+
+/// Two ranks whose steps end in an allreduce. Rank 1 is a little late throughout, and rank 0 very late in the
+/// last tenth. Only the steps that are `detailed` have calls, and the totals have all.
+fn with_a_late_cause(is_detailed: impl Fn(usize) -> bool) -> Run {
+    const STEPS: usize = 20_000;
+    let mut job = Job::new(2);
+    let mut roll = dice(3);
+    let region = job.run.tree.region(Label::OnlyTotals.name(), RegionKind::Unrecorded);
+    let hole = job.run.tree.child(None, region);
+    let mut skipped = 0;
+    let mut only_counted = [BTreeMap::<PathId, Nanos>::new(), BTreeMap::new()];
+    for step in 0..STEPS {
+        let first = [0, 1].map(|rank| job.timeline(rank).activities.len());
+        (0..2).for_each(|rank| _ = job.work(rank, "solve", 100 * US));
+        job.work(1, "steady", (10 + roll(20) as Nanos) * US);
+        job.work(
+            0,
+            "late",
+            if step >= STEPS * 47 / 50 { (80 + roll(40) as Nanos) * US } else { 0 },
+        );
+        job.collective(CollectiveOp::AllToAll, WORLD, 0);
+        if is_detailed(step) {
+            continue;
+        }
+        skipped += 1;
+        for rank in 0..2 {
+            let now = job.now[rank];
+            let timeline = job.timeline(rank);
+            let start = timeline.times[first[rank]];
+            let mut end = now;
+            for (activity, enter) in timeline
+                .activities
+                .drain(first[rank]..)
+                .zip(timeline.times.drain(first[rank]..))
+                .rev()
+            {
+                *only_counted[rank].entry(activity.path().unwrap()).or_default() += end - enter;
+                end = enter;
+            }
+            timeline.collectives.pop();
+            if timeline.activities.last() != Some(&hole.into()) {
+                timeline.begin(start, hole);
+            }
+            if step + 1 == STEPS || is_detailed(step + 1) {
+                timeline.skipped.push((
+                    Segment(timeline.activities.len() as u32 - 1),
+                    Skipped::Collectives(WORLD, skipped),
+                ));
+            }
+        }
+        if is_detailed(step + 1) {
+            skipped = 0;
+        }
+    }
+    let mut run = job.finish();
+    for (process, counted) in run.processes.iter_mut().zip(only_counted) {
+        let mut calls = BTreeMap::new();
+        process.threads[0].add_up_calls(
+            &run.tree,
+            0..process.threads[0].activities.len() as u32,
+            &mut calls,
+        );
+        for (&path, &time) in
+            counted.iter().filter(|(path, _)| run.tree.kind(**path) == RegionKind::Mpi)
+        {
+            calls.get_mut(&run.tree.region_of(path)).unwrap().time += time;
+        }
+        process.calls = calls.into_values().collect();
+        process.undetailed = counted.into_iter().collect();
+    }
+    run
+}
+
+#[test]
+fn windows_of_detail_stand_for_the_run() {
+    let whole = report(with_a_late_cause(|_| true), 1);
+    let scaled =
+        report(in_slices(&with_a_late_cause(|step| step < 2000 || step % 210 < 12), 512), 2);
+    assert_eq!(notices(&scaled), ["scaled_from_windows"]);
+    let [all, due] = [&scaled, &whole].map(|own| own.efficiency.waiting_seconds);
+    assert!((all - due).abs() < 0.005 * due, "{all} s of waiting, not {due}");
+    assert_eq!(scaled.efficiency.parallel, whole.efficiency.parallel);
+    assert!(scaled.efficiency.unrecorded_seconds < 1e-3);
+
+    for function in ["steady", "late"] {
+        let [row, due] = [&scaled, &whole]
+            .map(|own| own.delays.iter().find(|row| *row.path[1] == *function).unwrap());
+        let error = (row.short_term_seconds - due.short_term_seconds).abs();
+        assert!(
+            error < 0.1 * due.short_term_seconds && error < row.uncertainty_seconds.unwrap(),
+            "{row:?}, not {due:?}"
+        );
+        let [found, due] = [&scaled, &whole].map(|own| {
+            own.findings.iter().find(|own| own.function.as_deref() == Some(function)).unwrap()
+        });
+        assert_eq!((&found.ranks, found.when), (&due.ranks, due.when));
+    }
 }

@@ -65,6 +65,7 @@ fn record(mpi: &MpiInstallation, folder: &Path) -> Result<()> {
     command.arg(std::env::current_exe()?).arg("demo-rank").arg(&mpi.library).stdin(Stdio::null());
     RecordingArguments::default().prepare(folder, &mut command)?;
     let status = supervise::run(&mut command, drop)?;
+    supervise::on_interrupt(|| 128 + libc::SIGINT as u8)?;
     ensure!(
         status.success(),
         "the demo job failed ({status}); choose another MPI with --launcher and --mpi-library"

@@ -1,6 +1,7 @@
 //! Finds and loads a command's input.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -16,9 +17,14 @@ use laggard_workers::Workers;
 
 use crate::archive::{Unpacked, is_archive};
 use crate::memory_budget::MemoryBudget;
+use crate::say;
 
 /// Work that ends sooner shows no bar, which would only flicker.
 const BAR_DELAY: Duration = Duration::from_millis(300);
+
+/// Lines of progress come this often, which shows life and does not fill a log.
+const LINE_PERIOD_SECONDS: u64 = 10;
+static LOGS_PROGRESS: AtomicBool = AtomicBool::new(false);
 
 /// Has every recording analysed in slices of this many calls, or with 0 none.
 const SLICE_VARIABLE: &str = "LAGGARD_SLICE_CALLS";
@@ -58,21 +64,28 @@ impl InputOptions {
         self.load_window(input, &Selection::default(), Workers::default())
     }
 
-/// The same for a command that needs whole timelines.
-pub fn load_whole(&self, input: &Path) -> Result<Run> {
-self.load_part(input, &Selection::default(), Workers::default(), Slicing::Never)
-}
+    /// The same for a command that needs whole timelines.
+    pub fn load_whole(&self, input: &Path) -> Result<Run> {
+        self.load_part(input, &Selection::default(), Workers::default(), Slicing::Never)
+    }
 
     /// Loads only the time of a part, and only this process's share of the ranks.
     pub fn load_window(
         &self,
         input: &Path,
         selection: &Selection,
-        workers: Workers) -> Result<Run> {
-self.load_part(input, selection, workers, slicing())
-}
+        workers: Workers,
+    ) -> Result<Run> {
+        self.load_part(input, selection, workers, slicing())
+    }
 
-fn load_part(&self, input: &Path, selection: &Selection, workers: Workers, slicing: Slicing) -> Result<Run> {
+    fn load_part(
+        &self,
+        input: &Path,
+        selection: &Selection,
+        workers: Workers,
+        slicing: Slicing,
+    ) -> Result<Run> {
         let budget = MemoryBudget::available(self.max_memory, &workers);
         let mut scope = Scope::default();
         scope.from = selection.from;
@@ -94,7 +107,12 @@ fn load_part(&self, input: &Path, selection: &Selection, workers: Workers, slici
 
     /// Loads the whole run if it is short and fits in half the memory. Otherwise it loads the time of a part, which then
     /// becomes all of the run.
-    pub fn load_around(&self, input: &Path, selection: &mut Selection, slicing: Slicing) -> Result<Run> {
+    pub fn load_around(
+        &self,
+        input: &Path,
+        selection: &mut Selection,
+        slicing: Slicing,
+    ) -> Result<Run> {
         if selection.from.or(selection.to).is_some() {
             let budget = MemoryBudget::available(self.max_memory, &Workers::default());
             let mut scope = Scope::default();
@@ -174,11 +192,16 @@ fn load_part(&self, input: &Path, selection: &Selection, workers: Workers, slici
 
 /// When a recording is read in slices, for a command that can do with those.
 pub fn slicing() -> Slicing {
-match std::env::var(SLICE_VARIABLE).ok().and_then(|calls| calls.parse().ok()) {
-Some(0) => Slicing::Never,
-Some(calls) => Slicing::Calls(calls),
-None => Slicing::IfLong,
+    match std::env::var(SLICE_VARIABLE).ok().and_then(|calls| calls.parse().ok()) {
+        Some(0) => Slicing::Never,
+        Some(calls) => Slicing::Calls(calls),
+        None => Slicing::IfLong,
+    }
 }
+
+/// From now on, progress is told in lines where standard error is no terminal, as in a batch job's log.
+pub fn log_progress() {
+    LOGS_PROGRESS.store(true, Relaxed);
 }
 
 /// Is told the work that is done, and all of it.
@@ -198,7 +221,12 @@ pub fn with_progress<T>(label: &'static str, work: impl FnOnce(&ProgressCallback
     let style =
         ProgressStyle::with_template("{msg} {wide_bar} {percent}%").expect("the template is valid");
     let bar = ProgressBar::no_length().with_style(style);
+    let lines = AtomicU64::new(0);
     let result = work(&|done, total| {
+        let due = bar.elapsed().as_secs() / LINE_PERIOD_SECONDS;
+        if bar.is_hidden() && LOGS_PROGRESS.load(Relaxed) && lines.fetch_max(due, Relaxed) < due {
+            say(format_args!("{}: {}%", label.to_lowercase(), 100 * done / total.max(1)));
+        }
         if bar.elapsed() > BAR_DELAY {
             bar.set_message(label);
             bar.set_length(total);

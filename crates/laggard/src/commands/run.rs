@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use laggard_format::folder::{REASON_FILE, plain_files, rank_files};
 use laggard_host::Launch;
 use laggard_model::Selection;
+use laggard_units::describe_bytes;
 
 use super::{input, report};
 use crate::job::sidecar::{JobEnd, RunningJob};
@@ -17,6 +18,8 @@ use crate::page_file::PageFile;
 use crate::say;
 
 const ENDED_BY_SIGTERM: i32 = 128 + libc::SIGTERM;
+/// A smaller recording is analysed within a second.
+const MIN_ANNOUNCED_BYTES: u64 = 16 << 20;
 
 /// Record a whole job, then print the report on standard error and write its page
 #[derive(clap::Args)]
@@ -33,6 +36,30 @@ pub struct RunCommand {
     /// The launcher, the program and their arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "LAUNCHER")]
     command: Vec<OsString>,
+}
+
+/// `was_stopped` says that the job was ended for a hang.
+fn exit_like_job(status: ExitStatus, was_stopped: bool) -> u8 {
+    // Some launchers exit with 0 when they are told to end, and some like the rank that was.
+    if was_stopped && matches!(status.code(), Some(0 | ENDED_BY_SIGTERM)) {
+        1
+    } else {
+        supervise::exit_like(status)
+    }
+}
+
+/// Says that the wait which follows is Laggard's, if the recording is large enough for one.
+fn announce_analysis(folder: &Path) {
+    let files = rank_files(folder).unwrap_or_default();
+    let bytes: u64 =
+        files.iter().filter_map(|file| file.path.metadata().ok()).map(|own| own.len()).sum();
+    if bytes >= MIN_ANNOUNCED_BYTES {
+        say(format_args!(
+            "the job has ended; analysing {} (Ctrl-C keeps the recording and the job's exit status)",
+            describe_bytes(bytes)
+        ));
+        input::log_progress();
+    }
 }
 
 impl RunCommand {
@@ -54,17 +81,20 @@ impl RunCommand {
         if prepared.is_ok() {
             let code = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
             crate::memory_budget::exit_with(code.max(was_stopped.into()));
+            let name = folder.display().to_string();
+            // Without a thread for this, Ctrl-C does nothing and the report comes all the same.
+            let _ = supervise::on_interrupt(move || {
+                say(format_args!(
+                    "interrupted; the recording is in {name}, and `laggard report {name}` analyses it"
+                ));
+                exit_like_job(status, was_stopped)
+            });
             let report = std::panic::AssertUnwindSafe(|| self.conclude(&folder, status));
             if let Ok(Err(error)) = std::panic::catch_unwind(report) {
                 say(format_args!("{error:#}"));
             }
         }
-        // Some launchers exit with 0 when they are told to end, and some like the rank that was.
-        Ok(if was_stopped && matches!(status.code(), Some(0 | ENDED_BY_SIGTERM)) {
-            ExitCode::FAILURE
-        } else {
-            supervise::exit_like(status)
-        })
+        Ok(exit_like_job(status, was_stopped).into())
     }
 
     /// Runs the job with its sidecar, and also says whether it was ended for a hang.
@@ -132,6 +162,7 @@ impl RunCommand {
 
     fn report(&self, folder: &Path) -> Result<()> {
         if !self.no_report {
+            announce_analysis(folder);
             let mut run = input::InputOptions::default().load(folder)?;
             // That has just been said.
             run.notices.retain(|notice| *notice != laggard_model::Notice::NoMpi);

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use laggard_format::folder::{
-    NAMES_FILE, REASON_FILE, RankFile, SUMMARY_FILE, plain_file_name, plain_files, rank_file_name,
-    rank_files,
+    NAMES_FILE, REASON_FILE, RankFile, SUMMARY_FILE, index_file, plain_file_name, plain_files,
+    rank_file_name, rank_files,
 };
 use laggard_host::Launch;
 

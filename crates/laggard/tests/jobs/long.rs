@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use laggard_format::chunk::{Kind, Reader};
+use laggard_format::event::RESTART_TAG;
 use serde_json::Value;
+use tempfile::TempDir;
 
-use crate::harness::{LAGGARD, command, on_each_mpi, repository};
+use crate::harness::{LAGGARD, Mpi, command, on_each_mpi, repository, shell};
 use crate::report::{Report, number};
 
 /// The report in slices of so many calls, or with 0 in one piece.
@@ -75,4 +78,115 @@ fn kept_recordings_have_their_findings_in_slices() {
         assert_eq!(difference([&whole, &sliced], "waits", &["seconds"]), 0.0, "{name}");
         assert_eq!(kinds(&sliced), kinds(&whole), "{name}");
     }
+}
+
+fn all_calls(report: &Report, rank: u32) -> f64 {
+    report.rows("calls").filter(|row| row["rank"] == rank).map(|row| number(&row["count"])).sum()
+}
+
+#[test]
+fn a_window_is_the_same_by_the_index_and_reads_no_earlier_calls() {
+    let outcome =
+        Mpi::any().job("ring.c").args("300000 0").options("--no-report").run().succeeded();
+    let recording = outcome.recording();
+    let seconds = number(&in_slices(&recording, 0, &[]).0["run"]["seconds"]);
+    let from = format!("{}s", 0.9 * seconds);
+    let window = |calls| in_slices(&recording, calls, &["--from", &from]);
+    let without_index = window(0);
+    assert_eq!(without_index.notices(), ["window"]);
+    assert!(
+        difference([&without_index, &window(4096)], "waits", &["seconds"])
+            <= 0.01 * waiting(&without_index)
+    );
+
+    in_slices(&recording, 1 << 16, &[]);
+    assert!(recording.join("rank-1.index").exists());
+    let by_index = window(0);
+    assert_eq!(by_index.0["calls"], without_index.0["calls"]);
+    assert_eq!(difference([&by_index, &without_index], "waits", &["seconds"]), 0.0);
+
+    let file = recording.join("rank-1.laggard");
+    let mut bytes = std::fs::read(&file).unwrap();
+    let place = restarts(&bytes)[2];
+    bytes[place + 1] ^= 1;
+    std::fs::write(file, bytes).unwrap();
+    assert_eq!(window(0).notices(), ["window"]);
+}
+
+/// Where the payloads are that begin with a restart.
+fn restarts(file: &[u8]) -> Vec<usize> {
+    let mut reader = Reader::new(file).unwrap();
+    let mut places = Vec::new();
+    while let Some(chunk) = reader.next_chunk().unwrap() {
+        if chunk.kind == Kind::Events && chunk.payload[0] == RESTART_TAG {
+            places.push(chunk.offset as usize);
+        }
+    }
+    places
+}
+
+/// The report on a recording with one bit flipped in the file of rank 1.
+fn with_damage(recording: &Path, place: usize) -> Report {
+    let copy = TempDir::new().unwrap();
+    for name in ["rank-0.laggard", "rank-1.laggard", "names.json"] {
+        let mut bytes = std::fs::read(recording.join(name)).unwrap();
+        if name == "rank-1.laggard" {
+            bytes[place] ^= 0x10;
+        }
+        std::fs::write(copy.path().join(name), bytes).unwrap();
+    }
+    Report::of(copy.path(), &[])
+}
+
+#[test]
+fn damage_costs_only_the_calls_near_it() {
+    let outcome =
+        Mpi::any().job("ring.c").args("100000 50").options("--no-report").run().succeeded();
+    let sound = outcome.report().whole();
+    let restarts = restarts(&std::fs::read(outcome.recording().join("rank-1.laggard")).unwrap());
+    // In the payload, and in the length of a chunk.
+    for place in [restarts[3] + 1, restarts[3] - 7] {
+        let damaged = with_damage(&outcome.recording(), place);
+        assert_eq!(damaged.notices(), ["damaged_file"]);
+        let kept = all_calls(&damaged, 1) / all_calls(&sound, 1);
+        assert!(0.8 < kept && kept < 1.0, "{kept}");
+        let [found, due] =
+            [&damaged, &sound].map(|own| own.waiting(1, "late_steps", "late_sender"));
+        assert_eq!(found, due);
+    }
+}
+
+#[test]
+fn damage_anywhere_is_called_damage() {
+    let recording = repository("tests/data/recordings/v1/delay");
+    let size = recording.join("rank-1.laggard").metadata().unwrap().len() as usize;
+    for place in [0, 9, 12, 20, 40].into_iter().chain((300..size).step_by(size / 24)) {
+        let report = with_damage(&recording, place);
+        let notices = report.notices();
+        assert!(
+            notices.contains(&"damaged_file") && !notices.contains(&"missing_ranks"),
+            "byte {place}: {notices:?}"
+        );
+    }
+}
+
+#[test]
+fn an_interrupted_report_keeps_the_recording_and_the_status_of_the_job() {
+    // Should the report be done before the signal comes, all of this holds too.
+    let script = r#"
+        mkfifo errors
+        env --default-signal=INT "$0" run -o out -- sh -c '"$@" 2> /dev/null; exit 7' sh "$@" 2> errors & run=$!
+        exec 3< errors
+        read -r line <&3
+        echo "$line"
+        kill -INT $run
+        cat <&3
+        wait $run
+    "#;
+    let words = Mpi::any().job("ring.c").args("1500000 0").words();
+    let outcome = shell(script, &words.iter().map(String::as_str).collect::<Vec<_>>());
+    assert_eq!(outcome.status.code(), Some(7));
+    assert!(outcome.stdout.starts_with("laggard: the job has ended; analysing "));
+    assert!(outcome.stdout.contains("the recording is in out"));
+    assert!(outcome.recording().join("rank-1.laggard").exists());
 }

@@ -12,6 +12,10 @@ use laggard_model::Nanos;
 pub(super) const POLLS_PERIOD_NANOS: Nanos = 500_000_000;
 /// Callbacks nest far less deeply. The limit keeps a damaged stream from filling the memory.
 const MAX_NESTED_CALLS: usize = 256;
+/// Likewise for the sites that one loss can have defined.
+const MAX_LOST_SITES: usize = 1 << 16;
+/// The name of the function at such a site.
+const LOST_FUNCTION: &str = "[unknown MPI call]";
 
 /// A call site, as the decoder's user numbers them. The stream's own numbers are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -62,6 +66,8 @@ pub(super) struct CallDecoder {
     codec: Codec,
     /// What the stream's own site numbers mean now.
     sites: Vec<SiteId>,
+    /// Whether definitions may have been lost.
+    has_loss: bool,
     open: Vec<OpenCall>,
     /// Those of all open calls, the outermost's first.
     events: Vec<Event>,
@@ -84,7 +90,7 @@ impl CallDecoder {
                 }
                 CallRecord::Enter(number, time) => {
                     let call = OpenCall {
-                        site: self.site(number)?,
+                        site: self.site(number, &mut define_site)?,
                         enter: time.0,
                         first_event: self.events.len(),
                         first_definition: self.definitions.len(),
@@ -97,8 +103,8 @@ impl CallDecoder {
                 }
                 CallRecord::Event(Event::Leave { time }) => return Ok(Some(Decoded::Left(time.0))),
                 CallRecord::Event(Event::SampledGap { before, after, start, end }) => {
-                    let before = self.site(before)?.0;
-                    let after = self.site(after)?.0;
+                    let before = self.site(before, &mut define_site)?.0;
+                    let after = self.site(after, &mut define_site)?.0;
                     let gap = Event::SampledGap { before, after, start, end };
                     return Ok(Some(Decoded::BetweenCalls(gap)));
                 }
@@ -106,7 +112,11 @@ impl CallDecoder {
                     return Ok(Some(Decoded::BetweenCalls(event)));
                 }
                 CallRecord::Event(Event::Polls { site, count, ticks }) => {
-                    self.events.push(Event::Polls { site: self.site(site)?.0, count, ticks });
+                    self.events.push(Event::Polls {
+                        site: self.site(site, &mut define_site)?.0,
+                        count,
+                        ticks,
+                    });
                 }
                 CallRecord::Event(event) => self.events.push(event),
                 CallRecord::Definition(definition) => {
@@ -118,8 +128,42 @@ impl CallDecoder {
     }
 
     #[inline]
-    fn site(&self, number: u32) -> Result<SiteId, Malformed> {
-        self.sites.get(number as usize).copied().ok_or(Malformed)
+    fn site(
+        &mut self,
+        number: u32,
+        define_site: impl FnOnce(SiteDefinition) -> SiteId,
+    ) -> Result<SiteId, Malformed> {
+        if number as usize >= self.sites.len() {
+            self.define_lost_sites(number as usize + 1, define_site)?;
+        }
+        Ok(self.sites[number as usize])
+    }
+
+    /// Makes the sites so many, if their definitions can have been lost.
+    #[cold]
+    fn define_lost_sites(
+        &mut self,
+        count: usize,
+        define_site: impl FnOnce(SiteDefinition) -> SiteId,
+    ) -> Result<(), Malformed> {
+        if !self.has_loss || count > self.sites.len() + MAX_LOST_SITES {
+            return Err(Malformed);
+        }
+        let function = LOST_FUNCTION.to_owned();
+        self.sites.resize(
+            count,
+            define_site(SiteDefinition { function, frames: Vec::new(), is_whole: false, time: 0 }),
+        );
+        Ok(())
+    }
+
+    /// Goes on at a restart, after chunks that are lost. The calls that were open are lost with them.
+    pub fn restart(&mut self) {
+        *self = CallDecoder {
+            sites: std::mem::take(&mut self.sites),
+            has_loss: true,
+            ..CallDecoder::default()
+        };
     }
 
     #[cold]
@@ -127,14 +171,17 @@ impl CallDecoder {
         &mut self,
         definition: Definition,
         rest: &[u8],
-        define_site: impl FnOnce(SiteDefinition) -> SiteId,
+        mut define_site: impl FnMut(SiteDefinition) -> SiteId,
     ) -> Result<(), Malformed> {
         let Definition::Site { site: number, function, frames, whole } = definition else {
             self.definitions.push(definition);
             return Ok(());
         };
-        if number as usize > self.sites.len() || frames.len() > MAX_FRAMES {
+        if frames.len() > MAX_FRAMES {
             return Err(Malformed);
+        }
+        if number as usize > self.sites.len() {
+            self.define_lost_sites(number as usize, &mut define_site)?;
         }
         // The definition comes before its call's time, which is the first after any new module's.
         let time = self.codec.peek_enter(rest).map_or(u64::MAX, |time| time.0);

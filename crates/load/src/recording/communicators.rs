@@ -135,6 +135,8 @@ pub(super) struct Communicators {
     views: FxHashMap<Handle, CommView>,
     /// Also those whose handles have since been given to others.
     by_id: FxHashMap<CommId, CommView>,
+    /// Their ids, in the order in which the rank got them.
+    pub order: Vec<CommId>,
     /// How many communicators the rank has made in each way.
     made: FxHashMap<Creation, u32>,
     pub neighbours: FxHashMap<CommId, Vec<Rank>>,
@@ -168,6 +170,7 @@ impl Communicators {
                 .into_iter()
                 .collect(),
             by_id: [view(0), view(1)].into_iter().map(|own| (own.id, own)).collect(),
+            order: vec![CommId(0), CommId(1)],
             made: FxHashMap::default(),
             neighbours: FxHashMap::default(),
         }
@@ -231,6 +234,7 @@ impl Communicators {
         match view {
             Some(view) => {
                 self.by_id.insert(view.id, view.clone());
+                self.order.push(view.id);
                 self.views.insert(handle, view)
             }
             None => self.views.remove(&handle),

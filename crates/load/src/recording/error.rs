@@ -29,6 +29,9 @@ pub enum RecordingError {
     /// No rank got as far as writing a call.
     #[error("{} holds no MPI call: the job ended as it started; record it again", .0.display())]
     NoCalls(PathBuf),
+    /// The same, since the files are damaged.
+    #[error("{} is damaged, and no rank's first calls can be read: {}", .0.display(), .1)]
+    Damaged(PathBuf, String),
     /// The job that was asked for is not there.
     #[error("there is no job {0}: the recording holds {1}, counted from 1")]
     NoSuchJob(usize, usize),

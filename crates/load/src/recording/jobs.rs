@@ -5,6 +5,7 @@ use std::path::Path;
 
 use laggard_format::chunk::ReadError;
 use laggard_format::folder::REASON_FILE;
+use laggard_format::folder::rank_of_file;
 use laggard_format::meta::Process;
 use laggard_model::{JobSummary, Notice, UnreadableFile};
 use laggard_workers::{Owners, Workers};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::error::RecordingError;
 use super::file::{Head, read_head};
 use super::find::recording_files;
+use super::index::FileIdentity;
 use crate::readers::with_readers;
 
 /// The memory that a rank takes whatever it did, with its resources and its rows in the report.
@@ -32,6 +34,12 @@ pub(super) struct JobFile {
     started: i64,
 }
 
+impl JobFile {
+    pub fn identity(&self) -> FileIdentity {
+        FileIdentity { started: self.started, size: self.size }
+    }
+}
+
 /// One `MPI_COMM_WORLD`.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Job {
@@ -41,6 +49,8 @@ pub(super) struct Job {
     pub started: i64,
     /// The files of this worker's share, by rank.
     pub files: Vec<JobFile>,
+    /// On the first worker: the files whose first chunks cannot be read.
+    pub unreadable: Vec<UnreadableFile>,
 }
 
 /// The job to load, and notices of what else is in the folder. `None` if it has no rank's file.
@@ -64,7 +74,10 @@ pub(super) fn choose(
             Err(error @ ReadError::Newer(_)) => {
                 return Err(RecordingError::File(folder.join(name), error));
             }
-            Err(error) => unreadable.push(UnreadableFile { name, error: error.to_string() }),
+            Err(error) => {
+                let rank = rank_of_file(Path::new(&name)).unwrap_or(u32::MAX);
+                unreadable.push(UnreadableFile { name, rank, error: error.to_string() });
+            }
             Ok(Head { process, started, size }) => {
                 files.push(JobFile { name, process, size, started })
             }
@@ -82,7 +95,8 @@ pub(super) fn choose(
             return Err(RecordingError::File(path, error));
         }
         if !unreadable.is_empty() {
-            notices.push(Notice::UnreadableFiles(unreadable));
+            notices.push(Notice::UnreadableFiles(unreadable.clone()));
+            shares[0].unreadable = unreadable;
         }
         let files = pick(sort_into_jobs(files), wanted, &mut notices)?;
         let started = files.iter().map(|file| file.started).min().unwrap_or(0);

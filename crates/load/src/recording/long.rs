@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use laggard_model::{
     CommId, Label, Nanos, PathId, Piece, PieceSource, Process, Rank, RankPieces, Renaming, Run,
-    SliceSize, Unread,
+    Skipped, SliceSize, Unread,
 };
 
 use super::attribution::GapActivities;
@@ -56,8 +56,14 @@ impl JobSize {
     }
 }
 
-/// Whether any rank went back to detail after keeping only totals. Scaling such windows takes slices.
-pub(super) fn has_windows_of_detail(run: &Run) -> bool {
+/// Whether a run that is short enough to hold takes slices all the same: to scale windows of detail, or for
+/// the second replay that makes up for lost calls.
+pub(super) fn needs_slices(run: &Run) -> bool {
+    has_windows_of_detail(run) || run.processes.iter().any(|process| process.lacks_operations)
+}
+
+/// Whether any rank went back to detail after keeping only totals.
+fn has_windows_of_detail(run: &Run) -> bool {
     let is_totals = |path: PathId| run.tree.label(path) == Some(Label::OnlyTotals);
     let Some(totals) = (0..run.tree.path_count() as u32).map(PathId).find(|&path| is_totals(path))
     else {
@@ -80,6 +86,9 @@ pub(super) struct LongRank {
     /// When the main thread ends.
     pub end: Ticks,
     pub marks: Vec<Ticks>,
+    /// All its operations, if they were counted, and its communicators.
+    pub counts: Option<Vec<Skipped>>,
+    pub communicators: Vec<CommId>,
 }
 
 /// The ranks of one worker.

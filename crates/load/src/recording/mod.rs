@@ -25,6 +25,7 @@ mod error;
 mod file;
 mod files;
 mod find;
+mod index;
 mod jobs;
 mod last_second;
 mod live;
@@ -36,6 +37,7 @@ mod outline;
 mod phases;
 mod plain;
 mod rank;
+mod repair;
 mod replay;
 mod samples;
 mod scale;
@@ -54,12 +56,11 @@ use rayon::prelude::*;
 
 use self::communicators::CommunicatorTable;
 pub use self::error::RecordingError;
-use self::file::RankFile;
 pub use self::find::{find_inputs, recording_files};
 use self::jobs::{FIXED_BYTES_PER_RANK, Job, JobFile};
 pub use self::live::{Live, LiveRank};
-use self::long::{JobSize, LongRecording, RankSource, has_windows_of_detail};
-use self::rank::LoadedRank;
+use self::long::{JobSize, LongRecording, RankSource, needs_slices};
+use self::rank::{LoadedRank, NoCalls};
 use self::shared::Shared;
 use crate::budget::{MemoryForecast, OverBudget};
 use crate::lock::locked;
@@ -120,7 +121,7 @@ pub fn load_recording_within(
             modest.memory_budget =
                 Some(scope.memory_budget.unwrap_or(u64::MAX).min(size.most_memory_whole()));
             match load(&modest, None) {
-                Ok(run) if !workers.any(has_windows_of_detail(&run)) => run,
+                Ok(run) if !workers.any(needs_slices(&run)) => run,
                 Ok(_) | Err(RecordingError::OverBudget(_)) => load(scope, Some(size.slices()))?,
                 Err(error) => return Err(error),
             }
@@ -147,7 +148,10 @@ fn load_job(
     let fixed_bytes = job.files.len() as u64 * FIXED_BYTES_PER_RANK;
     let shared = Arc::new(Shared {
         tree: Mutex::default(),
-        symbols: Arc::new(Mutex::new(Symbols::new(&find::names_folder(folder), &options.debug_folders))),
+        symbols: Arc::new(Mutex::new(Symbols::new(
+            &find::names_folder(folder),
+            &options.debug_folders,
+        ))),
         communicators: Arc::new(Mutex::new(CommunicatorTable::new(world_size))),
         origin: job.started,
         window,
@@ -159,17 +163,31 @@ fn load_job(
     if scope.slicing == Slicing::IfLong && slice_size.is_none() && workers.any(ranks.is_err()) {
         return Err(ranks.err().unwrap_or(OverBudget { need: 0 }).into());
     }
-    let mut ranks = ranks?;
+    let mut damaged: Vec<_> =
+        job.unreadable.iter().map(|file| (file.rank, file.error.clone())).collect();
+    let ranks = ranks?.into_iter().zip(&job.files).filter_map(|(rank, file)| {
+        rank.map_err(|NoCalls { damage }| {
+            damaged.extend(damage.map(|fault| (file.process.rank, fault)))
+        })
+        .ok()
+    });
+    let mut ranks: Vec<LoadedRank> = ranks.collect();
     if !workers.any(!ranks.is_empty()) {
-        return Err(RecordingError::NoCalls(folder.to_owned()));
+        return Err(match workers.all_gather(damaged.pop()).into_iter().flatten().next() {
+            Some((_, fault)) => RecordingError::Damaged(folder.to_owned(), fault),
+            None => RecordingError::NoCalls(folder.to_owned()),
+        });
     }
+
     let conversions = clocks::unify(&mut ranks, job.started, workers);
 
     let mut notices = notices::about_ranks(&ranks, workers);
-    let missing = notices::about_missing_ranks(&ranks, world_size, workers);
+    let missing = notices::about_missing_ranks(&ranks, damaged, world_size, workers);
     let is_partial =
         |rank: &LoadedRank| rank.process.ending != Ending::Finished || rank.damage.is_some();
-    let complete = !workers.any(missing.is_some() || ranks.iter().any(is_partial));
+    let complete = !workers.any(!missing.is_empty() || ranks.iter().any(is_partial));
+    let has_finished =
+        missing.is_empty() && ranks.iter().all(|rank| rank.process.ending == Ending::Finished);
     notices.extend(missing);
 
     let resources = ranks.iter_mut().map(|rank| std::mem::take(&mut rank.resources));
@@ -194,6 +212,17 @@ fn load_job(
     let (tree, paths) = tree.finish(&mut processes, workers);
     let table = locked(&shared.communicators).clone();
     let (communicators, communicator_ids) = table.finish(&mut processes, workers);
+    for rank in repair::count_losses(
+        &sources,
+        has_finished,
+        communicator_ids.as_deref(),
+        &communicators,
+        workers,
+    ) {
+        let place = processes.partition_point(|process| process.rank < rank);
+        processes[place].lacks_operations = false;
+    }
+    notices.extend(notices::about_lost_operations(&processes, workers));
     let window = shared.window.as_ref().map_or(Nanos::MIN..Nanos::MAX, |own| own.times.clone());
     let unread = slice_size.map(|size| {
         LongRecording { ranks: sources, paths, communicators: communicator_ids, window }
@@ -221,24 +250,21 @@ fn load_job(
     Ok(run)
 }
 
-/// The ranks that wrote any call, in the order of the files. `progress` gets the bytes done.
+/// In the order of the files. `progress` gets the bytes done.
 fn load_ranks(
     folder: &Path,
     files: &[JobFile],
     shared: &Arc<Shared>,
     progress: &(dyn Fn(u64) + Sync),
-) -> Result<Vec<LoadedRank>, OverBudget> {
+) -> Result<Vec<Result<LoadedRank, NoCalls>>, OverBudget> {
     let done = AtomicU64::new(0);
-    let mut ranks: Vec<Option<LoadedRank>> = files.iter().map(|_| None).collect();
+    let advance = |bytes| progress(done.fetch_add(bytes, Relaxed) + bytes);
+    let mut ranks: Vec<_> = files.iter().map(|_| Err(NoCalls { damage: None })).collect();
     with_readers(ranks.len(), || {
-        files.into_par_iter().zip(&mut ranks).try_for_each(|(file, rank)| {
-            let path = folder.join(&file.name);
-            let contents = RankFile::read(&path, file.process.clone());
-            let advance = |bytes| progress(done.fetch_add(bytes, Relaxed) + bytes);
-            *rank = rank::load(&path, contents, file.size, shared, &advance)?;
+        files.par_iter().zip(&mut ranks).try_for_each(|(file, rank)| {
+            *rank = rank::load(&folder.join(&file.name), file, shared, &advance)?;
             Ok(())
         })
     })?;
-    #[expect(clippy::filter_map_identity, reason = "unlike `flatten`, this needs no second list")]
-    Ok(ranks.into_iter().filter_map(|rank| rank).collect())
+    Ok(ranks)
 }

@@ -1,5 +1,7 @@
 //! Finds what a recording lacks. All of it is collective, and only the first worker gets notices.
 
+use std::collections::BTreeMap;
+
 use laggard_format::meta::Note;
 use laggard_model::mpi_memory::Blind;
 use laggard_model::{Ending, Notice, Process, RecordingProblem, TeamBasis};
@@ -76,19 +78,37 @@ pub(super) fn about_ranks(ranks: &[LoadedRank], workers: &Workers) -> Vec<Notice
     notices
 }
 
+/// Of the ranks that are not in the run. `damaged` has those of this worker that left a file with a fault.
 pub(super) fn about_missing_ranks(
     ranks: &[LoadedRank],
+    damaged: Vec<(u32, String)>,
     world_size: u32,
     workers: &Workers,
-) -> Option<Notice> {
+) -> Vec<Notice> {
     let present = workers.gather(ranks.iter().map(|rank| rank.process.rank.0).collect());
+    let faults: BTreeMap<u32, String> = workers.gather(damaged).into_iter().collect();
     if !workers.is_first() {
-        return None;
+        return Vec::new();
     }
     let mut present = present.into_iter().peekable();
-    let ranks: Vec<u32> =
-        (0..world_size).filter(|rank| present.next_if_eq(rank).is_none()).collect();
-    (!ranks.is_empty()).then_some(Notice::Recording { problem: RecordingProblem::Missing, ranks })
+    let absent = (0..world_size).filter(|rank| present.next_if_eq(rank).is_none());
+    let (unreadable, missing): (Vec<u32>, Vec<u32>) =
+        absent.partition(|rank| faults.contains_key(rank));
+    let mut notices = Vec::new();
+    if let Some(first) = unreadable.first() {
+        let problem = RecordingProblem::Unreadable { fault: faults[first].clone() };
+        notices.push(Notice::Recording { problem, ranks: unreadable });
+    }
+    if !missing.is_empty() {
+        notices.push(Notice::Recording { problem: RecordingProblem::Missing, ranks: missing });
+    }
+    notices
+}
+
+pub(super) fn about_lost_operations(processes: &[Process], workers: &Workers) -> Option<Notice> {
+    let ranks =
+        processes.iter().filter(|process| process.lacks_operations).map(|process| process.rank.0);
+    notice(RecordingProblem::UnmatchedAfterDamage, ranks, workers)
 }
 
 /// Says where the accounting of MPI's memory could not see.

@@ -14,6 +14,8 @@ use laggard_model::{Ending, LastCalls, Piece, Process, Rank, Timeline};
 
 use super::attribution::{Attribution, GapActivities, SampledGaps, attribute};
 use super::file::{RankFile, Streams};
+use super::index::Index;
+use super::jobs::JobFile;
 use super::long::LongRank;
 use super::outline::Outline;
 use super::phases::{AFTER_FINALIZE, BEFORE_INIT, SampledPhase};
@@ -74,17 +76,47 @@ impl Survey {
     }
 }
 
-/// Gives `None` for a rank that wrote no call. `size` is that of its file, and `progress` gets the
-/// bytes of that as they are done.
+/// Why a rank is left out.
+pub(super) struct NoCalls {
+    /// The fault, if its file has one.
+    pub damage: Option<String>,
+}
+
+/// Reads a rank's file and the index beside it, as far as that is of use.
+fn read_file(path: &Path, job_file: &JobFile, shared: &Shared) -> (RankFile, Option<Index>) {
+    let process = || job_file.process.clone();
+    let is_needed = shared.window.is_some() || shared.slice_size.is_some();
+    let index = is_needed.then(|| Index::read(path, job_file.identity())).flatten();
+    if shared.window.is_some()
+        && index.is_some()
+        && let Some(file) = RankFile::read_around_calls(path, process())
+    {
+        return (file, index);
+    }
+    let file = RankFile::read(path, process());
+    let index = index.filter(|_| file.damage.is_none());
+    (file, index)
+}
+
+/// `progress` gets the bytes of the file as they are done.
 pub(super) fn load(
     path: &Path,
-    mut file: RankFile,
-    size: u64,
+    job_file: &JobFile,
     shared: &Arc<Shared>,
     progress: &dyn Fn(u64),
-) -> Result<Option<LoadedRank>, OverBudget> {
-    let Some(scale) = file.anchors.and_then(TickScale::new) else { return Ok(None) };
+) -> Result<Result<LoadedRank, NoCalls>, OverBudget> {
+    let size = job_file.size;
+    let (mut file, index) = read_file(path, job_file, shared);
+    let Some(scale) = file.anchors.and_then(TickScale::new) else {
+        return Ok(Err(NoCalls { damage: file.damage }));
+    };
     let mut replay = Replay::new(path, &mut file, shared.clone(), scale);
+    if shared.window.is_some() {
+        index.into_iter().for_each(|index| replay.jump_by(index));
+    } else if shared.slice_size.is_some() {
+        let lacks_index = index.is_none() && file.damage.is_none();
+        replay.count_operations(lacks_index.then(|| job_file.identity()));
+    }
     let threads = take(&mut file.threads);
     let mut samples = decode_samples(&mut replay, &threads);
     let mut usage = RankUsage::default();
@@ -93,7 +125,7 @@ pub(super) fn load(
     let posted = replay.posted_receives(&stuck_calls);
     replay.close_open_calls();
     let Some(main) = replay.main() else {
-        return Ok(None);
+        return Ok(Err(NoCalls { damage: file.damage }));
     };
 
     let unfreed_requests = replay.operations.unfreed_requests(&mut replay.builders);
@@ -190,6 +222,7 @@ pub(super) fn load(
         neighbours: neighbours.into_iter().collect(),
         startup: startup.ok().and_then(|phase| phase.divide(tree, BEFORE_INIT)),
         shutdown: shutdown.ok().and_then(|phase| phase.divide(tree, AFTER_FINALIZE)),
+        lacks_operations: replay.losses > 0,
         ending,
         exception,
         last_second_stack,
@@ -205,7 +238,7 @@ pub(super) fn load(
     };
     shared.forecast.update(&mut usage, size, estimated_bytes(&process))?;
     file.resources.shrink_to_fit();
-    Ok(Some(LoadedRank {
+    Ok(Ok(LoadedRank {
         process,
         resources: file.resources,
         clock: file.process.clock,
@@ -219,8 +252,18 @@ pub(super) fn load(
         unsampled_threads: unsampled.map(|streams| streams.tid).collect(),
         uses_unknown_communicator: replay.operations.uses_unknown_communicator,
         long: shared.slice_size.map(|_| {
+            let counts = replay.take_counts();
+            let communicators = take(&mut replay.operations.communicators.order);
             replay.rewind();
-            Box::new(LongRank { replay, activities, order, end, marks: survey.marks })
+            Box::new(LongRank {
+                replay,
+                activities,
+                order,
+                end,
+                marks: survey.marks,
+                counts,
+                communicators,
+            })
         }),
     }))
 }

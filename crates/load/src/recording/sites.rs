@@ -42,6 +42,8 @@ struct SiteKey {
 pub(super) struct Sites {
     all: Vec<Site>,
     ids: FxHashMap<SiteKey, SiteId>,
+    /// How often any has been defined.
+    pub definitions: u64,
 }
 
 impl Sites {
@@ -52,6 +54,7 @@ impl Sites {
         namer: &mut Namer,
         tree: &Mutex<SharedTree>,
     ) -> SiteId {
+        self.definitions += 1;
         let key = SiteKey { function, frames, era: namer.era(time) };
         *self.ids.entry(key).or_insert_with_key(|key| {
             let stack = namer.stack(&key.frames, time).at_call_site();

@@ -114,7 +114,7 @@ impl Job {
             ..Run::default()
         };
         let critical = [PathTime { time: (self.critical * 1e9) as i64, rank: 0, path: path.0 }];
-        let crossings = most_crossings(&run, &Workers::default());
+        let crossings = most_crossings(laggard_analysis::Slice::whole(&run), &Workers::default());
         let transfer = CriticalTransfer::of(&run, &critical, RUN_SECONDS, crossings);
         judge(&run, &transfer, RUN_SECONDS).map(|found| (found.seconds / 2.0).round())
     }

@@ -2,6 +2,7 @@
 
 use laggard_model::{Collective, CommId, Envelope, Message, Rank, Segment, Skipped};
 
+use super::counts::Block;
 use super::pending::PendingMessage;
 use super::windows::{Payload, WindowPart};
 use super::{CallContext, CommView, Operations, ThreadTimelines};
@@ -47,13 +48,16 @@ impl Source {
 /// An operation that has started. A `slot` is an index into the pending sends or receives.
 #[derive(Clone, Copy)]
 pub(super) enum Started {
+    /// Its `block` is the one that it is counted in.
     Send {
         slot: u32,
         may_block: bool,
+        block: Block,
     },
     Receive {
         slot: u32,
         source: Source,
+        block: Block,
     },
     /// `number` counts those on its communicator.
     Collective {
@@ -146,12 +150,14 @@ impl Operations {
         call: CallContext,
         timelines: &mut impl ThreadTimelines,
     ) -> Started {
+        let block = self.counts.present_block();
         match operation {
             Requested::Send { envelope, bytes, is_buffered, may_block } => {
                 let mut send = new_message(Some(envelope), call);
                 send.message.bytes = bytes;
                 send.message.is_buffered = is_buffered;
-                Started::Send { slot: self.sends.add(send, call.is_early), may_block }
+                self.counts.add(block, Skipped::Sends(envelope, 1));
+                Started::Send { slot: self.sends.add(send, call.is_early), may_block, block }
             }
             Requested::Receive { source, tag_bits } => {
                 let envelope =
@@ -160,9 +166,15 @@ impl Operations {
                 if let Some(envelope) = envelope.filter(|_| !self.probed.is_empty()) {
                     receive.probe = self.probed.remove(&envelope);
                 }
-                Started::Receive { slot: self.receives.add(receive, call.is_early), source }
+                envelope
+                    .into_iter()
+                    .for_each(|own| self.counts.add(block, Skipped::Receives(own, 1)));
+                Started::Receive { slot: self.receives.add(receive, call.is_early), source, block }
             }
             Requested::Collective(collective) => {
+                if !collective.op.is_lifetime() {
+                    self.counts.add(block, Skipped::Collectives(collective.comm, 1));
+                }
                 let number = self.recent.add(&collective, call.site);
                 let collectives = &mut timelines.of(call.thread).collectives;
                 collectives.push(Collective { start: call.segment, ..collective });
@@ -206,6 +218,22 @@ impl Operations {
         self.resolve(source, status).envelope()
     }
 
+    /// A message that is cancelled has no place in the order of matching.
+    pub(super) fn cancel(&mut self, started: &Started) {
+        let Some(pending) = self.pending_message(started).filter(|own| own.is_known) else {
+            return;
+        };
+        pending.is_known = false;
+        let envelope = pending.message.envelope;
+        match *started {
+            Started::Send { block, .. } => self.counts.remove(block, Skipped::Sends(envelope, 1)),
+            Started::Receive { block, .. } => {
+                self.counts.remove(block, Skipped::Receives(envelope, 1))
+            }
+            Started::Collective { .. } | Started::Transfer { .. } => {}
+        }
+    }
+
     pub(super) fn pending_message(&mut self, started: &Started) -> Option<&mut PendingMessage> {
         match *started {
             Started::Send { slot, .. } => Some(&mut self.sends.all[slot as usize]),
@@ -241,14 +269,14 @@ impl Operations {
         timelines: &mut impl ThreadTimelines,
     ) {
         match *started {
-            Started::Send { slot, may_block } => {
+            Started::Send { slot, may_block, .. } => {
                 let send = &mut self.sends.all[slot as usize];
                 if send.thread == call.thread {
                     send.message.completion = call.segment;
                     send.message.blocks = call.blocks && may_block;
                 }
             }
-            Started::Receive { slot, source } => {
+            Started::Receive { slot, source, block } => {
                 let receive = &mut self.receives.all[slot as usize];
                 receive.message.completion = call.segment;
                 receive.message.blocks = call.blocks;
@@ -261,6 +289,7 @@ impl Operations {
                     let receive = &mut self.receives.all[slot as usize];
                     receive.message.envelope = envelope;
                     receive.is_known = true;
+                    self.counts.add(block, Skipped::Receives(envelope, 1));
                     receive.probe = self.probed.remove(&envelope);
                 }
             }

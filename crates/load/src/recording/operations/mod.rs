@@ -3,6 +3,7 @@
 //! The probe writes handles as they are. An operation is first [`Requested`] by a call's arguments,
 //! then [`Started`], and then completed: by the same call, or by the one that is given its request.
 
+mod counts;
 mod cut;
 mod ends;
 mod open;
@@ -21,6 +22,7 @@ use laggard_model::{
 };
 use rustc_hash::FxHashMap;
 
+pub(super) use self::counts::OperationCounts;
 use self::ends::{Both, Requested, Source, Started, Status};
 use self::pending::{CallRef, Delivery, PendingMessages};
 pub(super) use self::recent::RecentCollective;
@@ -58,6 +60,9 @@ pub(super) struct Operations {
     sends: PendingMessages,
     receives: PendingMessages,
     early_operations: EarlyOperations,
+    pub counts: OperationCounts,
+    /// How many calls have left something that later ones depend on, other than an open request.
+    pub definitions: u64,
     requests: Requests,
     /// Receives that a matching probe has posted, and split collectives, by message and by file.
     split_operations: FxHashMap<Handle, Both<Started>>,
@@ -144,6 +149,8 @@ impl Operations {
             sends: PendingMessages::default(),
             receives: PendingMessages::default(),
             early_operations: EarlyOperations::default(),
+            counts: OperationCounts::default(),
+            definitions: 0,
             requests: Requests::default(),
             split_operations: FxHashMap::default(),
             probed: FxHashMap::default(),
@@ -187,6 +194,35 @@ impl Operations {
     /// Forgets the window locks and one-sided transfers, whose ends a pause may hide.
     pub fn forget_windows(&mut self) {
         self.windows = Windows::default();
+        self.definitions += 1;
+    }
+
+    /// The same for all that is open, whose ends are lost or passed over.
+    pub fn forget_open_requests(&mut self) {
+        self.forget_windows();
+        self.requests.open.clear();
+        self.split_operations.clear();
+        self.probed.clear();
+    }
+
+    /// Goes on as if just these operations had gone by before the window. A communicator goes by its place
+    /// among those that the rank has had.
+    pub fn start_after(&mut self, operations: &[Skipped]) {
+        self.forget_open_requests();
+        self.sends = PendingMessages::default();
+        self.receives = PendingMessages::default();
+        self.early_operations = EarlyOperations::default();
+        self.recent = RecentCollectives {
+            origins: take(&mut self.recent.origins),
+            ..RecentCollectives::default()
+        };
+        for &own in operations {
+            let Some(&comm) = self.communicators.order.get(own.comm().index()) else { continue };
+            self.early_operations.add_all(own.with_comm(comm));
+            if let Skipped::Collectives(_, count) = own {
+                self.recent.skip(comm, count);
+            }
+        }
     }
 
     /// Applies a definition in a call.
@@ -196,6 +232,7 @@ impl Operations {
         call: CallContext,
         timelines: &mut impl ThreadTimelines,
     ) {
+        self.definitions += 1;
         match *definition {
             Definition::Site { .. } => {}
             Definition::Communicator { comm, parent, tag, ref local, ref remote } => {
@@ -310,6 +347,7 @@ impl Operations {
                     self.requests.add(request, started, call);
                 }
                 Event::Persistent { request, partitioned } => {
+                    self.definitions += 1;
                     // The payload counts at each start.
                     sent = 0;
                     let operation = requested.outgoing.take().or(requested.receive.take());
@@ -384,11 +422,7 @@ impl Operations {
     ) {
         match event {
             Event::Cancelled { request } => {
-                for started in self.requests.take(request, call).iter() {
-                    if let Some(pending) = self.pending_message(started) {
-                        pending.is_known = false;
-                    }
-                }
+                self.requests.take(request, call).iter().for_each(|started| self.cancel(started));
             }
             Event::Release { request } => self.requests.release(request, call),
             Event::Ready { request } => {
@@ -408,11 +442,13 @@ impl Operations {
                 }
             }
             Event::Duplicate { comm, parent } => {
+                self.definitions += 1;
                 self.communicators.duplicate(comm, parent);
                 self.note_origin(comm, call);
             }
             Event::Gaps {} => note_gaps(call, timelines.of(call.thread)),
             Event::CloseEpoch { window, access } => {
+                self.definitions += 1;
                 if access {
                     self.complete_transfers(window, call, timelines);
                 }
@@ -428,7 +464,7 @@ impl Operations {
 
     /// What a pause has counted, if the event says so.
     pub fn skipped(&mut self, event: Event) -> Option<Skipped> {
-        Some(match event {
+        let skipped = match event {
             Event::SkippedSends { comm, peer, tag, count } => {
                 Skipped::Sends(envelope(self.view(comm)?, peer, tag)?, count)
             }
@@ -443,7 +479,9 @@ impl Operations {
                 Skipped::Collectives(comm, count)
             }
             _ => return None,
-        })
+        };
+        self.counts.add(self.counts.present_block(), skipped);
+        Some(skipped)
     }
 
     /// How many sends and receives there are.

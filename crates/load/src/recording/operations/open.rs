@@ -112,7 +112,7 @@ impl Operations {
             Started::Send { slot, .. } => {
                 PendingOp::Send(self.sends.all[slot as usize].message.envelope)
             }
-            Started::Receive { slot, source } => {
+            Started::Receive { slot, source, .. } => {
                 let pending = &self.receives.all[slot as usize];
                 if !pending.is_known {
                     return receive(source);

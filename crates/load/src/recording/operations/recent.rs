@@ -26,7 +26,7 @@ pub(in crate::recording) struct RecentCollectives {
     pub all: VecDeque<RecentCollective>,
     /// The site that made each communicator, window and file.
     pub origins: FxHashMap<CommId, SiteId>,
-    counts: FxHashMap<CommId, u64>,
+    pub(super) counts: FxHashMap<CommId, u64>,
 }
 
 impl RecentCollectives {

@@ -4,6 +4,7 @@
 //! their calls in the order in which they were left.
 
 mod builder;
+mod resume;
 mod stuck;
 
 use std::cmp::Reverse;
@@ -14,9 +15,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use laggard_format::Malformed;
-use laggard_format::event::{Event, Mode};
+use laggard_format::event::{Event, Mode, Pattern};
 use laggard_format::meta::Awaited;
-use laggard_model::{Label, PathId, Piece, Segment, Timeline};
+use laggard_model::{Label, PathId, Piece, Segment, Skipped, Timeline};
 
 use self::builder::{CallSpan, TimelineBuilder};
 use super::attribution::Between;
@@ -24,6 +25,7 @@ use super::call_chunks::{CallChunks, ChunkFile};
 use super::call_stream::{CallDecoder, Decoded, SiteId, is_init, is_run_of_polls};
 use super::communicators::Communicators;
 use super::file::{RankFile, Streams};
+use super::index::{Indexer, Jump};
 use super::operations::{CallContext, Operations, ThreadTimelines};
 use super::scale::{TickScale, Ticks, bounded};
 use super::shared::Shared;
@@ -31,6 +33,7 @@ use super::sites::Sites;
 use super::stacks::Namer;
 use crate::budget::Contents;
 use crate::lock::locked;
+use crate::window::EarlyOperations;
 
 /// Segments are numbered in 32 bits, and one call adds up to five.
 const MAX_SEGMENTS: usize = 1 << 30;
@@ -51,6 +54,9 @@ pub(super) struct ThreadCursor {
     /// The site of the call that the stream ends in.
     pub ends_inside: Option<SiteId>,
     pub is_main: bool,
+    /// Whether the last of its calls are lost, and whether the present ones are.
+    ends_in_loss: bool,
+    is_in_loss: bool,
     /// Whether no call has reached the window yet. The time of a later one does not tell, since the
     /// receives that a pause leaves open have none.
     is_early: bool,
@@ -63,13 +69,15 @@ impl ThreadCursor {
             tid: streams.tid,
             awaited: streams.awaited.take(),
             chunks: CallChunks::new(take(&mut streams.calls)),
+            ends_in_loss: streams.has_lost_calls,
             is_early: true,
             ..ThreadCursor::default()
         }
     }
 
     fn rewind(&mut self) {
-        self.chunks.seek(0);
+        self.chunks.rewind();
+        self.is_in_loss = false;
         self.decoder = CallDecoder::default();
         self.next_leave = None;
         self.is_early = true;
@@ -100,6 +108,14 @@ pub(super) struct Replay {
     /// The paths that have stood for time without detail.
     pub unrecorded: Vec<PathId>,
     has_begun: bool,
+    jump: Option<Jump>,
+    indexer: Option<Indexer>,
+    /// How many stretches of calls are lost.
+    pub losses: u32,
+    /// What the only one of those held, where that has been [worked out](super::repair).
+    pub lost_operations: Option<Vec<Skipped>>,
+    /// Without that, later operations would be matched wrongly.
+    ignores_operations: bool,
     pub was_paused: bool,
     /// Whether any stream could not be decoded to its end.
     pub is_damaged: bool,
@@ -133,6 +149,11 @@ impl Replay {
             predefined,
             unrecorded: Vec::new(),
             has_begun: false,
+            jump: None,
+            indexer: None,
+            losses: 0,
+            lost_operations: None,
+            ignores_operations: false,
             was_paused: false,
             is_damaged: false,
             read_error: None,
@@ -146,8 +167,20 @@ impl Replay {
         self.builders.iter_mut().for_each(TimelineBuilder::rewind);
         self.operations = Operations::new(self.predefined.clone());
         self.has_begun = false;
+        self.ignores_operations = false;
         self.read_error = None;
         self.close_file();
+    }
+
+    /// Ends the [counting](Self::count_operations), and saves the index of a sound file. Gives all
+    /// operations, in no order.
+    pub fn take_counts(&mut self) -> Option<Vec<Skipped>> {
+        let indexer = self.indexer.take();
+        let blocks = take(&mut self.operations.counts).into_blocks()?;
+        if let Some(indexer) = indexer.filter(|_| self.losses == 0 && !self.is_damaged) {
+            indexer.finish(self.file.path(), &blocks, &self.operations.communicators.order);
+        }
+        Some(sum_up(blocks))
     }
 
     pub fn close_file(&mut self) {
@@ -297,15 +330,6 @@ impl Replay {
         });
     }
 
-    /// Whether a thread's stream has another chunk.
-    #[cold]
-    fn read_next_chunk(&mut self, thread: usize) -> bool {
-        let chunk = self.cursors[thread].chunks.read_next(&mut self.file);
-        chunk
-            .inspect_err(|error| self.read_error = Some(error.to_string()))
-            .is_ok_and(|own| own.is_some())
-    }
-
     #[inline]
     fn read_to_leave(&mut self, thread: usize) -> Result<Option<Ticks>, Malformed> {
         loop {
@@ -327,6 +351,9 @@ impl Replay {
                     }
                     // The first call is read in any case, since it tells the main thread.
                     let enter = self.scale.since_start(call.enter);
+                    if take(&mut cursor.is_in_loss) {
+                        builder.switch(enter, None);
+                    }
                     if enter > self.window.end
                         && cursor.decoder.open_calls().len() == 1
                         && builder.last_call.is_some()
@@ -356,6 +383,7 @@ impl Replay {
                 let hidden = label.map(|label| locked(&self.shared.tree).labelled(None, label));
                 self.unrecorded.extend(hidden.filter(|path| !self.unrecorded.contains(path)));
                 builder.switch(time, hidden);
+                self.cursors[thread].is_in_loss = false;
                 self.operations.forget_windows();
                 self.was_paused |= mode == Mode::Paused;
             }
@@ -367,7 +395,7 @@ impl Replay {
                 );
             }
             _ => {
-                let skipped = self.operations.skipped(event);
+                let skipped = self.operations.skipped(event).filter(|_| !self.ignores_operations);
                 if let Some((skipped, segment)) = skipped.zip(builder.hidden_segment()) {
                     let is_early = builder.timeline.enter(segment) < self.window.start;
                     let segment = if is_early { Segment(0) } else { segment };
@@ -435,7 +463,14 @@ impl Replay {
             is_early: cursor.is_early,
         };
         let mut bytes_sent = 0;
-        if !matches!(events, [.., Event::Failed {}]) {
+        if self.ignores_operations
+            && !matches!(events, [Event::Collective { pattern: Pattern::Finalize, .. }])
+        {
+            bytes_sent = events
+                .iter()
+                .map(|own| if let &Event::Sent { bytes } = own { bytes } else { 0 })
+                .fold(0, u64::saturating_add);
+        } else if !matches!(events, [.., Event::Failed {}]) {
             for definition in cursor.decoder.definitions() {
                 self.operations.define(definition, call, &mut self.builders);
             }
@@ -445,4 +480,10 @@ impl Replay {
             self.sites[span.site].add(1, span.leave - span.enter, bytes_sent);
         }
     }
+}
+
+fn sum_up(blocks: Vec<Vec<Skipped>>) -> Vec<Skipped> {
+    let mut sums = EarlyOperations::default();
+    blocks.into_iter().flatten().for_each(|own| sums.add_all(own));
+    sums.into_counts().collect()
 }

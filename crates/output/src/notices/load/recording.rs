@@ -12,6 +12,12 @@ pub(super) fn word(problem: &RecordingProblem, ranks: &[u32]) -> ReportNotice {
     let ranks = describe_ranks(ranks);
     let (code, text) = match problem {
         RecordingProblem::Missing => return missing(&ranks),
+        RecordingProblem::Unreadable { fault } => return unreadable(&ranks, fault),
+        RecordingProblem::UnmatchedAfterDamage => (
+            "unmatched_after_damage",
+            "any calls after the damage are counted, but cannot be matched with the other ranks'. Waiting \
+             in them or for them counts as time in MPI.",
+        ),
         RecordingProblem::Damaged { fault } => return damaged(&ranks, fault),
         RecordingProblem::UnsampledThreads { count, tids } => {
             return unsampled(&ranks, *count, tids);
@@ -54,7 +60,16 @@ fn missing(ranks: &str) -> ReportNotice {
 
 fn damaged(ranks: &str, fault: &str) -> ReportNotice {
     let message = format!(
-        "On {ranks} the file is read only up to a fault ({fault}). What came later is missing."
+        "On {ranks} the file is damaged or cut short ({fault}). What is sound in it was read, and the \
+         rest is missing."
+    );
+    ReportNotice::new("damaged_file", message)
+}
+
+fn unreadable(ranks: &str, fault: &str) -> ReportNotice {
+    let message = format!(
+        "On {ranks} the file is damaged at its start ({fault}), so waiting for that part of the job \
+         is not seen. If it is a copy, copy it again."
     );
     ReportNotice::new("damaged_file", message)
 }

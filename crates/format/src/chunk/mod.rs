@@ -1,10 +1,13 @@
 //! The framing of a rank's file: a header, then chunks that each carry their own checksum.
 
-use std::io::{self, Read};
+mod recovery;
+
+use std::io::{self, Read, Seek};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::recovery::Lost;
 use crate::Malformed;
 use crate::wire::codes;
 
@@ -14,7 +17,12 @@ pub const VERSION: u32 = 2;
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 
 const MAGIC: &[u8; 8] = b"LAGGARD\0";
-const CHUNK_HEADER_BYTES: usize = 16;
+/// What comes before the first chunk.
+pub const FILE_HEADER_BYTES: u64 = MAGIC.len() as u64 + 4;
+/// What comes before a chunk's payload.
+pub const CHUNK_HEADER_BYTES: usize = 16;
+/// A version that is further ahead than this is taken for damage.
+const MAX_VERSIONS_AHEAD: u32 = 14;
 
 codes! {
     /// What a chunk holds. Readers skip kinds that they do not know.
@@ -106,6 +114,14 @@ pub fn from_json<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Malformed> {
     serde_json::from_slice(payload).map_err(|_| Malformed)
 }
 
+/// Whether these bytes are one whole chunk that passes its checksum.
+pub fn is_sound(chunk: &[u8]) -> bool {
+    let parts = chunk.split_at_checked(CHUNK_HEADER_BYTES);
+    parts.is_some_and(|(header, payload)| {
+        checksum(&header[..12], payload).to_le_bytes() == header[12..]
+    })
+}
+
 fn checksum(header: &[u8], payload: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(header);
@@ -113,7 +129,7 @@ fn checksum(header: &[u8], payload: &[u8]) -> u32 {
     hasher.finalize()
 }
 
-/// Why reading cannot go on. All chunks before the error are sound.
+/// Why reading cannot go on. All chunks before the error are sound, and [later ones](Reader::skip_damage) may be.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     /// The file is something else.
@@ -156,6 +172,32 @@ pub struct Reader<R> {
     buffer: Vec<u8>,
 }
 
+/// A chunk of calls that has been passed over, and not checked.
+#[derive(Debug, PartialEq, Eq)]
+pub struct PassedCalls {
+    /// The thread that it belongs to.
+    pub thread: u32,
+    /// Where its payload is in the file.
+    pub payload: std::ops::Range<u64>,
+}
+
+impl<R: Read + Seek> Reader<R> {
+    /// Passes over the next chunk if it is one of [`Kind::Events`].
+    pub fn pass_calls(&mut self) -> io::Result<Option<PassedCalls>> {
+        self.buffer.clear();
+        let is_calls = self.fill(CHUNK_HEADER_BYTES)?
+            && self.word(0) == Kind::Events as u32
+            && self.word(2) as usize <= MAX_PAYLOAD_BYTES;
+        if !is_calls {
+            return self.input.seek_relative(-(self.buffer.len() as i64)).map(|()| None);
+        }
+        self.input.seek_relative(self.word(2).into())?;
+        let start = self.offset + CHUNK_HEADER_BYTES as u64;
+        self.offset = start + u64::from(self.word(2));
+        Ok(Some(PassedCalls { thread: self.word(1), payload: start..self.offset }))
+    }
+}
+
 impl<R: Read> Reader<R> {
     /// Checks the file's header.
     pub fn new(input: R) -> Result<Self, ReadError> {
@@ -171,7 +213,8 @@ impl<R: Read> Reader<R> {
         match reader.word(2) {
             0 => Err(ReadError::Foreign),
             1..=VERSION => Ok(reader),
-            newer => Err(ReadError::Newer(newer)),
+            newer if newer - VERSION <= MAX_VERSIONS_AHEAD => Err(ReadError::Newer(newer)),
+            _ => Err(ReadError::Damaged(MAGIC.len() as u64)),
         }
     }
 
@@ -199,7 +242,7 @@ impl<R: Read> Reader<R> {
             if !self.fill(length)? {
                 return Err(self.cut());
             }
-            if checksum(&self.buffer[..12], &self.buffer[CHUNK_HEADER_BYTES..]) != self.word(3) {
+            if !is_sound(&self.buffer) {
                 return Err(ReadError::Damaged(self.offset));
             }
             self.offset += self.buffer.len() as u64;
