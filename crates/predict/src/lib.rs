@@ -31,6 +31,7 @@
 //! | Walk it | `engine`, with the lengths that `timing` takes from `links` or `tcp` on a `network`, and from `crowding` |
 //! | Find the recorded `L` and `G` | `fit`, `bandwidth` |
 //! | Change the work | `work`, `phases`, `functions` |
+//! | Go through a run in slices | [`LongRun`] |
 //! | Answer questions | [`Replay`] with a [`Scenario`] and its `range`, [`LatencyCurve`], [`Sensitivity`], [`Savings`] with [`Farm`], and `caveats` |
 
 mod algorithms;
@@ -47,6 +48,7 @@ mod functions;
 mod graph;
 mod lanes;
 mod links;
+mod long;
 mod messages;
 mod network;
 mod notice;
@@ -66,6 +68,7 @@ mod work;
 
 pub use curve::{CurvePoint, LatencyCurve, Tolerance};
 pub use farm::Farm;
+pub use long::LongRun;
 pub use notice::Notice;
 pub use protocol::{Assumptions, Switches};
 pub use range::PredictedRange;

@@ -31,6 +31,8 @@ pub struct Replay<'a> {
     pub(crate) calibration: Calibration,
     /// From when all ranks have left `MPI_Init` until all have entered `MPI_Finalize`.
     pub(crate) span: Span,
+    /// The parts of that which the graph has, unless it has all.
+    pub(crate) windows: Vec<Span>,
     pub(crate) notices: Vec<Notice>,
     pub(crate) workers: usize,
 }
@@ -42,40 +44,50 @@ impl<'a> Replay<'a> {
         options: &Options,
         assumptions: &Assumptions,
     ) -> Result<Self, PredictError> {
-        let workers = options.threads();
         if run.processes.is_empty() {
             return Err(PredictError::NoCalls);
         }
-        let MatchedRun { matches, span, notices: found } = match_run(run, options);
-        let run = &*run;
+        let matched = match_run(run, options);
+        Replay::of_matches(run, &matched, options, assumptions)
+    }
+
+    pub(crate) fn of_matches(
+        run: &'a Run,
+        MatchedRun { matches, span, notices: found }: &MatchedRun,
+        options: &Options,
+        assumptions: &Assumptions,
+    ) -> Result<Self, PredictError> {
+        let workers = options.threads();
+        let span = *span;
         let threads = Threads::new(run);
         let segments = count_segments(&threads, threads.all.len());
         if segments / 4 + matches.messages.len() + 8 * matches.members.len() > MAX_OPERATIONS {
             return Err(PredictError::TooLarge);
         }
-        if !run.processes.iter().any(has_detail) {
+        if !run.processes.iter().any(has_detail) || matches.windows.is_empty() {
             return Err(PredictError::OnlyTotals);
         }
 
         let protocol =
-            Protocol::infer(&threads, &matches, assumptions).in_most_detail(&threads, &matches);
+            Protocol::infer(&threads, matches, assumptions).in_most_detail(&threads, matches);
         let fabric = fabric(&threads, protocol, assumptions)?;
-        let whole = Extent { threads: threads.all.len(), windows: &[Span::ALWAYS] };
-        let graph = build::build(&threads, &matches, protocol, whole);
-        let fit = if segments <= 2 * FITTED_SEGMENTS {
+        let whole = Extent { threads: threads.all.len(), windows: &matches.windows };
+        let graph = build::build(&threads, matches, protocol, whole);
+        let mut windows = matches.windows.clone();
+        windows.retain(|&window| window != Span::ALWAYS);
+        let fit = if segments <= 2 * FITTED_SEGMENTS || !windows.is_empty() {
             fit::closely(&graph, protocol, fabric, run)
         } else {
             fit::closely(
-                &graph_for_fitting(&threads, &matches, protocol, span),
+                &graph_for_fitting(&threads, matches, protocol, span),
                 protocol,
                 fabric,
                 run,
             )
         };
-        drop(matches);
         let calibration = Calibration::new(&graph, &fit.network);
-        let notices = caveats::of_run(&threads, &graph, &found);
-        Ok(Replay { threads, graph, protocol, fit, calibration, span, notices, workers })
+        let notices = caveats::of_run(&threads, &graph, found);
+        Ok(Replay { threads, graph, protocol, fit, calibration, span, windows, notices, workers })
     }
 
     /// The time from when all ranks had left `MPI_Init` until all had entered `MPI_Finalize`.
@@ -130,15 +142,10 @@ impl<'a> Replay<'a> {
             self.run_time(&Changes { is_ideal: true, ..Changes::none(&self.calibration) }) as f64;
         let main_lanes = self.graph.lanes.iter().filter(|lane| lane.is_main);
         let most = main_lanes.map(|lane| self.time_outside_mpi(lane)).max().unwrap_or(0);
-        let share = |part: f64, whole: f64| if whole > part { part / whole } else { 1.0 };
-        IdealNetwork {
-            seconds: seconds(ideal),
-            serialisation_efficiency: share(most as f64, ideal),
-            transfer_efficiency: share(ideal, self.span.length() as f64),
-        }
+        IdealNetwork::new(ideal, most as f64, self.span.length() as f64)
     }
 
-    fn time_outside_mpi(&self, lane: &Lane) -> Nanos {
+    pub(crate) fn time_outside_mpi(&self, lane: &Lane) -> Nanos {
         let steps = &self.graph.steps[lane.steps.start as usize..lane.steps.end as usize];
         let calls = steps.iter().filter(|step| step.is(MPI));
         let in_mpi: Nanos = calls.map(|step| self.span.overlap(step.enter, step.leave)).sum();
@@ -152,7 +159,24 @@ impl<'a> Replay<'a> {
     /// The run time, from when each lane ends.
     pub(crate) fn length(&self, ends: Vec<Nanos>) -> Nanos {
         let ends = self.graph.lanes.iter().zip(ends).filter(|(lane, _)| lane.ends_the_run);
-        ends.map(|(_, end)| end.saturating_sub(self.span.start)).max().unwrap_or(0).max(0)
+        if self.windows.is_empty() {
+            return ends
+                .map(|(_, end)| end.saturating_sub(self.span.start))
+                .max()
+                .unwrap_or(0)
+                .max(0);
+        }
+        // The run grows as its windows do.
+        let mut last_ends = vec![[Nanos::MIN; 2]; self.windows.len()];
+        for (lane, end) in ends {
+            let [recorded, new] = &mut last_ends[lane.window as usize];
+            *recorded = (*recorded).max(self.graph.step(lane.last_step()).leave);
+            *new = (*new).max(end);
+        }
+        let growth: f64 =
+            last_ends.iter().map(|&[recorded, new]| new.saturating_sub(recorded) as f64).sum();
+        let covered: f64 = self.windows.iter().map(|window| window.length() as f64).sum();
+        (self.span.length() as f64 * (1.0 + growth / covered.max(1.0)).max(0.0)) as Nanos
     }
 }
 

@@ -45,6 +45,18 @@ pub struct IdealNetwork {
     pub transfer_efficiency: f64,
 }
 
+impl IdealNetwork {
+    /// From the nanoseconds on it, the most that a rank spends outside MPI, and the recorded ones.
+    pub(crate) fn new(ideal: f64, outside_mpi: f64, recorded: f64) -> IdealNetwork {
+        let share = |part: f64, whole: f64| if whole > part { part / whole } else { 1.0 };
+        IdealNetwork {
+            seconds: laggard_analysis::seconds(ideal),
+            serialisation_efficiency: share(outside_mpi, ideal),
+            transfer_efficiency: share(ideal, recorded),
+        }
+    }
+}
+
 /// How long the messages took that calls waited for. One with a handshake counts as three trips.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]

@@ -117,8 +117,11 @@ fn nanos(seconds: f64) -> Nanos {
 }
 
 impl Replay<'_> {
-    /// The run time in a scenario.
-    pub fn predict(&self, scenario: &Scenario) -> Result<Prediction, PredictError> {
+    /// What a scenario changes, and a prediction that has all but the times.
+    pub(crate) fn changes(
+        &self,
+        scenario: &Scenario,
+    ) -> Result<(Changes, Prediction), PredictError> {
         let mut prediction = Prediction {
             recorded_seconds: self.recorded_seconds(),
             predicted_seconds: self.recorded_seconds(),
@@ -134,6 +137,12 @@ impl Replay<'_> {
         scenario.change_latency(&mut changes.network, &mut prediction);
         scenario.change_calls(self, &mut changes, &mut prediction)?;
         scenario.change_work(self, &mut changes, &mut prediction)?;
+        Ok((changes, prediction))
+    }
+
+    /// The run time in a scenario.
+    pub fn predict(&self, scenario: &Scenario) -> Result<Prediction, PredictError> {
+        let (changes, mut prediction) = self.changes(scenario)?;
 
         let estimate = self.estimate(&changes, |recorded| {
             let mut network = recorded.clone();
@@ -269,7 +278,12 @@ impl Scenario {
         functions.sort_by_key(|function| function.is_chosen.iter().filter(|&&is| is).count());
         let mut is_taken = vec![false; threads.run.tree.path_count()];
         for FunctionChange { name, mut is_chosen, speedup, is_balanced } in functions {
-            if work::time_in(graph, threads, &is_chosen).iter().all(|&time| time == 0) {
+            // A part of a run may well lack a function that the run has.
+            let is_unknown = match replay.windows.is_empty() {
+                true => work::time_in(graph, threads, &is_chosen).iter().all(|&time| time == 0),
+                false => !is_chosen.contains(&true),
+            };
+            if is_unknown {
                 let suggestions = functions::suggest(threads, name);
                 return Err(PredictError::UnknownFunction { name: name.into(), suggestions });
             }

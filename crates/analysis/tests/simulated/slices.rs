@@ -8,6 +8,7 @@ use laggard_diagnose::{diagnose, diagnose_share};
 use laggard_model::*;
 use laggard_output::Report;
 use laggard_output::detail::explore;
+use laggard_predict::{Assumptions, LongRun, Replay, Scenario};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -438,5 +439,27 @@ fn windows_of_detail_stand_for_the_run() {
             own.findings.iter().find(|own| own.function.as_deref() == Some(function)).unwrap()
         });
         assert_eq!((&found.ranks, found.when), (&due.ranks, due.when));
+    }
+}
+
+#[test]
+fn predictions_are_those_of_the_whole() {
+    let mut run = halo_with_a_slow_rank(6, 1500);
+    let mut outline = in_slices(&run, 512);
+    let options = Options { workers: 2 };
+    let whole = Replay::new(&mut run, &options, &Assumptions::default()).unwrap();
+    let unread = outline.unread.take().unwrap();
+    let long = LongRun::new(outline, unread, &options, &|_, _| ());
+    let sample = long.sample(&Assumptions::default()).unwrap();
+
+    let mut scenarios = [(); 3].map(|()| Scenario::default());
+    scenarios[0].added_latency = 50e-6;
+    scenarios[1].balanced = vec!["refine".into()];
+    scenarios[2].speedups = vec![("solve".into(), 3.0)];
+    for scenario in scenarios {
+        let (sliced, ideal) = long.predict(&sample, &scenario, true, &|_, _| ()).unwrap();
+        let due = whole.predict(&scenario).unwrap().predicted_seconds;
+        assert!((sliced.predicted_seconds - due).abs() < 0.01 * due, "{sliced:?}, not {due}");
+        assert!((ideal.unwrap().seconds - whole.ideal_network().seconds).abs() < 0.01 * due);
     }
 }

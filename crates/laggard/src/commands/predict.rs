@@ -10,11 +10,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use laggard_analysis::Options;
 use laggard_output::PredictionReport;
-use laggard_predict::{Assumptions, Bandwidth, Replay, Scenario};
+use laggard_predict::{Assumptions, Bandwidth, LongRun, Replay, Scenario};
 
 use self::fabric::FabricOptions;
 use self::networks::NetworkOptions;
-use super::input::InputOptions;
+use super::input::{InputOptions, with_progress};
 use crate::stdout::TextOrJson;
 
 /// Predict the run time on another network, or with a cause removed
@@ -86,12 +86,21 @@ enum TransportChoice {
 impl PredictCommand {
     pub fn execute(self) -> Result<ExitCode> {
         let described = self.networks.read()?;
-        let mut run = self.reading.load_whole(&self.input)?;
+        let mut run = self.reading.load(&self.input)?;
         let mut assumptions = Assumptions::default();
         assumptions.eager_limit = self.eager_limit.or(described.eager_limit());
         assumptions.is_tcp = self.transport.map(|transport| transport == TransportChoice::Tcp);
         self.fabric.add_to(&mut assumptions);
-        let replay = Replay::new(&mut run, &Options::default(), &assumptions)?;
+        let options = Options::default();
+        let long = run.unread.take().map(|unread| {
+            with_progress("Sampling", |bar| {
+                LongRun::new(std::mem::take(&mut run), unread, &options, bar)
+            })
+        });
+        let replay = match &long {
+            Some(long) => long.sample(&assumptions)?,
+            None => Replay::new(&mut run, &options, &assumptions)?,
+        };
 
         let mut scenario = Scenario::default();
         let described = described.apply(&replay.network(), &mut scenario);
@@ -112,7 +121,17 @@ impl PredictCommand {
         let mut prediction = PredictionReport::from(replay.predict(&scenario)?);
         described.name_in(&mut prediction);
         let is_plain = prediction.changes.is_empty();
-        prediction.ideal_network = (is_plain || self.ideal).then(|| replay.ideal_network());
+        let wants_ideal = is_plain || self.ideal;
+        if let Some(long) = &long {
+            let (of_all, ideal) = with_progress("Replaying", |bar| {
+                long.predict(&replay, &scenario, wants_ideal, bar)
+            })?;
+prediction = PredictionReport::from(of_all);
+described.name_in(&mut prediction);
+            prediction.ideal_network = ideal;
+        } else {
+            prediction.ideal_network = wants_ideal.then(|| replay.ideal_network());
+        }
         prediction.latency_curve = (is_plain || self.curve).then(|| replay.latency_curve());
         self.form.print(&prediction, laggard_output::write_prediction)?;
         // The process is about to end, and freeing a large run piece by piece takes time.

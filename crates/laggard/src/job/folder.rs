@@ -92,6 +92,7 @@ fn clear(folder: &Path, files: Vec<PathBuf>, overwrite: bool) -> Result<()> {
     }
     let page = Some(folder.join(PAGE_FILE)).filter(|page| is_page(page));
     let derived = [NAMES_FILE, SUMMARY_FILE].map(|name| folder.join(name));
+    files.iter().try_for_each(|file| remove(&index_file(file)))?;
     files.iter().chain(&derived).chain(&page).try_for_each(|file| remove(file))
 }
 

@@ -75,6 +75,34 @@ pub(super) struct CallDecoder {
 }
 
 impl CallDecoder {
+    /// Reads the next call at once if it repeats an earlier one, as most do. It is then open, and ends at the
+    /// reading of the counter that this gives.
+    #[inline(always)]
+    pub fn next_repeat(&mut self, input: &mut &[u8]) -> Result<Option<u64>, Malformed> {
+        if !self.open.is_empty() || self.has_loss {
+            return Ok(None);
+        }
+        let Some(call) = self.codec.get_repeat(input)? else { return Ok(None) };
+        let site = *self.sites.get(call.site as usize).ok_or(Malformed)?;
+        self.open.push(OpenCall {
+            site,
+            enter: call.enter.0,
+            first_event: 0,
+            first_definition: self.definitions.len(),
+        });
+        for &event in call.events {
+            self.events.push(match event {
+                Event::Polls { site, count, ticks } => Event::Polls {
+                    site: self.sites.get(site as usize).ok_or(Malformed)?.0,
+                    count,
+                    ticks,
+                },
+                _ => event,
+            });
+        }
+        Ok(Some(call.leave.0))
+    }
+
     /// Reads on until there is something to act on, or `input` ends. `define_site` numbers each
     /// site that the stream defines, and [`Event::Polls`] then have those numbers too.
     #[inline(always)]
@@ -112,11 +140,8 @@ impl CallDecoder {
                     return Ok(Some(Decoded::BetweenCalls(event)));
                 }
                 CallRecord::Event(Event::Polls { site, count, ticks }) => {
-                    self.events.push(Event::Polls {
-                        site: self.site(site, &mut define_site)?.0,
-                        count,
-                        ticks,
-                    });
+                    let site = self.site(site, &mut define_site)?.0;
+                    self.events.push(Event::Polls { site, count, ticks });
                 }
                 CallRecord::Event(event) => self.events.push(event),
                 CallRecord::Definition(definition) => {

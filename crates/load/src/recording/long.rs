@@ -10,6 +10,7 @@ use laggard_model::{
 
 use super::attribution::GapActivities;
 use super::clocks::Conversion;
+use super::operations::Delivery;
 use super::replay::Replay;
 use super::scale::Ticks;
 use crate::lock::locked;
@@ -150,7 +151,7 @@ impl PieceSource for LongRecording {
             replay.close_open_calls();
             replay.finish(*end)
         } else {
-            replay.cut()
+            replay.cut(Delivery::SoFar)
         };
         replay.close_file();
 

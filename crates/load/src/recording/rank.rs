@@ -17,6 +17,7 @@ use super::file::{RankFile, Streams};
 use super::index::Index;
 use super::jobs::JobFile;
 use super::long::LongRank;
+use super::operations::Delivery;
 use super::outline::Outline;
 use super::phases::{AFTER_FINALIZE, BEFORE_INIT, SampledPhase};
 use super::replay::Replay;
@@ -304,7 +305,7 @@ fn replay_calls(
         done = read;
         if shared.slice_size.is_some() {
             survey.marks.extend(replay.reached());
-            survey.note(&replay.cut(), replay);
+            survey.note(&replay.cut(Delivery::Nothing), replay);
         } else {
             // What a window takes says nothing of the rest of the file.
             let known = if shared.window.is_some() { size } else { read };

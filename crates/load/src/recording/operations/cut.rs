@@ -47,6 +47,7 @@ impl Operations {
         &mut self,
         mut timelines: Vec<Timeline>,
         main: usize,
+        delivery: Delivery,
     ) -> (Vec<Piece>, Vec<Timeline>) {
         let open = self.open_segments(&timelines);
         let is_open = |own: &PendingMessage| {
@@ -85,7 +86,7 @@ impl Operations {
             self.receives.all.push(PendingMessage::probed(envelope, probe));
         }
         take(&mut self.early_operations).enter_in(&mut timelines[main]);
-        pending::deliver(&self.sends.all, &mut self.receives.all, &mut timelines, Delivery::SoFar);
+        pending::deliver(&self.sends.all, &mut self.receives.all, &mut timelines, delivery);
 
         self.for_each_started(|started| match started {
             Started::Send { slot, .. } => renumber(slot, &sends.former),

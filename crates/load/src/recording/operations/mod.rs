@@ -24,7 +24,8 @@ use rustc_hash::FxHashMap;
 
 pub(super) use self::counts::OperationCounts;
 use self::ends::{Both, Requested, Source, Started, Status};
-use self::pending::{CallRef, Delivery, PendingMessages};
+pub(super) use self::pending::Delivery;
+use self::pending::{CallRef, PendingMessages};
 pub(super) use self::recent::RecentCollective;
 use self::recent::RecentCollectives;
 use self::requests::Requests;

@@ -48,9 +48,12 @@ impl PendingMessage {
     }
 }
 
-/// Whether the receives that are not complete may still become so.
+/// Which messages the timelines get.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Delivery {
+pub(in crate::recording) enum Delivery {
+    /// None, since only the segments are of interest.
+    Nothing,
+    /// All so far. The receives that are not complete may still become so.
     SoFar,
     Last,
 }
@@ -97,6 +100,9 @@ pub(super) fn deliver(
     timelines: &mut [Timeline],
     delivery: Delivery,
 ) {
+    if delivery == Delivery::Nothing {
+        return;
+    }
     if let [only] = timelines {
         only.sends.reserve_exact(sends.len());
         only.receives.reserve_exact(receives.len());

@@ -26,7 +26,7 @@ use super::call_stream::{CallDecoder, Decoded, SiteId, is_init, is_run_of_polls}
 use super::communicators::Communicators;
 use super::file::{RankFile, Streams};
 use super::index::{Indexer, Jump};
-use super::operations::{CallContext, Operations, ThreadTimelines};
+use super::operations::{CallContext, Delivery, Operations, ThreadTimelines};
 use super::scale::{TickScale, Ticks, bounded};
 use super::shared::Shared;
 use super::sites::Sites;
@@ -259,7 +259,7 @@ impl Replay {
     }
 
     /// Hands over all that has been replayed since the last cut, with cells for sample distributions.
-    pub fn cut(&mut self) -> Vec<Piece> {
+    pub fn cut(&mut self, delivery: Delivery) -> Vec<Piece> {
         // What comes before the window is folded into the first segment, which must stay in its place.
         if self.reached().is_none() {
             return vec![Piece::default(); self.builders.len()];
@@ -270,7 +270,7 @@ impl Replay {
             cursor.is_early = false;
         }
         let timelines = self.builders.iter_mut().map(TimelineBuilder::take_so_far).collect();
-        let (mut pieces, next) = self.operations.cut(timelines, self.main().unwrap_or(0));
+        let (mut pieces, next) = self.operations.cut(timelines, self.main().unwrap_or(0), delivery);
         for ((piece, builder), next) in pieces.iter_mut().zip(&mut self.builders).zip(next) {
             piece.stand_ins = builder.stand_ins;
             builder.go_on(next);
@@ -324,13 +324,23 @@ impl Replay {
     /// Reads a thread's stream up to the next leave of a call.
     #[inline]
     fn read_next_call(&mut self, thread: usize) {
-        self.cursors[thread].next_leave = self.read_to_leave(thread).unwrap_or_else(|Malformed| {
-            self.is_damaged = true;
-            None
-        });
+        let ThreadCursor { chunks, decoder, next_leave, .. } = &mut self.cursors[thread];
+        // Past the window, the next enter ends the replay.
+        let is_in_time = self.builders[thread].last_leave() < self.window.end;
+        let repeat =
+            chunks.decode(|input| if is_in_time { decoder.next_repeat(input) } else { Ok(None) });
+        if let Ok(Some(leave)) = repeat {
+            *next_leave = Some(self.scale.since_start(leave));
+            return;
+        }
+        self.cursors[thread].next_leave =
+            repeat.and_then(|_| self.read_to_leave(thread)).unwrap_or_else(|Malformed| {
+                self.is_damaged = true;
+                None
+            });
     }
 
-    #[inline]
+    #[inline(never)]
     fn read_to_leave(&mut self, thread: usize) -> Result<Option<Ticks>, Malformed> {
         loop {
             let cursor = &mut self.cursors[thread];

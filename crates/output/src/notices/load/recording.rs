@@ -94,8 +94,8 @@ fn noted(note: Note) -> CodeAndText {
         ),
         Note::SizeLimit => (
             "size_limit",
-            "the recording reached its size limit. Call totals are exact for the whole run, but \
-             waiting and its causes cover only the time before. Raise the limit with --max-size.",
+            "the recording neared its size limit, and from then on single calls were kept only in \
+             windows. Call totals are exact for the whole run. For all detail, raise --max-size.",
         ),
         Note::NoRoom => (
             "size_exhausted",
