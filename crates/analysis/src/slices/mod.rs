@@ -148,6 +148,8 @@ pub fn match_slices(
             if replayed.is_some() || index == 0 || index + 1 == count {
                 excerpts::keep(work, replayed.as_mut());
             }
+            // Without delays, folded waiting needs no paths of its own.
+            work.synchronised.synchronisation.waits.retain(|_| false);
             (all, replayed, main)
         });
         let (all, replayed, main) = outcome.result;

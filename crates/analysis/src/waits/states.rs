@@ -98,7 +98,7 @@ impl Waits {
         Waits { all, thread_starts }
     }
 
-    pub(super) fn retain(&mut self, keep: impl FnMut(&Wait) -> bool) {
+    pub fn retain(&mut self, keep: impl FnMut(&Wait) -> bool) {
         self.all.retain(keep);
         *self =
             Waits::of_sorted(std::mem::take(&mut self.all), self.thread_starts.len() as u32 - 1);

@@ -30,7 +30,10 @@ impl Reading {
     fn next(&mut self, until: Nanos) -> Piece {
         let whole = &self.timeline;
         let count = whole.activities.len();
-        let end = Segment(whole.times[..count].partition_point(|&enter| enter <= until) as u32);
+        let end = Segment(
+            whole.times[..count].partition_point(|&enter| enter <= until).max(self.done as usize)
+                as u32,
+        );
         let segments: Vec<Segment> =
             self.open.iter().copied().chain((self.done..end.0).map(Segment)).collect();
         let mut open = Vec::new();

@@ -126,8 +126,8 @@ impl PredictCommand {
             let (of_all, ideal) = with_progress("Replaying", |bar| {
                 long.predict(&replay, &scenario, wants_ideal, bar)
             })?;
-prediction = PredictionReport::from(of_all);
-described.name_in(&mut prediction);
+            prediction = PredictionReport::from(of_all);
+            described.name_in(&mut prediction);
             prediction.ideal_network = ideal;
         } else {
             prediction.ideal_network = wants_ideal.then(|| replay.ideal_network());
