@@ -69,7 +69,7 @@ pub struct Sum {
     /// Half the width of the error's 95% confidence interval.
     #[serde(default)]
     pub error_margin: Option<f64>,
-    /// With UCX, the error of the sum of the components' `timed_ns`, of which some may be below zero.
+    /// With UCX, the error of the sum of the components' `timed_ns`.
     #[serde(default)]
     pub split_error: Option<f64>,
     /// How often each figure was measured.
@@ -95,7 +95,7 @@ pub struct Component {
     pub part: Part,
     /// Its time.
     pub ns: f64,
-    /// Its time by its own timer, which may be below zero.
+    /// Its time by its own timer, before any overlap with the flight is taken off.
     #[serde(default)]
     pub timed_ns: Option<f64>,
     /// Its lower and upper quartile over the rounds. Figures from a machine file have none.

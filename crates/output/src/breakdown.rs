@@ -59,12 +59,6 @@ fn table(title: &str, sum: &Sum) -> String {
     let rounds = sum.rounds;
     text +=
         &row("Observed, with no timers", sum.observed_ns, &spread, &format!("   rounds: {rounds}"));
-    if let Some(error) = sum.split_error {
-        text += &format!(
-            "  Timed one by one and not scaled, the layers have an error of {:+.1}%.\n",
-            100.0 * error
-        );
-    }
     text
 }
 

@@ -4,6 +4,7 @@ use laggard_mpi::Requests;
 
 use super::link::{Link, PING_TAG, PassLength, SMALL_MESSAGE_BYTES};
 use super::marks::{self, Mark, MarkTimer, Marks};
+use super::round::{Round, TimedPass};
 use super::route::{Route, Stretch};
 use super::sum::{Rounds, StretchTimes};
 use crate::Part;
@@ -15,21 +16,14 @@ const ROUTE_SEARCH_NS: f64 = 50e6;
 const MIN_ROUTE_TRIPS: usize = 3;
 const MAX_ROUTE_TRIPS: usize = 101;
 
-#[derive(Clone, Copy, Default)]
-struct TripStyle {
-    /// Receive with `MPI_Irecv` and `MPI_Test`, as the library's own polls cannot be seen.
-    polls: bool,
-    /// Collect after each send, so as to see a receive and the answer to it.
-    at_send: bool,
-}
-
-/// Round trips in which the armed marks are stamped. `collect` is called once for each.
+/// Round trips in which the armed marks are stamped. `collect` is called once for each. With `polls`,
+/// it receives with `MPI_Irecv` and `MPI_Test`, as the library's own polls cannot be seen.
 #[inline(always)]
 fn trips<const MARKED: bool>(
     link: &Link,
     count: usize,
     armed: Marks,
-    TripStyle { polls, at_send }: TripStyle,
+    polls: bool,
     mut collect: impl FnMut(),
 ) {
     let out = [0; SMALL_MESSAGE_BYTES];
@@ -45,7 +39,6 @@ fn trips<const MARKED: bool>(
     };
     for _ in 0..count {
         link.leads.then(send);
-        (link.leads && at_send).then(&mut collect);
         arm(Marks::RECEIVING);
         if polls {
             // SAFETY: the request is finished right here.
@@ -59,7 +52,7 @@ fn trips<const MARKED: bool>(
         }
         pass(Mark::Received);
         (!link.leads).then(send);
-        (!link.leads || !at_send).then(&mut collect);
+        collect();
     }
 }
 
@@ -68,9 +61,7 @@ pub fn find_route(link: &Link) -> Route {
     let mut messages = Vec::new();
     let count = ((ROUTE_SEARCH_NS / link.trip_ns) as usize).clamp(MIN_ROUTE_TRIPS, MAX_ROUTE_TRIPS);
     link.hooks.with(Marks::ALL, || {
-        trips::<true>(link, count, Marks::ALL, TripStyle::default(), || {
-            messages.push(marks::take_all())
-        });
+        trips::<true>(link, count, Marks::ALL, false, || messages.push(marks::take_all()));
     });
     let [first, second] = link.exchange(Route::of(&messages).0.0);
     Route(Marks(first & second))
@@ -85,55 +76,59 @@ struct Passes<'a> {
 }
 
 impl Passes<'_> {
-    fn style(&self, at_send: bool) -> TripStyle {
-        TripStyle { polls: self.arrival == Mark::Test, at_send }
+    fn polls(&self) -> bool {
+        self.arrival == Mark::Test
     }
 
     /// The nanoseconds of half a round trip, with no inner timer.
     fn observe(&self) -> f64 {
-        let style = self.style(false);
-        trips::<false>(self.link, self.length.warm_up, Marks::NONE, style, || ());
+        trips::<false>(self.link, self.length.warm_up, Marks::NONE, self.polls(), || ());
         let start = marks::now();
-        trips::<false>(self.link, self.length.timed, Marks::NONE, style, || ());
+        trips::<false>(self.link, self.length.timed, Marks::NONE, self.polls(), || ());
         self.link.ns_since(start) / (2 * self.length.timed) as f64
     }
 
-    /// This rank's nanoseconds for one stretch. `timer_ticks` is what reading the clock costs.
-    fn time(&self, stretch: &Stretch, timer_ticks: f64) -> Option<f64> {
+    /// A pass with the clock read at the armed marks, if any.
+    fn run(&self, from: Mark, to: Mark, armed: Marks) -> TimedPass {
         let link = self.link;
-        let is_flight = stretch.part == Part::Flight;
-        // Rank 0 times its wait for the answer, and rank 1 the time that it took to answer. The
-        // difference is two flights, whatever their clocks say.
-        let answering = (self.arrival, self.departure);
-        let (from, to) =
-            if is_flight && !link.leads { answering } else { (stretch.from, stretch.to) };
-        let armed = Marks::of(&[from, to]);
-        let style = self.style((from, to) == answering && !is_flight);
-        let mean_ticks = |count: usize| {
+        let pass = |count: usize| {
             let mut interval = MarkTimer::new(from, to);
-            let count = count + usize::from(style.at_send);
-            trips::<true>(link, count, armed, style, || interval.collect());
-            interval.mean_ticks()
+            let start = marks::now();
+            trips::<true>(link, count, armed, self.polls(), || interval.collect());
+            let whole_ns = link.ns_since(start) / (2 * count) as f64;
+            TimedPass {
+                stretch_ns: interval.mean_ticks().map(|ticks| ticks * link.tick_ns),
+                whole_ns,
+            }
         };
-        let ticks = link.hooks.with(armed, || self.length.run(mean_ticks));
-        // The timer's cost cancels in that difference, unless it is part of each poll: then it is
-        // read half its length before the poll that finds the message, on average.
-        let is_polled = is_flight && matches!(to, Mark::Test | Mark::PollIn);
-        Some((ticks? - if is_polled { 0.0 } else { timer_ticks }) * link.tick_ns)
+        link.hooks.with(armed, || self.length.run(pass))
     }
 
-    /// The time of each stretch, and last the observed total.
-    fn round(&self, stretches: &[Stretch], round: usize) -> Vec<Option<f64>> {
-        let timer_ticks = marks::timer_ticks();
-        let mut times = vec![None; stretches.len() + 1];
+    /// This rank's pass for one stretch.
+    fn time(&self, stretch: &Stretch) -> TimedPass {
+        // Rank 0 times its wait for the answer, and rank 1 the time that it took to answer. The
+        // difference is two flights, whatever their clocks say.
+        let (from, to) = match stretch.part == Part::Flight && !self.link.leads {
+            true => (self.arrival, self.departure),
+            false => (stretch.from, stretch.to),
+        };
+        self.run(from, to, Marks::of(&[from, to]))
+    }
+
+    fn round(&self, stretches: &[Stretch], round: usize) -> Round {
+        let mut result = Round::new(self.link, stretches.len());
         // No pass is always the first after a pause.
-        for pass in (0..times.len()).cycle().skip(round).take(times.len()) {
-            times[pass] = match stretches.get(pass) {
-                Some(stretch) => self.time(stretch, timer_ticks),
-                None => Some(self.observe()),
-            };
+        let passes = stretches.len() + 2;
+        for pass in (0..passes).cycle().skip(round).take(passes) {
+            match pass.checked_sub(stretches.len()) {
+                None => result.passes[pass] = self.time(&stretches[pass]),
+                Some(0) => {
+                    result.unarmed_ns = self.run(Mark::Send, Mark::Sent, Marks::NONE).whole_ns
+                }
+                Some(_) => result.observed_ns = self.observe(),
+            }
         }
-        times
+        result
     }
 }
 
@@ -141,31 +136,32 @@ impl Passes<'_> {
 pub fn measure(link: &Link, route: Route, deadline: f64) -> Rounds {
     let departure = route.departure();
     let arrival = route.arrival();
-    let between = |from, to, part, name| Stretch { from, to, part, name, layer: "network" };
-    let flight = between(departure, arrival, Part::Flight, "flight");
-    let ends = [route.descent(), route.completion()].concat();
-    let (parts, layers) = if route.has_short_stretches() {
-        (vec![between(arrival, departure, Part::Post, "both ends"), flight], ends)
-    } else {
-        ([ends, vec![flight]].concat(), Vec::new())
+    let flight = Stretch {
+        from: departure,
+        to: arrival,
+        part: Part::Flight,
+        name: "flight",
+        layer: "network",
     };
-    let stretches = [&parts[..], &layers].concat();
-
+    let stretches = [route.descent(), route.completion(), vec![flight]].concat();
     let passes = Passes { link, departure, arrival, length: PassLength::for_step(link.trip_ns) };
     let own = link.repeat(MAX_ROUNDS, deadline, |round| passes.round(&stretches, round));
 
     let [first, second] = link.exchange(own);
-    let mut all = Vec::new();
+    let step_ns = link.trip_ns / 2.0;
+    let mut parts = Vec::new();
     for (pass, &stretch) in stretches.iter().enumerate() {
-        // A flight is half the difference of the ranks' times, and any other stretch their mean.
-        let sign = if stretch.part == Part::Flight { -1.0 } else { 1.0 };
-        let both = first.iter().zip(&second);
-        let ns = both.map(|(a, b)| Some((a[pass]? + sign * b[pass]?) / 2.0)).collect();
-        all.push(StretchTimes { stretch, ns });
+        let time = |(first, second): (&Round, &Round)| {
+            let own = first.passes[pass].stretch_ns?;
+            let other = second.passes[pass].stretch_ns?;
+            // A flight is half the difference of the ranks' times, and any other stretch their mean.
+            Some(match stretch.part {
+                Part::Flight => first.net_flight_ns(pass, step_ns, (own - other) / 2.0),
+                _ => first.net_ns(pass, step_ns, own.midpoint(other)),
+            })
+        };
+        parts.push(StretchTimes { stretch, ns: first.iter().zip(&second).map(time).collect() });
     }
-    Rounds {
-        observed: first.iter().filter_map(|times| times[stretches.len()]).collect(),
-        layers: all.split_off(parts.len()),
-        parts: all,
-    }
+    let observed = first.iter().map(|round| round.observed_ns).collect();
+    Rounds { observed, parts, is_split: route.has_short_stretches() }
 }

@@ -5,8 +5,9 @@
 //! messages really pass are their [`route`], and the way from one to the next is a *stretch*.
 //!
 //! Reading the clock slows a message, so a *pass*, a short burst of messages, times only one
-//! stretch. A *round* has a pass for each stretch and one with no inner timer, which gives the
-//! observed total. [`latency`] and [`injection`] repeat rounds while there is time, and [`sum`]
+//! stretch. A *round* has a pass for each stretch, one that shows what the timers cost ([`round`]),
+//! and one with no inner timer, which gives the observed total.
+//! [`latency`] and [`injection`] repeat rounds while there is time, and [`sum`]
 //! compares the sum of the stretches with the total. [`sizes`] measures LogGP's parameters.
 
 mod hooks;
@@ -15,6 +16,7 @@ mod latency;
 mod link;
 mod marks;
 mod placement;
+mod round;
 mod route;
 mod sizes;
 mod slots;

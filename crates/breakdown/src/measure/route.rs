@@ -78,8 +78,7 @@ impl Route {
         layers
     }
 
-    /// Whether the stretches are many and short, as in UCX. Their timers' effects then add up, so
-    /// they are scaled to their joint time.
+    /// Whether the stretches are many and short, as in UCX.
     pub fn has_short_stretches(self) -> bool {
         self.0.has(UcpIn)
     }

@@ -30,8 +30,8 @@ pub struct Rounds {
     pub observed: Vec<f64>,
     /// Consecutive, and together the whole way.
     pub parts: Vec<StretchTimes>,
-    /// The stretches of the first part, if that crosses several layers.
-    pub layers: Vec<StretchTimes>,
+    /// Whether they are UCX's layers.
+    pub is_split: bool,
 }
 
 fn known(ns: &[Option<f64>]) -> Vec<f64> {
@@ -69,23 +69,6 @@ fn components(all: &[StretchTimes]) -> Vec<Component> {
 }
 
 impl Rounds {
-    /// The parts, with the layers in place of the first and scaled to its time.
-    fn components(&self) -> Vec<Component> {
-        let mut parts = components(&self.parts);
-        let mut layers = components(&self.layers);
-        let total: f64 = layers.iter().map(|layer| layer.ns.max(0.0)).sum();
-        if total > 0.0 {
-            let factor = parts[0].ns / total;
-            for layer in &mut layers {
-                layer.ns = layer.ns.max(0.0) * factor;
-                layer.quartiles_ns = layer.quartiles_ns.map(|both| both.map(|ns| ns * factor));
-            }
-            parts.splice(..1, layers);
-        }
-        parts.sort_by_key(|component| component.part as u8);
-        parts
-    }
-
     /// The error in a range of the rounds.
     fn error(&self, range: Range<usize>) -> f64 {
         let time = |series: &StretchTimes| interquartile_mean(&known(&series.ns[range.clone()]));
@@ -94,7 +77,8 @@ impl Rounds {
     }
 
     pub fn sum(&self, notices: &mut Vec<Notice>) -> Sum {
-        let mut components = self.components();
+        let mut components = components(&self.parts);
+        components.sort_by_key(|component| component.part as u8);
         let observed_ns = interquartile_mean(&self.observed);
         let timed_ns: f64 = components.iter().filter_map(|component| component.timed_ns).sum();
         let flight = components.iter().position(|c| c.part == Part::Flight && c.ns < 0.0);
@@ -119,7 +103,7 @@ impl Rounds {
             observed_ns,
             quartiles_ns: quartiles(&self.observed),
             error_margin: mean_margin(&(0..batches).map(batch).collect::<Vec<_>>()),
-            split_error: (!self.layers.is_empty()).then(|| timed_ns / observed_ns - 1.0),
+            split_error: self.is_split.then(|| timed_ns / observed_ns - 1.0),
             rounds,
             components,
             ..Sum::default()
@@ -192,11 +176,13 @@ mod tests {
         let rounds = Rounds {
             observed: (0..30).map(observed).collect(),
             parts: vec![
-                steady(post, "", 60.0),
+                steady(post, "a", 5.0),
+                steady(post, "b", 45.0),
+                steady(post, "a", 10.0),
                 steady(Part::Flight, "f", flight),
                 steady(end, "c", 40.0),
             ],
-            layers: vec![steady(post, "a", 10.0), steady(post, "b", 60.0), steady(post, "a", 10.0)],
+            is_split: true,
         };
         let mut notices = Vec::new();
         let sum = rounds.sum(&mut notices);
@@ -212,7 +198,7 @@ mod tests {
     fn no_component_depends_on_the_observed_total() {
         let (right, notices) = sum(|round| if round == 7 { 9e6 } else { 200.0 }, 100.0);
         assert_eq!((times(&right), right.error), (vec![15.0, 45.0, 100.0, 40.0], 0.0));
-        assert!((right.split_error.unwrap() - 0.1).abs() < 1e-9 && notices.is_empty());
+        assert!(right.split_error == Some(0.0) && notices.is_empty());
         let (wrong, notices) = sum(|_| 400.0, 100.0);
         assert_eq!((times(&wrong), wrong.error), (times(&right), -0.5));
         assert_eq!(notices, ["sum_differs"]);
