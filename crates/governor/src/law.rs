@@ -18,13 +18,16 @@
 //! gives up 1%. The step and the floor of `R` are shares of the *reference*: the rate that the sender
 //! is known to reach without a limit. So the law needs to know nothing of the link's speed.
 //!
-//! `R` is cut at most once for each queueing delay, never while the queue drains, and not below 90% of
+//! On TCP the step is small near the reference and large far from it, as in CUBIC, and grows with the weight
+//! `w = 1 + min(c, 10) / 2`.
+//!
+//! `R` is cut at most once for each queueing delay, never while the queue drains, and not below 95% of
 //! the recent throughput.
 //!
 //! The limit that is set is `R`, less what it takes to drain a standing queue of length `q`:
 //!
 //! ```text
-//! limit = max(floor, R·(1 − clamp((q − 1 ms) / 25 ms, 0, 0.5)))
+//! limit = max(floor, R·(1 − clamp((q − 1 ms) / (w·25 ms), 0, 0.5)))
 //! ```
 //!
 //! # When there is a limit
@@ -44,8 +47,17 @@ mod tests;
 /// The `g` of the law. With it, `α` follows the signal within about four observations.
 const SMOOTHING_WEIGHT: f64 = 0.25;
 
-/// The step, as a share of the reference for each second. It undoes a halving in a second.
+/// The least step, as a share of the reference for each second. It undoes a halving in a second.
 const STEP_SHARE_PER_SECOND: f64 = 0.5;
+/// On TCP, this share of the distance between `R` and the reference comes on top for each second, which is
+/// half of it for each observation. So `R` is soon back after another job's burst, lingers where the link
+/// was full before, and soon takes what a job that ended has left.
+const DISTANCE_SHARE_PER_SECOND: f64 = 100.0;
+/// A queue shows only after a few observations. This keeps a stream's overshoot in each to a sixteenth.
+const MAX_STEP_SHARE_PER_SECOND: f64 = 12.0;
+/// A job that keeps a link busy waits for a round trip every few milliseconds at most, and so has about
+/// this sensitivity at most. With more weight it would only lengthen the queue for everyone.
+const MAX_WEIGHTED_SENSITIVITY: f64 = 10.0;
 /// After this long without congestion the link has room, and the step grows.
 const CALM_SECONDS: f64 = 0.25;
 /// It grows by this many times itself for each further second, so that no limit outlasts one.
@@ -67,7 +79,7 @@ const FIRST_RATE_FACTOR: f64 = 1.15;
 
 /// Under congestion, what gets through is the sender's share of the link. A cut goes no lower than
 /// this much of it, or the link would idle once its queue is gone.
-const MIN_SHARE_OF_THROUGHPUT: f64 = 0.9;
+const MIN_SHARE_OF_THROUGHPUT: f64 = 0.95;
 /// A queue below this share of its last reading is draining, and needs no further cut.
 const DRAINING_QUEUE_SHARE: f64 = 0.95;
 /// On TCP, `R` keeps this share of the reference, so that it never starves beside ungoverned senders.
@@ -77,7 +89,7 @@ const LOSSLESS_MAX_CUTS: f64 = 0.9;
 
 /// A queue up to this long keeps the link full, and is left alone.
 const TARGET_QUEUE_SECONDS: f64 = 0.001;
-/// The rest is drained in about this time, which is five observations.
+/// A stream drains the rest in about this time, which is five observations.
 const DRAIN_SECONDS: f64 = 0.025;
 /// Draining takes at most this share of `R`.
 const MAX_DRAIN_SHARE: f64 = 0.5;
@@ -255,7 +267,8 @@ impl Control {
     pub fn limit(&self) -> Option<f64> {
         let Phase::Limited(limit) = self.phase else { return None };
         let excess_queue = limit.queue - TARGET_QUEUE_SECONDS;
-        let drain_share = (excess_queue / DRAIN_SECONDS).clamp(0.0, MAX_DRAIN_SHARE);
+        let drain_share =
+            (excess_queue / (DRAIN_SECONDS * self.weight())).clamp(0.0, MAX_DRAIN_SHARE);
         Some((limit.rate * (1.0 - drain_share)).max(self.floor_share() * limit.reference))
     }
 
@@ -278,6 +291,22 @@ impl Control {
     /// observed closely.
     pub fn is_active(&self) -> bool {
         self.busy_history & 0b11 != 0 || self.is_limited()
+    }
+
+    /// The `w` of the law, which is 1 for a stream.
+    fn weight(&self) -> f64 {
+        1.0 + self.sensitivity.min(MAX_WEIGHTED_SENSITIVITY) / 2.0
+    }
+
+    /// The step, as a share of the reference for each second.
+    fn step_share_per_second(&self, limit: &Limit) -> f64 {
+        // Ports are read more rarely, and show no queue that would stop an overshoot early.
+        if self.fabric == Fabric::Lossless {
+            return STEP_SHARE_PER_SECOND;
+        }
+        let distance = (limit.rate / limit.reference - 1.0).abs();
+        let share = STEP_SHARE_PER_SECOND * self.weight() + DISTANCE_SHARE_PER_SECOND * distance;
+        share.min(MAX_STEP_SHARE_PER_SECOND) * self.weight().sqrt()
     }
 
     fn is_limited(&self) -> bool {
@@ -325,7 +354,7 @@ impl Control {
         limit.queue = seen.queue;
         limit.next_cut_in -= seen.seconds;
         if seen.signal <= 0.0 {
-            return raise(limit, seen);
+            return raise(limit, self.step_share_per_second(&limit), seen);
         }
 
         limit.calm_for = 0.0;
@@ -364,12 +393,12 @@ impl Control {
 }
 
 /// `R + step`. A limit that has long held nothing back is lifted.
-fn raise(mut limit: Limit, seen: &Observation) -> Phase {
+fn raise(mut limit: Limit, step_share: f64, seen: &Observation) -> Phase {
     limit.calm_for += seen.seconds;
     limit.peak_queue = 0.0;
     limit.in_vain_for = 0.0;
     let growth = 1.0 + STEP_GROWTH_PER_SECOND * (limit.calm_for - CALM_SECONDS).max(0.0);
-    limit.rate += STEP_SHARE_PER_SECOND * growth * limit.reference * seen.seconds;
+    limit.rate += step_share * growth * limit.reference * seen.seconds;
     if limit.calm_for > CALM_SECONDS && limit.rate > SLACK_RATE_FACTOR * limit.reference {
         return Phase::Free;
     }

@@ -94,6 +94,11 @@ fn mean_from(queues: &[f64], seconds: f64) -> f64 {
     rest.iter().sum::<f64>() / rest.len() as f64
 }
 
+/// The mean queue that streams may keep, by the most sensitive of them. That one drains it more slowly.
+fn allowed_queue(sensitivity: f64) -> f64 {
+    if sensitivity > 0.0 { 0.004 } else { 0.001 }
+}
+
 fn observations() -> impl Strategy<Value = Vec<Observation>> {
     let signal = prop_oneof![Just(0.0), Just(1.0), 0.0..1.0];
     let one = (1e-4..0.1, 0.0..1e9, prop::bool::weighted(0.95), signal, 0.0..0.2, 0.0..1e4);
@@ -138,6 +143,13 @@ fn a_sensitive_job_is_cut_ten_times_less() {
     };
     assert!(cut(0.0) > 0.14 && cut(0.0) < 0.15, "{}", cut(0.0));
     assert!((cut(0.0) / cut(18.0) - 10.0).abs() < 1e-9);
+}
+
+#[test]
+fn a_stream_has_its_rate_back_soon_after_another_jobs_burst() {
+    let limited = after(Control::new(0.0, Fabric::Lossy), 1.0, 50);
+    assert!(limited.limit().unwrap() < 800.0, "{limited:?}");
+    assert!(after(limited, 0.0, 6).limit().unwrap() > 980.0);
 }
 
 #[test]
@@ -194,11 +206,13 @@ proptest! {
         capacity in 1e6..1e10,
         buffer in 0.01..0.1,
     ) {
-        let mut streams: Vec<_> = senders.iter().map(|&(c, start)| stream(Some(c), start..9.0)).collect();
-        let queues = share_link(&mut streams, capacity, buffer, 8.0);
-        let used: f64 = streams.iter().map(|stream| stream.share(5.0, 8.0)).sum();
-        prop_assert!(used > 0.92, "{used} of the link");
-        prop_assert!(mean_from(&queues, 5.0) < 0.001, "a queue of {}", mean_from(&queues, 5.0));
+        for scale in [0.0, 1.0] {
+            let mut streams: Vec<_> = senders.iter().map(|&(c, start)| stream(Some(scale * c), start..9.0)).collect();
+            let queues = share_link(&mut streams, capacity, buffer, 8.0);
+            let used: f64 = streams.iter().map(|stream| stream.share(5.0, 8.0)).sum();
+            prop_assert!(used > 0.97, "{used} of the link");
+            prop_assert!(mean_from(&queues, 5.0) < allowed_queue(scale), "a queue of {}", mean_from(&queues, 5.0));
+        }
     }
 
     #[test]
@@ -207,7 +221,7 @@ proptest! {
             let mut streams = [stream(Some(c), 0.0..9.0)];
             let queues = share_link(&mut streams, 1e7, buffer, 2.0);
             prop_assert!(streams[0].share(0.0, 2.0) > 0.92, "{}", streams[0].share(0.0, 2.0));
-            prop_assert!(mean_from(&queues, 1.0) < 0.001 || c > 0.0 && mean_from(&queues, 1.0) < 0.002);
+            prop_assert!(mean_from(&queues, 1.0) < allowed_queue(c));
         }
     }
 
@@ -228,7 +242,7 @@ proptest! {
             let mut streams = [stream(Some(c), lead..99.0), stream(None, -lead..8.0)];
             let queues = share_link(&mut streams, 1e7, 0.02, 14.0);
             prop_assert!(streams[0].share(1.0, 8.0) > 0.25, "{}", streams[0].share(1.0, 8.0));
-            prop_assert!(streams[0].share(9.0, 14.0) > 0.92 && mean_from(&queues, 12.0) < 0.002);
+            prop_assert!(streams[0].share(9.0, 14.0) > 0.92 && mean_from(&queues, 12.0) < allowed_queue(c));
         }
     }
 }
