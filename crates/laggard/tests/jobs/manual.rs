@@ -66,9 +66,7 @@ impl Inputs {
             "recordings" | "run-16" | "run-64" | "run-256" => link(&self.recording),
             "scorep-run" | "scorep-20260301_1200" => link(&repository("tests/data/scalasca/chain")),
             "workloads" => link(&repository(name)),
-            "sensitivities" => {
-                fs::create_dir(&path).and_then(|()| fs::write(path.join("app.json"), "1"))
-            }
+            "sensitivities" => link(Path::new(".")),
             "network.json" | "machine.json" => fs::write(path, BREAKDOWN),
             "analyser.toml" => fs::write(path, "wire = \"275ns\""),
             "app.json" => fs::write(path, r#"{"sensitivity": 12.5}"#),
