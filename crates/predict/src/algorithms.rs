@@ -121,7 +121,7 @@ impl Tree {
             Tree::Binomial => rank - (1 << rank.ilog2()),
             Tree::Nomial(base) => {
                 let mut place = base;
-                while rank % place == 0 {
+                while rank.is_multiple_of(place) {
                     place *= base;
                 }
                 rank - rank % place
