@@ -1,6 +1,7 @@
 /* A rank with so many idle threads that computes for so many seconds. It prints the CPU time of the
    thread called "laggard", and how much the process grew after its first two seconds.
-   Given a file, it starts such a thread itself, which only appends to that every 0.6 s. */
+   Given a file, it starts such a thread itself, which only appends to that every 0.6 s.
+   With SLEEP in its environment it sleeps between its calls instead of computing. */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <mpi.h>
@@ -52,7 +53,8 @@ static long resident_kib(void) {
 
 static void compute(double seconds) {
     for (double end = MPI_Wtime() + seconds; MPI_Wtime() < end; MPI_Barrier(MPI_COMM_SELF))
-        for (volatile int i = 0; i < 5000000; i = i + 1) {}
+        if (getenv("SLEEP")) usleep(10000);
+        else for (volatile int i = 0; i < 5000000; i = i + 1) {}
 }
 
 int main(int argc, char **argv) {

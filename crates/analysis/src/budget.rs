@@ -38,7 +38,7 @@ pub enum BudgetItem {
     Gpu,
     /// Ready to run and without a CPU. A rank that would have waited anyway counts as waiting.
     NoCpu,
-    /// In Laggard's probe, as far as samples show it.
+    /// In Laggard's probe, by its own timing and by samples.
     Probe,
     /// In a call that never returned.
     Stuck,
@@ -258,6 +258,8 @@ pub fn spending_by_rank(run: &Run, summary: &Summary, blames: &[Blame]) -> Vec<S
             nanos[BudgetItem::Stuck] = (rank.thread_time as f64 - nanos.total()).max(0.0);
         }
         divide_undetailed(&mut nanos, process, &items);
+        nanos.transfer(process.probe_in_calls.memory as f64, BudgetItem::Mpi, BudgetItem::Probe);
+        nanos.transfer(process.probe_in_calls.files as f64, BudgetItem::Io, BudgetItem::Probe);
         nanos[BudgetItem::Startup] = life.startup as f64;
         nanos[BudgetItem::Shutdown] = life.shutdown as f64;
         ranks.push(Spending(nanos.0.map(seconds)));

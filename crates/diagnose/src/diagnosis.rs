@@ -16,7 +16,7 @@ use crate::evidence::{Evidence, hosts};
 use crate::explain::{Conclusion, explain, fit_to_budget};
 use crate::rules::{self, Candidate};
 use crate::tables::{FileRow, MemoryTables, ResourceTables, file_rows};
-use crate::{Finding, Notice, Standstill, StoppedGroup, stopped};
+use crate::{Finding, Notice, ProbeCost, Standstill, StoppedGroup, stopped};
 
 /// All that is known of a run, as numbers and types.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -185,6 +185,7 @@ impl Diagnosis {
         notices.extend(
             evidence.notable_preemption_in_mpi().map(|seconds| Notice::PreemptedInMpi { seconds }),
         );
+        notices.extend(ProbeCost::if_notable(run, &evidence.calls.spending).map(Notice::ProbeCost));
         notices.extend(crate::evidence::network::stopped_counters(run));
         notices.extend(Notice::of_gpus(&evidence.hosts));
         let budget = Budget {

@@ -34,6 +34,7 @@ pub use evidence::memory::settings::Setting;
 pub use evidence::memory::unbuffered::WithoutBuffering;
 pub use evidence::nature::{Advice, Nature};
 pub use evidence::pattern::Pattern;
+pub use evidence::probe_cost::ProbeCost;
 pub use evidence::stalls::divergence::{Divergence, Origin};
 pub use evidence::stalls::picture::{Party, PartyState, Standstill};
 pub use evidence::stalls::positions::{Awaited, BlockedCall, NearMiss, Whereabouts};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::GpuUnknown;
 use crate::evidence::hosts::Host;
+use crate::{GpuUnknown, ProbeCost};
 
 /// Something that the user must be told beside the findings.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,8 @@ pub enum Notice {
         /// For how long, summed over ranks.
         seconds: f64,
     },
+    /// The probe took a notable part of some rank's time.
+    ProbeCost(ProbeCost),
     /// Something is not known of the GPUs.
     Gpus {
         /// What.

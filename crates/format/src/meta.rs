@@ -125,6 +125,25 @@ pub struct Phase {
     pub probe: u64,
 }
 
+/// The nanoseconds that the probe has taken while the library ran a call, which are in the calls' times.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProbeInCalls {
+    /// To book the library's memory.
+    pub memory: u64,
+    /// To count its reads and writes.
+    pub files: u64,
+}
+
+impl std::iter::Sum for ProbeInCalls {
+    fn sum<I: Iterator<Item = ProbeInCalls>>(threads: I) -> ProbeInCalls {
+        threads.fold(ProbeInCalls::default(), |sum, own| ProbeInCalls {
+            memory: sum.memory.saturating_add(own.memory),
+            files: sum.files.saturating_add(own.files),
+        })
+    }
+}
+
 /// Calls of one function that are in no stream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Total {

@@ -74,6 +74,8 @@ pub struct Process {
     /// For the time in which only totals were kept, how it divides among call paths. The main
     /// thread's timeline has that time as unrecorded.
     pub undetailed: Vec<(PathId, Nanos)>,
+    /// The probe's part of the time in its calls. It is known only for a whole run.
+    pub probe_in_calls: laggard_format::meta::ProbeInCalls,
     /// What came before the main thread's first event. `None` if the input does not say when the
     /// process started, or only a window was loaded.
     pub startup: Option<Phase>,

@@ -108,6 +108,7 @@ impl Process {
         }
         self.calls = totals.into_values().collect();
         self.undetailed = Vec::new();
+        self.probe_in_calls = Default::default();
         self.startup = None;
         self.shutdown = None;
         self.mpi_memory = None;

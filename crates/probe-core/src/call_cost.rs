@@ -9,6 +9,11 @@ const STRIDE: u32 = 127;
 const READINGS: u64 = 16;
 /// The mean is news once it has moved by itself over this.
 const MEAN_TO_CHANGE_RATIO: u64 = 16;
+/// It is also told this often, for a reader that begins in the middle.
+const READINGS_TO_RETELL: u64 = 16;
+/// A call's time of entry is moved by no more than this part of a microsecond. No message is as quick,
+/// so none can seem to arrive before it was sent.
+const MICROSECOND_TO_ENTRY_RATIO: u64 = 25;
 /// No usual call takes the probe this many times its mean, plus a microsecond. It was interrupted.
 const OUTLIER_TO_MEAN_RATIO: u64 = 8;
 
@@ -49,7 +54,7 @@ impl CallCost {
 
     /// Takes the part of such a call's ticks that would count as the library's, and gives their mean.
     pub fn add_entry(&mut self, ticks: u64) -> u64 {
-        let reading = ticks.saturating_mul(1000).min(2 * self.entry + self.microsecond / 32);
+        let reading = ticks.saturating_mul(1000).min(self.microsecond / MICROSECOND_TO_ENTRY_RATIO);
         self.entry = (self.entry * (READINGS - 1) + reading) / READINGS;
         (self.entry + 500) / 1000
     }
@@ -57,10 +62,12 @@ impl CallCost {
     /// Takes the ticks of such a call. Gives the mean, in thousandths of a tick, if that is news.
     pub fn add_reading(&mut self, ticks: u64) -> Option<u64> {
         let most = OUTLIER_TO_MEAN_RATIO * self.mean + self.microsecond;
-        self.readings = (self.readings + 1).min(READINGS);
-        let sum = self.mean * (self.readings - 1) + ticks.saturating_mul(1000).min(most);
-        self.mean = sum.checked_div(self.readings)?;
-        let is_news = self.mean.abs_diff(self.told) > self.mean / MEAN_TO_CHANGE_RATIO;
+        self.readings += 1;
+        let weight = self.readings.min(READINGS);
+        let sum = self.mean * (weight - 1) + ticks.saturating_mul(1000).min(most);
+        self.mean = sum.checked_div(weight)?;
+        let is_news = self.mean.abs_diff(self.told) > self.mean / MEAN_TO_CHANGE_RATIO
+            || self.readings.is_multiple_of(READINGS_TO_RETELL);
         is_news.then(|| {
             self.told = self.mean;
             self.mean

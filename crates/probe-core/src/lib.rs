@@ -8,7 +8,7 @@
 //! 3. [`loader`] reads what the dynamic loader has loaded, and [`modules`] keeps a table of it.
 //! 4. [`unwind`] walks stacks, and [`paths`] remembers the walks. [`python`] adds an interpreter's frames.
 //! 5. [`files`], [`ledger`], [`polls`], [`profile`], [`stopwatch`] and [`team`] keep accounts.
-//!    [`call_cost`] and [`usual_lengths`] say which calls are worth a closer look.
+//!    [`call_cost`], [`sample_rate`] and [`usual_lengths`] say when a closer look is worth its cost.
 //! 6. [`condense`] turns the calls that a thread has stored into its stream in the file.
 
 #[cfg(not(all(
@@ -34,6 +34,7 @@ pub mod paths;
 pub mod polls;
 pub mod profile;
 pub mod python;
+pub mod sample_rate;
 pub mod stopwatch;
 pub mod sys;
 pub mod team;

@@ -172,11 +172,14 @@ unsafe fn first_difference(mut word: *const Word) -> (*const Word, u64) {
     // SAFETY: the caller's promise.
     unsafe {
         loop {
-            let found = ((*word).address as *const u64).read_volatile();
-            if found != (*word).value {
-                return (word, found);
+            // The compiler unrolls this, which saves most of the loop's own work.
+            for _ in 0..4 {
+                let found = ((*word).address as *const u64).read_volatile();
+                if found != (*word).value {
+                    return (word, found);
+                }
+                word = word.add(1);
             }
-            word = word.add(1);
         }
     }
 }

@@ -73,6 +73,12 @@ impl Clock {
         microseconds * self.ticks_per_millisecond / 1000
     }
 
+    /// The approximate nanoseconds of these ticks. It is safe in a signal handler.
+    pub fn nanos_in(&self, ticks: u64) -> u64 {
+        (u128::from(ticks) * 1_000_000).checked_div(self.ticks_per_millisecond.into()).unwrap_or(0)
+            as u64
+    }
+
     /// The rate of ticks, to within about a thousandth.
     pub fn ticks_per_nanosecond(&self) -> f64 {
         self.ticks_per_millisecond as f64 / 1e6

@@ -51,6 +51,7 @@ mod session;
 // What the application calls
 mod openmp;
 
+mod inside_call;
 mod interpose;
 mod wrappers;
 

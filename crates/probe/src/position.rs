@@ -67,6 +67,8 @@ pub struct Position {
     place: AtomicUsize,
     /// The site of its latest call, under the generation of that number.
     site: AtomicU64,
+    /// What the probe has taken [inside](crate::inside_call) its calls, for each kind of work.
+    pub own_ticks: [AtomicU64; 2],
 }
 
 laggard_probe_core::per_thread!(unsafe fn own() -> &Cell<*const Position> = "laggard_position");
@@ -80,6 +82,7 @@ impl Position {
             python: PythonThread::own(),
             place: AtomicUsize::new(CallPosition::OUTSIDE.0),
             site: AtomicU64::new(UNKNOWN_SITE),
+            own_ticks: Default::default(),
         }
     }
 

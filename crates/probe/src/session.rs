@@ -19,7 +19,7 @@ use crate::recorder::Recorder;
 use crate::sampling::{PerfEvent, phase};
 use crate::signals::actions;
 use crate::thread::{self, Claim, registry};
-use crate::{absent, files, handlers, launch, library, memory, phases, state};
+use crate::{absent, files, handlers, inside_call, launch, library, memory, phases, state};
 
 /// The sanitizers that take the probe's code for the application's, each with a symbol of its own.
 const SANITIZERS: [(&str, &std::ffi::CStr); 2] =
@@ -174,6 +174,7 @@ pub fn start(clock: Clock) -> Option<&'static Recorder> {
     let recorder = Recorder::create(mpi, settings, clock);
     recorder.post_with(|outbox| phases::put_new_modules(recorder, outbox));
     files::end_startup(recorder);
+    inside_call::start(recorder.clock.ticks_in(inside_call::QUICK_MICROSECONDS));
     transport::start();
     state::start();
     if writer::start(recorder).is_none() {

@@ -30,6 +30,7 @@ pub(crate) mod no_cpu;
 pub(crate) mod obstructions;
 pub(crate) mod path_table;
 pub(crate) mod pattern;
+pub(crate) mod probe_cost;
 mod roles;
 mod routines;
 pub(crate) mod stalls;

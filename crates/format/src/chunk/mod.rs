@@ -85,6 +85,8 @@ codes! {
         37 => PythonCode,
         /// The [`Exception`](crate::python::Exception) that ended the process's script.
         38 => PythonException,
+        /// A thread's [`ProbeInCalls`](crate::meta::ProbeInCalls) so far.
+        50 => ProbeInCalls,
     }
 }
 

@@ -32,8 +32,8 @@ pub struct RecordingArguments {
     /// Keep only call totals and samples, for always-on use
     #[arg(long)]
     summary: bool,
-    /// Keep only totals once a rank's file has this size, such as 200MB [default: 512MiB, less
-    /// from 128 ranks on]
+    /// Keep each rank's file within this size, such as 200MB, with detail only in windows past half
+    /// of it [default: 512MiB, less from 128 ranks on]
     #[arg(long, value_name = "SIZE", value_parser = laggard_units::parse_bytes)]
     max_size: Option<u64>,
     /// How to sample stacks between MPI calls

@@ -7,6 +7,7 @@ mod browser;
 mod causes;
 mod compare;
 mod compatibility;
+mod cost;
 mod counts;
 mod distributed;
 mod doctor;

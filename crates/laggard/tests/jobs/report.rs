@@ -136,7 +136,7 @@ impl Report {
     /// The codes of the notices, but for those that a busy machine can cause.
     pub fn notices(&self) -> Vec<&str> {
         let codes = self.rows("notices").map(|notice| notice["code"].as_str().unwrap());
-        codes.filter(|&code| code != "preempted_in_mpi").collect()
+        codes.filter(|code| !["preempted_in_mpi", "probe_cost"].contains(code)).collect()
     }
 
     /// Asserts that the run is whole, and that all its communication was matched.

@@ -12,7 +12,8 @@ use laggard_format::chunk::{
 use laggard_format::event::RESTART_TAG;
 use laggard_format::files::FileCounts;
 use laggard_format::meta::{
-    Anchor, Awaited, End, Module, Note, Phase, Process, SampledRole, Thread, ThreadLife, Total,
+    Anchor, Awaited, End, Module, Note, Phase, ProbeInCalls, Process, SampledRole, Thread,
+    ThreadLife, Total,
 };
 use laggard_format::network::Transport;
 use laggard_format::python::Exception;
@@ -66,6 +67,8 @@ pub(super) struct RankFile {
     pub exception: Option<Exception>,
     pub anchors: Option<Anchors>,
     pub totals: BTreeMap<String, Total>,
+    /// By thread.
+    pub probe_in_calls: BTreeMap<u32, ProbeInCalls>,
     pub notes: BTreeSet<Note>,
     pub end: Option<End>,
     pub startup: PhaseChunks,
@@ -262,6 +265,7 @@ impl RankFile {
                     self.add_total(total);
                 }
             }
+            Kind::ProbeInCalls => _ = self.probe_in_calls.insert(thread, from_json(payload)?),
             Kind::Note => _ = self.notes.insert(from_json(payload)?),
             Kind::Facts => self.resources.add_facts(payload)?,
             Kind::Reading => self.resources.add(&Reading::decode(payload)?),

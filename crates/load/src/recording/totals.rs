@@ -42,6 +42,7 @@ pub(super) fn profile(
     tree: &mut SharedTree,
     main: &Timeline,
     counted: &BTreeMap<String, Total>,
+    probe: f64,
     samples: &[Sample],
     stacks: &mut SampledStacks,
 ) -> Vec<(PathId, Ticks)> {
@@ -67,7 +68,12 @@ pub(super) fn profile(
         times.insert(path, bounded(total.ticks) as f64 * factor);
     }
 
-    let outside_mpi = length - in_mpi * factor;
+    let probe = probe.min(length - in_mpi * factor);
+    if probe > 0.0 {
+        times.insert(tree.labelled(None, Label::Probe), probe);
+    }
+
+    let outside_mpi = length - in_mpi * factor - probe;
     let samples = samples.iter().filter(|sample| is_within(sample.time) && sample.weight > 0);
     let total_weight: f64 = samples.clone().map(|sample| f64::from(sample.weight)).sum();
     for sample in samples {

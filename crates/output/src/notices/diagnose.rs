@@ -1,11 +1,11 @@
 //! What is doubtful in a diagnosis or a comparison.
 
-use laggard_diagnose::Notice;
 use laggard_diagnose::comparison::ComparisonNotice;
-use laggard_units::describe_seconds;
+use laggard_diagnose::{Notice, ProbeCost};
+use laggard_units::{describe_seconds, describe_share};
 
 use super::{ReportNotice, analysis};
-use crate::words::count;
+use crate::words::{count, grouped_count};
 
 pub(crate) fn word(notice: &Notice) -> ReportNotice {
     match notice {
@@ -25,6 +25,7 @@ pub(crate) fn word(notice: &Notice) -> ReportNotice {
                 ),
             )
         }
+        Notice::ProbeCost(cost) => probe_cost(cost),
         Notice::Gpus { unknown, hosts } => super::gpus::word(*unknown, hosts),
         Notice::PreemptedInMpi { seconds } => ReportNotice::new(
             "preempted_in_mpi",
@@ -35,6 +36,31 @@ pub(crate) fn word(notice: &Notice) -> ReportNotice {
             ),
         ),
     }
+}
+
+fn probe_cost(cost: &ProbeCost) -> ReportNotice {
+    let others = (cost.other_ranks > 0)
+        .then(|| format!(", and over 5% on {}", count(cost.other_ranks as u64, "other rank")));
+    let mut remedies = Vec::new();
+    if !cost.is_by_calls && cost.follows_memory {
+        remedies.push(
+            "--no-mpi-memory, if the program often makes datatypes, windows or communicators",
+        );
+    }
+    if !cost.is_by_calls && cost.has_team {
+        remedies.push("--summary, if its parallel regions are tiny");
+    }
+    remedies.push("fewer and larger MPI calls, or an input with more work for each call");
+    let message = format!(
+        "Laggard's probe took {} of the time of rank {}, which made {}{}. That counts as neither \
+         MPI nor the program, but other ranks may have waited for it. Recording is cheaper with {}.",
+        describe_share(cost.share),
+        cost.rank,
+        grouped_count(cost.calls, "MPI call"),
+        others.unwrap_or_default(),
+        remedies.join("; or with "),
+    );
+    ReportNotice::new("probe_cost", message)
 }
 
 pub(crate) fn word_of_comparison(notice: &ComparisonNotice) -> ReportNotice {

@@ -140,10 +140,9 @@ impl Condenser {
             self.plans = Plans::default();
         }
         let is_shared = around.has_other_callers;
-        // A pause has no size to keep to, so it can follow requests from thread to thread.
-        let steps = match is_shared && self.mode == Mode::Paused {
-            true => Err(MustWrite),
-            false => self.unwritten.plan(call.site, &self.events, around.persistent, is_shared),
+        let steps = match self.is_counting(around) {
+            true => self.unwritten.plan(call.site, &self.events, around.persistent, is_shared),
+            false => Err(MustWrite),
         };
         let Ok(steps) = steps else { return self.write_hidden_open() };
         self.events.clear();

@@ -154,7 +154,7 @@ impl Condenser {
             if self.mode == Mode::Detail && self.open.is_empty() {
                 let limit = self.detail_limit(around);
                 self.left = self.out.whole_calls(&mut input, limit).unwrap_or(self.left);
-            } else if self.mode == Mode::Counted && self.open.is_empty() {
+            } else if self.is_counting(around) && self.open.is_empty() {
                 self.count_whole_calls(&mut input, next_start, around);
             }
             match raw::load(&mut input) {
@@ -235,6 +235,12 @@ impl Condenser {
     /// Whether a message could not be counted, so that later ones may be paired wrongly.
     pub fn has_lost_count(&self) -> bool {
         self.unwritten.has_lost_count
+    }
+
+    /// Whether calls are counted by their plans. A pause has no size to keep to, so there those of
+    /// several threads are written, and requests can pass from one to another.
+    fn is_counting(&self, around: &Surroundings) -> bool {
+        self.mode == Mode::Counted || self.mode == Mode::Paused && !around.has_other_callers
     }
 
     /// The size up to which calls are written in detail without another thought.

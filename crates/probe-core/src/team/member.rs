@@ -24,7 +24,7 @@ const FIRST_MICROSECONDS_PER_BYTE: u64 = 40;
 const BYTES_PER_STEP: u64 = 16 << 10;
 /// …until the thread writes about as much here as it does in samples.
 const MAX_MICROSECONDS_PER_BYTE: u64 = 320;
-/// A thread's last slice may never be written, so this is the most that the reader lacks.
+/// A thread's last slice may never be written, so this is the most that the reader lacks while there is room.
 const MAX_SLICE_MICROSECONDS: u64 = 100_000;
 /// What a slice costs in the file beside its own bytes.
 const FRAMING_BYTES: u64 = 16;
@@ -75,6 +75,8 @@ pub struct Pace {
     pub ticks_per_millisecond: u64,
     /// Takes encoded slices. It is called shielded.
     pub post: fn(&[u8]),
+    /// How long a slice of these bytes must last under the size limit.
+    pub least_microseconds: fn(u64) -> u64,
 }
 
 impl Pace {
@@ -385,7 +387,9 @@ impl Member {
             self.written.set(self.written.get() + size);
             let per_byte = FIRST_MICROSECONDS_PER_BYTE * (1 + self.written.get() / BYTES_PER_STEP);
             let length = size * per_byte.min(MAX_MICROSECONDS_PER_BYTE);
-            self.slice_end.set(now + self.pace.ticks_in(length.min(MAX_SLICE_MICROSECONDS)));
+            let length =
+                length.min(MAX_SLICE_MICROSECONDS).max((self.pace.least_microseconds)(size));
+            self.slice_end.set(now + self.pace.ticks_in(length));
         });
     }
 
@@ -426,7 +430,9 @@ mod tests {
     /// The slices that some events give, and the bytes that they take.
     fn slices_of(events: impl FnOnce(&Member)) -> (Vec<Slice>, usize) {
         let post = |bytes: &[u8]| STREAM.with_borrow_mut(|stream| stream.extend(bytes));
-        let member = Member::new(Pace { ticks_per_millisecond: 1_000_000, post }).unwrap();
+        let member =
+            Member::new(Pace { ticks_per_millisecond: 1_000_000, post, least_microseconds: |_| 0 })
+                .unwrap();
         events(&member);
         member.settle();
         let stream = STREAM.take();

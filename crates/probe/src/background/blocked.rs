@@ -1,8 +1,9 @@
 //! Samples threads that are blocked between MPI calls, from the writer's thread and with no signal.
 //!
 //! How long they are blocked is [measured](crate::thread) exactly; these samples only say where. So
-//! they are frequent only while a thread is known to block, and get rarer as they add up.
+//! they are frequent only while a thread is known to block, and get rarer as they find nothing new.
 
+use std::hash::BuildHasher;
 use std::time::Duration;
 
 use laggard_format::chunk::Kind;
@@ -14,7 +15,7 @@ use laggard_probe_core::arch::{self, Registers};
 use laggard_probe_core::team::Status;
 use laggard_probe_core::unwind::{AnyStack, Walk};
 use laggard_probe_core::{clock, python};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::position::CallPosition;
 use crate::recorder::Recorder;
@@ -23,8 +24,18 @@ use crate::thread::registry::{self, Followed};
 
 /// It is no round number, so that samples do not keep step with a program's sleeps.
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(3100);
-/// The interval grows by its shortest length each time that this many turns have passed.
-const TURNS_PER_STEP: u32 = 200;
+/// The interval grows by its shortest length for each this many points of routine…
+const ROUTINE_PER_STEP: u32 = 200;
+/// …of which a turn has one, and a turn that finds only known stacks this many.
+const ROUTINE_OF_KNOWN_STACKS: u32 = 64;
+/// A turn takes about 50 µs, most of it to wake.
+const LONGEST_INTERVAL: Duration = Duration::from_micros(157_000);
+const MAX_ROUTINE: u32 =
+    ROUTINE_PER_STEP * (LONGEST_INTERVAL.as_micros() / SHORTEST_INTERVAL.as_micros()) as u32;
+/// What a sample stands for that is taken at the writer's turn, while no thread is watched.
+const IDLE_WEIGHT: Duration = Duration::from_millis(200);
+/// Past this many stacks none counts as new.
+const MAX_KNOWN_STACKS: usize = 1 << 10;
 /// The most threads that call MPI looked at in one turn, and the most workers.
 const MAX_THREADS: usize = 8;
 
@@ -37,8 +48,13 @@ pub struct BlockedSampler {
     /// Whether some thread blocked in this period of the writer, and in the one before.
     is_blocking: bool,
     was_blocking: bool,
-    /// The turns in which threads were watched, and all turns.
-    turns: u32,
+    /// See [`ROUTINE_PER_STEP`]. A new stack halves it.
+    routine: u32,
+    /// Their hashes.
+    known_stacks: FxHashSet<u64>,
+    /// Whether this turn has found a known one.
+    has_found_known: bool,
+    /// All turns.
     rounds: u32,
     /// What the size limit demands.
     least_interval: Duration,
@@ -48,9 +64,9 @@ impl BlockedSampler {
     /// How soon the next turn should be.
     pub fn interval(&self) -> Duration {
         match self.is_blocking || self.was_blocking {
-            true => {
-                (SHORTEST_INTERVAL * (1 + self.turns / TURNS_PER_STEP)).max(self.least_interval)
-            }
+            true => (SHORTEST_INTERVAL * (1 + self.routine / ROUTINE_PER_STEP))
+                .min(LONGEST_INTERVAL)
+                .max(self.least_interval),
             false => Duration::MAX,
         }
     }
@@ -66,7 +82,8 @@ impl BlockedSampler {
         let is_watching = self.is_blocking || self.was_blocking;
         let mut looked_at = 0;
         let mut live = Vec::new();
-        self.turns += u32::from(is_watching);
+        let interval = self.interval().min(LONGEST_INTERVAL.max(self.least_interval));
+        let interval = if is_watching { interval } else { IDLE_WEIGHT };
         // OpenMP's workers take turns at being looked at.
         let stride = Status::most_taken().div_ceil(MAX_THREADS).max(1) as u32;
         self.rounds += 1;
@@ -79,26 +96,30 @@ impl BlockedSampler {
                 && looked_at < MAX_THREADS
             {
                 looked_at += 1;
-                self.sample(recorder, thread, 1);
+                self.sample(recorder, thread, interval);
             } else if !thread.calls_mpi()
                 && thread.team_status.get().and_then(|own| own.state()) == Some(TeamState::Working)
                 && (thread.position.id + self.rounds).is_multiple_of(stride)
             {
                 // Nothing else tells that a worker blocks, so the first look only starts the watch.
                 self.is_blocking |= match is_watching {
-                    true => self.sample(recorder, thread, stride).is_some(),
+                    true => self.sample(recorder, thread, interval * stride).is_some(),
                     false => recorder.machine.blocked_in(thread.tid).is_some(),
                 };
             }
         });
+        let points =
+            if std::mem::take(&mut self.has_found_known) { ROUTINE_OF_KNOWN_STACKS } else { 1 };
+        self.routine = (self.routine + points * u32::from(is_watching)).min(MAX_ROUTINE);
         if new_period {
             self.was_blocking = std::mem::take(&mut self.is_blocking);
             self.codecs.retain(|id, _| live.contains(id));
         }
     }
 
-    /// The sample stands for this many `turns`.
-    fn sample(&mut self, recorder: &Recorder, thread: &Followed, turns: u32) -> Option<()> {
+    /// The sample stands for this much `time`.
+    fn sample(&mut self, recorder: &Recorder, thread: &Followed, time: Duration) -> Option<()> {
+        let weight = u32::try_from(time.as_micros()).unwrap_or(u32::MAX);
         let time = clock::now();
         let moment = thread.moment();
         let blocked = recorder.machine.blocked_in(thread.tid)?;
@@ -120,7 +141,12 @@ impl BlockedSampler {
         {
             return None;
         }
-        let weight = turns * self.interval().min(Duration::from_millis(200)).as_micros() as u32;
+        let stack = FxBuildHasher.hash_one(&frames[..walked.depth]);
+        if self.known_stacks.len() < MAX_KNOWN_STACKS && self.known_stacks.insert(stack) {
+            self.routine /= 2;
+        } else {
+            self.has_found_known = true;
+        }
         let state = state_of(blocked.system_call);
         let sample = Sample {
             time,

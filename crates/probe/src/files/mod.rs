@@ -27,6 +27,7 @@ use laggard_probe_core::{clock, sys};
 
 use self::descriptors::Target;
 use crate::clock::Clock;
+use crate::inside_call::{self, Work};
 use crate::position::Position;
 use crate::recorder::Recorder;
 use crate::{memory, state};
@@ -163,12 +164,14 @@ pub fn transfer(
     }
     let (result, ticks) = timed_or_estimated(&own().transfers, forward);
     let bytes = result.max(0) as u64;
-    TABLE.count(file, Operation::of_size(classes, bytes), bytes, ticks);
     if bytes >= MIN_LARGE_BYTES {
         own().closes.distrust();
     }
-    // A negative offset is an error, or stands for the present position.
-    TABLE.advance(file, offset.and_then(|offset| u64::try_from(offset).ok()), bytes);
+    inside_call::timed(Work::Files, || {
+        TABLE.count(file, Operation::of_size(classes, bytes), bytes, ticks);
+        // A negative offset is an error, or stands for the present position.
+        TABLE.advance(file, offset.and_then(|offset| u64::try_from(offset).ok()), bytes);
+    });
     result
 }
 

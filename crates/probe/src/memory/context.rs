@@ -9,6 +9,7 @@ use laggard_probe_core::{arch, unwind};
 
 use crate::entry::{self, Frame};
 use crate::position::Position;
+use crate::thread;
 
 /// The scope of a thread that the library started.
 const LIBRARY_THREAD: usize = 1;
@@ -20,6 +21,8 @@ pub struct Local {
     stack: Cell<(u64, u64)>,
     /// The number of the scope's path plus 1, once it is known.
     pub path: Cell<u32>,
+    /// The [key](super::paths::key) of the scope's call site, or 0 if that is not known.
+    pub site: Cell<u64>,
     pub is_booking: Cell<bool>,
     /// What an allocator does within a call is part of that call.
     pub is_in_allocator: Cell<bool>,
@@ -160,6 +163,7 @@ impl UnrecordedCall {
         if is_outermost {
             learn_stack(local);
             local.path.set(0);
+            local.site.set(thread::site_of(frame).map_or(0, super::paths::key));
             local.scope.set(frame.address());
         }
         // SAFETY: the caller's promise.
@@ -182,8 +186,8 @@ pub fn as_library<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// The path of the scope that the thread has just left, if it is known, and the thread's stack.
-pub fn last_scope() -> (Option<u32>, Range<u64>) {
+/// The stack of a thread that has been in a call that is not recorded.
+pub fn scope_stack() -> Range<u64> {
     let (low, high) = local().stack.get();
-    (local().path.get().checked_sub(1), low..high)
+    low..high
 }

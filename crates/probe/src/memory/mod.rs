@@ -33,6 +33,7 @@ use self::owners::Owners;
 pub use self::owners::forget_modules;
 use self::paths::Paths;
 use crate::entry::Frame;
+use crate::inside_call::{self, Work};
 use crate::recorder::Recorder;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
@@ -80,14 +81,15 @@ fn with_books<T>(work: impl FnOnce(&mut Books) -> T) -> Option<T> {
         return None;
     }
     compiler_fence(SeqCst);
-    let result = guarded(|| {
+    let locked = || {
         let Some(mut books) = books.lock_unless_lost() else { return give_up() };
         let result = work(&mut books);
         if std::mem::take(&mut books.ledger.has_notable_peak) {
             variables::ask_at_peak();
         }
         Some(result)
-    });
+    };
+    let result = inside_call::timed(Work::Memory, || guarded(locked));
     compiler_fence(SeqCst);
     local.is_booking.set(false);
     result.flatten()

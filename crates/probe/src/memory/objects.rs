@@ -11,9 +11,9 @@ use crate::position::Position;
 
 /// Notes an object that a call which is not recorded has just made.
 pub fn made_in_scope(frame: &Frame, stock: Stock, handle: u64) {
-    let (known, stack) = context::last_scope();
+    let stack = context::scope_stack();
     with_modules(|Books { ledger, owners, paths }| {
-        let path = known.map_or_else(|| paths.walk(frame, &stack, owners), Ok)?;
+        let path = paths.of(&context::LibraryWork::Scope(frame), &stack, owners)?;
         Ok(ledger.add_object(handle, Requester { path, owner: 0, requested: None }, stock))
     });
 }

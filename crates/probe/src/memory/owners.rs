@@ -3,6 +3,7 @@
 //! Inside an MPI call also the application's callbacks and other tools allocate. The caller's
 //! module usually tells them apart. Where that is the C library or unknown, the stack does.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -121,12 +122,15 @@ pub struct Owners {
     pub names: Pages<Name>,
     /// In order of address.
     modules: Pages<Module>,
+    /// Where the last two addresses were found. Most allocations come from one or two modules.
+    recent: Cell<[usize; 2]>,
 }
 
 impl Owners {
     pub fn new() -> Owners {
         LIBRARY.store(library::symbol(c"PMPI_Initialized").unwrap_or(0) as u64, Relaxed);
-        let mut owners = Owners { names: Pages::default(), modules: Pages::default() };
+        let mut owners =
+            Owners { names: Pages::default(), modules: Pages::default(), recent: Cell::default() };
         owners.names.push(Name::NONE);
         // With an allocator's lock held the loader must not be asked, so these are known ahead.
         for address in [forget_modules as fn() as usize as u64, allocator()] {
@@ -165,7 +169,13 @@ impl Owners {
     }
 
     fn module(&self, address: u64) -> Result<(Module, AllocationOwner), Miss> {
-        let index = self.modules.partition_point(|module| module.code.end <= address);
+        let holds =
+            |&index: &usize| self.modules.get(index).is_some_and(|own| own.code.contains(address));
+        let index = self.recent.get().into_iter().find(holds).unwrap_or_else(|| {
+            let index = self.modules.partition_point(|module| module.code.end <= address);
+            self.recent.set([index, self.recent.get()[0]]);
+            index
+        });
         let module = self.modules.get(index).filter(|module| module.code.start <= address);
         module.map(|&module| (module, self.names[module.name as usize].role)).ok_or(Miss(address))
     }

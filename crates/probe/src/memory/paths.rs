@@ -37,13 +37,13 @@ pub struct Paths {
     pub frames: Pages<u64>,
     /// By a hash of function and frames.
     numbers: Table,
-    /// By a hash of thread and call site, so that a recorded call's stack is walked only once.
+    /// By a hash of thread and call site, so that a call's stack is walked only once.
     sites: Table,
     /// An application's stack may have no room for this.
     scratch: Box<Frames>,
 }
 
-fn key(value: impl Hash) -> u64 {
+pub fn key(value: impl Hash) -> u64 {
     let mut hasher = FxHasher::default();
     value.hash(&mut hasher);
     hasher.finish().max(1)
@@ -72,23 +72,34 @@ impl Paths {
             LibraryWork::Scope(frame) => {
                 let known = &local().path;
                 if known.get() == 0 {
-                    known.set(self.walk(frame, stack, owners)? + 1);
+                    let site = Some(local().site.get()).filter(|&site| site != 0);
+                    known.set(self.of_site(site, frame, stack, owners)? + 1);
                 }
                 Ok(known.get() - 1)
             }
             LibraryWork::Call(frame, position) => {
-                let site = position.site().map(key);
-                if let Some(known) = site.and_then(|site| self.sites.get(site)) {
-                    return Ok(known as u32);
-                }
-                let number = self.walk(frame, stack, owners)?;
-                if self.sites.count() >= MAX_SITES {
-                    self.sites = Table::default();
-                }
-                site.map(|site| self.sites.insert(site, number.into()));
-                Ok(number)
+                self.of_site(position.site().map(key), frame, stack, owners)
             }
         }
+    }
+
+    /// The same for a call with this [`key`] of its site, if that is known.
+    fn of_site(
+        &mut self,
+        site: Option<u64>,
+        frame: &Frame,
+        stack: &Range<u64>,
+        owners: &mut Owners,
+    ) -> Result<u32, Miss> {
+        if let Some(known) = site.and_then(|site| self.sites.get(site)) {
+            return Ok(known as u32);
+        }
+        let number = self.walk(frame, stack, owners)?;
+        if self.sites.count() >= MAX_SITES {
+            self.sites = Table::default();
+        }
+        site.map(|site| self.sites.insert(site, number.into()));
+        Ok(number)
     }
 
     /// The number of the path that leads to a call.

@@ -36,7 +36,7 @@ pub fn shared_mappings() -> Vec<Mapping> {
 
 /// Books the shared mappings that came during `MPI_Init` without the probe's seeing it.
 pub fn adopt_unseen(before: &[Mapping], init: &Frame) {
-    let (_, stack) = context::last_scope();
+    let stack = context::scope_stack();
     let mut after = shared_mappings();
     after.retain(|new| before.iter().all(|old| old.start != new.start));
     with_modules(|Books { ledger, owners, paths }| {

@@ -14,8 +14,8 @@ mod source;
 mod trial;
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::Instant;
 
 use laggard_format::chunk::{self, Kind};
 use laggard_format::event::Mode;
@@ -29,7 +29,7 @@ use laggard_probe_core::arch::Registers;
 use laggard_probe_core::guard::shielded_in_handler;
 use laggard_probe_core::lock::Lock;
 use laggard_probe_core::unwind::{OwnStack, Walk};
-use laggard_probe_core::{clock, python};
+use laggard_probe_core::{clock, python, sample_rate};
 
 pub use self::source::{Fired, PerfEvent};
 use self::source::{Priority, Timer};
@@ -41,8 +41,8 @@ use crate::{signals, state, thread};
 /// sets how often: rarely for the main thread, and for the others as their memory allows.
 const MAIN_RING_BYTES: usize = 32 << 10;
 const OTHER_RING_BYTES: usize = 4 << 10;
-/// How long a thread's perf event keeps its first period.
-const WARM_UP: Duration = Duration::from_secs(5);
+/// The mean time of a walk is over about this many.
+const WALKS_IN_MEAN: u32 = 32;
 /// While only totals are kept, a sample stands for at least this many microseconds…
 const MIN_THINNED_WEIGHT: u32 = 4000;
 /// …and for twice as many each time that this many bytes are written, up to ten doublings.
@@ -70,7 +70,8 @@ pub struct Sampler {
     perf_event: Option<&'static PerfEvent>,
     timer: Option<Timer>,
     started: Instant,
-    is_warm: AtomicBool,
+    /// How long a walk has lately taken.
+    walk_nanos: AtomicU32,
     has_fired: AtomicBool,
 }
 
@@ -115,7 +116,7 @@ impl Sampler {
             perf_event,
             timer,
             started: Instant::now(),
-            is_warm: AtomicBool::new(false),
+            walk_nanos: AtomicU32::new(0),
             has_fired: AtomicBool::new(false),
         }
     }
@@ -150,13 +151,18 @@ impl Sampler {
         self.has_fired.swap(false, Relaxed)
     }
 
-    /// Samples less often once there are plenty.
-    pub fn slow_down_if_warm(&self) {
-        if let Some(event) = self.perf_event.filter(|_| self.started.elapsed() > WARM_UP)
-            && !self.is_warm.swap(true, Relaxed)
-        {
-            event.slow_down();
-        }
+    /// Keeps the perf event to the [rate](sample_rate) that suits the thread now.
+    pub fn adapt_rate(&self) {
+        let period = sample_rate::period(self.started.elapsed(), self.walk_nanos.load(Relaxed));
+        self.perf_event.inspect(|event| event.set_period(period));
+    }
+
+    /// A slow walk may have been the first in its code, or interrupted, so it counts only in part.
+    fn note_walk(&self, ticks: u64) {
+        let mean = self.walk_nanos.load(Relaxed);
+        let nanos = self.recorder.clock.nanos_in(ticks).min(2 * u64::from(mean) + 10_000) as u32;
+        self.walk_nanos
+            .store((mean - mean / WALKS_IN_MEAN).saturating_add(nanos / WALKS_IN_MEAN), Relaxed);
     }
 
     /// Takes a sample if the thread runs the application.
@@ -197,7 +203,13 @@ impl Sampler {
             && encoder.owed
                 < MIN_THINNED_WEIGHT << (encoder.thinned_bytes / THINNING_BYTES).min(10);
         let least_nanos = self.recorder.least_sample_nanos(encoder.last_length + GAP_BYTES);
-        if is_too_soon || u64::from(encoder.owed) < (least_nanos / 1000).min(u32::MAX.into()) {
+        // A timer cannot be slowed down without losing its view of the kernel's ticks.
+        let is_too_dear = self.perf_event.is_none()
+            && encoder.owed < sample_rate::affordable_period(self.walk_nanos.load(Relaxed));
+        if is_too_soon
+            || is_too_dear
+            || u64::from(encoder.owed) < (least_nanos / 1000).min(u32::MAX.into())
+        {
             return;
         }
         let written = shielded_in_handler(|| {
@@ -208,7 +220,9 @@ impl Sampler {
         })
         .flatten();
         encoder.last_length = written.unwrap_or(0);
-        thread::note_sample(clock::now().0.saturating_sub(began.0));
+        let ticks = clock::now().0.saturating_sub(began.0);
+        thread::note_sample(ticks);
+        self.note_walk(ticks);
         if mode == Mode::Counted {
             encoder.thinned_bytes += written.unwrap_or(0);
         }

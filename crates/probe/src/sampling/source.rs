@@ -7,16 +7,12 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 
 use laggard_format::meta::SampledRole;
 use laggard_format::sample::State;
+use laggard_probe_core::sample_rate::FIRST_PERIOD_MICROSECONDS;
 use laggard_probe_core::sys::{self, pointer};
 use laggard_probe_core::{arch, clock};
 
 use crate::signals::sample::SIGNAL;
 
-/// Microseconds of CPU time between the first perf samples. It is no round number, so that samples do
-/// not keep step with a program that runs on a timer.
-const FIRST_PERF_PERIOD_MICROSECONDS: u32 = 2731;
-/// And between those of a run that has plenty. In a virtual machine one can cost 40 µs.
-const LATER_PERF_PERIOD_MICROSECONDS: u32 = 5477;
 /// The timer's period. The kernel looks at it only on its ticks, and counts the rest as overruns.
 const TIMER_PERIOD_MICROSECONDS: u32 = 1000;
 /// The number of a timer or descriptor that is not there.
@@ -251,7 +247,7 @@ impl PerfEvent {
             is_taken: AtomicBool::new(false),
             descriptor: AtomicI32::new(NONE),
             id: AtomicU64::new(0),
-            period: AtomicU32::new(FIRST_PERF_PERIOD_MICROSECONDS),
+            period: AtomicU32::new(FIRST_PERIOD_MICROSECONDS),
             signals: AtomicU32::new(0),
             modes: ModeCounter { user: AtomicI64::new(0), system: AtomicI64::new(0) },
         }
@@ -268,7 +264,7 @@ impl PerfEvent {
         let mut events = priority.events().iter();
         let event = events.find(|event| !event.is_taken.swap(true, Acquire)).ok_or(libc::EMFILE)?;
         let descriptor = open_descriptor(tid).inspect_err(|_| event.give_back())?;
-        event.period.store(FIRST_PERF_PERIOD_MICROSECONDS, Relaxed);
+        event.period.store(FIRST_PERIOD_MICROSECONDS, Relaxed);
         event.signals.store(0, Relaxed);
         event.id.store(id_of(descriptor).unwrap_or(0), Relaxed);
         event.descriptor.store(descriptor, Relaxed);
@@ -308,12 +304,16 @@ impl PerfEvent {
         self.control(PERF_EVENT_IOC_REFRESH, count as usize);
     }
 
-    /// Fires less often from now on.
-    pub fn slow_down(&self) {
+    /// Fires after this many microseconds from now on, unless it nearly does already.
+    pub fn set_period(&self, microseconds: u32) {
         const PERF_EVENT_IOC_PERIOD: usize = 0x4008_2404;
-        let nanoseconds = u64::from(LATER_PERF_PERIOD_MICROSECONDS) * 1000;
-        if self.control(PERF_EVENT_IOC_PERIOD, pointer(&nanoseconds)) {
-            self.period.store(LATER_PERF_PERIOD_MICROSECONDS, Relaxed);
+        const PERIOD_TO_CHANGE_RATIO: u32 = 4;
+        let nanoseconds = u64::from(microseconds) * 1000;
+        let change = microseconds.abs_diff(self.period.load(Relaxed));
+        if change > microseconds / PERIOD_TO_CHANGE_RATIO
+            && self.control(PERF_EVENT_IOC_PERIOD, pointer(&nanoseconds))
+        {
+            self.period.store(microseconds, Relaxed);
         }
     }
 
@@ -372,7 +372,7 @@ fn open_descriptor(tid: u32) -> Result<c_int, c_int> {
             kind: SOFTWARE,
             size: size_of::<Attributes>() as u32,
             config: TASK_CLOCK,
-            sample_period: u64::from(FIRST_PERF_PERIOD_MICROSECONDS) * 1000,
+            sample_period: u64::from(FIRST_PERIOD_MICROSECONDS) * 1000,
             flags: DISABLED | EXCLUDE_KERNEL_AND_HYPERVISOR | flags,
             wakeup_events: 1,
             ..Attributes::default()

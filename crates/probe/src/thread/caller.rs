@@ -66,6 +66,12 @@ impl Caller {
         &self.followed.position
     }
 
+    /// Whether the thread runs the application, and has nothing to catch up on.
+    #[inline(always)]
+    fn is_ready(&self) -> bool {
+        self.position().place() == CallPosition::OUTSIDE && self.epoch.get() == state::epoch()
+    }
+
     /// # Safety
     /// There is no claim: the place does not say "in the probe". Nothing else uses the state.
     #[inline(always)]
@@ -116,11 +122,7 @@ impl Claim {
     /// Begins a call, unless it is not to be recorded.
     #[inline(always)]
     pub fn enter<const POLL: bool>(frame: &Frame) -> Option<(Claim, Call)> {
-        let is_usual = |caller: &&Caller| {
-            caller.position().place() == CallPosition::OUTSIDE
-                && caller.epoch.get() == state::epoch()
-        };
-        let claim = match Caller::current().filter(is_usual) {
+        let claim = match Caller::current().filter(|caller| caller.is_ready()) {
             // SAFETY: the thread is outside the probe.
             Some(caller) => unsafe { caller.claim(frame.address()) },
             None => Claim::admit(frame)?,
@@ -267,6 +269,21 @@ pub fn follow_mode() {
             claim.catch_up();
         }
     });
+}
+
+/// What tells the path of a call that is not recorded from all others, as [`Position::site`] does.
+/// `None` unless the calling thread has recorded calls and is in none.
+pub fn site_of(frame: &Frame) -> Option<(u32, u64)> {
+    let caller = Caller::current().filter(|_| state::mode().is_some())?;
+    if !caller.is_ready() {
+        follow_mode();
+        caller.is_ready().then_some(())?;
+    }
+    // SAFETY: the thread is outside the probe.
+    let mut claim = unsafe { caller.claim(frame.address()) };
+    let site = claim.find_site(frame).and_then(|_| caller.position().site());
+    claim.release(CallPosition::OUTSIDE);
+    site
 }
 
 /// Notes a sample of the calling thread that took these `ticks`. It is for the sample's handler.

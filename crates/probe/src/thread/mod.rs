@@ -30,11 +30,12 @@ use laggard_probe_core::polls::Polls;
 use laggard_probe_core::python::PythonPaths;
 use laggard_probe_core::{clock, modules};
 
-pub use self::caller::{Claim, follow_mode, note_sample, settle, settle_all};
+pub use self::caller::{Claim, follow_mode, note_sample, settle, settle_all, site_of};
 pub use self::lifetime::follow;
 use self::off_cpu::OffCpu;
 use self::registry::Followed;
 pub use self::scratch::Scratch;
+use self::sites::Lookup;
 use self::stream::Stream;
 use crate::entry::Frame;
 use crate::position::CallPosition;
@@ -139,20 +140,11 @@ impl Thread {
     /// `None` if the probe has failed. A call that is over already says when it was `entered`.
     #[inline(always)]
     fn begin<const POLL: bool>(&mut self, frame: &Frame, entered: Option<Ticks>) -> Option<Call> {
-        let is_over = entered.is_some();
         let began = entered.unwrap_or_else(clock::now);
-        let mut entered = began;
-        // SAFETY: this thread's cache learns only of its own calls.
-        let (site, is_usual) = match unsafe { self.paths.find(&frame.entered()) } {
-            Some(site) => (site, true),
-            None => {
-                let found = self.other_site(frame)?;
-                entered = if is_over { began } else { clock::now() };
-                found
-            }
-        };
-        self.followed.position.set_site(self.paths.generation(), site);
-        if self.cost.wants_reading() && is_usual {
+        let (site, lookup) = self.find_site(frame)?;
+        let mut entered =
+            if lookup == Lookup::Quick { began } else { entered.unwrap_or_else(clock::now) };
+        if self.cost.wants_reading() && lookup != Lookup::Learnt {
             self.time_entry(began, entered);
         }
         let is_long = entered.0.wrapping_sub(self.left.0) > self.long;

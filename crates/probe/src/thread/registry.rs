@@ -18,7 +18,7 @@ use super::stream::Buffer;
 use crate::position::Position;
 use crate::recorder::Recorder;
 use crate::sampling::Sampler;
-use crate::state;
+use crate::{inside_call, state};
 
 /// A thread must have been blocked for this long to be worth watching for more.
 const NOTABLY_BLOCKED_NANOSECONDS: u64 = 2_000_000;
@@ -143,6 +143,7 @@ impl Followed {
     fn collect(&self, recorder: &Recorder, is_last: bool) {
         if let Some(calls) = self.calls.get() {
             self.is_quiet.store(!calls.pass_on(recorder, is_last), Relaxed);
+            inside_call::post(recorder, &self.position);
         }
         self.collect_samples(recorder);
     }
@@ -150,7 +151,7 @@ impl Followed {
     fn collect_samples(&self, recorder: &Recorder) {
         if let Some(sampler) = self.sampler() {
             recorder.post_with(|outbox| sampler.pass_on(self.position.id, outbox));
-            sampler.slow_down_if_warm();
+            sampler.adapt_rate();
         }
     }
 }

@@ -1,7 +1,7 @@
-//! The site of a call that the cache of native paths does not know.
+//! Finds the site of a call.
 //!
-//! That cache never learns a path with Python frames, so such calls always come here. It is why they
-//! cost a compiled program's calls nothing.
+//! The cache of native paths never learns one with Python frames, so such calls always miss it. That is
+//! why they cost a compiled program's calls nothing.
 
 use laggard_format::event::Definition;
 use laggard_format::meta::Note;
@@ -14,20 +14,40 @@ use laggard_probe_core::{clock, modules};
 use super::Thread;
 use crate::entry::Frame;
 
+/// What it took to find a site.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lookup {
+    Quick,
+    Python,
+    /// The stack was walked, and the time for that has been recorded.
+    Learnt,
+}
+
 impl Thread {
-    /// The site, and whether it was known. `None` if the probe has failed.
+    /// `None` if the probe has failed.
+    #[inline(always)]
+    pub(super) fn find_site(&mut self, frame: &Frame) -> Option<(u32, Lookup)> {
+        // SAFETY: this thread's cache learns only of its own calls.
+        let (site, lookup) = match unsafe { self.paths.find(&frame.entered()) } {
+            Some(site) => (site, Lookup::Quick),
+            None => self.other_site(frame)?,
+        };
+        self.followed.position.set_site(self.paths.generation(), site);
+        Some((site, lookup))
+    }
+
     #[cold]
     #[inline(never)]
-    pub(super) fn other_site(&mut self, frame: &Frame) -> Option<(u32, bool)> {
+    fn other_site(&mut self, frame: &Frame) -> Option<(u32, Lookup)> {
         // SAFETY: this thread's cache learns only of its own calls.
         let find = |own: &PythonPaths| unsafe { own.find(&frame.entered(), &self.paths) };
         if let Some(site) = self.python_paths.as_deref().and_then(find) {
-            return Some((site, true));
+            return Some((site, Lookup::Python));
         }
         let began = clock::now();
         let site = shielded(|| self.learn_site(frame))?;
         self.book_own_time(began);
-        Some((site, false))
+        Some((site, Lookup::Learnt))
     }
 
     fn learn_site(&mut self, frame: &Frame) -> u32 {

@@ -105,7 +105,7 @@ pub struct Stream {
     capacity: usize,
     /// Past this position the thread has work to do once it has left a call.
     work_at: usize,
-    /// The ticks that emptying the buffer has taken, and that no record tells of yet.
+    /// Ticks that the probe has taken, and that no record tells of yet.
     spent: u64,
     buffer: Arc<Buffer>,
     recorder: &'static Recorder,
@@ -202,7 +202,7 @@ impl Stream {
         self.work_at = 0;
     }
 
-    /// Makes room for the next call, and records the time that has gone into making room.
+    /// Makes room for the next call, and records the probe's own time.
     pub fn tidy(&mut self) {
         if self.position >= self.capacity - ROOM_FOR_A_CALL {
             self.spill(&[]);

@@ -45,12 +45,16 @@ fn enrol() -> Option<&'static Member> {
     }
     shielded(|| {
         let ticks_per_millisecond = Recorder::get()?.clock.ticks_in(1000);
-        let member = Member::new(Pace { ticks_per_millisecond, post })?;
+        let member = Member::new(Pace { ticks_per_millisecond, post, least_microseconds })?;
         followed.team_status.get_or_init(|| member.status());
         own().member.set(Box::into_raw(Box::new(member)));
         Some(())
     });
     member()
+}
+
+fn least_microseconds(bytes: u64) -> u64 {
+    Recorder::get().map_or(0, |recorder| recorder.least_sample_nanos(bytes as usize) / 1000)
 }
 
 fn post(slices: &[u8]) {

@@ -6,6 +6,7 @@ use laggard_model::{DistributionId, Nanos, Timeline};
 use rustc_hash::FxHashMap;
 
 use super::pools::Lengths;
+use super::probe_time::ProbeTime;
 use crate::recording::call_stream::SiteId;
 use crate::recording::scale::{TickScale, Ticks};
 
@@ -45,11 +46,14 @@ pub(super) struct CellKey {
 struct Cell {
     key: CellKey,
     lengths: Lengths,
+    /// The ticks of those that are the probe's.
+    probe: f64,
 }
 
 /// The cells of one thread. Until the samples are attributed, the [`DistributionId`] of a segment
 /// is the index of its cell.
 pub(in crate::recording) struct Cells {
+    pub probe: ProbeTime,
     min_classed: Ticks,
     /// [`MAX_SAMPLE_COST_NANOS`] in ticks.
     pub(super) sample_cost: f64,
@@ -62,6 +66,7 @@ pub(in crate::recording) struct Cells {
 impl Cells {
     pub fn new(scale: TickScale) -> Cells {
         Cells {
+            probe: ProbeTime::default(),
             min_classed: scale.ticks(MIN_CLASSED_NANOS),
             sample_cost: scale.ticks(MAX_SAMPLE_COST_NANOS) as f64,
             ids: FxHashMap::default(),
@@ -77,9 +82,12 @@ impl Cells {
             if busy < self.min_classed { 0 } else { (busy as f32).to_bits() >> LENGTH_CLASS_SHIFT };
         let key = CellKey { between, part, length_class };
         let id = *self.ids.entry(key).or_insert_with(|| {
-            self.cells.push(Cell { key, lengths: Lengths::default() });
+            self.cells.push(Cell { key, lengths: Lengths::default(), probe: 0.0 });
             DistributionId(self.cells.len() as u32 - 1)
         });
+        if part == GapPart::Busy {
+            self.cells[id.index()].probe += self.probe.take(busy as f64);
+        }
         let lengths = &mut self.cells[id.index()].lengths;
         lengths.gaps += 1;
         lengths.ticks += busy as f64;
@@ -105,6 +113,13 @@ impl Cells {
 
     pub(super) fn lengths(&self, cell: usize) -> Lengths {
         self.cells[cell].lengths
+    }
+
+    /// The probe's share of the time in these cells.
+    pub(super) fn probe_share(&self, cells: &[usize]) -> f64 {
+        let probe: f64 = cells.iter().map(|&cell| self.cells[cell].probe).sum();
+        let all: f64 = cells.iter().map(|&cell| self.cells[cell].lengths.ticks).sum();
+        (probe / all.max(1.0)).min(1.0)
     }
 
     /// The cell for another part of the same gaps, if any of them has that part.

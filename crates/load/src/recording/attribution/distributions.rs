@@ -44,6 +44,8 @@ pub(super) struct Evidence<'a> {
     pub between: Between,
     pub running: &'a Tally,
     pub blocked: &'a Tally,
+    /// Of the busy part.
+    pub probe_share: f64,
 }
 
 /// The sample distributions of one thread in the making.
@@ -65,18 +67,27 @@ impl<'a> Attribution<'a> {
 
     /// What a part of the gaps was spent on.
     pub(super) fn activity(&mut self, part: GapPart, evidence: Evidence) -> Activity {
-        let weights = self.weights_by_path(part, evidence);
-        let total: u64 = weights.values().sum();
-        if total == 0 {
+        let mut weights = self.weights_by_path(part, evidence);
+        let probe_share = if part == GapPart::Busy { evidence.probe_share } else { 0.0 };
+        if weights.values().all(|&weight| weight == 0) {
             let path = self.unsampled_path(evidence.between);
-            return Activity::from(match part {
+            let path = match part {
                 GapPart::Busy => path,
                 GapPart::Blocked => self.tree.in_state(path, State::Blocked),
                 GapPart::Preempted => self.tree.labelled(Some(path), Label::Preempted),
-            });
+            };
+            if probe_share == 0.0 {
+                return path.into();
+            }
+            weights = BTreeMap::from([(path, 1)]);
         }
-        let shares =
-            weights.into_iter().map(|(path, weight)| (path, (weight as f64 / total as f64) as f32));
+        let per_weight = (1.0 - probe_share) / weights.values().sum::<u64>() as f64;
+        let mut shares: BTreeMap<PathId, f64> =
+            weights.into_iter().map(|(path, weight)| (path, weight as f64 * per_weight)).collect();
+        if probe_share > 0.0 {
+            *shares.entry(self.tree.labelled(None, Label::Probe)).or_default() += probe_share;
+        }
+        let shares = shares.into_iter().map(|(path, share)| (path, share as f32));
         self.distributions.push(SampleDistribution { shares: shares.collect() });
         DistributionId(self.distributions.len() as u32 - 1).into()
     }

@@ -26,10 +26,14 @@
 //! | Blocked | The gap's own blocked samples. Those of all gaps between the same two call sites. Its pool's samples in the kernel. |
 //!
 //! With none, the time goes to a path that names the two call sites.
+//!
+//! The probe takes no sample while it works on a call, but [times](probe_time) that work. Its share of a
+//! pool's busy time goes to `[probe]`, and the samples divide the rest.
 
 mod cells;
 mod distributions;
 mod pools;
+mod probe_time;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -186,7 +190,12 @@ pub(super) fn attribute(
                 GapPart::Busy | GapPart::Preempted => running.samples >= MIN_OWN_SAMPLES,
             };
             if has_enough {
-                let evidence = Evidence { between, running: &running, blocked: &blocked };
+                let evidence = Evidence {
+                    between,
+                    running: &running,
+                    blocked: &blocked,
+                    probe_share: cells.probe_share(&[busy.cell]),
+                };
                 by_own_samples.push((segment, attribution.activity(part, evidence)));
             }
         }
@@ -216,7 +225,12 @@ fn attribute_pools(
             for &cell in pool {
                 running.merge(&totals.running[cell]);
             }
-            let evidence = Evidence { between, running: &running, blocked: &blocked };
+            let evidence = Evidence {
+                between,
+                running: &running,
+                blocked: &blocked,
+                probe_share: cells.probe_share(pool),
+            };
             for part in [GapPart::Busy, GapPart::Blocked, GapPart::Preempted] {
                 let mut activity = None;
                 for cell in pool.iter().filter_map(|&busy_cell| cells.sibling(busy_cell, part)) {

@@ -58,6 +58,8 @@ pub(in crate::recording) struct TimelineBuilder {
     hidden: Option<PathId>,
     /// How many of the timeline's first segments are [stand-ins](laggard_model::pieces).
     pub(super) stand_ins: u32,
+    /// When a spin began that goes on meanwhile.
+    pub(super) hidden_spin: Option<Ticks>,
 }
 
 impl TimelineBuilder {
@@ -71,6 +73,7 @@ impl TimelineBuilder {
             spin: None,
             hidden: None,
             stand_ins: 0,
+            hidden_spin: None,
         }
     }
 
@@ -88,7 +91,7 @@ impl TimelineBuilder {
 
     /// If the last thing that the thread did was to poll in vain more than once, when that began.
     pub fn spinning_since(&self) -> Option<Ticks> {
-        self.spin.filter(|spin| spin.polls > 1).map(|spin| spin.start)
+        self.spin.filter(|spin| spin.polls > 1).map(|spin| spin.start).or(self.hidden_spin)
     }
 
     /// Whether a poll at this time goes on with a spin after a long sleep.
@@ -109,6 +112,7 @@ impl TimelineBuilder {
     #[inline]
     pub(super) fn add_call(&mut self, span: CallSpan, is_poll: bool) -> (Segment, bool) {
         let (enter, path, blocks) = if let Some(hidden) = self.hidden {
+            self.hidden_spin = None;
             (span.enter, hidden, false)
         } else if is_poll && let Some(spin) = self.spin_continued_at(span.enter) {
             self.spin = None;
@@ -124,6 +128,12 @@ impl TimelineBuilder {
 
     /// Adds a run of `count` polls that found nothing and took `inside` ticks themselves.
     pub(super) fn add_polls(&mut self, span: CallSpan, count: u64, inside: Ticks) {
+        if self.is_hidden() {
+            // Such polls are written only to show a spin, which the first of them begins.
+            self.hidden_spin.get_or_insert(span.enter);
+            self.last_call = Some(LastCall { site: span.site, leave: span.leave });
+            return;
+        }
         let length = span.leave - span.enter;
         let mean_gap = (length - inside).max(0) as u64 / count.saturating_sub(1).max(1);
         let has_work_between = mean_gap as Ticks > self.scale.ticks(MAX_LOOP_NANOS)
@@ -131,12 +141,14 @@ impl TimelineBuilder {
         if has_work_between {
             // The polls become one call, and the work follows them as a gap.
             self.add_call(CallSpan { leave: span.enter + inside, ..span }, false);
+            self.cells.probe.add_calls(count.saturating_sub(1));
             return;
         }
         let spin = self.spin_continued_at(span.enter).unwrap_or_else(|| {
             self.close_gap(span.enter, span.site);
             Spin { start: span.enter, site: span.site, path: span.path, polls: 0 }
         });
+        self.cells.probe.skip();
         self.spin = Some(Spin { polls: spin.polls.saturating_add(count), ..spin });
         self.last_call = Some(LastCall { site: span.site, leave: span.leave });
         self.off_cpu = OffCpu::default();
@@ -200,6 +212,7 @@ impl TimelineBuilder {
         }
         self.last_call = self.last_call.map(|last| LastCall { leave: time, ..last });
         self.hidden = hidden;
+        self.hidden_spin = None;
     }
 
     /// Keeps only the first segment, which then stands for all that went before, and the last.

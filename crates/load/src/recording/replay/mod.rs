@@ -314,6 +314,12 @@ impl Replay {
         for thread in 0..self.cursors.len() {
             let cursor = &mut self.cursors[thread];
             cursor.ends_inside = cursor.decoder.open_calls().last().map(|call| call.site);
+            // No total has a call that was never left, so it is hidden no longer.
+            if let Some(call) =
+                cursor.decoder.open_calls().first().filter(|_| self.builders[thread].is_hidden())
+            {
+                self.builders[thread].switch(self.scale.since_start(call.enter), None);
+            }
             while let Some(call) = self.cursors[thread].decoder.open_calls().last() {
                 let leave = self.scale.since_start(call.enter).max(self.scale.last_seen());
                 self.close_call(thread, leave, false);
@@ -379,7 +385,9 @@ impl Replay {
 
     fn between_calls(&mut self, thread: usize, event: Event) {
         let builder = &mut self.builders[thread];
+        builder.cells.probe.note(event);
         match event {
+            Event::Counted { .. } => builder.hidden_spin = None,
             Event::OffCpu { blocked, preempted } => {
                 builder.set_off_cpu(bounded(blocked), bounded(preempted));
             }
@@ -438,7 +446,9 @@ impl Replay {
     fn add_polls(&mut self, thread: usize, span: CallSpan) {
         let mut polls = 0u64;
         let mut inside = 0;
-        for event in self.cursors[thread].decoder.events() {
+        // The totals have those that are hidden.
+        let is_counted = !self.builders[thread].is_hidden();
+        for event in self.cursors[thread].decoder.events().iter().filter(|_| is_counted) {
             if let &Event::Polls { site, count, ticks } = event {
                 let ticks = bounded(ticks).min(span.leave - span.enter - inside);
                 if !self.cursors[thread].is_early {
