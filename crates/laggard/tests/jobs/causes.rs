@@ -131,8 +131,9 @@ fn later_samples_are_fewer_and_stand_for_more() {
             weights.insert(codec.get(&mut chunk.payload).unwrap().weight);
         }
     }
-    // Where perf events are not allowed, there are neither.
-    assert_eq!(weights.contains(&2731), weights.contains(&5477), "{weights:?}");
+    // Where perf events are not allowed, there are neither. The timer's are whole milliseconds.
+    let has_later = weights.iter().any(|&weight| weight > 4000 && weight % 1000 != 0);
+    assert_eq!(weights.contains(&2731), has_later, "{weights:?}");
 }
 
 #[test]

@@ -27,9 +27,9 @@ const SHORTEST_INTERVAL: Duration = Duration::from_micros(3100);
 /// The interval grows by its shortest length for each this many points of routine…
 const ROUTINE_PER_STEP: u32 = 200;
 /// …of which a turn has one, and a turn that finds only known stacks this many.
-const ROUTINE_OF_KNOWN_STACKS: u32 = 64;
-/// A turn takes about 50 µs, most of it to wake.
-const LONGEST_INTERVAL: Duration = Duration::from_micros(157_000);
+const ROUTINE_OF_KNOWN_STACKS: u32 = 200;
+/// A turn takes about 100 µs, most of it to wake.
+const LONGEST_INTERVAL: Duration = Duration::from_micros(313_000);
 const MAX_ROUTINE: u32 =
     ROUTINE_PER_STEP * (LONGEST_INTERVAL.as_micros() / SHORTEST_INTERVAL.as_micros()) as u32;
 /// What a sample stands for that is taken at the writer's turn, while no thread is watched.
