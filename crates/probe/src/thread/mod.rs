@@ -92,11 +92,6 @@ pub struct Call {
     entered: Ticks,
 }
 
-/// Has the compiler lay the branch that calls it out of the usual way.
-#[cold]
-#[inline(always)]
-fn unlikely() {}
-
 impl Thread {
     fn new(recorder: &'static Recorder, followed: Arc<Followed>) -> Thread {
         CALLERS.fetch_add(1, Relaxed);
