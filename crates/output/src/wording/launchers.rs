@@ -173,8 +173,8 @@ pub(super) enum Request {
     AvoidNode,
 }
 
-/// The scheduler's option in brackets after a space, if it has one. From sbatch(1), PBS's qsub(1B)
-/// and pbs_resources(7B), LSF's reference of `bsub`, and flux-batch(1).
+/// The scheduler's option in brackets after a space, if it has one. From sbatch(1) and flux-batch(1).
+/// Those of PBS and LSF have not been checked against qsub(1B) and the reference of `bsub`.
 pub(super) fn request(scheduler: Option<Scheduler>, request: Request) -> String {
     use Request::{AvoidNode, MoreMemory, WholeNodes};
     use Scheduler::{Flux, Lsf, Pbs, Slurm};
