@@ -55,7 +55,7 @@ impl SparseSums {
     }
 
     /// As [`add`](Self::add), for ids with no known bound.
-    #[inline(never)]
+    #[inline]
     fn add_growing(&mut self, id: u32, amount: Nanos) {
         if id as usize >= self.sums.len() {
             self.sums.resize(id as usize + 1, 0);

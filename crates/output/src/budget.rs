@@ -22,7 +22,7 @@ pub(crate) fn describe_item(item: BudgetItem, report: &Report) -> &'static str {
         BudgetItem::Formatting => "formatting text",
         BudgetItem::WaitingForRanks => "waiting for ranks",
         BudgetItem::WaitingForThreads => "waiting for threads",
-        BudgetItem::Mpi if report.undetailed.is_empty() => "other MPI time",
+        BudgetItem::Mpi if report.undetailed.is_empty() || report.is_scaled() => "other MPI time",
         BudgetItem::Mpi => "MPI, with unmeasured waiting",
         BudgetItem::Io => "file I/O",
         BudgetItem::Sleeping => "sleeping",

@@ -150,7 +150,9 @@ fn a_cut_damaged_or_missing_file_gives_the_rest_and_a_notice() {
         Some(bytes)
     });
     assert!(cut[0] == 120 && (1..120).contains(&cut[1]), "{cut:?}");
-    assert!(sends(flipped, "damaged_file") >= cut);
+    // The call that was open at the damage is lost with it.
+    let flipped = sends(flipped, "damaged_file");
+    assert!(flipped[0] == 120 && flipped[1] + 1 >= cut[1], "{flipped:?}");
     assert_eq!(sends(demo_with(|_| None), "missing_ranks"), [120, 0]);
     assert_eq!(sends(demo_with(|_| Some(Vec::new())), "unreadable_file"), [120, 0]);
 }

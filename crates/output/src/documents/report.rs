@@ -133,6 +133,11 @@ impl Report {
         self.efficiency.unrecorded_seconds > ONLY_TOTALS_SHARE * self.efficiency.total_seconds
     }
 
+    /// Whether its waiting is scaled from windows of detail, and so covers the time between them too.
+    pub(crate) fn is_scaled(&self) -> bool {
+        self.delays.iter().any(|row| row.uncertainty_seconds.is_some())
+    }
+
     /// Whether start-up and shutdown take so long that the figures must say what they cover.
     pub(crate) fn has_short_main_part(&self) -> bool {
         self.efficiency.seconds < MIN_MAIN_PART_SHARE * self.run.wall_seconds

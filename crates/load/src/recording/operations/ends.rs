@@ -143,7 +143,7 @@ impl Operations {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(
         &mut self,
         operation: Requested,
@@ -242,7 +242,7 @@ impl Operations {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn complete_both(
         &mut self,
         started: Both<Started>,
@@ -250,7 +250,7 @@ impl Operations {
         status: Option<Status>,
         timelines: &mut impl ThreadTimelines,
     ) {
-        for started in started.iter() {
+        for started in [&started.outgoing, &started.receive].into_iter().flatten() {
             self.complete(started, call, status, timelines);
             if call.is_early {
                 self.count_as_early(started, timelines);

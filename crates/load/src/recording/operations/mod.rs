@@ -271,6 +271,42 @@ impl Operations {
         has_returned: bool,
         timelines: &mut impl ThreadTimelines,
     ) -> u64 {
+        // Most calls are one of these, which need little of what any call may.
+        match *events {
+            [Event::Complete { request, peer, tag, bytes }] => {
+                let started = self.requests.take(request, call);
+                self.complete_both(started, call, Some(Status { peer, tag, bytes }), timelines);
+                0
+            }
+            [Event::Receive { comm, peer, tag }, Event::Request { request }] if peer != NO_RANK => {
+                let source = self.source(comm, peer, tag);
+                let receive = source.map(|source| {
+                    self.start(Requested::Receive { source, tag_bits: 0 }, call, timelines)
+                });
+                self.requests.add(request, Both { outgoing: None, receive }, call);
+                0
+            }
+            [Event::Send { comm, peer, tag }, Event::Sent { bytes }] if has_returned => {
+                if let Some(envelope) = self.view(comm).and_then(|view| envelope(view, peer, tag)) {
+                    let send =
+                        Requested::Send { envelope, bytes, is_buffered: false, may_block: true };
+                    let outgoing = Some(self.start(send, call, timelines));
+                    self.complete_both(Both { outgoing, receive: None }, call, None, timelines);
+                }
+                bytes
+            }
+            _ => self.apply_any(events, call, has_returned, timelines),
+        }
+    }
+
+    #[inline(never)]
+    fn apply_any(
+        &mut self,
+        events: &[Event],
+        call: CallContext,
+        has_returned: bool,
+        timelines: &mut impl ThreadTimelines,
+    ) -> u64 {
         if let [Event::Access { window, target, action }, results @ ..] = events {
             let Some(part) = self.window_part(*window, *target) else {
                 return sent_bytes(results);
