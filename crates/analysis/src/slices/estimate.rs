@@ -5,7 +5,7 @@
 //!    calls, are scaled to add up to that. The costs of each kind follow its waiting.
 //! 3. The time outside MPI is taken from the samples, which go on between the windows.
 //!
-//! The uncertainty is that of step 1. A window is one draw from its stratum, so the scatter within strata
+//! The uncertainty is that of step 1, and the size of the correction in step 2. A window is one draw from its stratum, so the scatter within strata
 //! is taken from the differences between neighbours. With `r` a cost for each second of a window, and `L`
 //! the length of its stratum:
 //!
@@ -186,6 +186,12 @@ pub(super) fn finish(
     let ratio = |after: f64, before: f64| if before > 0.0 { after / before } else { 1.0 };
     let of_kind = |kind: u32| ratio(after[kind as usize], before[kind as usize]);
     let [all_before, all_after] = [before, after].map(|times| times.iter().sum::<f64>());
+    // Step 2 knows how much is missing but not whose it is, so its correction is doubtful too.
+    let mut corrections = FxHashMap::<CostKey, f64>::default();
+    for cost in &summary.delays.costs {
+        *corrections.entry([cost.rank, cost.path, cost.kind]).or_default() +=
+            (of_kind(cost.kind) - 1.0).abs() * (cost.short_term + cost.long_term);
+    }
     scale_costs(&mut summary.delays, of_kind, ratio(all_after, all_before));
     leave_rest_unexplained(&mut summary.delays);
     fill_ranks(summary, tree, unrecorded_path);
@@ -198,7 +204,8 @@ pub(super) fn finish(
     summary.uncertainties = of_costs
         .filter(|&([_, path, _], _)| (path as usize) < tree.path_count())
         .map(|([rank, path, kind], variance)| CostUncertainty {
-            time: of_kind(kind) * half_width(variance),
+            time: of_kind(kind) * half_width(variance)
+                + corrections.get(&[rank, path, kind]).unwrap_or(&0.0),
             rank,
             path,
             kind,
