@@ -119,6 +119,9 @@ pub(crate) fn summarise(
     Summary { overview, ..sums.finish(run, &plan, workers) }
 }
 
+/// Is given a slice with the matches that start in it.
+type TakeSlice<'a> = dyn FnMut(Slice, Matches) + 'a;
+
 /// Hands over each slice of a long run with the matches that start in it, and leaves `run` with
 /// excerpts of its timelines. The result refers to those. Without `take`, it only makes the excerpts.
 pub fn match_slices(
@@ -126,7 +129,7 @@ pub fn match_slices(
     unread: Unread,
     options: &Options,
     progress: &(dyn Fn(u64, u64) + Sync),
-    mut take: Option<&mut dyn FnMut(Slice, Matches)>,
+    mut take: Option<&mut TakeSlice>,
 ) -> MatchedRun {
     let workers = Workers::default();
     let mut slices = Slices::new(run, unread, options, &workers, None);
