@@ -21,8 +21,8 @@ const MAGIC: &[u8; 8] = b"LAGGARD\0";
 pub const FILE_HEADER_BYTES: u64 = MAGIC.len() as u64 + 4;
 /// What comes before a chunk's payload.
 pub const CHUNK_HEADER_BYTES: usize = 16;
-/// A version that is further ahead than this is taken for damage.
-const MAX_VERSIONS_AHEAD: u32 = 14;
+/// No version will need more than one byte, so a higher one is damage.
+const MAX_VERSION: u32 = 255;
 
 codes! {
     /// What a chunk holds. Readers skip kinds that they do not know.
@@ -215,7 +215,7 @@ impl<R: Read> Reader<R> {
         match reader.word(2) {
             0 => Err(ReadError::Foreign),
             1..=VERSION => Ok(reader),
-            newer if newer - VERSION <= MAX_VERSIONS_AHEAD => Err(ReadError::Newer(newer)),
+            newer @ ..=MAX_VERSION => Err(ReadError::Newer(newer)),
             _ => Err(ReadError::Damaged(MAGIC.len() as u64)),
         }
     }
