@@ -2,12 +2,13 @@
 //!
 //! 1. What a window holds counts `weight` times: the time up to the next window over its own length.
 //! 2. Each rank's time in each MPI function is known exactly. Its waiting there, and the rest of those
-//!    calls, are scaled to add up to that. The costs of each kind follow its waiting.
+//!    calls, are scaled to add up to that. A rank's costs follow the waiting of [those that it
+//!    delayed](Victims), and then all costs of a kind follow that kind's waiting.
 //! 3. The time outside MPI is taken from the samples, which go on between the windows.
 //!
-//! The uncertainty is that of step 1, and the size of the correction in step 2. A window is one draw from its stratum, so the scatter within strata
-//! is taken from the differences between neighbours. With `r` a cost for each second of a window, and `L`
-//! the length of its stratum:
+//! The uncertainty is that of step 1, and the size of the correction in step 2. A window is one draw from
+//! its stratum, so the scatter within strata is taken from the differences between neighbours. With `r` a
+//! cost for each second of a window, and `L` the length of its stratum:
 //!
 //! ```text
 //! variance = Σ (1 − 1 / weight) · L² · (r − r of the window before)² / 2
@@ -22,11 +23,12 @@ use rustc_hash::FxHashMap;
 
 use super::plan::{Plan, Stratum};
 use super::sums::merge_times;
-use crate::delays::Delays;
+use super::victims::{Victims, ratio};
+use crate::delays::{Cost, Delays};
 use crate::passes::Summary;
 use crate::profile::PathTime;
 use crate::usage::RankUsage;
-use crate::{Notice, WaitKind, seconds};
+use crate::{Notice, seconds};
 
 /// A normal variable is within this many standard deviations 19 times in 20.
 const DEVIATIONS: f64 = 1.96;
@@ -43,7 +45,7 @@ pub struct CostUncertainty {
     pub rank: u32,
     /// The call path that holds the delay.
     pub path: u32,
-    /// The code of a [`WaitKind`].
+    /// The code of a [`WaitKind`](crate::WaitKind).
     pub kind: u32,
 }
 
@@ -69,11 +71,12 @@ pub(super) fn scale(summary: &mut Summary, weight: f64) {
     summary.transfers.retain(|row| row.count > 0);
 }
 
-/// `of_kind` has the factor for the code of each kind, and `overall` is for what is not kept by kind.
-fn scale_costs(delays: &mut Delays, of_kind: impl Fn(u32) -> f64, overall: f64) {
+/// `overall` is the factor for what is not kept by rank and kind.
+fn scale_costs(delays: &mut Delays, factor_of: impl Fn(&Cost) -> f64, overall: f64) {
     for cost in &mut delays.costs {
-        cost.short_term *= of_kind(cost.kind);
-        cost.long_term *= of_kind(cost.kind);
+        let factor = factor_of(cost);
+        cost.short_term *= factor;
+        cost.long_term *= factor;
     }
     delays.costs.retain(|cost| cost.short_term + cost.long_term > 0.0);
     delays.symptoms.iter_mut().for_each(|row| row.time *= overall);
@@ -144,6 +147,7 @@ pub(super) fn finish(
     run: &mut Run,
     plan: &Plan,
     mut scatter: Scatter,
+    victims: &Victims,
     mut recorded: Vec<PathTime>,
     workers: &Workers,
 ) {
@@ -169,7 +173,7 @@ pub(super) fn finish(
         }));
     }
 
-    let before = waiting_by_kind(&summary.delays);
+    let before = summary.delays.waiting.clone();
     let mut missed = 0.0;
     // Of a window that the user has chosen, there are no totals.
     if !summary.undetailed.is_empty() {
@@ -182,17 +186,17 @@ pub(super) fn finish(
             .extend(recorded.iter().chain(&summary.undetailed).filter(|row| is_work(row)));
         merge_times(&mut summary.usage.profile);
     }
-    let after = waiting_by_kind(&summary.delays);
-    let ratio = |after: f64, before: f64| if before > 0.0 { after / before } else { 1.0 };
-    let of_kind = |kind: u32| ratio(after[kind as usize], before[kind as usize]);
-    let [all_before, all_after] = [before, after].map(|times| times.iter().sum::<f64>());
-    // Step 2 knows how much is missing but not whose it is, so its correction is doubtful too.
+    let correction = victims.correction(&before, &summary.delays);
+    let [all_before, all_after] =
+        [&before, &summary.delays.waiting].map(|rows| rows.iter().map(|row| row.time).sum::<f64>());
+    // Step 2 knows how much is missing but not in which function, so its correction is doubtful too.
     let mut corrections = FxHashMap::<CostKey, f64>::default();
     for cost in &summary.delays.costs {
         *corrections.entry([cost.rank, cost.path, cost.kind]).or_default() +=
-            (of_kind(cost.kind) - 1.0).abs() * (cost.short_term + cost.long_term);
+            (correction.of(cost.rank, cost.kind) - 1.0).abs() * (cost.short_term + cost.long_term);
     }
-    scale_costs(&mut summary.delays, of_kind, ratio(all_after, all_before));
+    let factor_of = |cost: &Cost| correction.of(cost.rank, cost.kind);
+    scale_costs(&mut summary.delays, factor_of, ratio(all_after, all_before));
     leave_rest_unexplained(&mut summary.delays);
     fill_ranks(summary, tree, unrecorded_path);
     summary.unmatched_share = summary.unmatched_share.max(missed / total_time(summary).max(1.0));
@@ -204,7 +208,7 @@ pub(super) fn finish(
     summary.uncertainties = of_costs
         .filter(|&([_, path, _], _)| (path as usize) < tree.path_count())
         .map(|([rank, path, kind], variance)| CostUncertainty {
-            time: of_kind(kind) * half_width(variance)
+            time: correction.of(rank, kind) * half_width(variance)
                 + corrections.get(&[rank, path, kind]).unwrap_or(&0.0),
             rank,
             path,
@@ -223,12 +227,6 @@ pub(super) fn finish(
 
 fn total_time(summary: &Summary) -> f64 {
     summary.usage.ranks.iter().map(|rank| rank.thread_time as f64).sum()
-}
-
-fn waiting_by_kind(delays: &Delays) -> [f64; WaitKind::ALL.len()] {
-    let mut sums = [0.0; WaitKind::ALL.len()];
-    delays.waiting.iter().for_each(|row| sums[row.kind as usize] += row.time);
-    sums
 }
 
 /// Scales the rows of MPI calls to their exact totals. Gives the time in MPI that the windows have missed.

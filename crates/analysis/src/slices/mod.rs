@@ -21,7 +21,7 @@
 //! | 3 | [`settled`], [`syncs`], [`fold`] | The operations that can go, the synchronisation to remember, and the folded timelines |
 //! | 4 | [`sums`], [`lineage`], [`eras`] | Adds up the rows, the critical path, and the costs that reach into the past |
 //! | 5 | [`excerpts`], [`overview`] | What a replay and a picture need |
-//! | After | [`estimate`] | Where detail was recorded only in windows, makes them stand for the run |
+//! | After | [`estimate`], [`victims`] | Where detail was recorded only in windows, makes them stand for the run |
 
 mod eras;
 mod estimate;
@@ -35,6 +35,7 @@ mod settled;
 mod step;
 mod sums;
 mod syncs;
+mod victims;
 
 use std::ops::Range;
 

@@ -8,6 +8,7 @@ use super::estimate::{self, Scatter};
 use super::lineage::Lineage;
 use super::plan::{Cut, Plan, Stratum};
 use super::step::Outcome;
+use super::victims::Victims;
 use crate::WaitKind;
 use crate::delays::{Chains, Cost, TimeAxis, Waiting};
 use crate::passes::{MatchCounts, Summary};
@@ -61,6 +62,7 @@ pub(super) struct Sums {
     axis: TimeAxis,
     strata: Vec<Stratum>,
     scatter: Scatter,
+    victims: Victims,
     /// The profile as it was recorded, where there are strata.
     unweighted: Vec<PathTime>,
 }
@@ -77,6 +79,7 @@ impl Sums {
             axis: TimeAxis::new(plan.spans.main),
             strata: plan.strata.clone(),
             scatter: Scatter::default(),
+            victims: Victims::default(),
             unweighted: Vec::new(),
         }
     }
@@ -85,6 +88,9 @@ impl Sums {
         let (mut new, chains) = outcome.result;
         self.counts.add_slice(&outcome.counts, cut, self.is_complete);
         self.lineage.add(chains.branches, cut.weight);
+        if cut.stratum.is_some() {
+            self.victims.add(&chains.links, cut.weight);
+        }
         self.eras.add(cut.era, &mut new.delays.costs, chains.links, cut.weight);
         new.delays.symptoms.retain(|row| (row.cause_path as usize) < tree.path_count());
         new.sample.take().into_iter().for_each(|matches| self.sample.append(matches));
@@ -121,7 +127,15 @@ impl Sums {
         self.sample.sort();
         summary.sample = Some(self.sample).filter(|sample| !sample.windows.is_empty());
         if !plan.strata.is_empty() {
-            estimate::finish(&mut summary, run, plan, self.scatter, self.unweighted, workers);
+            estimate::finish(
+                &mut summary,
+                run,
+                plan,
+                self.scatter,
+                &self.victims,
+                self.unweighted,
+                workers,
+            );
         }
         summary
     }

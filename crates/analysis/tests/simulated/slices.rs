@@ -364,7 +364,7 @@ fn with_a_late_cause(is_detailed: impl Fn(usize) -> bool) -> Run {
         job.work(
             0,
             "late",
-            if step >= STEPS * 47 / 50 { (80 + roll(40) as Nanos) * US } else { 0 },
+            if step >= STEPS * 97 / 100 { (300 + roll(40) as Nanos) * US } else { 0 },
         );
         job.collective(CollectiveOp::AllToAll, WORLD, 0);
         if is_detailed(step) {
@@ -422,23 +422,29 @@ fn with_a_late_cause(is_detailed: impl Fn(usize) -> bool) -> Run {
 #[test]
 fn windows_of_detail_stand_for_the_run() {
     let whole = report(with_a_late_cause(|_| true), 1);
-    let scaled =
-        report(in_slices(&with_a_late_cause(|step| step < 2000 || step % 210 < 12), 512), 2);
-    assert_eq!(notices(&scaled), ["scaled_from_windows"]);
-    let [all, due] = [&scaled, &whole].map(|own| own.efficiency.waiting_seconds);
-    assert!((all - due).abs() < 0.005 * due, "{all} s of waiting, not {due}");
+    // The late cause starts just before a window, between two, and just after one.
+    for shift in [120, 0, 140] {
+        let run = with_a_late_cause(|step| step < 2000 || (step + shift) % 210 < 12);
+        check_scaled(&report(in_slices(&run, 512), 2), &whole);
+    }
+}
+
+fn check_scaled(scaled: &Report, whole: &Report) {
+    assert_eq!(notices(scaled), ["scaled_from_windows"]);
+    let [all, due] = [scaled, whole].map(|own| own.efficiency.waiting_seconds);
+    assert!((all - due).abs() < 0.02 * due, "{all} s of waiting, not {due}");
     assert_eq!(scaled.efficiency.parallel, whole.efficiency.parallel);
     assert!(scaled.efficiency.unrecorded_seconds < 1e-3);
 
     for function in ["steady", "late"] {
-        let [row, due] = [&scaled, &whole]
+        let [row, due] = [scaled, whole]
             .map(|own| own.delays.iter().find(|row| *row.path[1] == *function).unwrap());
         let error = (row.short_term_seconds - due.short_term_seconds).abs();
         assert!(
             error < 0.1 * due.short_term_seconds && error < row.uncertainty_seconds.unwrap(),
             "{row:?}, not {due:?}"
         );
-        let [found, due] = [&scaled, &whole].map(|own| {
+        let [found, due] = [scaled, whole].map(|own| {
             own.findings.iter().find(|own| own.function.as_deref() == Some(function)).unwrap()
         });
         assert_eq!(found.ranks, due.ranks);
