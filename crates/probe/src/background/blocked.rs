@@ -26,8 +26,9 @@ use crate::thread::registry::{self, Followed};
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(3100);
 /// The interval grows by its shortest length for each this many points of routine…
 const ROUTINE_PER_STEP: u32 = 200;
-/// …of which a turn has one, and a turn that finds only known stacks this many.
-const ROUTINE_OF_KNOWN_STACKS: u32 = 200;
+/// …of which a turn has one, and a turn that finds known stacks this many. Their shares of the time still
+/// need samples. If only one stack is known there are no shares, and the turn makes a whole step.
+const ROUTINE_OF_KNOWN_STACKS: u32 = 32;
 /// A turn takes about 100 µs, most of it to wake.
 const LONGEST_INTERVAL: Duration = Duration::from_micros(313_000);
 const MAX_ROUTINE: u32 =
@@ -108,8 +109,11 @@ impl BlockedSampler {
                 };
             }
         });
-        let points =
-            if std::mem::take(&mut self.has_found_known) { ROUTINE_OF_KNOWN_STACKS } else { 1 };
+        let points = match (std::mem::take(&mut self.has_found_known), self.known_stacks.len()) {
+            (false, _) => 1,
+            (true, 1) => ROUTINE_PER_STEP,
+            (true, _) => ROUTINE_OF_KNOWN_STACKS,
+        };
         self.routine = (self.routine + points * u32::from(is_watching)).min(MAX_ROUTINE);
         if new_period {
             self.was_blocking = std::mem::take(&mut self.is_blocking);
