@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use laggard_load::{RecordingOptions, Scope, load_recording_within};
+use laggard_load::{RecordingOptions, Scope, Slicing, load_recording_within};
 use serde_json::Value;
 
 use crate::harness::LAGGARD;
@@ -82,6 +82,7 @@ impl Report {
         let together = crate::threads::among(3, |workers| {
             let (mut scope, options) = (Scope::default(), RecordingOptions::default());
             scope.workers = workers;
+            scope.slicing = Slicing::IfLong;
             let mut share = load_recording_within(input, &options, &scope, &|_, _| ()).ok()?;
             laggard_diagnose::diagnose_share(&mut share, &scope.workers, &|_, _| ())
                 .map(laggard_output::Report::from)
