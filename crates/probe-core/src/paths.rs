@@ -36,6 +36,8 @@ const MAX_WORDS: usize = 1 << 18;
 const MAX_SITE_FRAMES: usize = 1 << 20;
 /// Fewer words are copied rather than shared.
 const MIN_SHARED_WORDS: usize = 8;
+/// Most walks read no more words.
+const USUAL_WORDS: usize = 64;
 /// The end of a bucket's list.
 const NONE: u16 = u16::MAX;
 
@@ -380,7 +382,7 @@ struct Found {
 
 impl Found {
     fn by_walking(call: &Entered, stack: &mut impl StackMemory, frames: &mut [u64]) -> Found {
-        let mut words = Vec::new();
+        let mut words = Vec::with_capacity(USUAL_WORDS);
         let mut frame_pointer = None;
         let mut depends = |dependency| match dependency {
             Dependency::Word { address, value } => words.push(Word { address, value }),

@@ -1,8 +1,10 @@
 //! Finds a thread's state in the interpreter, and follows its chain of frames from the innermost out.
 
+use std::hash::Hasher;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use laggard_format::sample::MAX_FRAMES;
+use rustc_hash::FxHasher;
 
 use super::layout::{Layout, Linkage};
 use super::memory::{Memory, WordByWord};
@@ -60,24 +62,41 @@ pub struct PythonThread {
     id: u64,
     /// The address of its state when it last looked, or 0.
     state: AtomicU64,
+    /// A hash of its thread-specific data when it last found no state there.
+    data_without_state: AtomicU64,
 }
 
 impl PythonThread {
     /// For the calling thread.
     pub fn own() -> PythonThread {
-        let thread = PythonThread { id: own_id(), state: AtomicU64::new(0) };
+        let thread = PythonThread {
+            id: own_id(),
+            state: AtomicU64::new(0),
+            data_without_state: AtomicU64::new(0),
+        };
         thread.update();
         thread
     }
 
-    /// Has the thread itself look for its state again. It is safe in a signal handler.
-    pub fn update(&self) {
-        let state = interpreter().and_then(|own| OwnState::find(&own.layout, &mut WordByWord));
-        self.remember(state);
+    /// Has the thread itself look for its state again, and says whether it has one. It is safe in a
+    /// signal handler.
+    pub fn update(&self) -> bool {
+        interpreter().and_then(|own| self.find_state(&own.layout, &mut WordByWord)).is_some()
     }
 
-    pub(super) fn remember(&self, state: Option<OwnState>) {
+    /// A search takes system calls, and some programs link Python but seldom start it. So one that found
+    /// nothing is repeated only when the thread's data have changed.
+    pub(super) fn find_state(&self, layout: &Layout, memory: &mut impl Memory) -> Option<OwnState> {
+        let mut hasher = FxHasher::default();
+        (0..MAX_KEYS).for_each(|key| hasher.write_u64(value_of(key)));
+        let data = hasher.finish();
+        let is_worth_searching = data != self.data_without_state.load(Relaxed);
+        let state = is_worth_searching.then(|| OwnState::find(layout, memory)).flatten();
         self.state.store(state.map_or(0, |state| state.address), Relaxed);
+        if state.is_none() {
+            self.data_without_state.store(data, Relaxed);
+        }
+        state
     }
 
     /// The address of its state, unless that has gone to another.

@@ -79,8 +79,10 @@ fn collect_for(
     let mut memory = Copies::new();
     let (state, is_collecting) = match subject {
         Subject::Own(thread) => {
-            let state = OwnState::find(&interpreter.layout, &mut memory);
-            thread.inspect(|thread| thread.remember(state));
+            let state = match thread {
+                Some(thread) => thread.find_state(&interpreter.layout, &mut memory),
+                None => OwnState::find(&interpreter.layout, &mut memory),
+            };
             let state = state?.address;
             (state, interpreter.is_collecting(&mut memory, state, walk.address()) == Some(true))
         }

@@ -13,6 +13,7 @@ use rustc_hash::FxHasher;
 use super::context::{LibraryWork, local};
 use super::owners::{Miss, Owners};
 use crate::entry::Frame;
+use crate::position::Position;
 use crate::state;
 
 /// Past this many paths, a call is known only by its function.
@@ -121,7 +122,9 @@ impl Paths {
         }
         let start = Walk::from_return(frame.caller());
         let with_python = || python::collect(start, &mut stack, &mut self.scratch[..]);
-        if let Some(walked) = python::is_present().then(|| shielded(with_python)?).flatten() {
+        let may_run_python =
+            python::is_present() && Position::current().is_none_or(|own| own.python.update());
+        if let Some(walked) = may_run_python.then(|| shielded(with_python)?).flatten() {
             return Ok(self.number(frame, walked.depth, walked.is_whole()));
         }
         Ok(self.number(frame, depth, end == Err(Stop::Root)))

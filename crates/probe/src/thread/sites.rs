@@ -69,12 +69,13 @@ impl Thread {
         let call = frame.entered();
         let position = &self.followed.position;
         let stack = &mut OwnStack::above(frame, &position.stack);
-        position.python.update();
-        let cache = &mut self.python_paths;
-        match PythonPaths::learn(cache, &call, &mut self.paths, stack, has_new_modules) {
-            PythonPath::Learnt(learnt) => return learnt,
-            PythonPath::Unreadable => recorder.note(Note::UnknownPython),
-            PythonPath::Absent => {}
+        if position.python.update() {
+            let cache = &mut self.python_paths;
+            match PythonPaths::learn(cache, &call, &mut self.paths, stack, has_new_modules) {
+                PythonPath::Learnt(learnt) => return learnt,
+                PythonPath::Unreadable => recorder.note(Note::UnknownPython),
+                PythonPath::Absent => {}
+            }
         }
         self.paths.learn(&call, stack, has_new_modules)
     }
