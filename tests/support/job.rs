@@ -94,7 +94,7 @@ impl Job {
         *self.paths.entry(names.to_owned()).or_insert(path.unwrap())
     }
 
-    fn spend(&mut self, thread: usize, activity: Activity, time: Nanos) -> Segment {
+    pub fn spend(&mut self, thread: usize, activity: Activity, time: Nanos) -> Segment {
         let start = self.now[thread];
         self.now[thread] += time;
         self.timeline(thread).begin(start, activity)

@@ -2,10 +2,10 @@
 
 use laggard_analysis::{Options, Summary, summarise};
 use laggard_diagnose::{Pattern, When};
-use laggard_model::{Nanos, PathId, Run};
+use laggard_model::{Label, Nanos, PathId, RegionKind, Run};
 use laggard_predict::{Remedy, Savings, Work};
 
-use crate::job::{Job, MS, US, WORLD, dice};
+use crate::job::{Job, MS, US, WORLD, check, dice, kinds};
 use crate::prediction::{assert_near, repeated};
 
 /// A run with a delay in the function `slow`.
@@ -273,5 +273,21 @@ fn a_farm_is_healthy_unless_its_last_task_is_long() {
         assert!(matches!(case.pattern(), Pattern::LastLongTask { .. }));
         case.work.peers = vec![1, 2, 3];
         case.assert_price(Remedy::LongestTaskFirst, with([&[long], &tasks(100)]), 0.05);
+    }
+}
+
+#[test]
+fn waiting_that_the_probe_causes_is_no_delay_to_remedy() {
+    for (late_in, is_told) in [("slow", true), (Label::Probe.name(), false)] {
+        let mut job = Job::new(2);
+        // The probe's time has no caller.
+        let region = job.run.tree.region(late_in, RegionKind::Library);
+        let late = job.run.tree.child(None, region);
+        for _ in 0..200 {
+            (0..2).for_each(|rank| _ = job.work(rank, "solve", 5 * MS));
+            job.spend(0, late.into(), MS);
+            job.barrier();
+        }
+        assert_eq!(kinds(&check(&job.finish())).contains(&"delay"), is_told, "{late_in}");
     }
 }

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 
 use laggard_analysis::blame::{Manner, is_startup};
 use laggard_analysis::seconds;
-use laggard_model::PathId;
+use laggard_model::{Label, PathId};
 
 use self::excess::{Excess, mean_over};
 use super::calls::Calls;
@@ -88,7 +88,8 @@ impl Cause {
     }
 }
 
-/// The causes that stand out, the costliest first. A slow start is none of them.
+/// The causes that stand out, the costliest first. A slow start is none of them, and neither is the
+/// probe: no change to the program is a remedy for that, and a notice tells of it.
 pub(super) fn standing_out(calls: &Calls) -> Vec<Cause> {
     let min_cost = MIN_SHARE_AMID_MUCH_WAITING * calls.efficiency.total_seconds * 1e9;
     if !calls.is_long_enough() || calls.costs.totals.iter().sum::<f64>() < min_cost {
@@ -96,7 +97,8 @@ pub(super) fn standing_out(calls: &Calls) -> Vec<Cause> {
     }
     let mut causes = in_application(calls, min_cost);
     causes.extend(outside_application(calls, min_cost));
-    causes.retain(|cause| cause.stands_out(calls));
+    let is_probe = |cause: &Cause| calls.tree.label(cause.level.function) == Some(Label::Probe);
+    causes.retain(|cause| cause.stands_out(calls) && !is_probe(cause));
     causes.sort_by(|a, b| b.excess.cost.total_cmp(&a.excess.cost));
     causes.truncate(MAX_CAUSES);
     causes
