@@ -63,6 +63,14 @@ impl SparseSums {
         self.add(id, amount);
     }
 
+    /// The sums of the first `count` ids, to be changed freely. No later one may have a sum.
+    fn touch_all(&mut self, count: usize) -> &mut [Nanos] {
+        self.sums.resize(self.sums.len().max(count), 0);
+        self.touched.clear();
+        self.touched.extend(0..count as u32);
+        &mut self.sums[..count]
+    }
+
     #[inline(always)]
     fn drain(&mut self, mut take: impl FnMut(u32, Nanos)) {
         let sums = &mut self.sums[..];
@@ -106,28 +114,19 @@ impl Profile {
         if segments.is_empty() {
             return;
         }
-        let mut enter = timeline.times[segments.start];
-        let leaves = &timeline.times[segments.start + 1..];
-        let sums = &mut self.paths.sums[..];
-        let touched = &mut self.paths.touched;
-        // Over many segments, it is quicker to note all paths than those that occur.
-        let is_long = segments.len() >= SEGMENTS_PER_PATH * sums.len();
-        if is_long {
-            touched.clear();
-            touched.extend(0..sums.len() as u32);
+        let lengths = timeline.times[segments.start..].windows(2).map(|ends| ends[1] - ends[0]);
+        let timed = timeline.activities[segments].iter().zip(lengths);
+        // Over many segments, it is quicker to note all ids than those that occur.
+        let ids = self.paths.sums.len() + timeline.distributions.len();
+        if timed.len() < SEGMENTS_PER_PATH * ids {
+            return timed.for_each(|(&activity, time)| self.add(activity, time));
         }
-        for (activity, &leave) in timeline.activities[segments].iter().zip(leaves) {
-            let time = leave - enter;
-            enter = leave;
+        let paths = self.paths.touch_all(self.paths.sums.len());
+        let distributions = self.distributions.touch_all(timeline.distributions.len());
+        for (activity, time) in timed {
             match activity.path() {
-                Ok(path) => {
-                    let sum = &mut sums[path.index()];
-                    if !is_long && *sum == 0 && time != 0 {
-                        touched.push(path.0);
-                    }
-                    *sum += time;
-                }
-                Err(distribution) => self.distributions.add_growing(distribution.0, time),
+                Ok(path) => paths[path.index()] += time,
+                Err(distribution) => distributions[distribution.index()] += time,
             }
         }
     }
@@ -136,6 +135,9 @@ impl Profile {
     #[inline]
     pub fn expand_samples(&mut self, timeline: &Timeline) {
         self.distributions.drain(|distribution, time| {
+            if time == 0 {
+                return;
+            }
             for &(path, share) in &timeline.distributions[distribution as usize].shares {
                 self.paths.add(path.0, (time as f64 * f64::from(share) + 0.5) as Nanos);
             }

@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use laggard_model::{Collective, CollectiveOp, Envelope, Nanos, PathId, Segment};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::partition::Partition;
 use crate::waits::Waits;
@@ -147,8 +147,8 @@ impl Load {
 struct Meter<'a> {
     partition: &'a Partition<'a>,
     rows: Vec<Transfers>,
-    /// For a path, the index of its first row. It has one for each operation and payload.
-    first_rows: FxHashMap<PathId, usize>,
+    /// By path, the index of its first row. It has one for each operation and payload.
+    first_rows: Vec<Option<usize>>,
     /// The calls of the present thread whose time is measured, each with a payload and its row.
     timed_calls: Vec<(Segment, Payload, usize)>,
     /// By path.
@@ -162,7 +162,7 @@ pub(crate) fn measure(partition: &Partition, waits: &Waits, peers: &GappedPeers)
     let mut meter = Meter {
         partition,
         rows: Vec::new(),
-        first_rows: FxHashMap::default(),
+        first_rows: vec![None; tree.path_count()],
         timed_calls: Vec::new(),
         is_poll: (0..tree.path_count() as u32).map(is_poll).collect(),
     };
@@ -229,11 +229,11 @@ impl Meter<'_> {
     }
 
     /// `blocks` says whether the call waits for the operations, as a spin on polls does.
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, thread: u32, call: Segment, blocks: bool, load: Load) {
         let path = self.partition.path(thread, call.0);
         let first_row =
-            *self.first_rows.entry(path).or_insert_with(|| add_rows(&mut self.rows, path));
+            *self.first_rows[path.index()].get_or_insert_with(|| add_rows(&mut self.rows, path));
         let payload = load.payload();
         let index = first_row + load.operation as usize * PAYLOADS.len() + payload as usize;
         let row = &mut self.rows[index];

@@ -105,6 +105,19 @@ pub fn give_back_memory() {
     };
 }
 
+/// Has the allocator keep what is freed, for work that soon takes as much again. Pages that went back to
+/// the system would each cost a fault.
+pub fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: they only change settings of the allocator.
+    unsafe {
+        /// The most that glibc takes. Larger blocks always get a mapping of their own.
+        const MAX_BLOCK_BYTES: libc::c_int = 32 << 20;
+        libc::mallopt(libc::M_MMAP_THRESHOLD, MAX_BLOCK_BYTES);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * MAX_BLOCK_BYTES);
+    }
+}
+
 fn advise_huge<T>(column: &mut Vec<T>) {
     let bytes = column.capacity() * size_of::<T>();
     #[cfg(target_os = "linux")]

@@ -219,7 +219,7 @@ struct Queue {
 }
 
 impl TargetQueues {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, target: &ChannelOperation, mut id: OperationId) {
         if target.skipped > 0 {
             id = OperationId { thread: NO_THREAD, index: self.skipped_left.len() as u32 };

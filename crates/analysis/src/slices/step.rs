@@ -69,6 +69,7 @@ impl<'a> Slices<'a> {
         workers: &Workers,
         picture: Option<Picture<'a>>,
     ) -> Slices<'a> {
+        laggard_model::column::keep_freed_memory();
         let plan = Plan::new(run, &unread, workers);
         run.processes.iter().for_each(|process| unread.source.rewind(process.rank));
         Slices {

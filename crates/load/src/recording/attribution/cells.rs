@@ -59,6 +59,9 @@ pub(in crate::recording) struct Cells {
     pub(super) sample_cost: f64,
     ids: FxHashMap<CellKey, DistributionId>,
     cells: Vec<Cell>,
+    /// By site, the next site and the cell of the last short gap after it. Programs loop, so most gaps
+    /// are found here.
+    short_gaps: Vec<Option<(SiteId, DistributionId)>>,
     /// The gaps with a sample among calls that were only counted, each with its cell.
     pub(super) counted: Vec<(Range<Ticks>, usize)>,
 }
@@ -71,13 +74,30 @@ impl Cells {
             sample_cost: scale.ticks(MAX_SAMPLE_COST_NANOS) as f64,
             ids: FxHashMap::default(),
             cells: Vec::new(),
+            short_gaps: Vec::new(),
             counted: Vec::new(),
         }
     }
 
     /// Counts a part of a gap with this `busy` time, and gives its cell.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, between: Between, part: GapPart, busy: Ticks) -> DistributionId {
+        let is_short = part == GapPart::Busy && busy < self.min_classed;
+        let id = match self.short_gaps.get(between.before.0 as usize) {
+            Some(&Some((after, id))) if is_short && after == between.after => id,
+            _ => self.look_up(between, part, busy),
+        };
+        let cell = &mut self.cells[id.index()];
+        if part == GapPart::Busy {
+            cell.probe += self.probe.take(busy as f64);
+        }
+        cell.lengths.gaps += 1;
+        cell.lengths.ticks += busy as f64;
+        id
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, between: Between, part: GapPart, busy: Ticks) -> DistributionId {
         let length_class =
             if busy < self.min_classed { 0 } else { (busy as f32).to_bits() >> LENGTH_CLASS_SHIFT };
         let key = CellKey { between, part, length_class };
@@ -85,12 +105,11 @@ impl Cells {
             self.cells.push(Cell { key, lengths: Lengths::default(), probe: 0.0 });
             DistributionId(self.cells.len() as u32 - 1)
         });
-        if part == GapPart::Busy {
-            self.cells[id.index()].probe += self.probe.take(busy as f64);
+        if part == GapPart::Busy && length_class == 0 {
+            let site = between.before.0 as usize;
+            self.short_gaps.resize(self.short_gaps.len().max(site + 1), None);
+            self.short_gaps[site] = Some((between.after, id));
         }
-        let lengths = &mut self.cells[id.index()].lengths;
-        lengths.gaps += 1;
-        lengths.ticks += busy as f64;
         id
     }
 

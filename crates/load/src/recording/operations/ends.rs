@@ -72,6 +72,7 @@ pub(super) enum Started {
 }
 
 /// The operations of one call or request. Only a send-receive has two.
+#[derive(Clone, Copy)]
 pub(super) struct Both<T> {
     /// A send or a collective, or whatever a persistent request does.
     pub outgoing: Option<T>,

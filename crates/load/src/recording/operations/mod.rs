@@ -170,7 +170,7 @@ impl Operations {
     }
 
     /// What a receive or a probe asks for, which is noted if that is any source.
-    #[inline]
+    #[inline(always)]
     fn source(&mut self, comm: Handle, peer: i32, tag: i32) -> Option<Source> {
         let source = Source::new(self.view(comm)?, peer, tag);
         if peer == ANY {

@@ -68,7 +68,7 @@ pub(super) struct PendingMessages {
 
 impl PendingMessages {
     /// Gives the message's slot.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, pending: PendingMessage, is_early: bool) -> u32 {
         if let Some(slot) = self.free_slots.pop_if(|_| is_early) {
             self.all[slot as usize] = pending;

@@ -30,10 +30,14 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, request: Handle, operations: Both<Started>, call: CallContext) {
         let new_use = RequestUse { since: call.leave, call: call.reference(), operations };
-        self.open.entry(request).or_default().push(new_use);
+        // Handles come again, and for those this is quicker than an entry.
+        match self.open.get_mut(&request) {
+            Some(uses) => uses.push(new_use),
+            None => _ = self.open.insert(request, vec![new_use]),
+        }
     }
 
     pub fn persist(
@@ -69,11 +73,19 @@ impl Requests {
 
     /// The newest use of a handle from before this call. While the call was returning, another
     /// thread may already have got the handle again.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, request: Handle, call: CallContext) -> Both<Started> {
         let Some(uses) = self.open.get_mut(&request) else { return Both::default() };
-        let newest = uses.iter().rposition(|own| own.since <= call.enter);
-        newest.map_or(Both::default(), |newest| uses.remove(newest).operations)
+        let Some(newest) = uses.iter().rposition(|own| own.since <= call.enter) else {
+            return Both::default();
+        };
+        let operations = uses[newest].operations;
+        if newest + 1 == uses.len() {
+            uses.truncate(newest);
+        } else {
+            uses.remove(newest);
+        }
+        operations
     }
 
     pub fn release(&mut self, request: Handle, call: CallContext) {
