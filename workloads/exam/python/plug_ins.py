@@ -22,7 +22,7 @@ class PlugIns(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
 
 
 sys.meta_path.insert(0, PlugIns())
-for number in range(1 if "fixed" in sys.argv else 2500):
+for number in range(1 if "fixed" in sys.argv else 6000):
     species = importlib.import_module(f"species{number}")
 world = importlib.import_module("mpi4py.MPI").COMM_WORLD
 for step in range(30):
