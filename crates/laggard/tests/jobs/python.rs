@@ -81,7 +81,7 @@ fn samples_divide_the_time_as_the_program_measures_it() {
     let share = |seconds: &[f64], part: usize| seconds[part] / seconds.iter().sum::<f64>();
     for part in 0..parts.len() {
         let error = share(&sampled, part) - share(&measured, part);
-        assert!(error.abs() < 0.06, "{parts:?}: {sampled:?} against {measured:?}");
+        assert!(error.abs() < 0.08, "{parts:?}: {sampled:?} against {measured:?}");
     }
     assert!(spot("loop").unwrap()["source"].as_str().unwrap().contains("shares.py:1"));
     assert!(

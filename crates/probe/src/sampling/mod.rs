@@ -154,7 +154,7 @@ impl Sampler {
     /// Keeps the perf event to the [rate](sample_rate) that suits the thread now.
     pub fn adapt_rate(&self) {
         let period = sample_rate::period(self.started.elapsed(), self.walk_nanos.load(Relaxed));
-        self.perf_event.inspect(|event| event.set_period(period));
+        self.perf_event.inspect(|event| event.set_mean_period(period));
     }
 
     /// A slow walk may have been the first in its code, or interrupted, so it counts only in part.

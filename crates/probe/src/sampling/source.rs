@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 
 use laggard_format::meta::SampledRole;
 use laggard_format::sample::State;
-use laggard_probe_core::sample_rate::FIRST_PERIOD_MICROSECONDS;
+use laggard_probe_core::sample_rate::{self, FIRST_PERIOD_MICROSECONDS};
 use laggard_probe_core::sys::{self, pointer};
 use laggard_probe_core::{arch, clock};
 
@@ -167,7 +167,9 @@ pub struct PerfEvent {
     is_taken: AtomicBool,
     descriptor: AtomicI32,
     id: AtomicU64,
+    /// The microseconds between its present signals, and the mean that later batches are to have.
     period: AtomicU32,
+    mean_period: AtomicU32,
     signals: AtomicU32,
     modes: ModeCounter,
 }
@@ -248,6 +250,7 @@ impl PerfEvent {
             descriptor: AtomicI32::new(NONE),
             id: AtomicU64::new(0),
             period: AtomicU32::new(FIRST_PERIOD_MICROSECONDS),
+            mean_period: AtomicU32::new(FIRST_PERIOD_MICROSECONDS),
             signals: AtomicU32::new(0),
             modes: ModeCounter { user: AtomicI64::new(0), system: AtomicI64::new(0) },
         }
@@ -265,6 +268,7 @@ impl PerfEvent {
         let event = events.find(|event| !event.is_taken.swap(true, Acquire)).ok_or(libc::EMFILE)?;
         let descriptor = open_descriptor(tid).inspect_err(|_| event.give_back())?;
         event.period.store(FIRST_PERIOD_MICROSECONDS, Relaxed);
+        event.set_mean_period(FIRST_PERIOD_MICROSECONDS);
         event.signals.store(0, Relaxed);
         event.id.store(id_of(descriptor).unwrap_or(0), Relaxed);
         event.descriptor.store(descriptor, Relaxed);
@@ -287,10 +291,13 @@ impl PerfEvent {
     /// Counts a signal as handled, and gives the microseconds that it stands for.
     pub fn acknowledge(&self) -> u32 {
         const BATCH: u32 = MAX_UNHANDLED_SIGNALS / 2;
-        if self.signals.fetch_add(1, Relaxed) % BATCH == BATCH - 1 {
+        let elapsed = self.period.load(Relaxed);
+        let handled = self.signals.fetch_add(1, Relaxed).wrapping_add(1);
+        if handled.is_multiple_of(BATCH) {
+            self.set_period(sample_rate::varied(self.mean_period.load(Relaxed), handled / BATCH));
             self.allow_signals(BATCH);
         }
-        self.period.load(Relaxed)
+        elapsed
     }
 
     /// The microseconds that the calling thread has spent in the kernel, where this event does not
@@ -304,15 +311,15 @@ impl PerfEvent {
         self.control(PERF_EVENT_IOC_REFRESH, count as usize);
     }
 
-    /// Fires after this many microseconds from now on, unless it nearly does already.
-    pub fn set_period(&self, microseconds: u32) {
+    /// From its next batch of signals on, it fires after about this many microseconds.
+    pub fn set_mean_period(&self, microseconds: u32) {
+        self.mean_period.store(microseconds, Relaxed);
+    }
+
+    fn set_period(&self, microseconds: u32) {
         const PERF_EVENT_IOC_PERIOD: usize = 0x4008_2404;
-        const PERIOD_TO_CHANGE_RATIO: u32 = 4;
         let nanoseconds = u64::from(microseconds) * 1000;
-        let change = microseconds.abs_diff(self.period.load(Relaxed));
-        if change > microseconds / PERIOD_TO_CHANGE_RATIO
-            && self.control(PERF_EVENT_IOC_PERIOD, pointer(&nanoseconds))
-        {
+        if self.control(PERF_EVENT_IOC_PERIOD, pointer(&nanoseconds)) {
             self.period.store(microseconds, Relaxed);
         }
     }

@@ -50,7 +50,7 @@ PARTS = {
 
 def main():
     seconds = dict.fromkeys(PARTS, 0.0)
-    while sum(seconds.values()) < 2.5:
+    while sum(seconds.values()) < 6:
         for name, part in PARTS.items():
             start = time.thread_time()
             part()
