@@ -27,8 +27,10 @@ const SHORTEST_INTERVAL: Duration = Duration::from_micros(3100);
 /// The interval grows by its shortest length for each this many points of routine…
 const ROUTINE_PER_STEP: u32 = 200;
 /// …of which a turn has one, and a turn that finds known stacks this many. Their shares of the time still
-/// need samples. If only one stack is known there are no shares, and the turn makes a whole step.
+/// need samples.
 const ROUTINE_OF_KNOWN_STACKS: u32 = 32;
+/// After this many samples of one stack in a row there are no shares, and each turn makes a whole step.
+const MIN_REPEATS_IN_ONE_PLACE: u32 = 16;
 /// A turn takes about 100 µs, most of it to wake.
 const LONGEST_INTERVAL: Duration = Duration::from_micros(313_000);
 const MAX_ROUTINE: u32 =
@@ -55,6 +57,9 @@ pub struct BlockedSampler {
     known_stacks: FxHashSet<u64>,
     /// Whether this turn has found a known one.
     has_found_known: bool,
+    /// The last stack, and how often in a row it has been found again.
+    last_stack: u64,
+    repeats: u32,
     /// All turns.
     rounds: u32,
     /// What the size limit demands.
@@ -109,10 +114,10 @@ impl BlockedSampler {
                 };
             }
         });
-        let points = match (std::mem::take(&mut self.has_found_known), self.known_stacks.len()) {
-            (false, _) => 1,
-            (true, 1) => ROUTINE_PER_STEP,
-            (true, _) => ROUTINE_OF_KNOWN_STACKS,
+        let points = match std::mem::take(&mut self.has_found_known) {
+            true if self.repeats >= MIN_REPEATS_IN_ONE_PLACE => ROUTINE_PER_STEP,
+            true => ROUTINE_OF_KNOWN_STACKS,
+            false => 1,
         };
         self.routine = (self.routine + points * u32::from(is_watching)).min(MAX_ROUTINE);
         if new_period {
@@ -146,6 +151,8 @@ impl BlockedSampler {
             return None;
         }
         let stack = FxBuildHasher.hash_one(&frames[..walked.depth]);
+        let is_repeat = std::mem::replace(&mut self.last_stack, stack) == stack;
+        self.repeats = if is_repeat { self.repeats.saturating_add(1) } else { 0 };
         if self.known_stacks.len() < MAX_KNOWN_STACKS && self.known_stacks.insert(stack) {
             self.routine /= 2;
         } else {
