@@ -226,6 +226,12 @@ impl Case<'_, '_> {
             |nature, advice| self.conclude(nature, advice, self.price(pattern.remedy()));
         let nature = match pattern {
             Pattern::AwaitedByIdleMaster => return None,
+            // No data pass between such turns, so there is nothing to send first.
+            Pattern::TakingTurns
+                if self.excess().manner == Manner::Python(Overhead::GarbageCollection) =>
+            {
+                Nature::Moving
+            }
             Pattern::TakingTurns => {
                 return Some(by_pattern(Nature::Order, Advice::StopTakingTurns));
             }

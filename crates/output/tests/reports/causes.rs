@@ -81,6 +81,13 @@ fn work_that_is_longer_throughout_is_the_rank() {
 }
 
 #[test]
+fn a_phase_that_grew_far_more_than_the_rest_is_not_the_rank() {
+    let report = check(&two_ranks(&[("eliminate", 3000, 15000), ("median", 4000, 8000)]));
+    let found = delays(&report);
+    assert_eq!((found[0].0, found[0].2), ("eliminate", "uneven"));
+}
+
+#[test]
 fn separate_causes_are_ranked_by_their_saving() {
     let report = check(&two_ranks(&[
         ("flux", 8000, 8000),

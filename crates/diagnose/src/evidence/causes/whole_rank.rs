@@ -3,12 +3,13 @@
 //! The tree is cut into *units* that are each large enough for samples to measure. With `F` the factor
 //! of all work, a unit is *longer* if its own factor is 40% of the way from 1 to `F`. The whole rank is
 //! slow if several units are longer, and those that are not have little *constant* time, which is the
-//! part of a unit that did not grow.
+//! part of a unit that did not grow. It is not if one phase of the program grew far more than the others.
 
 use laggard_analysis::blame::is_library_routine;
 use laggard_model::PathId;
 
 use super::excess::Excess;
+use crate::evidence::amounts::largest;
 use crate::evidence::calls::Calls;
 
 /// A function is a unit of its own from this share of the time on.
@@ -20,6 +21,8 @@ const MIN_SHARE_OF_FACTOR: f64 = 0.4;
 const MAX_CONSTANT_SHARE: f64 = 0.22;
 /// …but where one function has all the longer units, even a little beside it singles that one out.
 const MAX_CONSTANT_SHARE_BESIDE_ONE: f64 = 0.05;
+/// The longer units outside the phase with the most excess must grow by this share of what that does.
+const MIN_GROWTH_BESIDE_LEADER: f64 = 0.3;
 /// Fewer longer units within one function are just that function.
 const MIN_UNITS_IN_ONE_FUNCTION: usize = 3;
 
@@ -56,10 +59,22 @@ pub(super) fn is_slow_throughout(calls: &Calls, all_work: &Excess, compared: &[b
     let mut measured = longer;
     measured.retain(|unit| unit.times.other >= MIN_UNIT_SHARE * other);
     if measured.windows(2).any(|pair| pair[0].phase != pair[1].phase) {
-        return constant_share <= MAX_CONSTANT_SHARE;
+        return constant_share <= MAX_CONSTANT_SHARE && !has_leading_phase(&measured);
     }
     measured.iter().map(|unit| unit.functions).sum::<usize>() >= MIN_UNITS_IN_ONE_FUNCTION
         && constant_share <= MAX_CONSTANT_SHARE_BESIDE_ONE
+}
+
+/// Whether the phase with the most excess grew far more than all the other units together.
+fn has_leading_phase(units: &[&Unit]) -> bool {
+    let phases = units.iter().map(|unit| (unit.phase, unit.times.late - unit.times.other));
+    let Some((leader, _)) = largest(phases) else { return false };
+    let growth = |is_leader: bool| {
+        let chosen = units.iter().filter(|unit| (unit.phase == leader) == is_leader);
+        let late: f64 = chosen.clone().map(|unit| unit.times.late).sum();
+        late / chosen.map(|unit| unit.times.other).sum::<f64>() - 1.0
+    };
+    growth(false) < MIN_GROWTH_BESIDE_LEADER * growth(true)
 }
 
 fn units(calls: &Calls, all_work: &Excess, compared: &[bool]) -> Vec<Unit> {
