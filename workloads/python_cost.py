@@ -12,9 +12,10 @@ from typing import Any, Callable
 from mpi4py import MPI
 
 FRAMES = 20
-# A batch of the loop is long enough to hold many samples.
+# A batch of the loop is long enough to hold many samples, and all of them
+# for the rate of samples to settle.
 LOOP_TURNS = 2_000_000
-LOOP_BATCHES = 8
+LOOP_BATCHES = 50
 CALL_ROUNDS = 2_000
 CALL_BATCHES = 100
 
