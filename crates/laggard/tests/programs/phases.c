@@ -67,7 +67,8 @@ static void sleep_between_work(void) {
 FUNCTION void restless(void) {
     char fewer[16];
     int status, execs = atoi(arguments[2]);
-    CHECK(figure("/proc/self/status", "Threads:") == 1);
+    /* A thread from the constructors of MVAPICH's libraries may still be ending. */
+    for (int tries = 0; figure("/proc/self/status", "Threads:") != 1; tries++) CHECK(tries < 1000 && !usleep(1000));
     if (execs > 0) {
         WORK(1 + execs * 0.2);
         sprintf(fewer, "%d", execs - 1);
