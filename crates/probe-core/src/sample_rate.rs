@@ -6,7 +6,7 @@ use std::time::Duration;
 /// keep step with a program that runs on a timer. Against any other rhythm, it is [`varied`].
 pub const FIRST_PERIOD_MICROSECONDS: u32 = 2731;
 /// From each of these ages on the period is about twice as long. In a virtual machine the kernel
-/// alone takes 15 µs for a sample.
+/// alone takes 15 to 30 µs for a sample.
 const LATER_PERIODS: [(Duration, u32); 2] =
     [(Duration::from_secs(3), 5477), (Duration::from_secs(30), 10_957)];
 /// Walking stacks may take a thread's time over this.
@@ -29,8 +29,8 @@ pub fn period(age: Duration, walk_nanos: u32) -> u32 {
 
 /// The period for one batch of samples, within an eighth of the `mean`.
 ///
-/// A loop whose turn takes just one period would be sampled at the same point each time. Now that
-/// lasts for one batch at most. Multiples of the golden ratio spread the periods evenly.
+/// A loop whose turn takes just one period would be sampled at the same point each time. This
+/// limits that to one batch. Multiples of the golden ratio spread the periods evenly.
 #[inline]
 pub fn varied(mean: u32, batch: u32) -> u32 {
     const GOLDEN_FRACTION: u32 = 0x9e37_79b9;
